@@ -1,0 +1,39 @@
+/* How failures travel: a status is returned, and the caller's mlpc_error holds one line that names
+ * the file, the cause and the remedy. */
+#ifndef MLPC_BASE_ERROR_H
+#define MLPC_BASE_ERROR_H
+
+#include "base/status.h"
+
+#define MLPC_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+#define MLPC_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+
+void mlpc_error_set(mlpc_error *error, mlpc_status status, const char *format, ...) MLPC_PRINTF(3);
+
+/* Records "PATH: cannot ACTION: REASON" from errno. A path that is absent or forbidden is the
+ * user's input; anything else is the system's failure. Never returns MLPC_OK. */
+mlpc_status mlpc_fail_errno(mlpc_error *error, const char *path, const char *action);
+
+/* Put text before or after the message that a failed callee left. */
+void mlpc_error_prepend(mlpc_error *error, const char *format, ...) MLPC_PRINTF(2);
+void mlpc_error_append(mlpc_error *error, const char *format, ...) MLPC_PRINTF(2);
+
+/* Fills `error` and yields `status`. A macro, so that static analysis sees the value. */
+#define mlpc_fail(error, status, ...) (mlpc_error_set(error, status, __VA_ARGS__), (status))
+
+#define MLPC_FAIL_IF(condition, error, status, ...)                                                \
+    do {                                                                                           \
+        if (condition) {                                                                           \
+            return mlpc_fail(error, status, __VA_ARGS__);                                          \
+        }                                                                                          \
+    } while (0)
+
+#define MLPC_TRY(call)                                                                             \
+    do {                                                                                           \
+        const mlpc_status tried_status = (call);                                                   \
+        if (tried_status != MLPC_OK) {                                                             \
+            return tried_status;                                                                   \
+        }                                                                                          \
+    } while (0)
+
+#endif

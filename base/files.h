@@ -1,0 +1,79 @@
+/* Paths, whole files and folders. Every failure names the path. */
+#ifndef MLPC_BASE_FILES_H
+#define MLPC_BASE_FILES_H
+
+#include <stdio.h>
+
+#include "base/pool.h"
+
+/* A path by value. One too long to fit stays too long, so the system refuses it. */
+typedef struct mlpc_path {
+    char text[4096 + 1];
+} mlpc_path;
+
+mlpc_path mlpc_path_format(const char *format, ...) MLPC_PRINTF(1);
+mlpc_path mlpc_path_join(const char *folder, const char *name);
+mlpc_path mlpc_path_parent(const char *path);
+
+/* True for a relative path with no empty, "." or ".." part, backslash or control character. */
+bool mlpc_path_stays_inside(const char *relative);
+
+bool mlpc_path_exists(const char *path);
+bool mlpc_path_is_folder(const char *path);
+bool mlpc_path_same(const char *left, const char *right); /* follows symbolic and hard links */
+
+/* Opens a regular file for reading. The caller closes the descriptor. */
+mlpc_status mlpc_file_open(const char *path, int *descriptor, size_t *size, mlpc_error *error);
+
+/* Reads a regular file of at most `limit` bytes into `pool`, with a NUL after it. */
+mlpc_status mlpc_file_read(mlpc_pool *pool, const char *path, size_t limit, char **bytes,
+                           size_t *size, mlpc_error *error);
+
+typedef struct mlpc_mapping {
+    const unsigned char *bytes; /* NULL for an empty file */
+    size_t size;
+} mlpc_mapping;
+
+/* Maps a regular file, read-only, until `pool` is cleared. */
+mlpc_status mlpc_file_map(mlpc_pool *pool, const char *path, mlpc_mapping *mapping,
+                          mlpc_error *error);
+
+/* Lets the system reclaim the mapped pages inside a range. They are read again if touched. */
+void mlpc_mapping_evict(const void *bytes, size_t size);
+
+/* Writes a file under a temporary name. Every successful open needs a close, which syncs and
+ * renames the file or, if any write failed, removes it and reports the first failure. */
+typedef struct mlpc_writer {
+    mlpc_path path;
+    mlpc_path temporary;
+    FILE *stream;
+    size_t size;
+    int failure; /* errno */
+} mlpc_writer;
+
+mlpc_status mlpc_writer_open(mlpc_writer *writer, const char *path, mlpc_error *error);
+void mlpc_writer_put(mlpc_writer *writer, const void *bytes, size_t size);
+mlpc_status mlpc_writer_close(mlpc_writer *writer, mlpc_error *error);
+
+/* Open, put and close in one call. */
+mlpc_status mlpc_file_write(const char *path, const void *bytes, size_t size, mlpc_error *error);
+
+/* Flushes a file's bytes, or a folder's entries, to the disk. */
+mlpc_status mlpc_path_sync(const char *path, mlpc_error *error);
+
+/* Removes a file or a whole folder, following no link. An absent path is no failure. */
+mlpc_status mlpc_path_remove(const char *path, mlpc_error *error);
+
+/* Creates a folder and its missing parents. */
+mlpc_status mlpc_folder_create(const char *path, mlpc_error *error);
+
+typedef struct mlpc_names {
+    const char **items;
+    size_t count;
+} mlpc_names;
+
+/* The names in a folder, sorted bytewise, in `pool`. */
+mlpc_status mlpc_folder_list(mlpc_pool *pool, const char *path, mlpc_names *names,
+                             mlpc_error *error);
+
+#endif

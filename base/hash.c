@@ -1,0 +1,66 @@
+#include "base/hash.h"
+
+#include <errno.h>
+#include <openssl/evp.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/files.h"
+
+mlpc_hasher mlpc_hasher_begin(void) {
+    EVP_MD_CTX *context = EVP_MD_CTX_new();
+    return (mlpc_hasher){context, context == NULL || !EVP_DigestInit(context, EVP_sha256())};
+}
+
+void mlpc_hasher_add(mlpc_hasher *hasher, const void *bytes, size_t size) {
+    hasher->failed = hasher->failed || !EVP_DigestUpdate(hasher->context, bytes, size);
+}
+
+mlpc_status mlpc_hasher_end(mlpc_hasher *hasher, mlpc_digest *digest, mlpc_error *error) {
+    unsigned char bytes[EVP_MAX_MD_SIZE];
+    const bool failed = hasher->failed || !EVP_DigestFinal_ex(hasher->context, bytes, NULL);
+    EVP_MD_CTX_free(hasher->context);
+    hasher->context = NULL;
+    MLPC_FAIL_IF(failed, error, MLPC_ERROR_MEMORY, "OpenSSL could not compute a SHA-256 hash");
+    for (size_t index = 0; index < MLPC_DIGEST_LENGTH / 2; index++) {
+        snprintf(digest->hex + 2 * index, 3, "%02x", bytes[index]);
+    }
+    return MLPC_OK;
+}
+
+mlpc_status mlpc_hash_bytes(const void *bytes, size_t size, mlpc_digest *digest,
+                            mlpc_error *error) {
+    mlpc_hasher hasher = mlpc_hasher_begin();
+    mlpc_hasher_add(&hasher, bytes, size);
+    return mlpc_hasher_end(&hasher, digest, error);
+}
+
+mlpc_status mlpc_hash_file(const char *path, mlpc_digest *digest, mlpc_error *error) {
+    int descriptor;
+    size_t size;
+    MLPC_TRY(mlpc_file_open(path, &descriptor, &size, error));
+    mlpc_hasher hasher = mlpc_hasher_begin();
+    char block[1 << 16];
+    ssize_t count;
+    while ((count = TEMP_FAILURE_RETRY(read(descriptor, block, sizeof block))) > 0) {
+        mlpc_hasher_add(&hasher, block, (size_t)count);
+    }
+    const mlpc_status read_status = count < 0 ? mlpc_fail_errno(error, path, "read") : MLPC_OK;
+    close(descriptor);
+    MLPC_TRY(mlpc_hasher_end(&hasher, digest, error));
+    return read_status;
+}
+
+bool mlpc_digest_parse(const char *text, mlpc_digest *digest) {
+    if (strspn(text, "0123456789abcdef") < MLPC_DIGEST_LENGTH) {
+        return false;
+    }
+    memcpy(digest->hex, text, MLPC_DIGEST_LENGTH);
+    digest->hex[MLPC_DIGEST_LENGTH] = '\0';
+    return true;
+}
+
+bool mlpc_digest_equal(const mlpc_digest *left, const mlpc_digest *right) {
+    return strcmp(left->hex, right->hex) == 0;
+}

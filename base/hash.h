@@ -1,0 +1,35 @@
+/* SHA-256, as lower-case hexadecimal. */
+#ifndef MLPC_BASE_HASH_H
+#define MLPC_BASE_HASH_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "base/error.h"
+
+enum {
+    MLPC_DIGEST_LENGTH = 64
+};
+
+typedef struct mlpc_digest {
+    char hex[MLPC_DIGEST_LENGTH + 1];
+} mlpc_digest;
+
+/* Every begin needs an end, which releases the hasher and reports any failure in between. */
+typedef struct mlpc_hasher {
+    struct evp_md_ctx_st *context;
+    bool failed;
+} mlpc_hasher;
+
+mlpc_hasher mlpc_hasher_begin(void);
+void mlpc_hasher_add(mlpc_hasher *hasher, const void *bytes, size_t size);
+mlpc_status mlpc_hasher_end(mlpc_hasher *hasher, mlpc_digest *digest, mlpc_error *error);
+
+mlpc_status mlpc_hash_bytes(const void *bytes, size_t size, mlpc_digest *digest, mlpc_error *error);
+mlpc_status mlpc_hash_file(const char *path, mlpc_digest *digest, mlpc_error *error);
+
+/* False unless `text` begins with 64 lower-case hexadecimal digits. */
+bool mlpc_digest_parse(const char *text, mlpc_digest *digest);
+bool mlpc_digest_equal(const mlpc_digest *left, const mlpc_digest *right);
+
+#endif

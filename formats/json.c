@@ -1,0 +1,181 @@
+#include "formats/json.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/files.h"
+
+/* Several times the largest tokenizer.json in use. */
+#define MAX_FILE_BYTES ((size_t)256 << 20)
+
+static void delete_tree(void *root) {
+    cJSON_Delete(root);
+}
+
+mlpc_status mlpc_json_parse(mlpc_pool *pool, const char *path, const char *text, size_t size,
+                            cJSON **root, mlpc_error *error) {
+    const char *end = text;
+    *root = cJSON_ParseWithLengthOpts(text, size, &end, false);
+    if (*root != NULL) {
+        MLPC_FAIL_IF(mlpc_pool_adopt(pool, *root, delete_tree) == NULL, error, MLPC_ERROR_MEMORY,
+                     "%s: out of memory while reading it", path);
+        while (end < text + size && *end != '\0' && strchr(" \t\r\n", *end) != NULL) {
+            end++;
+        }
+    }
+    MLPC_FAIL_IF(*root == NULL || end != text + size, error, MLPC_ERROR_CORRUPT,
+                 "%s: not valid JSON at byte %td; restore the file", path, end - text);
+    MLPC_FAIL_IF(!cJSON_IsObject(*root), error, MLPC_ERROR_CORRUPT,
+                 "%s: should hold a JSON object; restore the file", path);
+    return MLPC_OK;
+}
+
+mlpc_status mlpc_json_read(mlpc_pool *pool, const char *path, cJSON **root, mlpc_error *error) {
+    mlpc_pool scratch = {0};
+    char *text;
+    size_t size;
+    mlpc_status status = mlpc_file_read(&scratch, path, MAX_FILE_BYTES, &text, &size, error);
+    if (status == MLPC_OK) {
+        status = mlpc_json_parse(pool, path, text, size, root, error);
+    }
+    mlpc_pool_clear(&scratch);
+    return status;
+}
+
+const cJSON *mlpc_json_get(const cJSON *object, const char *key) {
+    const cJSON *item = cJSON_GetObjectItemCaseSensitive(object, key);
+    return cJSON_IsNull(item) ? NULL : item;
+}
+
+bool mlpc_json_as_size(const cJSON *item, size_t *value) {
+    const double number = cJSON_GetNumberValue(item);
+    if (!(number >= 0 && number <= 0x1p53 && number == floor(number))) {
+        return false;
+    }
+    *value = (size_t)number;
+    return true;
+}
+
+void mlpc_json_reject(mlpc_json_reader *reader, const char *key, const char *expected) {
+    if (reader->status == MLPC_OK) {
+        reader->status =
+            mlpc_fail(reader->error, MLPC_ERROR_CORRUPT,
+                      "%s: \"%s\" is missing or is not %s; correct or restore the file",
+                      reader->path, key, expected);
+    }
+}
+
+size_t mlpc_json_size(mlpc_json_reader *reader, const cJSON *object, const char *key,
+                      size_t minimum, size_t maximum) {
+    size_t value;
+    if (mlpc_json_as_size(mlpc_json_get(object, key), &value) && value >= minimum &&
+        value <= maximum) {
+        return value;
+    }
+    char expected[80];
+    snprintf(expected, sizeof expected, "a whole number from %zu to %zu", minimum, maximum);
+    mlpc_json_reject(reader, key, expected);
+    return minimum;
+}
+
+double mlpc_json_number(mlpc_json_reader *reader, const cJSON *object, const char *key,
+                        double minimum, double maximum) {
+    const double value = cJSON_GetNumberValue(mlpc_json_get(object, key));
+    if (value >= minimum && value <= maximum) {
+        return value;
+    }
+    char expected[80];
+    snprintf(expected, sizeof expected, "a number from %g to %g", minimum, maximum);
+    mlpc_json_reject(reader, key, expected);
+    return minimum;
+}
+
+bool mlpc_json_bool(mlpc_json_reader *reader, const cJSON *object, const char *key) {
+    const cJSON *item = mlpc_json_get(object, key);
+    if (!cJSON_IsBool(item)) {
+        mlpc_json_reject(reader, key, "true or false");
+    }
+    return cJSON_IsTrue(item);
+}
+
+const char *mlpc_json_string(mlpc_json_reader *reader, const cJSON *object, const char *key) {
+    const char *text = cJSON_GetStringValue(mlpc_json_get(object, key));
+    if (text == NULL) {
+        mlpc_json_reject(reader, key, "a string");
+        return "";
+    }
+    return text;
+}
+
+const cJSON *mlpc_json_array(mlpc_json_reader *reader, const cJSON *object, const char *key) {
+    const cJSON *item = mlpc_json_get(object, key);
+    if (!cJSON_IsArray(item)) {
+        mlpc_json_reject(reader, key, "an array");
+        return NULL;
+    }
+    return item;
+}
+
+mlpc_digest mlpc_json_digest(mlpc_json_reader *reader, const cJSON *object, const char *key) {
+    mlpc_digest digest = {""};
+    const char *text = mlpc_json_string(reader, object, key);
+    if (strlen(text) != MLPC_DIGEST_LENGTH || !mlpc_digest_parse(text, &digest)) {
+        mlpc_json_reject(reader, key, "a SHA-256 hash");
+    }
+    return digest;
+}
+
+cJSON *mlpc_json_new(mlpc_pool *pool) {
+    return mlpc_pool_adopt(pool, cJSON_CreateObject(), delete_tree);
+}
+
+static cJSON *put(cJSON *parent, const char *key, cJSON *item) {
+    if (key == NULL ? cJSON_AddItemToArray(parent, item)
+                    : cJSON_AddItemToObject(parent, key, item)) {
+        return item;
+    }
+    cJSON_Delete(item);
+    if (parent != NULL) {
+        parent->type = cJSON_Invalid;
+    }
+    return NULL;
+}
+
+cJSON *mlpc_json_put_object(cJSON *parent, const char *key) {
+    return put(parent, key, cJSON_CreateObject());
+}
+
+cJSON *mlpc_json_put_array(cJSON *parent, const char *key) {
+    return put(parent, key, cJSON_CreateArray());
+}
+
+void mlpc_json_put_number(cJSON *parent, const char *key, double value) {
+    put(parent, key, isfinite(value) ? cJSON_CreateNumber(value) : cJSON_CreateNull());
+}
+
+void mlpc_json_put_size(cJSON *parent, const char *key, size_t value) {
+    mlpc_json_put_number(parent, key, (double)value);
+}
+
+void mlpc_json_put_bool(cJSON *parent, const char *key, bool value) {
+    put(parent, key, cJSON_CreateBool(value));
+}
+
+void mlpc_json_put_string(cJSON *parent, const char *key, const char *value) {
+    put(parent, key, value == NULL ? cJSON_CreateNull() : cJSON_CreateString(value));
+}
+
+char *mlpc_json_print(mlpc_pool *pool, const cJSON *root, bool indented) {
+    return mlpc_pool_adopt(pool, indented ? cJSON_Print(root) : cJSON_PrintUnformatted(root),
+                           cJSON_free);
+}
+
+mlpc_status mlpc_json_write(const char *path, const cJSON *root, mlpc_error *error) {
+    mlpc_pool pool = {0};
+    const char *text = mlpc_json_print(&pool, root, true);
+    const char *line = text == NULL ? NULL : mlpc_pool_format(&pool, "%s\n", text);
+    const mlpc_status status =
+        line == NULL ? mlpc_out_of_memory(error) : mlpc_file_write(path, line, strlen(line), error);
+    mlpc_pool_clear(&pool);
+    return status;
+}
