@@ -1,0 +1,224 @@
+#include "formats/documents/json_scanner.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    ESCAPE_SIZE = 6, /* a backslash, a "u" and four digits */
+    HIGH_SURROGATE = 0xD800,
+    LOW_SURROGATE = 0xDC00,
+    SURROGATE_MASK = 0xFC00
+};
+
+/* The unread part of a value that is being copied for cJSON. */
+typedef struct value_copier {
+    const char *next;
+    const char *end;
+    mlpc_buffer *copy;
+} value_copier;
+
+static void keep(value_copier *copier, size_t size) {
+    mlpc_buffer_append(copier->copy, copier->next, size);
+    copier->next += size;
+}
+
+static size_t size_left(const value_copier *copier) {
+    return (size_t)(copier->end - copier->next);
+}
+
+/* How many of the next bytes are none of `stops`. */
+static size_t size_before(const value_copier *copier, const char *stops) {
+    size_t size = 0;
+    while (size < size_left(copier) && strchr(stops, copier->next[size]) == NULL) {
+        size++;
+    }
+    return size;
+}
+
+/* The code unit of the \u escape that lies `offset` bytes ahead, or -1. */
+static long escaped_unit(const value_copier *copier, size_t offset) {
+    if (size_left(copier) < offset + ESCAPE_SIZE || memcmp(copier->next + offset, "\\u", 2) != 0) {
+        return -1;
+    }
+    char digits[5] = "";
+    memcpy(digits, copier->next + offset + 2, 4);
+    return strspn(digits, "0123456789abcdefABCDEF") == 4 ? strtol(digits, NULL, 16) : -1;
+}
+
+static bool copy_escape(value_copier *copier) {
+    if (size_left(copier) >= 2 && copier->next[1] != 'u') {
+        keep(copier, 2);
+        return true;
+    }
+    const long unit = escaped_unit(copier, 0);
+    if (unit < 0) {
+        return false; /* cJSON would take bad digits for a NUL */
+    }
+    const long kind = unit & SURROGATE_MASK;
+    if (kind == HIGH_SURROGATE &&
+        (escaped_unit(copier, ESCAPE_SIZE) & SURROGATE_MASK) == LOW_SURROGATE) {
+        keep(copier, (size_t)2 * ESCAPE_SIZE);
+    } else if (unit == 0 || kind == HIGH_SURROGATE || kind == LOW_SURROGATE) {
+        const char mark = unit == 0 ? MLPC_JSON_NUL : MLPC_JSON_LONE_SURROGATE;
+        mlpc_buffer_append(copier->copy, &mark, 1);
+        copier->next += ESCAPE_SIZE;
+    } else {
+        keep(copier, ESCAPE_SIZE);
+    }
+    return true;
+}
+
+static bool copy_string(value_copier *copier) {
+    keep(copier, 1);
+    do {
+        keep(copier, size_before(copier, "\"\\\n"));
+        if (size_left(copier) > 0 && *copier->next == '"') {
+            keep(copier, 1);
+            return true;
+        }
+    } while (size_left(copier) > 0 && *copier->next == '\\' && copy_escape(copier));
+    return false;
+}
+
+/* Python writes these for a missing or infinite number, though JSON has no such words. */
+static void copy_word(value_copier *copier, size_t size) {
+    static const char *const not_numbers[] = {"NaN", "Infinity", "-Infinity"};
+    for (size_t index = 0; index < MLPC_COUNT(not_numbers); index++) {
+        if (size == strlen(not_numbers[index]) &&
+            memcmp(copier->next, not_numbers[index], size) == 0) {
+            mlpc_buffer_append(copier->copy, "null", strlen("null"));
+            copier->next += size;
+            return;
+        }
+    }
+    keep(copier, size);
+}
+
+/* Copies up to where the value's brackets balance, or as far as it can. cJSON judges the rest. */
+static void copy_value(value_copier *copier) {
+    ptrdiff_t depth = 0;
+    do {
+        const char byte = *copier->next;
+        const size_t word_size = size_before(copier, "\"{}[],: \t\n");
+        if (word_size > 0) {
+            copy_word(copier, word_size);
+        } else if (byte != '"') {
+            depth += (byte == '{' || byte == '[') - (byte == '}' || byte == ']');
+            keep(copier, 1);
+        } else if (!copy_string(copier)) {
+            return;
+        }
+    } while (depth > 0 && size_left(copier) > 0);
+}
+
+/* Parses the value that begins `text`, which is not empty. Sets `size` to the bytes that it takes
+ * or, if it is not JSON, `fault` to the place in `copy` where that showed. */
+static cJSON *parse_value(mlpc_text text, mlpc_buffer *copy, size_t *size, const char **fault) {
+    mlpc_buffer_truncate(copy, 0);
+    value_copier copier = {text.bytes, text.bytes + text.size, copy};
+    copy_value(&copier);
+    *size = (size_t)(copier.next - text.bytes);
+    *fault = copy->data;
+    return copy->failed ? NULL : cJSON_ParseWithLengthOpts(copy->data, copy->size + 1, fault, true);
+}
+
+static void skip_space(mlpc_cursor *cursor) {
+    while (mlpc_cursor_accept(cursor, "\n") || mlpc_cursor_accept(cursor, " ") ||
+           mlpc_cursor_accept(cursor, "\t") || mlpc_cursor_accept(cursor, MLPC_BYTE_ORDER_MARK)) {
+    }
+}
+
+char mlpc_json_first_byte(mlpc_cursor text) {
+    skip_space(&text);
+    return mlpc_cursor_left(&text) == 0 ? (char)0 : *mlpc_cursor_here(&text);
+}
+
+void mlpc_json_scanner_open(mlpc_json_scanner *scanner, mlpc_cursor text) {
+    skip_space(&text);
+    const bool in_array = mlpc_cursor_accept(&text, "[");
+    *scanner = (mlpc_json_scanner){.cursor = text, .in_array = in_array};
+}
+
+void mlpc_json_scanner_close(mlpc_json_scanner *scanner) {
+    cJSON_Delete(scanner->record);
+    mlpc_buffer_free(&scanner->copy);
+}
+
+/* Moves to the next record or to the end of the text. Commas between records decide nothing, so
+ * they are optional. */
+static mlpc_status skip_to_record(mlpc_json_scanner *scanner, mlpc_error *error) {
+    mlpc_cursor *cursor = &scanner->cursor;
+    do {
+        skip_space(cursor);
+    } while (mlpc_cursor_accept(cursor, ","));
+    if (scanner->in_array && mlpc_cursor_left(cursor) == 0) {
+        return mlpc_fail_at(error, cursor->name, cursor->line,
+                            "the JSON array is not closed; check that the file was not cut short");
+    }
+    if (scanner->in_array && mlpc_cursor_accept(cursor, "]")) {
+        scanner->in_array = false;
+        skip_space(cursor);
+        if (mlpc_cursor_left(cursor) > 0) {
+            return mlpc_fail_at(error, cursor->name, cursor->line,
+                                "more follows the JSON array; give one array, or one object a "
+                                "line, such as {\"text\": \"...\"}");
+        }
+    }
+    return MLPC_OK;
+}
+
+static mlpc_status refuse_record(const mlpc_json_scanner *scanner, const char *fault,
+                                 mlpc_error *error) {
+    size_t fault_line = scanner->line;
+    for (const char *byte = scanner->copy.data; byte < fault; byte++) {
+        fault_line += *byte == '\n';
+    }
+    const mlpc_status status =
+        mlpc_fail_at(error, scanner->cursor.name, scanner->line, "the record is not valid JSON");
+    if (fault_line > scanner->line) {
+        mlpc_error_append(error, " (reading stopped at line %zu)", fault_line);
+    }
+    mlpc_error_append(error, "; check its quotes, commas and brackets, or remove it");
+    return status;
+}
+
+mlpc_status mlpc_json_scanner_next(mlpc_json_scanner *scanner, mlpc_error *error) {
+    cJSON_Delete(scanner->record);
+    scanner->record = NULL;
+    MLPC_TRY(skip_to_record(scanner, error));
+    mlpc_cursor *cursor = &scanner->cursor;
+    const mlpc_text rest = {mlpc_cursor_here(cursor), mlpc_cursor_left(cursor)};
+    if (rest.size == 0) {
+        return MLPC_OK;
+    }
+    scanner->line = cursor->line;
+    size_t size;
+    const char *fault;
+    scanner->record = parse_value(rest, &scanner->copy, &size, &fault);
+    MLPC_TRY(mlpc_buffer_check(&scanner->copy, error));
+    if (scanner->record == NULL) {
+        return refuse_record(scanner, fault, error);
+    }
+    mlpc_cursor_advance(cursor, size);
+    return MLPC_OK;
+}
+
+static void delete_value(void *value) {
+    cJSON_Delete(value);
+}
+
+mlpc_status mlpc_json_parse_cell(mlpc_pool *pool, mlpc_text text, cJSON **value,
+                                 mlpc_error *error) {
+    mlpc_buffer copy = {0};
+    size_t size = 0;
+    const char *fault;
+    cJSON *parsed = text.size == 0 ? NULL : parse_value(text, &copy, &size, &fault);
+    const mlpc_status status = mlpc_buffer_check(&copy, error);
+    mlpc_buffer_free(&copy);
+    if (parsed != NULL) {
+        parsed = mlpc_pool_adopt(pool, parsed, delete_value);
+    }
+    *value = size == text.size ? parsed : NULL;
+    MLPC_TRY(status);
+    return mlpc_pool_check(pool, error);
+}

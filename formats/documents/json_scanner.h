@@ -1,0 +1,35 @@
+/* Cuts JSON Lines, concatenated JSON or one top-level array into records, and hands cJSON one at a
+ * time. On the way it rewrites what logs contain and cJSON would refuse or cut short. */
+#ifndef MLPC_FORMATS_DOCUMENTS_JSON_SCANNER_H
+#define MLPC_FORMATS_DOCUMENTS_JSON_SCANNER_H
+
+#include "base/buffer.h"
+#include "formats/documents/cursor.h"
+#include "formats/json.h"
+
+/* Bytes that UTF-8 never uses stand for these in a record's strings. */
+#define MLPC_JSON_NUL '\xFF'
+#define MLPC_JSON_LONE_SURROGATE '\xFE'
+
+typedef struct mlpc_json_scanner {
+    cJSON *record; /* NULL after the last */
+    size_t line;   /* where it begins */
+
+    mlpc_cursor cursor;
+    bool in_array;
+    mlpc_buffer copy;
+} mlpc_json_scanner;
+
+/* Every open needs a close. */
+void mlpc_json_scanner_open(mlpc_json_scanner *scanner, mlpc_cursor text);
+void mlpc_json_scanner_close(mlpc_json_scanner *scanner);
+mlpc_status mlpc_json_scanner_next(mlpc_json_scanner *scanner, mlpc_error *error);
+
+/* The first byte that is not white space, or 0. */
+char mlpc_json_first_byte(mlpc_cursor text);
+
+/* Parses all of `text` as one value, rewritten in the same way. `pool` owns it. The value is NULL
+ * if the text is not JSON. */
+mlpc_status mlpc_json_parse_cell(mlpc_pool *pool, mlpc_text text, cJSON **value, mlpc_error *error);
+
+#endif

@@ -1,0 +1,222 @@
+#include "formats/documents/layout.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include "base/size.h"
+#include "formats/documents/fields.h"
+
+enum {
+    SAMPLE_ROWS = 40,
+    SAMPLE_BYTES = 1 << 20,
+    MAX_TITLE_ROWS = 20,
+    MAX_NAME_BYTES = 48,
+    MAX_NAME_WORDS = 4
+};
+
+typedef struct row_shape {
+    mlpc_cursor start;
+    size_t width;
+    size_t filled;
+    bool has_field;
+    bool looks_like_names;
+    bool is_padded; /* a space follows the first delimiter */
+} row_shape;
+
+typedef struct row_sample {
+    row_shape rows[SAMPLE_ROWS];
+    size_t count;
+    bool is_broken;
+} row_sample;
+
+static bool begins_with_quote(mlpc_cursor text) {
+    return mlpc_cursor_accept(&text, "\"");
+}
+
+static bool looks_like_name(mlpc_text cell) {
+    const mlpc_text name = mlpc_text_trim(cell);
+    if (name.size == 0) {
+        return true;
+    }
+    size_t words = 1;
+    for (size_t index = 0; index < name.size; index++) {
+        words += name.bytes[index] == ' ';
+    }
+    return name.size <= MAX_NAME_BYTES && words <= MAX_NAME_WORDS &&
+           !isdigit((unsigned char)name.bytes[0]) && strchr("#[{", name.bytes[0]) == NULL &&
+           strchr(".?!:", name.bytes[name.size - 1]) == NULL;
+}
+
+static row_shape describe_row(const mlpc_rows *rows, const char *column) {
+    row_shape shape = {.start = rows->start,
+                       .width = rows->width,
+                       .filled = rows->filled,
+                       .looks_like_names = true,
+                       .is_padded = mlpc_rows_cell(rows, 1).bytes[0] == ' '};
+    for (size_t index = 0; index < rows->width; index++) {
+        const mlpc_text cell = mlpc_rows_cell(rows, index);
+        shape.has_field |= mlpc_field_rank(cell.bytes, column) != SIZE_MAX;
+        shape.looks_like_names &= looks_like_name(cell);
+    }
+    return shape;
+}
+
+static mlpc_status take_sample(mlpc_cursor text, mlpc_dialect dialect, const char *column,
+                               row_sample *sample, mlpc_error *error) {
+    text.size = mlpc_min(text.size, text.offset + SAMPLE_BYTES);
+    mlpc_rows rows;
+    mlpc_rows_open(&rows, text, dialect);
+    mlpc_status status = MLPC_OK;
+    sample->count = 0;
+    while (sample->count < SAMPLE_ROWS && (status = mlpc_rows_next(&rows, NULL)) == MLPC_OK &&
+           rows.width > 0) {
+        sample->rows[sample->count++] = describe_row(&rows, column);
+    }
+    mlpc_rows_close(&rows);
+    sample->is_broken = status != MLPC_OK;
+    return status == MLPC_ERROR_MEMORY ? mlpc_out_of_memory(error) : MLPC_OK;
+}
+
+/* Keeps a data row that happens to hold the word "question" from passing for the header. */
+static bool can_be_title(const row_shape *row, const row_shape *header) {
+    const bool is_prose = !row->looks_like_names || (row->is_padded && !header->is_padded);
+    return row->filled == 1 || row->filled < header->filled ||
+           (is_prose && header->has_field && header->looks_like_names);
+}
+
+static bool can_be_header(const row_sample *sample, size_t header) {
+    for (size_t index = 0; index < header; index++) {
+        if (!can_be_title(&sample->rows[index], &sample->rows[header])) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static mlpc_layout layout_with_header(const row_sample *sample, size_t index, char delimiter) {
+    const row_shape *header = &sample->rows[index];
+    size_t agreeing = 0;
+    size_t padded = 0;
+    for (const row_shape *row = header + 1; row < sample->rows + sample->count; row++) {
+        agreeing += row->width == header->width;
+        padded += row->is_padded;
+    }
+    const size_t below = sample->count - index - 1;
+    return (mlpc_layout){
+        .dialect = {delimiter, .trims_spaces = header->is_padded && padded == below},
+        .header = header->start,
+        .title_count = index,
+        .width = header->width,
+        .has_field = header->has_field,
+        /* A space after a comma is how prose is written. */
+        .looks_like_names = header->looks_like_names && !(header->is_padded && delimiter == ','),
+        .rows_agree = agreeing > below / 2};
+}
+
+/* The wanted name counts most, then a regular grid, then several columns under a named one. */
+static int score(const mlpc_layout *layout) {
+    if (layout->width <= 1) {
+        return layout->has_field ? 8 : (int)layout->width;
+    }
+    const int grid = layout->rows_agree ? 4 : 0;
+    return layout->has_field ? 8 + grid + (layout->title_count == 0)
+                             : 1 + grid + (layout->title_count == 0);
+}
+
+static mlpc_status try_delimiter(mlpc_cursor text, const char *column, char delimiter,
+                                 mlpc_layout *best, mlpc_error *error) {
+    row_sample sample;
+    mlpc_dialect dialect = {.delimiter = delimiter};
+    MLPC_TRY(take_sample(text, dialect, column, &sample, error));
+    if (sample.is_broken && delimiter == '\t' && !begins_with_quote(text)) {
+        dialect.ignores_quotes = true;
+        MLPC_TRY(take_sample(text, dialect, column, &sample, error));
+    }
+    for (size_t index = 0; index < mlpc_min(sample.count, MAX_TITLE_ROWS + 1); index++) {
+        const mlpc_layout layout = layout_with_header(&sample, index, delimiter);
+        if (can_be_header(&sample, index) && score(&layout) > score(best)) {
+            *best = layout;
+        }
+    }
+    return MLPC_OK;
+}
+
+/* Steps over Excel's "sep=;" line and returns its delimiter, or 0. */
+static char take_declared_delimiter(mlpc_cursor *text) {
+    mlpc_cursor after = *text;
+    mlpc_text line;
+    mlpc_cursor_take_line(&after, &line);
+    if (line.size > 2 && line.bytes[0] == '"' && line.bytes[line.size - 1] == '"') {
+        line = (mlpc_text){line.bytes + 1, line.size - 2};
+    }
+    const size_t size = strlen("sep=");
+    if (line.size != size + 1 || strncasecmp(line.bytes, "sep=", size) != 0) {
+        return '\0';
+    }
+    *text = after;
+    return line.bytes[size];
+}
+
+mlpc_status mlpc_layout_guess(mlpc_cursor text, const char *column, char preferred,
+                              mlpc_layout *layout, mlpc_error *error) {
+    const char declared = take_declared_delimiter(&text);
+    if (declared != '\0') {
+        preferred = declared;
+    }
+    *layout = (mlpc_layout){.dialect = {.delimiter = preferred}, .header = text};
+    MLPC_TRY(try_delimiter(text, column, preferred, layout, error));
+    for (const char *other = ",\t;|"; declared == '\0' && *other != '\0'; other++) {
+        if (*other != preferred) {
+            MLPC_TRY(try_delimiter(text, column, *other, layout, error));
+        }
+    }
+    layout->header.size = text.size; /* the sample may have ended sooner */
+    layout->is_declared = declared != '\0';
+    return MLPC_OK;
+}
+
+typedef struct table_survey {
+    bool is_regular; /* well quoted, with every row as wide as the header */
+    bool saw_bare_quote;
+    size_t first_long_row; /* the line of the first row that spans lines, or 0 */
+} table_survey;
+
+static mlpc_status survey_table(const mlpc_layout *layout, bool ignores_quotes,
+                                table_survey *survey, mlpc_error *error) {
+    mlpc_dialect dialect = layout->dialect;
+    dialect.ignores_quotes = ignores_quotes;
+    mlpc_rows rows;
+    mlpc_rows_open(&rows, layout->header, dialect);
+    *survey = (table_survey){0};
+    mlpc_status status;
+    while ((status = mlpc_rows_next(&rows, NULL)) == MLPC_OK && rows.width == layout->width) {
+        if (survey->first_long_row == 0 && rows.cursor.line > rows.start.line + 1) {
+            survey->first_long_row = rows.start.line;
+        }
+    }
+    survey->is_regular = status == MLPC_OK && rows.width == 0;
+    survey->saw_bare_quote = rows.saw_bare_quote;
+    mlpc_rows_close(&rows);
+    return status == MLPC_ERROR_MEMORY ? mlpc_out_of_memory(error) : MLPC_OK;
+}
+
+mlpc_status mlpc_layout_settle_quotes(mlpc_layout *layout, mlpc_error *error) {
+    if (layout->dialect.delimiter != '\t' || begins_with_quote(layout->header)) {
+        return MLPC_OK;
+    }
+    table_survey literal;
+    MLPC_TRY(survey_table(layout, true, &literal, error));
+    if (!literal.is_regular) {
+        return MLPC_OK;
+    }
+    table_survey quoted;
+    MLPC_TRY(survey_table(layout, false, &quoted, error));
+    /* A program that quotes cells would have quoted the one with the bare quote. */
+    layout->dialect.ignores_quotes = !quoted.is_regular || quoted.saw_bare_quote;
+    if (!layout->dialect.ignores_quotes && quoted.first_long_row != 0 && layout->width > 1) {
+        return mlpc_fail_at(error, layout->header.name, quoted.first_long_row,
+                            "a quote may open a cell of several lines or be part of the text, and "
+                            "the rows differ; save the file as CSV or JSON Lines");
+    }
+    return MLPC_OK;
+}

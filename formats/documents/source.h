@@ -1,0 +1,12 @@
+/* Presents any file or pipe as mapped UTF-8 text with LF line ends and no NUL. A regular file that
+ * is so already is used in place; anything else passes through a temporary file. */
+#ifndef MLPC_FORMATS_DOCUMENTS_SOURCE_H
+#define MLPC_FORMATS_DOCUMENTS_SOURCE_H
+
+#include "formats/documents/cursor.h"
+
+/* The text lasts until `pool` is cleared. The path "-" is standard input. */
+mlpc_status mlpc_source_open(mlpc_pool *pool, const char *path, const mlpc_progress *progress,
+                             mlpc_cursor *text, mlpc_error *error);
+
+#endif

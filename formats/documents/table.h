@@ -1,0 +1,11 @@
+/* Documents from one column of a CSV or TSV file. */
+#ifndef MLPC_FORMATS_DOCUMENTS_TABLE_H
+#define MLPC_FORMATS_DOCUMENTS_TABLE_H
+
+#include "formats/documents/layout.h"
+#include "formats/documents/reading.h"
+
+mlpc_status mlpc_table_documents_read(const mlpc_reading *reading, mlpc_layout layout,
+                                      mlpc_error *error);
+
+#endif

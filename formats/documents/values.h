@@ -1,0 +1,27 @@
+/* Turns a field's value into a document: text, a conversation or token ids. */
+#ifndef MLPC_FORMATS_DOCUMENTS_VALUES_H
+#define MLPC_FORMATS_DOCUMENTS_VALUES_H
+
+#include "formats/documents/json_scanner.h"
+
+#define MLPC_MISSING_FIELD "missing field"
+
+void mlpc_document_set_unusable(mlpc_document *document, const char *reason);
+
+/* These fill in the form and content of a document whose line is set. It borrows from the value
+ * and from `pool`. `field` is the value's name and `file` the file's, for messages. */
+mlpc_status mlpc_document_set_json(mlpc_pool *pool, const char *file, const char *field,
+                                   const cJSON *value, mlpc_document *document, mlpc_error *error);
+
+/* A cell is text, except under `input_ids` or `messages`, where it may hold JSON. */
+mlpc_status mlpc_document_set_cell(mlpc_pool *pool, const char *file, const char *field,
+                                   mlpc_text cell, mlpc_document *document, mlpc_error *error);
+
+/* A string as it is, and any other value as JSON. */
+mlpc_status mlpc_document_set_group(mlpc_pool *pool, const cJSON *value, mlpc_document *document,
+                                    mlpc_error *error);
+
+/* False for an absent member, null, false, "" and an empty array or object. */
+bool mlpc_json_has_content(const cJSON *value);
+
+#endif
