@@ -1,0 +1,19 @@
+/* Byte-pair encoding of one word: the "model" of tokenizer.json. */
+#ifndef MLPC_MODEL_TOKENIZER_BPE_H
+#define MLPC_MODEL_TOKENIZER_BPE_H
+
+#include "model/tokenizer/config.h"
+#include "model/tokenizer/vocabulary.h"
+
+typedef struct mlpc_bpe mlpc_bpe;
+
+/* `pool` owns the result, which borrows from `model`. */
+mlpc_status mlpc_bpe_read(mlpc_pool *pool, const char *path, const cJSON *model,
+                          const mlpc_tokenizer_class *class, mlpc_bpe **bpe, mlpc_error *error);
+
+const mlpc_vocabulary *mlpc_bpe_vocabulary(const mlpc_bpe *bpe);
+
+/* Appends the int32_t ids of a word of n bytes, in O(n log n). */
+mlpc_status mlpc_bpe_encode(mlpc_bpe *bpe, mlpc_span word, mlpc_buffer *ids, mlpc_error *error);
+
+#endif
