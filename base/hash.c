@@ -8,9 +8,13 @@
 
 #include "base/files.h"
 
-mlpc_hasher mlpc_hasher_begin(void) {
+static mlpc_hasher begin_with(const EVP_MD *algorithm) {
     EVP_MD_CTX *context = EVP_MD_CTX_new();
-    return (mlpc_hasher){context, context == NULL || !EVP_DigestInit(context, EVP_sha256())};
+    return (mlpc_hasher){context, context == NULL || !EVP_DigestInit(context, algorithm)};
+}
+
+mlpc_hasher mlpc_hasher_begin(void) {
+    return begin_with(EVP_sha256());
 }
 
 void mlpc_hasher_add(mlpc_hasher *hasher, const void *bytes, size_t size) {
@@ -19,11 +23,12 @@ void mlpc_hasher_add(mlpc_hasher *hasher, const void *bytes, size_t size) {
 
 mlpc_status mlpc_hasher_end(mlpc_hasher *hasher, mlpc_digest *digest, mlpc_error *error) {
     unsigned char bytes[EVP_MAX_MD_SIZE];
-    const bool failed = hasher->failed || !EVP_DigestFinal_ex(hasher->context, bytes, NULL);
+    unsigned size = 0;
+    const bool failed = hasher->failed || !EVP_DigestFinal_ex(hasher->context, bytes, &size);
     EVP_MD_CTX_free(hasher->context);
     hasher->context = NULL;
-    MLPC_FAIL_IF(failed, error, MLPC_ERROR_MEMORY, "OpenSSL could not compute a SHA-256 hash");
-    for (size_t index = 0; index < MLPC_DIGEST_LENGTH / 2; index++) {
+    MLPC_FAIL_IF(failed, error, MLPC_ERROR_MEMORY, "OpenSSL could not compute a hash");
+    for (size_t index = 0; index < size; index++) {
         snprintf(digest->hex + 2 * index, 3, "%02x", bytes[index]);
     }
     return MLPC_OK;
@@ -36,20 +41,37 @@ mlpc_status mlpc_hash_bytes(const void *bytes, size_t size, mlpc_digest *digest,
     return mlpc_hasher_end(&hasher, digest, error);
 }
 
+/* Adds the rest of a file, closes it, and ends the hasher. */
+static mlpc_status end_with_file(mlpc_hasher *hasher, int descriptor, const char *path,
+                                 mlpc_digest *digest, mlpc_error *error) {
+    char block[1 << 16];
+    ssize_t count;
+    while ((count = TEMP_FAILURE_RETRY(read(descriptor, block, sizeof block))) > 0) {
+        mlpc_hasher_add(hasher, block, (size_t)count);
+    }
+    const mlpc_status read_status = count < 0 ? mlpc_fail_errno(error, path, "read") : MLPC_OK;
+    close(descriptor);
+    MLPC_TRY(mlpc_hasher_end(hasher, digest, error));
+    return read_status;
+}
+
 mlpc_status mlpc_hash_file(const char *path, mlpc_digest *digest, mlpc_error *error) {
     int descriptor;
     size_t size;
     MLPC_TRY(mlpc_file_open(path, &descriptor, &size, error));
     mlpc_hasher hasher = mlpc_hasher_begin();
-    char block[1 << 16];
-    ssize_t count;
-    while ((count = TEMP_FAILURE_RETRY(read(descriptor, block, sizeof block))) > 0) {
-        mlpc_hasher_add(&hasher, block, (size_t)count);
-    }
-    const mlpc_status read_status = count < 0 ? mlpc_fail_errno(error, path, "read") : MLPC_OK;
-    close(descriptor);
-    MLPC_TRY(mlpc_hasher_end(&hasher, digest, error));
-    return read_status;
+    return end_with_file(&hasher, descriptor, path, digest, error);
+}
+
+mlpc_status mlpc_hash_git_blob(const char *path, mlpc_digest *digest, mlpc_error *error) {
+    int descriptor;
+    size_t size;
+    MLPC_TRY(mlpc_file_open(path, &descriptor, &size, error));
+    char header[32];
+    const int length = snprintf(header, sizeof header, "blob %zu", size);
+    mlpc_hasher hasher = begin_with(EVP_sha1());
+    mlpc_hasher_add(&hasher, header, (size_t)length + 1); /* with its NUL */
+    return end_with_file(&hasher, descriptor, path, digest, error);
 }
 
 bool mlpc_digest_parse(const char *text, mlpc_digest *digest) {

@@ -28,6 +28,9 @@ mlpc_status mlpc_hasher_end(mlpc_hasher *hasher, mlpc_digest *digest, mlpc_error
 mlpc_status mlpc_hash_bytes(const void *bytes, size_t size, mlpc_digest *digest, mlpc_error *error);
 mlpc_status mlpc_hash_file(const char *path, mlpc_digest *digest, mlpc_error *error);
 
+/* The name that git gives a file's bytes: a SHA-1, so 40 digits only. */
+mlpc_status mlpc_hash_git_blob(const char *path, mlpc_digest *digest, mlpc_error *error);
+
 /* False unless `text` begins with 64 lower-case hexadecimal digits. */
 bool mlpc_digest_parse(const char *text, mlpc_digest *digest);
 bool mlpc_digest_equal(const mlpc_digest *left, const mlpc_digest *right);

@@ -1,0 +1,35 @@
+/* The files that make a model, and what to tell someone who has other files instead. */
+#ifndef MLPC_FORMATS_HUB_CONTENTS_H
+#define MLPC_FORMATS_HUB_CONTENTS_H
+
+#include "base/files.h"
+
+#define MLPC_CONFIG_FILE "config.json"
+#define MLPC_WEIGHTS_FILE "model.safetensors"
+#define MLPC_INDEX_FILE "model.safetensors.index.json"
+#define MLPC_ADAPTER_FILE "adapter_config.json"
+
+#define MLPC_ADAPTER_ADVICE                                                                        \
+    "is a LoRA adapter, not a whole model; merge it in Python with "                               \
+    "peft.AutoPeftModelForCausalLM.from_pretrained(ADAPTER).merge_and_unload()"                    \
+    ".save_pretrained(FOLDER), save the tokenizer there too, and give that folder"
+#define MLPC_PICKLE_ADVICE                                                                         \
+    "has its weights as PyTorch .bin, not safetensors; convert them in Python with "               \
+    "transformers.AutoModelForCausalLM.from_pretrained(MODEL).save_pretrained(FOLDER), save the "  \
+    "tokenizer there too, and give that folder"
+#define MLPC_GGUF_ADVICE                                                                           \
+    "GGUF weights cannot be read; give the model that they were made from, or convert them in "    \
+    "Python with transformers.AutoModelForCausalLM.from_pretrained(MODEL, gguf_file=FILE)"         \
+    ".save_pretrained(FOLDER) and save the tokenizer there too"
+
+/* The shards that a folder's index names, each once, sorted, in `pool`. */
+mlpc_status mlpc_contents_shards(mlpc_pool *pool, const char *folder, mlpc_names *shards,
+                                 mlpc_error *error);
+
+/* Succeeds if a folder holds a configuration and every file of the weights. */
+mlpc_status mlpc_contents_check(const char *folder, mlpc_error *error);
+
+/* The error for a file given in place of a folder. Never returns MLPC_OK. */
+mlpc_status mlpc_contents_refuse_file(const char *path, mlpc_error *error);
+
+#endif

@@ -1,0 +1,43 @@
+/* One repository on the hub: what it says of a file, what its refusals mean, when to ask again. */
+#ifndef MLPC_FORMATS_HUB_REMOTE_H
+#define MLPC_FORMATS_HUB_REMOTE_H
+
+#include <stdint.h>
+
+#include "base/progress.h"
+#include "formats/hub/http.h"
+#include "formats/hub/names.h"
+
+#define MLPC_SIZE_UNKNOWN SIZE_MAX
+
+typedef struct mlpc_remote {
+    mlpc_http http;
+    const char *repository;
+    const mlpc_progress *progress;
+    bool hurried; /* ask once and briefly, since the caller has something to fall back on */
+} mlpc_remote;
+
+typedef struct mlpc_remote_file {
+    const char *name; /* borrowed */
+    bool exists;      /* the rest is set only if it does */
+    mlpc_commit commit;
+    mlpc_http_field etag; /* the hash of its bytes */
+    size_t size;          /* or MLPC_SIZE_UNKNOWN */
+} mlpc_remote_file;
+
+/* Asks about one file. That the file is absent is no failure; that the repository is, is. */
+mlpc_status mlpc_remote_query(mlpc_remote *remote, const char *revision, const char *name,
+                              mlpc_remote_file *file, mlpc_error *error);
+
+/* A file's address. */
+mlpc_path mlpc_remote_url(const mlpc_remote *remote, const char *revision, const char *name);
+
+/* The error for an answer that did not bring what was asked for. Never returns MLPC_OK. */
+mlpc_status mlpc_remote_refusal(const mlpc_remote *remote, const char *revision,
+                                const mlpc_http_response *response, mlpc_error *error);
+
+/* After `failures` failed attempts in a row: false to give up, or true after a growing pause. */
+bool mlpc_remote_pause(const mlpc_remote *remote, const char *name,
+                       const mlpc_http_response *response, int failures);
+
+#endif
