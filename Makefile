@@ -42,6 +42,11 @@ TEST_SUPPORT := $(call objects,$(wildcard tests/support/*.c))
 
 all: $(TOOLKIT)
 
+ifneq ($(findstring x86_64,$(shell $(CC) -dumpmachine 2>/dev/null)),)
+$(BUILD)/obj/kernels/avx2/%.o: ISA_FLAGS := -mavx2 -mfma
+$(BUILD)/obj/kernels/avx512/%.o: ISA_FLAGS := -mavx512f
+endif
+
 $(BUILD)/obj/%.o: %.c Makefile
 	@mkdir -p $(@D)
 	$(COMPILE) -c $< -o $@

@@ -1,0 +1,209 @@
+#include "base/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static void release(void *resource) {
+    const mlpc_output *output = resource;
+    if (output->lock >= 0) {
+        mlpc_path_remove(output->holder.text, NULL);
+        close(output->lock);
+    }
+}
+
+static mlpc_status inspect_target(mlpc_pool *pool, const char *path, const char *marker,
+                                  const char *kind, mlpc_output *output, mlpc_error *error) {
+    struct stat folder;
+    struct stat parent;
+    if (realpath(path, output->target.text) == NULL || stat(path, &folder) != 0 ||
+        stat(mlpc_path_parent(output->target.text).text, &parent) != 0) {
+        return mlpc_fail_errno(error, path, "use as the output");
+    }
+    MLPC_FAIL_IF(!S_ISDIR(folder.st_mode), error, MLPC_ERROR_USAGE,
+                 "%s: is a file, but the output is a folder; give -o another path", path);
+    MLPC_FAIL_IF(folder.st_dev != parent.st_dev || mlpc_path_same(path, "."), error,
+                 MLPC_ERROR_USAGE,
+                 "%s: a mount point or the current folder cannot be replaced in one step; give -o "
+                 "a folder inside it",
+                 path);
+    mlpc_names names;
+    MLPC_TRY(mlpc_folder_list(pool, path, &names, error));
+    output->occupied = mlpc_path_exists(mlpc_path_join(path, marker).text);
+    MLPC_FAIL_IF(names.count > 0 && !output->occupied, error, MLPC_ERROR_USAGE,
+                 "%s: holds other files and is not %s (it has no %s); give -o a new folder", path,
+                 kind, marker);
+    return MLPC_OK;
+}
+
+static mlpc_status lock_holder(const char *path, mlpc_output *output, mlpc_error *error) {
+    MLPC_TRY(mlpc_folder_create(output->holder.text, error));
+    const mlpc_path lock_path = mlpc_path_join(output->holder.text, "lock");
+    const int lock = open(lock_path.text, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+    if (lock < 0) {
+        return mlpc_fail_errno(error, lock_path.text, "create");
+    }
+    /* Other failures mean that this file system has no locks, which is no reason to stop. */
+    const bool busy = flock(lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+    struct stat facts;
+    if (busy || fstat(lock, &facts) != 0 || facts.st_nlink == 0) {
+        close(lock);
+        return mlpc_fail(error, MLPC_ERROR_USAGE,
+                         "%s: another process is writing it; wait, or give -o another path", path);
+    }
+    output->lock = lock;
+    return MLPC_OK;
+}
+
+/* Undoes a swap_in_two_steps that was killed between its renames. */
+static mlpc_status restore_old(const mlpc_output *output, mlpc_error *error) {
+    const mlpc_path old = mlpc_path_join(output->holder.text, "old");
+    if (mlpc_path_exists(old.text) && !mlpc_path_exists(output->target.text) &&
+        rename(old.text, output->target.text) != 0) {
+        return mlpc_fail_errno(error, old.text, "restore");
+    }
+    return mlpc_path_remove(old.text, error);
+}
+
+mlpc_status mlpc_output_begin(mlpc_pool *pool, const char *path, const char *marker,
+                              const char *kind, mlpc_output **result, mlpc_error *error) {
+    MLPC_FAIL_IF(path[0] == '\0', error, MLPC_ERROR_USAGE, "the output's path is empty");
+    mlpc_output *output = MLPC_NEW(pool, mlpc_output, 1);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    output->lock = -1;
+    *result = mlpc_pool_adopt(pool, output, release);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+
+    output->target = mlpc_path_format("%s", path);
+    if (mlpc_path_exists(path)) {
+        MLPC_TRY(inspect_target(pool, path, marker, kind, output, error));
+    }
+    char *target = output->target.text;
+    for (size_t end = strlen(target); end > 1 && target[end - 1] == '/'; end--) {
+        target[end - 1] = '\0';
+    }
+    output->holder =
+        mlpc_path_format("%s/.%s.partial", mlpc_path_parent(target).text, basename(target));
+    output->staging = mlpc_path_join(output->holder.text, "new");
+    MLPC_TRY(lock_holder(path, output, error));
+    MLPC_TRY(restore_old(output, error));
+    /* Look again under the lock: another writer may have finished meanwhile. */
+    if (mlpc_path_exists(path)) {
+        MLPC_TRY(inspect_target(pool, path, marker, kind, output, error));
+    }
+    MLPC_TRY(mlpc_path_remove(output->staging.text, error));
+    return mlpc_folder_create(output->staging.text, error);
+}
+
+static bool matches_any(const char *relative, const char *const *patterns) {
+    while (*patterns != NULL && fnmatch(*patterns, relative, FNM_PATHNAME) != 0) {
+        patterns++;
+    }
+    return *patterns != NULL;
+}
+
+/* Copies where the file system has no hard links. */
+static mlpc_status link_or_copy(mlpc_pool *pool, const char *from, const char *to,
+                                mlpc_error *error) {
+    if (linkat(AT_FDCWD, from, AT_FDCWD, to, 0) == 0 || errno == EEXIST) {
+        return MLPC_OK;
+    }
+    mlpc_mapping file;
+    MLPC_TRY(mlpc_file_map(pool, from, &file, error));
+    return mlpc_file_write(to, file.bytes, file.size, error);
+}
+
+/* These two recurse once for each level of folders, which the longest path bounds. */
+// NOLINTNEXTLINE(misc-no-recursion)
+static mlpc_status carry_over(mlpc_pool *pool, const mlpc_output *output, const char *prefix,
+                              const char *const *superseded, mlpc_error *error) {
+    mlpc_names names;
+    MLPC_TRY(
+        mlpc_folder_list(pool, mlpc_path_join(output->target.text, prefix).text, &names, error));
+    for (size_t index = 0; index < names.count; index++) {
+        const char *relative = mlpc_pool_format(pool, "%s%s", prefix, names.items[index]);
+        const char *inner = mlpc_pool_format(pool, "%s%s/", prefix, names.items[index]);
+        MLPC_TRY(mlpc_pool_check(pool, error));
+        if (matches_any(relative, superseded)) {
+            continue;
+        }
+        const mlpc_path from = mlpc_path_join(output->target.text, relative);
+        const mlpc_path to = mlpc_path_join(output->staging.text, relative);
+        struct stat facts;
+        if (lstat(from.text, &facts) == 0 && S_ISDIR(facts.st_mode)) {
+            MLPC_TRY(mlpc_folder_create(to.text, error));
+            MLPC_TRY(carry_over(pool, output, inner, superseded, error));
+        } else {
+            MLPC_TRY(link_or_copy(pool, from.text, to.text, error));
+        }
+    }
+    return MLPC_OK;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion)
+static mlpc_status sync_folders(mlpc_pool *pool, const char *folder, mlpc_error *error) {
+    mlpc_names names;
+    MLPC_TRY(mlpc_folder_list(pool, folder, &names, error));
+    for (size_t index = 0; index < names.count; index++) {
+        const mlpc_path path = mlpc_path_join(folder, names.items[index]);
+        struct stat facts;
+        if (lstat(path.text, &facts) == 0 && S_ISDIR(facts.st_mode)) {
+            MLPC_TRY(sync_folders(pool, path.text, error));
+        }
+    }
+    return mlpc_path_sync(folder, error);
+}
+
+/* For file systems that cannot exchange two names, such as NFS. */
+static bool swap_in_two_steps(const mlpc_output *output) {
+    const mlpc_path old = mlpc_path_join(output->holder.text, "old");
+    if (rename(output->target.text, old.text) != 0) {
+        return false;
+    }
+    if (rename(output->staging.text, output->target.text) == 0) {
+        return true;
+    }
+    const int cause = errno;
+    restore_old(output, NULL);
+    errno = cause;
+    return false;
+}
+
+static bool swap(const mlpc_output *output) {
+    const char *staging = output->staging.text;
+    if (!mlpc_path_exists(output->target.text)) {
+        return rename(staging, output->target.text) == 0;
+    }
+    return renameat2(AT_FDCWD, staging, AT_FDCWD, output->target.text, RENAME_EXCHANGE) == 0 ||
+           ((errno == EINVAL || errno == ENOSYS) && swap_in_two_steps(output));
+}
+
+static mlpc_status prepare_staging(mlpc_pool *pool, const mlpc_output *output,
+                                   const char *const *superseded, mlpc_error *error) {
+    struct stat old;
+    if (stat(output->target.text, &old) == 0) {
+        MLPC_TRY(carry_over(pool, output, "", superseded, error));
+        /* A folder made private stays private. */
+        if (chmod(output->staging.text, old.st_mode & ALLPERMS) != 0 && errno != EPERM) {
+            return mlpc_fail_errno(error, output->staging.text, "set the permissions");
+        }
+    }
+    return sync_folders(pool, output->staging.text, error);
+}
+
+mlpc_status mlpc_output_commit(mlpc_output *output, const char *const *superseded,
+                               mlpc_error *error) {
+    mlpc_pool pool = {0};
+    const mlpc_status status = prepare_staging(&pool, output, superseded, error);
+    mlpc_pool_clear(&pool);
+    MLPC_TRY(status);
+    if (!swap(output)) {
+        return mlpc_fail_errno(error, output->target.text, "put in place");
+    }
+    return mlpc_path_sync(mlpc_path_parent(output->target.text).text, error);
+}

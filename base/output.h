@@ -1,0 +1,30 @@
+/* An output folder that appears, or changes, all at once.
+ *
+ * The new folder is assembled in a hidden sibling, whatever the old one should keep is linked into
+ * it, and the two swap names. No file is changed in place, so a failure at any moment leaves the
+ * old folder whole, and a process that has its files mapped is not disturbed. */
+#ifndef MLPC_BASE_OUTPUT_H
+#define MLPC_BASE_OUTPUT_H
+
+#include "base/files.h"
+
+typedef struct mlpc_output {
+    mlpc_path target;  /* with links resolved */
+    mlpc_path staging; /* write here */
+    mlpc_path holder;  /* the locked sibling that holds `staging` */
+    bool occupied;     /* the target holds an earlier output */
+    int lock;
+} mlpc_output;
+
+/* Claims `path` against other writers until `pool` is cleared, which also discards whatever was
+ * not committed. The path must be absent, an empty folder, or a folder that holds `marker`;
+ * `kind`, such as "a capture", names such a folder in messages. */
+mlpc_status mlpc_output_begin(mlpc_pool *pool, const char *path, const char *marker,
+                              const char *kind, mlpc_output **output, mlpc_error *error);
+
+/* Publishes the staging folder. Entries of the old folder carry over unless the new one has them
+ * or they match `superseded`, a NULL-terminated list of shell patterns for relative paths. */
+mlpc_status mlpc_output_commit(mlpc_output *output, const char *const *superseded,
+                               mlpc_error *error);
+
+#endif

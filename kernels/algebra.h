@@ -1,0 +1,43 @@
+/* Dense linear algebra for fitting, behind a table that BLAS and LAPACK fill, and that is cut so
+ * that cuBLAS and cuSOLVER can fill it too: each entry is one of their routines.
+ *
+ * Matrices are row-major and dense. A symmetric or triangular one is read in its lower triangle.
+ * Each call runs on the calling thread alone, so results do not depend on the thread count. */
+#ifndef MLPC_KERNELS_ALGEBRA_H
+#define MLPC_KERNELS_ALGEBRA_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+typedef enum mlpc_orientation {
+    MLPC_AS_IS,
+    MLPC_TRANSPOSED
+} mlpc_orientation;
+
+typedef struct mlpc_algebra {
+    /* gemm: out [rows, columns] = factor × op(left) × op(right) + keep × out */
+    void (*multiply)(float *out, float keep, float factor, const float *left,
+                     mlpc_orientation left_as, const float *right, mlpc_orientation right_as,
+                     size_t rows, size_t columns, size_t depth);
+    /* syrk: the lower triangle of out [size, size] = op(matrix) × op(matrix)ᵀ + keep × out */
+    void (*gram)(float *out, float keep, const float *matrix, mlpc_orientation as, size_t size,
+                 size_t depth);
+    /* potrf: replaces a matrix by L, with L × Lᵀ the matrix. False if it is not positive definite.
+     */
+    bool (*cholesky)(float *matrix, size_t size);
+    /* trsm: values [size, columns] = op(L)⁻¹ × values */
+    void (*divide_triangular)(float *values, const float *lower, mlpc_orientation as, size_t size,
+                              size_t columns);
+    /* trmm: values [size, columns] = Lᵀ × values */
+    void (*multiply_triangular)(float *values, const float *lower, size_t size, size_t columns);
+    /* syevd: replaces a symmetric matrix by its eigenvectors, one a row, the largest eigenvalue's
+     * first. False if memory is short or it does not converge. */
+    bool (*eigenvectors)(float *matrix, float *eigenvalues, size_t size);
+    /* posv, in double: replaces `values` by matrix⁻¹ × values. False as for cholesky. */
+    bool (*solve_f64)(double *values, double *matrix, size_t size);
+} mlpc_algebra;
+
+/* On OpenBLAS and LAPACKE. It sets OpenBLAS to one thread for the whole process. */
+const mlpc_algebra *mlpc_algebra_blas(void);
+
+#endif

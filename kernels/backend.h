@@ -1,0 +1,92 @@
+/* What the forward pass asks of a device. Buffers are the backend's own: host code reaches them
+ * only through upload and download. Operations may run late, so they report no failure; `finish`
+ * waits for them and reports the first. A backend serves one calling thread at a time. */
+#ifndef MLPC_KERNELS_BACKEND_H
+#define MLPC_KERNELS_BACKEND_H
+
+#include "base/dtype.h"
+#include "base/pool.h"
+#include "kernels/kernels.h"
+
+/* A weight matrix, in whatever layout its backend multiplies fastest. */
+typedef struct mlpc_matrix mlpc_matrix;
+
+/* Host memory: [rows, depth] of BF16, F16 or F32. */
+typedef struct mlpc_weights {
+    const void *values;
+    mlpc_dtype dtype;
+    size_t rows;
+} mlpc_weights;
+
+/* A row of attention's input is [heads + 2 × kv_heads, head_size]: queries, keys, then values. */
+typedef struct mlpc_attention_shape {
+    size_t heads;
+    size_t kv_heads;
+    size_t head_size;
+} mlpc_attention_shape;
+
+static inline size_t mlpc_attention_row_size(const mlpc_attention_shape *shape) {
+    return (shape->heads + 2 * shape->kv_heads) * shape->head_size;
+}
+
+/* Consecutive rows of a batch that continue one sequence. */
+typedef struct mlpc_span {
+    void *state;     /* the sequence's buffer for the layer at hand */
+    size_t capacity; /* the tokens that the state has room for */
+    size_t position; /* of the first row */
+    size_t first_row;
+    size_t rows;
+} mlpc_span;
+
+typedef struct mlpc_backend mlpc_backend;
+
+struct mlpc_backend {
+    const mlpc_kernels *kernels; /* for the work that stays on the host */
+    int threads;
+
+    /* Zeroed, and owned by `pool`. NULL, with the pool marked failed, if memory is short. */
+    void *(*allocate)(mlpc_backend *self, mlpc_pool *pool, size_t bytes);
+    void (*upload)(mlpc_backend *self, void *buffer, const void *host, size_t bytes);
+    void (*download)(mlpc_backend *self, void *host, const void *buffer, size_t bytes);
+
+    /* Stacks `parts` into one BF16 matrix that lives as long as the backend, or gives NULL. */
+    const mlpc_matrix *(*load_matrix)(mlpc_backend *self, const mlpc_weights *parts,
+                                      size_t part_count, size_t depth);
+    /* out = in × matrixᵀ */
+    void (*multiply)(mlpc_backend *self, float *out, const float *in, const mlpc_matrix *matrix,
+                     size_t rows);
+    /* out = silu(in × gateᵀ) × (in × upᵀ); `scratch` is as large as `out` */
+    void (*multiply_gated)(mlpc_backend *self, float *out, float *scratch, const float *in,
+                           const mlpc_matrix *gate, const mlpc_matrix *up, size_t rows);
+
+    void (*rms_norm)(mlpc_backend *self, float *out, const float *in, const float *weights,
+                     float epsilon, size_t rows, size_t width);
+    void (*add)(mlpc_backend *self, float *out, const float *in, size_t count);
+    /* Gather packs the rows whose `mask` byte equals `wanted`, and returns how many they are.
+     * Scatter puts such packed rows back. */
+    size_t (*gather)(mlpc_backend *self, float *packed, const float *all, const bool *mask,
+                     bool wanted, size_t rows, size_t width);
+    void (*scatter)(mlpc_backend *self, float *all, const float *packed, const bool *mask,
+                    bool wanted, size_t rows, size_t width);
+
+    /* Turns queries and keys: element j with j + head_size / 2. A row of `rotations` holds
+     * head_size / 2 cosines and then as many sines. */
+    void (*rotate)(mlpc_backend *self, float *qkv, const float *rotations,
+                   const mlpc_attention_shape *shape, size_t rows);
+    /* Adds the rows' keys and values to their sequences' state, and writes causal
+     * attention to out [rows, heads, head_size]. `spans` is host memory. */
+    void (*attend)(mlpc_backend *self, float *out, const float *qkv,
+                   const mlpc_attention_shape *shape, const mlpc_span *spans, size_t span_count);
+    size_t (*attention_state_bytes)(const mlpc_attention_shape *shape, size_t capacity);
+    /* Copies the state of the tokens before from->position. */
+    void (*copy_attention_state)(mlpc_backend *self, const mlpc_attention_shape *shape,
+                                 const mlpc_span *to, const mlpc_span *from);
+
+    mlpc_status (*finish)(mlpc_backend *self, mlpc_error *error);
+};
+
+/* `pool` owns the backend, and must stay at its address. For `threads`, see mlpc_thread_count. */
+mlpc_status mlpc_cpu_backend_create(mlpc_pool *pool, const mlpc_kernels *kernels, size_t threads,
+                                    mlpc_backend **backend, mlpc_error *error);
+
+#endif

@@ -1,0 +1,79 @@
+/* mlpc_algebra on OpenBLAS and LAPACKE. LAPACK is called column-major, where our lower triangle is
+ * its upper one, since LAPACKE would copy a row-major matrix. Sizes are widths and blocks of rows,
+ * far below 2^31. */
+#include <cblas.h>
+#include <lapacke.h>
+#include <stdlib.h>
+
+#include "kernels/algebra.h"
+
+static enum CBLAS_TRANSPOSE transpose(mlpc_orientation as) {
+    return as == MLPC_TRANSPOSED ? CblasTrans : CblasNoTrans;
+}
+
+static void multiply(float *out, float keep, float factor, const float *left,
+                     mlpc_orientation left_as, const float *right, mlpc_orientation right_as,
+                     size_t rows, size_t columns, size_t depth) {
+    cblas_sgemm(CblasRowMajor, transpose(left_as), transpose(right_as), (int)rows, (int)columns,
+                (int)depth, factor, left, (int)(left_as == MLPC_AS_IS ? depth : rows), right,
+                (int)(right_as == MLPC_AS_IS ? columns : depth), keep, out, (int)columns);
+}
+
+static void gram(float *out, float keep, const float *matrix, mlpc_orientation as, size_t size,
+                 size_t depth) {
+    cblas_ssyrk(CblasRowMajor, CblasLower, transpose(as), (int)size, (int)depth, 1, matrix,
+                (int)(as == MLPC_AS_IS ? depth : size), keep, out, (int)size);
+}
+
+static bool cholesky(float *matrix, size_t size) {
+    return LAPACKE_spotrf(LAPACK_COL_MAJOR, 'U', (int)size, matrix, (int)size) == 0;
+}
+
+static void divide_triangular(float *values, const float *lower, mlpc_orientation as, size_t size,
+                              size_t columns) {
+    cblas_strsm(CblasRowMajor, CblasLeft, CblasLower, transpose(as), CblasNonUnit, (int)size,
+                (int)columns, 1, lower, (int)size, values, (int)columns);
+}
+
+static void multiply_triangular(float *values, const float *lower, size_t size, size_t columns) {
+    cblas_strmm(CblasRowMajor, CblasLeft, CblasLower, CblasTrans, CblasNonUnit, (int)size,
+                (int)columns, 1, lower, (int)size, values, (int)columns);
+}
+
+static bool eigenvectors(float *matrix, float *eigenvalues, size_t size) {
+    /* The documented sizes. A workspace query answers in a float, which is too coarse for them. */
+    const size_t float_count = 1 + 6 * size + 2 * size * size + 64 * size;
+    const size_t integer_count = 3 + 5 * size;
+    float *floats = malloc(float_count * sizeof *floats);
+    lapack_int *integers = malloc(integer_count * sizeof *integers);
+    const bool solved =
+        floats != NULL && integers != NULL &&
+        LAPACKE_ssyevd_work(LAPACK_COL_MAJOR, 'V', 'U', (int)size, matrix, (int)size, eigenvalues,
+                            floats, (int)float_count, integers, (int)integer_count) == 0;
+    free(floats);
+    free(integers);
+    for (size_t low = 0, high = size - 1; solved && low < high; low++, high--) {
+        cblas_sswap(1, eigenvalues + low, 1, eigenvalues + high, 1);
+        cblas_sswap((int)size, matrix + low * size, 1, matrix + high * size, 1);
+    }
+    return solved;
+}
+
+static bool solve_f64(double *values, double *matrix, size_t size) {
+    return LAPACKE_dposv(LAPACK_COL_MAJOR, 'U', (int)size, 1, matrix, (int)size, values,
+                         (int)size) == 0;
+}
+
+const mlpc_algebra *mlpc_algebra_blas(void) {
+    static const mlpc_algebra algebra = {
+        .multiply = multiply,
+        .gram = gram,
+        .cholesky = cholesky,
+        .divide_triangular = divide_triangular,
+        .multiply_triangular = multiply_triangular,
+        .eigenvectors = eigenvectors,
+        .solve_f64 = solve_f64,
+    };
+    openblas_set_num_threads(1);
+    return &algebra;
+}

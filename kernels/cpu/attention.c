@@ -1,0 +1,194 @@
+/* Causal grouped-query attention on the CPU, as two matrix products around a softmax.
+ *
+ * A sequence's state holds, for each key-value head, its keys as F32 panels of 16 positions and
+ * then its values as rows. Both are thereby operands of multiply_f32 as they lie. */
+#include <math.h>
+#include <omp.h>
+#include <stdlib.h>
+
+#include "base/size.h"
+#include "kernels/cpu/cpu.h"
+
+/* Tokens whose queries share one pass over the keys. */
+enum {
+    QUERY_BLOCK = 8
+};
+
+typedef struct head_state {
+    float *keys;   /* [capacity / 16, head_size, 16] */
+    float *values; /* [capacity, head_size] */
+} head_state;
+
+static head_state locate_head(const mlpc_attention_shape *shape, const mlpc_span *span,
+                              size_t kv_head) {
+    const size_t floats = mlpc_round_up(span->capacity, MLPC_PANEL) * shape->head_size;
+    float *keys = (float *)span->state + kv_head * 2 * floats;
+    return (head_state){keys, keys + floats};
+}
+
+size_t mlpc_cpu_attention_state_bytes(const mlpc_attention_shape *shape, size_t capacity) {
+    /* The extra panel lets the last row of values be read in whole panels. */
+    const size_t floats = mlpc_size_multiply(mlpc_round_up(capacity, MLPC_PANEL),
+                                             2 * shape->kv_heads * shape->head_size);
+    return mlpc_size_multiply(mlpc_size_add(floats, MLPC_PANEL), sizeof(float));
+}
+
+void mlpc_cpu_copy_attention_state(mlpc_backend *self, const mlpc_attention_shape *shape,
+                                   const mlpc_span *to, const mlpc_span *from) {
+    (void)self;
+    const size_t bytes =
+        mlpc_round_up(from->position, MLPC_PANEL) * shape->head_size * sizeof(float);
+    for (size_t kv_head = 0; kv_head < shape->kv_heads; kv_head++) {
+        const head_state source = locate_head(shape, from, kv_head);
+        const head_state target = locate_head(shape, to, kv_head);
+        memcpy(target.keys, source.keys, bytes);
+        memcpy(target.values, source.values, bytes);
+    }
+}
+
+static void rotate_row(float *qkv, const float *rotation, const mlpc_attention_shape *shape) {
+    const size_t half = shape->head_size / 2;
+    for (size_t head = 0; head < shape->heads + shape->kv_heads; head++) {
+        float *values = qkv + head * shape->head_size;
+#pragma omp simd
+        for (size_t index = 0; index < half; index++) {
+            const float first = values[index];
+            const float second = values[half + index];
+            values[index] = first * rotation[index] - second * rotation[half + index];
+            values[half + index] = second * rotation[index] + first * rotation[half + index];
+        }
+    }
+}
+
+void mlpc_cpu_rotate(mlpc_backend *self, float *qkv, const float *rotations,
+                     const mlpc_attention_shape *shape, size_t rows) {
+    const size_t size = mlpc_attention_row_size(shape);
+    if (rows == 1) {
+        rotate_row(qkv, rotations, shape);
+        return;
+    }
+#pragma omp parallel for num_threads(self->threads) if (rows * size >= MLPC_CPU_PARALLEL_FLOATS)
+    for (size_t row = 0; row < rows; row++) {
+        rotate_row(qkv + row * size, rotations + row * shape->head_size, shape);
+    }
+}
+
+static void remember(const float *qkv, const mlpc_attention_shape *shape, const mlpc_span *span,
+                     size_t kv_head) {
+    const size_t size = shape->head_size;
+    const head_state state = locate_head(shape, span, kv_head);
+    for (size_t token = 0; token < span->rows; token++) {
+        const size_t position = span->position + token;
+        const float *key = qkv + (span->first_row + token) * mlpc_attention_row_size(shape) +
+                           (shape->heads + kv_head) * size;
+        float *column =
+            state.keys + position / MLPC_PANEL * size * MLPC_PANEL + position % MLPC_PANEL;
+        for (size_t index = 0; index < size; index++) {
+            column[index * MLPC_PANEL] = key[index];
+        }
+        memcpy(state.values + position * size, key + shape->kv_heads * size, size * sizeof(float));
+    }
+}
+
+/* `block` has at most QUERY_BLOCK rows. Its later keys get a weight of exactly 0, which leaves a
+ * sum as it was, so a token's result is the same in any block. */
+static void attend_block(const mlpc_kernels *kernels, float *out, const float *qkv,
+                         const mlpc_attention_shape *shape, const mlpc_span *block, size_t kv_head,
+                         float *scratch) {
+    const size_t size = shape->head_size;
+    const size_t group = shape->heads / shape->kv_heads;
+    const size_t queries = block->rows * group;
+    const size_t context = block->position + block->rows;
+    const head_state state = locate_head(shape, block, kv_head);
+    float *vectors = scratch;                 /* [queries, size] */
+    float *scores = scratch + queries * size; /* [queries, context] */
+
+    for (size_t token = 0; token < block->rows; token++) {
+        memcpy(vectors + token * group * size,
+               qkv + (block->first_row + token) * mlpc_attention_row_size(shape) +
+                   kv_head * group * size,
+               group * size * sizeof(float));
+    }
+    kernels->multiply_f32(&(mlpc_product){.out = scores,
+                                          .out_stride = context,
+                                          .in = vectors,
+                                          .in_stride = size,
+                                          .panels = state.keys,
+                                          .panel_stride = size * MLPC_PANEL * sizeof(float),
+                                          .line_stride = MLPC_PANEL * sizeof(float),
+                                          .rows = queries,
+                                          .columns = context,
+                                          .depth = size});
+    for (size_t query = 0; query < queries; query++) {
+        const size_t visible = block->position + query / group + 1;
+        kernels->softmax(scores + query * context, 1 / sqrtf((float)size), visible);
+        memset(scores + query * context + visible, 0, (context - visible) * sizeof(float));
+    }
+    kernels->multiply_f32(&(mlpc_product){.out = vectors,
+                                          .out_stride = size,
+                                          .in = scores,
+                                          .in_stride = context,
+                                          .panels = state.values,
+                                          .panel_stride = MLPC_PANEL * sizeof(float),
+                                          .line_stride = size * sizeof(float),
+                                          .rows = queries,
+                                          .columns = size,
+                                          .depth = context});
+    for (size_t token = 0; token < block->rows; token++) {
+        memcpy(out + ((block->first_row + token) * shape->heads + kv_head * group) * size,
+               vectors + token * group * size, group * size * sizeof(float));
+    }
+}
+
+static bool reserve_scratch(mlpc_cpu *cpu, size_t floats) {
+    if (floats > cpu->scratch_floats) {
+        free(cpu->scratch);
+        cpu->scratch = malloc(mlpc_size_multiply(floats, 2 * sizeof(float)));
+        cpu->scratch_floats = cpu->scratch == NULL ? 0 : 2 * floats;
+    }
+    cpu->out_of_memory |= cpu->scratch == NULL;
+    return cpu->scratch != NULL;
+}
+
+void mlpc_cpu_attend(mlpc_backend *self, float *out, const float *qkv,
+                     const mlpc_attention_shape *shape, const mlpc_span *spans, size_t span_count) {
+    size_t context = 0;
+    size_t blocks = 0;
+    for (size_t span = 0; span < span_count; span++) {
+        context = mlpc_max(context, spans[span].position + spans[span].rows);
+        blocks = mlpc_max(blocks, mlpc_divide_up(spans[span].rows, QUERY_BLOCK));
+    }
+    mlpc_cpu *cpu = (mlpc_cpu *)self;
+    const size_t thread_floats = mlpc_round_up(
+        QUERY_BLOCK * (shape->heads / shape->kv_heads) * (shape->head_size + context), MLPC_PANEL);
+    if (!reserve_scratch(cpu, thread_floats * (size_t)self->threads)) {
+        return;
+    }
+    const size_t heads = span_count * shape->kv_heads;
+#pragma omp parallel num_threads(self->threads)
+    {
+        float *scratch = cpu->scratch + thread_floats * (size_t)omp_get_thread_num();
+        /* With one block a head, the thread that reads the keys can write them: no barrier. */
+        if (blocks > 1) {
+#pragma omp for schedule(dynamic)
+            for (size_t head = 0; head < heads; head++) {
+                remember(qkv, shape, &spans[head / shape->kv_heads], head % shape->kv_heads);
+            }
+        }
+#pragma omp for schedule(dynamic) nowait
+        for (size_t job = 0; job < heads * blocks; job++) {
+            const size_t kv_head = job / blocks % shape->kv_heads;
+            const size_t skipped = job % blocks * QUERY_BLOCK;
+            mlpc_span block = spans[job / blocks / shape->kv_heads];
+            if (blocks == 1) {
+                remember(qkv, shape, &block, kv_head);
+            }
+            if (skipped < block.rows) {
+                block.position += skipped;
+                block.first_row += skipped;
+                block.rows = mlpc_min(QUERY_BLOCK, block.rows - skipped);
+                attend_block(self->kernels, out, qkv, shape, &block, kv_head, scratch);
+            }
+        }
+    }
+}

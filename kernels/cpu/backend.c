@@ -1,0 +1,91 @@
+/* The CPU backend's table, its memory and its row-wise operations. */
+#include <stdlib.h>
+
+#include "base/parallel.h"
+#include "kernels/cpu/cpu.h"
+
+static void *allocate(mlpc_backend *self, mlpc_pool *pool, size_t bytes) {
+    (void)self;
+    return mlpc_pool_alloc(pool, bytes, 1);
+}
+
+static void copy(mlpc_backend *self, void *to, const void *from, size_t bytes) {
+    (void)self;
+    memcpy(to, from, bytes);
+}
+
+static void rms_norm(mlpc_backend *self, float *out, const float *in, const float *weights,
+                     float epsilon, size_t rows, size_t width) {
+    if (rows == 1) {
+        self->kernels->rms_norm(out, in, weights, epsilon, width);
+        return;
+    }
+#pragma omp parallel for num_threads(self->threads) if (rows * width >= MLPC_CPU_PARALLEL_FLOATS)
+    for (size_t row = 0; row < rows; row++) {
+        self->kernels->rms_norm(out + row * width, in + row * width, weights, epsilon, width);
+    }
+}
+
+static void add(mlpc_backend *self, float *out, const float *in, size_t count) {
+    self->kernels->add_scaled(out, out, 1, in, count);
+}
+
+static size_t gather(mlpc_backend *self, float *packed, const float *all, const bool *mask,
+                     bool wanted, size_t rows, size_t width) {
+    size_t count = 0;
+    for (size_t row = 0; row < rows; row++) {
+        if (mask[row] == wanted) {
+            copy(self, packed + count++ * width, all + row * width, width * sizeof(float));
+        }
+    }
+    return count;
+}
+
+static void scatter(mlpc_backend *self, float *all, const float *packed, const bool *mask,
+                    bool wanted, size_t rows, size_t width) {
+    size_t count = 0;
+    for (size_t row = 0; row < rows; row++) {
+        if (mask[row] == wanted) {
+            copy(self, all + row * width, packed + count++ * width, width * sizeof(float));
+        }
+    }
+}
+
+static mlpc_status finish(mlpc_backend *self, mlpc_error *error) {
+    mlpc_cpu *cpu = (mlpc_cpu *)self;
+    const bool failed = cpu->out_of_memory;
+    cpu->out_of_memory = false;
+    return failed ? mlpc_out_of_memory(error) : MLPC_OK;
+}
+
+static void release(void *resource) {
+    free(((mlpc_cpu *)resource)->scratch);
+}
+
+mlpc_status mlpc_cpu_backend_create(mlpc_pool *pool, const mlpc_kernels *kernels, size_t threads,
+                                    mlpc_backend **backend, mlpc_error *error) {
+    mlpc_cpu *cpu = mlpc_pool_adopt(pool, MLPC_NEW(pool, mlpc_cpu, 1), release);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    cpu->pool = pool;
+    cpu->backend = (mlpc_backend){
+        .kernels = kernels,
+        .threads = mlpc_thread_count(threads),
+        .allocate = allocate,
+        .upload = copy,
+        .download = copy,
+        .load_matrix = mlpc_cpu_load_matrix,
+        .multiply = mlpc_cpu_multiply,
+        .multiply_gated = mlpc_cpu_multiply_gated,
+        .rms_norm = rms_norm,
+        .add = add,
+        .gather = gather,
+        .scatter = scatter,
+        .rotate = mlpc_cpu_rotate,
+        .attend = mlpc_cpu_attend,
+        .attention_state_bytes = mlpc_cpu_attention_state_bytes,
+        .copy_attention_state = mlpc_cpu_copy_attention_state,
+        .finish = finish,
+    };
+    *backend = &cpu->backend;
+    return MLPC_OK;
+}

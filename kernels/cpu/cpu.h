@@ -1,0 +1,37 @@
+/* The CPU backend's parts: it spreads the kernels of one instruction set over OpenMP threads. */
+#ifndef MLPC_KERNELS_CPU_CPU_H
+#define MLPC_KERNELS_CPU_CPU_H
+
+#include "kernels/backend.h"
+
+typedef struct mlpc_cpu {
+    mlpc_backend backend; /* first, so that a backend is also its mlpc_cpu */
+    mlpc_pool *pool;
+    char *arena; /* the unused end of the newest run of huge pages */
+    size_t arena_left;
+    float *scratch; /* attention's, for all threads; grows with the context */
+    size_t scratch_floats;
+    bool out_of_memory;
+} mlpc_cpu;
+
+/* Below these many floats, waking the other threads costs more than it saves. */
+enum {
+    MLPC_CPU_PARALLEL_FLOATS = 1 << 14
+};
+
+const mlpc_matrix *mlpc_cpu_load_matrix(mlpc_backend *self, const mlpc_weights *parts,
+                                        size_t part_count, size_t depth);
+void mlpc_cpu_multiply(mlpc_backend *self, float *out, const float *in, const mlpc_matrix *matrix,
+                       size_t rows);
+void mlpc_cpu_multiply_gated(mlpc_backend *self, float *out, float *scratch, const float *in,
+                             const mlpc_matrix *gate, const mlpc_matrix *up, size_t rows);
+
+void mlpc_cpu_rotate(mlpc_backend *self, float *qkv, const float *rotations,
+                     const mlpc_attention_shape *shape, size_t rows);
+void mlpc_cpu_attend(mlpc_backend *self, float *out, const float *qkv,
+                     const mlpc_attention_shape *shape, const mlpc_span *spans, size_t span_count);
+size_t mlpc_cpu_attention_state_bytes(const mlpc_attention_shape *shape, size_t capacity);
+void mlpc_cpu_copy_attention_state(mlpc_backend *self, const mlpc_attention_shape *shape,
+                                   const mlpc_span *to, const mlpc_span *from);
+
+#endif

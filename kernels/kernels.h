@@ -1,0 +1,74 @@
+/* Single-threaded CPU arithmetic, one function table for each instruction set.
+ *
+ * Every kernel computes each result in one fixed order, whatever else is in the call. So a row's
+ * result depends on neither its batch nor the thread count. No pointer needs to be aligned. */
+#ifndef MLPC_KERNELS_KERNELS_H
+#define MLPC_KERNELS_KERNELS_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+enum {
+    MLPC_PANEL = 16
+};
+
+/* out[row][column] = Σ in[row][k] × B[k][column], over k < depth in rising order.
+ *
+ * B comes in panels of 16 columns, each a series of 64-byte lines. An F32 line holds one k; a BF16
+ * line holds two, as [column][2]. The last panel must be readable in full. */
+typedef struct mlpc_product {
+    float *out;
+    size_t out_stride; /* in floats */
+    const float *in;
+    size_t in_stride;
+    const void *panels;
+    size_t panel_stride; /* in bytes */
+    size_t line_stride;
+    size_t rows;
+    size_t columns;
+    size_t depth;
+} mlpc_product;
+
+typedef struct mlpc_kernels {
+    const char *name;
+    void (*multiply_bf16)(const mlpc_product *product);
+    void (*multiply_f32)(const mlpc_product *product);
+
+    /* out[row] = scales[row] × (matrix[row] · in), for a matrix [rows, width] */
+    void (*project_i8)(float *out, const int8_t *matrix, const float *scales, const float *in,
+                       size_t rows, size_t width);
+    /* out += Σ scales[row] × in[row] × matrix[row], in rising order */
+    void (*expand_i8)(float *out, const int8_t *matrix, const float *scales, const float *in,
+                      size_t rows, size_t width);
+
+    float (*dot)(const float *left, const float *right, size_t count);
+    float (*squared_distance)(const float *left, const float *right, size_t count);
+    /* out = left + factor × right; `out` may be `left` */
+    void (*add_scaled)(float *out, const float *left, float factor, const float *right,
+                       size_t count);
+    /* The first index of the largest value; 0 if none compares. */
+    size_t (*argmax)(const float *values, size_t count);
+
+    /* out = weights × in / √(mean(in²) + epsilon); `out` may be `in` */
+    void (*rms_norm)(float *out, const float *in, const float *weights, float epsilon,
+                     size_t count);
+    /* gate = silu(gate) × up */
+    void (*swiglu)(float *gate, const float *up, size_t count);
+    /* values = softmax(scale × values), for a positive scale. Returns log Σ exp(scale × values). */
+    double (*softmax)(float *values, float scale, size_t count);
+} mlpc_kernels;
+
+extern const mlpc_kernels mlpc_kernels_reference;
+extern const mlpc_kernels mlpc_kernels_avx2;
+extern const mlpc_kernels mlpc_kernels_avx512;
+
+/* The table called "scalar", "avx2" or "avx512"; NULL if there is none or this CPU cannot run it.
+ */
+const mlpc_kernels *mlpc_kernels_named(const char *name);
+
+/* The fastest table for this CPU, or the one that MLP_CACHE_ISA forces. */
+mlpc_status mlpc_kernels_select(const mlpc_kernels **kernels, mlpc_error *error);
+
+#endif

@@ -1,0 +1,162 @@
+/* The plain version of every kernel: the oracle for the others, and the path for any processor. */
+#include "kernels/kernels.h"
+
+#include <math.h>
+#include <stdbool.h>
+
+#include "base/dtype.h"
+#include "base/size.h"
+
+static void read_weights(float *weights, const mlpc_product *product, size_t panel, size_t k,
+                         bool is_bf16) {
+    const char *line = (const char *)product->panels + panel * product->panel_stride +
+                       (is_bf16 ? k / 2 : k) * product->line_stride;
+    if (!is_bf16) {
+        memcpy(weights, line, MLPC_PANEL * sizeof *weights);
+        return;
+    }
+    mlpc_bf16 pairs[MLPC_PANEL][2];
+    memcpy(pairs, line, sizeof pairs);
+    for (size_t column = 0; column < MLPC_PANEL; column++) {
+        weights[column] = mlpc_bf16_widen(pairs[column][k % 2]);
+    }
+}
+
+static void multiply_block(const mlpc_product *product, size_t first_row, size_t rows, size_t panel,
+                           float (*sums)[MLPC_PANEL], bool is_bf16) {
+    for (size_t k = 0; k < product->depth; k++) {
+        float weights[MLPC_PANEL];
+        read_weights(weights, product, panel, k, is_bf16);
+        for (size_t row = 0; row < rows; row++) {
+            const float input = product->in[(first_row + row) * product->in_stride + k];
+            for (size_t column = 0; column < MLPC_PANEL; column++) {
+                sums[row][column] += input * weights[column];
+            }
+        }
+    }
+}
+
+static void multiply(const mlpc_product *product, bool is_bf16) {
+    enum {
+        BLOCK_ROWS = 16
+    };
+    for (size_t column = 0; column < product->columns; column += MLPC_PANEL) {
+        const size_t columns = mlpc_min(MLPC_PANEL, product->columns - column);
+        for (size_t first = 0; first < product->rows; first += BLOCK_ROWS) {
+            const size_t rows = mlpc_min(BLOCK_ROWS, product->rows - first);
+            float sums[BLOCK_ROWS][MLPC_PANEL] = {{0}};
+            multiply_block(product, first, rows, column / MLPC_PANEL, sums, is_bf16);
+            for (size_t row = 0; row < rows; row++) {
+                memcpy(product->out + (first + row) * product->out_stride + column, sums[row],
+                       columns * sizeof(float));
+            }
+        }
+    }
+}
+
+static void multiply_bf16(const mlpc_product *product) {
+    multiply(product, true);
+}
+
+static void multiply_f32(const mlpc_product *product) {
+    multiply(product, false);
+}
+
+static void project_i8(float *out, const int8_t *matrix, const float *scales, const float *in,
+                       size_t rows, size_t width) {
+    for (size_t row = 0; row < rows; row++) {
+        float sum = 0;
+        for (size_t index = 0; index < width; index++) {
+            sum += (float)matrix[row * width + index] * in[index];
+        }
+        out[row] = scales[row] * sum;
+    }
+}
+
+static void expand_i8(float *out, const int8_t *matrix, const float *scales, const float *in,
+                      size_t rows, size_t width) {
+    for (size_t row = 0; row < rows; row++) {
+        const float factor = scales[row] * in[row];
+        for (size_t index = 0; index < width; index++) {
+            out[index] += factor * (float)matrix[row * width + index];
+        }
+    }
+}
+
+static float dot(const float *left, const float *right, size_t count) {
+    double sum = 0;
+    for (size_t index = 0; index < count; index++) {
+        sum += (double)left[index] * right[index];
+    }
+    return (float)sum;
+}
+
+static float squared_distance(const float *left, const float *right, size_t count) {
+    double sum = 0;
+    for (size_t index = 0; index < count; index++) {
+        const double difference = left[index] - right[index];
+        sum += difference * difference;
+    }
+    return (float)sum;
+}
+
+static void add_scaled(float *out, const float *left, float factor, const float *right,
+                       size_t count) {
+    for (size_t index = 0; index < count; index++) {
+        out[index] = left[index] + factor * right[index];
+    }
+}
+
+static size_t argmax(const float *values, size_t count) {
+    size_t best = 0;
+    float largest = -INFINITY;
+    for (size_t index = 0; index < count; index++) {
+        if (values[index] > largest) {
+            largest = values[index];
+            best = index;
+        }
+    }
+    return best;
+}
+
+static void rms_norm(float *out, const float *in, const float *weights, float epsilon,
+                     size_t count) {
+    const float scale = 1 / sqrtf(dot(in, in, count) / (float)count + epsilon);
+    for (size_t index = 0; index < count; index++) {
+        out[index] = in[index] * scale * weights[index];
+    }
+}
+
+static void swiglu(float *gate, const float *up, size_t count) {
+    for (size_t index = 0; index < count; index++) {
+        gate[index] = gate[index] / (1 + expf(-gate[index])) * up[index];
+    }
+}
+
+static double softmax(float *values, float scale, size_t count) {
+    const float largest = values[argmax(values, count)];
+    double sum = 0;
+    for (size_t index = 0; index < count; index++) {
+        values[index] = expf((values[index] - largest) * scale);
+        sum += values[index];
+    }
+    for (size_t index = 0; index < count; index++) {
+        values[index] = (float)(values[index] / sum);
+    }
+    return (double)largest * scale + log(sum);
+}
+
+const mlpc_kernels mlpc_kernels_reference = {
+    .name = "scalar",
+    .multiply_bf16 = multiply_bf16,
+    .multiply_f32 = multiply_f32,
+    .project_i8 = project_i8,
+    .expand_i8 = expand_i8,
+    .dot = dot,
+    .squared_distance = squared_distance,
+    .add_scaled = add_scaled,
+    .argmax = argmax,
+    .rms_norm = rms_norm,
+    .swiglu = swiglu,
+    .softmax = softmax,
+};
