@@ -122,15 +122,13 @@ static bool names_token(const char *key) {
 
 static void add_all_named(collection *all) {
     const cJSON *root = all->config->root;
-    /* A class that builds its own tokenizer adds every token anew, and marks the named ones. */
-    const bool rebuilt = all->config->class->word_pattern != NULL;
     for (size_t index = 0; index < MLPC_COUNT(named_keys); index++) {
-        add_named(all, mlpc_json_get(root, named_keys[index]), rebuilt);
+        add_named(all, mlpc_json_get(root, named_keys[index]), true);
     }
     const cJSON *item;
     cJSON_ArrayForEach(item, root) {
         if (names_token(item->string)) {
-            add_named(all, item, rebuilt);
+            add_named(all, item, true);
         }
     }
     const cJSON *extra = mlpc_json_get(root, "extra_special_tokens");
@@ -138,7 +136,7 @@ static void add_all_named(collection *all) {
         extra = mlpc_json_get(root, "additional_special_tokens");
     }
     cJSON_ArrayForEach(item, extra) {
-        add_named(all, item, rebuilt && cJSON_IsObject(extra));
+        add_named(all, item, cJSON_IsObject(extra));
     }
 }
 

@@ -1,0 +1,239 @@
+"""The tokenizer against Transformers' AutoTokenizer."""
+
+import json
+import random
+import time
+
+import pytest
+from tokenizer_driver import Driver, Refused, random_texts
+from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, processors
+from tokenizers.pre_tokenizers import ByteLevel, Digits, Sequence, Split
+from tokenizers.trainers import BpeTrainer
+from transformers import AutoTokenizer, PreTrainedTokenizerFast
+
+LLAMA3_PATTERN = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
+    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+WORDS = ByteLevel(add_prefix_space=False)
+BYTES = ByteLevel(add_prefix_space=False, use_regex=False)
+LLAMA3 = Sequence([Split(Regex(LLAMA3_PATTERN), "isolated"), BYTES])
+BOS_AND_EOS = processors.TemplateProcessing(
+    single="<s> $A </s>", special_tokens=[("<s>", 0), ("</s>", 1)]
+)
+ADDED_TOKENS = [
+    AddedToken("<left>", lstrip=True, special=True),
+    AddedToken("<right>", rstrip=True, normalized=False),
+    AddedToken("<both>", lstrip=True, rstrip=True),
+    AddedToken("word", single_word=True),
+    AddedToken("<s>longer"),
+    AddedToken("<s>long", special=True),
+    AddedToken("re\u0301sume\u0301", normalized=True),
+    AddedToken("nai\u0308ve", normalized=False),
+    AddedToken("two words"),
+    AddedToken("the"),
+]
+LITERALS = [
+    *[token.content for token in ADDED_TOKENS],
+    *["<s>", "</s>", "<|endoftext|>", "<|im_start|>", "<|im_end|>", "<new>", "<pad>", "<image>"],
+    *["r\xe9sum\xe9", "na\xefve"],
+]
+
+
+def train(
+    folder, pre_tokenizer=WORDS, *, normalizer=None, post=None, added=(), every_byte=True, **options
+):
+    tokenizer = Tokenizer(models.BPE(**options))
+    tokenizer.pre_tokenizer = BYTES  # merges that cross words show where the words are cut
+    trainer = BpeTrainer(
+        vocab_size=1200 if every_byte else 300,
+        special_tokens=["<s>", "</s>"],
+        initial_alphabet=ByteLevel.alphabet() if every_byte else [],
+        show_progress=False,
+    )
+    tokenizer.train_from_iterator(random_texts(1500 if every_byte else 8, seed=1), trainer)
+    tokenizer.pre_tokenizer = pre_tokenizer
+    tokenizer.normalizer = normalizer
+    tokenizer.post_processor = post
+    tokenizer.decoder = decoders.ByteLevel()
+    tokenizer.add_tokens(list(added))
+    wrapper = PreTrainedTokenizerFast(tokenizer_object=tokenizer, bos_token="<s>", eos_token="</s>")
+    wrapper.save_pretrained(folder)
+
+
+def read(path):
+    return json.loads(path.read_text()) if path.exists() else {}
+
+
+def update(path, **changes):
+    path.write_text(json.dumps(read(path) | changes))
+
+
+def update_model(folder, **changes):
+    path = folder / "tokenizer.json"
+    update(path, model=read(path)["model"] | changes)
+
+
+def assert_parity(build, folder, count=600):
+    driver = Driver(build, folder)
+    reference = AutoTokenizer.from_pretrained(folder)
+    texts = random_texts(count, LITERALS)
+    for add_special in (False, True):
+        expected = reference(texts, add_special_tokens=add_special)["input_ids"]
+        for text, ours, theirs in zip(
+            texts, driver.encode(texts, add_special), expected, strict=True
+        ):
+            assert ours == theirs, ascii(text)
+
+    generator = random.Random(0)
+    bounds = [260, len(reference) + 5]  # single bytes, to break characters; and unknown ids
+    noise = [[generator.randrange(bound) for _ in range(12)] for bound in bounds * count]
+    sequences = noise + expected
+    assert driver.decode(sequences) == reference.decode(sequences, skip_special_tokens=True)
+
+
+def test_real_model(build, real_model):
+    assert_parity(build, real_model, count=4000)
+
+
+PIPELINES = {
+    "plain": {},
+    "prefix space": {"pre_tokenizer": ByteLevel(add_prefix_space=True), "added": ADDED_TOKENS},
+    "no pattern": {"pre_tokenizer": BYTES},
+    "single digits": {"pre_tokenizer": Sequence([Digits(individual_digits=True), WORDS])},
+    "runs of digits": {"pre_tokenizer": Sequence([Digits(), ByteLevel(add_prefix_space=True)])},
+    "literal split": {"pre_tokenizer": Sequence([Split(".", "isolated"), BYTES])},
+    "matches only": {
+        "pre_tokenizer": Sequence([Split(Regex(r"\s?\p{Ll}+|\d"), "removed", invert=True), BYTES])
+    },
+    "llama 3": {
+        "pre_tokenizer": LLAMA3,
+        "ignore_merges": True,
+        "post": processors.Sequence([processors.ByteLevel(), BOS_AND_EOS]),
+    },
+    "nfc": {"pre_tokenizer": LLAMA3, "normalizer": normalizers.NFC(), "added": ADDED_TOKENS},
+    "missing bytes": {"every_byte": False},
+    "unknown token": {"every_byte": False, "unk_token": "</s>"},
+    "fused unknown token": {"every_byte": False, "unk_token": "</s>", "fuse_unk": True},
+}
+
+
+@pytest.mark.parametrize("name", PIPELINES)
+def test_pipeline(build, tmp_path, name):
+    train(tmp_path, **PIPELINES[name])
+    assert_parity(build, tmp_path)
+
+
+@pytest.mark.parametrize("ignore_merges", [False, True])
+def test_string_merges_that_miss_some_tokens(build, tmp_path, ignore_merges):
+    train(tmp_path)
+    merges = [" ".join(pair) for pair in read(tmp_path / "tokenizer.json")["model"]["merges"]]
+    update_model(tmp_path, merges=random.Random(0).sample(merges, 500), ignore_merges=ignore_merges)
+    assert_parity(build, tmp_path)
+
+
+CONFIGS = {
+    "as saved": {},
+    "options": {"add_prefix_space": True, "add_bos_token": False, "eos_token": None},
+    "named tokens": {
+        "pad_token": {"__type": "AddedToken", "content": "<pad>", "lstrip": True, "special": True},
+        "sep_token": "<right>",
+        "image_token": "<image>",
+        "additional_special_tokens": ["<new>", "word", "<left>"],
+    },
+    "listed tokens": {
+        "added_tokens_decoder": {
+            "5001": {"content": "<new>", "rstrip": True, "special": False},
+            "5000": {"content": "<image>", "special": True},
+            "1201": {"content": "<right>", "lstrip": True, "special": False},
+        }
+    },
+}
+
+
+@pytest.mark.parametrize("config", CONFIGS)
+@pytest.mark.parametrize(
+    "name", ["PreTrainedTokenizerFast", "GPT2Tokenizer", "Qwen2TokenizerFast", "Qwen3_5Tokenizer"]
+)
+def test_class_and_config(build, tmp_path, name, config):
+    train(tmp_path, LLAMA3, post=BOS_AND_EOS, added=ADDED_TOKENS, ignore_merges=True)
+    update(tmp_path / "tokenizer_config.json", tokenizer_class=name, **CONFIGS[config])
+    assert_parity(build, tmp_path, count=300)
+
+
+@pytest.mark.parametrize(
+    ("model_type", "name"),
+    [
+        ("llama", None),
+        ("llama", "LlamaTokenizer"),
+        ("gpt2", None),
+        ("gpt2", "TokenizersBackend"),
+        ("qwen2", "TokenizersBackend"),
+        ("qwen3_5", "Qwen2Tokenizer"),
+    ],
+)
+def test_class_by_model_type(build, tmp_path, model_type, name):
+    train(tmp_path, LLAMA3)
+    update(tmp_path / "config.json", model_type=model_type)
+    update(tmp_path / "tokenizer_config.json", tokenizer_class=name)
+    assert_parity(build, tmp_path, count=300)
+
+
+def test_special_tokens_map(build, tmp_path):
+    train(tmp_path)
+    update(tmp_path / "special_tokens_map.json", eos_token="<new>", pad_token={"content": "<pad>"})
+    assert_parity(build, tmp_path)
+
+
+@pytest.mark.parametrize("unit", ["the", " ", "\n ", "7", "\u0307\u0323", "<both> "])
+def test_long_run(build, tmp_path, unit):
+    train(tmp_path, **PIPELINES["nfc"] | {"added": ADDED_TOKENS[:3]})
+    driver = Driver(build, tmp_path)
+    short = f"a{unit * 3000}b"
+    assert driver.encode([short]) == [AutoTokenizer.from_pretrained(tmp_path).encode(short)]
+    start = time.monotonic()
+    driver.encode([f"a{unit * 300_000}b"])
+    assert time.monotonic() - start < 10  # quadratic work would take minutes
+
+
+def split(pattern, behavior="Isolated"):
+    step = {"type": "Split", "pattern": {"Regex": pattern}, "behavior": behavior, "invert": False}
+    return {"pre_tokenizer": step}
+
+
+@pytest.mark.parametrize(
+    ("changes", "phrase"),
+    [
+        ({"model": {"type": "Unigram"}}, 'model "Unigram"'),
+        ({"model": {"type": "BPE", "byte_fallback": True}}, '"byte_fallback"'),
+        ({"model": {"type": "BPE", "dropout": 0.1}}, '"dropout"'),
+        ({"model": {"type": "BPE", "end_of_word_suffix": "</w>"}}, '"end_of_word_suffix"'),
+        ({"model": {"type": "BPE", "vocab": {"a": 0, "b": 0}}}, "two tokens have the id 0"),
+        ({"model": {"type": "BPE", "vocab": {"a": 1 << 40}}}, '"a" has no valid id'),
+        ({"model": {"type": "BPE", "vocab": {"a": 0}, "merges": ["a a"]}}, "merge 1 "),
+        ({"model": {"type": "BPE", "vocab": {"a": 0}, "merges": [["a"]]}}, "merge 1 "),
+        ({"normalizer": {"type": "NFKC"}}, 'normalizer "NFKC"'),
+        ({"pre_tokenizer": {"type": "Metaspace"}}, 'pre-tokenizer "Metaspace"'),
+        ({"pre_tokenizer": {"type": "Digits"}}, "without ByteLevel"),
+        ({"post_processor": {"type": "RobertaProcessing"}}, '"RobertaProcessing"'),
+        ({"decoder": {"type": "WordPiece"}}, 'decoder "WordPiece"'),
+        ({"added_tokens": [{"id": 0}]}, "lacks its id or its content"),
+        (split("a", "MergedWithNext"), '"MergedWithNext"'),
+        (split(r"a|\w+"), r'syntax at "\w+"'),
+        (split(r"\p{Han}"), "syntax at"),
+        (split(r"[a&&b]"), "syntax at"),
+        (split(r"a{1,3}+"), "syntax at"),
+        (split(r"(?i:ss)"), "syntax at"),
+        (split(r"\s+$"), "syntax at"),
+        (split("a*"), "empty match"),
+        (split("(a"), "not valid"),
+    ],
+)
+def test_refusal(build, tmp_path, changes, phrase):
+    path = tmp_path / "tokenizer.json"
+    model = {"type": "BPE", "vocab": {"a": 0}, "merges": []}
+    update(path, model=model, pre_tokenizer={"type": "ByteLevel"}, decoder={"type": "ByteLevel"})
+    update(path, **changes)
+    with pytest.raises(Refused, match=r"tokenizer\.json: ") as refusal:
+        Driver(build, tmp_path).encode(["a"])
+    assert phrase in str(refusal.value)
