@@ -9,7 +9,7 @@ enum {
     SAMPLE_BYTES = 4096,
     BLOCK_BYTES = 1 << 16,
     /* Western words seldom have this many non-ASCII letters in a row; other scripts always do. */
-    FOREIGN_RUN = 4
+    FOREIGN_RUN = 3
 };
 
 typedef struct signature {
@@ -93,7 +93,7 @@ typedef struct byte_census {
     size_t first_invalid_line;
     size_t utf8_line; /* one with more UTF-8 sequences than bytes that fit none */
     size_t high_bytes;
-    size_t foreign_runs;
+    size_t foreign_bytes; /* high bytes that lie FOREIGN_RUN or more into a run */
     /* Of the current line. */
     size_t line;
     size_t valid;
@@ -130,7 +130,7 @@ static size_t count_character(byte_census *census, const uint8_t *bytes, size_t 
     census->invalid += length <= 0;
     census->high_bytes += taken;
     census->run += taken;
-    census->foreign_runs += census->run >= FOREIGN_RUN;
+    census->foreign_bytes += census->run >= FOREIGN_RUN;
     return taken;
 }
 
@@ -167,7 +167,7 @@ static mlpc_status detect_narrow(mlpc_cursor file, const mlpc_progress *progress
                             "line, or save the whole file as UTF-8",
                             census.utf8_line);
     }
-    if (census.foreign_runs > census.high_bytes / 5) {
+    if (census.foreign_bytes > census.high_bytes / 4) {
         return mlpc_fail_at(error, file.name, census.first_invalid_line,
                             "is neither UTF-8 nor Western European text; save the file as UTF-8");
     }

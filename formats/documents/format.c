@@ -1,6 +1,7 @@
 #include "formats/documents/format.h"
 
 #include <string.h>
+#include <strings.h>
 
 #include "formats/documents/json_records.h"
 #include "formats/documents/json_scanner.h"
@@ -26,6 +27,19 @@ static file_extension find_extension(const char *path) {
         }
     }
     return (file_extension){"", MLPC_FORMAT_UNKNOWN, ','};
+}
+
+/* Text copied from a chat comes between lines of three backquotes. */
+static void remove_fence(mlpc_cursor *text) {
+    const mlpc_text all =
+        mlpc_text_trim((mlpc_text){mlpc_cursor_here(text), mlpc_cursor_left(text)});
+    const size_t size = strlen("\n```");
+    if (all.size > size && memcmp(all.bytes + all.size - size, "\n```", size) == 0 &&
+        mlpc_cursor_accept(text, "```")) {
+        text->size = (size_t)(all.bytes - text->bytes) + all.size - size;
+        mlpc_text language;
+        mlpc_cursor_take_line(text, &language);
+    }
 }
 
 /* Whether the file opens with a whole JSON object, or with an array of objects or strings. */
@@ -100,6 +114,11 @@ static mlpc_status detect(const mlpc_reading *reading, file_extension extension,
                           mlpc_file_format *format, mlpc_layout *layout, mlpc_error *error) {
     bool is_json;
     MLPC_TRY(opens_as_json(reading->text, &is_json, error));
+    if (extension.format == MLPC_FORMAT_UNKNOWN) {
+        /* A broken first record must be refused, not taken for a line of text. */
+        mlpc_cursor text = reading->text;
+        is_json = is_json || mlpc_cursor_accept(&text, "{\"") || mlpc_cursor_accept(&text, "[{\"");
+    }
     if (is_json && extension.format == MLPC_FORMAT_LINES) {
         MLPC_TRY(confirm_json(reading, &is_json, error));
     }
@@ -119,11 +138,15 @@ static mlpc_status detect(const mlpc_reading *reading, file_extension extension,
     return MLPC_OK;
 }
 
-mlpc_status mlpc_format_detect(const mlpc_reading *reading, mlpc_file_format *format,
-                               mlpc_layout *layout, mlpc_error *error) {
+mlpc_status mlpc_format_detect(mlpc_reading *reading, mlpc_file_format *format, mlpc_layout *layout,
+                               mlpc_error *error) {
     const file_extension extension = find_extension(reading->path);
+    const mlpc_cursor whole = reading->text;
+    remove_fence(&reading->text);
     MLPC_TRY(detect(reading, extension, format, layout, error));
-    if (*format != extension.format && *format != MLPC_FORMAT_LINES) {
+    if (*format == MLPC_FORMAT_LINES) {
+        reading->text = whole;
+    } else if (*format != extension.format) {
         mlpc_progress_note(reading->progress, "%s: reading it as %s", reading->text.name,
                            *format == MLPC_FORMAT_JSON ? "JSON" : "a table with a header row");
     }

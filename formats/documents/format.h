@@ -12,8 +12,9 @@ typedef enum mlpc_file_format {
     MLPC_FORMAT_JSON
 } mlpc_file_format;
 
-/* Never yields MLPC_FORMAT_UNKNOWN. `layout` is set for a table. */
-mlpc_status mlpc_format_detect(const mlpc_reading *reading, mlpc_file_format *format,
-                               mlpc_layout *layout, mlpc_error *error);
+/* Never yields MLPC_FORMAT_UNKNOWN. `layout` is set for a table. A Markdown code fence around a
+ * table or JSON is cut from `reading->text`. */
+mlpc_status mlpc_format_detect(mlpc_reading *reading, mlpc_file_format *format, mlpc_layout *layout,
+                               mlpc_error *error);
 
 #endif

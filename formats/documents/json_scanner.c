@@ -94,6 +94,19 @@ static void copy_word(value_copier *copier, size_t size) {
     keep(copier, size);
 }
 
+/* Drops the comma that hand-edited files leave before a closing bracket. */
+static void copy_comma(value_copier *copier) {
+    const char *next = copier->next + 1;
+    while (next < copier->end && strchr(" \t\n", *next) != NULL) {
+        next++;
+    }
+    if (next < copier->end && (*next == '}' || *next == ']')) {
+        copier->next++;
+    } else {
+        keep(copier, 1);
+    }
+}
+
 /* Copies up to where the value's brackets balance, or as far as it can. cJSON judges the rest. */
 static void copy_value(value_copier *copier) {
     ptrdiff_t depth = 0;
@@ -102,6 +115,8 @@ static void copy_value(value_copier *copier) {
         const size_t word_size = size_before(copier, "\"{}[],: \t\n");
         if (word_size > 0) {
             copy_word(copier, word_size);
+        } else if (byte == ',') {
+            copy_comma(copier);
         } else if (byte != '"') {
             depth += (byte == '{' || byte == '[') - (byte == '}' || byte == ']');
             keep(copier, 1);
@@ -130,11 +145,20 @@ static void skip_space(mlpc_cursor *cursor) {
 
 char mlpc_json_first_byte(mlpc_cursor text) {
     skip_space(&text);
-    return mlpc_cursor_left(&text) == 0 ? (char)0 : *mlpc_cursor_here(&text);
+    return *(mlpc_cursor_left(&text) == 0 ? "" : mlpc_cursor_here(&text));
+}
+
+static void skip_comments(mlpc_cursor *cursor) {
+    skip_space(cursor);
+    while (mlpc_cursor_accept(cursor, "//") || mlpc_cursor_accept(cursor, "#")) {
+        mlpc_text comment;
+        mlpc_cursor_take_line(cursor, &comment);
+        skip_space(cursor);
+    }
 }
 
 void mlpc_json_scanner_open(mlpc_json_scanner *scanner, mlpc_cursor text) {
-    skip_space(&text);
+    skip_comments(&text);
     const bool in_array = mlpc_cursor_accept(&text, "[");
     *scanner = (mlpc_json_scanner){.cursor = text, .in_array = in_array};
 }
@@ -149,7 +173,7 @@ void mlpc_json_scanner_close(mlpc_json_scanner *scanner) {
 static mlpc_status skip_to_record(mlpc_json_scanner *scanner, mlpc_error *error) {
     mlpc_cursor *cursor = &scanner->cursor;
     do {
-        skip_space(cursor);
+        skip_comments(cursor);
     } while (mlpc_cursor_accept(cursor, ","));
     if (scanner->in_array && mlpc_cursor_left(cursor) == 0) {
         return mlpc_fail_at(error, cursor->name, cursor->line,
@@ -157,7 +181,7 @@ static mlpc_status skip_to_record(mlpc_json_scanner *scanner, mlpc_error *error)
     }
     if (scanner->in_array && mlpc_cursor_accept(cursor, "]")) {
         scanner->in_array = false;
-        skip_space(cursor);
+        skip_comments(cursor);
         if (mlpc_cursor_left(cursor) > 0) {
             return mlpc_fail_at(error, cursor->name, cursor->line,
                                 "more follows the JSON array; give one array, or one object a "

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <string.h>
+#include <strings.h>
 
 #include "base/size.h"
 #include "formats/documents/fields.h"
@@ -20,7 +21,7 @@ typedef struct row_shape {
     size_t filled;
     bool has_field;
     bool looks_like_names;
-    bool is_padded; /* a space follows the first delimiter */
+    bool is_padded; /* a space follows a delimiter */
 } row_shape;
 
 typedef struct row_sample {
@@ -51,12 +52,12 @@ static row_shape describe_row(const mlpc_rows *rows, const char *column) {
     row_shape shape = {.start = rows->start,
                        .width = rows->width,
                        .filled = rows->filled,
-                       .looks_like_names = true,
-                       .is_padded = mlpc_rows_cell(rows, 1).bytes[0] == ' '};
+                       .looks_like_names = true};
     for (size_t index = 0; index < rows->width; index++) {
         const mlpc_text cell = mlpc_rows_cell(rows, index);
         shape.has_field |= mlpc_field_rank(cell.bytes, column) != SIZE_MAX;
         shape.looks_like_names &= looks_like_name(cell);
+        shape.is_padded |= index > 0 && cell.bytes[0] == ' ';
     }
     return shape;
 }
@@ -80,8 +81,11 @@ static mlpc_status take_sample(mlpc_cursor text, mlpc_dialect dialect, const cha
 /* Keeps a data row that happens to hold the word "question" from passing for the header. */
 static bool can_be_title(const row_shape *row, const row_shape *header) {
     const bool is_prose = !row->looks_like_names || (row->is_padded && !header->is_padded);
-    return row->filled == 1 || row->filled < header->filled ||
-           (is_prose && header->has_field && header->looks_like_names);
+    if (row->filled == 1 || row->width < header->filled) {
+        return true;
+    }
+    return header->looks_like_names &&
+           (row->filled < header->filled || (is_prose && header->has_field));
 }
 
 static bool can_be_header(const row_sample *sample, size_t header) {
@@ -103,7 +107,7 @@ static mlpc_layout layout_with_header(const row_sample *sample, size_t index, ch
     }
     const size_t below = sample->count - index - 1;
     return (mlpc_layout){
-        .dialect = {delimiter, .trims_spaces = header->is_padded && padded == below},
+        .dialect = {delimiter, .trims_spaces = header->is_padded && padded > below / 2},
         .header = header->start,
         .title_count = index,
         .width = header->width,
@@ -113,14 +117,12 @@ static mlpc_layout layout_with_header(const row_sample *sample, size_t index, ch
         .rows_agree = agreeing > below / 2};
 }
 
-/* The wanted name counts most, then a regular grid, then several columns under a named one. */
+/* Each piece of evidence outweighs all that follow it. Any lines make a grid of one column, so
+ * only wider ones count. Of equal layouts the first that was tried wins. */
 static int score(const mlpc_layout *layout) {
-    if (layout->width <= 1) {
-        return layout->has_field ? 8 : (int)layout->width;
-    }
-    const int grid = layout->rows_agree ? 4 : 0;
-    return layout->has_field ? 8 + grid + (layout->title_count == 0)
-                             : 1 + grid + (layout->title_count == 0);
+    const bool is_wide = layout->width > 1;
+    return 8 * layout->has_field + 4 * (is_wide && layout->rows_agree) +
+           2 * (is_wide && layout->title_count == 0) + (layout->width > 0);
 }
 
 static mlpc_status try_delimiter(mlpc_cursor text, const char *column, char delimiter,
@@ -201,7 +203,8 @@ static mlpc_status survey_table(const mlpc_layout *layout, bool ignores_quotes,
 }
 
 mlpc_status mlpc_layout_settle_quotes(mlpc_layout *layout, mlpc_error *error) {
-    if (layout->dialect.delimiter != '\t' || begins_with_quote(layout->header)) {
+    if (layout->width == 0 || layout->dialect.delimiter != '\t' ||
+        begins_with_quote(layout->header)) {
         return MLPC_OK;
     }
     table_survey literal;

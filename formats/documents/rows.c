@@ -74,7 +74,7 @@ static mlpc_status feed(mlpc_rows *rows, mlpc_text text, mlpc_error *error) {
     return MLPC_OK;
 }
 
-/* False in `row_ended` means that the text had ended. */
+/* Leaves `row_ended` false at the end of the text. */
 static mlpc_status read_row(mlpc_rows *rows, mlpc_error *error) {
     mlpc_buffer_truncate(&rows->cells, 0);
     mlpc_buffer_truncate(&rows->offsets, 0);

@@ -1,0 +1,331 @@
+"""The document reader, on files as people save them and on what Python's writers produce."""
+
+import csv
+import gzip
+import io
+import json
+import os
+import random
+import subprocess
+import threading
+
+import pytest
+
+TEXTS = ["Where is my order?", "The café’s mug, sadly, broke; £5", 'A 5" "pro" lens', "Two\nlines"]
+ROWS = [["id", "text", "topic"], *([number, text, "post"] for number, text in enumerate(TEXTS))]
+RECORDS = [{"id": number, "text": text} for number, text in enumerate(TEXTS)]
+USER = {"role": "user", "content": "Hi"}
+
+
+def table(rows, **dialect):
+    stream = io.StringIO()
+    csv.writer(stream, **{"lineterminator": "\n", **dialect}).writerows(rows)
+    return stream.getvalue()
+
+
+def json_lines(records, **options):
+    return "".join(json.dumps(record, **options) + "\n" for record in records)
+
+
+def as_documents(texts):
+    return [{"text": text} for text in texts]
+
+
+CSV = table(ROWS)
+TSV = table(ROWS, delimiter="\t")
+JSONL = json_lines(RECORDS, ensure_ascii=False)
+ARRAY = json.dumps(RECORDS, indent=2, ensure_ascii=False)
+
+
+class Reader:
+    """Runs the driver on some content. The name "-" sends it to standard input."""
+
+    def __init__(self, program, folder):
+        self.program = program
+        self.folder = folder
+
+    def run(self, name, content, *flags):
+        data = content.encode() if isinstance(content, str) else content
+        if name != "-" and data is not None:
+            (self.folder / name).write_bytes(data)
+        return subprocess.run(
+            [self.program, name, *flags],
+            input=data if name == "-" else b"",
+            cwd=self.folder,
+            capture_output=True,
+            timeout=20,
+        )
+
+    def documents(self, name, content, *flags):
+        result = self.run(name, content, *flags)
+        assert result.returncode == 0, result.stderr.decode()
+        return [json.loads(line.decode()) for line in result.stdout.splitlines()]
+
+    def refusal(self, name, content, *flags):
+        result = self.run(name, content, *flags)
+        assert result.returncode == 2, result
+        return result.stderr.decode().splitlines()[-1]
+
+
+@pytest.fixture
+def reader(build, tmp_path):
+    return Reader(build / "tests/tools/read_documents", tmp_path)
+
+
+SAVINGS = {
+    "clean": str.encode,
+    "bom": lambda text: text.encode("utf-8-sig"),
+    "crlf": lambda text: text.replace("\n", "\r\n").encode(),
+    "cr": lambda text: text.replace("\n", "\r").encode(),
+    "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "utf-16le": lambda text: text.encode("utf-16le"),
+    "utf-16be": lambda text: text.encode("utf-16be"),
+    "utf-32": lambda text: text.encode("utf-32"),
+    "windows-1252": lambda text: text.encode("cp1252"),
+    "no final line end": lambda text: text.rstrip("\n").encode(),
+    "blank lines around": lambda text: f"\n \n{text}\n\n".encode(),
+    "dos end mark": lambda text: text.encode() + b"\x1a",
+    "code fence": lambda text: f"```data\n{text}\n```\n".encode(),
+}
+
+
+@pytest.mark.parametrize("saving", SAVINGS)
+def test_encodings_and_line_ends(reader, saving):
+    for name, content in [("a.csv", CSV), ("a.tsv", TSV), ("a.jsonl", JSONL), ("a.json", ARRAY)]:
+        assert reader.documents(name, SAVINGS[saving](content)) == as_documents(TEXTS)
+
+
+@pytest.mark.parametrize("name", ["a.csv", "A.TSV", "a.json", "a.jsonl", "a.txt", "data", "-"])
+def test_content_overrules_the_extension(reader, name):
+    for content in [CSV, TSV, JSONL, ARRAY, json.dumps(TEXTS)]:
+        assert reader.documents(name, content) == as_documents(TEXTS)
+
+
+LAYOUTS = {
+    "semicolons": table(ROWS, delimiter=";"),
+    "bars": table(ROWS, delimiter="|"),
+    "sep line": "sep=;\n" + table(ROWS, delimiter=";"),
+    "all quoted": table(ROWS, quoting=csv.QUOTE_ALL),
+    "blank rows": table([ROWS[0], [], ROWS[1], ["", " ", ""], *ROWS[2:]]),
+    "title": "Tickets, March\n\n" + CSV,
+    "padded titles": "Tickets;;\nExported by:;Ana;\n;;\n" + table(ROWS, delimiter=";"),
+    "title that is a usual name": "Question\n" + CSV,
+    "capital": CSV.replace("text", "Text"),
+    "spaces in the header": CSV.replace("text", " text "),
+    "exact name first": CSV.replace("topic", "Text"),
+    "best name first": CSV.replace("id,", "question,"),
+    "trailing delimiters": table([ROWS[0], *([*row, ""] for row in ROWS[1:])]),
+    "space after commas": "id, text\n" + "".join(f"1, {table([[text]])}" for text in TEXTS),
+    "joined files": table(ROWS[:3]) + "\ufeff" + table([ROWS[0], *ROWS[3:]]),
+    "only column": table([["body"], *([text] for text in TEXTS)]),
+    "indented objects": json_lines(RECORDS, indent=2),
+    "objects on one line": "".join(map(json.dumps, RECORDS)),
+    "trailing commas": ARRAY.replace('"\n  }', '",\n  }').replace("}\n]", "},\n]"),
+    "comment": "// exported\n" + JSONL,
+    "capital key": JSONL.replace('"text"', '"Text"'),
+    "nan": json_lines({**record, "score": float("nan")} for record in RECORDS),
+    "string lines": json_lines(TEXTS),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_layouts(reader, layout):
+    content = LAYOUTS[layout]
+    name = "a.jsonl" if "{" in content or layout == "string lines" else "a.csv"
+    assert reader.documents(name, content) == as_documents(TEXTS)
+
+
+@pytest.mark.parametrize("text", ["订单在哪里\n退款\n", "Где заказ\nВерните\n"])
+@pytest.mark.parametrize("encoding", ["utf-16le", "utf-16be"])
+def test_utf16_without_mark_or_latin_letters(reader, text, encoding):
+    assert reader.documents("a.txt", text.encode(encoding)) == as_documents(text.splitlines())
+
+
+@pytest.mark.parametrize(
+    "texts", [['"Hi" she said', "b"], ['"never closed', "b"], ['"Hi"', 'a 5" lens']]
+)
+def test_quotes_in_unquoted_tsv_are_text(reader, texts):
+    content = "text\ttopic\n" + "".join(f"{text}\tpost\n" for text in texts)
+    assert reader.documents("a.tsv", content) == as_documents(texts)
+
+
+def test_cells_keep_their_spaces_and_bare_quotes(reader):
+    assert reader.documents("a.csv", 'text,n\n a 5" lens ,1\n') == [{"text": ' a 5" lens '}]
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.raw", "-"])
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["Hello, world", "Goodbye, all", "Yes, please"],
+        ["Text, call, or write", "Red, green, or blue", "One, two, or three"],
+        ["[1] See above", "[2] Ibid."],
+        ["{name} wrote:", "[urgent] help"],
+        ['"Quoted," she said', '"never closed'],
+        [" = Title = ", "\tindented "],
+        ["First line", "question", "last line"],
+    ],
+)
+def test_prose_stays_plain_text(reader, name, lines):
+    assert reader.documents(name, "\n \u00a0\n".join(lines)) == as_documents(lines)
+
+
+@pytest.mark.parametrize(
+    "lines", [['{"text": "a"}', "is what it sent"], ['{"a": 1}'], ['["a"]', '["b"]'], ["text", "b"]]
+)
+def test_text_files_may_quote_data(reader, lines):
+    assert reader.documents("a.txt", "\n".join(lines)) == as_documents(lines)
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.tsv", "a.json", "a.txt", "-"])
+def test_empty_files_have_no_documents(reader, name):
+    assert reader.documents(name, "") == reader.documents(name, "\n \n") == []
+
+
+def test_named_pipe(reader, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    threading.Thread(target=(tmp_path / "pipe").write_bytes, args=[CSV.encode()]).start()
+    assert reader.documents("pipe", None) == as_documents(TEXTS)
+
+
+def test_lines_groups_and_gaps_in_a_table(reader):
+    content = 'user,body\nana,"a\nb"\n\nbo, \ncy\n'
+    assert reader.documents("a.csv", content, "--column=Body", "--group-by=user", "--lines") == [
+        {"text": "a\nb", "group": "ana", "line": 2},
+        {"unusable": "empty text", "group": "bo", "line": 5},
+        {"unusable": "missing field", "group": "cy", "line": 6},
+    ]
+
+
+def test_one_field_serves_a_whole_json_file(reader):
+    content = '{"question": "q", "user": 7}\n\n{"text": null,\n"prompt": "p", "user": "bo"}\n{}'
+    assert reader.documents("a.jsonl", content, "--group-by=user", "--lines") == [
+        {"unusable": "missing field", "group": "7", "line": 1},
+        {"text": "p", "group": "bo", "line": 3},
+        {"unusable": "missing field", "line": 5},
+    ]
+
+
+def test_conversations_and_token_ids(reader):
+    parts = [{"type": "text", "text": "a\0"}, {"type": "text", "text": "b"}]
+    logged = [USER, {"role": "assistant", "content": parts, "tool_calls": []}, USER]
+    joined = [USER, {"role": "assistant", "content": "a\0b"}, USER]
+    ids = [0, 5, 2**31 - 1]
+    for field, value, expected in [("messages", logged, joined), ("input_ids", ids, ids)]:
+        in_cell = table([[field], [json.dumps(value)]])
+        assert reader.documents("a.jsonl", json.dumps({field: value})) == [{field: expected}]
+        assert reader.documents("a.csv", in_cell) == [{field: expected}]
+
+
+@pytest.mark.parametrize(
+    ("record", "reason"),
+    [
+        ({"messages": [USER, {"role": "assistant", "content": None}]}, "null content"),
+        ({"messages": [USER, {"role": "assistant", "tool_calls": [{"id": "1"}]}]}, "tool call"),
+        ({"messages": [{**USER, "content": [{"type": "image_url"}]}]}, "image"),
+        ({"messages": [{**USER, "content": [{"type": "audio"}]}]}, "content that is not text"),
+        ({"messages": [{"from": "human", "value": "Hi"}]}, "turn without a role"),
+        ({"messages": []}, "empty text"),
+        ({"text": "What is this?", "image": "a.png"}, "image"),
+        ({"text": " "}, "empty text"),
+        ({"text": 42}, "field that is not text"),
+        ({"text": "cut \ud83d"}, "half of a Unicode surrogate pair"),
+    ],
+)
+def test_unusable_records(reader, record, reason):
+    assert reader.documents("a.jsonl", json.dumps(record)) == [{"unusable": reason}]
+
+
+REFUSALS = [
+    ("a.csv", 'text,n\na,1\n"b,2\nc,3\n', "line 3: a quoted cell is not closed"),
+    ("a.csv", 'text,n\n"b,2\n"c",3\n', "line 2: a quoted cell is not closed, or text follows"),
+    ("a.csv", "text,n\na,1\nb, c,2\n", "line 3: the row has 3 cells but the header has 2"),
+    ("a.csv", "text,n\nb, c,\n", "line 2: the row has 3 cells"),
+    ("a.csv", "text\nb, c\n", "line 2: the row has 2 cells"),
+    ("a.csv", "text,text\na,b\n", "line 1: 2 columns are named text"),
+    ("a.csv", "kind,body\nquestion,a\n", '(columns: "kind", "body"); choose one with --column'),
+    ("a.csv", ",kind,body\n0,question,a\n", "--column"),
+    ("data", "mr,ref\na,b\n", "--column"),
+    ("a.csv", "Where is my order?\nIt is late.\n", "add a header row"),
+    ("a.csv", "input_ids\n1 2 3\n", 'line 2: the "input_ids" cell is not a JSON list'),
+    ("a.tsv", 'text\tn\n"a\t1\nb"\t2\n', "line 2: a quote may open a cell of several lines"),
+    ("a.jsonl", '{"text": "a"}\n{"text": "b"\n{"text": "c"}\n', "line 2: the record is not valid"),
+    ("data", '{"text": "a\n', "line 1: the record is not valid JSON"),
+    ("a.jsonl", '{"text": "a\\uZZZZb"}', "line 1: the record is not valid JSON"),
+    ("a.jsonl", '{"text":' + "[" * 5000, "line 1: the record is not valid JSON"),
+    ("a.jsonl", '{"a": 1}\n{"b": 2}\n', '(fields: "a", "b"); choose one with --column'),
+    ("a.jsonl", '{"text": "a", "text": "b"}', "line 1: the record has 2 fields named text"),
+    ("a.jsonl", '{"input_ids": [1, -100]}', 'line 1: item 2 of "input_ids" is not a whole'),
+    ("a.jsonl", '{"input_ids": [1.5]}', "item 1"),
+    ("a.jsonl", '{"input_ids": ["1"]}', "item 1"),
+    ("a.jsonl", '{"input_ids": [2147483648]}', "item 1"),
+    ("a.json", '["a",\n"b"', "line 2: the JSON array is not closed"),
+    ("a.json", '["a"]\n["b"]', "line 2: more follows the JSON array"),
+    ("a.json", "[1, 2]", "neither an object nor a string"),
+    ("a.txt", "café\n".encode() + "café\n".encode("cp1252"), "line 2: is not valid UTF-8"),
+    ("a.txt", "Где мой заказ\n".encode("cp1251"), "neither UTF-8 nor Western European"),
+    ("a.txt", "a\nb\n".encode("utf-16")[:-1], "line 2: is neither UTF-8 nor UTF-16LE"),
+    ("a.txt", b"one\ntwo\n\0\0", "line 3: has a NUL byte"),
+    ("a.txt", random.Random(1).randbytes(4096), "binary"),
+    ("a.csv", gzip.compress(b"text\na\n", mtime=0), "gzip"),
+    ("a.xlsx", b"PK\3\4\24\0", "save it as CSV"),
+    ("a.parquet", b"PAR1\x15\4", "Parquet"),
+    ("absent.csv", None, "check the path"),
+    (".", None, "check the path"),
+]
+
+
+@pytest.mark.parametrize(("name", "content", "phrase"), REFUSALS, ids=range(len(REFUSALS)))
+def test_refusals(reader, name, content, phrase):
+    message = reader.refusal(name, content)
+    assert message.startswith(f"error: {name}: ")
+    assert phrase in message
+
+
+@pytest.mark.parametrize("flag", ["--column", "--group-by"])
+def test_a_misspelt_field_is_refused(reader, flag):
+    for name, content in [("a.csv", CSV), ("a.txt", CSV), ("a.jsonl", JSONL), ("-", "Hello.\n")]:
+        message = reader.refusal(name, content, flag, "txet")
+        assert "txet" in message
+        assert flag in message
+
+
+def test_a_huge_record(reader):
+    text = "word" * 2_000_000
+    for name, content in [("a.csv", f"text\n{text}"), ("a.json", f'["{text}"]'), ("a.txt", text)]:
+        assert reader.documents(name, content) == [{"text": text}]
+
+
+def random_texts(generator, more_pieces=()):
+    pieces = [*" ,;|\t\n\"'\\[]{}#é退😀", "text", "word", "\\u0000", '""', "sep=", *more_pieces]
+    return ["".join(generator.choices(pieces, k=generator.randint(1, 12))) for _ in range(30)]
+
+
+def expected_documents(texts):
+    return [{"text": text} if text.strip() else {"unusable": "empty text"} for text in texts]
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_round_trip_through_the_csv_writer(reader, seed):
+    generator = random.Random(seed)
+    columns = {"text": random_texts(generator), "note": random_texts(generator), "id": range(30)}
+    names = generator.sample(list(columns), 3)
+    content = table(
+        [names, *zip(*(columns[name] for name in names), strict=True)],
+        delimiter=generator.choice(",;\t"),
+        quoting=generator.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL, csv.QUOTE_NONNUMERIC]),
+        lineterminator=generator.choice(["\n", "\r\n"]),
+    ).encode(generator.choice(["utf-8", "utf-8-sig", "utf-16", "utf-16be"]))
+    name = generator.choice(["a.csv", "a.tsv", "-"])
+    assert reader.documents(name, content) == expected_documents(columns["text"])
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_round_trip_through_the_json_writer(reader, seed):
+    generator = random.Random(seed)
+    texts = random_texts(generator, ["\0", "\r", "NaN", ",]", "//"])
+    records = [{"meta": {"text": [text]}, "text": text} for text in texts]
+    options = {"ensure_ascii": generator.random() < 0.5, "indent": generator.choice([None, 1])}
+    content = generator.choice([json.dumps, json_lines])(records, **options)
+    name = generator.choice(["a.json", "a.txt", "-"])
+    assert reader.documents(name, content) == expected_documents(texts)
