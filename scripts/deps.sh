@@ -1,0 +1,94 @@
+#!/bin/sh
+# Usage: scripts/deps.sh GROUP...    where a group is build, test or lint
+# Installs the Debian or Ubuntu packages that are missing. On another system it names them and
+# succeeds, since they may well be there under other names.
+set -eu
+
+say() {
+    echo "deps: $*" >&2
+}
+
+# "A|B": either will do, and A is the one to install.
+packages_of() {
+    case $1 in
+    build)
+        echo gcc libc6-dev 'pkg-config|pkgconf' ca-certificates libcjson-dev libhdf5-dev \
+            libzstd-dev libzip-dev libdeflate-dev libcsv-dev \
+            'libcurl4-openssl-dev|libcurl4-gnutls-dev|libcurl4-nss-dev' libssl-dev \
+            libopenblas-dev liblapacke-dev libpcre2-dev libutf8proc-dev
+        ;;
+    test) echo libcmocka-dev libsimde-dev python3 python3-venv ;;
+    lint) echo clang-format clang-tidy libomp-dev shellcheck ;;
+    *)
+        say "unknown group '$1'; choose from build, test and lint"
+        exit 2
+        ;;
+    esac
+}
+
+# Prints, each after a space, the packages in $1 that the lines of $2 do not satisfy.
+missing_from() {
+    for choices in $1; do
+        echo "$2" | grep -qxF "$(echo "$choices" | tr '|' '\n')" || printf ' %s' "${choices%%|*}"
+    done
+}
+
+installed_packages() {
+    dpkg-query --show --showformat '${db:Status-Status} ${Package}\n' | sed -n 's/^installed //p'
+}
+
+has() {
+    command -v "$1" >/dev/null
+}
+
+apt_get() {
+    set -- env DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=120 "$@"
+    if [ "$(id -u)" -ne 0 ]; then
+        set -- sudo "$@"
+    fi
+    "$@" >&2
+}
+
+install_packages() {
+    set -- install --yes --no-install-recommends --no-remove "$@"
+    # The package lists may be absent, as in a fresh container, which a dry run shows; or stale,
+    # which only a download shows.
+    if apt-get --simulate "$@" >/dev/null 2>&1 && apt_get "$@"; then
+        return
+    fi
+    say "updating the package lists"
+    apt_get update || say "some lists could not be updated; trying with the others"
+    apt_get "$@"
+}
+
+if [ $# -eq 0 ]; then
+    say "usage: $0 GROUP...    where a group is build, test or lint"
+    exit 2
+fi
+
+wanted=
+for group; do
+    wanted="$wanted $(packages_of "$group")"
+done
+
+if ! has dpkg-query || ! has apt-get; then
+    say "this is not Debian or Ubuntu; make sure that you have the equivalents of:$(
+        missing_from "$wanted" ""
+    )"
+    exit 0
+fi
+
+missing=$(missing_from "$wanted" "$(installed_packages)")
+if [ -z "$missing" ]; then
+    exit 0
+fi
+
+if [ "$(id -u)" -eq 0 ] || has sudo; then
+    say "installing the missing packages:$missing"
+    # shellcheck disable=SC2086 # one argument for each package
+    if install_packages $missing; then
+        exit 0
+    fi
+fi
+say "cannot install packages; as root, run: apt-get update && apt-get install$missing"
+exit 1
