@@ -40,7 +40,12 @@ TEST_SUPPORT := $(call objects,$(wildcard tests/support/*.c))
 .SECONDARY:
 .DELETE_ON_ERROR:
 
-all: $(TOOLKIT)
+STAGES := $(patsubst %/main.c,$(BUILD)/bin/mlp-cache-%,$(wildcard collect/main.c fit/main.c pack/main.c verify/main.c))
+all: $(STAGES)
+
+$(BUILD)/bin/mlp-cache-%: $(BUILD)/obj/%/main.o $(TOOLKIT)
+	@mkdir -p $(@D)
+	$(LINK) $^ $(LIBRARIES) -o $@
 
 ifneq ($(findstring x86_64,$(shell $(CC) -dumpmachine 2>/dev/null)),)
 $(BUILD)/obj/kernels/avx2/%.o: ISA_FLAGS := -mavx2 -mfma

@@ -72,7 +72,8 @@ static mlpc_status restore_old(const mlpc_output *output, mlpc_error *error) {
 
 mlpc_status mlpc_output_begin(mlpc_pool *pool, const char *path, const char *marker,
                               const char *kind, mlpc_output **result, mlpc_error *error) {
-    MLPC_FAIL_IF(path[0] == '\0', error, MLPC_ERROR_USAGE, "the output's path is empty");
+    MLPC_FAIL_IF(path == NULL || path[0] == '\0', error, MLPC_ERROR_USAGE,
+                 "no output; give -o FOLDER");
     mlpc_output *output = MLPC_NEW(pool, mlpc_output, 1);
     MLPC_TRY(mlpc_pool_check(pool, error));
     output->lock = -1;

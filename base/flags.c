@@ -1,0 +1,161 @@
+#include "base/flags.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <utf8proc.h>
+
+#include "base/size.h"
+
+static const char *long_name(const mlpc_flag *flag) {
+    const char *name = strstr(flag->names, "--");
+    return name != NULL ? name : flag->argument;
+}
+
+/* Finds the flag that `argument` names, and the value attached to it by "=" or, after a letter,
+ * directly. */
+static const mlpc_flag *find_flag(const mlpc_flag *flags, size_t count, const char *argument,
+                                  const char **attached) {
+    const bool is_long = argument[1] == '-';
+    const size_t length = is_long ? strcspn(argument, "=") : 2;
+    *attached = argument[length] == '\0' ? NULL : argument + length + is_long;
+    for (const mlpc_flag *flag = flags; flag < flags + count; flag++) {
+        const char *name = is_long ? long_name(flag) : flag->names;
+        if (strncmp(name, argument, length) == 0 && name[length] == (is_long ? '\0' : ',')) {
+            return flag;
+        }
+    }
+    return NULL;
+}
+
+static mlpc_status set_number(const mlpc_flag *flag, const char *text, mlpc_error *error) {
+    const bool whole = flag->type == MLPC_FLAG_WHOLE;
+    char *end;
+    const double number = strtod(text, &end);
+    MLPC_FAIL_IF(end == text || *end != '\0' || (whole && number != floor(number)) ||
+                     !(number >= flag->range.minimum && number <= flag->range.maximum),
+                 error, MLPC_ERROR_USAGE, "%s %s: give a %snumber from %.16g to %.16g",
+                 long_name(flag), text, whole ? "whole " : "", flag->range.minimum,
+                 flag->range.maximum);
+    if (whole) {
+        *(size_t *)flag->value = (size_t)number;
+    } else {
+        *(double *)flag->value = number;
+    }
+    return MLPC_OK;
+}
+
+static mlpc_status set_choice(const mlpc_flag *flag, const char *text, mlpc_error *error) {
+    const char *choice = flag->argument;
+    for (int index = 0; *choice != '\0'; index++) {
+        const size_t length = strcspn(choice, "|");
+        if (strncmp(choice, text, length) == 0 && text[length] == '\0') {
+            *(int *)flag->value = index;
+            return MLPC_OK;
+        }
+        choice += length + (choice[length] == '|');
+    }
+    return mlpc_fail(error, MLPC_ERROR_USAGE, "%s %s: give one of %s", long_name(flag), text,
+                     flag->argument);
+}
+
+static bool is_utf8(const char *text) {
+    utf8proc_int32_t code_point;
+    utf8proc_ssize_t step = 0;
+    for (; *text != '\0' && step >= 0; text += step > 0 ? step : 0) {
+        step = utf8proc_iterate((const utf8proc_uint8_t *)text, -1, &code_point);
+    }
+    return step >= 0;
+}
+
+static mlpc_status add_text(mlpc_pool *pool, mlpc_names *names, char **rest, const char *text,
+                            mlpc_error *error) {
+    if (names->items == NULL) {
+        size_t most = 1;
+        while (rest[most - 1] != NULL) {
+            most++;
+        }
+        names->items = MLPC_NEW(pool, const char *, most);
+        MLPC_TRY(mlpc_pool_check(pool, error));
+    }
+    names->items[names->count++] = text;
+    return MLPC_OK;
+}
+
+static mlpc_status set_value(mlpc_pool *pool, const mlpc_flag *flag, const char *text, char **rest,
+                             mlpc_error *error) {
+    MLPC_FAIL_IF(text == NULL || (text[0] == '\0' && flag->type != MLPC_FLAG_PROSE), error,
+                 MLPC_ERROR_USAGE, "%s needs a value: %s", long_name(flag), flag->help);
+    switch (flag->type) {
+    case MLPC_FLAG_WHOLE:
+    case MLPC_FLAG_NUMBER:
+        return set_number(flag, text, error);
+    case MLPC_FLAG_CHOICE:
+        return set_choice(flag, text, error);
+    case MLPC_FLAG_TEXTS:
+        return add_text(pool, flag->value, rest, text, error);
+    case MLPC_FLAG_BYTES:
+        MLPC_FAIL_IF(!mlpc_size_parse(text, flag->value), error, MLPC_ERROR_USAGE,
+                     "%s %s: give a size such as 32MiB; a bare number counts GiB", long_name(flag),
+                     text);
+        return MLPC_OK;
+    default:
+        MLPC_FAIL_IF(flag->type == MLPC_FLAG_PROSE && !is_utf8(text), error, MLPC_ERROR_USAGE,
+                     "%s is not UTF-8; set the terminal to UTF-8", long_name(flag));
+        *(const char **)flag->value = text;
+        return MLPC_OK;
+    }
+}
+
+static mlpc_status set_positional(const mlpc_flag *flags, size_t count, const char *text,
+                                  mlpc_error *error) {
+    for (const mlpc_flag *flag = flags; flag < flags + count; flag++) {
+        if (flag->names[0] == '\0' && *(const char **)flag->value == NULL && text[0] != '\0') {
+            *(const char **)flag->value = text;
+            return MLPC_OK;
+        }
+    }
+    return mlpc_fail(error, MLPC_ERROR_USAGE,
+                     "unexpected argument \"%s\"; quote text that has spaces, and see --help",
+                     text);
+}
+
+mlpc_status mlpc_flags_parse(mlpc_pool *pool, const mlpc_flag *flags, size_t count,
+                             char **arguments, mlpc_error *error) {
+    bool flags_ended = false;
+    while (*arguments != NULL) {
+        const char *argument = *arguments++;
+        if (flags_ended || argument[0] != '-' || argument[1] == '\0') {
+            MLPC_TRY(set_positional(flags, count, argument, error));
+            continue;
+        }
+        if (strcmp(argument, "--") == 0) {
+            flags_ended = true;
+            continue;
+        }
+        const char *value;
+        const mlpc_flag *flag = find_flag(flags, count, argument, &value);
+        MLPC_FAIL_IF(flag == NULL, error, MLPC_ERROR_USAGE, "unknown flag %s; see --help",
+                     argument);
+        if (flag->type == MLPC_FLAG_SWITCH) {
+            MLPC_FAIL_IF(value != NULL, error, MLPC_ERROR_USAGE, "%s takes no value",
+                         long_name(flag));
+            *(bool *)flag->value = true;
+            continue;
+        }
+        if (value == NULL && *arguments != NULL) {
+            value = *arguments++;
+        }
+        MLPC_TRY(set_value(pool, flag, value, arguments, error));
+    }
+    return MLPC_OK;
+}
+
+void mlpc_flags_describe(const mlpc_flag *flags, size_t count, mlpc_buffer *text) {
+    for (const mlpc_flag *flag = flags; flag < flags + count; flag++) {
+        char spelling[64];
+        snprintf(spelling, sizeof spelling, "%s%s%s", flag->names,
+                 flag->names[0] != '\0' ? " " : "", flag->argument != NULL ? flag->argument : "");
+        mlpc_buffer_format(text, "  %-25s %s\n", spelling, flag->help);
+    }
+}

@@ -1,0 +1,32 @@
+/* collect: runs a model on the user's documents and stores every MLP call. */
+#ifndef MLPC_COLLECT_COLLECT_H
+#define MLPC_COLLECT_COLLECT_H
+
+#include "model/workload.h"
+
+typedef struct mlpc_collect_options {
+    mlpc_workload_options workload;
+    const char *layers; /* NULL for all */
+    const char *output;
+    bool force;
+} mlpc_collect_options;
+
+typedef struct mlpc_collect_result {
+    size_t used; /* documents, copies included */
+    size_t distinct;
+    size_t dropped;
+    mlpc_drop drops[MLPC_MAX_DROP_REASONS];
+    size_t drop_count;
+    size_t tokens; /* of the used documents and their answers */
+    size_t rows;   /* stored for each layer */
+    size_t layer_count;
+} mlpc_collect_result;
+
+mlpc_status mlpc_collect(const mlpc_collect_options *options, const mlpc_progress *progress,
+                         mlpc_collect_result *result, mlpc_error *error);
+
+/* All but the output's flags. */
+void mlpc_collect_add_flags(mlpc_command *command, mlpc_collect_options *options);
+void mlpc_collect_report(const mlpc_collect_result *result, mlpc_report report);
+
+#endif

@@ -1,0 +1,35 @@
+/* collect's flags and report, which `build` shares. */
+#include "collect/collect.h"
+
+void mlpc_collect_add_flags(mlpc_command *command, mlpc_collect_options *options) {
+    mlpc_add_workload_flags(command, &options->workload);
+    mlpc_add_batch_flags(command, &options->workload);
+    mlpc_add_sampling_flags(command, &options->workload.sampling);
+    const mlpc_flag flags[] = {
+        MLPC_FLAG(TEXT, "--group-by", "FIELD", &options->workload.source.group_by,
+                  "keep documents that share this field in one split"),
+        MLPC_FLAG(TEXT, "--layers", "LIST", &options->layers, "such as 2,4-29 (default: all)"),
+    };
+    MLPC_ADD_FLAGS(command, flags);
+}
+
+void mlpc_collect_report(const mlpc_collect_result *result, mlpc_report report) {
+    const size_t read = result->used + result->dropped;
+    cJSON *documents = mlpc_json_put_object(report.json, "documents");
+    mlpc_json_put_size(documents, "read", read);
+    mlpc_json_put_size(documents, "used", result->used);
+    mlpc_json_put_size(documents, "dropped", result->dropped);
+    mlpc_json_put_size(report.json, "distinct_documents", result->distinct);
+    mlpc_json_put_size(report.json, "tokens", result->tokens);
+    mlpc_json_put_size(report.json, "rows", result->rows);
+    mlpc_buffer_format(report.text,
+                       "Collected %zu rows for each of %zu layers from %zu tokens.\n"
+                       "Documents: %zu read, %zu used (%zu distinct), %zu dropped.\n",
+                       result->rows, result->layer_count, result->tokens, read, result->used,
+                       result->distinct, result->dropped);
+    cJSON *reasons = mlpc_json_put_object(report.json, "drop_reasons");
+    for (const mlpc_drop *drop = result->drops; drop < result->drops + result->drop_count; drop++) {
+        mlpc_json_put_size(reasons, drop->reason, drop->count);
+        mlpc_buffer_format(report.text, "  %zu: %s\n", drop->count, drop->reason);
+    }
+}

@@ -1,0 +1,22 @@
+/* Decides which documents to run, in which order and split, and which of their rows to store. */
+#ifndef MLPC_COLLECT_PLAN_H
+#define MLPC_COLLECT_PLAN_H
+
+#include "formats/corpus.h"
+#include "model/prompts.h"
+
+/* The distinct documents, by split and then in file order. */
+typedef struct mlpc_plan {
+    size_t count;
+    mlpc_prompt *prompts;
+    uint8_t *splits;
+    uint32_t *copies;
+    /* The leading tokens that an earlier document also begins with. Their rows are the same, and
+     * are stored for that one alone; so no held-out row is also a fit row. */
+    size_t *shared;
+} mlpc_plan;
+
+mlpc_status mlpc_plan_create(mlpc_pool *pool, const mlpc_prompt *prompts, size_t count,
+                             mlpc_plan *plan, mlpc_error *error);
+
+#endif

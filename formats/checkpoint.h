@@ -1,0 +1,24 @@
+/* A model's weights in safetensors, as one file or as shards with an index, memory-mapped. */
+#ifndef MLPC_FORMATS_CHECKPOINT_H
+#define MLPC_FORMATS_CHECKPOINT_H
+
+#include "base/hash.h"
+#include "formats/arrays.h"
+
+typedef struct mlpc_checkpoint mlpc_checkpoint;
+
+/* `pool` owns the checkpoint and its mappings. */
+mlpc_status mlpc_checkpoint_open(mlpc_pool *pool, const char *folder, mlpc_checkpoint **checkpoint,
+                                 mlpc_error *error);
+
+/* Finds a floating-point tensor [rows, columns], or [rows] if `columns` is 0, and counts it among
+ * those that the model uses. */
+mlpc_status mlpc_checkpoint_take(mlpc_checkpoint *checkpoint, const char *name, size_t rows,
+                                 size_t columns, const mlpc_array **tensor, mlpc_error *error);
+
+/* A hash of the names, shapes and values of the tensors taken so far, whatever their dtype and
+ * shard. Refuses a NaN or an infinity. The result is remembered by the files' sizes and times. */
+mlpc_status mlpc_checkpoint_fingerprint(const mlpc_checkpoint *checkpoint, int threads,
+                                        mlpc_digest *fingerprint, mlpc_error *error);
+
+#endif

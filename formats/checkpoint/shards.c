@@ -1,0 +1,115 @@
+/* Finds each tensor in the file that the index names for it. */
+#include "formats/checkpoint/shards.h"
+
+#include "base/files.h"
+
+static const char INDEX_NAME[] = "model.safetensors.index.json";
+
+static const mlpc_arrays *find_shard(const mlpc_checkpoint *checkpoint, const char *name) {
+    const mlpc_path path = mlpc_path_join(checkpoint->folder, name);
+    for (size_t shard = 0; shard < checkpoint->shard_count; shard++) {
+        if (strcmp(checkpoint->shards[shard].path, path.text) == 0) {
+            return &checkpoint->shards[shard];
+        }
+    }
+    return NULL;
+}
+
+static mlpc_status open_shards(mlpc_pool *pool, mlpc_checkpoint *checkpoint, const char *index_path,
+                               mlpc_error *error) {
+    cJSON *index;
+    MLPC_TRY(mlpc_json_read(pool, index_path, &index, error));
+    checkpoint->weight_map = mlpc_json_get(index, "weight_map");
+    MLPC_FAIL_IF(!cJSON_IsObject(checkpoint->weight_map), error, MLPC_ERROR_CORRUPT,
+                 "%s: has no \"weight_map\"; restore or download it again", index_path);
+    checkpoint->shards =
+        MLPC_NEW(pool, mlpc_arrays, (size_t)cJSON_GetArraySize(checkpoint->weight_map));
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    const cJSON *entry;
+    cJSON_ArrayForEach(entry, checkpoint->weight_map) {
+        const char *name = cJSON_GetStringValue(entry);
+        MLPC_FAIL_IF(name == NULL || !mlpc_path_stays_inside(name), error, MLPC_ERROR_CORRUPT,
+                     "%s: the shard of \"%s\" is not a file inside the model's folder", index_path,
+                     entry->string);
+        if (find_shard(checkpoint, name) != NULL) {
+            continue;
+        }
+        const mlpc_path path = mlpc_path_join(checkpoint->folder, name);
+        MLPC_FAIL_IF(!mlpc_path_exists(path.text), error, MLPC_ERROR_INPUT,
+                     "%s: this shard is missing, though %s names it; copy or download it",
+                     path.text, INDEX_NAME);
+        MLPC_TRY(mlpc_safetensors_open(pool, path.text,
+                                       &checkpoint->shards[checkpoint->shard_count], error));
+        checkpoint->shard_count++;
+    }
+    return MLPC_OK;
+}
+
+mlpc_status mlpc_checkpoint_open(mlpc_pool *pool, const char *folder, mlpc_checkpoint **result,
+                                 mlpc_error *error) {
+    mlpc_checkpoint *checkpoint = MLPC_NEW(pool, mlpc_checkpoint, 1);
+    mlpc_arrays *only_shard = MLPC_NEW(pool, mlpc_arrays, 1);
+    const char *kept_folder = mlpc_pool_format(pool, "%s", folder);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    checkpoint->folder = kept_folder;
+    const mlpc_path single = mlpc_path_join(folder, "model.safetensors");
+    const mlpc_path index = mlpc_path_join(folder, INDEX_NAME);
+    /* With both present, Transformers reads the single file. */
+    if (mlpc_path_exists(single.text)) {
+        checkpoint->shards = only_shard;
+        checkpoint->shard_count = 1;
+        MLPC_TRY(mlpc_safetensors_open(pool, single.text, only_shard, error));
+    } else {
+        MLPC_FAIL_IF(!mlpc_path_exists(index.text), error, MLPC_ERROR_INPUT,
+                     "%s: has neither model.safetensors nor %s; load the model in Transformers and "
+                     "write it with save_pretrained",
+                     folder, INDEX_NAME);
+        MLPC_TRY(open_shards(pool, checkpoint, index.text, error));
+    }
+    size_t tensors = 0;
+    for (size_t shard = 0; shard < checkpoint->shard_count; shard++) {
+        tensors += checkpoint->shards[shard].count;
+    }
+    checkpoint->taken = MLPC_NEW(pool, mlpc_taken_tensor, tensors);
+    *result = checkpoint;
+    return mlpc_pool_check(pool, error);
+}
+
+static void note_taken(mlpc_checkpoint *checkpoint, mlpc_taken_tensor tensor) {
+    mlpc_taken_tensor *place = checkpoint->taken;
+    const mlpc_taken_tensor *end = place + checkpoint->taken_count;
+    while (place < end && strcmp(place->array->name, tensor.array->name) < 0) {
+        place++;
+    }
+    if (place == end || place->array != tensor.array) {
+        memmove(place + 1, place, (size_t)(end - place) * sizeof *place);
+        *place = tensor;
+        checkpoint->taken_count++;
+    }
+}
+
+mlpc_status mlpc_checkpoint_take(mlpc_checkpoint *checkpoint, const char *name, size_t rows,
+                                 size_t columns, const mlpc_array **tensor, mlpc_error *error) {
+    const mlpc_arrays *shard = checkpoint->shards;
+    if (checkpoint->weight_map != NULL) {
+        const char *file = cJSON_GetStringValue(mlpc_json_get(checkpoint->weight_map, name));
+        shard = file == NULL ? NULL : find_shard(checkpoint, file);
+    }
+    const mlpc_array *array = shard == NULL ? NULL : mlpc_arrays_find(shard, name);
+    MLPC_FAIL_IF(array == NULL, error, MLPC_ERROR_INPUT,
+                 "%s: lacks the tensor %s, which config.json calls for; save the whole model again",
+                 shard == NULL ? checkpoint->folder : shard->path, name);
+    MLPC_FAIL_IF(array->dtype != MLPC_BF16 && array->dtype != MLPC_F16 && array->dtype != MLPC_F32,
+                 error, MLPC_ERROR_INPUT,
+                 "%s: %s is not BF16, F16 or F32; use the model's unquantised weights", shard->path,
+                 name);
+    MLPC_FAIL_IF(array->axes != (columns == 0 ? 1 : 2) || array->shape[0] != rows ||
+                     array->shape[1] != columns,
+                 error, MLPC_ERROR_INPUT,
+                 "%s: %s has the shape [%zu, %zu], but config.json calls for [%zu, %zu]; use the "
+                 "config that belongs to these weights",
+                 shard->path, name, array->shape[0], array->shape[1], rows, columns);
+    note_taken(checkpoint, (mlpc_taken_tensor){array, shard->path});
+    *tensor = array;
+    return MLPC_OK;
+}

@@ -1,0 +1,110 @@
+#include "formats/command.h"
+
+#include <math.h>
+#include <signal.h>
+#include <stdlib.h>
+
+enum {
+    EXIT_CHECK_FAILED = 1,
+    EXIT_BAD_INPUT = 2,
+    EXIT_SYSTEM_FAILED = 3
+};
+
+static mlpc_status print_report(mlpc_command *command, mlpc_error *error) {
+    mlpc_buffer *text = command->report.text;
+    if (command->wants_json) {
+        const char *json = mlpc_json_print(&command->pool, command->report.json, false);
+        MLPC_TRY(mlpc_pool_check(&command->pool, error));
+        mlpc_buffer_truncate(text, 0);
+        mlpc_buffer_format(text, "%s\n", json);
+    }
+    MLPC_TRY(mlpc_buffer_check(text, error));
+    if (text->size > 0) {
+        fwrite(text->data, 1, text->size, stdout);
+    }
+    return fflush(stdout) != 0 || ferror(stdout)
+               ? mlpc_fail_errno(error, "standard output", "write")
+               : MLPC_OK;
+}
+
+int mlpc_command_main(const char *usage, char **arguments,
+                      mlpc_status (*body)(mlpc_command *command, mlpc_error *error)) {
+    /* A limit on file size then fails a write, like a full disk, and does not kill us. */
+    signal(SIGXFSZ, SIG_IGN);
+    mlpc_buffer text = {0};
+    mlpc_command command = {.usage = usage, .arguments = arguments};
+    command.report = (mlpc_report){mlpc_json_new(&command.pool), &text};
+    mlpc_error error;
+    mlpc_status status = body(&command, &error);
+    mlpc_terminal_end_line(&command.terminal);
+    if (status == MLPC_OK) {
+        status = print_report(&command, &error);
+    }
+    mlpc_buffer_free(&text);
+    mlpc_buffer_free(&command.flags);
+    mlpc_pool_clear(&command.pool);
+    if (status == MLPC_OK) {
+        return command.check_failed ? EXIT_CHECK_FAILED : EXIT_SUCCESS;
+    }
+    fprintf(stderr, "mlp-cache: error: %s\n", error.message);
+    const bool system_failed =
+        status == MLPC_ERROR_IO || status == MLPC_ERROR_MEMORY || status == MLPC_ERROR_NETWORK;
+    return system_failed ? EXIT_SYSTEM_FAILED : EXIT_BAD_INPUT;
+}
+
+mlpc_status mlpc_command_parse(mlpc_command *command, mlpc_error *error) {
+    bool quiet = false;
+    bool help = false;
+    bool version = false;
+    const mlpc_flag common[] = {
+        MLPC_RANGE_FLAG(WHOLE, "--threads", "N", &command->threads, 1, 1024,
+                        "threads to use (default: every processor)"),
+        MLPC_FLAG(SWITCH, "--json", NULL, &command->wants_json,
+                  "print the result as one JSON object"),
+        MLPC_FLAG(SWITCH, "-q, --quiet", NULL, &quiet, "show no progress and no warnings"),
+        MLPC_FLAG(SWITCH, "-h, --help", NULL, &help, "show this help"),
+        MLPC_FLAG(SWITCH, "--version", NULL, &version, "show the version"),
+    };
+    MLPC_ADD_FLAGS(command, common);
+    MLPC_TRY(mlpc_buffer_check(&command->flags, error));
+    const mlpc_flag *flags = (mlpc_flag *)command->flags.data;
+    const size_t count = command->flags.size / sizeof *flags;
+    MLPC_TRY(mlpc_flags_parse(&command->pool, flags, count, command->arguments, error));
+    if (help || version) {
+        if (help) {
+            mlpc_buffer_format(command->report.text, "Usage: mlp-cache %s\n\n", command->usage);
+            mlpc_flags_describe(flags, count, command->report.text);
+        } else {
+            mlpc_buffer_format(command->report.text, "mlp-cache %s\n", MLPC_VERSION);
+        }
+        command->wants_json = false;
+        MLPC_TRY(print_report(command, error));
+        exit(EXIT_SUCCESS);
+    }
+    command->terminal_progress = mlpc_terminal_progress(&command->terminal);
+    command->progress = quiet ? NULL : &command->terminal_progress;
+    return mlpc_pool_check(&command->pool, error);
+}
+
+void mlpc_add_seed_flag(mlpc_command *command, uint64_t *seed) {
+    *seed = MLPC_DEFAULT_SEED;
+    const mlpc_flag flags[] = {MLPC_RANGE_FLAG(WHOLE, "--seed", "N", seed, 0, 0x1p53,
+                                               "seeds every random choice (default 0)")};
+    MLPC_ADD_FLAGS(command, flags);
+}
+
+void mlpc_add_output_flags(mlpc_command *command, const char **output, bool *force) {
+    const mlpc_flag flags[] = {
+        MLPC_FLAG(TEXT, "-o, --output", "FOLDER", output, "where the result goes"),
+        MLPC_FLAG(SWITCH, "--force", NULL, force, "replace a finished output"),
+    };
+    MLPC_ADD_FLAGS(command, flags);
+}
+
+mlpc_figure_text mlpc_percent(double fraction) {
+    mlpc_figure_text result = {"not measured"};
+    if (!isnan(fraction)) {
+        snprintf(result.text, sizeof result.text, "%.1f%%", 100 * fraction);
+    }
+    return result;
+}

@@ -1,0 +1,58 @@
+/* The frame of every program: flags in, a report out as text or JSON, and the exit status. Only
+ * programs use it, so unlike the libraries it prints, and it exits after --help and --version. */
+#ifndef MLPC_FORMATS_COMMAND_H
+#define MLPC_FORMATS_COMMAND_H
+
+#include <stdint.h>
+
+#include "base/flags.h"
+#include "base/terminal.h"
+#include "formats/json.h"
+
+/* A result, told both ways. The frame prints the one that was asked for. */
+typedef struct mlpc_report {
+    cJSON *json;
+    mlpc_buffer *text;
+} mlpc_report;
+
+typedef struct mlpc_command {
+    const char *usage; /* a line of usage, a blank line, and what the command does */
+    char **arguments;
+    mlpc_buffer flags; /* of mlpc_flag */
+    mlpc_pool pool;    /* lasts until the report is printed */
+    mlpc_report report;
+    bool check_failed; /* makes the exit status 1 */
+
+    /* Set by mlpc_command_parse. */
+    bool wants_json;
+    size_t threads;
+    const mlpc_progress *progress;
+
+    mlpc_terminal terminal;
+    mlpc_progress terminal_progress;
+} mlpc_command;
+
+/* Runs `body` and returns the exit status. `arguments` follows the command's name. */
+int mlpc_command_main(const char *usage, char **arguments,
+                      mlpc_status (*body)(mlpc_command *command, mlpc_error *error));
+
+#define MLPC_ADD_FLAGS(command, table) mlpc_buffer_append(&(command)->flags, table, sizeof(table))
+
+/* Parses the flags that were added, and those that every command has. */
+mlpc_status mlpc_command_parse(mlpc_command *command, mlpc_error *error);
+
+/* Flags that several commands share. */
+enum {
+    MLPC_DEFAULT_SEED = 0
+};
+void mlpc_add_seed_flag(mlpc_command *command, uint64_t *seed);
+void mlpc_add_output_flags(mlpc_command *command, const char **output, bool *force);
+
+typedef struct mlpc_figure_text {
+    char text[32];
+} mlpc_figure_text;
+
+/* Such as "48.2%"; "not measured" for NaN. */
+mlpc_figure_text mlpc_percent(double fraction);
+
+#endif

@@ -1,0 +1,99 @@
+#include "formats/corpus.h"
+
+#include <stdlib.h>
+
+#include "base/buffer.h"
+#include "base/files.h"
+#include "formats/arrays.h"
+
+static const char FILE_NAME[] = "documents.safetensors";
+
+const char *mlpc_split_name(mlpc_split split) {
+    static const char *const names[MLPC_SPLIT_COUNT] = {"fit", "tune", "certify", "test"};
+    return names[split];
+}
+
+typedef struct corpus_fields {
+    mlpc_field items[6];
+} corpus_fields;
+
+static corpus_fields describe(const mlpc_corpus *corpus) {
+    return (corpus_fields){{
+        MLPC_FIELD_1D("key", MLPC_U64, corpus->keys, corpus->count),
+        MLPC_FIELD_1D("split", MLPC_U8, corpus->splits, corpus->count),
+        MLPC_FIELD_1D("copies", MLPC_U32, corpus->copies, corpus->count),
+        MLPC_FIELD_1D("length", MLPC_U32, corpus->lengths, corpus->count),
+        MLPC_FIELD_1D("token", MLPC_I32, corpus->tokens, corpus->token_count),
+        MLPC_FIELD_1D("kind", MLPC_U8, corpus->kinds, corpus->token_count),
+    }};
+}
+
+mlpc_status mlpc_corpus_write(const char *folder, const mlpc_corpus *corpus, mlpc_error *error) {
+    const corpus_fields fields = describe(corpus);
+    return mlpc_safetensors_write(mlpc_path_join(folder, FILE_NAME).text, fields.items,
+                                  MLPC_COUNT(fields.items), error);
+}
+
+mlpc_status mlpc_corpus_open(mlpc_pool *pool, const char *folder, mlpc_corpus *corpus,
+                             mlpc_error *error) {
+    mlpc_arrays arrays;
+    MLPC_TRY(mlpc_safetensors_open(pool, mlpc_path_join(folder, FILE_NAME).text, &arrays, error));
+    *corpus = (mlpc_corpus){.count = mlpc_arrays_length(&arrays, "key"),
+                            .token_count = mlpc_arrays_length(&arrays, "token")};
+    const corpus_fields fields = describe(corpus);
+    MLPC_TRY(mlpc_fields_bind(&arrays, fields.items, MLPC_COUNT(fields.items), error));
+    size_t tokens = 0;
+    bool valid = true;
+    for (size_t document = 0; document < corpus->count; document++) {
+        tokens += corpus->lengths[document];
+        valid = valid && corpus->splits[document] < MLPC_SPLIT_COUNT;
+    }
+    MLPC_FAIL_IF(!valid || tokens != corpus->token_count, error, MLPC_ERROR_CORRUPT,
+                 "%s: its splits or lengths are damaged; restore the file or make it again",
+                 arrays.path);
+    return MLPC_OK;
+}
+
+mlpc_status mlpc_corpus_strip(mlpc_pool *pool, const mlpc_corpus *corpus, mlpc_split first_kept,
+                              mlpc_corpus *stripped, mlpc_error *error) {
+    uint32_t *lengths = MLPC_NEW(pool, uint32_t, corpus->count);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    mlpc_buffer tokens = {0};
+    mlpc_buffer kinds = {0};
+    size_t start = 0;
+    for (size_t document = 0; document < corpus->count; document++) {
+        lengths[document] = corpus->splits[document] >= first_kept ? corpus->lengths[document] : 0;
+        mlpc_buffer_append(&tokens, corpus->tokens + start, lengths[document] * sizeof(int32_t));
+        mlpc_buffer_append(&kinds, corpus->kinds + start, lengths[document]);
+        start += corpus->lengths[document];
+    }
+    *stripped = *corpus;
+    stripped->lengths = lengths;
+    stripped->token_count = kinds.size;
+    stripped->tokens = mlpc_buffer_finish(&tokens, pool);
+    stripped->kinds = mlpc_buffer_finish(&kinds, pool);
+    return mlpc_pool_check(pool, error);
+}
+
+static int compare_keys(const void *left, const void *right) {
+    const uint64_t a = *(const uint64_t *)left;
+    const uint64_t b = *(const uint64_t *)right;
+    return (a > b) - (a < b);
+}
+
+mlpc_status mlpc_corpus_keys(mlpc_pool *pool, const mlpc_corpus *corpus, mlpc_split end,
+                             mlpc_key_set *set, mlpc_error *error) {
+    *set = (mlpc_key_set){MLPC_NEW(pool, uint64_t, corpus->count), 0};
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    for (size_t document = 0; document < corpus->count; document++) {
+        if (corpus->splits[document] < end) {
+            set->keys[set->count++] = corpus->keys[document];
+        }
+    }
+    qsort(set->keys, set->count, sizeof *set->keys, compare_keys);
+    return MLPC_OK;
+}
+
+bool mlpc_key_set_has(const mlpc_key_set *set, uint64_t key) {
+    return bsearch(&key, set->keys, set->count, sizeof key, compare_keys) != NULL;
+}

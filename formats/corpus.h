@@ -1,0 +1,50 @@
+/* The documents that an artifact was made from, as tokens, and the split that each fell in. */
+#ifndef MLPC_FORMATS_CORPUS_H
+#define MLPC_FORMATS_CORPUS_H
+
+#include <stdint.h>
+
+#include "base/pool.h"
+
+/* Stored: only append. */
+typedef enum mlpc_split {
+    MLPC_SPLIT_FIT = 0,
+    MLPC_SPLIT_TUNE = 1,
+    MLPC_SPLIT_CERTIFY = 2,
+    MLPC_SPLIT_TEST = 3,
+    MLPC_SPLIT_COUNT
+} mlpc_split;
+
+const char *mlpc_split_name(mlpc_split split);
+
+typedef struct mlpc_corpus {
+    size_t count;
+    const uint64_t *keys;
+    const uint8_t *splits;
+    const uint32_t *copies;  /* how often the document stood in the input */
+    const uint32_t *lengths; /* of the prompt and its answer; 0 where the tokens are left out */
+    size_t token_count;
+    const int32_t *tokens; /* one document after another */
+    const uint8_t *kinds;
+} mlpc_corpus;
+
+/* The file is documents.safetensors in `folder`. */
+mlpc_status mlpc_corpus_write(const char *folder, const mlpc_corpus *corpus, mlpc_error *error);
+mlpc_status mlpc_corpus_open(mlpc_pool *pool, const char *folder, mlpc_corpus *corpus,
+                             mlpc_error *error);
+
+/* The same documents, with only the tokens of those in `first_kept` and later splits. */
+mlpc_status mlpc_corpus_strip(mlpc_pool *pool, const mlpc_corpus *corpus, mlpc_split first_kept,
+                              mlpc_corpus *stripped, mlpc_error *error);
+
+/* The keys of the documents in splits before `end`, for mlpc_key_set_has. */
+typedef struct mlpc_key_set {
+    uint64_t *keys;
+    size_t count;
+} mlpc_key_set;
+
+mlpc_status mlpc_corpus_keys(mlpc_pool *pool, const mlpc_corpus *corpus, mlpc_split end,
+                             mlpc_key_set *set, mlpc_error *error);
+bool mlpc_key_set_has(const mlpc_key_set *set, uint64_t key);
+
+#endif

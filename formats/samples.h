@@ -1,0 +1,27 @@
+/* One layer's recorded MLP calls, in memory. */
+#ifndef MLPC_FORMATS_SAMPLES_H
+#define MLPC_FORMATS_SAMPLES_H
+
+#include "base/dtype.h"
+
+/* Fitting squares activations twice over in F32, so larger ones are refused. */
+#define MLPC_LARGEST_ACTIVATION 1e7F
+
+typedef struct mlpc_samples {
+    size_t count;
+    size_t width;
+    const mlpc_bf16 *inputs;     /* [count, width]: x */
+    const mlpc_bf16 *outputs;    /* [count, width]: y */
+    const float *state_energies; /* ‖residual + y‖² */
+    const uint32_t *documents;
+} mlpc_samples;
+
+static inline void mlpc_sample_input(float *out, const mlpc_samples *samples, size_t row) {
+    mlpc_floats_widen(out, samples->inputs, MLPC_BF16, row * samples->width, samples->width);
+}
+
+static inline void mlpc_sample_output(float *out, const mlpc_samples *samples, size_t row) {
+    mlpc_floats_widen(out, samples->outputs, MLPC_BF16, row * samples->width, samples->width);
+}
+
+#endif

@@ -1,0 +1,27 @@
+/* One document as tokens, each marked as prompt or as a logged answer. */
+#ifndef MLPC_MODEL_ENCODER_H
+#define MLPC_MODEL_ENCODER_H
+
+#include "model/chat_template.h"
+#include "model/prompts.h"
+
+typedef struct mlpc_encoder {
+    mlpc_pool *pool;
+    const mlpc_model *model;
+    const mlpc_prompt_source *source;
+    const mlpc_prompt_settings *settings;
+    /* Loaded on first need, so that token ids work on a model whose own we cannot read. */
+    mlpc_tokenizer *tokenizer;
+    mlpc_chat_template *chat;
+} mlpc_encoder;
+
+/* Fills `prompt`, in `pool`, or sets `reason` to a static phrase that says why the document must be
+ * dropped. */
+mlpc_status mlpc_encode(mlpc_encoder *encoder, mlpc_pool *pool, const mlpc_document *document,
+                        mlpc_prompt *prompt, const char **reason, mlpc_error *error);
+
+/* Refuses an id that the model has no embedding for. */
+mlpc_status mlpc_check_tokens(const mlpc_model *model, const mlpc_document *document,
+                              const int32_t *tokens, size_t count, mlpc_error *error);
+
+#endif

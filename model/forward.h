@@ -1,0 +1,76 @@
+/* The forward pass: any rows of any sequences in one batch, with one hook around each MLP. */
+#ifndef MLPC_MODEL_FORWARD_H
+#define MLPC_MODEL_FORWARD_H
+
+#include "model/model.h"
+
+/* The most rows in a batch, and the most of those that get logits. */
+enum {
+    MLPC_BATCH_ROWS = 288,
+    MLPC_BATCH_LOGITS = 96
+};
+
+/* The buffers of a forward pass. One serves one thread. */
+typedef struct mlpc_session mlpc_session;
+
+mlpc_status mlpc_session_create(mlpc_pool *pool, const mlpc_model *model, mlpc_session **session,
+                                mlpc_error *error);
+
+/* What the model remembers of the tokens that it has read. */
+typedef struct mlpc_sequence {
+    size_t length;
+    size_t capacity;
+    void **states; /* one backend buffer for each layer */
+} mlpc_sequence;
+
+size_t mlpc_sequence_bytes(const mlpc_model *model, size_t capacity);
+/* The new sequence has read what `start` has, or nothing if that is NULL. */
+mlpc_status mlpc_sequence_create(mlpc_pool *pool, const mlpc_model *model, size_t capacity,
+                                 const mlpc_sequence *start, mlpc_sequence *sequence,
+                                 mlpc_error *error);
+
+/* The next tokens of one sequence. */
+typedef struct mlpc_segment {
+    mlpc_sequence *sequence;
+    const int32_t *tokens;
+    const uint8_t *kinds; /* an mlpc_kind for each token */
+    size_t count;
+    size_t logit_count; /* the last these many tokens get logits */
+    size_t tag;         /* the caller's, passed on to the hook */
+} mlpc_segment;
+
+typedef struct mlpc_row {
+    size_t tag;
+    size_t position;
+    mlpc_kind kind;
+} mlpc_row;
+
+/* One layer's MLP over a batch. The buffers are the backend's, each [row_count, width]. */
+typedef struct mlpc_mlp_call {
+    mlpc_session *session;
+    mlpc_backend *backend;
+    size_t layer;
+    size_t width;
+    size_t row_count;
+    const mlpc_row *rows; /* host memory */
+    const float *inputs;
+    const float *residual; /* what the outputs will be added to */
+    float *outputs;
+} mlpc_mlp_call;
+
+/* Runs the real MLP and writes `outputs`. Rows that `hit`, a backend buffer or NULL, marks are left
+ * untouched and cost nothing; if it marks all, no weight is read. */
+void mlpc_mlp_compute(const mlpc_mlp_call *call, float *outputs, const bool *hit);
+
+/* Stands in for each MLP: it must fill call->outputs, by mlpc_mlp_compute or otherwise. */
+typedef struct mlpc_mlp_hook {
+    mlpc_status (*run)(void *context, const mlpc_mlp_call *call, mlpc_error *error);
+    void *context;
+} mlpc_mlp_hook;
+
+/* Feeds the segments, each of another sequence. `hook` may be NULL. `logits` is then host memory,
+ * [Σ logit_count, vocabulary], which the caller may change and which lasts until the next call. */
+mlpc_status mlpc_forward(mlpc_session *session, const mlpc_segment *segments, size_t segment_count,
+                         const mlpc_mlp_hook *hook, float **logits, mlpc_error *error);
+
+#endif

@@ -1,0 +1,46 @@
+/* Reads prompts and writes their answers, many sequences at a time or one. */
+#ifndef MLPC_MODEL_GENERATE_H
+#define MLPC_MODEL_GENERATE_H
+
+#include "model/forward.h"
+#include "model/prompts.h"
+#include "model/sampling.h"
+
+enum {
+    MLPC_DEFAULT_BATCH = 72
+};
+
+typedef struct mlpc_generation {
+    mlpc_session *session;
+    const mlpc_model *model;
+    mlpc_sampler *sampler;
+    uint64_t seed;
+    size_t batch;              /* the most sequences in flight */
+    const mlpc_mlp_hook *hook; /* may be NULL; a row's tag is its prompt's index */
+    const mlpc_progress *progress;
+    const char *task; /* for the progress */
+    /* Told of each token as soon as it is chosen; may be NULL. */
+    void (*on_token)(void *context, int32_t token);
+    void *context;
+} mlpc_generation;
+
+/* A generation in batches, with its own session and sampler, and no hook or progress. */
+mlpc_status mlpc_generation_create(mlpc_pool *pool, const mlpc_model *model,
+                                   const mlpc_sampling *sampling, uint64_t seed,
+                                   mlpc_generation *generation, mlpc_error *error);
+
+/* A prompt and then its answer, which ends with the stop token if it reached one. */
+typedef struct mlpc_transcript {
+    int32_t *tokens;
+    uint8_t *kinds;
+    size_t length;
+    size_t read; /* the tokens that the model was fed: all but the last one that it wrote */
+} mlpc_transcript;
+
+/* Fills a transcript, in `pool`, for each prompt. Prompts start in order. The tokens with which all
+ * of them begin are computed once, and reach the hook as rows of the first prompt. */
+mlpc_status mlpc_generate(mlpc_pool *pool, const mlpc_generation *generation,
+                          const mlpc_prompt *prompts, size_t count, mlpc_transcript *transcripts,
+                          mlpc_error *error);
+
+#endif

@@ -1,0 +1,95 @@
+#include "model/model.h"
+
+#include "model/architecture.h"
+
+static const struct {
+    const char *model_type;
+    void (*load)(mlpc_loader *loader);
+} ARCHITECTURES[] = {{"llama", mlpc_llama_load}};
+
+static mlpc_status load_weights(mlpc_loader *loader, mlpc_error *error) {
+    const char *type = mlpc_json_string(&loader->reader, loader->config, "model_type");
+    MLPC_TRY(loader->reader.status);
+    for (size_t index = 0; index < MLPC_COUNT(ARCHITECTURES); index++) {
+        if (strcmp(type, ARCHITECTURES[index].model_type) == 0) {
+            MLPC_TRY(mlpc_checkpoint_open(loader->pool, loader->model->location.folder.text,
+                                          &loader->checkpoint, error));
+            ARCHITECTURES[index].load(loader);
+            MLPC_TRY(loader->reader.status);
+            return mlpc_pool_check(loader->pool, error);
+        }
+    }
+    mlpc_error_set(error, MLPC_ERROR_INPUT,
+                   "%s: the architecture \"%s\" is not supported; choose a model of the type",
+                   loader->reader.path, type);
+    for (size_t index = 0; index < MLPC_COUNT(ARCHITECTURES); index++) {
+        mlpc_error_append(error, "%s %s", index > 0 ? "," : "", ARCHITECTURES[index].model_type);
+    }
+    return MLPC_ERROR_INPUT;
+}
+
+static bool add_stop_token(mlpc_model *model, const cJSON *item) {
+    size_t token;
+    if (!mlpc_json_as_size(item, &token) || token > INT32_MAX ||
+        model->stop_token_count == MLPC_MAX_STOP_TOKENS) {
+        return false;
+    }
+    model->stop_tokens[model->stop_token_count++] = (int32_t)token;
+    return true;
+}
+
+/* As in Transformers, config.json counts only where there is no generation_config.json. */
+static mlpc_status read_stop_tokens(const mlpc_loader *loader, mlpc_error *error) {
+    mlpc_model *model = loader->model;
+    const mlpc_path path = mlpc_path_join(model->location.folder.text, "generation_config.json");
+    mlpc_json_reader reader = loader->reader;
+    const cJSON *config = loader->config;
+    if (mlpc_path_exists(path.text)) {
+        cJSON *generation;
+        MLPC_TRY(mlpc_json_read(loader->pool, path.text, &generation, error));
+        config = generation;
+        reader.path = path.text;
+    }
+    const cJSON *stops = mlpc_json_get(config, "eos_token_id");
+    bool valid = stops == NULL || cJSON_IsArray(stops) || add_stop_token(model, stops);
+    const cJSON *item;
+    cJSON_ArrayForEach(item, stops) {
+        valid = valid && add_stop_token(model, item);
+    }
+    if (!valid) {
+        mlpc_json_reject(&reader, "eos_token_id", "a token id or a short list of them");
+    }
+    return reader.status;
+}
+
+mlpc_status mlpc_model_load(mlpc_pool *pool, const mlpc_model_options *options,
+                            const mlpc_progress *progress, mlpc_model **result, mlpc_error *error) {
+    mlpc_model *model = MLPC_NEW(pool, mlpc_model, 1);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    const mlpc_kernels *kernels;
+    MLPC_TRY(mlpc_kernels_select(&kernels, error));
+    MLPC_TRY(mlpc_cpu_backend_create(pool, kernels, options->threads, &model->backend, error));
+    MLPC_TRY(mlpc_hub_locate(options->name != NULL ? options->name : MLPC_DEFAULT_MODEL,
+                             options->revision, progress, &model->location, error));
+
+    const char *folder = model->location.folder.text;
+    const mlpc_path config_path = mlpc_path_join(folder, "config.json");
+    cJSON *config;
+    MLPC_TRY(mlpc_json_read(pool, config_path.text, &config, error));
+    mlpc_loader loader = {pool, model, config, {config_path.text, error, MLPC_OK}, NULL};
+    MLPC_TRY(load_weights(&loader, error));
+    MLPC_TRY(mlpc_checkpoint_fingerprint(loader.checkpoint, model->backend->threads,
+                                         &model->fingerprint, error));
+    MLPC_TRY(read_stop_tokens(&loader, error));
+    *result = model;
+    return model->backend->finish(model->backend, error);
+}
+
+bool mlpc_model_stops_at(const mlpc_model *model, int32_t token) {
+    for (size_t index = 0; index < model->stop_token_count; index++) {
+        if (model->stop_tokens[index] == token) {
+            return true;
+        }
+    }
+    return false;
+}

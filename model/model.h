@@ -1,0 +1,59 @@
+/* A decoder-only Transformer, loaded onto a backend. It knows nothing of tables. */
+#ifndef MLPC_MODEL_MODEL_H
+#define MLPC_MODEL_MODEL_H
+
+#include "formats/hub.h"
+#include "formats/origin.h"
+#include "model/mixer.h"
+
+#define MLPC_DEFAULT_MODEL "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+enum {
+    MLPC_MAX_STOP_TOKENS = 32
+};
+
+/* h += mixer(norm(h)); h += down(silu(gate x) × up x), where x = norm(h) is the MLP's input. */
+typedef struct mlpc_block {
+    const float *mixer_norm;
+    const mlpc_mixer *mixer;
+    const float *mlp_norm;
+    const mlpc_matrix *gate;
+    const mlpc_matrix *up;
+    const mlpc_matrix *down;
+} mlpc_block;
+
+typedef struct mlpc_model {
+    mlpc_model_location location;
+    mlpc_digest fingerprint;
+    mlpc_backend *backend;
+
+    size_t layer_count;
+    size_t width;
+    size_t mlp_width;
+    size_t vocabulary;
+    size_t max_tokens;
+    float norm_epsilon;
+    size_t rotary_pairs;
+    const float *rotary_frequencies; /* host memory */
+    int32_t stop_tokens[MLPC_MAX_STOP_TOKENS];
+    size_t stop_token_count;
+
+    mlpc_weights embedding; /* stays in the mapped file */
+    mlpc_block *blocks;
+    const float *final_norm;
+    const mlpc_matrix *head;
+} mlpc_model;
+
+typedef struct mlpc_model_options {
+    const char *name;     /* a folder or a hub name; NULL for the default model */
+    const char *revision; /* may be NULL */
+    size_t threads;       /* 0 for all */
+} mlpc_model_options;
+
+/* Downloads the model if need be. `pool` owns it, and must stay at its address. */
+mlpc_status mlpc_model_load(mlpc_pool *pool, const mlpc_model_options *options,
+                            const mlpc_progress *progress, mlpc_model **model, mlpc_error *error);
+
+bool mlpc_model_stops_at(const mlpc_model *model, int32_t token);
+
+#endif

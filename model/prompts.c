@@ -1,0 +1,148 @@
+/* Draws documents from the files by reservoir sampling, so that memory follows --limit and not the
+ * files' size, and accounts for each one that is dropped. */
+#include "model/prompts.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/random.h"
+#include "model/encoder.h"
+
+typedef struct drawn {
+    size_t order;
+    mlpc_pool pool;
+    mlpc_prompt prompt;
+    const char *reason; /* why it is dropped, or NULL */
+} drawn;
+
+typedef struct reservoir {
+    mlpc_encoder encoder;
+    mlpc_buffer slots; /* of drawn */
+    mlpc_random random;
+    const char *path;
+    size_t seen;
+} reservoir;
+
+static size_t slot_count(const reservoir *draw) {
+    return draw->slots.size / sizeof(drawn);
+}
+
+static void release(void *resource) {
+    reservoir *draw = resource;
+    for (size_t index = 0; index < slot_count(draw); index++) {
+        mlpc_pool_clear(&((drawn *)draw->slots.data)[index].pool);
+    }
+    mlpc_buffer_free(&draw->slots);
+}
+
+static mlpc_status offer(void *context, const mlpc_document *document, mlpc_error *error) {
+    reservoir *draw = context;
+    if (document->form == MLPC_DOCUMENT_TOKENS) {
+        MLPC_TRY(mlpc_check_tokens(draw->encoder.model, document, document->tokens,
+                                   document->token_count, error));
+    }
+    const size_t limit = draw->encoder.source->limit;
+    const size_t order = draw->seen++;
+    size_t index = order;
+    if (limit == 0 || order < limit) {
+        mlpc_buffer_append(&draw->slots, &(drawn){0}, sizeof(drawn));
+        MLPC_TRY(mlpc_buffer_check(&draw->slots, error));
+    } else {
+        index = mlpc_random_below(&draw->random, draw->seen);
+    }
+    if (index >= slot_count(draw)) {
+        return MLPC_OK;
+    }
+    drawn *slot = (drawn *)draw->slots.data + index;
+    mlpc_pool_clear(&slot->pool);
+    MLPC_TRY(
+        mlpc_encode(&draw->encoder, &slot->pool, document, &slot->prompt, &slot->reason, error));
+    slot->order = order;
+    slot->prompt.path = draw->path;
+    slot->prompt.line = document->line;
+    return MLPC_OK;
+}
+
+static int in_file_order(const void *left, const void *right) {
+    return ((const drawn *)left)->order < ((const drawn *)right)->order ? -1 : 1;
+}
+
+static void count_drop(mlpc_prompts *prompts, const drawn *slot) {
+    size_t index = 0;
+    while (index < prompts->drop_count && index + 1 < MLPC_MAX_DROP_REASONS &&
+           strcmp(prompts->drops[index].reason, slot->reason) != 0) {
+        index++;
+    }
+    if (index == prompts->drop_count) {
+        prompts->drops[prompts->drop_count++] =
+            (mlpc_drop){slot->reason, 0, slot->prompt.path, slot->prompt.line};
+    }
+    prompts->drops[index].count++;
+    prompts->dropped++;
+}
+
+static mlpc_status gather(mlpc_pool *pool, reservoir *draw, const mlpc_progress *progress,
+                          mlpc_prompts *prompts, mlpc_error *error) {
+    const size_t count = slot_count(draw);
+    MLPC_FAIL_IF(count == 0, error, MLPC_ERROR_INPUT,
+                 "%s: too little data: have 0 documents, need 1 or more; give -f a file with text",
+                 draw->path);
+    drawn *slots = (drawn *)draw->slots.data;
+    qsort(slots, count, sizeof *slots, in_file_order);
+    *prompts = (mlpc_prompts){.items = MLPC_NEW(pool, mlpc_prompt, count),
+                              .tokenizer = draw->encoder.tokenizer};
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    for (size_t index = 0; index < count; index++) {
+        if (slots[index].reason == NULL) {
+            prompts->items[prompts->count++] = slots[index].prompt;
+        } else {
+            count_drop(prompts, &slots[index]);
+        }
+    }
+    const mlpc_drop *drops = prompts->drops;
+    MLPC_FAIL_IF(prompts->count == 0, error, MLPC_ERROR_INPUT,
+                 "%s: too little data: have 0 usable documents of %zu, need 1 or more; line %zu is "
+                 "dropped for this reason: %s",
+                 drops->first_path, count, drops->first_line, drops->reason);
+    for (const mlpc_drop *drop = drops; drop < drops + prompts->drop_count; drop++) {
+        mlpc_progress_note(progress, "dropped %zu of %zu documents: %s (the first is %s, line %zu)",
+                           drop->count, count, drop->reason, drop->first_path, drop->first_line);
+    }
+    return MLPC_OK;
+}
+
+mlpc_status mlpc_prompt_source_check(const mlpc_prompt_source *source, mlpc_error *error) {
+    for (size_t index = 0; index < source->files.count; index++) {
+        const char *path = source->files.items[index];
+        if (strcmp(path, "-") != 0 && access(path, R_OK) != 0) {
+            return mlpc_fail_errno(error, path, "read");
+        }
+    }
+    return MLPC_OK;
+}
+
+mlpc_status mlpc_prompts_read(mlpc_pool *pool, const mlpc_model *model,
+                              const mlpc_prompt_source *source,
+                              const mlpc_prompt_settings *settings, const mlpc_progress *progress,
+                              mlpc_prompts *prompts, mlpc_error *error) {
+    reservoir *draw = mlpc_pool_adopt(pool, MLPC_NEW(pool, reservoir, 1), release);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    draw->encoder =
+        (mlpc_encoder){.pool = pool, .model = model, .source = source, .settings = settings};
+    draw->random.state = source->seed;
+    draw->path = "--question";
+    if (source->question != NULL) {
+        const mlpc_document document = {.path = draw->path,
+                                        .line = 1,
+                                        .form = MLPC_DOCUMENT_TEXT,
+                                        .text = {source->question, strlen(source->question)}};
+        MLPC_TRY(offer(draw, &document, error));
+    }
+    const mlpc_document_fields fields = {source->column, source->group_by};
+    for (size_t index = 0; index < source->files.count; index++) {
+        const char *path = source->files.items[index];
+        draw->path = strcmp(path, "-") == 0 ? "standard input" : path;
+        MLPC_TRY(mlpc_documents_read(path, &fields, progress, offer, draw, error));
+    }
+    return gather(pool, draw, progress, prompts, error);
+}

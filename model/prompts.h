@@ -1,0 +1,65 @@
+/* Turns the user's documents into the token sequences that the model reads. */
+#ifndef MLPC_MODEL_PROMPTS_H
+#define MLPC_MODEL_PROMPTS_H
+
+#include "model/model.h"
+#include "model/tokenizer.h"
+
+typedef struct mlpc_prompt {
+    const int32_t *tokens;
+    const uint8_t *kinds; /* an mlpc_kind for each token; a logged answer's are generated */
+    size_t length;
+    size_t max_new_tokens; /* 0 if the document is only read */
+    uint64_t key;          /* of the tokens before the last answer, so that copies share it */
+    uint64_t group;        /* the key of the --group-by field if there is one, else `key` */
+    const char *path;
+    size_t line;
+} mlpc_prompt;
+
+typedef enum mlpc_answers {
+    MLPC_ANSWERS_KEEP,    /* logged answers are read, and only missing ones are written */
+    MLPC_ANSWERS_GENERATE /* the model writes the last answer again */
+} mlpc_answers;
+
+typedef struct mlpc_prompt_source {
+    mlpc_names files;
+    const char *question; /* a document given directly, before the files'; may be NULL */
+    const char *column;
+    const char *group_by;
+    size_t limit;      /* 0 for all */
+    size_t max_tokens; /* of a document with its answer; 0 for the model's limit */
+    uint64_t seed;
+    int answers;       /* an mlpc_answers */
+    bool continue_raw; /* the model also continues running text */
+} mlpc_prompt_source;
+
+enum {
+    MLPC_MAX_DROP_REASONS = 32
+};
+
+typedef struct mlpc_drop {
+    const char *reason;
+    size_t count;
+    const char *first_path;
+    size_t first_line;
+} mlpc_drop;
+
+typedef struct mlpc_prompts {
+    mlpc_prompt *items; /* in file order */
+    size_t count;
+    size_t dropped;
+    mlpc_drop drops[MLPC_MAX_DROP_REASONS];
+    size_t drop_count;
+    mlpc_tokenizer *tokenizer; /* NULL if every document was token ids */
+} mlpc_prompts;
+
+/* Fails at once on a file that cannot be read, before a model is downloaded for it. */
+mlpc_status mlpc_prompt_source_check(const mlpc_prompt_source *source, mlpc_error *error);
+
+/* Notes each reason for dropping documents, and fails if none is left. `pool` owns the result. */
+mlpc_status mlpc_prompts_read(mlpc_pool *pool, const mlpc_model *model,
+                              const mlpc_prompt_source *source,
+                              const mlpc_prompt_settings *settings, const mlpc_progress *progress,
+                              mlpc_prompts *prompts, mlpc_error *error);
+
+#endif

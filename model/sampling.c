@@ -1,0 +1,122 @@
+#include "model/sampling.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/random.h"
+#include "base/size.h"
+
+typedef struct candidate {
+    float probability;
+    int32_t token;
+} candidate;
+
+struct mlpc_sampler {
+    const mlpc_kernels *kernels;
+    mlpc_sampling sampling;
+    size_t vocabulary;
+    candidate *candidates;
+    bool *penalised; /* all false between calls */
+};
+
+mlpc_sampler *mlpc_sampler_create(mlpc_pool *pool, const mlpc_kernels *kernels,
+                                  const mlpc_sampling *sampling, size_t vocabulary) {
+    mlpc_sampler *sampler = MLPC_NEW(pool, mlpc_sampler, 1);
+    if (sampler != NULL) {
+        *sampler =
+            (mlpc_sampler){kernels, *sampling, vocabulary, MLPC_NEW(pool, candidate, vocabulary),
+                           MLPC_NEW(pool, bool, vocabulary)};
+    }
+    return pool->failed ? NULL : sampler;
+}
+
+static void penalise(mlpc_sampler *sampler, float *logits, const int32_t *history, size_t length) {
+    const float penalty = (float)sampler->sampling.repetition_penalty;
+    for (size_t index = 0; index < length; index++) {
+        const int32_t token = history[index];
+        if (!sampler->penalised[token]) {
+            logits[token] = logits[token] < 0 ? logits[token] * penalty : logits[token] / penalty;
+            sampler->penalised[token] = true;
+        }
+    }
+    for (size_t index = 0; index < length; index++) {
+        sampler->penalised[history[index]] = false;
+    }
+}
+
+static int likeliest_first(const void *left, const void *right) {
+    const candidate *a = left;
+    const candidate *b = right;
+    if (a->probability != b->probability) {
+        return a->probability > b->probability ? -1 : 1;
+    }
+    return a->token < b->token ? -1 : 1;
+}
+
+static double mass_of(const candidate *candidates, size_t count) {
+    double mass = 0;
+    for (size_t index = 0; index < count; index++) {
+        mass += candidates[index].probability;
+    }
+    return mass;
+}
+
+static size_t list_from(mlpc_sampler *sampler, const float *probabilities, float least) {
+    size_t count = 0;
+    for (size_t token = 0; token < sampler->vocabulary; token++) {
+        if (probabilities[token] >= least) {
+            sampler->candidates[count++] = (candidate){probabilities[token], (int32_t)token};
+        }
+    }
+    return count;
+}
+
+/* Sorting the whole vocabulary would cost more than a forward pass of a small model, so the bar is
+ * lowered only until enough tokens clear it. */
+static size_t list_likeliest(mlpc_sampler *sampler, const float *probabilities) {
+    static const float bars[] = {1e-3F, 1e-5F, 1e-7F, 1e-10F, 0};
+    const mlpc_sampling *sampling = &sampler->sampling;
+    candidate *candidates = sampler->candidates;
+    size_t count = 0;
+    for (size_t bar = 0; bar < MLPC_COUNT(bars); bar++) {
+        count = list_from(sampler, probabilities, bars[bar]);
+        if (sampling->top_k > 0 ? count >= sampling->top_k
+                                : count > 0 && mass_of(candidates, count) >= sampling->top_p) {
+            break;
+        }
+    }
+    qsort(candidates, count, sizeof *candidates, likeliest_first);
+    double wanted = sampling->top_p;
+    if (sampling->top_k > 0) {
+        count = mlpc_min(count, sampling->top_k);
+        wanted *= mass_of(candidates, count);
+    }
+    size_t kept = 1;
+    for (double mass = candidates[0].probability; kept < count && mass < wanted; kept++) {
+        mass += candidates[kept].probability;
+    }
+    return kept;
+}
+
+int32_t mlpc_sample(mlpc_sampler *sampler, float *logits, const int32_t *history, size_t length,
+                    uint64_t seed) {
+    const mlpc_sampling *sampling = &sampler->sampling;
+    if (sampling->repetition_penalty != 1) {
+        penalise(sampler, logits, history, length);
+    }
+    if (sampling->temperature == 0) {
+        return (int32_t)sampler->kernels->argmax(logits, sampler->vocabulary);
+    }
+    sampler->kernels->softmax(logits, (float)fmin(1 / sampling->temperature, 1e30),
+                              sampler->vocabulary);
+    const bool keeps_all = sampling->top_k == 0 && sampling->top_p >= 1;
+    const size_t count =
+        keeps_all ? list_from(sampler, logits, 0) : list_likeliest(sampler, logits);
+    mlpc_random random = {mlpc_key_extend(mlpc_key_of_tokens(history, length), seed)};
+    double remaining = mlpc_random_uniform(&random) * mass_of(sampler->candidates, count);
+    size_t chosen = 0;
+    while (chosen + 1 < count && remaining >= sampler->candidates[chosen].probability) {
+        remaining -= sampler->candidates[chosen++].probability;
+    }
+    return sampler->candidates[chosen].token;
+}

@@ -1,0 +1,29 @@
+/* Chooses the next token, in Transformers' order: repetition penalty, temperature, top-k, top-p. */
+#ifndef MLPC_MODEL_SAMPLING_H
+#define MLPC_MODEL_SAMPLING_H
+
+#include "base/pool.h"
+#include "kernels/kernels.h"
+
+typedef struct mlpc_sampling {
+    double temperature;        /* 0 takes the likeliest token */
+    double top_p;              /* 1 keeps all */
+    size_t top_k;              /* 0 keeps all */
+    double repetition_penalty; /* 1 changes nothing */
+} mlpc_sampling;
+
+#define MLPC_SAMPLING_DEFAULTS                                                                     \
+    { .top_p = 1, .repetition_penalty = 1 }
+
+typedef struct mlpc_sampler mlpc_sampler;
+
+/* NULL if memory is short. */
+mlpc_sampler *mlpc_sampler_create(mlpc_pool *pool, const mlpc_kernels *kernels,
+                                  const mlpc_sampling *sampling, size_t vocabulary);
+
+/* Overwrites `logits`. The draw depends only on `seed` and `history`, the prompt and the answer so
+ * far, so an answer is the same in any batch. */
+int32_t mlpc_sample(mlpc_sampler *sampler, float *logits, const int32_t *history, size_t length,
+                    uint64_t seed);
+
+#endif

@@ -1,0 +1,123 @@
+#include "model/workload.h"
+
+enum {
+    DEFAULT_NEW_TOKENS = 128
+};
+
+void mlpc_add_workload_flags(mlpc_command *command, mlpc_workload_options *options) {
+    mlpc_prompt_source *source = &options->source;
+    mlpc_prompt_settings *settings = &options->settings;
+    const mlpc_flag flags[] = {
+        MLPC_FLAG(TEXT, "-m, --model", "MODEL", &options->model.name,
+                  "a hub name or a folder (default: the cache's, or " MLPC_DEFAULT_MODEL ")"),
+        MLPC_FLAG(TEXT, "--revision", "REVISION", &options->model.revision,
+                  "the model's branch, tag or commit"),
+        MLPC_FLAG(TEXTS, "-f, --file", "FILE", &source->files,
+                  "documents: CSV, TSV, JSON Lines, JSON or text; - is standard input; repeatable"),
+        MLPC_FLAG(TEXT, "--column", "NAME", &source->column,
+                  "the column or field that holds the documents"),
+        MLPC_RANGE_FLAG(WHOLE, "--limit", "N", &source->limit, 1, 0x1p32,
+                        "use N documents, drawn at random"),
+        MLPC_FLAG(PROSE, "--system", "TEXT", &settings->system,
+                  "the system prompt, for documents that have none"),
+        MLPC_RANGE_FLAG(WHOLE, "--max-new-tokens", "N", &settings->max_new_tokens, 0,
+                        MLPC_MAX_TOKENS, "the longest answer (default: the table's, or 128)"),
+        MLPC_RANGE_FLAG(WHOLE, "--max-tokens", "N", &source->max_tokens, 1, MLPC_MAX_TOKENS,
+                        "drop longer documents (default: the model's context)"),
+        MLPC_FLAG(SWITCH, "--raw", NULL, &settings->raw,
+                  "read documents as running text, not as a user's messages"),
+        MLPC_FLAG(SWITCH, "--chat", NULL, &options->chat,
+                  "read them as messages, though the table was built with --raw"),
+        MLPC_FLAG(TEXT, "--chat-template", "NAME", &settings->chat_template,
+                  "use this template in place of the one that is recognised"),
+    };
+    MLPC_ADD_FLAGS(command, flags);
+    mlpc_add_seed_flag(command, &source->seed);
+}
+
+void mlpc_add_sampling_flags(mlpc_command *command, mlpc_sampling *sampling) {
+    const mlpc_flag flags[] = {
+        MLPC_RANGE_FLAG(NUMBER, "--temperature", "T", &sampling->temperature, 0, 100,
+                        "sample at this temperature (default 0: greedy)"),
+        MLPC_RANGE_FLAG(NUMBER, "--top-p", "P", &sampling->top_p, 0, 1,
+                        "sample from the likeliest tokens that hold this probability"),
+        MLPC_RANGE_FLAG(WHOLE, "--top-k", "K", &sampling->top_k, 0, 0x1p32,
+                        "sample from the K likeliest tokens (default 0: all)"),
+        MLPC_RANGE_FLAG(NUMBER, "--repetition-penalty", "X", &sampling->repetition_penalty, 0.01,
+                        100, "above 1, discourages tokens already in the text"),
+    };
+    MLPC_ADD_FLAGS(command, flags);
+}
+
+void mlpc_add_batch_flags(mlpc_command *command, mlpc_workload_options *options) {
+    const mlpc_flag flags[] = {
+        MLPC_FLAG(CHOICE, "--answers", "keep|generate", &options->source.answers,
+                  "read logged answers (default), or have the model write the last one"),
+        MLPC_RANGE_FLAG(WHOLE, "--batch", "N", &options->batch, 1, MLPC_BATCH_LOGITS,
+                        "documents in flight (default 72); changes speed, never the result"),
+    };
+    MLPC_ADD_FLAGS(command, flags);
+}
+
+mlpc_status mlpc_workload_load_model(mlpc_pool *pool, const mlpc_model_options *options,
+                                     const mlpc_origin *origin, const mlpc_progress *progress,
+                                     mlpc_model **model, mlpc_error *error) {
+    mlpc_model_options chosen = *options;
+    if (origin != NULL && (chosen.name == NULL || strcmp(chosen.name, origin->model) == 0)) {
+        chosen.name = origin->model;
+        chosen.revision = chosen.revision != NULL ? chosen.revision : origin->revision;
+    }
+    const mlpc_status status = mlpc_model_load(pool, &chosen, progress, model, error);
+    if (status == MLPC_ERROR_INPUT && origin != NULL && options->name == NULL) {
+        mlpc_error_append(error, " (the cache names this model; if it has moved, give -m)");
+    }
+    MLPC_TRY(status);
+    MLPC_FAIL_IF(
+        origin != NULL &&
+            (!mlpc_digest_equal(&origin->fingerprint, &(*model)->fingerprint) ||
+             origin->width != (*model)->width || origin->layer_count != (*model)->layer_count),
+        error, MLPC_ERROR_WRONG_MODEL,
+        "%s: has other weights (fingerprint %.12s) than the model that the cache was built "
+        "for (%s, fingerprint %.12s); use that model, or build a cache for this one",
+        chosen.name, (*model)->fingerprint.hex, origin->model, origin->fingerprint.hex);
+    return MLPC_OK;
+}
+
+static mlpc_prompt_settings choose_settings(const mlpc_workload_options *options,
+                                            const mlpc_origin *origin) {
+    const mlpc_prompt_settings usual =
+        origin != NULL ? origin->settings
+                       : (mlpc_prompt_settings){.max_new_tokens = DEFAULT_NEW_TOKENS};
+    mlpc_prompt_settings settings = options->settings;
+    if (settings.system == NULL) {
+        settings.system = usual.system;
+    }
+    if (settings.chat_template == NULL) {
+        settings.chat_template = usual.chat_template;
+    }
+    if (settings.max_new_tokens == MLPC_NOT_GIVEN) {
+        settings.max_new_tokens = usual.max_new_tokens;
+    }
+    settings.raw = settings.raw || (usual.raw && !options->chat);
+    return settings;
+}
+
+mlpc_status mlpc_workload_open(mlpc_pool *pool, const mlpc_workload_options *options,
+                               const mlpc_origin *origin, const mlpc_progress *progress,
+                               mlpc_workload *workload, mlpc_error *error) {
+    const mlpc_prompt_source *source = &options->source;
+    MLPC_FAIL_IF(source->files.count == 0 && source->question == NULL, error, MLPC_ERROR_USAGE,
+                 "no documents; give -f FILE");
+    MLPC_FAIL_IF(options->chat && options->settings.raw, error, MLPC_ERROR_USAGE,
+                 "--raw and --chat contradict each other; give one");
+    MLPC_TRY(mlpc_prompt_source_check(source, error));
+    MLPC_TRY(
+        mlpc_workload_load_model(pool, &options->model, origin, progress, &workload->model, error));
+    workload->settings = choose_settings(options, origin);
+    MLPC_TRY(mlpc_prompts_read(pool, workload->model, source, &workload->settings, progress,
+                               &workload->prompts, error));
+    MLPC_TRY(mlpc_generation_create(pool, workload->model, &options->sampling, source->seed,
+                                    &workload->generation, error));
+    workload->generation.batch = options->batch;
+    return MLPC_OK;
+}
