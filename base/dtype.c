@@ -4,9 +4,7 @@
 
 #include "base/size.h"
 
-enum {
-    BLOCK = 256
-};
+enum { BLOCK = 256 };
 
 mlpc_dtype_facts mlpc_dtype_describe(mlpc_dtype dtype) {
     static const mlpc_dtype_facts facts[MLPC_DTYPE_COUNT] = {

@@ -205,9 +205,7 @@ static int remove_entry(const char *path, const struct stat *facts, int type, st
 }
 
 mlpc_status mlpc_path_remove(const char *path, mlpc_error *error) {
-    enum {
-        OPEN_FOLDERS = 16
-    };
+    enum { OPEN_FOLDERS = 16 };
     if (nftw(path, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS) != 0 && errno != ENOENT) {
         return mlpc_fail_errno(error, path, "remove");
     }

@@ -7,9 +7,7 @@
 
 #include "base/error.h"
 
-enum {
-    MLPC_DIGEST_LENGTH = 64
-};
+enum { MLPC_DIGEST_LENGTH = 64 };
 
 typedef struct mlpc_digest {
     char hex[MLPC_DIGEST_LENGTH + 1];

@@ -7,9 +7,7 @@
 
 #include "base/error.h"
 
-enum {
-    MLPC_MAX_LAYERS = 256
-};
+enum { MLPC_MAX_LAYERS = 256 };
 
 typedef struct mlpc_layers {
     bool has[MLPC_MAX_LAYERS];

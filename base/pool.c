@@ -8,9 +8,7 @@
 
 #include "base/size.h"
 
-enum {
-    ALIGNMENT = 64
-};
+enum { ALIGNMENT = 64 };
 
 struct mlpc_pool_entry {
     struct mlpc_pool_entry *older;

@@ -7,9 +7,7 @@
 
 #include "base/size.h"
 
-enum {
-    BAR_WIDTH = 16
-};
+enum { BAR_WIDTH = 16 };
 static const double TERMINAL_SECONDS = 0.2;
 static const double FIRST_LOG_SECONDS = 1;
 static const double LOG_SECONDS = 15;

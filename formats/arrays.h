@@ -5,9 +5,7 @@
 #include "base/dtype.h"
 #include "base/pool.h"
 
-enum {
-    MLPC_MAX_AXES = 8
-};
+enum { MLPC_MAX_AXES = 8 };
 
 typedef struct mlpc_array {
     const char *name;

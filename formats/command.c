@@ -4,11 +4,7 @@
 #include <signal.h>
 #include <stdlib.h>
 
-enum {
-    EXIT_CHECK_FAILED = 1,
-    EXIT_BAD_INPUT = 2,
-    EXIT_SYSTEM_FAILED = 3
-};
+enum { EXIT_CHECK_FAILED = 1, EXIT_BAD_INPUT = 2, EXIT_SYSTEM_FAILED = 3 };
 
 static mlpc_status print_report(mlpc_command *command, mlpc_error *error) {
     mlpc_buffer *text = command->report.text;

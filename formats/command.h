@@ -42,9 +42,7 @@ int mlpc_command_main(const char *usage, char **arguments,
 mlpc_status mlpc_command_parse(mlpc_command *command, mlpc_error *error);
 
 /* Flags that several commands share. */
-enum {
-    MLPC_DEFAULT_SEED = 0
-};
+enum { MLPC_DEFAULT_SEED = 0 };
 void mlpc_add_seed_flag(mlpc_command *command, uint64_t *seed);
 void mlpc_add_output_flags(mlpc_command *command, const char **output, bool *force);
 

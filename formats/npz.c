@@ -184,10 +184,7 @@ mlpc_status mlpc_npz_write(const char *path, const mlpc_field *fields, size_t co
 
 size_t mlpc_npz_size_bound(const mlpc_field *fields, size_t count) {
     /* A member's local and central headers, and the archive's end, each with its Zip64 fields. */
-    enum {
-        MEMBER_BYTES = 30 + 20 + 46 + 28,
-        END_BYTES = 22 + 56 + 20
-    };
+    enum { MEMBER_BYTES = 30 + 20 + 46 + 28, END_BYTES = 22 + 56 + 20 };
     size_t bytes = END_BYTES;
     for (size_t index = 0; index < count; index++) {
         bytes += MEMBER_BYTES + 2 * (strlen(fields[index].array.name) + sizeof ".npy") +

@@ -7,10 +7,7 @@
 #include "formats/json.h"
 
 /* Limits that keep products of sizes far from overflow. */
-enum {
-    MLPC_MAX_WIDTH = 1 << 16,
-    MLPC_MAX_TOKENS = 1 << 24
-};
+enum { MLPC_MAX_WIDTH = 1 << 16, MLPC_MAX_TOKENS = 1 << 24 };
 
 /* What a token position is. Stored in captures: only append. */
 typedef enum mlpc_kind {

@@ -4,10 +4,7 @@
 #include "formats/arrays.h"
 #include "formats/json.h"
 
-enum {
-    MAX_HEADER_BYTES = 100000000,
-    DATA_ALIGNMENT = 64
-};
+enum { MAX_HEADER_BYTES = 100000000, DATA_ALIGNMENT = 64 };
 
 static mlpc_dtype dtype_named(const char *name) {
     for (mlpc_dtype dtype = MLPC_BF16; name != NULL && dtype < MLPC_DTYPE_COUNT; dtype++) {

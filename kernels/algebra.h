@@ -9,10 +9,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-typedef enum mlpc_orientation {
-    MLPC_AS_IS,
-    MLPC_TRANSPOSED
-} mlpc_orientation;
+typedef enum mlpc_orientation { MLPC_AS_IS, MLPC_TRANSPOSED } mlpc_orientation;
 
 typedef struct mlpc_algebra {
     /* gemm: out [rows, columns] = factor × op(left) × op(right) + keep × out */

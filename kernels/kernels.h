@@ -10,9 +10,7 @@
 
 #include "base/error.h"
 
-enum {
-    MLPC_PANEL = 16
-};
+enum { MLPC_PANEL = 16 };
 
 /* out[row][column] = Σ in[row][k] × B[k][column], over k < depth in rising order.
  *

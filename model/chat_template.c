@@ -28,11 +28,7 @@ static const turn_format chatml_turn = {"<|im_start|>", "\n", "<|im_end|>\n", fa
 static const turn_format llama3_turn = {"<|start_header_id|>", "<|end_header_id|>\n\n",
                                         "<|eot_id|>", true};
 
-enum {
-    CHATML,
-    SMOLLM2,
-    LLAMA3
-};
+enum { CHATML, SMOLLM2, LLAMA3 };
 
 static const mlpc_chat_template formats[] = {
     [CHATML] = {.name = "chatml", .turn = &chatml_turn},

@@ -5,10 +5,7 @@
 #include "model/model.h"
 
 /* The most rows in a batch, and the most of those that get logits. */
-enum {
-    MLPC_BATCH_ROWS = 288,
-    MLPC_BATCH_LOGITS = 96
-};
+enum { MLPC_BATCH_ROWS = 288, MLPC_BATCH_LOGITS = 96 };
 
 /* The buffers of a forward pass. One serves one thread. */
 typedef struct mlpc_session mlpc_session;

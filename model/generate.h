@@ -6,9 +6,7 @@
 #include "model/prompts.h"
 #include "model/sampling.h"
 
-enum {
-    MLPC_DEFAULT_BATCH = 72
-};
+enum { MLPC_DEFAULT_BATCH = 72 };
 
 typedef struct mlpc_generation {
     mlpc_session *session;

@@ -3,12 +3,7 @@
 
 #include "model/architecture.h"
 
-enum {
-    MAX_HEADS = 1024,
-    MAX_HEAD_SIZE = 1024,
-    MAX_MLP_WIDTH = 1 << 20,
-    MAX_VOCABULARY = 1 << 24
-};
+enum { MAX_HEADS = 1024, MAX_HEAD_SIZE = 1024, MAX_MLP_WIDTH = 1 << 20, MAX_VOCABULARY = 1 << 24 };
 
 static size_t size_or(mlpc_loader *loader, const char *key, size_t usual, size_t maximum) {
     return mlpc_json_get(loader->config, key) == NULL

@@ -8,9 +8,7 @@
 
 #define MLPC_DEFAULT_MODEL "HuggingFaceTB/SmolLM2-135M-Instruct"
 
-enum {
-    MLPC_MAX_STOP_TOKENS = 32
-};
+enum { MLPC_MAX_STOP_TOKENS = 32 };
 
 /* h += mixer(norm(h)); h += down(silu(gate x) × up x), where x = norm(h) is the MLP's input. */
 typedef struct mlpc_block {

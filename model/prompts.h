@@ -33,9 +33,7 @@ typedef struct mlpc_prompt_source {
     bool continue_raw; /* the model also continues running text */
 } mlpc_prompt_source;
 
-enum {
-    MLPC_MAX_DROP_REASONS = 32
-};
+enum { MLPC_MAX_DROP_REASONS = 32 };
 
 typedef struct mlpc_drop {
     const char *reason;

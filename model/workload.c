@@ -1,8 +1,6 @@
 #include "model/workload.h"
 
-enum {
-    DEFAULT_NEW_TOKENS = 128
-};
+enum { DEFAULT_NEW_TOKENS = 128 };
 
 void mlpc_add_workload_flags(mlpc_command *command, mlpc_workload_options *options) {
     mlpc_prompt_source *source = &options->source;

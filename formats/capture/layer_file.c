@@ -5,9 +5,7 @@
 #include "base/size.h"
 
 /* Once shuffled, each byte of a value then fills whole zstd blocks of its own. */
-enum {
-    CHUNK_BYTES = 512 << 10
-};
+enum { CHUNK_BYTES = 512 << 10 };
 
 static const char *const DATASET_NAMES[MLPC_DATASET_COUNT] = {"x", "y", "state_energy"};
 

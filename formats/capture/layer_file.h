@@ -6,12 +6,7 @@
 
 #include "formats/capture.h"
 
-enum {
-    MLPC_DATASET_X,
-    MLPC_DATASET_Y,
-    MLPC_DATASET_ENERGY,
-    MLPC_DATASET_COUNT
-};
+enum { MLPC_DATASET_X, MLPC_DATASET_Y, MLPC_DATASET_ENERGY, MLPC_DATASET_COUNT };
 
 typedef struct mlpc_layer_file {
     mlpc_path path;
@@ -41,9 +36,7 @@ mlpc_status mlpc_layer_file_read(mlpc_layer_file *file, size_t first, size_t cou
 mlpc_status mlpc_layer_file_close(mlpc_layer_file *file, mlpc_error *error);
 
 /* The Zstandard filter, under the number that hdf5plugin also uses. */
-enum {
-    MLPC_ZSTD_FILTER = 32015
-};
+enum { MLPC_ZSTD_FILTER = 32015 };
 bool mlpc_zstd_filter_register(void);
 
 #endif

@@ -8,10 +8,7 @@
 #include "base/size.h"
 #include "formats/checkpoint/shards.h"
 
-enum {
-    BLOCK = 4096,
-    SETTLING_SECONDS = 2
-};
+enum { BLOCK = 4096, SETTLING_SECONDS = 2 };
 
 /* Anything larger would round to infinity in BF16. */
 static const float LARGEST_WEIGHT = 0x1.fep127F;

@@ -5,9 +5,7 @@
 
 #include "formats/documents/cursor.h"
 
-enum {
-    SHOWN_NAME_BYTES = 48
-};
+enum { SHOWN_NAME_BYTES = 48 };
 
 const char *mlpc_field_candidate(const char *column, size_t rank) {
     static const char *const usual[] = {"text", "prompt", "question", "messages", "input_ids"};

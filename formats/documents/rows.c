@@ -4,9 +4,7 @@
 
 #include "base/size.h"
 
-enum {
-    OPTIONS = CSV_STRICT | CSV_REPALL_NL
-};
+enum { OPTIONS = CSV_STRICT | CSV_REPALL_NL };
 
 static int is_space(unsigned char byte) {
     return byte == ' ';

@@ -10,10 +10,7 @@
 #include "formats/documents/encoding.h"
 #include "formats/documents/spool.h"
 
-enum {
-    BLOCK_BYTES = 1 << 14,
-    DOS_END_OF_FILE = 0x1A
-};
+enum { BLOCK_BYTES = 1 << 14, DOS_END_OF_FILE = 0x1A };
 
 static mlpc_status map_stream(mlpc_pool *pool, int descriptor, const char *name,
                               mlpc_mapping *mapping, mlpc_error *error) {

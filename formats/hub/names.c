@@ -7,10 +7,7 @@
 
 #define WORD_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
 
-enum {
-    MAX_PART_LENGTH = 96,
-    MAX_RELATIVE_LENGTH = 255
-};
+enum { MAX_PART_LENGTH = 96, MAX_RELATIVE_LENGTH = 255 };
 
 static bool is_hex(const char *text, size_t length) {
     return strspn(text, "0123456789abcdef") == length && text[length] == '\0';

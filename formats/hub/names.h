@@ -4,9 +4,7 @@
 
 #include <stdbool.h>
 
-enum {
-    MLPC_COMMIT_LENGTH = 40
-};
+enum { MLPC_COMMIT_LENGTH = 40 };
 
 typedef struct mlpc_commit {
     char hex[MLPC_COMMIT_LENGTH + 1];

@@ -12,10 +12,7 @@
 #define MAX_PAUSE_SECONDS 60.0
 #define UNRESERVED "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-._~"
 
-enum {
-    MAX_ATTEMPTS = 5,
-    HURRIED_SECONDS = 3
-};
+enum { MAX_ATTEMPTS = 5, HURRIED_SECONDS = 3 };
 
 /* Percent-encodes all but the `kept` characters. Our names are far shorter than a path. */
 static mlpc_path escape(const char *text, const char *kept) {

@@ -9,9 +9,7 @@
 
 #include "formats/hub/download.h"
 
-enum {
-    MAX_REF_BYTES = 64
-};
+enum { MAX_REF_BYTES = 64 };
 
 mlpc_store mlpc_store_of(const char *cache, const char *repository) {
     const char *slash = strchr(repository, '/');

@@ -5,11 +5,10 @@
 #include <immintrin.h>
 
 typedef __m256 vec;
-enum {
-    LANES = 8
-};
+enum { LANES = 8, TILE_ROWS = 5 };
 
-/* Enough sums in flight to hide FMA's latency, and at most 12, which leaves room for operands. */
+/* Enough sums in flight to hide FMA's latency, and at most 10: with 12, no register is spare and
+ * the compiler's copies cost a third of the speed. */
 #define TILE_PANELS(rows) ((rows) <= 2 ? 4 / (rows) : 1)
 
 static inline vec vec_splat(float value) {

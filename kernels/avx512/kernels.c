@@ -5,9 +5,7 @@
 #include <immintrin.h>
 
 typedef __m512 vec;
-enum {
-    LANES = 16
-};
+enum { LANES = 16, TILE_ROWS = 6 };
 
 /* At most 24 sums, which leaves room for operands. */
 #define TILE_PANELS(rows) 4

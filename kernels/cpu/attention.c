@@ -10,9 +10,7 @@
 #include "kernels/cpu/cpu.h"
 
 /* Tokens whose queries share one pass over the keys. */
-enum {
-    QUERY_BLOCK = 8
-};
+enum { QUERY_BLOCK = 8 };
 
 typedef struct head_state {
     float *keys;   /* [capacity / 16, head_size, 16] */

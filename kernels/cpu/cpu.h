@@ -15,9 +15,7 @@ typedef struct mlpc_cpu {
 } mlpc_cpu;
 
 /* Below these many floats, waking the other threads costs more than it saves. */
-enum {
-    MLPC_CPU_PARALLEL_FLOATS = 1 << 14
-};
+enum { MLPC_CPU_PARALLEL_FLOATS = 1 << 14 };
 
 const mlpc_matrix *mlpc_cpu_load_matrix(mlpc_backend *self, const mlpc_weights *parts,
                                         size_t part_count, size_t depth);

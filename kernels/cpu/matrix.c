@@ -13,7 +13,7 @@ enum {
     ARENA_BYTES = 64 << 20,
     /* A block of input rows stays in the second-level cache while the weights stream past. */
     INPUT_BLOCK_BYTES = 192 << 10,
-    MIN_BLOCK_ROWS = 24,
+    MIN_BLOCK_ROWS = 30,
 };
 
 struct mlpc_matrix {
@@ -41,9 +41,7 @@ static char *take_from_arena(mlpc_cpu *cpu, size_t bytes) {
 
 /* Writes one of the source's rows down a panel's column. A NULL part is padding. */
 static void pack_column(char *column, const mlpc_weights *part, size_t row, size_t depth) {
-    enum {
-        BLOCK = 512
-    };
+    enum { BLOCK = 512 };
     for (size_t first = 0; first < depth; first += BLOCK) {
         const size_t count = mlpc_min(BLOCK, depth - first);
         mlpc_bf16 values[BLOCK + 1];

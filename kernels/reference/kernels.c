@@ -37,9 +37,7 @@ static void multiply_block(const mlpc_product *product, size_t first_row, size_t
 }
 
 static void multiply(const mlpc_product *product, bool is_bf16) {
-    enum {
-        BLOCK_ROWS = 16
-    };
+    enum { BLOCK_ROWS = 16 };
     for (size_t column = 0; column < product->columns; column += MLPC_PANEL) {
         const size_t columns = mlpc_min(MLPC_PANEL, product->columns - column);
         for (size_t first = 0; first < product->rows; first += BLOCK_ROWS) {

@@ -5,9 +5,7 @@
 
 #include "kernels/simd/vector.h"
 
-enum {
-    INT8_ROWS = 4
-};
+enum { INT8_ROWS = 4 };
 
 /* The next rows lie one after another, so fetching them at `rows` bytes a column keeps pace. */
 SPECIALISED void prefetch_next_rows(const int8_t *matrix, size_t column, size_t rows,

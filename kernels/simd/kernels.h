@@ -1,6 +1,6 @@
 /* Every vector kernel, written once for any width. An instruction set's file defines the type
- * `vec`, LANES, TILE_PANELS(rows), vec_splat, vec_fma, vec_load_i8, and vec_max and vec_min (which
- * give their right operand if either is NaN), and then includes this. */
+ * `vec`, LANES, TILE_ROWS (5 or 6), TILE_PANELS(rows), vec_splat, vec_fma, vec_load_i8, and vec_max
+ * and vec_min (which give their right operand if either is NaN), and then includes this. */
 #ifndef MLPC_KERNELS_SIMD_KERNELS_H
 #define MLPC_KERNELS_SIMD_KERNELS_H
 
@@ -80,9 +80,7 @@ static void swiglu(float *gate, const float *up, size_t count) {
 
 static double softmax(float *values, float scale, size_t count) {
     /* Over a whole vocabulary, a float sum would drop the small terms. */
-    enum {
-        SUM_BLOCK = 512
-    };
+    enum { SUM_BLOCK = 512 };
     const float largest = maximum(values, count);
     double total = 0;
     for (size_t first = 0; first < count; first += SUM_BLOCK) {

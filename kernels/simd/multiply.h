@@ -6,18 +6,13 @@
 #include "kernels/simd/vector.h"
 
 enum {
-    TILE_ROWS = 6,
     GROUP_PANELS = 4, /* all rows pass over these many panels while they are in the cache */
     PANEL_VECTORS = MLPC_PANEL / LANES,
     GROUP_VECTORS = GROUP_PANELS * PANEL_VECTORS,
     PREFETCH_BYTES = 1024
 };
 
-typedef enum line_part {
-    WHOLE_F32,
-    FIRST_BF16,
-    SECOND_BF16
-} line_part;
+typedef enum line_part { WHOLE_F32, FIRST_BF16, SECOND_BF16 } line_part;
 
 SPECIALISED vec load_weights(const char *bytes, line_part part) {
     const vec loaded = vec_load(bytes);

@@ -6,9 +6,7 @@
 
 #include "base/random.h"
 
-enum {
-    NO_SYMBOL = -1
-};
+enum { NO_SYMBOL = -1 };
 
 typedef struct merge {
     int32_t left;

@@ -6,15 +6,9 @@
 
 #include "model/tokenizer/regex.h"
 
-enum {
-    MAX_STEPS = 16
-};
+enum { MAX_STEPS = 16 };
 
-typedef enum step_kind {
-    ISOLATE_MATCHES,
-    KEEP_ONLY_MATCHES,
-    PREFIX_SPACE
-} step_kind;
+typedef enum step_kind { ISOLATE_MATCHES, KEEP_ONLY_MATCHES, PREFIX_SPACE } step_kind;
 
 typedef struct step {
     step_kind kind;

@@ -5,10 +5,7 @@
 #include "formats/json.h"
 #include "model/tokenizer/unicode.h"
 
-enum {
-    MLPC_NO_TOKEN = -1,
-    MLPC_MAX_TOKEN_ID = (1 << 24) - 1
-};
+enum { MLPC_NO_TOKEN = -1, MLPC_MAX_TOKEN_ID = (1 << 24) - 1 };
 
 typedef struct mlpc_vocabulary {
     const char **spellings; /* [id_count], NULL where an id is unused */

@@ -18,9 +18,7 @@ static void text_stays_terminated(void **state) {
 
 static void growth_doubles_and_keeps_the_bytes(void **state) {
     (void)state;
-    enum {
-        COUNT = 10000
-    };
+    enum { COUNT = 10000 };
     mlpc_buffer buffer = {0};
     size_t growths = 0;
     for (uint32_t value = 0; value < COUNT; value++) {

@@ -10,10 +10,7 @@ static void the_sequence_is_splitmix64(void **state) {
 
 static void draws_are_even_and_in_range(void **state) {
     (void)state;
-    enum {
-        DRAWS = 70000,
-        BOUND = 7
-    };
+    enum { DRAWS = 70000, BOUND = 7 };
     mlpc_random random = {1};
     double sum = 0;
     size_t counts[BOUND] = {0};

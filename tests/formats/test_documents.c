@@ -95,9 +95,7 @@ static void guesses_are_noted(void **state) {
 /* The odd length of a line puts a CRLF across the edge of some block. */
 static void large_file_reports_progress_once(void **state) {
     (void)state;
-    enum {
-        LINE_COUNT = 200000
-    };
+    enum { LINE_COUNT = 200000 };
     mlpc_buffer content = {0};
     mlpc_buffer_format(&content, "text,n\r\n");
     for (size_t index = 0; index < LINE_COUNT; index++) {

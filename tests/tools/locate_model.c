@@ -5,9 +5,7 @@
 #include "formats/hub.h"
 #include "formats/json.h"
 
-enum {
-    EXIT_DRIVER_FAILED = 100
-};
+enum { EXIT_DRIVER_FAILED = 100 };
 
 typedef struct transcript {
     cJSON *updates;
