@@ -1,75 +1,165 @@
-# make            the programs in build/bin and the lookup library in build/lib
+# make            the programs in build/bin, and the lookup library in build/lib
 # make demo       builds a table from datasets/, verifies it, and answers a question with it
 # make test       every test; `make unit` runs the C tests alone
 # make sanitize   the tests under AddressSanitizer and UndefinedBehaviorSanitizer
 # make lint       formatting and static analysis; `make format` mends the formatting
-# make deps       installs the missing Debian packages
-# make install    into PREFIX (/usr/local), under DESTDIR
+# make deps       installs the Debian packages that are missing
+# make install    into PREFIX, under DESTDIR
 
 BUILD ?= build
 PREFIX ?= /usr/local
 CFLAGS ?= -O2 -g
 VENV ?= build/venv
+PYTEST_FLAGS ?=
 
-PACKAGES := libcjson libcrypto libzip libdeflate hdf5 libzstd libcurl libpcre2-8 libutf8proc \
-            openblas lapacke
+LOOKUP_PACKAGES := libcjson libcrypto libzip libdeflate
+PACKAGES := $(LOOKUP_PACKAGES) hdf5 libzstd libcurl libpcre2-8 libutf8proc openblas lapacke
 package_flags = $(shell pkg-config $(1) $(2) 2>/dev/null)
+PACKAGE_INCLUDES := $(patsubst -I%,-isystem %,$(call package_flags,--cflags,$(PACKAGES)))
+LOOKUP_LIBRARIES := $(call package_flags,--libs,$(LOOKUP_PACKAGES)) -lm
+LIBRARIES := $(call package_flags,--libs,$(PACKAGES)) -lcsv -lm
 
 # No contraction: a row's result must not depend on which loop the compiler put it in.
-LANGUAGE := -std=c11 -D_GNU_SOURCE -fopenmp -ffp-contract=off -fno-math-errno -I. \
-            $(patsubst -I%,-isystem %,$(call package_flags,--cflags,$(PACKAGES)))
+LANGUAGE := -std=c11 -D_GNU_SOURCE -fopenmp -ffp-contract=off -fno-math-errno -I. $(PACKAGE_INCLUDES)
 WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-prototypes \
             -Wformat=2 -Wvla $(if $(WERROR),-Werror)
 SANITIZERS := $(if $(SANITIZE),-fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all \
               -fno-omit-frame-pointer)
-COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(SANITIZERS) $(ISA_FLAGS) -fPIC -fvisibility=hidden \
-          $(CPPFLAGS) $(CFLAGS) -MMD -MP
-LINK = $(CC) -fopenmp $(SANITIZERS) $(CFLAGS) -Wl,--as-needed $(LDFLAGS)
-LIBRARIES := $(call package_flags,--libs,$(PACKAGES)) -lcsv -lm
+LINK = $(CC) $(SANITIZERS) $(CFLAGS) -Wl,--as-needed $(LDFLAGS)
+
+# Only these two files get wider instructions, and they run only where the CPU has them.
+ifneq ($(findstring x86_64,$(shell $(CC) -dumpmachine 2>/dev/null)),)
+isa_flags = $(if $(filter kernels/avx2/%,$(1)),-mavx2 -mfma) $(if $(filter kernels/avx512/%,$(1)),-mavx512f)
+endif
 
 FOLDERS := base formats kernels model runtime collect fit verify pack cli
 SOURCES := $(sort $(foreach folder,$(FOLDERS),$(wildcard $(folder)/*.c $(folder)/*/*.c)))
+LOOKUP_SOURCES := $(addprefix base/,buffer.c dtype.c error.c files.c hash.c layers.c pool.c size.c) \
+                  $(addprefix formats/,arrays.c json.c npz.c origin.c regions.c safetensors.c) \
+                  $(wildcard formats/cache/*.c kernels/*/kernels.c) kernels/select.c \
+                  $(addprefix runtime/,lookup.c predict.c table.c)
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
-TOOLKIT := $(BUILD)/lib/libmlpcache-toolkit.a
 
+PROGRAMS := $(BUILD)/bin/mlp-cache $(addprefix $(BUILD)/bin/mlp-cache-,collect fit pack verify)
+TOOLKIT := $(BUILD)/obj/toolkit.a
+SONAME := libmlpcache.so.0
+LOOKUP := $(addprefix $(BUILD)/lib/,libmlpcache.a libmlpcache.so $(SONAME)) $(BUILD)/include/mlp_cache.h
+
+TEST_SOURCES := $(wildcard tests/*/*.c)
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/*/test_*.c))
 TEST_TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/tools/*.c))
 TEST_SUPPORT := $(call objects,$(wildcard tests/support/*.c))
+HEADERS := $(foreach folder,$(FOLDERS) tests,$(wildcard $(folder)/*.h $(folder)/*/*.h))
 
-.PHONY: all unit clean
+# Targets that install packages go on in a second make, which then finds them, on every core.
+AGAIN = $(MAKE) --no-print-directory $(if $(findstring -j,$(MAKEFLAGS)),,-j$(shell nproc))
+
+.PHONY: all test-programs deps demo test unit sanitize lint tidy format install clean packages
 .SECONDARY:
 .DELETE_ON_ERROR:
 
-STAGES := $(patsubst %/main.c,$(BUILD)/bin/mlp-cache-%,$(wildcard collect/main.c fit/main.c pack/main.c verify/main.c))
-all: $(STAGES)
+all: $(PROGRAMS) $(LOOKUP)
+
+packages:
+	@pkg-config --print-errors --exists $(PACKAGES) || { echo "Run 'make deps' first." >&2; exit 1; }
+
+$(BUILD)/obj/%.o: %.c Makefile | packages
+	@mkdir -p $(@D)
+	@echo "  CC    $<"
+	@$(CC) $(LANGUAGE) $(WARNINGS) $(SANITIZERS) $(call isa_flags,$<) -fPIC -fvisibility=hidden \
+	    $(CPPFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
+
+$(TOOLKIT): $(call objects,$(filter-out %/main.c cli/%,$(SOURCES)))
+$(BUILD)/lib/libmlpcache.a: $(call objects,$(LOOKUP_SOURCES))
+$(TOOLKIT) $(BUILD)/lib/libmlpcache.a:
+	@mkdir -p $(@D) && rm -f $@
+	@$(AR) qcs $@ $^
+
+$(BUILD)/lib/$(SONAME): $(call objects,$(LOOKUP_SOURCES))
+	@mkdir -p $(@D)
+	@echo "  LINK  $@"
+	@$(LINK) -shared -Wl,-soname,$(SONAME) -Wl,-z,defs $^ $(LOOKUP_LIBRARIES) -o $@
+
+$(BUILD)/lib/libmlpcache.so: $(BUILD)/lib/$(SONAME)
+	@ln -sf $(SONAME) $@
+
+# The installed header stands alone: the status codes are written into it.
+$(BUILD)/include/mlp_cache.h: runtime/mlp_cache.h base/status.h
+	@mkdir -p $(@D)
+	@sed -e '/#include ".*status.h"/{r base/status.h' -e 'd;}' $< > $@
+
+define link_program
+@mkdir -p $(@D)
+@echo "  LINK  $@"
+@$(LINK) -fopenmp $^ $(LIBRARIES) $(1) -o $@
+endef
+
+$(BUILD)/bin/mlp-cache: $(call objects,$(filter cli/%,$(SOURCES))) $(TOOLKIT)
+	$(link_program)
 
 $(BUILD)/bin/mlp-cache-%: $(BUILD)/obj/%/main.o $(TOOLKIT)
-	@mkdir -p $(@D)
-	$(LINK) $^ $(LIBRARIES) -o $@
+	$(link_program)
 
-ifneq ($(findstring x86_64,$(shell $(CC) -dumpmachine 2>/dev/null)),)
-$(BUILD)/obj/kernels/avx2/%.o: ISA_FLAGS := -mavx2 -mfma
-$(BUILD)/obj/kernels/avx512/%.o: ISA_FLAGS := -mavx512f
-endif
+$(TEST_TOOLS): $(BUILD)/%: $(BUILD)/obj/%.o $(TOOLKIT)
+	$(link_program)
 
-$(BUILD)/obj/%.o: %.c Makefile
-	@mkdir -p $(@D)
-	$(COMPILE) -c $< -o $@
+$(UNIT_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(TEST_SUPPORT) $(TOOLKIT)
+	$(call link_program,-lcmocka)
 
-$(TOOLKIT): $(call objects,$(filter-out %main.c,$(SOURCES)))
-	@mkdir -p $(@D) && rm -f $@
-	$(AR) qcs $@ $^
+test-programs: all $(UNIT_TESTS) $(TEST_TOOLS)
 
-$(BUILD)/tests/tools/%: $(BUILD)/obj/tests/tools/%.o $(TOOLKIT)
-	@mkdir -p $(@D)
-	$(LINK) $^ $(LIBRARIES) -o $@
+deps:
+	@scripts/deps.sh build
 
-$(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $(TEST_SUPPORT) $(TOOLKIT)
-	@mkdir -p $(@D)
-	$(LINK) $^ $(LIBRARIES) -lcmocka -o $@
+demo: deps
+	@+$(AGAIN) all
+	@scripts/demo.sh $(BUILD)
 
 unit: $(UNIT_TESTS)
 	@failed=0; for test in $^; do $$test || failed=1; done; exit $$failed
+
+test:
+	@scripts/deps.sh build test
+	@scripts/venv.sh $(VENV) tests/requirements.txt
+	@+$(AGAIN) test-programs
+	@+$(AGAIN) unit
+	MLP_CACHE_BUILD=$(BUILD) MLP_CACHE_SANITIZE=$(SANITIZE) $(VENV)/bin/python -m pytest -q $(PYTEST_FLAGS)
+
+# The real model's tests would take too long under the sanitizers, and reach no other code.
+sanitize:
+	@+$(AGAIN) test SANITIZE=1 BUILD=$(BUILD)/sanitize CFLAGS="-O1 -g" PYTEST_FLAGS="-m 'not slow'"
+
+lint:
+	@scripts/deps.sh build test lint
+	@scripts/venv.sh $(VENV) tests/requirements.txt
+	@scripts/venv.sh $(VENV) scripts/lint-requirements.txt
+	@clang-format --dry-run --Werror $(SOURCES) $(TEST_SOURCES) $(HEADERS)
+	@+$(AGAIN) test-programs tidy WERROR=1
+	shellcheck scripts/*.sh .ci/run
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/mypy bench datasets
+
+tidy: $(patsubst %.c,$(BUILD)/tidy/%.ok,$(SOURCES) $(TEST_SOURCES))
+
+# The object stands for the source and every header that it includes.
+$(BUILD)/tidy/%.ok: %.c $(BUILD)/obj/%.o .clang-tidy
+	@echo "  TIDY  $<"
+	@mkdir -p $(@D)
+	@clang-tidy --quiet $< -- $(LANGUAGE) $(call isa_flags,$<) > $@.log 2>&1 || { cat $@.log; exit 1; }
+	@mv $@.log $@
+
+format:
+	@scripts/venv.sh $(VENV) scripts/lint-requirements.txt
+	@clang-format -i $(SOURCES) $(TEST_SOURCES) $(HEADERS)
+	$(VENV)/bin/ruff format .
+
+install: all
+	install -d $(addprefix "$(DESTDIR)$(PREFIX)"/,bin lib include)
+	install -m 755 $(PROGRAMS) "$(DESTDIR)$(PREFIX)/bin"
+	install -m 644 $(BUILD)/lib/libmlpcache.a $(BUILD)/lib/$(SONAME) "$(DESTDIR)$(PREFIX)/lib"
+	ln -sf $(SONAME) "$(DESTDIR)$(PREFIX)/lib/libmlpcache.so"
+	install -m 644 $(BUILD)/include/mlp_cache.h "$(DESTDIR)$(PREFIX)/include"
 
 clean:
 	rm -rf $(BUILD)

@@ -34,6 +34,11 @@ mlpc_path mlpc_path_parent(const char *path) {
     return mlpc_path_format("%s", dirname(copy.text));
 }
 
+mlpc_path mlpc_path_name(const char *path) {
+    mlpc_path copy = mlpc_path_format("%s", path);
+    return mlpc_path_format("%s", basename(copy.text));
+}
+
 bool mlpc_path_stays_inside(const char *relative) {
     for (const char *part = relative;; part++) {
         const size_t length = strcspn(part, "/");
@@ -65,6 +70,27 @@ bool mlpc_path_same(const char *left, const char *right) {
     struct stat right_facts;
     return stat(left, &left_facts) == 0 && stat(right, &right_facts) == 0 &&
            left_facts.st_dev == right_facts.st_dev && left_facts.st_ino == right_facts.st_ino;
+}
+
+/* Absolute and ending in a slash, with the links resolved in as much of it as exists. */
+static mlpc_path resolve(const char *path) {
+    mlpc_path head = mlpc_path_format("%s", path);
+    mlpc_path tail = {""};
+    mlpc_path resolved;
+    while (realpath(head.text, resolved.text) == NULL) {
+        const mlpc_path parent = mlpc_path_parent(head.text);
+        if (strcmp(parent.text, head.text) == 0) {
+            return mlpc_path_join(head.text, tail.text);
+        }
+        tail = mlpc_path_join(mlpc_path_name(head.text).text, tail.text);
+        head = parent;
+    }
+    return mlpc_path_join(resolved.text, tail.text);
+}
+
+bool mlpc_path_lies_within(const char *path, const char *folder) {
+    const mlpc_path outer = resolve(folder);
+    return strncmp(resolve(path).text, outer.text, strlen(outer.text)) == 0;
 }
 
 mlpc_status mlpc_file_open(const char *path, int *descriptor, size_t *size, mlpc_error *error) {

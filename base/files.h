@@ -14,6 +14,7 @@ typedef struct mlpc_path {
 mlpc_path mlpc_path_format(const char *format, ...) MLPC_PRINTF(1);
 mlpc_path mlpc_path_join(const char *folder, const char *name);
 mlpc_path mlpc_path_parent(const char *path);
+mlpc_path mlpc_path_name(const char *path); /* its last part, without slashes */
 
 /* True for a relative path with no empty, "." or ".." part, backslash or control character. */
 bool mlpc_path_stays_inside(const char *relative);
@@ -21,6 +22,9 @@ bool mlpc_path_stays_inside(const char *relative);
 bool mlpc_path_exists(const char *path);
 bool mlpc_path_is_folder(const char *path);
 bool mlpc_path_same(const char *left, const char *right); /* follows symbolic and hard links */
+
+/* Whether `path` is `folder` or lies below it, even if neither exists yet. */
+bool mlpc_path_lies_within(const char *path, const char *folder);
 
 /* Opens a regular file for reading. The caller closes the descriptor. */
 mlpc_status mlpc_file_open(const char *path, int *descriptor, size_t *size, mlpc_error *error);

@@ -17,8 +17,9 @@ static void release(void *resource) {
     }
 }
 
-static mlpc_status inspect_target(mlpc_pool *pool, const char *path, const char *marker,
-                                  const char *kind, mlpc_output *output, mlpc_error *error) {
+static mlpc_status inspect_target(mlpc_pool *pool, const char *marker, mlpc_output *output,
+                                  mlpc_error *error) {
+    const char *path = output->path;
     struct stat folder;
     struct stat parent;
     if (realpath(path, output->target.text) == NULL || stat(path, &folder) != 0 ||
@@ -37,11 +38,11 @@ static mlpc_status inspect_target(mlpc_pool *pool, const char *path, const char 
     output->occupied = mlpc_path_exists(mlpc_path_join(path, marker).text);
     MLPC_FAIL_IF(names.count > 0 && !output->occupied, error, MLPC_ERROR_USAGE,
                  "%s: holds other files and is not %s (it has no %s); give -o a new folder", path,
-                 kind, marker);
+                 output->kind, marker);
     return MLPC_OK;
 }
 
-static mlpc_status lock_holder(const char *path, mlpc_output *output, mlpc_error *error) {
+static mlpc_status lock_holder(mlpc_output *output, mlpc_error *error) {
     MLPC_TRY(mlpc_folder_create(output->holder.text, error));
     const mlpc_path lock_path = mlpc_path_join(output->holder.text, "lock");
     const int lock = open(lock_path.text, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
@@ -54,7 +55,8 @@ static mlpc_status lock_holder(const char *path, mlpc_output *output, mlpc_error
     if (busy || fstat(lock, &facts) != 0 || facts.st_nlink == 0) {
         close(lock);
         return mlpc_fail(error, MLPC_ERROR_USAGE,
-                         "%s: another process is writing it; wait, or give -o another path", path);
+                         "%s: another process is writing it; wait, or give -o another path",
+                         output->path);
     }
     output->lock = lock;
     return MLPC_OK;
@@ -76,29 +78,32 @@ mlpc_status mlpc_output_begin(mlpc_pool *pool, const char *path, const char *mar
                  "no output; give -o FOLDER");
     mlpc_output *output = MLPC_NEW(pool, mlpc_output, 1);
     MLPC_TRY(mlpc_pool_check(pool, error));
-    output->lock = -1;
+    *output = (mlpc_output){.path = path, .kind = kind, .lock = -1};
     *result = mlpc_pool_adopt(pool, output, release);
     MLPC_TRY(mlpc_pool_check(pool, error));
 
     output->target = mlpc_path_format("%s", path);
     if (mlpc_path_exists(path)) {
-        MLPC_TRY(inspect_target(pool, path, marker, kind, output, error));
+        MLPC_TRY(inspect_target(pool, marker, output, error));
     }
-    char *target = output->target.text;
-    for (size_t end = strlen(target); end > 1 && target[end - 1] == '/'; end--) {
-        target[end - 1] = '\0';
-    }
-    output->holder =
-        mlpc_path_format("%s/.%s.partial", mlpc_path_parent(target).text, basename(target));
+    const char *target = output->target.text;
+    output->holder = mlpc_path_format("%s/.%s.partial", mlpc_path_parent(target).text,
+                                      mlpc_path_name(target).text);
     output->staging = mlpc_path_join(output->holder.text, "new");
-    MLPC_TRY(lock_holder(path, output, error));
+    MLPC_TRY(lock_holder(output, error));
     MLPC_TRY(restore_old(output, error));
     /* Look again under the lock: another writer may have finished meanwhile. */
     if (mlpc_path_exists(path)) {
-        MLPC_TRY(inspect_target(pool, path, marker, kind, output, error));
+        MLPC_TRY(inspect_target(pool, marker, output, error));
     }
     MLPC_TRY(mlpc_path_remove(output->staging.text, error));
     return mlpc_folder_create(output->staging.text, error);
+}
+
+mlpc_status mlpc_output_check_free(const mlpc_output *output, bool force, mlpc_error *error) {
+    MLPC_FAIL_IF(output->occupied && !force, error, MLPC_ERROR_USAGE,
+                 "%s: already holds %s; give --force to replace it", output->path, output->kind);
+    return MLPC_OK;
 }
 
 static bool matches_any(const char *relative, const char *const *patterns) {
@@ -119,8 +124,7 @@ static mlpc_status link_or_copy(mlpc_pool *pool, const char *from, const char *t
     return mlpc_file_write(to, file.bytes, file.size, error);
 }
 
-/* These two recurse once for each level of folders, which the longest path bounds. */
-// NOLINTNEXTLINE(misc-no-recursion)
+/* Recurses once for each level of folders, which the longest path bounds. */
 static mlpc_status carry_over(mlpc_pool *pool, const mlpc_output *output, const char *prefix,
                               const char *const *superseded, mlpc_error *error) {
     mlpc_names names;
@@ -146,7 +150,6 @@ static mlpc_status carry_over(mlpc_pool *pool, const mlpc_output *output, const 
     return MLPC_OK;
 }
 
-// NOLINTNEXTLINE(misc-no-recursion)
 static mlpc_status sync_folders(mlpc_pool *pool, const char *folder, mlpc_error *error) {
     mlpc_names names;
     MLPC_TRY(mlpc_folder_list(pool, folder, &names, error));

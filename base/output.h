@@ -12,7 +12,9 @@ typedef struct mlpc_output {
     mlpc_path target;  /* with links resolved */
     mlpc_path staging; /* write here */
     mlpc_path holder;  /* the locked sibling that holds `staging` */
-    bool occupied;     /* the target holds an earlier output */
+    const char *path;  /* as it was given; borrowed, like `kind` */
+    const char *kind;
+    bool occupied; /* the target holds an earlier output */
     int lock;
 } mlpc_output;
 
@@ -20,7 +22,10 @@ typedef struct mlpc_output {
  * not committed. The path must be absent, an empty folder, or a folder that holds `marker`;
  * `kind`, such as "a capture", names such a folder in messages. */
 mlpc_status mlpc_output_begin(mlpc_pool *pool, const char *path, const char *marker,
-                              const char *kind, mlpc_output **output, mlpc_error *error);
+                              const char *kind, mlpc_output **result, mlpc_error *error);
+
+/* Refuses to replace an earlier output without `force`. */
+mlpc_status mlpc_output_check_free(const mlpc_output *output, bool force, mlpc_error *error);
 
 /* Publishes the staging folder. Entries of the old folder carry over unless the new one has them
  * or they match `superseded`, a NULL-terminated list of shell patterns for relative paths. */

@@ -29,17 +29,6 @@ static mlpc_status list_documents(mlpc_pool *pool, const mlpc_plan *plan,
     return mlpc_pool_check(pool, error);
 }
 
-static mlpc_origin origin_of(const mlpc_workload *workload) {
-    const mlpc_model *model = workload->model;
-    return (mlpc_origin){.model = model->location.name.text,
-                         .revision =
-                             model->location.commit[0] != '\0' ? model->location.commit : NULL,
-                         .fingerprint = model->fingerprint,
-                         .width = model->width,
-                         .layer_count = model->layer_count,
-                         .settings = workload->settings};
-}
-
 /* Runs the documents, writing the layers' files and filling in the capture's rows and corpus. */
 static mlpc_status record(mlpc_pool *pool, const mlpc_workload *workload,
                           const mlpc_progress *progress, mlpc_capture *capture, mlpc_error *error) {
@@ -82,11 +71,12 @@ static mlpc_status collect(mlpc_pool *pool, const mlpc_collect_options *options,
     mlpc_output *output;
     MLPC_TRY(
         mlpc_output_begin(pool, options->output, MLPC_CAPTURE_MARKER, "a capture", &output, error));
-    MLPC_FAIL_IF(output->occupied && !options->force, error, MLPC_ERROR_USAGE,
-                 "%s: already holds a capture; give --force to replace it", options->output);
+    MLPC_TRY(mlpc_output_check_free(output, options->force, error));
     mlpc_workload workload;
     MLPC_TRY(mlpc_workload_open(pool, &options->workload, NULL, progress, &workload, error));
-    mlpc_capture capture = {.folder = output->staging.text, .origin = origin_of(&workload)};
+    mlpc_capture capture = {.folder = output->staging.text,
+                            .origin = mlpc_model_origin(workload.model)};
+    capture.origin.settings = workload.settings;
     const mlpc_layers all = mlpc_layers_first(workload.model->layer_count);
     MLPC_TRY(mlpc_layers_select(options->layers, &all, "the model", &capture.layers, error));
     MLPC_FAIL_IF(mlpc_layers_count(&capture.layers) == 0, error, MLPC_ERROR_USAGE,

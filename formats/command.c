@@ -6,6 +6,17 @@
 
 enum { EXIT_CHECK_FAILED = 1, EXIT_BAD_INPUT = 2, EXIT_SYSTEM_FAILED = 3 };
 
+void mlpc_command_fail_check(mlpc_command *command, const char *message) {
+    fprintf(stderr, "mlp-cache: failed: %s\n", message);
+    command->check_failed = true;
+}
+
+void mlpc_command_print_now(const char *text, size_t size) {
+    if (size > 0 && fwrite(text, 1, size, stdout) == size) {
+        fflush(stdout);
+    }
+}
+
 static mlpc_status print_report(mlpc_command *command, mlpc_error *error) {
     mlpc_buffer *text = command->report.text;
     if (command->wants_json) {
@@ -15,12 +26,8 @@ static mlpc_status print_report(mlpc_command *command, mlpc_error *error) {
         mlpc_buffer_format(text, "%s\n", json);
     }
     MLPC_TRY(mlpc_buffer_check(text, error));
-    if (text->size > 0) {
-        fwrite(text->data, 1, text->size, stdout);
-    }
-    return fflush(stdout) != 0 || ferror(stdout)
-               ? mlpc_fail_errno(error, "standard output", "write")
-               : MLPC_OK;
+    mlpc_command_print_now(text->data, text->size);
+    return ferror(stdout) ? mlpc_fail_errno(error, "standard output", "write") : MLPC_OK;
 }
 
 int mlpc_command_main(const char *usage, char **arguments,
@@ -93,6 +100,17 @@ void mlpc_add_output_flags(mlpc_command *command, const char **output, bool *for
     const mlpc_flag flags[] = {
         MLPC_FLAG(TEXT, "-o, --output", "FOLDER", output, "where the result goes"),
         MLPC_FLAG(SWITCH, "--force", NULL, force, "replace a finished output"),
+    };
+    MLPC_ADD_FLAGS(command, flags);
+}
+
+void mlpc_add_table_flags(mlpc_command *command, const char **cache, const char **table,
+                          const char **layers) {
+    const mlpc_flag flags[] = {
+        MLPC_FLAG(TEXT, "--cache", "CACHE", cache, "the folder that `build` or `pack` wrote"),
+        MLPC_FLAG(TEXT, "--table", "NAME", table, "its table set (default: the only one)"),
+        MLPC_FLAG(TEXT, "--layers", "LIST", layers,
+                  "such as 2,4-29, or none (default: the table's)"),
     };
     MLPC_ADD_FLAGS(command, flags);
 }

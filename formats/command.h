@@ -21,7 +21,7 @@ typedef struct mlpc_command {
     mlpc_buffer flags; /* of mlpc_flag */
     mlpc_pool pool;    /* lasts until the report is printed */
     mlpc_report report;
-    bool check_failed; /* makes the exit status 1 */
+    bool check_failed;
 
     /* Set by mlpc_command_parse. */
     bool wants_json;
@@ -41,10 +41,18 @@ int mlpc_command_main(const char *usage, char **arguments,
 /* Parses the flags that were added, and those that every command has. */
 mlpc_status mlpc_command_parse(mlpc_command *command, mlpc_error *error);
 
+/* Tells standard error, even under --quiet, and makes the exit status 1. */
+void mlpc_command_fail_check(mlpc_command *command, const char *message);
+
+/* Writes to standard output ahead of the report, which is also where a failure shows. */
+void mlpc_command_print_now(const char *text, size_t size);
+
 /* Flags that several commands share. */
 enum { MLPC_DEFAULT_SEED = 0 };
 void mlpc_add_seed_flag(mlpc_command *command, uint64_t *seed);
 void mlpc_add_output_flags(mlpc_command *command, const char **output, bool *force);
+void mlpc_add_table_flags(mlpc_command *command, const char **cache, const char **table,
+                          const char **layers);
 
 typedef struct mlpc_figure_text {
     char text[32];

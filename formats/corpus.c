@@ -6,8 +6,6 @@
 #include "base/files.h"
 #include "formats/arrays.h"
 
-static const char FILE_NAME[] = "documents.safetensors";
-
 const char *mlpc_split_name(mlpc_split split) {
     static const char *const names[MLPC_SPLIT_COUNT] = {"fit", "tune", "certify", "test"};
     return names[split];
@@ -30,14 +28,15 @@ static corpus_fields describe(const mlpc_corpus *corpus) {
 
 mlpc_status mlpc_corpus_write(const char *folder, const mlpc_corpus *corpus, mlpc_error *error) {
     const corpus_fields fields = describe(corpus);
-    return mlpc_safetensors_write(mlpc_path_join(folder, FILE_NAME).text, fields.items,
+    return mlpc_safetensors_write(mlpc_path_join(folder, MLPC_CORPUS_NAME).text, fields.items,
                                   MLPC_COUNT(fields.items), error);
 }
 
 mlpc_status mlpc_corpus_open(mlpc_pool *pool, const char *folder, mlpc_corpus *corpus,
                              mlpc_error *error) {
     mlpc_arrays arrays;
-    MLPC_TRY(mlpc_safetensors_open(pool, mlpc_path_join(folder, FILE_NAME).text, &arrays, error));
+    MLPC_TRY(
+        mlpc_safetensors_open(pool, mlpc_path_join(folder, MLPC_CORPUS_NAME).text, &arrays, error));
     *corpus = (mlpc_corpus){.count = mlpc_arrays_length(&arrays, "key"),
                             .token_count = mlpc_arrays_length(&arrays, "token")};
     const corpus_fields fields = describe(corpus);

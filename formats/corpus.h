@@ -6,6 +6,8 @@
 
 #include "base/pool.h"
 
+#define MLPC_CORPUS_NAME "documents.safetensors"
+
 /* Stored: only append. */
 typedef enum mlpc_split {
     MLPC_SPLIT_FIT = 0,
@@ -28,7 +30,6 @@ typedef struct mlpc_corpus {
     const uint8_t *kinds;
 } mlpc_corpus;
 
-/* The file is documents.safetensors in `folder`. */
 mlpc_status mlpc_corpus_write(const char *folder, const mlpc_corpus *corpus, mlpc_error *error);
 mlpc_status mlpc_corpus_open(mlpc_pool *pool, const char *folder, mlpc_corpus *corpus,
                              mlpc_error *error);

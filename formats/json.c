@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/buffer.h"
 #include "base/files.h"
 
 /* Several times the largest tokenizer.json in use. */
@@ -163,6 +164,22 @@ void mlpc_json_put_bool(cJSON *parent, const char *key, bool value) {
 
 void mlpc_json_put_string(cJSON *parent, const char *key, const char *value) {
     put(parent, key, value == NULL ? cJSON_CreateNull() : cJSON_CreateString(value));
+}
+
+void mlpc_json_put_text(cJSON *parent, const char *key, const char *text, size_t size) {
+    if (text == NULL || memchr(text, '\0', size) == NULL) {
+        mlpc_json_put_string(parent, key, text);
+        return;
+    }
+    mlpc_buffer quoted = {0};
+    mlpc_buffer_format(&quoted, "\"");
+    for (const unsigned char *byte = (const unsigned char *)text; size > 0; byte++, size--) {
+        const bool is_plain = *byte >= ' ' && *byte != '"' && *byte != '\\';
+        mlpc_buffer_format(&quoted, is_plain ? "%c" : "\\u%04x", *byte);
+    }
+    mlpc_buffer_format(&quoted, "\"");
+    put(parent, key, quoted.failed ? NULL : cJSON_CreateRaw(quoted.data));
+    mlpc_buffer_free(&quoted);
 }
 
 char *mlpc_json_print(mlpc_pool *pool, const cJSON *root, bool indented) {

@@ -47,6 +47,8 @@ void mlpc_json_put_number(cJSON *parent, const char *key, double value);
 void mlpc_json_put_size(cJSON *parent, const char *key, size_t value);
 void mlpc_json_put_bool(cJSON *parent, const char *key, bool value);
 void mlpc_json_put_string(cJSON *parent, const char *key, const char *value);
+/* As put_string, for text that may contain NUL, where cJSON would end it. */
+void mlpc_json_put_text(cJSON *parent, const char *key, const char *text, size_t size);
 
 /* The tree as text in `pool`, or NULL with the pool marked failed. */
 char *mlpc_json_print(mlpc_pool *pool, const cJSON *root, bool indented);

@@ -42,6 +42,18 @@ mlpc_origin mlpc_origin_get(mlpc_json_reader *reader, const cJSON *root) {
     return origin;
 }
 
+mlpc_status mlpc_origin_check_model(const mlpc_origin *built, const mlpc_origin *actual,
+                                    const char *path, mlpc_error *error) {
+    MLPC_FAIL_IF(
+        !mlpc_digest_equal(&built->fingerprint, &actual->fingerprint) ||
+            built->width != actual->width || built->layer_count != actual->layer_count,
+        error, MLPC_ERROR_WRONG_MODEL,
+        "%s: has other weights (fingerprint %.12s) than the model that the cache was built "
+        "for (%s, fingerprint %.12s); use that model, or build a cache for this one",
+        path, actual->fingerprint.hex, built->model, built->fingerprint.hex);
+    return MLPC_OK;
+}
+
 void mlpc_layers_put(cJSON *root, const char *key, const mlpc_layers *layers) {
     cJSON *list = mlpc_json_put_array(root, key);
     for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {

@@ -39,6 +39,10 @@ void mlpc_origin_put(cJSON *root, const mlpc_origin *origin);
 /* The strings are borrowed from the tree. */
 mlpc_origin mlpc_origin_get(mlpc_json_reader *reader, const cJSON *root);
 
+/* Refuses `actual`, which is at `path`, unless it has the weights that a cache was `built` for. */
+mlpc_status mlpc_origin_check_model(const mlpc_origin *built, const mlpc_origin *actual,
+                                    const char *path, mlpc_error *error);
+
 void mlpc_layers_put(cJSON *root, const char *key, const mlpc_layers *layers);
 mlpc_layers mlpc_layers_get(mlpc_json_reader *reader, const cJSON *root, const char *key,
                             size_t layer_count);

@@ -4,8 +4,8 @@
 
 #include "base/dtype.h"
 
-/* Fitting squares activations twice over in F32, so larger ones are refused. */
-#define MLPC_LARGEST_ACTIVATION 1e7F
+/* Fitting sums squares of activations in F32, so larger ones are refused. */
+#define MLPC_LARGEST_ACTIVATION 0x1p24F
 
 typedef struct mlpc_samples {
     size_t count;

@@ -85,6 +85,15 @@ mlpc_status mlpc_model_load(mlpc_pool *pool, const mlpc_model_options *options,
     return model->backend->finish(model->backend, error);
 }
 
+mlpc_origin mlpc_model_origin(const mlpc_model *model) {
+    const mlpc_model_location *location = &model->location;
+    return (mlpc_origin){.model = location->name.text,
+                         .revision = location->commit[0] != '\0' ? location->commit : NULL,
+                         .fingerprint = model->fingerprint,
+                         .width = model->width,
+                         .layer_count = model->layer_count};
+}
+
 bool mlpc_model_stops_at(const mlpc_model *model, int32_t token) {
     for (size_t index = 0; index < model->stop_token_count; index++) {
         if (model->stop_tokens[index] == token) {

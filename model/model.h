@@ -52,6 +52,9 @@ typedef struct mlpc_model_options {
 mlpc_status mlpc_model_load(mlpc_pool *pool, const mlpc_model_options *options,
                             const mlpc_progress *progress, mlpc_model **model, mlpc_error *error);
 
+/* All of an origin but its prompts and data. It borrows from the model. */
+mlpc_origin mlpc_model_origin(const mlpc_model *model);
+
 bool mlpc_model_stops_at(const mlpc_model *model, int32_t token);
 
 #endif

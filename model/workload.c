@@ -70,15 +70,8 @@ mlpc_status mlpc_workload_load_model(mlpc_pool *pool, const mlpc_model_options *
         mlpc_error_append(error, " (the cache names this model; if it has moved, give -m)");
     }
     MLPC_TRY(status);
-    MLPC_FAIL_IF(
-        origin != NULL &&
-            (!mlpc_digest_equal(&origin->fingerprint, &(*model)->fingerprint) ||
-             origin->width != (*model)->width || origin->layer_count != (*model)->layer_count),
-        error, MLPC_ERROR_WRONG_MODEL,
-        "%s: has other weights (fingerprint %.12s) than the model that the cache was built "
-        "for (%s, fingerprint %.12s); use that model, or build a cache for this one",
-        chosen.name, (*model)->fingerprint.hex, origin->model, origin->fingerprint.hex);
-    return MLPC_OK;
+    const mlpc_origin actual = mlpc_model_origin(*model);
+    return origin == NULL ? MLPC_OK : mlpc_origin_check_model(origin, &actual, chosen.name, error);
 }
 
 static mlpc_prompt_settings choose_settings(const mlpc_workload_options *options,

@@ -1,6 +1,8 @@
 """Fixtures for every Python test. `make test` builds the programs and sets MLP_CACHE_BUILD."""
 
+import json
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -12,6 +14,42 @@ REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 @pytest.fixture(scope="session")
 def build():
     return (ROOT / os.environ.get("MLP_CACHE_BUILD", "build")).resolve()
+
+
+class Program:
+    """Runs mlp-cache, on one thread unless told otherwise, and asserts its exit status."""
+
+    def __init__(self, path, environment):
+        self.path = path
+        self.environment = environment
+
+    def __call__(self, *arguments, status=0, env=None, **options):
+        done = subprocess.run(
+            [self.path, *map(str, arguments)],
+            capture_output=True,
+            text=True,
+            env=self.environment | (env or {}),
+            **options,
+        )
+        assert done.returncode == status, done.stderr
+        assert "Sanitizer" not in done.stderr and "runtime error" not in done.stderr, done.stderr
+        return done
+
+    def json(self, *arguments, **options):
+        return json.loads(self(*arguments, "--json", **options).stdout)
+
+    def refusal(self, *arguments, status=2, **options):
+        return self(*arguments, status=status, **options).stderr
+
+
+@pytest.fixture(scope="session")
+def cli(build, tmp_path_factory):
+    environment = {
+        "HF_HUB_OFFLINE": "1",
+        "OMP_NUM_THREADS": "1",
+        "XDG_CACHE_HOME": str(tmp_path_factory.mktemp("cache_home")),
+    }
+    return Program(build / "bin" / "mlp-cache", os.environ | environment)
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,11 @@
+/* The commands that the front end runs itself. */
+#ifndef MLPC_CLI_COMMANDS_H
+#define MLPC_CLI_COMMANDS_H
+
+#include "formats/command.h"
+
+mlpc_status mlpc_build_command(mlpc_command *command, mlpc_error *error);
+mlpc_status mlpc_run_command(mlpc_command *command, mlpc_error *error);
+mlpc_status mlpc_inspect_command(mlpc_command *command, mlpc_error *error);
+
+#endif

@@ -1,0 +1,84 @@
+/* The front end. A stage is a program of its own, which this runs as git runs its commands. */
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/commands.h"
+
+typedef struct subcommand {
+    const char *name;
+    const char *summary;
+    const char *usage; /* NULL for a stage */
+    mlpc_status (*body)(mlpc_command *command, mlpc_error *error);
+} subcommand;
+
+static const subcommand COMMANDS[] = {
+    {"build", "collect, fit, pack and verify in one go",
+     "build -f FILE -o CACHE [flags]\n\n"
+     "Builds a table from your documents: collect, fit, pack and verify in one go.",
+     mlpc_build_command},
+    {"run", "answer questions, with a table or without",
+     "run [--cache CACHE] (--question TEXT | -f FILE) [flags]\n\n"
+     "Answers each document in turn. Without --cache it runs the original model.",
+     mlpc_run_command},
+    {"verify", "check a cache's files, and measure what a table costs", NULL, NULL},
+    {"inspect", "describe a capture, a fit, a cache or a table",
+     "inspect PATH [flags]\n\nDescribes a capture, a fit, a cache or one of its tables.",
+     mlpc_inspect_command},
+    {"collect", "record a model's MLP calls on your documents", NULL, NULL},
+    {"fit", "fit routers and predictors to a capture", NULL, NULL},
+    {"pack", "make a table from a fit, for a τ and a budget", NULL, NULL},
+};
+
+/* Prefers the program beside this one, so that two installed versions never mix. */
+static mlpc_status run_stage(mlpc_command *command, mlpc_error *error) {
+    char **arguments = command->arguments;
+    mlpc_path name = mlpc_path_format("mlp-cache-%s", arguments[0]);
+    arguments[0] = name.text;
+    mlpc_path self = {""};
+    if (readlink("/proc/self/exe", self.text, sizeof self.text - 1) > 0) {
+        execv(mlpc_path_join(mlpc_path_parent(self.text).text, name.text).text, arguments);
+    }
+    execvp(name.text, arguments);
+    arguments[0] = NULL;
+    return mlpc_fail(
+        error, MLPC_ERROR_IO,
+        "%s: cannot be run from beside mlp-cache or from PATH; run `make install` again",
+        name.text);
+}
+
+static bool is_word(const char *argument, const char *word, const char *flag) {
+    return strcmp(argument, word) == 0 || strcmp(argument, flag) == 0;
+}
+
+static mlpc_status explain(mlpc_command *command, mlpc_error *error) {
+    const char *argument = command->arguments[0];
+    mlpc_buffer *text = command->report.text;
+    MLPC_FAIL_IF(argument == NULL, error, MLPC_ERROR_USAGE, "no command; see `mlp-cache --help`");
+    if (is_word(argument, "version", "--version")) {
+        mlpc_buffer_format(text, "mlp-cache %s\n", MLPC_VERSION);
+        return MLPC_OK;
+    }
+    MLPC_FAIL_IF(!is_word(argument, "help", "--help") && strcmp(argument, "-h") != 0, error,
+                 MLPC_ERROR_USAGE, "unknown command \"%s\"; see `mlp-cache --help`", argument);
+    mlpc_buffer_format(
+        text, "Usage: mlp-cache COMMAND [flags]\n\n"
+              "Builds and checks lookup tables that stand in for a Transformer's MLPs.\n\n");
+    for (size_t index = 0; index < MLPC_COUNT(COMMANDS); index++) {
+        mlpc_buffer_format(text, "  %-9s %s\n", COMMANDS[index].name, COMMANDS[index].summary);
+    }
+    mlpc_buffer_format(text, "\n`mlp-cache COMMAND --help` lists a command's flags.\n");
+    return MLPC_OK;
+}
+
+int main(int argc, char **argv) {
+    char **arguments = argv + (argc > 0);
+    for (size_t index = 0; arguments[0] != NULL && index < MLPC_COUNT(COMMANDS); index++) {
+        const subcommand *chosen = &COMMANDS[index];
+        if (strcmp(arguments[0], chosen->name) == 0) {
+            return chosen->body != NULL
+                       ? mlpc_command_main(chosen->usage, arguments + 1, chosen->body)
+                       : mlpc_command_main(NULL, arguments, run_stage);
+        }
+    }
+    return mlpc_command_main(NULL, arguments, explain);
+}

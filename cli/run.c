@@ -1,0 +1,173 @@
+/* run: answers documents one at a time, showing the text as it comes. */
+#include <math.h>
+
+#include "cli/commands.h"
+#include "model/workload.h"
+#include "runtime/attach.h"
+
+typedef struct run_options {
+    const char *cache;
+    const char *table;
+    const char *layers;
+    mlpc_workload_options workload;
+} run_options;
+
+typedef struct speed {
+    size_t tokens;
+    double seconds;
+} speed;
+
+typedef struct runner {
+    mlpc_command *command;
+    mlpc_workload workload;
+    mlpc_detokenizer detokenizer; /* has no tokenizer if the model has none that we can read */
+    mlpc_buffer text;             /* the answer in progress */
+    size_t shown;
+    double first_token_at;
+    speed prefill;
+    speed decode;
+    mlpc_tally tally;
+} runner;
+
+static void show_new_text(runner *self) {
+    if (!self->command->wants_json && self->text.size > self->shown) {
+        mlpc_command_print_now(self->text.data + self->shown, self->text.size - self->shown);
+        self->shown = self->text.size;
+    }
+}
+
+static void on_token(void *context, int32_t token) {
+    runner *self = context;
+    if (isnan(self->first_token_at)) {
+        self->first_token_at = mlpc_seconds();
+    }
+    if (self->detokenizer.tokenizer != NULL) {
+        mlpc_detokenizer_push(&self->detokenizer, token, &self->text);
+    } else {
+        mlpc_buffer_format(&self->text, "%s%d", self->text.size > 0 ? " " : "", token);
+    }
+    show_new_text(self);
+}
+
+static void put_ids(cJSON *result, const char *key, const int32_t *ids, size_t count) {
+    cJSON *list = mlpc_json_put_array(result, key);
+    for (size_t index = 0; index < count; index++) {
+        mlpc_json_put_number(list, NULL, ids[index]);
+    }
+}
+
+static mlpc_status answer(mlpc_pool *pool, runner *self, const mlpc_prompt *prompt, cJSON *results,
+                          mlpc_error *error) {
+    mlpc_buffer_truncate(&self->text, 0);
+    self->shown = 0;
+    self->first_token_at = NAN;
+    mlpc_transcript transcript;
+    const double began = mlpc_seconds();
+    MLPC_TRY(mlpc_generate(pool, &self->workload.generation, prompt, 1, &transcript, error));
+    const double ended = mlpc_seconds();
+    const double read_at = isnan(self->first_token_at) ? ended : self->first_token_at;
+    self->prefill.tokens += prompt->length;
+    self->prefill.seconds += read_at - began;
+    self->decode.tokens += transcript.read - prompt->length;
+    self->decode.seconds += ended - read_at;
+
+    const bool has_text = self->detokenizer.tokenizer != NULL;
+    if (has_text) {
+        mlpc_detokenizer_finish(&self->detokenizer, &self->text);
+    }
+    mlpc_buffer_format(&self->text, "%s", self->command->wants_json ? "" : "\n\n");
+    MLPC_TRY(mlpc_buffer_check(&self->text, error));
+    show_new_text(self);
+    if (self->command->wants_json) {
+        cJSON *result = mlpc_json_put_object(results, NULL);
+        put_ids(result, "prompt_ids", prompt->tokens, prompt->length);
+        put_ids(result, "ids", transcript.tokens + prompt->length,
+                transcript.length - prompt->length);
+        mlpc_json_put_text(result, "text", has_text ? self->text.data : NULL, self->text.size);
+        mlpc_json_put_size(result, "line", prompt->line);
+    }
+    return MLPC_OK;
+}
+
+static mlpc_status answer_all(runner *self, mlpc_error *error) {
+    const mlpc_command *command = self->command;
+    const mlpc_prompts *prompts = &self->workload.prompts;
+    cJSON *results = mlpc_json_put_array(command->report.json, "results");
+    for (size_t index = 0; index < prompts->count; index++) {
+        mlpc_pool pool = {0};
+        const mlpc_status status = answer(&pool, self, &prompts->items[index], results, error);
+        mlpc_pool_clear(&pool);
+        MLPC_TRY(status);
+        /* Without --json the answers themselves show the progress. */
+        mlpc_progress_update(command->wants_json ? command->progress : NULL, "run", "documents",
+                             index + 1, prompts->count);
+    }
+    return MLPC_OK;
+}
+
+static void report_speed(const char *key, const char *label, speed measured, mlpc_report report) {
+    const double rate = measured.tokens == 0 ? NAN : (double)measured.tokens / measured.seconds;
+    mlpc_json_put_number(report.json, key, rate);
+    if (measured.tokens > 0) {
+        mlpc_buffer_format(report.text, "%s: %.1f tokens a second\n", label, rate);
+    }
+}
+
+static mlpc_status parse(mlpc_command *command, run_options *options, mlpc_error *error) {
+    mlpc_prompt_source *source = &options->workload.source;
+    const mlpc_flag flags[] = {
+        MLPC_FLAG(PROSE, "--question", "TEXT", &source->question, "the document to answer")};
+    MLPC_ADD_FLAGS(command, flags);
+    mlpc_add_table_flags(command, &options->cache, &options->table, &options->layers);
+    mlpc_add_workload_flags(command, &options->workload);
+    mlpc_add_sampling_flags(command, &options->workload.sampling);
+    MLPC_TRY(mlpc_command_parse(command, error));
+    MLPC_FAIL_IF(source->question == NULL ? source->files.count == 0 : source->question[0] == '\0',
+                 error, MLPC_ERROR_USAGE, "nothing to answer; give --question TEXT or -f FILE");
+    MLPC_FAIL_IF(options->cache == NULL && (options->table != NULL || options->layers != NULL),
+                 error, MLPC_ERROR_USAGE,
+                 "--table and --layers choose from a cache; give --cache FOLDER");
+    options->workload.model.threads = command->threads;
+    source->answers = MLPC_ANSWERS_GENERATE;
+    source->continue_raw = true;
+    return MLPC_OK;
+}
+
+static void release(void *resource) {
+    mlpc_buffer_free(&((runner *)resource)->text);
+}
+
+mlpc_status mlpc_run_command(mlpc_command *command, mlpc_error *error) {
+    mlpc_pool *pool = &command->pool;
+    run_options options = {.workload = MLPC_WORKLOAD_DEFAULTS};
+    runner *self = mlpc_pool_adopt(pool, MLPC_NEW(pool, runner, 1), release);
+    MLPC_TRY(parse(command, &options, error));
+    mlpc_table *table = NULL;
+    if (options.cache != NULL) {
+        MLPC_TRY(
+            mlpc_table_open_in(pool, options.cache, options.table, options.layers, &table, error));
+    }
+    mlpc_workload *workload = &self->workload;
+    MLPC_TRY(mlpc_workload_open(pool, &options.workload,
+                                table != NULL ? &table->config.origin : NULL, command->progress,
+                                workload, error));
+    mlpc_tokenizer *tokenizer = workload->prompts.tokenizer;
+    if (tokenizer == NULL && mlpc_tokenizer_load(pool, workload->model->location.folder.text,
+                                                 &tokenizer, NULL) != MLPC_OK) {
+        tokenizer = NULL;
+    }
+    mlpc_mlp_hook hook;
+    MLPC_TRY(mlpc_attach(pool, workload->model, table, false, &self->tally, &hook, error));
+    self->command = command;
+    self->detokenizer.tokenizer = tokenizer;
+    workload->generation.hook = &hook;
+    workload->generation.on_token = on_token;
+    workload->generation.context = self;
+
+    MLPC_TRY(answer_all(self, error));
+    mlpc_json_put_size(command->report.json, "dropped", workload->prompts.dropped);
+    mlpc_tally_report(&self->tally, command->report);
+    report_speed("prefill_tokens_per_s", "Prefill", self->prefill, command->report);
+    report_speed("decode_tokens_per_s", "Decode", self->decode, command->report);
+    return MLPC_OK;
+}

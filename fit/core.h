@@ -1,0 +1,93 @@
+/* The fitting core: arrays in, a router and predictors out. It reads no file and needs no model.
+ * Work is cut into blocks that do not depend on the thread count, and so neither do the results. */
+#ifndef MLPC_FIT_CORE_H
+#define MLPC_FIT_CORE_H
+
+#include "base/parallel.h"
+#include "base/random.h"
+#include "formats/fit.h"
+#include "kernels/algebra.h"
+#include "runtime/predict.h"
+
+typedef struct mlpc_fitter {
+    const mlpc_kernels *kernels;
+    const mlpc_algebra *algebra;
+    int threads;
+    size_t regions; /* asked for; 0 follows the number of rows */
+    size_t rank;    /* the highest */
+    uint64_t seed;
+} mlpc_fitter;
+
+/* A region with fewer rows is left to the MLP. */
+enum { MLPC_MIN_REGION_ROWS = 8 };
+
+/* Fills the router and predictors of `layer`, in `pool`, from at least one row. */
+mlpc_status mlpc_fit_samples(mlpc_pool *pool, const mlpc_fitter *fitter,
+                             const mlpc_samples *samples, mlpc_fit_layer *layer,
+                             mlpc_fit_summary *summary, mlpc_error *error);
+
+/* The steps, in order. */
+
+mlpc_status mlpc_fit_router(mlpc_pool *pool, const mlpc_fitter *fitter, const mlpc_samples *samples,
+                            mlpc_router *router, mlpc_error *error);
+
+/* k-means++ and Lloyd's rounds on points [count, dimensions]. `centroid_count` may come back lower,
+ * since no two centroids are equal and none is without points. */
+mlpc_status mlpc_kmeans(mlpc_pool *pool, const mlpc_fitter *fitter, const float *points,
+                        size_t count, size_t dimensions, float *centroids, size_t *centroid_count,
+                        mlpc_error *error);
+
+/* The mean [width] of `count` inputs: those of `rows` or, if that is NULL, the first. */
+mlpc_status mlpc_average_inputs(mlpc_pool *scratch, const mlpc_samples *samples,
+                                const uint32_t *rows, size_t count, float *mean, mlpc_error *error);
+
+/* The covariance [width, width] of the inputs about their regions' centres [regions, width], from
+ * an even sample of the rows. With `regions` NULL there is one centre. */
+mlpc_status mlpc_covariance(const mlpc_fitter *fitter, const mlpc_samples *samples,
+                            const float *centres, const uint32_t *regions, float *covariance,
+                            mlpc_error *error);
+
+/* One region's reduced-rank ridge regression. Inputs are in units in which the pooled covariance
+ * has a trace of 1. */
+typedef struct mlpc_regression {
+    size_t rows;
+    size_t width;
+    const float *x;      /* [rows, width], centred and weighted */
+    const float *y;      /* likewise */
+    const float *pooled; /* [width, width] */
+    size_t rank;         /* the highest; comes back as the one found, 0 if there is no solution */
+    float *u;            /* [rank, width], orthonormal */
+    float *v;            /* [rank, width] */
+    bool stiffened;      /* it took a larger ridge */
+} mlpc_regression;
+
+mlpc_status mlpc_regress(mlpc_pool *scratch, const mlpc_fitter *fitter, mlpc_regression *regression,
+                         mlpc_error *error);
+
+typedef struct mlpc_region {
+    const mlpc_samples *samples;
+    const uint32_t *members; /* rows of `samples` */
+    size_t member_count;
+    const float *pooled; /* as in mlpc_regression */
+    float unit;          /* the length of that unit */
+    void *storage;       /* mlpc_region_storage_bytes, for the predictor's arrays */
+    bool stiffened;
+} mlpc_region;
+
+size_t mlpc_region_storage_bytes(const mlpc_fitter *fitter, size_t member_count, size_t width);
+mlpc_status mlpc_fit_region(mlpc_pool *scratch, const mlpc_fitter *fitter, mlpc_region *region,
+                            mlpc_predictor *predictor, mlpc_error *error);
+
+/* Shared by the steps. */
+
+/* Rounds each row of values [rows, width] to INT8, with a scale of its own. */
+void mlpc_quantise(int8_t *out, float *scales, const float *values, size_t rows, size_t width);
+
+/* Row `index` of `wanted` that are spread over `count`, without falling in step with documents of
+ * one length. */
+static inline size_t mlpc_spread_row(size_t index, size_t wanted, size_t count) {
+    const size_t first = index * count / wanted;
+    return first + mlpc_key_extend(0, index) % ((index + 1) * count / wanted - first);
+}
+
+#endif

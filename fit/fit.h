@@ -1,0 +1,29 @@
+/* fit: turns a capture into routers and top-rank predictors. It needs no model. */
+#ifndef MLPC_FIT_FIT_H
+#define MLPC_FIT_FIT_H
+
+#include "formats/command.h"
+#include "formats/fit.h"
+
+typedef struct mlpc_fit_options {
+    const char *capture;
+    const char *layers; /* NULL for all of the capture's */
+    size_t regions;     /* 0 follows the number of rows */
+    size_t rank;
+    uint64_t seed;
+    size_t threads; /* 0 for all */
+    const char *output;
+    bool force;
+} mlpc_fit_options;
+
+#define MLPC_FIT_DEFAULTS                                                                          \
+    { .rank = 128 }
+
+mlpc_status mlpc_fit_capture(const mlpc_fit_options *options, const mlpc_progress *progress,
+                             mlpc_fit_outline *result, mlpc_error *error);
+
+/* The flags that `build` also has. */
+void mlpc_fit_add_flags(mlpc_command *command, mlpc_fit_options *options);
+void mlpc_fit_report(const mlpc_fit_outline *result, mlpc_report report);
+
+#endif

@@ -1,0 +1,123 @@
+/* One layer: fit its router, sort the rows into regions, and fit each region. */
+#include <math.h>
+
+#include "base/size.h"
+#include "fit/core.h"
+
+enum { BLOCK_ROWS = 1024 };
+
+typedef struct fitting {
+    const mlpc_fitter *fitter;
+    const mlpc_samples *samples;
+    mlpc_fit_layer *layer;
+    uint32_t *assigned; /* each row's region */
+    mlpc_region *regions;
+    float *centres; /* [regions, width] */
+} fitting;
+
+static mlpc_status route_block(void *context, size_t block, mlpc_pool *scratch, mlpc_error *error) {
+    const fitting *work = context;
+    const mlpc_router *router = &work->layer->router;
+    float *input = MLPC_NEW(scratch, float, router->width);
+    float *floats = MLPC_NEW(scratch, float, mlpc_route_scratch_floats(router));
+    MLPC_TRY(mlpc_pool_check(scratch, error));
+    const size_t end = mlpc_min((block + 1) * BLOCK_ROWS, work->samples->count);
+    for (size_t row = block * BLOCK_ROWS; row < end; row++) {
+        mlpc_sample_input(input, work->samples, row);
+        mlpc_route route;
+        MLPC_FAIL_IF(!mlpc_route_row(work->fitter->kernels, router, input, floats, &route), error,
+                     MLPC_ERROR_INPUT, "row %zu is not finite", row);
+        work->assigned[row] = (uint32_t)route.region;
+    }
+    return MLPC_OK;
+}
+
+static void list_members(const fitting *work, uint32_t *members) {
+    const size_t rows = work->samples->count;
+    for (size_t row = 0; row < rows; row++) {
+        work->regions[work->assigned[row]].member_count++;
+    }
+    size_t start = 0;
+    for (size_t index = 0; index < work->layer->router.region_count; index++) {
+        mlpc_region *region = &work->regions[index];
+        region->members = members + start;
+        start += region->member_count;
+        region->member_count = 0;
+    }
+    for (size_t row = 0; row < rows; row++) {
+        mlpc_region *region = &work->regions[work->assigned[row]];
+        members[(size_t)(region->members - members) + region->member_count++] = (uint32_t)row;
+    }
+}
+
+static mlpc_status find_centre(void *context, size_t index, mlpc_pool *scratch, mlpc_error *error) {
+    const fitting *work = context;
+    const mlpc_region *region = &work->regions[index];
+    return mlpc_average_inputs(scratch, work->samples, region->members, region->member_count,
+                               work->centres + index * work->samples->width, error);
+}
+
+/* Scales the covariance to a trace of 1, and returns the length that this makes the unit. */
+static float normalise(float *covariance, size_t width) {
+    double trace = 0;
+    for (size_t index = 0; index < width; index++) {
+        trace += covariance[index * width + index];
+    }
+    trace = trace > 1e-20 ? trace : 1;
+    for (size_t index = 0; index < width * width; index++) {
+        covariance[index] = (float)(covariance[index] / trace);
+    }
+    return (float)sqrt(trace);
+}
+
+static mlpc_status fit_region(void *context, size_t index, mlpc_pool *scratch, mlpc_error *error) {
+    const fitting *work = context;
+    return mlpc_fit_region(scratch, work->fitter, &work->regions[index],
+                           &work->layer->predictors[index], error);
+}
+
+static mlpc_fit_summary summarise(const fitting *work) {
+    mlpc_fit_summary summary = {.regions = work->layer->router.region_count};
+    for (size_t index = 0; index < summary.regions; index++) {
+        summary.fitted += work->layer->predictors[index].rank > 0;
+        summary.directions += work->layer->predictors[index].rank;
+        summary.stiffened += work->regions[index].stiffened;
+    }
+    return summary;
+}
+
+mlpc_status mlpc_fit_samples(mlpc_pool *pool, const mlpc_fitter *fitter,
+                             const mlpc_samples *samples, mlpc_fit_layer *layer,
+                             mlpc_fit_summary *summary, mlpc_error *error) {
+    MLPC_TRY(mlpc_fit_router(pool, fitter, samples, &layer->router, error));
+    const size_t count = layer->router.region_count;
+    const size_t width = samples->width;
+    layer->predictors = MLPC_NEW(pool, mlpc_predictor, count);
+    fitting work = {fitter,
+                    samples,
+                    layer,
+                    MLPC_NEW(pool, uint32_t, samples->count),
+                    MLPC_NEW(pool, mlpc_region, count),
+                    MLPC_NEW(pool, float, count *width)};
+    uint32_t *members = MLPC_NEW(pool, uint32_t, samples->count);
+    float *pooled = MLPC_NEW(pool, float, width *width);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+
+    MLPC_TRY(mlpc_parallel(fitter->threads, mlpc_divide_up(samples->count, BLOCK_ROWS), route_block,
+                           &work, error));
+    list_members(&work, members);
+    MLPC_TRY(mlpc_parallel(fitter->threads, count, find_centre, &work, error));
+    MLPC_TRY(mlpc_covariance(fitter, samples, work.centres, work.assigned, pooled, error));
+    const float unit = normalise(pooled, width);
+    for (mlpc_region *region = work.regions; region < work.regions + count; region++) {
+        region->samples = samples;
+        region->pooled = pooled;
+        region->unit = unit;
+        region->storage = mlpc_pool_alloc(
+            pool, mlpc_region_storage_bytes(fitter, region->member_count, width), 1);
+    }
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    MLPC_TRY(mlpc_parallel(fitter->threads, count, fit_region, &work, error));
+    *summary = summarise(&work);
+    return MLPC_OK;
+}

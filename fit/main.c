@@ -1,0 +1,26 @@
+#include "fit/fit.h"
+
+static mlpc_status body(mlpc_command *command, mlpc_error *error) {
+    mlpc_fit_options options = MLPC_FIT_DEFAULTS;
+    const mlpc_flag flags[] = {
+        MLPC_FLAG(TEXT, "", "CAPTURE", &options.capture, "the folder that `collect` wrote"),
+        MLPC_FLAG(TEXT, "--layers", "LIST", &options.layers, "such as 2,4-29 (default: all)"),
+    };
+    MLPC_ADD_FLAGS(command, flags);
+    mlpc_fit_add_flags(command, &options);
+    mlpc_add_seed_flag(command, &options.seed);
+    mlpc_add_output_flags(command, &options.output, &options.force);
+    MLPC_TRY(mlpc_command_parse(command, error));
+    options.threads = command->threads;
+    mlpc_fit_outline result;
+    MLPC_TRY(mlpc_fit_capture(&options, command->progress, &result, error));
+    mlpc_fit_report(&result, command->report);
+    return MLPC_OK;
+}
+
+int main(int argc, char **argv) {
+    return mlpc_command_main("fit CAPTURE -o FIT [flags]\n\n"
+                             "Fits each layer's router and predictors. One fit serves every τ and "
+                             "budget.",
+                             argv + (argc > 0), body);
+}

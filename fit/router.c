@@ -1,0 +1,115 @@
+/* A router: principal components, then k-means on the inputs as the quantised projection sees them.
+ */
+#include "base/size.h"
+#include "fit/core.h"
+
+enum {
+    DIMENSIONS = 64,
+    ROWS_PER_REGION = 384,
+    MIN_SAMPLE = 16384,
+    SAMPLE_PER_REGION = 96,
+    BLOCK_ROWS = 1024,
+};
+
+static size_t choose_region_count(const mlpc_fitter *fitter, size_t rows) {
+    const size_t wanted =
+        fitter->regions > 0 ? fitter->regions : mlpc_divide_up(rows, ROWS_PER_REGION);
+    return mlpc_min(wanted, rows);
+}
+
+static mlpc_status fit_projection(mlpc_pool *pool, mlpc_pool *scratch, const mlpc_fitter *fitter,
+                                  const mlpc_samples *samples, mlpc_router *router,
+                                  mlpc_error *error) {
+    const size_t width = samples->width;
+    const size_t dimensions = mlpc_min(DIMENSIONS, width);
+    float *mean = MLPC_NEW(pool, float, width);
+    int8_t *projection = MLPC_NEW(pool, int8_t, dimensions * width);
+    float *scales = MLPC_NEW(pool, float, dimensions);
+
+    float *covariance = MLPC_NEW(scratch, float, width *width);
+    float *variances = MLPC_NEW(scratch, float, width);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    MLPC_TRY(mlpc_pool_check(scratch, error));
+    MLPC_TRY(mlpc_average_inputs(scratch, samples, NULL, samples->count, mean, error));
+    MLPC_TRY(mlpc_covariance(fitter, samples, mean, NULL, covariance, error));
+    MLPC_FAIL_IF(!fitter->algebra->eigenvectors(covariance, variances, width), error,
+                 MLPC_ERROR_MEMORY,
+                 "LAPACK could not find the principal components; free some memory");
+    mlpc_quantise(projection, scales, covariance, dimensions, width);
+    *router = (mlpc_router){.width = width,
+                            .dimensions = dimensions,
+                            .mean = mean,
+                            .projection = projection,
+                            .projection_scales = scales};
+    return MLPC_OK;
+}
+
+typedef struct projecting {
+    const mlpc_fitter *fitter;
+    const mlpc_samples *samples;
+    const mlpc_router *router;
+    size_t count;
+    float *points;
+} projecting;
+
+static mlpc_status project_block(void *context, size_t block, mlpc_pool *scratch,
+                                 mlpc_error *error) {
+    const projecting *job = context;
+    float *input = MLPC_NEW(scratch, float, job->samples->width);
+    MLPC_TRY(mlpc_pool_check(scratch, error));
+    const size_t end = mlpc_min((block + 1) * BLOCK_ROWS, job->count);
+    for (size_t point = block * BLOCK_ROWS; point < end; point++) {
+        mlpc_sample_input(input, job->samples,
+                          mlpc_spread_row(point, job->count, job->samples->count));
+        mlpc_router_project(job->fitter->kernels, job->router, input,
+                            job->points + point * job->router->dimensions, input);
+    }
+    return MLPC_OK;
+}
+
+static mlpc_status store_centroids(mlpc_pool *pool, const float *centroids, size_t count,
+                                   mlpc_router *router, mlpc_error *error) {
+    const size_t dimensions = router->dimensions;
+    int8_t *values = MLPC_NEW(pool, int8_t, count * dimensions);
+    float *scales = MLPC_NEW(pool, float, count);
+    float *energies = MLPC_NEW(pool, float, count);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    mlpc_quantise(values, scales, centroids, count, dimensions);
+    for (size_t region = 0; region < count; region++) {
+        int sum = 0;
+        for (size_t index = region * dimensions; index < (region + 1) * dimensions; index++) {
+            sum += values[index] * values[index];
+        }
+        energies[region] = (float)sum * scales[region] * scales[region];
+    }
+    router->region_count = count;
+    router->centroids = values;
+    router->centroid_scales = scales;
+    router->centroid_energies = energies;
+    return MLPC_OK;
+}
+
+static mlpc_status fit_router(mlpc_pool *pool, mlpc_pool *scratch, const mlpc_fitter *fitter,
+                              const mlpc_samples *samples, mlpc_router *router, mlpc_error *error) {
+    MLPC_TRY(fit_projection(pool, scratch, fitter, samples, router, error));
+    size_t regions = choose_region_count(fitter, samples->count);
+    const size_t count =
+        mlpc_min(samples->count, mlpc_max(MIN_SAMPLE, SAMPLE_PER_REGION * regions));
+    projecting job = {fitter, samples, router, count,
+                      MLPC_NEW(scratch, float, count * router->dimensions)};
+    float *centroids = MLPC_NEW(scratch, float, regions * router->dimensions);
+    MLPC_TRY(mlpc_pool_check(scratch, error));
+    MLPC_TRY(mlpc_parallel(fitter->threads, mlpc_divide_up(count, BLOCK_ROWS), project_block, &job,
+                           error));
+    MLPC_TRY(mlpc_kmeans(scratch, fitter, job.points, count, router->dimensions, centroids,
+                         &regions, error));
+    return store_centroids(pool, centroids, regions, router, error);
+}
+
+mlpc_status mlpc_fit_router(mlpc_pool *pool, const mlpc_fitter *fitter, const mlpc_samples *samples,
+                            mlpc_router *router, mlpc_error *error) {
+    mlpc_pool scratch = {0};
+    const mlpc_status status = fit_router(pool, &scratch, fitter, samples, router, error);
+    mlpc_pool_clear(&scratch);
+    return status;
+}

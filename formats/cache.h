@@ -1,0 +1,112 @@
+/* A cache: table sets that share routers. docs/formats/cache.md specifies it.
+ *
+ * A set's config holds the hash of each layer's manifest, and a manifest those of the layer's other
+ * files, so parts of different builds cannot be mixed unnoticed. */
+#ifndef MLPC_FORMATS_CACHE_H
+#define MLPC_FORMATS_CACHE_H
+
+#include "formats/origin.h"
+#include "formats/regions.h"
+
+#define MLPC_CACHE_MARKER "configs"
+#define MLPC_ROUTERS_NAME "routers"
+
+typedef struct mlpc_table_config {
+    const char *name;
+    mlpc_origin origin;
+    size_t budget;
+    mlpc_layers enabled;
+    mlpc_layers stored;
+    mlpc_digest manifests[MLPC_MAX_LAYERS];
+} mlpc_table_config;
+
+/* Refuses a name that is not a plain folder's, or that the layout reserves. */
+mlpc_status mlpc_table_name_check(const char *name, mlpc_error *error);
+
+/* Paths relative to the cache. */
+mlpc_path mlpc_config_path(const char *table);
+mlpc_path mlpc_table_layer_path(const char *table, size_t layer, const char *file);
+
+#define MLPC_PAYLOAD_NAME "payload.bin"
+#define MLPC_CONTROL_NAME "control.npz"
+#define MLPC_MANIFEST_NAME "manifest.json"
+
+/* The names of a cache's table sets. */
+mlpc_status mlpc_cache_list(mlpc_pool *pool, const char *cache, mlpc_names *tables,
+                            mlpc_error *error);
+
+/* A NULL `table` means the only one there is. */
+mlpc_status mlpc_config_read(mlpc_pool *pool, const char *cache, const char *table,
+                             mlpc_table_config *config, mlpc_error *error);
+mlpc_status mlpc_config_write(const char *cache, const mlpc_table_config *config,
+                              mlpc_error *error);
+
+enum { MLPC_GATE_FEATURES = 10 };
+
+/* A call hits if weights · features + its region's bias is at most the threshold. */
+typedef struct mlpc_gate {
+    const float *weights;   /* [MLPC_GATE_FEATURES] */
+    const float *biases;    /* [region_count] */
+    const float *threshold; /* [1] */
+} mlpc_gate;
+
+typedef struct mlpc_manifest {
+    size_t layer;
+    size_t width;
+    double tau;
+    double violation_target;
+    size_t budget;
+    size_t regions;
+    size_t predictors;
+    size_t directions;
+    size_t tune_rows; /* and what was measured on them, each under a gate fitted on the others */
+    size_t tune_hits;
+    size_t tune_violations;
+    size_t payload_bytes;
+    size_t control_bytes;
+    mlpc_digest payload_hash;
+    mlpc_digest control_hash; /* of the arrays, so that the archive may be saved again */
+    mlpc_digest router_hash;
+} mlpc_manifest;
+
+/* What the budget limits. */
+static inline size_t mlpc_manifest_bytes(const mlpc_manifest *manifest) {
+    return manifest->payload_bytes + manifest->control_bytes;
+}
+
+/* `path` is a layer's manifest.json. */
+mlpc_status mlpc_manifest_read(const char *path, mlpc_manifest *manifest, mlpc_error *error);
+/* Reads it by way of the config, which vouches for it. */
+mlpc_status mlpc_manifest_open(const char *cache, const mlpc_table_config *config, size_t layer,
+                               mlpc_manifest *manifest, mlpc_error *error);
+mlpc_status mlpc_manifest_write(const char *path, const mlpc_manifest *manifest, mlpc_error *error);
+void mlpc_manifest_put(cJSON *root, const mlpc_manifest *manifest);
+
+typedef struct mlpc_table_layer {
+    mlpc_manifest manifest;
+    mlpc_router router;
+    mlpc_predictor *predictors; /* one for each region; those read point into the mapped payload */
+    mlpc_gate gate;
+    const uint32_t *checksums; /* set when read */
+    const char *payload_path;
+} mlpc_table_layer;
+
+/* What a predictor adds to payload.bin and control.npz, and what they take with no predictor. */
+size_t mlpc_predictor_cost(size_t width, size_t rank);
+size_t mlpc_table_layer_overhead(size_t region_count);
+
+/* Writes the layer's router and its three files, fills in the manifest's shapes, sizes and hashes,
+ * and enters the layer in `config`. */
+mlpc_status mlpc_table_layer_write(const char *cache, mlpc_table_config *config,
+                                   mlpc_table_layer *content, mlpc_error *error);
+
+/* Checks all but the payload's bytes, which stay on disk until they are used. */
+mlpc_status mlpc_table_layer_open(mlpc_pool *pool, const char *cache,
+                                  const mlpc_table_config *config, size_t layer,
+                                  mlpc_table_layer *content, mlpc_error *error);
+
+/* Checks one predictor's bytes against their CRC. Allocates nothing. */
+mlpc_status mlpc_table_layer_check(const mlpc_table_layer *content, size_t region,
+                                   mlpc_error *error);
+
+#endif

@@ -1,0 +1,249 @@
+/* A layer's payload.bin and control.npz. */
+#include <libdeflate.h>
+#include <sys/stat.h>
+
+#include "base/size.h"
+#include "formats/cache.h"
+
+enum { ALIGNMENT = 64 };
+static const char PAYLOAD_HEADER[ALIGNMENT] = "mlp-cache payload 1\n";
+
+/* A predictor's record, in the order in which a lookup reads it. Each half is aligned. */
+static size_t half_record_bytes(size_t width, size_t rank) {
+    return mlpc_round_up(width * sizeof(float) + rank * width, ALIGNMENT);
+}
+
+static void point_into_record(mlpc_predictor *predictor, const unsigned char *record) {
+    const size_t vector_bytes = predictor->width * sizeof(float);
+    const unsigned char *second = record + half_record_bytes(predictor->width, predictor->rank);
+    predictor->centre = (const void *)record;
+    predictor->v = (const void *)(record + vector_bytes);
+    predictor->mean = (const void *)second;
+    predictor->u = (const void *)(second + vector_bytes);
+}
+
+typedef struct control {
+    mlpc_regions regions;
+    const uint64_t *offsets;
+    const uint32_t *checksums;
+    mlpc_gate gate;
+} control;
+
+typedef struct control_fields {
+    mlpc_field items[5 + MLPC_REGION_FIELDS];
+} control_fields;
+
+static control_fields describe(const control *stored) {
+    const size_t regions = stored->regions.count;
+    control_fields fields = {{
+        MLPC_FIELD_1D("other_offset", MLPC_U64, stored->offsets, regions),
+        MLPC_FIELD_1D("other_crc32", MLPC_U32, stored->checksums, regions),
+        MLPC_FIELD_1D("other_gate_weights", MLPC_F32, stored->gate.weights, MLPC_GATE_FEATURES),
+        MLPC_FIELD_1D("other_gate_bias", MLPC_F32, stored->gate.biases, regions),
+        MLPC_FIELD_1D("other_gate_threshold", MLPC_F32, stored->gate.threshold, 1),
+    }};
+    mlpc_regions_describe(&stored->regions,
+                          fields.items + MLPC_COUNT(fields.items) - MLPC_REGION_FIELDS);
+    return fields;
+}
+
+static mlpc_status hash_arrays(const control_fields *fields, mlpc_digest *digest,
+                               mlpc_error *error) {
+    mlpc_array arrays[MLPC_COUNT(fields->items)];
+    mlpc_fields_collect(arrays, fields->items, MLPC_COUNT(arrays));
+    mlpc_hasher hasher = mlpc_hasher_begin();
+    for (size_t index = 0; index < MLPC_COUNT(arrays); index++) {
+        mlpc_hasher_add(&hasher, arrays[index].values, mlpc_array_bytes(&arrays[index]));
+    }
+    return mlpc_hasher_end(&hasher, digest, error);
+}
+
+size_t mlpc_predictor_cost(size_t width, size_t rank) {
+    return rank == 0 ? 0
+                     : 2 * half_record_bytes(width, rank) + rank * MLPC_TRAIT_COUNT * sizeof(float);
+}
+
+size_t mlpc_table_layer_overhead(size_t region_count) {
+    const control empty = {.regions = {.count = region_count}};
+    const control_fields fields = describe(&empty);
+    return sizeof PAYLOAD_HEADER + mlpc_npz_size_bound(fields.items, MLPC_COUNT(fields.items));
+}
+
+static uint32_t put_half_record(mlpc_writer *writer, uint32_t checksum, const float *vector,
+                                const int8_t *matrix, size_t width, size_t rank) {
+    static const char zeros[ALIGNMENT];
+    const void *const parts[] = {vector, matrix, zeros};
+    const size_t sizes[] = {width * sizeof *vector, rank * width,
+                            half_record_bytes(width, rank) - width * (sizeof *vector + rank)};
+    for (size_t part = 0; part < MLPC_COUNT(parts); part++) {
+        mlpc_writer_put(writer, parts[part], sizes[part]);
+        checksum = libdeflate_crc32(checksum, parts[part], sizes[part]);
+    }
+    return checksum;
+}
+
+static mlpc_status write_payload(mlpc_pool *pool, const char *path, mlpc_table_layer *content,
+                                 control *stored, mlpc_error *error) {
+    mlpc_manifest *manifest = &content->manifest;
+    uint64_t *offsets = MLPC_NEW(pool, uint64_t, manifest->regions);
+    uint32_t *checksums = MLPC_NEW(pool, uint32_t, manifest->regions);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    mlpc_writer writer;
+    MLPC_TRY(mlpc_writer_open(&writer, path, error));
+    mlpc_writer_put(&writer, PAYLOAD_HEADER, sizeof PAYLOAD_HEADER);
+    manifest->predictors = 0;
+    for (size_t region = 0; region < manifest->regions; region++) {
+        const mlpc_predictor *predictor = &content->predictors[region];
+        if (predictor->rank > 0) {
+            offsets[region] = writer.size;
+            const uint32_t first = put_half_record(&writer, 0, predictor->centre, predictor->v,
+                                                   predictor->width, predictor->rank);
+            checksums[region] = put_half_record(&writer, first, predictor->mean, predictor->u,
+                                                predictor->width, predictor->rank);
+            manifest->predictors++;
+        }
+    }
+    stored->offsets = offsets;
+    stored->checksums = checksums;
+    manifest->payload_bytes = writer.size;
+    MLPC_TRY(mlpc_writer_close(&writer, error));
+    return mlpc_hash_file(path, &manifest->payload_hash, error);
+}
+
+static mlpc_status write_control(const char *path, const control *stored, mlpc_manifest *manifest,
+                                 mlpc_error *error) {
+    const control_fields fields = describe(stored);
+    MLPC_TRY(mlpc_npz_write(path, fields.items, MLPC_COUNT(fields.items), error));
+    struct stat facts;
+    if (stat(path, &facts) != 0) {
+        return mlpc_fail_errno(error, path, "read back");
+    }
+    manifest->control_bytes = (size_t)facts.st_size;
+    manifest->directions = stored->regions.direction_count;
+    return hash_arrays(&fields, &manifest->control_hash, error);
+}
+
+static mlpc_path file_path(const char *cache, const mlpc_table_config *config, size_t layer,
+                           const char *file) {
+    return mlpc_path_join(cache, mlpc_table_layer_path(config->name, layer, file).text);
+}
+
+static mlpc_status write_layer(mlpc_pool *pool, const char *cache, mlpc_table_config *config,
+                               mlpc_table_layer *content, mlpc_error *error) {
+    mlpc_manifest *manifest = &content->manifest;
+    const size_t layer = manifest->layer;
+    manifest->width = content->router.width;
+    manifest->regions = content->router.region_count;
+    const mlpc_path router = mlpc_path_join(cache, mlpc_router_path(layer).text);
+    MLPC_TRY(mlpc_router_write(router.text, &content->router, error));
+    MLPC_TRY(mlpc_hash_file(router.text, &manifest->router_hash, error));
+
+    control stored = {.gate = content->gate};
+    MLPC_TRY(
+        mlpc_regions_gather(pool, content->predictors, manifest->regions, &stored.regions, error));
+    MLPC_TRY(mlpc_folder_create(file_path(cache, config, layer, "").text, error));
+    MLPC_TRY(write_payload(pool, file_path(cache, config, layer, MLPC_PAYLOAD_NAME).text, content,
+                           &stored, error));
+    MLPC_TRY(write_control(file_path(cache, config, layer, MLPC_CONTROL_NAME).text, &stored,
+                           manifest, error));
+    const mlpc_path path = file_path(cache, config, layer, MLPC_MANIFEST_NAME);
+    MLPC_TRY(mlpc_manifest_write(path.text, manifest, error));
+    config->stored.has[layer] = true;
+    return mlpc_hash_file(path.text, &config->manifests[layer], error);
+}
+
+mlpc_status mlpc_table_layer_write(const char *cache, mlpc_table_config *config,
+                                   mlpc_table_layer *content, mlpc_error *error) {
+    mlpc_pool pool = {0};
+    const mlpc_status status = write_layer(&pool, cache, config, content, error);
+    mlpc_pool_clear(&pool);
+    return status;
+}
+
+static mlpc_status open_router(mlpc_pool *pool, const char *cache, mlpc_table_layer *content,
+                               mlpc_error *error) {
+    const mlpc_manifest *manifest = &content->manifest;
+    const mlpc_path path = mlpc_path_join(cache, mlpc_router_path(manifest->layer).text);
+    mlpc_digest digest;
+    MLPC_TRY(mlpc_hash_file(path.text, &digest, error));
+    MLPC_TRY(mlpc_router_open(pool, path.text, manifest->width, &content->router, error));
+    MLPC_FAIL_IF(!mlpc_digest_equal(&digest, &manifest->router_hash) ||
+                     content->router.region_count != manifest->regions,
+                 error, MLPC_ERROR_CHECKSUM,
+                 "%s: is not the router that this table was packed with; restore it or pack again",
+                 path.text);
+    return MLPC_OK;
+}
+
+static mlpc_status open_control(mlpc_pool *pool, const char *path, mlpc_table_layer *content,
+                                control *stored, mlpc_error *error) {
+    const mlpc_manifest *manifest = &content->manifest;
+    *stored =
+        (control){.regions = {.count = manifest->regions, .direction_count = manifest->directions}};
+    const control_fields fields = describe(stored);
+    mlpc_arrays arrays;
+    MLPC_TRY(mlpc_npz_read(pool, path, mlpc_npz_size_bound(fields.items, MLPC_COUNT(fields.items)),
+                           &arrays, error));
+    MLPC_TRY(mlpc_fields_bind(&arrays, fields.items, MLPC_COUNT(fields.items), error));
+    mlpc_digest digest;
+    MLPC_TRY(hash_arrays(&fields, &digest, error));
+    MLPC_FAIL_IF(!mlpc_digest_equal(&digest, &manifest->control_hash), error, MLPC_ERROR_CHECKSUM,
+                 "%s: its arrays do not match the manifest's hash; restore it or pack again", path);
+    content->gate = stored->gate;
+    content->checksums = stored->checksums;
+    return mlpc_regions_spread(pool, &stored->regions, manifest->width, path, &content->predictors,
+                               error);
+}
+
+static mlpc_status locate_records(mlpc_mapping payload, const char *control_path,
+                                  const control *stored, mlpc_predictor *predictors,
+                                  mlpc_error *error) {
+    for (size_t region = 0; region < stored->regions.count; region++) {
+        mlpc_predictor *predictor = &predictors[region];
+        if (predictor->rank == 0) {
+            continue;
+        }
+        const size_t offset = stored->offsets[region];
+        const size_t bytes = 2 * half_record_bytes(predictor->width, predictor->rank);
+        MLPC_FAIL_IF(offset % ALIGNMENT != 0 || mlpc_size_add(offset, bytes) > payload.size, error,
+                     MLPC_ERROR_CORRUPT, "%s: region %zu lies outside the payload; pack again",
+                     control_path, region);
+        point_into_record(predictor, payload.bytes + offset);
+    }
+    return MLPC_OK;
+}
+
+mlpc_status mlpc_table_layer_open(mlpc_pool *pool, const char *cache,
+                                  const mlpc_table_config *config, size_t layer,
+                                  mlpc_table_layer *content, mlpc_error *error) {
+    MLPC_TRY(mlpc_manifest_open(cache, config, layer, &content->manifest, error));
+    const char *path =
+        mlpc_pool_format(pool, "%s", file_path(cache, config, layer, MLPC_PAYLOAD_NAME).text);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    content->payload_path = path;
+    mlpc_mapping payload;
+    MLPC_TRY(mlpc_file_map(pool, path, &payload, error));
+    MLPC_FAIL_IF(payload.size != content->manifest.payload_bytes, error, MLPC_ERROR_CORRUPT,
+                 "%s: has %zu bytes, but its manifest says %zu; restore it or pack again", path,
+                 payload.size, content->manifest.payload_bytes);
+    MLPC_FAIL_IF(payload.size < sizeof PAYLOAD_HEADER ||
+                     memcmp(payload.bytes, PAYLOAD_HEADER, sizeof PAYLOAD_HEADER) != 0,
+                 error, MLPC_ERROR_CORRUPT, "%s: its header is damaged; restore it or pack again",
+                 path);
+    MLPC_TRY(open_router(pool, cache, content, error));
+    const mlpc_path control_path = file_path(cache, config, layer, MLPC_CONTROL_NAME);
+    control stored;
+    MLPC_TRY(open_control(pool, control_path.text, content, &stored, error));
+    return locate_records(payload, control_path.text, &stored, content->predictors, error);
+}
+
+mlpc_status mlpc_table_layer_check(const mlpc_table_layer *content, size_t region,
+                                   mlpc_error *error) {
+    const mlpc_predictor *predictor = &content->predictors[region];
+    const size_t bytes = 2 * half_record_bytes(predictor->width, predictor->rank);
+    MLPC_FAIL_IF(libdeflate_crc32(0, predictor->centre, bytes) != content->checksums[region], error,
+                 MLPC_ERROR_CHECKSUM,
+                 "%s: the predictor of region %zu is damaged; restore the file or pack again",
+                 content->payload_path, region);
+    return MLPC_OK;
+}

@@ -1,0 +1,85 @@
+/* A layer's manifest.json. */
+#include <float.h>
+
+#include "formats/cache.h"
+
+static const mlpc_format FORMAT = {"layer", 1};
+
+void mlpc_manifest_put(cJSON *root, const mlpc_manifest *manifest) {
+    mlpc_json_put_size(root, "layer", manifest->layer);
+    mlpc_json_put_size(root, "width", manifest->width);
+    mlpc_json_put_number(root, "tau", manifest->tau);
+    mlpc_json_put_number(root, "violation_target", manifest->violation_target);
+    mlpc_json_put_size(root, "budget", manifest->budget);
+    mlpc_json_put_size(root, "payload_bytes", manifest->payload_bytes);
+    mlpc_json_put_string(root, "payload_sha256", manifest->payload_hash.hex);
+    mlpc_json_put_size(root, "control_bytes", manifest->control_bytes);
+    mlpc_json_put_string(root, "control_arrays_sha256", manifest->control_hash.hex);
+    cJSON *other = mlpc_json_put_object(root, "other");
+    mlpc_json_put_string(other, "router_sha256", manifest->router_hash.hex);
+    mlpc_json_put_size(other, "regions", manifest->regions);
+    mlpc_json_put_size(other, "predictors", manifest->predictors);
+    mlpc_json_put_size(other, "directions", manifest->directions);
+    mlpc_json_put_size(other, "tune_rows", manifest->tune_rows);
+    mlpc_json_put_size(other, "tune_hits", manifest->tune_hits);
+    mlpc_json_put_size(other, "tune_violations", manifest->tune_violations);
+}
+
+static void get(mlpc_json_reader *reader, const cJSON *root, mlpc_manifest *manifest) {
+    manifest->layer = mlpc_json_size(reader, root, "layer", 0, MLPC_MAX_LAYERS - 1);
+    manifest->width = mlpc_json_size(reader, root, "width", 1, MLPC_MAX_WIDTH);
+    manifest->tau = mlpc_json_number(reader, root, "tau", 0, FLT_MAX);
+    manifest->violation_target = mlpc_json_number(reader, root, "violation_target", 0, 1);
+    manifest->budget = mlpc_json_size(reader, root, "budget", 1, SIZE_MAX);
+    manifest->payload_bytes = mlpc_json_size(reader, root, "payload_bytes", 1, SIZE_MAX);
+    manifest->payload_hash = mlpc_json_digest(reader, root, "payload_sha256");
+    manifest->control_bytes = mlpc_json_size(reader, root, "control_bytes", 1, SIZE_MAX);
+    manifest->control_hash = mlpc_json_digest(reader, root, "control_arrays_sha256");
+    const cJSON *other = mlpc_json_get(root, "other");
+    manifest->router_hash = mlpc_json_digest(reader, other, "router_sha256");
+    manifest->regions = mlpc_json_size(reader, other, "regions", 1, MLPC_MAX_REGIONS);
+    manifest->predictors = mlpc_json_size(reader, other, "predictors", 0, manifest->regions);
+    manifest->directions = mlpc_json_size(reader, other, "directions", 0,
+                                          manifest->payload_bytes / (2 * manifest->width));
+    manifest->tune_rows = mlpc_json_size(reader, other, "tune_rows", 0, UINT32_MAX);
+    manifest->tune_hits = mlpc_json_size(reader, other, "tune_hits", 0, manifest->tune_rows);
+    manifest->tune_violations =
+        mlpc_json_size(reader, other, "tune_violations", 0, manifest->tune_hits);
+}
+
+mlpc_status mlpc_manifest_read(const char *path, mlpc_manifest *manifest, mlpc_error *error) {
+    mlpc_pool pool = {0};
+    cJSON *root;
+    mlpc_json_reader reader = {path, error, mlpc_format_read(&pool, path, FORMAT, &root, error)};
+    if (reader.status == MLPC_OK) {
+        get(&reader, root, manifest);
+    }
+    mlpc_pool_clear(&pool);
+    return reader.status;
+}
+
+mlpc_status mlpc_manifest_open(const char *cache, const mlpc_table_config *config, size_t layer,
+                               mlpc_manifest *manifest, mlpc_error *error) {
+    const mlpc_path path =
+        mlpc_path_join(cache, mlpc_table_layer_path(config->name, layer, MLPC_MANIFEST_NAME).text);
+    /* Read first: a newer version is a better explanation than a wrong hash. */
+    MLPC_TRY(mlpc_manifest_read(path.text, manifest, error));
+    mlpc_digest digest;
+    MLPC_TRY(mlpc_hash_file(path.text, &digest, error));
+    MLPC_FAIL_IF(!mlpc_digest_equal(&digest, &config->manifests[layer]) ||
+                     manifest->layer != layer || manifest->width != config->origin.width,
+                 error, MLPC_ERROR_CHECKSUM,
+                 "%s: is not the manifest that %s describes; restore them or pack again", path.text,
+                 mlpc_config_path(config->name).text);
+    return MLPC_OK;
+}
+
+mlpc_status mlpc_manifest_write(const char *path, const mlpc_manifest *manifest,
+                                mlpc_error *error) {
+    mlpc_pool pool = {0};
+    cJSON *root = mlpc_format_new(&pool, FORMAT);
+    mlpc_manifest_put(root, manifest);
+    const mlpc_status status = mlpc_json_write(path, root, error);
+    mlpc_pool_clear(&pool);
+    return status;
+}

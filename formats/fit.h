@@ -1,0 +1,59 @@
+/* A fit: routers, top-rank predictors and tune rows, which is all that `pack` needs.
+ * docs/formats/fit.md specifies it. */
+#ifndef MLPC_FORMATS_FIT_H
+#define MLPC_FORMATS_FIT_H
+
+#include "formats/checksums.h"
+#include "formats/corpus.h"
+#include "formats/origin.h"
+#include "formats/regions.h"
+#include "formats/samples.h"
+
+#define MLPC_FIT_MARKER "fit.json"
+
+typedef struct mlpc_fit_summary {
+    size_t regions;
+    size_t fitted;     /* regions that have a predictor */
+    size_t directions; /* the sum of their ranks */
+    size_t stiffened;  /* regions that needed a larger ridge */
+} mlpc_fit_summary;
+
+typedef struct mlpc_fit_outline {
+    mlpc_layers layers;
+    size_t fit_rows;
+    size_t tune_rows;
+    mlpc_fit_summary summaries[MLPC_MAX_LAYERS];
+} mlpc_fit_outline;
+
+typedef struct mlpc_fit {
+    const char *folder;
+    mlpc_origin origin;
+    size_t rank; /* the highest asked for */
+    uint64_t seed;
+    mlpc_fit_outline outline;
+    mlpc_corpus corpus;       /* with the tokens of the held-out documents only */
+    mlpc_checksums checksums; /* set by mlpc_fit_open */
+} mlpc_fit;
+
+typedef struct mlpc_fit_layer {
+    mlpc_router router;
+    mlpc_predictor *predictors; /* one for each of the router's regions */
+    mlpc_samples tune;
+} mlpc_fit_layer;
+
+/* Shell patterns for a fit's own files, ending with NULL. */
+extern const char *const mlpc_fit_files[];
+
+mlpc_status mlpc_fit_write_layer(const char *folder, size_t layer, const mlpc_fit_layer *content,
+                                 mlpc_error *error);
+/* After the layers, since it also writes their checksums. */
+mlpc_status mlpc_fit_write_index(const mlpc_fit *fit, int threads, mlpc_error *error);
+
+/* These check the hash of each file that they read. */
+mlpc_status mlpc_fit_open(mlpc_pool *pool, const char *folder, mlpc_fit *fit, mlpc_error *error);
+mlpc_status mlpc_fit_open_layer(mlpc_pool *pool, const mlpc_fit *fit, size_t layer,
+                                mlpc_fit_layer *content, mlpc_error *error);
+
+void mlpc_fit_outline_put(cJSON *root, const mlpc_fit_outline *outline);
+
+#endif

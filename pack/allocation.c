@@ -1,0 +1,102 @@
+/* Spends a layer's bytes where they buy the most hits. Each region's worth, as a function of its
+ * bytes, is cut to its concave hull; taking the hulls' pieces from the steepest down is then
+ * optimal to within the last piece. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/size.h"
+#include "pack/core.h"
+
+/* The gate cannot pass a row whose error is only just within τ, so a row counts half a hit at this
+ * share of τ. Counting softly also keeps a few rows near τ from deciding a rank. */
+static const double HALF_HIT = 0.8;
+/* A direction takes 2 × width bytes to read, and an MLP about 16 × width². So this many directions
+ * for each unit of width would cost all that a hit saves. */
+static const double BREAK_EVEN_RANK = 8;
+
+typedef struct upgrade {
+    size_t region;
+    size_t from; /* steps */
+    size_t to;
+    size_t bytes;
+    double worth_per_byte;
+} upgrade;
+
+/* worth[step + 1] is that of a region's predictor at that step; worth[0] that of none. */
+typedef double worths[MLPC_LADDER_STEPS + 1];
+
+static void add_worth(const mlpc_packer *packer, const mlpc_predictor *predictor,
+                      const mlpc_trial *trial, double *worth) {
+    for (size_t step = 0, rank = 0; rank < predictor->rank; step++) {
+        rank = mlpc_ladder_rank(predictor, step);
+        const double ratio = trial->errors[step] / (HALF_HIT * packer->tau);
+        worth[step + 1] += 1 / (1 + ratio * ratio * ratio) -
+                           (double)rank / (BREAK_EVEN_RANK * (double)predictor->width);
+    }
+}
+
+static size_t cost_of(const mlpc_predictor *predictor, size_t steps) {
+    return steps == 0
+               ? 0
+               : mlpc_predictor_cost(predictor->width, mlpc_ladder_rank(predictor, steps - 1));
+}
+
+/* The steepest way up from `from` steps within `room` bytes; it gains nothing if `to` is 0. */
+static upgrade best_upgrade(const mlpc_predictor *predictor, const double *worth, size_t from,
+                            size_t room) {
+    upgrade best = {.from = from};
+    const size_t length = mlpc_ladder_length(predictor);
+    for (size_t to = from + 1; to <= length; to++) {
+        const size_t bytes = cost_of(predictor, to) - cost_of(predictor, from);
+        const double worth_per_byte = (worth[to] - worth[from]) / (double)bytes;
+        if (bytes <= room && worth_per_byte > best.worth_per_byte) {
+            best =
+                (upgrade){.from = from, .to = to, .bytes = bytes, .worth_per_byte = worth_per_byte};
+        }
+    }
+    return best;
+}
+
+static int steepest_first(const void *left, const void *right) {
+    const upgrade *a = left;
+    const upgrade *b = right;
+    if (a->worth_per_byte != b->worth_per_byte) {
+        return a->worth_per_byte > b->worth_per_byte ? -1 : 1;
+    }
+    return (a->region != b->region ? a->region < b->region : a->from < b->from) ? -1 : 1;
+}
+
+mlpc_status mlpc_allocate(mlpc_pool *pool, const mlpc_packer *packer, const mlpc_fit_layer *fit,
+                          const mlpc_trial *trials, size_t *steps, mlpc_error *error) {
+    const size_t regions = fit->router.region_count;
+    const size_t overhead = mlpc_table_layer_overhead(regions);
+    const size_t least = overhead + mlpc_predictor_cost(fit->router.width, 1);
+    MLPC_FAIL_IF(packer->budget < least, error, MLPC_ERROR_USAGE,
+                 "--budget %s cannot hold one predictor; give %zuB or more",
+                 mlpc_size_format(packer->budget).text, least);
+    worths *worth = MLPC_NEW(pool, worths, regions);
+    upgrade *upgrades = MLPC_NEW(pool, upgrade, regions * MLPC_LADDER_STEPS);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    for (const mlpc_trial *trial = trials; trial < trials + fit->tune.count; trial++) {
+        add_worth(packer, &fit->predictors[trial->route.region], trial, worth[trial->route.region]);
+    }
+    size_t room = packer->budget - overhead;
+    size_t count = 0;
+    for (size_t region = 0; region < regions; region++) {
+        const mlpc_predictor *predictor = &fit->predictors[region];
+        steps[region] = 0;
+        for (upgrade next = best_upgrade(predictor, worth[region], 0, room); next.to > 0;
+             next = best_upgrade(predictor, worth[region], next.to, room)) {
+            next.region = region;
+            upgrades[count++] = next;
+        }
+    }
+    qsort(upgrades, count, sizeof *upgrades, steepest_first);
+    for (const upgrade *next = upgrades; next < upgrades + count; next++) {
+        if (steps[next->region] == next->from && next->bytes <= room) {
+            steps[next->region] = next->to;
+            room -= next->bytes;
+        }
+    }
+    return MLPC_OK;
+}

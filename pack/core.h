@@ -1,0 +1,58 @@
+/* The packing core: from a fitted layer and its tune rows to ranks and a gate. It reads no file. */
+#ifndef MLPC_PACK_CORE_H
+#define MLPC_PACK_CORE_H
+
+#include "base/parallel.h"
+#include "formats/fit.h"
+#include "kernels/algebra.h"
+#include "runtime/predict.h"
+
+typedef struct mlpc_packer {
+    const mlpc_kernels *kernels;
+    const mlpc_algebra *algebra;
+    int threads;
+    double tau;
+    double violation_target;
+    size_t budget;
+} mlpc_packer;
+
+/* Fills all of `table` that mlpc_table_layer_write needs but the layer's number. Its predictors
+ * borrow from `fit`. */
+mlpc_status mlpc_pack_layer(mlpc_pool *pool, const mlpc_packer *packer, const mlpc_fit_layer *fit,
+                            mlpc_table_layer *table, mlpc_error *error);
+
+/* The steps, in order. */
+
+/* The ranks on offer rise by about a quarter at each step, from 4 to the predictor's own. */
+enum { MLPC_LADDER_STEPS = 40 };
+size_t mlpc_ladder_rank(const mlpc_predictor *predictor, size_t step);
+size_t mlpc_ladder_length(const mlpc_predictor *predictor);
+
+/* One tune row under its region's quantised predictor. */
+typedef struct mlpc_trial {
+    mlpc_route route;
+    float offset_energy;
+    float *coordinates;
+    float errors[MLPC_LADDER_STEPS];
+} mlpc_trial;
+
+mlpc_status mlpc_try_predictors(mlpc_pool *pool, const mlpc_packer *packer,
+                                const mlpc_fit_layer *fit, mlpc_trial **trials, mlpc_error *error);
+
+/* Sets, for each region, the steps of its ladder that the budget buys; 0 leaves it to the MLP. */
+mlpc_status mlpc_allocate(mlpc_pool *pool, const mlpc_packer *packer, const mlpc_fit_layer *fit,
+                          const mlpc_trial *trials, size_t *steps, mlpc_error *error);
+
+/* A tune row that lies in the support of its region's truncated predictor. */
+typedef struct mlpc_gate_row {
+    size_t region;
+    uint32_t document;
+    float error;
+    float features[MLPC_GATE_FEATURES];
+} mlpc_gate_row;
+
+/* Sets table->gate, and the manifest's hits and violations. */
+mlpc_status mlpc_fit_gate(mlpc_pool *pool, const mlpc_packer *packer, const mlpc_gate_row *rows,
+                          size_t count, mlpc_table_layer *table, mlpc_error *error);
+
+#endif

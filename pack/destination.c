@@ -1,0 +1,80 @@
+#include "pack/destination.h"
+
+#include "formats/cache.h"
+
+static bool lies_in(const char *path, const char *folder) {
+    const size_t length = strlen(folder);
+    return strncmp(path, folder, length) == 0 && path[length] == '/';
+}
+
+/* The old hashes are carried over, not taken again: a damaged file must stay detectable. */
+static mlpc_status keep_checksums(mlpc_pool *pool, mlpc_destination *destination,
+                                  mlpc_error *error) {
+    mlpc_checksums *kept = &destination->kept;
+    MLPC_TRY(mlpc_checksums_read(pool, destination->cache, kept, error));
+    const size_t count = kept->count;
+    kept->count = 0;
+    for (size_t index = 0; index < count; index++) {
+        if (!lies_in(kept->items[index].path, destination->table)) {
+            kept->items[kept->count++] = kept->items[index];
+        }
+    }
+    return MLPC_OK;
+}
+
+mlpc_status mlpc_destination_claim(mlpc_pool *pool, const char *cache, const char *table,
+                                   bool force, mlpc_destination *destination, mlpc_error *error) {
+    *destination = (mlpc_destination){.cache = cache, .table = table};
+    MLPC_TRY(mlpc_table_name_check(table, error));
+    MLPC_TRY(
+        mlpc_output_begin(pool, cache, MLPC_CACHE_MARKER, "a cache", &destination->output, error));
+    if (!destination->output->occupied) {
+        return MLPC_OK;
+    }
+    MLPC_FAIL_IF(!mlpc_path_is_folder(mlpc_path_join(cache, MLPC_ROUTERS_NAME).text), error,
+                 MLPC_ERROR_USAGE,
+                 "%s: holds other files and is not a cache (it has no %s); give -o a new folder",
+                 cache, MLPC_ROUTERS_NAME);
+    mlpc_names tables;
+    MLPC_TRY(mlpc_cache_list(pool, cache, &tables, error));
+    bool exists = false;
+    for (size_t index = 0; index < tables.count; index++) {
+        exists |= strcmp(tables.items[index], table) == 0;
+    }
+    MLPC_FAIL_IF(
+        exists && !force, error, MLPC_ERROR_USAGE,
+        "%s: already holds the table %s; give --force to replace it, or --table NAME to add "
+        "another",
+        cache, table);
+    MLPC_FAIL_IF(!exists && mlpc_path_exists(mlpc_path_join(cache, table).text), error,
+                 MLPC_ERROR_USAGE, "%s: has a %s that is no table; remove it, or give --table NAME",
+                 cache, table);
+    destination->has_others = tables.count > exists;
+    return destination->has_others ? keep_checksums(pool, destination, error) : MLPC_OK;
+}
+
+mlpc_status mlpc_destination_check_routers(const mlpc_destination *destination, const mlpc_fit *fit,
+                                           const mlpc_layers *layers, mlpc_error *error) {
+    for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
+        const mlpc_path router = mlpc_router_path(layer);
+        const mlpc_checksum *theirs = mlpc_checksums_find(&destination->kept, router.text);
+        const mlpc_checksum *ours = mlpc_checksums_find(&fit->checksums, router.text);
+        MLPC_FAIL_IF(
+            layers->has[layer] && theirs != NULL && ours != NULL &&
+                !mlpc_digest_equal(&theirs->digest, &ours->digest),
+            error, MLPC_ERROR_INPUT,
+            "%s: its tables use other routers than the fit %s has (%s differs); give -o a new "
+            "folder",
+            destination->cache, fit->folder, router.text);
+    }
+    return MLPC_OK;
+}
+
+mlpc_status mlpc_destination_commit(const mlpc_destination *destination, int threads,
+                                    mlpc_error *error) {
+    MLPC_TRY(mlpc_checksums_write(destination->output->staging.text, &destination->kept, threads,
+                                  error));
+    const char *const superseded[] = {destination->table,
+                                      destination->has_others ? NULL : MLPC_ROUTERS_NAME, NULL};
+    return mlpc_output_commit(destination->output, superseded, error);
+}

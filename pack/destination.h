@@ -1,0 +1,28 @@
+/* The cache that a table set joins: what it may replace there, and what must stay. */
+#ifndef MLPC_PACK_DESTINATION_H
+#define MLPC_PACK_DESTINATION_H
+
+#include "base/output.h"
+#include "formats/fit.h"
+
+typedef struct mlpc_destination {
+    const char *cache;
+    const char *table;
+    mlpc_output *output;
+    bool has_others;     /* other table sets, whose routers must stay */
+    mlpc_checksums kept; /* of the files that stay */
+} mlpc_destination;
+
+/* Claims the cache until `pool` is cleared. Without `force`, refuses a table that is already there.
+ */
+mlpc_status mlpc_destination_claim(mlpc_pool *pool, const char *cache, const char *table,
+                                   bool force, mlpc_destination *destination, mlpc_error *error);
+
+/* Refuses a fit whose routers are not those that the cache's other table sets use. */
+mlpc_status mlpc_destination_check_routers(const mlpc_destination *destination, const mlpc_fit *fit,
+                                           const mlpc_layers *layers, mlpc_error *error);
+
+mlpc_status mlpc_destination_commit(const mlpc_destination *destination, int threads,
+                                    mlpc_error *error);
+
+#endif

@@ -1,0 +1,49 @@
+#include "pack/core.h"
+
+static size_t list_gate_rows(const mlpc_fit_layer *fit, const mlpc_predictor *truncated,
+                             const mlpc_trial *trials, const size_t *steps, mlpc_gate_row *rows) {
+    size_t count = 0;
+    for (size_t index = 0; index < fit->tune.count; index++) {
+        const mlpc_trial *trial = &trials[index];
+        const size_t region = trial->route.region;
+        if (steps[region] > 0 && mlpc_predictor_supports(&truncated[region], trial->coordinates)) {
+            mlpc_gate_row *row = &rows[count++];
+            row->region = region;
+            row->document = fit->tune.documents[index];
+            row->error = trial->errors[steps[region] - 1];
+            mlpc_gate_features(&truncated[region], &trial->route, trial->offset_energy,
+                               trial->coordinates, row->features);
+        }
+    }
+    return count;
+}
+
+mlpc_status mlpc_pack_layer(mlpc_pool *pool, const mlpc_packer *packer, const mlpc_fit_layer *fit,
+                            mlpc_table_layer *table, mlpc_error *error) {
+    const size_t regions = fit->router.region_count;
+    *table = (mlpc_table_layer){.manifest = {.tau = packer->tau,
+                                             .violation_target = packer->violation_target,
+                                             .budget = packer->budget,
+                                             .tune_rows = fit->tune.count},
+                                .router = fit->router,
+                                .predictors = MLPC_NEW(pool, mlpc_predictor, regions)};
+    size_t *steps = MLPC_NEW(pool, size_t, regions);
+    mlpc_gate_row *rows = MLPC_NEW(pool, mlpc_gate_row, fit->tune.count);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+
+    mlpc_trial *trials;
+    MLPC_TRY(mlpc_try_predictors(pool, packer, fit, &trials, error));
+    MLPC_TRY(mlpc_allocate(pool, packer, fit, trials, steps, error));
+    for (size_t region = 0; region < regions; region++) {
+        table->predictors[region] = fit->predictors[region];
+        table->predictors[region].rank =
+            steps[region] == 0 ? 0 : mlpc_ladder_rank(&fit->predictors[region], steps[region] - 1);
+    }
+    const size_t count = list_gate_rows(fit, table->predictors, trials, steps, rows);
+    MLPC_TRY(mlpc_fit_gate(pool, packer, rows, count, table, error));
+    /* A gate that passes nothing needs no predictors, and its layer then skips the router too. */
+    for (size_t region = 0; table->manifest.tune_hits == 0 && region < regions; region++) {
+        table->predictors[region].rank = 0;
+    }
+    return MLPC_OK;
+}

@@ -1,0 +1,27 @@
+#include "pack/pack.h"
+
+static mlpc_status body(mlpc_command *command, mlpc_error *error) {
+    mlpc_pack_options options = MLPC_PACK_DEFAULTS;
+    const mlpc_flag flags[] = {
+        MLPC_FLAG(TEXT, "", "FIT", &options.fit, "the folder that `fit` wrote"),
+        MLPC_FLAG(TEXT, "--layers", "LIST", &options.layers, "such as 2,4-29 (default: all)"),
+    };
+    MLPC_ADD_FLAGS(command, flags);
+    mlpc_pack_add_flags(command, &options);
+    mlpc_add_output_flags(command, &options.output, &options.force);
+    MLPC_TRY(mlpc_command_parse(command, error));
+    options.threads = command->threads;
+    mlpc_pack_result *result = MLPC_NEW(&command->pool, mlpc_pack_result, 1);
+    MLPC_TRY(mlpc_pool_check(&command->pool, error));
+    MLPC_TRY(mlpc_pack(&options, command->progress, result, error));
+    mlpc_pack_report(result, true, command->report);
+    mlpc_buffer_format(command->report.text, MLPC_PRIVACY_NOTICE);
+    return MLPC_OK;
+}
+
+int main(int argc, char **argv) {
+    return mlpc_command_main("pack FIT -o CACHE [flags]\n\n"
+                             "Adds a table set to a cache: ranks under the byte budget, and a gate "
+                             "for τ.",
+                             argv + (argc > 0), body);
+}

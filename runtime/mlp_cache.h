@@ -1,0 +1,69 @@
+/* libmlpcache: answers a frozen Transformer's MLP calls from a table, where the table can.
+ *
+ *     mlpc_table_open("cache", NULL, NULL, &table, &error);
+ *     mlpc_workspace_create(table, &workspace, &error);
+ *     mlpc_lookup(table, workspace, layer, inputs, NULL, rows, outputs, hit, &error);
+ *     ... run the MLP on the rows where hit[row] is false ...
+ *
+ * The library never prints, exits or aborts, and starts no threads. */
+#ifndef MLP_CACHE_H
+#define MLP_CACHE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "../base/status.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define MLPC_API __attribute__((visibility("default")))
+
+/* One table set of a cache. Its predictors are mapped, not copied. Any number of threads may use it
+ * at once, each with its own workspace. */
+typedef struct mlpc_table mlpc_table;
+typedef struct mlpc_workspace mlpc_workspace;
+
+/* Which router a row goes to. */
+typedef enum mlpc_modality { MLPC_MODALITY_OTHER = 0, MLPC_MODALITY_VISION = 1 } mlpc_modality;
+
+/* `name` is the table set's, or NULL for the only one there is. `layers` is a list such as
+ * "2,4-29", or NULL for those that its config enables. On failure *table is NULL. */
+MLPC_API mlpc_status mlpc_table_open(const char *cache, const char *name, const char *layers,
+                                     mlpc_table **table, mlpc_error *error);
+/* Accepts NULL. */
+MLPC_API void mlpc_table_close(mlpc_table *table);
+
+/* The model that the table was built for. Strings are borrowed from the table. A table gives wrong
+ * answers for any other weights, so compare the fingerprint with your model's. */
+MLPC_API const char *mlpc_table_model(const mlpc_table *table);
+MLPC_API const char *mlpc_table_fingerprint(const mlpc_table *table);
+MLPC_API size_t mlpc_table_width(const mlpc_table *table);
+MLPC_API int mlpc_table_layer_count(const mlpc_table *table);
+
+/* False for a layer that always misses because it is absent or not enabled. */
+MLPC_API bool mlpc_table_has_layer(const mlpc_table *table, int layer);
+
+/* On failure *workspace is NULL. Free accepts NULL. */
+MLPC_API mlpc_status mlpc_workspace_create(const mlpc_table *table, mlpc_workspace **workspace,
+                                           mlpc_error *error);
+MLPC_API void mlpc_workspace_free(mlpc_workspace *workspace);
+
+/* Answers the rows that the table can predict and marks the others for the MLP.
+ *   inputs      [row_count, width]  MLP inputs; a row with a NaN or an infinity misses
+ *   modalities  [row_count]         or NULL if none is an image token
+ *   outputs     [row_count, width]  written only where hit[row] is true; may be `inputs`
+ * Leave a sequence's first token to the MLP: no table is fitted on it.
+ * Allocates nothing. A predictor is checked when it is first used; if it is damaged, the call fails
+ * with MLPC_ERROR_CHECKSUM, and that row and the later ones are marked as misses. */
+MLPC_API mlpc_status mlpc_lookup(const mlpc_table *table, mlpc_workspace *workspace, int layer,
+                                 const float *inputs, const mlpc_modality *modalities,
+                                 size_t row_count, float *outputs, bool *hit, mlpc_error *error);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

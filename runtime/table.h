@@ -1,0 +1,33 @@
+/* An open table, for the toolkit's own use. */
+#ifndef MLPC_RUNTIME_TABLE_H
+#define MLPC_RUNTIME_TABLE_H
+
+#include <stdatomic.h>
+
+#include "runtime/mlp_cache.h"
+#include "runtime/predict.h"
+
+typedef struct mlpc_open_layer {
+    mlpc_table_layer content;
+    atomic_bool *checked; /* for each region; the one thing that lookups change */
+} mlpc_open_layer;
+
+struct mlpc_table {
+    mlpc_pool pool;
+    const mlpc_kernels *kernels;
+    mlpc_table_config config;
+    mlpc_open_layer *layers[MLPC_MAX_LAYERS]; /* NULL where not enabled */
+    size_t scratch_floats;
+};
+
+static inline mlpc_modality mlpc_modality_of(mlpc_kind kind) {
+    return kind == MLPC_KIND_IMAGE ? MLPC_MODALITY_VISION : MLPC_MODALITY_OTHER;
+}
+
+/* As mlpc_table_open and mlpc_workspace_create, but `pool` owns the result. */
+mlpc_status mlpc_table_open_in(mlpc_pool *pool, const char *cache, const char *name,
+                               const char *layers, mlpc_table **table, mlpc_error *error);
+mlpc_status mlpc_workspace_create_in(mlpc_pool *pool, const mlpc_table *table,
+                                     mlpc_workspace **workspace, mlpc_error *error);
+
+#endif

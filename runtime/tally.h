@@ -1,0 +1,32 @@
+/* Counts of MLP calls, and the rates that are reported from them. */
+#ifndef MLPC_RUNTIME_TALLY_H
+#define MLPC_RUNTIME_TALLY_H
+
+#include "formats/command.h"
+#include "formats/origin.h"
+
+typedef struct mlpc_counts {
+    size_t calls;
+    size_t hits;
+    size_t audited; /* hits that were compared with the MLP */
+    size_t violations;
+} mlpc_counts;
+
+/* Every call of the model counts, those of uncached layers too. */
+typedef struct mlpc_tally {
+    mlpc_counts counts[MLPC_MAX_LAYERS][MLPC_KIND_COUNT];
+} mlpc_tally;
+
+mlpc_counts mlpc_counts_add(mlpc_counts left, mlpc_counts right);
+mlpc_counts mlpc_tally_of_layer(const mlpc_tally *tally, size_t layer);
+mlpc_counts mlpc_tally_total(const mlpc_tally *tally);
+
+/* NaN where nothing was measured. */
+double mlpc_ratio(size_t part, size_t whole);
+double mlpc_hit_rate(mlpc_counts counts);
+double mlpc_violation_rate(mlpc_counts counts);
+
+/* Adds "hit_rate" to the JSON and, if there were calls, a line to the text. */
+void mlpc_tally_report(const mlpc_tally *tally, mlpc_report report);
+
+#endif

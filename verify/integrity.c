@@ -1,0 +1,122 @@
+#include "base/parallel.h"
+#include "formats/checksums.h"
+#include "verify/steps.h"
+
+typedef struct audit {
+    const char *cache;
+    mlpc_checksums checksums;
+    mlpc_error *findings; /* one for each listed file */
+    const mlpc_progress *progress;
+    size_t hashed;
+    mlpc_verify_result *result;
+} audit;
+
+void mlpc_verify_add_failure(mlpc_verify_result *result, const mlpc_error *failure) {
+    if (result->failure_count < MLPC_MAX_FAILURES) {
+        result->failures[result->failure_count] = *failure;
+    }
+    result->failure_count++;
+}
+
+/* Damage fails the check; only a failure of the system stops it. */
+static mlpc_status record(const audit *work, mlpc_status status, const mlpc_error *finding,
+                          mlpc_error *error) {
+    MLPC_FAIL_IF(status == MLPC_ERROR_IO || status == MLPC_ERROR_MEMORY, error, status, "%s",
+                 finding->message);
+    if (status != MLPC_OK) {
+        mlpc_verify_add_failure(work->result, finding);
+    }
+    return MLPC_OK;
+}
+
+static mlpc_status hash_file(void *context, size_t index, mlpc_pool *scratch, mlpc_error *error) {
+    (void)scratch;
+    (void)error;
+    audit *work = context;
+    mlpc_checksums_check(&work->checksums, work->cache, work->checksums.items[index].path,
+                         &work->findings[index]);
+#pragma omp critical(mlpc_verify_progress)
+    mlpc_progress_update(work->progress, "hash", "files", ++work->hashed, work->checksums.count);
+    return MLPC_OK;
+}
+
+/* Listed files have been hashed already. */
+static mlpc_status require_listed(const audit *work, mlpc_path path, mlpc_error *finding) {
+    return mlpc_checksums_find(&work->checksums, path.text) != NULL
+               ? MLPC_OK
+               : mlpc_checksums_check(&work->checksums, work->cache, path.text, finding);
+}
+
+static mlpc_status check_layer(mlpc_pool *pool, const audit *work, const mlpc_table_config *config,
+                               size_t layer, mlpc_error *finding) {
+    mlpc_table_layer content;
+    MLPC_TRY(mlpc_table_layer_open(pool, work->cache, config, layer, &content, finding));
+    const mlpc_path payload = mlpc_table_layer_path(config->name, layer, MLPC_PAYLOAD_NAME);
+    MLPC_TRY(require_listed(work, payload, finding));
+    MLPC_TRY(require_listed(work, mlpc_table_layer_path(config->name, layer, MLPC_CONTROL_NAME),
+                            finding));
+    MLPC_TRY(require_listed(work, mlpc_table_layer_path(config->name, layer, MLPC_MANIFEST_NAME),
+                            finding));
+    MLPC_TRY(require_listed(work, mlpc_router_path(layer), finding));
+    const mlpc_checksum *listed = mlpc_checksums_find(&work->checksums, payload.text);
+    MLPC_FAIL_IF(!mlpc_digest_equal(&listed->digest, &content.manifest.payload_hash), finding,
+                 MLPC_ERROR_CHECKSUM,
+                 "%s: its manifest and " MLPC_CHECKSUMS_NAME
+                 " give it different hashes; restore the "
+                 "cache or pack again",
+                 content.payload_path);
+    for (size_t region = 0; region < content.router.region_count; region++) {
+        if (content.predictors[region].rank > 0) {
+            MLPC_TRY(mlpc_table_layer_check(&content, region, finding));
+        }
+    }
+    return MLPC_OK;
+}
+
+static mlpc_status check_table(mlpc_pool *pool, const audit *work, const char *name,
+                               mlpc_error *finding) {
+    mlpc_table_config config;
+    mlpc_corpus corpus;
+    MLPC_TRY(mlpc_config_read(pool, work->cache, name, &config, finding));
+    MLPC_TRY(require_listed(work, mlpc_config_path(config.name), finding));
+    MLPC_TRY(
+        mlpc_corpus_open(pool, mlpc_path_join(work->cache, config.name).text, &corpus, finding));
+    MLPC_TRY(require_listed(work, mlpc_path_join(config.name, MLPC_CORPUS_NAME), finding));
+    for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
+        mlpc_pool scratch = {0};
+        const mlpc_status status = config.stored.has[layer]
+                                       ? check_layer(&scratch, work, &config, layer, finding)
+                                       : MLPC_OK;
+        mlpc_pool_clear(&scratch);
+        MLPC_TRY(status);
+    }
+    return MLPC_OK;
+}
+
+mlpc_status mlpc_check_cache(mlpc_pool *pool, const char *cache, int threads,
+                             const mlpc_progress *progress, mlpc_verify_result *result,
+                             mlpc_error *error) {
+    mlpc_names tables;
+    MLPC_TRY(mlpc_cache_list(pool, cache, &tables, error));
+    audit work = {.cache = cache, .progress = progress, .result = result};
+    mlpc_error finding;
+    const mlpc_status listed = mlpc_checksums_read(pool, cache, &work.checksums, &finding);
+    if (listed != MLPC_OK) {
+        return record(&work, listed, &finding, error);
+    }
+    work.findings = MLPC_NEW(pool, mlpc_error, work.checksums.count);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    MLPC_TRY(mlpc_parallel(threads, work.checksums.count, hash_file, &work, error));
+    result->files = work.checksums.count;
+    for (size_t index = 0; index < work.checksums.count; index++) {
+        MLPC_TRY(record(&work, work.findings[index].status, &work.findings[index], error));
+    }
+    if (tables.count == 0) {
+        return record(&work, check_table(pool, &work, NULL, &finding), &finding, error);
+    }
+    for (size_t index = 0; index < tables.count; index++) {
+        MLPC_TRY(record(&work, check_table(pool, &work, tables.items[index], &finding), &finding,
+                        error));
+    }
+    return MLPC_OK;
+}

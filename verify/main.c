@@ -1,0 +1,32 @@
+#include "verify/verify.h"
+
+static mlpc_status body(mlpc_command *command, mlpc_error *error) {
+    mlpc_verify_options options = MLPC_VERIFY_DEFAULTS;
+    mlpc_add_table_flags(command, &options.cache, &options.table, &options.layers);
+    const mlpc_flag flags[] = {
+        MLPC_FLAG(TEXT, "--replay", "CAPTURE", &options.replay,
+                  "look up this capture's held-out rows; needs no model"),
+        MLPC_RANGE_FLAG(NUMBER, "--max-kl", "X", &options.max_kl, 0, 1e6,
+                        "fail if the mean KL divergence is higher"),
+    };
+    MLPC_ADD_FLAGS(command, flags);
+    mlpc_verify_add_flags(command, &options);
+    mlpc_add_workload_flags(command, &options.workload);
+    mlpc_add_batch_flags(command, &options.workload);
+    MLPC_TRY(mlpc_command_parse(command, error));
+    options.workload.model.threads = command->threads;
+    mlpc_verify_result *result = MLPC_NEW(&command->pool, mlpc_verify_result, 1);
+    MLPC_TRY(mlpc_pool_check(&command->pool, error));
+    MLPC_TRY(mlpc_verify(&options, command->progress, result, error));
+    mlpc_verify_report(result, true, command, command->report);
+    return MLPC_OK;
+}
+
+int main(int argc, char **argv) {
+    return mlpc_command_main(
+        "verify --cache CACHE [--replay CAPTURE | -f FILE] [flags]\n\n"
+        "Checks every file of a cache. With --replay it also measures hits and "
+        "violations\non recorded rows; with -f, the whole cached model against "
+        "the original.",
+        argv + (argc > 0), body);
+}

@@ -1,0 +1,27 @@
+/* verify's three forms. */
+#ifndef MLPC_VERIFY_STEPS_H
+#define MLPC_VERIFY_STEPS_H
+
+#include "formats/corpus.h"
+#include "runtime/attach.h"
+#include "verify/verify.h"
+
+void mlpc_verify_add_failure(mlpc_verify_result *result, const mlpc_error *failure);
+
+/* Hashes every file, and opens every layer of every table set. Damage is added to `result`. */
+mlpc_status mlpc_check_cache(mlpc_pool *pool, const char *cache, int threads,
+                             const mlpc_progress *progress, mlpc_verify_result *result,
+                             mlpc_error *error);
+
+/* Looks up the capture's rows, but for those of the documents in `fitted`. */
+mlpc_status mlpc_replay(mlpc_pool *pool, const mlpc_table *table, const char *folder,
+                        const mlpc_key_set *fitted, int threads, const mlpc_progress *progress,
+                        mlpc_tally *tally, mlpc_error *error);
+
+/* Lets the original model answer the documents that are not in `seen`, and feeds the same tokens to
+ * the cached model. */
+mlpc_status mlpc_compare(mlpc_pool *pool, const mlpc_table *table, const mlpc_workload *workload,
+                         const mlpc_key_set *seen, const mlpc_progress *progress, mlpc_tally *tally,
+                         mlpc_comparison *comparison, mlpc_error *error);
+
+#endif

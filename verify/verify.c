@@ -1,0 +1,125 @@
+#include "base/parallel.h"
+#include "verify/steps.h"
+
+static mlpc_status check_usage(const mlpc_verify_options *options, bool compares,
+                               mlpc_error *error) {
+    MLPC_FAIL_IF(options->cache == NULL, error, MLPC_ERROR_USAGE, "no cache; give --cache FOLDER");
+    MLPC_FAIL_IF(compares && options->replay != NULL, error, MLPC_ERROR_USAGE,
+                 "--replay and -f are two different measurements; give one");
+    MLPC_FAIL_IF(!compares && !isnan(options->max_kl), error, MLPC_ERROR_USAGE,
+                 "--max-kl needs documents to measure on; give -f FILE");
+    MLPC_FAIL_IF(!compares && options->replay == NULL &&
+                     (!isnan(options->min_hit_rate) || !isnan(options->max_violation_rate)),
+                 error, MLPC_ERROR_USAGE,
+                 "a gate needs a measurement; give -f FILE or --replay CAPTURE");
+    return mlpc_prompt_source_check(&options->workload.source, error);
+}
+
+static void note_sizes(const mlpc_table *table, bool by_layer, mlpc_verify_result *result) {
+    for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
+        if (table->layers[layer] != NULL) {
+            result->layers.has[layer] = by_layer;
+            result->layer_bytes[layer] =
+                mlpc_manifest_bytes(&table->layers[layer]->content.manifest);
+            result->table_bytes += result->layer_bytes[layer];
+        }
+    }
+}
+
+/* A gate with nothing measured fails: it cannot vouch for the table. */
+static void apply_gate(const char *flag, double limit, bool is_minimum, const char *figure,
+                       double value, mlpc_verify_result *result) {
+    if (isnan(limit) || (is_minimum ? value >= limit : value <= limit)) {
+        return;
+    }
+    mlpc_error failure;
+    if (isnan(value)) {
+        mlpc_error_set(&failure, MLPC_OK, "%s %g: nothing was measured for %s", flag, limit,
+                       figure);
+    } else {
+        mlpc_error_set(&failure, MLPC_OK, "%s %g: %s is %.4g", flag, limit, figure, value);
+    }
+    mlpc_verify_add_failure(result, &failure);
+}
+
+static void apply_gates(const mlpc_verify_options *options, mlpc_verify_result *result) {
+    const mlpc_counts total = mlpc_tally_total(&result->tally);
+    apply_gate("--min-hit-rate", options->min_hit_rate, true, "hit_rate.combined",
+               mlpc_hit_rate(total), result);
+    /* Calls were measured and none hit, so none violated. */
+    const double violation_rate =
+        total.calls > 0 && total.hits == 0 ? 0 : mlpc_violation_rate(total);
+    apply_gate("--max-violation-rate", options->max_violation_rate, false, "violation_rate",
+               violation_rate, result);
+    apply_gate("--max-kl", options->max_kl, false, "kl", result->comparison.kl, result);
+}
+
+static mlpc_status measure(mlpc_pool *pool, const mlpc_verify_options *options,
+                           const mlpc_table *table, const mlpc_progress *progress,
+                           mlpc_verify_result *result, mlpc_error *error) {
+    const mlpc_origin *origin = &table->config.origin;
+    const mlpc_model_options *model_options = &options->workload.model;
+    mlpc_corpus corpus;
+    mlpc_key_set used;
+    MLPC_TRY(mlpc_corpus_open(pool, mlpc_path_join(options->cache, table->config.name).text,
+                              &corpus, error));
+    MLPC_TRY(mlpc_corpus_keys(
+        pool, &corpus, result->compares ? MLPC_SPLIT_COUNT : MLPC_SPLIT_CERTIFY, &used, error));
+    if (result->compares) {
+        mlpc_workload workload;
+        MLPC_TRY(mlpc_workload_open(pool, &options->workload, origin, progress, &workload, error));
+        return mlpc_compare(pool, table, &workload, &used, progress, &result->tally,
+                            &result->comparison, error);
+    }
+    if (model_options->name != NULL || model_options->revision != NULL) {
+        mlpc_model *model;
+        MLPC_TRY(mlpc_workload_load_model(pool, model_options, origin, progress, &model, error));
+    }
+    return options->replay == NULL ? MLPC_OK
+                                   : mlpc_replay(pool, table, options->replay, &used,
+                                                 mlpc_thread_count(model_options->threads),
+                                                 progress, &result->tally, error);
+}
+
+static mlpc_status verify(mlpc_pool *pool, const mlpc_verify_options *options,
+                          const mlpc_progress *progress, mlpc_verify_result *result,
+                          mlpc_error *error) {
+    const mlpc_kernels *kernels;
+    MLPC_TRY(mlpc_kernels_select(&kernels, error));
+    MLPC_TRY(check_usage(options, result->compares, error));
+    MLPC_TRY(mlpc_check_cache(pool, options->cache,
+                              mlpc_thread_count(options->workload.model.threads), progress, result,
+                              error));
+    if (result->failure_count > 0) {
+        return MLPC_OK;
+    }
+    const char *wanted = options->table;
+    mlpc_names tables = {&wanted, 1};
+    if (wanted == NULL && !result->compares && options->replay == NULL) {
+        MLPC_TRY(mlpc_cache_list(pool, options->cache, &tables, error));
+    }
+    for (size_t index = 0; index < tables.count; index++) {
+        mlpc_table *table;
+        MLPC_TRY(mlpc_table_open_in(pool, options->cache, tables.items[index], options->layers,
+                                    &table, error));
+        note_sizes(table, tables.count == 1, result);
+        MLPC_TRY(measure(pool, options, table, progress, result, error));
+    }
+    apply_gates(options, result);
+    return MLPC_OK;
+}
+
+mlpc_status mlpc_verify(const mlpc_verify_options *options, const mlpc_progress *progress,
+                        mlpc_verify_result *result, mlpc_error *error) {
+    memset(result, 0, sizeof *result);
+    result->compares = options->workload.source.files.count > 0;
+    result->comparison = (mlpc_comparison){.kl = NAN,
+                                           .kl_standard_error = NAN,
+                                           .top1_agreement = NAN,
+                                           .same_answer_rate = NAN,
+                                           .perplexity_ratio = NAN};
+    mlpc_pool pool = {0};
+    const mlpc_status status = verify(&pool, options, progress, result, error);
+    mlpc_pool_clear(&pool);
+    return status;
+}

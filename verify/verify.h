@@ -1,0 +1,65 @@
+/* verify: checks a cache's files, and measures a table on a capture's held-out rows or, end to end,
+ * on new documents. */
+#ifndef MLPC_VERIFY_VERIFY_H
+#define MLPC_VERIFY_VERIFY_H
+
+#include <math.h>
+
+#include "model/workload.h"
+#include "runtime/tally.h"
+
+typedef struct mlpc_verify_options {
+    const char *cache;
+    const char *table;  /* NULL for the only one; to check files alone, for all */
+    const char *layers; /* NULL for those that the table enables */
+    const char *replay; /* a capture, or NULL */
+    mlpc_workload_options workload;
+    double min_hit_rate; /* each gate is NaN if it is not set */
+    double max_violation_rate;
+    double max_kl;
+} mlpc_verify_options;
+
+#define MLPC_VERIFY_DEFAULTS                                                                       \
+    {                                                                                              \
+        .workload = MLPC_WORKLOAD_DEFAULTS, .min_hit_rate = NAN, .max_violation_rate = NAN,        \
+        .max_kl = NAN                                                                              \
+    }
+
+/* The cached model against the original. A figure with nothing measured is NaN. */
+typedef struct mlpc_comparison {
+    size_t documents;
+    size_t seen_in_build;
+    size_t dropped;
+    size_t positions;
+    double kl;
+    double kl_standard_error;
+    double top1_agreement;
+    double same_answer_rate;
+    double perplexity_ratio;
+} mlpc_comparison;
+
+enum { MLPC_MAX_FAILURES = 20 };
+
+typedef struct mlpc_verify_result {
+    size_t failure_count; /* of checks and gates; only the first few are kept */
+    mlpc_error failures[MLPC_MAX_FAILURES];
+    size_t files; /* hashed */
+    size_t table_bytes;
+    mlpc_layers layers;
+    size_t layer_bytes[MLPC_MAX_LAYERS];
+    mlpc_tally tally;
+    bool compares;
+    mlpc_comparison comparison;
+} mlpc_verify_result;
+
+/* A check or gate that fails is a result, not a status. */
+mlpc_status mlpc_verify(const mlpc_verify_options *options, const mlpc_progress *progress,
+                        mlpc_verify_result *result, mlpc_error *error);
+
+/* The gates' flags, which `build` also has. */
+void mlpc_verify_add_flags(mlpc_command *command, mlpc_verify_options *options);
+/* Also fails the command, and prints why, if a check or gate failed. */
+void mlpc_verify_report(const mlpc_verify_result *result, bool by_layer, mlpc_command *command,
+                        mlpc_report report);
+
+#endif
