@@ -9,10 +9,6 @@
 #include "base/size.h"
 #include "fit/core.h"
 
-static const float RIDGE = 0.1F;
-/* The pooled covariance counts as these many rows, so a small region keeps directions that its own
- * rows happen to miss. */
-static const float POOLED_ROWS = 30;
 /* Relative to the largest: below it, an eigenvalue is F32's rounding. */
 static const float NOISE = 1e-6F;
 enum { ATTEMPTS = 6 };
@@ -60,7 +56,7 @@ static bool solve_ridge(const solver *work) {
         algebra->multiply(work->coefficients, 0, 1, problem->x, MLPC_TRANSPOSED, problem->y,
                           MLPC_AS_IS, width, width, problem->rows);
     }
-    const size_t failures = factor_with_ridge(work, work->gram, RIDGE);
+    const size_t failures = factor_with_ridge(work, work->gram, MLPC_RIDGE);
     problem->stiffened = failures > 0;
     if (failures == ATTEMPTS) {
         return false;
@@ -78,7 +74,7 @@ static void form_metric(const solver *work) {
     const size_t size = work->size;
     const size_t width = problem->width;
     if (!work->is_dual) {
-        work->kernels->add_scaled(work->gram, work->gram, POOLED_ROWS, problem->pooled,
+        work->kernels->add_scaled(work->gram, work->gram, MLPC_POOLED_ROWS, problem->pooled,
                                   size * size);
         return;
     }
@@ -90,7 +86,7 @@ static void form_metric(const solver *work) {
     }
     algebra->multiply(work->weighted, 0, 1, problem->x, MLPC_AS_IS, problem->pooled, MLPC_AS_IS,
                       size, width, width);
-    algebra->multiply(work->gram, 0, POOLED_ROWS, work->weighted, MLPC_AS_IS, problem->x,
+    algebra->multiply(work->gram, 0, MLPC_POOLED_ROWS, work->weighted, MLPC_AS_IS, problem->x,
                       MLPC_TRANSPOSED, size, size, width);
     algebra->gram(work->gram, 1, work->factor, MLPC_AS_IS, size, size);
 }
@@ -98,7 +94,7 @@ static void form_metric(const solver *work) {
 static bool weigh_coefficients(const solver *work) {
     form_metric(work);
     /* M is singular, at least along the rows' mean. */
-    float largest = RIDGE * RIDGE;
+    float largest = MLPC_RIDGE * MLPC_RIDGE;
     for (size_t index = 0; index < work->size; index++) {
         largest = fmaxf(largest, work->gram[index * work->size + index]);
     }
