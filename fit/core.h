@@ -47,7 +47,7 @@ mlpc_status mlpc_covariance(const mlpc_fitter *fitter, const mlpc_samples *sampl
                             const float *centres, const uint32_t *regions, float *covariance,
                             mlpc_error *error);
 
-#define MLPC_RIDGE 0.1F
+#define MLPC_RIDGE 0.02F
 /* The pooled covariance counts as these many rows, so a small region keeps directions that its own
  * rows happen to miss. */
 #define MLPC_POOLED_ROWS 30.0F
