@@ -114,7 +114,7 @@ static mlpc_status mark_answers(mlpc_encoder *encoder, draft *work, uint8_t *kin
     const mlpc_message *turns = (mlpc_message *)work->turns.data;
     const int32_t *tokens = (int32_t *)work->ids.data;
     place end = {0, 0};
-    for (size_t turn = 1; turn < work->turns.size / sizeof *turns; turn++) {
+    for (size_t turn = 0; turn < work->turns.size / sizeof *turns; turn++) {
         if (!has_role(&turns[turn], "assistant")) {
             continue;
         }
