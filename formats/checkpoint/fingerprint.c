@@ -1,7 +1,6 @@
 /* A model's fingerprint, as docs/formats/common.md defines it. */
 #include <stdlib.h>
 #include <sys/stat.h>
-#include <time.h>
 
 #include "base/files.h"
 #include "base/parallel.h"
@@ -77,14 +76,16 @@ static mlpc_status compute(mlpc_pool *pool, const mlpc_checkpoint *checkpoint, i
 }
 
 /* Where this state of the files is remembered. False if it should not be: a file that has only just
- * changed could change again within the same tick of its clock. */
+ * changed could change again within the same tick of its clock, and one that was replaced
+ * while the model loaded is not the one that is mapped. */
 static bool locate_memo(const mlpc_checkpoint *checkpoint, mlpc_path *memo) {
     bool usable = true;
     mlpc_hasher hasher = mlpc_hasher_begin();
     for (size_t index = 0; usable && index < checkpoint->taken_count; index++) {
         const mlpc_taken_tensor *tensor = &checkpoint->taken[index];
         struct stat file;
-        usable = stat(tensor->path, &file) == 0 && time(NULL) - file.st_ctime > SETTLING_SECONDS;
+        usable = stat(tensor->path, &file) == 0 &&
+                 checkpoint->opened_at - file.st_ctime > SETTLING_SECONDS;
         if (usable) {
             const uint64_t identity[] = {file.st_dev, file.st_ino, (uint64_t)file.st_size};
             mlpc_hasher_add(&hasher, tensor->array->name, strlen(tensor->array->name) + 1);

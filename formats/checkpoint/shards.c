@@ -52,6 +52,7 @@ mlpc_status mlpc_checkpoint_open(mlpc_pool *pool, const char *folder, mlpc_check
     const char *kept_folder = mlpc_pool_format(pool, "%s", folder);
     MLPC_TRY(mlpc_pool_check(pool, error));
     checkpoint->folder = kept_folder;
+    checkpoint->opened_at = time(NULL);
     const mlpc_path single = mlpc_path_join(folder, "model.safetensors");
     const mlpc_path index = mlpc_path_join(folder, INDEX_NAME);
     /* With both present, Transformers reads the single file. */

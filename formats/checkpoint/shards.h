@@ -1,6 +1,8 @@
 #ifndef MLPC_FORMATS_CHECKPOINT_SHARDS_H
 #define MLPC_FORMATS_CHECKPOINT_SHARDS_H
 
+#include <time.h>
+
 #include "formats/checkpoint.h"
 #include "formats/json.h"
 
@@ -11,6 +13,7 @@ typedef struct mlpc_taken_tensor {
 
 struct mlpc_checkpoint {
     const char *folder;
+    time_t opened_at;        /* before any file was mapped */
     const cJSON *weight_map; /* tensor name → shard name; NULL for a single file */
     mlpc_arrays *shards;
     size_t shard_count;
