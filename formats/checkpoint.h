@@ -11,6 +11,12 @@ typedef struct mlpc_checkpoint mlpc_checkpoint;
 mlpc_status mlpc_checkpoint_open(mlpc_pool *pool, const char *folder, mlpc_checkpoint **checkpoint,
                                  mlpc_error *error);
 
+bool mlpc_checkpoint_has(const mlpc_checkpoint *checkpoint, const char *name);
+
+/* Whether both tensors are there and hold the same floating-point values, in whatever dtypes. */
+bool mlpc_checkpoint_are_copies(const mlpc_checkpoint *checkpoint, const char *left_name,
+                                const char *right_name);
+
 /* Finds a floating-point tensor [rows, columns], or [rows] if `columns` is 0, and counts it among
  * those that the model uses. */
 mlpc_status mlpc_checkpoint_take(mlpc_checkpoint *checkpoint, const char *name, size_t rows,

@@ -19,6 +19,16 @@ static bool is_working(mlpc_loader *loader) {
     return loader->reader.status == MLPC_OK;
 }
 
+void mlpc_loader_tie(const mlpc_loader *loader, const char **embedding, const char **head) {
+    const mlpc_checkpoint *checkpoint = loader->checkpoint;
+    if (!mlpc_checkpoint_has(checkpoint, *head) ||
+        mlpc_checkpoint_are_copies(checkpoint, *embedding, *head)) {
+        *head = *embedding;
+    } else if (!mlpc_checkpoint_has(checkpoint, *embedding)) {
+        *embedding = *head;
+    }
+}
+
 mlpc_weights mlpc_loader_weights(mlpc_loader *loader, const char *prefix, const char *name,
                                  size_t rows, size_t columns) {
     const char *full_name = mlpc_pool_format(loader->pool, "%s%s", prefix, name);

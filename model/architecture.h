@@ -19,6 +19,10 @@ typedef struct mlpc_loader {
 void mlpc_loader_require(mlpc_loader *loader, const cJSON *object, const char *key,
                          const char *supported);
 
+/* Makes the names of two tied tensors both name the one that is stored. If both are stored and they
+ * differ, as after a fine-tune of the head alone, they stay apart, as in Transformers. */
+void mlpc_loader_tie(const mlpc_loader *loader, const char **embedding, const char **head);
+
 /* The tensor whose name is `prefix` followed by `name`. */
 mlpc_weights mlpc_loader_weights(mlpc_loader *loader, const char *prefix, const char *name,
                                  size_t rows, size_t columns);

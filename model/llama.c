@@ -111,13 +111,15 @@ void mlpc_llama_load(mlpc_loader *loader) {
     read_rotary(loader, shape.head_size);
 
     const char *embedding = "model.embed_tokens.weight";
-    const bool tied = cJSON_IsTrue(mlpc_json_get(loader->config, "tie_word_embeddings"));
+    const char *head = "lm_head.weight";
+    if (cJSON_IsTrue(mlpc_json_get(loader->config, "tie_word_embeddings"))) {
+        mlpc_loader_tie(loader, &embedding, &head);
+    }
     model->embedding = mlpc_loader_weights(loader, "", embedding, model->vocabulary, model->width);
     model->blocks = MLPC_NEW(loader->pool, mlpc_block, model->layer_count);
     for (size_t layer = 0; model->blocks != NULL && layer < model->layer_count; layer++) {
         model->blocks[layer] = load_block(loader, layer, shape);
     }
     model->final_norm = mlpc_loader_vector(loader, "", "model.norm.weight", model->width);
-    model->head = mlpc_loader_matrix(loader, "", tied ? embedding : "lm_head.weight",
-                                     model->vocabulary, model->width);
+    model->head = mlpc_loader_matrix(loader, "", head, model->vocabulary, model->width);
 }

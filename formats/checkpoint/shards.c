@@ -2,6 +2,9 @@
 #include "formats/checkpoint/shards.h"
 
 #include "base/files.h"
+#include "base/size.h"
+
+enum { COMPARED_FLOATS = 4096 };
 
 static const char INDEX_NAME[] = "model.safetensors.index.json";
 
@@ -76,6 +79,51 @@ mlpc_status mlpc_checkpoint_open(mlpc_pool *pool, const char *folder, mlpc_check
     return mlpc_pool_check(pool, error);
 }
 
+static const mlpc_arrays *shard_of(const mlpc_checkpoint *checkpoint, const char *name) {
+    if (checkpoint->weight_map == NULL) {
+        return checkpoint->shards;
+    }
+    const char *file = cJSON_GetStringValue(mlpc_json_get(checkpoint->weight_map, name));
+    return file == NULL ? NULL : find_shard(checkpoint, file);
+}
+
+static const mlpc_array *find_tensor(const mlpc_checkpoint *checkpoint, const char *name) {
+    const mlpc_arrays *shard = shard_of(checkpoint, name);
+    return shard == NULL ? NULL : mlpc_arrays_find(shard, name);
+}
+
+static bool holds_floats(const mlpc_array *array) {
+    return array != NULL &&
+           (array->dtype == MLPC_BF16 || array->dtype == MLPC_F16 || array->dtype == MLPC_F32);
+}
+
+bool mlpc_checkpoint_has(const mlpc_checkpoint *checkpoint, const char *name) {
+    return checkpoint->weight_map != NULL ? shard_of(checkpoint, name) != NULL
+                                          : find_tensor(checkpoint, name) != NULL;
+}
+
+bool mlpc_checkpoint_are_copies(const mlpc_checkpoint *checkpoint, const char *left_name,
+                                const char *right_name) {
+    const mlpc_array *left = find_tensor(checkpoint, left_name);
+    const mlpc_array *right = find_tensor(checkpoint, right_name);
+    if (!holds_floats(left) || !holds_floats(right) ||
+        mlpc_array_count(left) != mlpc_array_count(right)) {
+        return false;
+    }
+    const size_t total = mlpc_array_count(left);
+    bool same = true;
+    for (size_t first = 0; same && first < total; first += COMPARED_FLOATS) {
+        float values[2][COMPARED_FLOATS];
+        const size_t count = mlpc_min(COMPARED_FLOATS, total - first);
+        mlpc_floats_widen(values[0], left->values, left->dtype, first, count);
+        mlpc_floats_widen(values[1], right->values, right->dtype, first, count);
+        same = memcmp(values[0], values[1], count * sizeof(float)) == 0;
+    }
+    mlpc_mapping_evict(left->values, mlpc_array_bytes(left));
+    mlpc_mapping_evict(right->values, mlpc_array_bytes(right));
+    return same;
+}
+
 static void note_taken(mlpc_checkpoint *checkpoint, mlpc_taken_tensor tensor) {
     mlpc_taken_tensor *place = checkpoint->taken;
     const mlpc_taken_tensor *end = place + checkpoint->taken_count;
@@ -91,17 +139,12 @@ static void note_taken(mlpc_checkpoint *checkpoint, mlpc_taken_tensor tensor) {
 
 mlpc_status mlpc_checkpoint_take(mlpc_checkpoint *checkpoint, const char *name, size_t rows,
                                  size_t columns, const mlpc_array **tensor, mlpc_error *error) {
-    const mlpc_arrays *shard = checkpoint->shards;
-    if (checkpoint->weight_map != NULL) {
-        const char *file = cJSON_GetStringValue(mlpc_json_get(checkpoint->weight_map, name));
-        shard = file == NULL ? NULL : find_shard(checkpoint, file);
-    }
-    const mlpc_array *array = shard == NULL ? NULL : mlpc_arrays_find(shard, name);
+    const mlpc_arrays *shard = shard_of(checkpoint, name);
+    const mlpc_array *array = find_tensor(checkpoint, name);
     MLPC_FAIL_IF(array == NULL, error, MLPC_ERROR_INPUT,
                  "%s: lacks the tensor %s, which config.json calls for; save the whole model again",
                  shard == NULL ? checkpoint->folder : shard->path, name);
-    MLPC_FAIL_IF(array->dtype != MLPC_BF16 && array->dtype != MLPC_F16 && array->dtype != MLPC_F32,
-                 error, MLPC_ERROR_INPUT,
+    MLPC_FAIL_IF(!holds_floats(array), error, MLPC_ERROR_INPUT,
                  "%s: %s is not BF16, F16 or F32; use the model's unquantised weights", shard->path,
                  name);
     MLPC_FAIL_IF(array->axes != (columns == 0 ? 1 : 2) || array->shape[0] != rows ||
