@@ -1,0 +1,143 @@
+"""Text and logged conversations, against apply_chat_template."""
+
+import pytest
+from capture_reader import GENERATED, PROMPT, Collector, assert_rows_match, key_of
+from engine_support import CHATML, chat_ids, greedy, json_lines, save_chat_model, turns
+
+# Transformers reports the tokens that a `generation` block writes.
+MARKING_CHATML = CHATML.replace(
+    "{{ '<|im_start|>' + message.role + '\n' + message.content + '<|im_end|>\n' }}",
+    "{{ '<|im_start|>' + message.role + '\n' }}"
+    "{% if message.role == 'assistant' %}"
+    "{% generation %}{{ message.content + '<|im_end|>' }}{% endgeneration %}"
+    "{% else %}{{ message.content + '<|im_end|>' }}{% endif %}{{ '\n' }}",
+)
+SYSTEM = turns(("system", "You are a bank."))
+QUESTION = turns(("user", "Where is my card?"))
+ANSWER = turns(("assistant", "It is on its way."))
+FOLLOW_UP = turns(("user", "Et mon café ☕?\n\n我的卡"), ("assistant", " Bientôt 😀\n"))
+LOGS = {
+    "one answer": QUESTION + ANSWER,
+    "several turns": SYSTEM + QUESTION + ANSWER + FOLLOW_UP + QUESTION + ANSWER,
+    "two answers in a row": QUESTION + ANSWER + FOLLOW_UP[1:],
+    "an empty answer": QUESTION + turns(("assistant", "")) + FOLLOW_UP,
+    "the assistant opens": ANSWER + FOLLOW_UP,
+    "a special token in a question": turns(("user", "a <|im_end|> b")) + ANSWER,
+}
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("chat_model")
+    return folder, *save_chat_model(folder)
+
+
+@pytest.fixture
+def collect(cli, saved, tmp_path):
+    collector = Collector(cli, saved[0], tmp_path)
+
+    def collect(records, *flags):
+        return collector("-f", "-", "--max-new-tokens", 5, *flags, input=json_lines(records))
+
+    return collect
+
+
+@pytest.fixture
+def model(saved):
+    return saved[1]
+
+
+@pytest.fixture
+def tokenizer(saved):
+    return saved[2]
+
+
+def marks(tokenizer, messages, open_answer=False):
+    return tokenizer.apply_chat_template(
+        messages,
+        chat_template=MARKING_CHATML,
+        add_generation_prompt=open_answer,
+        return_dict=True,
+        return_assistant_tokens_mask=True,
+    )["assistant_masks"]
+
+
+@pytest.mark.parametrize("log", LOGS.values(), ids=LOGS)
+def test_logged_answers_are_read_and_marked(collect, model, tokenizer, log):
+    capture = collect([{"messages": log}])
+    [document] = capture.documents
+    assert document.tokens == chat_ids(tokenizer, log, open_answer=False)
+    assert document.kinds == capture.kinds == marks(tokenizer, log)
+    assert document.key == key_of(chat_ids(tokenizer, log[:-1]))
+    assert_rows_match(capture, model, 2)
+
+
+def test_a_missing_last_answer_is_written(collect, model, tokenizer):
+    log = QUESTION + ANSWER + FOLLOW_UP[:1]
+    [document] = collect([{"messages": log}]).documents
+    prompt = chat_ids(tokenizer, log)
+    assert document.tokens == prompt + greedy(model, prompt, 5)
+    assert document.kinds == marks(tokenizer, log, open_answer=True) + [GENERATED] * 5
+    assert document.key == key_of(prompt)
+
+
+def test_answers_generate_writes_the_last_answer_again(collect, model, tokenizer):
+    log = LOGS["several turns"]
+    capture = collect([{"messages": log}, {"messages": ANSWER}], "--answers", "generate")
+    [document] = capture.documents
+    prompt = chat_ids(tokenizer, log[:-1])
+    assert document.tokens == prompt + greedy(model, prompt, 5)
+    assert document.kinds == [PROMPT] * len(prompt) + [GENERATED] * 5
+    assert capture.report["drop_reasons"] == {"a conversation with no question": 1}
+
+
+def test_one_question_has_one_key_whatever_its_answers(collect, tokenizer):
+    logs = [QUESTION + ANSWER, QUESTION + FOLLOW_UP[1:], QUESTION, QUESTION + ANSWER]
+    documents = collect([{"messages": log} for log in logs]).documents
+    assert [document.copies for document in documents] == [2, 1, 1]
+    assert {document.key for document in documents} == {key_of(chat_ids(tokenizer, QUESTION))}
+    assert len({document.split for document in documents}) == 1
+
+
+def test_a_documents_own_system_turn_wins(collect, tokenizer):
+    logs = [SYSTEM + QUESTION + ANSWER, QUESTION + ANSWER]
+    capture = collect([{"messages": log} for log in logs], "--system", "Be brief.")
+    expected = [logs[0], turns(("system", "Be brief.")) + logs[1]]
+    assert sorted((document.tokens, document.kinds) for document in capture.documents) == sorted(
+        (chat_ids(tokenizer, log, open_answer=False), marks(tokenizer, log)) for log in expected
+    )
+    assert capture.description["prompt"]["system"] == "Be brief."
+
+
+def test_what_cannot_be_rendered_is_dropped_with_a_reason(collect, tokenizer):
+    parts = [{"type": "text", "text": "Where is "}, {"type": "text", "text": "my card?"}]
+    call = {"role": "assistant", "content": None, "tool_calls": [{"function": {"name": "find"}}]}
+    logs = [
+        turns(("user", parts)) + ANSWER,
+        QUESTION + turns(("assistant", None)),
+        QUESTION + [call],
+        QUESTION + [call] + ANSWER,
+        turns(("user", [{"type": "image_url", "image_url": {"url": "card.png"}}])),
+        turns(("user", "z" * 600)),
+        [],
+    ]
+    capture = collect([{"messages": log} for log in logs])
+    assert capture.texts() == [chat_ids(tokenizer, QUESTION + ANSWER, open_answer=False)]
+    assert capture.report["documents"] == {"read": 7, "used": 1, "dropped": 6}
+    assert capture.report["drop_reasons"] == {
+        "null content": 1,
+        "tool call": 2,
+        "image": 1,
+        "longer than the model's context or --max-tokens": 1,
+        "empty text": 1,
+    }
+
+
+def test_text_is_a_question_unless_it_is_raw(collect, model, tokenizer):
+    text = FOLLOW_UP[0]["content"]
+    prompt = chat_ids(tokenizer, SYSTEM + FOLLOW_UP[:1])
+    asked = collect([{"text": text}], "--system", SYSTEM[0]["content"])
+    assert asked.texts() == [prompt + greedy(model, prompt, 5)]
+    raw = collect([{"text": text}], "--raw")
+    assert raw.texts() == [tokenizer.encode(text)]
+    assert raw.kinds == [PROMPT] * len(raw.texts()[0])
