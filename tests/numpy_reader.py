@@ -1,0 +1,224 @@
+"""A second reader of caches, written from docs/formats/cache.md and common.md alone.
+
+It computes in F64 and asserts every rule that those pages state, so it tests the writer too.
+"""
+
+import hashlib
+import json
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from safetensors.numpy import load_file
+
+ALIGNMENT = 64
+PAYLOAD_HEADER = b"mlp-cache payload 1\n".ljust(ALIGNMENT, b"\0")
+FEATURE_FLOOR = 1e-12
+PER_DIRECTION = ["v_scale", "u_scale", "low", "high", "inverse_spread", "mean_along"]
+
+
+def sha256(data):
+    return hashlib.sha256(data).hexdigest()
+
+
+def read_json(path, kind):
+    content = json.loads(path.read_text())
+    assert list(content)[:3] == ["format", "version", "written_by"]
+    assert (content["format"], content["version"]) == (f"mlp-cache/{kind}", 1)
+    return content
+
+
+def layout(arrays):
+    return {name: (array.dtype.str[1:], array.shape) for name, array in arrays.items()}
+
+
+def router_layout(width, dimensions, regions):
+    return {
+        "mean": ("f4", (width,)),
+        "projection": ("i1", (dimensions, width)),
+        "projection_scale": ("f4", (dimensions,)),
+        "centroid": ("i1", (regions, dimensions)),
+        "centroid_scale": ("f4", (regions,)),
+        "centroid_energy": ("f4", (regions,)),
+    }
+
+
+def control_layout(regions, directions):
+    """In the order of the hash."""
+    arrays = {
+        "offset": ("u8", (regions,)),
+        "crc32": ("u4", (regions,)),
+        "gate_weights": ("f4", (10,)),
+        "gate_bias": ("f4", (regions,)),
+        "gate_threshold": ("f4", (1,)),
+        "rank": ("u4", (regions,)),
+        "rows": ("u4", (regions,)),
+        "mean_energy": ("f4", (regions,)),
+    } | dict.fromkeys(PER_DIRECTION, ("f4", (directions,)))
+    return {f"other_{name}": kind for name, kind in arrays.items()}
+
+
+def scaled(matrix, scale):
+    return matrix.astype(np.float64) * scale[:, None]
+
+
+@dataclass
+class Answers:
+    hit: np.ndarray
+    outputs: np.ndarray  # NaN where a row misses
+    region: np.ndarray  # -1 where a row is not finite
+    margin: np.ndarray  # how far the row is from the nearest boundary that it met
+
+
+class Layer:
+    def __init__(self, cache, name, layer, manifest_sha256):
+        self.folder = cache / name / f"layer_{layer:02}"
+        assert sha256((self.folder / "manifest.json").read_bytes()) == manifest_sha256
+        self.manifest = read_json(self.folder / "manifest.json", "layer")
+        assert self.manifest["layer"] == layer
+        self.width = self.manifest["width"]
+        self._read_router(cache / "routers" / self.folder.name / "other.safetensors")
+        self._read_control()
+        self._read_payload()
+
+    def _read_router(self, path):
+        other = self.manifest["other"]
+        assert sha256(path.read_bytes()) == other["router_sha256"]
+        router = load_file(path)
+        dimensions = len(router["projection"])
+        assert dimensions <= self.width
+        assert layout(router) == router_layout(self.width, dimensions, other["regions"])
+        self.mean = router["mean"].astype(np.float64)
+        self.projection = scaled(router["projection"], router["projection_scale"])
+        self.centroid = scaled(router["centroid"], router["centroid_scale"])
+        self.centroid_energy = router["centroid_energy"]
+        np.testing.assert_allclose(self.centroid_energy, (self.centroid**2).sum(1), rtol=1e-5)
+
+    def _read_control(self):
+        other = self.manifest["other"]
+        with np.load(self.folder / "control.npz") as archive:
+            arrays = dict(archive)
+        expected = control_layout(other["regions"], other["directions"])
+        assert layout(arrays) == expected
+        assert all(np.isfinite(array).all() for array in arrays.values())
+        values = b"".join(arrays[name].tobytes() for name in expected)
+        assert sha256(values) == self.manifest["control_arrays_sha256"]
+        self.control = {name.removeprefix("other_"): array for name, array in arrays.items()}
+        self.ranks = self.control["rank"].astype(int)
+        assert self.ranks.sum() == other["directions"] and self.ranks.max() <= self.width
+        assert np.count_nonzero(self.ranks) == other["predictors"]
+
+    def _read_payload(self):
+        payload = (self.folder / "payload.bin").read_bytes()
+        assert len(payload) == self.manifest["payload_bytes"]
+        assert sha256(payload) == self.manifest["payload_sha256"]
+        assert payload.startswith(PAYLOAD_HEADER)
+        self.predictors = {int(k): self._read_record(payload, k) for k in self.ranks.nonzero()[0]}
+
+    def record_span(self, region):
+        half = (4 + self.ranks[region]) * self.width
+        start = int(self.control["offset"][region])
+        return start, start + 2 * int(half + -half % ALIGNMENT)
+
+    def _read_record(self, payload, region):
+        start, end = self.record_span(region)
+        assert start % ALIGNMENT == 0 and ALIGNMENT <= start < end <= len(payload)
+        assert zlib.crc32(payload[start:end]) == self.control["crc32"][region]
+        rank, first = self.ranks[region], self.ranks[:region].sum()
+        predictor = {name: self.control[name][first : first + rank] for name in PER_DIRECTION}
+        middle = (start + end) // 2
+        for half, vector, matrix in (payload[start:middle], *"cv"), (payload[middle:end], *"bu"):
+            rest = np.frombuffer(half, "i1", offset=4 * self.width)
+            assert not rest[rank * self.width :].any()
+            rows = rest[: rank * self.width].reshape(rank, self.width)
+            predictor[vector] = np.frombuffer(half, "<f4", self.width).astype(np.float64)
+            predictor[matrix] = scaled(rows, predictor[f"{matrix}_scale"])
+        b = predictor["b"]
+        np.testing.assert_allclose(self.control["mean_energy"][region], b @ b, rtol=1e-4)
+        np.testing.assert_allclose(predictor["mean_along"], predictor["u"] @ b, atol=1e-4 * (b @ b))
+        return predictor
+
+    def _risk(self, region, x, energy, q, z):
+        predictor, control, rank = self.predictors[region], self.control, self.ranks[region]
+        s = (z * predictor["inverse_spread"]) ** 2
+        features = np.broadcast_arrays(
+            ((q - self.centroid[region]) ** 2).sum(1),
+            np.maximum(energy - (q**2).sum(1), 0.01 * energy),
+            ((x - predictor["c"]) ** 2).sum(1),
+            s.mean(1),
+            s[:, rank // 2 :].mean(1),
+            s[:, :4].mean(1),
+            control["mean_energy"][region] + 2 * z @ predictor["mean_along"] + (z**2).sum(1),
+            (z**2).sum(1),
+            control["rows"][region],
+            rank,
+        )
+        logarithms = np.log(np.maximum(np.stack(features), FEATURE_FLOOR))
+        return control["gate_bias"][region] + control["gate_weights"] @ logarithms
+
+    def lookup(self, inputs):
+        x = np.asarray(inputs, np.float64)
+        energy = ((x - self.mean) ** 2).sum(1)
+        finite = energy <= np.finfo(np.float32).max
+        q = np.where(finite[:, None], x - self.mean, 0) @ self.projection.T
+        scores = q @ self.centroid.T - self.centroid_energy / 2
+        region = np.where(finite, scores.argmax(1), -1)
+        best = np.sort(scores, 1)[:, -2:]
+        margin = np.where(finite, best[:, -1] - best[:, 0], np.inf)
+
+        hit, outputs = np.zeros(len(x), bool), np.full(x.shape, np.nan)
+        for k in self.predictors.keys() & set(region.tolist()):
+            rows, predictor = np.flatnonzero(region == k), self.predictors[k]
+            z = (x[rows] - predictor["c"]) @ predictor["v"].T
+            room = np.minimum(z - predictor["low"], predictor["high"] - z)
+            risk = self._risk(k, x[rows], energy[rows], q[rows], z)
+            slack = np.minimum(
+                (room * predictor["inverse_spread"]).min(1), self.control["gate_threshold"] - risk
+            )
+            hit[rows] = slack >= 0
+            margin[rows] = np.minimum(margin[rows], abs(slack))
+            outputs[rows[slack >= 0]] = predictor["b"] + z[slack >= 0] @ predictor["u"]
+        return Answers(hit, outputs, region, margin)
+
+
+class Table:
+    """One table set of a cache; without a name, the only one there is."""
+
+    def __init__(self, cache, name=None):
+        cache = Path(cache)
+        (path,) = (cache / "configs").glob(f"{name or '*'}.json")
+        self.config = read_json(path, "table")
+        self.layers = {
+            entry["layer"]: Layer(cache, path.stem, entry["layer"], entry["sha256"])
+            for entry in self.config["manifests"]
+        }
+        self.documents = load_file(cache / path.stem / "documents.safetensors")
+
+
+def fingerprint(tensors):
+    """Of a model, from its NumPy tensors by name."""
+    whole = hashlib.sha256()
+    for name in sorted(tensors, key=str.encode):
+        halves = np.ascontiguousarray(tensors[name], "<f4").reshape(-1).view("<u2").reshape(-1, 2)
+        part = hashlib.sha256()
+        for start in range(0, len(halves), 4096):
+            low, high = halves[start : start + 4096].T
+            part.update(high.tobytes() + (b"\1" + low.tobytes() if low.any() else b"\0"))
+        shape = np.array(tensors[name].shape, "<u8").tobytes()
+        whole.update(name.encode() + b"\0" + shape + part.hexdigest().encode())
+    return whole.hexdigest()
+
+
+def sequence_key(values):
+    key, modulus = 0, 2**64
+    for value in values:
+        z = ((key ^ value) + 0x9E3779B97F4A7C15) % modulus
+        z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9 % modulus
+        z = (z ^ z >> 27) * 0x94D049BB133111EB % modulus
+        key = z ^ z >> 31
+    return key
+
+
+def split_of(key):
+    return sum(key % 100 >= limit for limit in (75, 87, 95))
