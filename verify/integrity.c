@@ -33,8 +33,9 @@ static mlpc_status hash_file(void *context, size_t index, mlpc_pool *scratch, ml
     (void)scratch;
     (void)error;
     audit *work = context;
-    mlpc_checksums_check(&work->checksums, work->cache, work->checksums.items[index].path,
-                         &work->findings[index]);
+    /* Each line stands alone, as it does for sha256sum, even if another names the same file. */
+    const mlpc_checksums line = {&work->checksums.items[index], 1};
+    mlpc_checksums_check(&line, work->cache, line.items->path, &work->findings[index]);
 #pragma omp critical(mlpc_verify_progress)
     mlpc_progress_update(work->progress, "hash", "files", ++work->hashed, work->checksums.count);
     return MLPC_OK;
@@ -62,8 +63,7 @@ static mlpc_status check_layer(mlpc_pool *pool, const audit *work, const mlpc_ta
     MLPC_FAIL_IF(!mlpc_digest_equal(&listed->digest, &content.manifest.payload_hash), finding,
                  MLPC_ERROR_CHECKSUM,
                  "%s: its manifest and " MLPC_CHECKSUMS_NAME
-                 " give it different hashes; restore the "
-                 "cache or pack again",
+                 " give it different hashes; restore the cache or pack again",
                  content.payload_path);
     for (size_t region = 0; region < content.router.region_count; region++) {
         if (content.predictors[region].rank > 0) {
