@@ -63,6 +63,20 @@ static void connect(plan *stages, size_t threads) {
     stages->fit.threads = stages->pack.threads = threads;
 }
 
+static mlpc_status check_apart(const plan *stages, mlpc_error *error) {
+    const char *cache = stages->pack.output;
+    MLPC_FAIL_IF(
+        mlpc_path_lies_within(stages->work.text, cache), error, MLPC_ERROR_USAGE,
+        "--keep %s: lies in the cache, which is made to be shared, while a capture holds the "
+        "documents' text; give another folder",
+        stages->work.text);
+    MLPC_FAIL_IF(mlpc_path_lies_within(cache, stages->capture_folder.text) ||
+                     mlpc_path_lies_within(cache, stages->fit_folder.text),
+                 error, MLPC_ERROR_USAGE,
+                 "%s: is where --keep puts the capture or the fit; give -o another folder", cache);
+    return MLPC_OK;
+}
+
 /* The later stages' refusals should come now, and not after the collecting. */
 static mlpc_status check_outputs(mlpc_pool *pool, const plan *stages, const mlpc_progress *progress,
                                  mlpc_error *error) {
@@ -77,11 +91,6 @@ static mlpc_status check_outputs(mlpc_pool *pool, const plan *stages, const mlpc
             "same: from the same model, documents and flags",
             cache);
     }
-    MLPC_FAIL_IF(
-        mlpc_path_lies_within(stages->work.text, cache), error, MLPC_ERROR_USAGE,
-        "--keep %s: lies in the cache, which is made to be shared, while a capture holds the "
-        "documents' text; give another folder",
-        stages->work.text);
     mlpc_output *output;
     MLPC_TRY(mlpc_output_begin(pool, stages->fit.output, MLPC_FIT_MARKER, "a fit", &output, error));
     return mlpc_output_check_free(output, stages->fit.force, error);
@@ -89,6 +98,7 @@ static mlpc_status check_outputs(mlpc_pool *pool, const plan *stages, const mlpc
 
 static mlpc_status run_stages(const plan *stages, const mlpc_progress *progress, results *done,
                               mlpc_error *error) {
+    MLPC_TRY(check_apart(stages, error));
     mlpc_pool pool = {0};
     const mlpc_status status = check_outputs(&pool, stages, progress, error);
     mlpc_pool_clear(&pool);

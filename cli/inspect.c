@@ -157,14 +157,16 @@ static mlpc_status inspect_inside_cache(mlpc_pool *pool, const char *path, mlpc_
 
 static mlpc_status inspect(mlpc_pool *pool, const char *path, const char *table, mlpc_report report,
                            mlpc_error *error) {
+    if (holds(path, MLPC_CACHE_MARKER) && holds(path, MLPC_ROUTERS_NAME)) {
+        return inspect_cache(pool, path, table, report, error);
+    }
+    MLPC_FAIL_IF(table != NULL, error, MLPC_ERROR_USAGE,
+                 "%s: is not a cache, so --table has nothing to choose from; check the path", path);
     if (holds(path, MLPC_CAPTURE_MARKER)) {
         return inspect_capture(pool, path, report, error);
     }
     if (holds(path, MLPC_FIT_MARKER)) {
         return inspect_fit(pool, path, report, error);
-    }
-    if (holds(path, MLPC_CACHE_MARKER) && holds(path, MLPC_ROUTERS_NAME)) {
-        return inspect_cache(pool, path, table, report, error);
     }
     return inspect_inside_cache(pool, path, report, error);
 }
