@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -47,6 +48,7 @@ def cli(build, tmp_path_factory):
     environment = {
         "HF_HUB_OFFLINE": "1",
         "OMP_NUM_THREADS": "1",
+        "OMP_WAIT_POLICY": "passive",  # spinning threads crawl on a busy machine
         "XDG_CACHE_HOME": str(tmp_path_factory.mktemp("cache_home")),
     }
     return Program(build / "bin" / "mlp-cache", os.environ | environment)
@@ -65,3 +67,17 @@ def real_model():
             raise
         pytest.skip(f"{REAL_MODEL} cannot be downloaded: {error}")
     return Path(paths[0]).parent
+
+
+@pytest.fixture(scope="session")
+def pipeline(cli, tmp_path_factory):
+    """A tiny model with its capture, fit and cache. Tests must not change them."""
+    from tiny_pipeline import Pipeline
+
+    return Pipeline(cli, tmp_path_factory.mktemp("pipeline"))
+
+
+@pytest.fixture
+def cache(pipeline, tmp_path):
+    """A copy of the pipeline's cache, which a test may change."""
+    return shutil.copytree(pipeline.cache, tmp_path / "cache")

@@ -67,7 +67,6 @@ def scaled(matrix, scale):
 class Answers:
     hit: np.ndarray
     outputs: np.ndarray  # NaN where a row misses
-    region: np.ndarray  # -1 where a row is not finite
     margin: np.ndarray  # how far the row is from the nearest boundary that it met
 
 
@@ -164,8 +163,8 @@ class Layer:
         q = np.where(finite[:, None], x - self.mean, 0) @ self.projection.T
         scores = q @ self.centroid.T - self.centroid_energy / 2
         region = np.where(finite, scores.argmax(1), -1)
-        best = np.sort(scores, 1)[:, -2:]
-        margin = np.where(finite, best[:, -1] - best[:, 0], np.inf)
+        leads = np.diff(np.sort(scores, 1), prepend=-np.inf)[:, -1]
+        margin = np.where(finite, leads, np.inf)
 
         hit, outputs = np.zeros(len(x), bool), np.full(x.shape, np.nan)
         for k in self.predictors.keys() & set(region.tolist()):
@@ -179,7 +178,7 @@ class Layer:
             hit[rows] = slack >= 0
             margin[rows] = np.minimum(margin[rows], abs(slack))
             outputs[rows[slack >= 0]] = predictor["b"] + z[slack >= 0] @ predictor["u"]
-        return Answers(hit, outputs, region, margin)
+        return Answers(hit, outputs, margin)
 
 
 class Table:

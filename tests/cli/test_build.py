@@ -1,0 +1,76 @@
+"""build is the four stages in one go."""
+
+import re
+
+import pytest
+from tiny_models import write_prompts
+from tiny_pipeline import FIT_FLAGS, PACK_FLAGS, hashes
+
+
+@pytest.fixture
+def command(pipeline):
+    return ["build", *pipeline.collect_flags, *FIT_FLAGS, *PACK_FLAGS]
+
+
+def names(folder):
+    return sorted(path.name for path in folder.iterdir())
+
+
+def test_build_equals_the_stages_and_cleans_up(cli, pipeline, command, tmp_path):
+    report = cli.json(*command, "-o", "cache/", cwd=tmp_path)
+    assert hashes(tmp_path / "cache") == hashes(pipeline.cache)
+    assert names(tmp_path) == ["cache"]
+    assert report["ok"] is True
+    assert report["verify"] == cli.json(
+        "verify", "--cache", pipeline.cache, "--replay", pipeline.capture
+    )
+
+
+def test_keep_leaves_the_capture_and_the_fit(cli, pipeline, command, tmp_path):
+    kept = tmp_path / "kept"
+    assert "Hit rate" in cli(*command, "-o", tmp_path / "cache", "--keep", kept).stdout
+    assert hashes(kept / "capture") == hashes(pipeline.capture)
+    assert hashes(kept / "fit") == hashes(pipeline.fit)
+    assert "--force" in cli.refusal(*command, "-o", tmp_path / "second", "--keep", kept)
+    assert (names(tmp_path), names(kept)) == (["cache", "kept"], ["capture", "fit"])
+
+
+def test_a_failed_gate_leaves_the_work_for_the_next_build(cli, pipeline, command, tmp_path):
+    small = [*command, "--limit", 100, "--layers", 2, "-o", tmp_path / "cache"]
+    failure = cli.refusal(*small, "--min-hit-rate", 0.5, status=1)
+    assert "--min-hit-rate" in failure and "cache.work" in failure
+    assert names(tmp_path / "cache.work") == ["capture", "fit"]
+    cli(*small, "--force")
+    assert names(tmp_path) == ["cache"]
+
+
+@pytest.mark.parametrize(
+    "flags, phrase",
+    [
+        (["-o", "cache"], "--force"),
+        (["-o", "."], "folder"),
+        (["-o", "cache/SHA256SUMS"], "is a file"),
+        (["-o", "new", "--table", "a/b"], "--table"),
+        (["-o", "new", "--keep", "new/work"], "--keep"),
+        (["-o", "work/capture", "--keep", "work"], "--keep"),
+        (["-o", "work/fit", "--keep", "work"], "--keep"),
+        (["-o", "work/capture/inner", "--keep", "work"], "--keep"),
+        (["-o", "new", "--keep", "cache/SHA256SUMS"], "SHA256SUMS"),
+        (["-o", "new", "-f", "absent.csv"], "absent.csv"),
+        ([], "-o"),
+    ],
+)
+def test_build_refuses_before_it_loads_the_model(cli, pipeline, command, cache, flags, phrase):
+    assert phrase in cli.refusal(*command, "-m", "./no-model", *flags, cwd=cache.parent)
+    assert hashes(cache) == hashes(pipeline.cache)
+    assert names(cache.parent) == ["cache"]
+
+
+@pytest.mark.parametrize("count", [0, 1, 3])
+def test_too_little_data_says_how_much_is_needed(cli, pipeline, tmp_path, count):
+    path = write_prompts(tmp_path / "few.jsonl", pipeline.prompts[:count])
+    flags = ["-m", pipeline.model, "-f", path, "--max-new-tokens", 2]
+    refusal = cli.refusal("build", *flags, "-o", tmp_path / "cache")
+    have, need = re.search(r"too little data: have (\d+).*?, need (\d+).* -f ", refusal).groups()
+    assert int(have) < int(need)
+    assert not (tmp_path / "cache").exists()

@@ -1,0 +1,119 @@
+"""The lookup library against the NumPy reader, in the build folder and as it is installed."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy_reader import Table
+from tiny_pipeline import ROUNDING, TABLE, WIDTH, write_checksums
+
+ROOT = Path(__file__).resolve().parents[2]
+CPU_FLAGS = {"scalar": set(), "avx2": {"avx2", "fma"}, "avx512": {"avx512f"}}
+
+
+@pytest.fixture
+def driver(build):
+    return build / "tests" / "tools" / "lookup_rows"
+
+
+def awkward_rows(inputs):
+    """The recorded rows, and others that are near them, far from them or not finite."""
+    draw = np.random.default_rng(0)
+    some = inputs[:1000]
+    broken = some[:6].copy()
+    broken[:, -1] = [np.nan, np.inf, -np.inf, 1e20, 7e4, 0]
+    noise = draw.normal(size=some.shape)
+    rows = [inputs, some + 0.2 * noise, 1.3 * some, noise, broken, np.zeros((1, WIDTH))]
+    return np.concatenate(rows).astype(np.float32)
+
+
+def assert_parity(driver, cache, layer, reader, inputs, isa=""):
+    done = subprocess.run(
+        [driver, cache, str(layer)],
+        input=inputs.tobytes(),
+        capture_output=True,
+        env=os.environ | {"MLP_CACHE_ISA": isa},
+    )
+    assert done.returncode == 0, done.stderr
+    answers = np.frombuffer(done.stdout, np.float32).reshape(len(inputs), 1 + WIDTH)
+    expected = reader.lookup(inputs)
+    clear = expected.margin > ROUNDING
+    assert clear.mean() >= 0.98
+    assert 0.05 <= expected.hit.mean() <= 0.95
+    assert np.array_equal(answers[clear, 0], expected.hit[clear])
+    assert abs(answers[clear, 1:] - np.nan_to_num(expected.outputs[clear])).max() <= 1e-5
+
+
+@pytest.mark.parametrize("isa", CPU_FLAGS)
+def test_library_gives_the_readers_hits_and_outputs(pipeline, driver, isa):
+    if not CPU_FLAGS[isa] <= set(Path("/proc/cpuinfo").read_text().split()):
+        pytest.skip(f"this CPU has no {isa}")
+    for layer, reader in pipeline.table.layers.items():
+        assert len(set(reader.ranks)) >= 3
+        inputs = awkward_rows(pipeline.activations(layer)["x"])
+        assert_parity(driver, pipeline.cache, layer, reader, inputs, isa)
+
+
+@pytest.mark.parametrize("regions, rank", [(60, 1), (60, 3), (1, 128)])
+def test_parity_at_extreme_shapes(cli, pipeline, driver, tmp_path, regions, rank):
+    fit, cache = tmp_path / "fit", tmp_path / "cache"
+    cli("fit", pipeline.capture, "--layers", 2, "--regions", regions, "--rank", rank, "-o", fit)
+    cli("pack", fit, "--tau", 0.08, "--violation-target", 1, "-o", cache)
+    inputs = awkward_rows(pipeline.activations(2)["x"])
+    assert_parity(driver, cache, 2, Table(cache).layers[2], inputs)
+
+
+@pytest.mark.parametrize("how", ["compressed", "zip64"])
+def test_control_saved_again_is_read(cli, pipeline, driver, cache, monkeypatch, how):
+    path = cache / TABLE / "layer_01" / "control.npz"
+    with np.load(path) as archive:
+        arrays = dict(reversed(list(archive.items())))
+    with monkeypatch.context() as patch:
+        if how == "zip64":
+            patch.setattr("zipfile.ZIP64_LIMIT", 0)
+        (np.savez if how == "zip64" else np.savez_compressed)(path, **arrays)
+    assert (b"PK\x06\x06" in path.read_bytes()) == (how == "zip64")
+    assert_parity(driver, cache, 1, pipeline.table.layers[1], pipeline.activations(1)["x"])
+    assert str(path) in cli.refusal("verify", "--cache", cache, status=1)
+    write_checksums(cache)
+    cli("verify", "--cache", cache)
+
+
+def output_of(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.skipif(bool(os.environ.get("MLP_CACHE_SANITIZE")), reason="needs a plain build")
+def test_installed_programs_and_library_stand_alone(cli, build, pipeline, tmp_path):
+    prefix = tmp_path / "a prefix"
+    make = ["make", "-C", ROOT, "--assume-old=all", f"BUILD={build}", f"PREFIX={prefix}"]
+    output_of(*make, "install", env=os.environ | {"MAKEFLAGS": ""})
+    installed = type(cli)(prefix / "bin" / "mlp-cache", cli.environment)
+    for command in ["collect", "fit", "pack"]:
+        assert installed(command, "--help").stdout.startswith(f"Usage: mlp-cache {command}")
+    replay = ["verify", "--cache", pipeline.cache, "--replay", pipeline.capture]
+    assert installed.json(*replay) == cli.json(*replay)
+
+    library = prefix / "lib" / "libmlpcache.so"
+    assert not re.search(
+        "hdf5|curl|blas|lapack|omp", output_of("ldd", library).replace(str(prefix), "")
+    )
+    symbols = output_of("nm", "--dynamic", "--defined-only", "--format=just-symbols", library)
+    header = (prefix / "include" / "mlp_cache.h").read_text()
+    assert set(symbols.split()) == set(re.findall(r"MLPC_API [^(;]*\b(mlpc_\w+)\(", header))
+
+    # The driver asks for runtime/mlp_cache.h, and gets the installed header.
+    (tmp_path / "runtime").symlink_to(prefix / "include")
+    compile = ["cc", "-std=c11", "-Wall", "-Wpedantic", "-Werror", f"-I{tmp_path}"]
+    compile += [ROOT / "tests" / "tools" / "lookup_rows.c", "-o", tmp_path / "program"]
+    needed = output_of("pkg-config", "--libs", "libcjson", "libcrypto", "libzip", "libdeflate")
+    shared = [f"-L{library.parent}", f"-Wl,-rpath,{library.parent}", "-lmlpcache"]
+    for libraries in shared, [library.with_suffix(".a"), *needed.split(), "-lm"]:
+        output_of(*compile, *libraries)
+        inputs = pipeline.activations(1)["x"]
+        assert_parity(tmp_path / "program", pipeline.cache, 1, pipeline.table.layers[1], inputs)
