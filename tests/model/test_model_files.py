@@ -24,6 +24,7 @@ from tiny_models import make_llama
 PROMPT = [5, 17, 42]
 WEIGHT = "model.layers.1.mlp.down_proj.weight"
 INDEX = "model.safetensors.index.json"
+SETTLING_SECONDS = 3  # The fingerprint of a file that changed more recently is not remembered.
 LLAMA3_ROPE = {"rope_type": "llama3", "factor": 8.0, "rope_theta": 500000.0}
 BAD_CONFIGS = [
     ({"model_type": "mamba"}, ['"mamba"', "llama"]),
@@ -219,7 +220,7 @@ def test_one_bit_changed_in_place_changes_a_remembered_fingerprint(fingerprint, 
     path = folder / "model.safetensors"
     original = fingerprint(folder)
     memos = tmp_path / "home/mlp-cache/fingerprints"
-    time.sleep(3)  # Files that have only just changed are not remembered.
+    time.sleep(SETTLING_SECONDS)
     assert fingerprint(folder) == original
     [memo] = memos.iterdir()
     memo.write_text("a" * 64)
@@ -229,11 +230,12 @@ def test_one_bit_changed_in_place_changes_a_remembered_fingerprint(fingerprint, 
 
     times = path.stat()
     seen = {original}
-    for lowest_byte in (b"\1", b"\2"):
+    for lowest_byte, pause in [(b"\1", 0), (b"\2", SETTLING_SECONDS)]:
         with path.open("r+b") as file:
             file.seek(-4, os.SEEK_END)
             file.write(lowest_byte)
         os.utime(path, ns=(times.st_atime_ns, times.st_mtime_ns))
+        time.sleep(pause)
         changed = fingerprint(folder)
         assert changed == documented_fingerprint(load_file(path))
         assert changed not in seen
