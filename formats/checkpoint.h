@@ -8,7 +8,7 @@
 typedef struct mlpc_checkpoint mlpc_checkpoint;
 
 /* `pool` owns the checkpoint and its mappings. */
-mlpc_status mlpc_checkpoint_open(mlpc_pool *pool, const char *folder, mlpc_checkpoint **checkpoint,
+mlpc_status mlpc_checkpoint_open(mlpc_pool *pool, const char *folder, mlpc_checkpoint **result,
                                  mlpc_error *error);
 
 bool mlpc_checkpoint_has(const mlpc_checkpoint *checkpoint, const char *name);

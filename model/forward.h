@@ -10,7 +10,7 @@ enum { MLPC_BATCH_ROWS = 288, MLPC_BATCH_LOGITS = 96 };
 /* The buffers of a forward pass. One serves one thread. */
 typedef struct mlpc_session mlpc_session;
 
-mlpc_status mlpc_session_create(mlpc_pool *pool, const mlpc_model *model, mlpc_session **session,
+mlpc_status mlpc_session_create(mlpc_pool *pool, const mlpc_model *model, mlpc_session **result,
                                 mlpc_error *error);
 
 /* What the model remembers of the tokens that it has read. */

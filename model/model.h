@@ -50,7 +50,7 @@ typedef struct mlpc_model_options {
 
 /* Downloads the model if need be. `pool` owns it, and must stay at its address. */
 mlpc_status mlpc_model_load(mlpc_pool *pool, const mlpc_model_options *options,
-                            const mlpc_progress *progress, mlpc_model **model, mlpc_error *error);
+                            const mlpc_progress *progress, mlpc_model **result, mlpc_error *error);
 
 /* All of an origin but its prompts and data. It borrows from the model. */
 mlpc_origin mlpc_model_origin(const mlpc_model *model);

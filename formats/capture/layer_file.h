@@ -23,9 +23,9 @@ typedef struct mlpc_layer_file {
 
 /* `pool` owns the file, and closes it if mlpc_layer_file_close has not. */
 mlpc_status mlpc_layer_file_create(mlpc_pool *pool, const char *folder, size_t layer, size_t width,
-                                   mlpc_layer_file **file, mlpc_error *error);
+                                   mlpc_layer_file **result, mlpc_error *error);
 mlpc_status mlpc_layer_file_open(mlpc_pool *pool, const mlpc_capture *capture, size_t layer,
-                                 mlpc_layer_file **file, mlpc_error *error);
+                                 mlpc_layer_file **result, mlpc_error *error);
 
 /* These move the block's first `count` rows to or from the file's rows from `first` on. */
 mlpc_status mlpc_layer_file_append(mlpc_layer_file *file, size_t first, size_t count,
