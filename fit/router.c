@@ -1,20 +1,23 @@
 /* A router: principal components, then k-means on the inputs as the quantised projection sees them.
  */
+#include <math.h>
+
 #include "base/size.h"
 #include "fit/core.h"
 
 enum {
     DIMENSIONS = 64,
-    ROWS_PER_REGION = 384,
+    MIN_ROWS_PER_REGION = 64,
     MIN_SAMPLE = 16384,
     SAMPLE_PER_REGION = 96,
     BLOCK_ROWS = 1024,
 };
 
+/* More rows are best spent half on smaller regions and half on fitting each one better. */
 static size_t choose_region_count(const mlpc_fitter *fitter, size_t rows) {
-    const size_t wanted =
-        fitter->regions > 0 ? fitter->regions : mlpc_divide_up(rows, ROWS_PER_REGION);
-    return mlpc_min(wanted, rows);
+    return fitter->regions > 0
+               ? mlpc_min(fitter->regions, rows)
+               : mlpc_min((size_t)sqrt((double)rows), mlpc_divide_up(rows, MIN_ROWS_PER_REGION));
 }
 
 static mlpc_status fit_projection(mlpc_pool *pool, mlpc_pool *scratch, const mlpc_fitter *fitter,
