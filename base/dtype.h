@@ -2,6 +2,7 @@
 #ifndef MLPC_BASE_DTYPE_H
 #define MLPC_BASE_DTYPE_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
@@ -37,11 +38,12 @@ static inline float mlpc_bf16_widen(mlpc_bf16 value) {
     return result;
 }
 
-/* To the nearest, ties to even. `value` is finite. */
+/* To the nearest, ties to even. A NaN stays one, though a carry would turn some into 0. */
 static inline mlpc_bf16 mlpc_bf16_round(float value) {
     uint32_t bits;
     memcpy(&bits, &value, sizeof bits);
-    return (mlpc_bf16)((bits + 0x7fffU + ((bits >> 16) & 1U)) >> 16);
+    const bool is_nan = (bits & 0x7fffffffU) > 0x7f800000U;
+    return (mlpc_bf16)((is_nan ? bits | 0x400000U : bits + 0x7fffU + ((bits >> 16) & 1U)) >> 16);
 }
 
 /* `values` holds BF16, F16 or F32, at any alignment; these convert `count` of them from `first`. */
