@@ -72,20 +72,28 @@ bool mlpc_path_same(const char *left, const char *right) {
            left_facts.st_dev == right_facts.st_dev && left_facts.st_ino == right_facts.st_ino;
 }
 
+/* Where one part of a path leads from a resolved folder. What does not exist holds no links. */
+static mlpc_path follow(const char *folder, const char *part) {
+    const mlpc_path joined = mlpc_path_join(folder, part);
+    mlpc_path resolved;
+    if (realpath(joined.text, resolved.text) != NULL) {
+        return resolved;
+    }
+    if (strcmp(part, "..") == 0) {
+        return mlpc_path_parent(folder);
+    }
+    return strcmp(part, ".") == 0 ? mlpc_path_format("%s", folder) : joined;
+}
+
 /* Absolute and ending in a slash, with the links resolved in as much of it as exists. */
 static mlpc_path resolve(const char *path) {
-    mlpc_path head = mlpc_path_format("%s", path);
-    mlpc_path tail = {""};
-    mlpc_path resolved;
-    while (realpath(head.text, resolved.text) == NULL) {
-        const mlpc_path parent = mlpc_path_parent(head.text);
-        if (strcmp(parent.text, head.text) == 0) {
-            return mlpc_path_join(head.text, tail.text);
-        }
-        tail = mlpc_path_join(mlpc_path_name(head.text).text, tail.text);
-        head = parent;
+    mlpc_path resolved = follow(path[0] == '/' ? "/" : ".", ".");
+    mlpc_path parts = mlpc_path_format("%s", path);
+    char *rest = parts.text;
+    for (const char *part; (part = strtok_r(rest, "/", &rest)) != NULL;) {
+        resolved = follow(resolved.text, part);
     }
-    return mlpc_path_join(resolved.text, tail.text);
+    return mlpc_path_join(resolved.text, "");
 }
 
 bool mlpc_path_lies_within(const char *path, const char *folder) {

@@ -25,6 +25,9 @@ static void paths_join_and_split(void **state) {
     assert_string_equal(mlpc_path_parent("a/b/").text, "a");
     assert_string_equal(mlpc_path_parent("a").text, ".");
     assert_string_equal(mlpc_path_parent("/a").text, "/");
+    assert_string_equal(mlpc_path_name("a/b.c").text, "b.c");
+    assert_string_equal(mlpc_path_name("a/b//").text, "b");
+    assert_string_equal(mlpc_path_name("a").text, "a");
 }
 
 static void a_path_that_was_cut_names_no_file(void **state) {
@@ -58,6 +61,29 @@ static void links_lead_to_the_same_file(void **state) {
     assert_true(mlpc_path_same("soft", "hard"));
     assert_false(mlpc_path_same("file", "copy"));
     assert_false(mlpc_path_same("absent", "absent"));
+}
+
+static void a_path_is_found_within_a_folder_however_it_is_spelled(void **state) {
+    (void)state;
+    write_text("real/sub/file", "");
+    assert_int_equal(symlink("real/sub", "link"), 0);
+    static const struct {
+        const char *path;
+        const char *folder;
+        bool within;
+    } cases[] = {
+        {"real", "real/", true},         {"real/sub/file", "./real", true},
+        {"link/new/deep", "real", true}, {"link/../new", "real", true},
+        {"new/deep", "new", true},       {"new//./deep", "./new/deep/", true},
+        {"new/../link/a", "real", true}, {"new", "/", true},
+        {"real", "real/sub", false},     {"real.work", "real", false},
+        {"new.work", "new", false},      {"new/../other", "new", false},
+    };
+    for (size_t index = 0; index < MLPC_COUNT(cases); index++) {
+        if (mlpc_path_lies_within(cases[index].path, cases[index].folder) != cases[index].within) {
+            fail_msg("wrong about %s and %s", cases[index].path, cases[index].folder);
+        }
+    }
 }
 
 static void only_regular_files_within_the_limit_are_read(void **state) {
@@ -153,6 +179,7 @@ int main(void) {
         scratch_test(a_path_that_was_cut_names_no_file),
         scratch_test(paths_that_leave_their_folder_are_known),
         scratch_test(links_lead_to_the_same_file),
+        scratch_test(a_path_is_found_within_a_folder_however_it_is_spelled),
         scratch_test(only_regular_files_within_the_limit_are_read),
         scratch_test(a_mapping_survives_eviction),
         scratch_test(a_writer_replaces_the_file_only_on_closing),
