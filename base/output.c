@@ -42,6 +42,13 @@ static mlpc_status inspect_target(mlpc_pool *pool, const char *marker, mlpc_outp
     return MLPC_OK;
 }
 
+static bool is_dangling_link(const char *path) {
+    /* Without its trailing slashes, which would have lstat follow the link. */
+    const mlpc_path entry = mlpc_path_join(mlpc_path_parent(path).text, mlpc_path_name(path).text);
+    struct stat facts;
+    return !mlpc_path_exists(path) && lstat(entry.text, &facts) == 0 && S_ISLNK(facts.st_mode);
+}
+
 static mlpc_status lock_holder(mlpc_output *output, mlpc_error *error) {
     MLPC_TRY(mlpc_folder_create(output->holder.text, error));
     const mlpc_path lock_path = mlpc_path_join(output->holder.text, "lock");
@@ -76,6 +83,8 @@ mlpc_status mlpc_output_begin(mlpc_pool *pool, const char *path, const char *mar
                               const char *kind, mlpc_output **result, mlpc_error *error) {
     MLPC_FAIL_IF(path == NULL || path[0] == '\0', error, MLPC_ERROR_USAGE,
                  "no output; give -o FOLDER");
+    MLPC_FAIL_IF(is_dangling_link(path), error, MLPC_ERROR_USAGE,
+                 "%s: is a link to nothing; create its target, or give -o another path", path);
     mlpc_output *output = MLPC_NEW(pool, mlpc_output, 1);
     MLPC_TRY(mlpc_pool_check(pool, error));
     *output = (mlpc_output){.path = path, .kind = kind, .lock = -1};
@@ -124,6 +133,14 @@ static mlpc_status link_or_copy(mlpc_pool *pool, const char *from, const char *t
     return mlpc_file_write(to, file.bytes, file.size, error);
 }
 
+/* A folder made private stays private. Its owner can always fill it, and later remove it. */
+static mlpc_status copy_permissions(const struct stat *old, const char *to, mlpc_error *error) {
+    if (chmod(to, (old->st_mode & ALLPERMS) | S_IRWXU) != 0 && errno != EPERM) {
+        return mlpc_fail_errno(error, to, "set the permissions");
+    }
+    return MLPC_OK;
+}
+
 /* Recurses once for each level of folders, which the longest path bounds. */
 static mlpc_status carry_over(mlpc_pool *pool, const mlpc_output *output, const char *prefix,
                               const char *const *superseded, mlpc_error *error) {
@@ -140,11 +157,12 @@ static mlpc_status carry_over(mlpc_pool *pool, const mlpc_output *output, const 
         const mlpc_path from = mlpc_path_join(output->target.text, relative);
         const mlpc_path to = mlpc_path_join(output->staging.text, relative);
         struct stat facts;
-        if (lstat(from.text, &facts) == 0 && S_ISDIR(facts.st_mode)) {
-            MLPC_TRY(mlpc_folder_create(to.text, error));
-            MLPC_TRY(carry_over(pool, output, inner, superseded, error));
-        } else {
+        if (lstat(from.text, &facts) != 0 || !S_ISDIR(facts.st_mode)) {
             MLPC_TRY(link_or_copy(pool, from.text, to.text, error));
+        } else if (!mlpc_path_exists(to.text) || mlpc_path_is_folder(to.text)) {
+            MLPC_TRY(mlpc_folder_create(to.text, error));
+            MLPC_TRY(copy_permissions(&facts, to.text, error));
+            MLPC_TRY(carry_over(pool, output, inner, superseded, error));
         }
     }
     return MLPC_OK;
@@ -191,11 +209,8 @@ static mlpc_status prepare_staging(mlpc_pool *pool, const mlpc_output *output,
                                    const char *const *superseded, mlpc_error *error) {
     struct stat old;
     if (stat(output->target.text, &old) == 0) {
+        MLPC_TRY(copy_permissions(&old, output->staging.text, error));
         MLPC_TRY(carry_over(pool, output, "", superseded, error));
-        /* A folder made private stays private. */
-        if (chmod(output->staging.text, old.st_mode & ALLPERMS) != 0 && errno != EPERM) {
-            return mlpc_fail_errno(error, output->staging.text, "set the permissions");
-        }
     }
     return sync_folders(pool, output->staging.text, error);
 }
