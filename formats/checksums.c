@@ -77,7 +77,7 @@ static mlpc_status list_files(mlpc_pool *pool, const char *folder, const char *p
         MLPC_TRY(mlpc_pool_check(pool, error));
         if (mlpc_path_is_folder(mlpc_path_join(folder, entry.path).text)) {
             MLPC_TRY(list_files(pool, folder, inner, entries, error));
-        } else {
+        } else if (strcmp(entry.path, MLPC_CHECKSUMS_NAME) != 0) {
             mlpc_buffer_append(entries, &entry, sizeof entry);
         }
     }
