@@ -1,0 +1,278 @@
+/* The CPU backend against naive double arithmetic, on every table, and with the same bits on any
+ * number of threads. */
+#include <math.h>
+#include <string.h>
+
+#include "kernels/backend.h"
+#include "tests/support/kernels.h"
+
+static const size_t THREADS[] = {1, 2, 3, 5};
+
+/* Runs a scenario, which checks its own result and returns it, on each table and thread count. */
+typedef struct result {
+    const float *values;
+    size_t count;
+} result;
+typedef result (*scenario)(mlpc_backend *backend, const void *sizes);
+
+static mlpc_backend *create_backend(const mlpc_kernels *kernels, size_t threads) {
+    mlpc_backend *backend;
+    assert_ok(mlpc_cpu_backend_create(&test_pool, kernels, threads, &backend, &test_error));
+    return backend;
+}
+
+static void on_every_backend(scenario run, const void *sizes) {
+    for (size_t table = 0; kernels_under_test(table) != NULL; table++) {
+        result first = {0};
+        for (size_t index = 0; index < MLPC_COUNT(THREADS); index++) {
+            mlpc_backend *backend = create_backend(kernels_under_test(table), THREADS[index]);
+            const result next = run(backend, sizes);
+            assert_ok(backend->finish(backend, &test_error));
+            first = index == 0 ? next : first;
+            assert_memory_equal(next.values, first.values, first.count * sizeof(float));
+        }
+        mlpc_pool_clear(&test_pool);
+    }
+}
+
+typedef struct product_sizes {
+    size_t rows;
+    size_t columns;
+    size_t depth;
+} product_sizes;
+
+/* Stacked from an F32 part and a BF16 part. `rounded` receives the weights that it should hold. */
+static const mlpc_matrix *load_matrix(mlpc_backend *backend, mlpc_random *random,
+                                      const product_sizes *sizes, const mlpc_bf16 **rounded) {
+    const size_t count = sizes->columns * sizes->depth;
+    const size_t cut = sizes->columns / 3;
+    const float *wide = random_floats(random, count);
+    mlpc_bf16 *narrow = guarded_bytes(count * sizeof *narrow);
+    mlpc_floats_round(narrow, wide, MLPC_F32, 0, count);
+    *rounded = narrow;
+    const mlpc_weights parts[] = {{wide, MLPC_F32, cut},
+                                  {narrow + cut * sizes->depth, MLPC_BF16, sizes->columns - cut}};
+    const mlpc_matrix *matrix = backend->load_matrix(backend, parts, 2, sizes->depth);
+    assert_non_null(matrix);
+    return matrix;
+}
+
+static double product_at(const float *in, const mlpc_bf16 *weights, const product_sizes *sizes,
+                         size_t index) {
+    double sum = 0;
+    for (size_t k = 0; k < sizes->depth; k++) {
+        sum += (double)in[index / sizes->columns * sizes->depth + k] *
+               mlpc_bf16_widen(weights[index % sizes->columns * sizes->depth + k]);
+    }
+    return sum;
+}
+
+/* The result is the plain product, followed by the gated one. */
+static result multiply(mlpc_backend *backend, const void *context) {
+    const product_sizes *sizes = context;
+    const size_t count = sizes->rows * sizes->columns;
+    mlpc_random random = {1};
+    const mlpc_bf16 *gate_weights;
+    const mlpc_bf16 *up_weights;
+    const mlpc_matrix *gate = load_matrix(backend, &random, sizes, &gate_weights);
+    const mlpc_matrix *up = load_matrix(backend, &random, sizes, &up_weights);
+    const float *in = guarded_floats(&random, sizes->rows * sizes->depth);
+    float *out = guarded_floats(&random, 2 * count);
+    backend->multiply_gated(backend, out + count, guarded_floats(&random, count), in, gate, up,
+                            sizes->rows);
+    backend->multiply(backend, out, in, gate, sizes->rows);
+    const double limit = 5e-7 * (double)(sizes->depth + 4);
+    for (size_t index = 0; index < count; index++) {
+        const double gated = product_at(in, gate_weights, sizes, index);
+        const double lifted = product_at(in, up_weights, sizes, index);
+        assert_close(out[index], gated, limit);
+        assert_close(out[count + index], gated / (1 + exp(-gated)) * lifted,
+                     limit * (1 + fabs(gated) + fabs(lifted)));
+    }
+    return (result){out, 2 * count};
+}
+
+/* The last has enough rows, of enough depth, to be cut into blocks. */
+static void products_match_double_arithmetic(void **state) {
+    (void)state;
+    static const product_sizes cases[] = {{1, 1, 1}, {1, 203, 33}, {13, 90, 18}, {77, 19, 1025}};
+    for (size_t index = 0; index < MLPC_COUNT(cases); index++) {
+        on_every_backend(multiply, &cases[index]);
+    }
+}
+
+static result normalise_and_add(mlpc_backend *backend, const void *context) {
+    enum { WIDTH = 301 };
+    const size_t rows = *(const size_t *)context;
+    mlpc_random random = {2};
+    const float *in = guarded_floats(&random, rows * WIDTH);
+    const float *weights = guarded_floats(&random, WIDTH);
+    float *out = guarded_floats(&random, rows * WIDTH);
+    backend->rms_norm(backend, out, in, weights, 0.01F, rows, WIDTH);
+    backend->add(backend, out, in, rows * WIDTH);
+    for (size_t start = 0; start < rows * WIDTH; start += WIDTH) {
+        float expected[WIDTH];
+        exact_kernels.rms_norm(expected, in + start, weights, 0.01F, WIDTH);
+        for (size_t index = 0; index < WIDTH; index++) {
+            assert_close(out[start + index], expected[index] + in[start + index], 1e-5);
+        }
+    }
+    return (result){out, rows * WIDTH};
+}
+
+static result rotate(mlpc_backend *backend, const void *context) {
+    enum { HEAD = 22, HALF = HEAD / 2, TURNED_HEADS = 11, ROW = 13 * HEAD };
+    const size_t rows = *(const size_t *)context;
+    mlpc_random random = {3};
+    const float *rotations = guarded_floats(&random, rows * HEAD);
+    const float *before = random_floats(&(mlpc_random){4}, rows * ROW);
+    float *qkv = guarded_floats(&(mlpc_random){4}, rows * ROW);
+    backend->rotate(backend, qkv, rotations, &(mlpc_attention_shape){9, 2, HEAD}, rows);
+    for (size_t index = 0; index < rows * ROW; index++) {
+        const float *cosine = rotations + index / ROW * HEAD + index % HALF;
+        const double partner = index % HEAD < HALF ? -before[index + HALF] : before[index - HALF];
+        const double turned = (double)before[index] * cosine[0] + partner * cosine[HALF];
+        assert_close(qkv[index], index % ROW / HEAD < TURNED_HEADS ? turned : before[index], 2e-6);
+    }
+    return (result){qkv, rows * ROW};
+}
+
+static void row_operations_match_double_arithmetic(void **state) {
+    (void)state;
+    static const size_t rows[] = {1, 3, 61};
+    for (size_t index = 0; index < MLPC_COUNT(rows); index++) {
+        on_every_backend(normalise_and_add, &rows[index]);
+        on_every_backend(rotate, &rows[index]);
+    }
+}
+
+static void gather_and_scatter_move_the_chosen_rows(void **state) {
+    (void)state;
+    mlpc_backend *backend = create_backend(&mlpc_kernels_reference, 1);
+    static const bool mask[] = {true, false, false, true, true};
+    float all[] = {0, 1, 10, 11, 20, 21, 30, 31, 40, 41};
+    float *chosen = guarded_bytes(6 * sizeof(float));
+    float *others = guarded_bytes(4 * sizeof(float));
+    assert_int_equal(backend->gather(backend, chosen, all, mask, true, 5, 2), 3);
+    assert_int_equal(backend->gather(backend, others, all, mask, false, 5, 2), 2);
+    assert_memory_equal(chosen, ((float[]){0, 1, 30, 31, 40, 41}), 6 * sizeof(float));
+    assert_memory_equal(others, ((float[]){10, 11, 20, 21}), 4 * sizeof(float));
+    backend->scatter(backend, all, chosen, mask, false, 5, 2);
+    assert_memory_equal(all, ((float[]){0, 1, 0, 1, 30, 31, 30, 31, 40, 41}), sizeof all);
+}
+
+enum { TOKENS = 32, OTHER_TOKENS = 11 };
+
+/* Checks one head of one token, in a sequence whose first rows are at `out` and `qkv`. */
+static void check_head(const float *out, const float *qkv, const mlpc_attention_shape *shape,
+                       size_t token, size_t head) {
+    const size_t size = shape->head_size;
+    const size_t row = mlpc_attention_row_size(shape);
+    const float *query = qkv + token * row + head * size;
+    const float *keys = qkv + (shape->heads + head / (shape->heads / shape->kv_heads)) * size;
+    const float *values = keys + shape->kv_heads * size;
+    double weights[TOKENS];
+    double total = 0;
+    for (size_t seen = 0; seen <= token; seen++) {
+        weights[seen] = exp(exact_kernels.dot(query, keys + seen * row, size) / sqrt((double)size));
+        total += weights[seen];
+    }
+    for (size_t index = 0; index < size; index++) {
+        double sum = 0;
+        for (size_t seen = 0; seen <= token; seen++) {
+            sum += weights[seen] * values[seen * row + index];
+        }
+        assert_close(out[(token * shape->heads + head) * size + index], sum / total, 5e-6);
+    }
+}
+
+static mlpc_span new_sequence(const mlpc_backend *backend, const mlpc_attention_shape *shape,
+                              size_t capacity) {
+    return (mlpc_span){.state = guarded_bytes(backend->attention_state_bytes(shape, capacity)),
+                       .capacity = capacity};
+}
+
+/* Feeds the sequence's next rows, which lie in `qkv` at their positions. */
+static void advance(mlpc_backend *backend, float *out, const float *qkv,
+                    const mlpc_attention_shape *shape, mlpc_span *sequence, size_t rows) {
+    sequence->first_row = sequence->position;
+    sequence->rows = rows;
+    backend->attend(backend, out, qkv, shape, sequence, 1);
+    sequence->position += rows;
+}
+
+/* Two sequences of uneven length in one batch; then the first again, fed in other ways. */
+static result attend(mlpc_backend *backend, const void *context) {
+    const mlpc_attention_shape *shape = context;
+    const size_t in_row = mlpc_attention_row_size(shape);
+    const size_t out_row = shape->heads * shape->head_size;
+    mlpc_random random = {5};
+    const float *qkv = guarded_floats(&random, (TOKENS + OTHER_TOKENS) * in_row);
+    float *out = guarded_floats(&random, (TOKENS + OTHER_TOKENS) * out_row);
+    mlpc_span batch[] = {new_sequence(backend, shape, TOKENS),
+                         new_sequence(backend, shape, OTHER_TOKENS)};
+    batch[0].rows = batch[1].first_row = TOKENS;
+    batch[1].rows = OTHER_TOKENS;
+    backend->attend(backend, out, qkv, shape, batch, MLPC_COUNT(batch));
+    for (const mlpc_span *span = batch; span < batch + MLPC_COUNT(batch); span++) {
+        for (size_t index = 0; index < span->rows * shape->heads; index++) {
+            check_head(out + span->first_row * out_row, qkv + span->first_row * in_row, shape,
+                       index / shape->heads, index % shape->heads);
+        }
+    }
+
+    /* A few single tokens and a block, then a move to a larger state, then the same again. */
+    float *again = guarded_floats(&random, TOKENS * out_row);
+    mlpc_span small = new_sequence(backend, shape, 19);
+    mlpc_span large = new_sequence(backend, shape, 70);
+    advance(backend, again, qkv, shape, &small, 1);
+    advance(backend, again, qkv, shape, &small, 1);
+    advance(backend, again, qkv, shape, &small, 17);
+    backend->copy_attention_state(backend, shape, &large, &small);
+    large.position = small.position;
+    advance(backend, again, qkv, shape, &large, 1);
+    advance(backend, again, qkv, shape, &large, TOKENS - large.position);
+    assert_memory_equal(again, out, TOKENS * out_row * sizeof(float));
+    return (result){out, (TOKENS + OTHER_TOKENS) * out_row};
+}
+
+static const mlpc_attention_shape SHAPES[] = {{6, 2, 16}, {2, 2, 6}, {3, 1, 72}};
+
+static void attention_matches_double_arithmetic(void **state) {
+    (void)state;
+    for (size_t index = 0; index < MLPC_COUNT(SHAPES); index++) {
+        on_every_backend(attend, &SHAPES[index]);
+    }
+}
+
+/* The sequence's state is used before, as a finished document's is. */
+static void single_tokens_give_the_bits_of_one_block(void **state) {
+    (void)state;
+    const mlpc_attention_shape *shape = &SHAPES[0];
+    const size_t out_count = TOKENS * shape->heads * shape->head_size;
+    mlpc_random random = {6};
+    const float *qkv = guarded_floats(&random, TOKENS * mlpc_attention_row_size(shape));
+    for (size_t table = 0; kernels_under_test(table) != NULL; table++) {
+        mlpc_backend *backend = create_backend(kernels_under_test(table), 1);
+        float *block = guarded_floats(&random, out_count);
+        float *singly = guarded_floats(&random, out_count);
+        mlpc_span sequence = new_sequence(backend, shape, TOKENS);
+        advance(backend, block, qkv, shape, &sequence, TOKENS);
+        memset(sequence.state, 0xff, backend->attention_state_bytes(shape, TOKENS));
+        for (sequence.position = 0; sequence.position < TOKENS;) {
+            advance(backend, singly, qkv, shape, &sequence, 1);
+        }
+        assert_memory_equal(singly, block, out_count * sizeof(float));
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        scratch_test(products_match_double_arithmetic),
+        scratch_test(row_operations_match_double_arithmetic),
+        scratch_test(gather_and_scatter_move_the_chosen_rows),
+        scratch_test(attention_matches_double_arithmetic),
+        scratch_test(single_tokens_give_the_bits_of_one_block),
+    };
+    return cmocka_run_group_tests_name("cpu backend", tests, NULL, NULL);
+}

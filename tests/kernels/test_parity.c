@@ -1,0 +1,341 @@
+/* Every table against the reference, and the reference against double arithmetic. An operation
+ * draws its operands from a seed, so running it on two tables gives results to compare. */
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/dtype.h"
+#include "base/size.h"
+#include "tests/support/kernels.h"
+
+enum { MAX_ROWS = 20, LINE_BYTES = 64, ROW_GAP = 3 };
+
+typedef struct trial {
+    const mlpc_kernels *kernels;
+    mlpc_random random;
+    size_t rows;
+    size_t width;
+    size_t depth;
+    float poison; /* if not 0, it stands once in the main operand */
+} trial;
+
+/* A value may differ by the operation's limit × (unit + its own size). */
+typedef struct outcome {
+    const float *values;
+    size_t count;
+    float unit;
+} outcome;
+
+static float *operand(trial *test, size_t count, float scale) {
+    float *values = guarded_floats(&test->random, count);
+    for (size_t index = 0; index < count; index++) {
+        values[index] *= scale;
+    }
+    return values;
+}
+
+static float *main_operand(trial *test, size_t count, float scale) {
+    float *values = operand(test, count, scale);
+    if (test->poison != 0) {
+        values[mlpc_random_below(&test->random, count)] = test->poison;
+    }
+    return values;
+}
+
+static const int8_t *int8_operand(trial *test) {
+    uint8_t *values = guarded_bytes(test->rows * test->width);
+    for (size_t index = 0; index < test->rows * test->width; index++) {
+        values[index] = (uint8_t)mlpc_random_next(&test->random);
+    }
+    return (const int8_t *)values;
+}
+
+static outcome scalar(double value, float unit) {
+    float *stored = guarded_bytes(sizeof *stored);
+    *stored = (float)value;
+    return (outcome){stored, 1, unit};
+}
+
+/* Rows have gaps between them, which must stay as they are. Panels lie either one after another,
+ * as weights and keys do, or side by side, as values do. */
+static mlpc_product draw_product(trial *test, mlpc_dtype dtype) {
+    const size_t panels = mlpc_divide_up(test->width, MLPC_PANEL);
+    const size_t size = mlpc_dtype_describe(dtype).size;
+    const size_t lines = mlpc_divide_up(test->depth * size, sizeof(float));
+    const size_t count = panels * lines * LINE_BYTES / size;
+    void *weights = operand(test, count, 1);
+    if (dtype == MLPC_BF16) {
+        const float *wide = weights;
+        weights = guarded_bytes(count * size);
+        mlpc_floats_round(weights, wide, MLPC_F32, 0, count);
+    }
+    const bool side_by_side = mlpc_random_below(&test->random, 2);
+    float *out = operand(test, test->rows * (test->width + ROW_GAP) - ROW_GAP, 1);
+    return (mlpc_product){.out = out,
+                          .out_stride = test->width + ROW_GAP,
+                          .in =
+                              main_operand(test, test->rows * (test->depth + ROW_GAP) - ROW_GAP, 1),
+                          .in_stride = test->depth + ROW_GAP,
+                          .panels = weights,
+                          .panel_stride = LINE_BYTES * (side_by_side ? 1 : lines),
+                          .line_stride = LINE_BYTES * (side_by_side ? panels : 1),
+                          .rows = test->rows,
+                          .columns = test->width,
+                          .depth = test->depth};
+}
+
+static outcome run_product(const trial *test, const mlpc_product *product, mlpc_dtype dtype) {
+    (dtype == MLPC_BF16 ? test->kernels->multiply_bf16 : test->kernels->multiply_f32)(product);
+    return (outcome){product->out, product->rows * product->out_stride - ROW_GAP,
+                     sqrtf((float)product->depth)};
+}
+
+static outcome multiply_bf16(trial *test) {
+    const mlpc_product product = draw_product(test, MLPC_BF16);
+    return run_product(test, &product, MLPC_BF16);
+}
+
+static outcome multiply_f32(trial *test) {
+    const mlpc_product product = draw_product(test, MLPC_F32);
+    return run_product(test, &product, MLPC_F32);
+}
+
+static outcome project_i8(trial *test) {
+    float *out = operand(test, test->rows, 1);
+    const int8_t *matrix = int8_operand(test);
+    const float *scales = operand(test, test->rows, 0.01F);
+    test->kernels->project_i8(out, matrix, scales, main_operand(test, test->width, 1), test->rows,
+                              test->width);
+    return (outcome){out, test->rows, sqrtf((float)test->width)};
+}
+
+static outcome expand_i8(trial *test) {
+    float *out = operand(test, test->width, 1);
+    const int8_t *matrix = int8_operand(test);
+    const float *scales = operand(test, test->rows, 0.01F);
+    test->kernels->expand_i8(out, matrix, scales, main_operand(test, test->rows, 1), test->rows,
+                             test->width);
+    return (outcome){out, test->width, sqrtf((float)test->rows)};
+}
+
+static outcome dot(trial *test) {
+    const float *left = main_operand(test, test->width, 1);
+    return scalar(test->kernels->dot(left, operand(test, test->width, 1), test->width),
+                  sqrtf((float)test->width));
+}
+
+static outcome squared_distance(trial *test) {
+    const float *left = main_operand(test, test->width, 1);
+    return scalar(test->kernels->squared_distance(left, operand(test, test->width, 1), test->width),
+                  0);
+}
+
+static outcome add_scaled(trial *test) {
+    float *left = operand(test, test->width, 1);
+    float *out = test->rows % 2 ? left : operand(test, test->width, 1);
+    test->kernels->add_scaled(out, left, -0.7F, main_operand(test, test->width, 1), test->width);
+    return (outcome){out, test->width, 1};
+}
+
+/* On whole numbers, so that the largest often stands twice, and all negative in some trials. */
+static outcome argmax(trial *test) {
+    float *values = main_operand(test, test->width, 1);
+    for (size_t index = 0; index < test->width; index++) {
+        values[index] = roundf(values[index]) - (float)test->rows + 1;
+    }
+    return scalar((double)test->kernels->argmax(values, test->width), 0);
+}
+
+/* In some trials the inputs are small enough for epsilon to matter. */
+static outcome rms_norm(trial *test) {
+    float *in = main_operand(test, test->width, test->rows % 3 ? 300 : 0.003F);
+    float *out = test->rows % 2 ? in : operand(test, test->width, 1);
+    test->kernels->rms_norm(out, in, operand(test, test->width, 1), 1e-5F, test->width);
+    return (outcome){out, test->width, 0};
+}
+
+/* Gates reach past ±88, where exp leaves F32's range. */
+static outcome swiglu(trial *test) {
+    float *gate = main_operand(test, test->width, 3 * (float)test->rows);
+    test->kernels->swiglu(gate, operand(test, test->width, 1), test->width);
+    return (outcome){gate, test->width, 1e-27F};
+}
+
+static outcome softmax(trial *test) {
+    float *values = main_operand(test, test->width, 8 * (float)test->rows);
+    test->kernels->softmax(values, 0.125F, test->width);
+    return (outcome){values, test->width, 1e-30F};
+}
+
+static outcome log_sum_exp(trial *test) {
+    float *values = main_operand(test, test->width, (float)(test->rows * test->rows));
+    return scalar(test->kernels->softmax(values, 0.3F, test->width), 1);
+}
+
+typedef struct operation {
+    const char *name;
+    outcome (*run)(trial *test);
+    double limit;
+} operation;
+
+static const operation OPERATIONS[] = {
+    {"multiply_bf16", multiply_bf16, 2e-6},
+    {"multiply_f32", multiply_f32, 2e-6},
+    {"project_i8", project_i8, 3e-6},
+    {"expand_i8", expand_i8, 1e-6},
+    {"dot", dot, 1e-6},
+    {"squared_distance", squared_distance, 1e-6},
+    {"add_scaled", add_scaled, 3e-7},
+    {"argmax", argmax, 0},
+    {"rms_norm", rms_norm, 1e-6},
+    {"swiglu", swiglu, 1e-6},
+    {"softmax", softmax, 5e-6},
+    {"log_sum_exp", log_sum_exp, 1e-6},
+};
+
+/* Widths run through every tail of up to nine panels, each with its own rows and depth. */
+static trial numbered_trial(size_t number) {
+    trial test = {.random = {number}, .rows = 1 + number % MAX_ROWS, .width = 1 + number % 139};
+    test.depth = 1 + mlpc_random_below(&test.random, 40);
+    return test;
+}
+
+static outcome run_on(const mlpc_kernels *kernels, const operation *op, trial test) {
+    test.kernels = kernels;
+    return op->run(&test);
+}
+
+static void compare(const operation *op, const trial *test, const outcome *actual,
+                    const outcome *expected) {
+    for (size_t index = 0; index < expected->count; index++) {
+        const double got = actual->values[index];
+        const double wanted = expected->values[index];
+        const bool agrees = isfinite(wanted)
+                                ? fabs(got - wanted) <= op->limit * (expected->unit + fabs(wanted))
+                                : !isfinite(got);
+        if (!agrees) {
+            fail_msg("%s on %s, %zu rows, width %zu, depth %zu, poison %g: [%zu] is %.9g, not %.9g",
+                     op->name, test->kernels->name, test->rows, test->width, test->depth,
+                     test->poison, index, got, wanted);
+        }
+    }
+}
+
+static void check(const operation *op, trial test) {
+    const outcome reference = run_on(&mlpc_kernels_reference, op, test);
+    const outcome exact = run_on(&exact_kernels, op, test);
+    for (size_t table = 0; (test.kernels = kernels_under_test(table)) != NULL; table++) {
+        const outcome actual = table == 0 ? reference : run_on(test.kernels, op, test);
+        compare(op, &test, &actual, table == 0 ? &exact : &reference);
+    }
+    mlpc_pool_clear(&test_pool);
+}
+
+static void tables_agree_at_every_size(void **state) {
+    (void)state;
+    for (const operation *op = OPERATIONS; op < OPERATIONS + MLPC_COUNT(OPERATIONS); op++) {
+        for (size_t number = 0; number < 280; number++) {
+            check(op, numbered_trial(number));
+        }
+        check(op, (trial){.rows = 7, .width = 1153, .depth = 65});
+    }
+}
+
+static void nan_and_infinity_reach_the_same_results(void **state) {
+    (void)state;
+    static const float poisons[] = {NAN, INFINITY, -INFINITY};
+    for (const operation *op = OPERATIONS; op < OPERATIONS + MLPC_COUNT(OPERATIONS); op++) {
+        for (size_t number = 0; number < 72; number++) {
+            trial test = numbered_trial(number / MLPC_COUNT(poisons) * 3);
+            test.poison = poisons[number % MLPC_COUNT(poisons)];
+            check(op, test);
+        }
+    }
+}
+
+static void softmax_keeps_the_small_terms_of_a_large_vocabulary(void **state) {
+    (void)state;
+    check(&(operation){"softmax", softmax, 5e-6}, (trial){.rows = 3, .width = 248320});
+}
+
+static void check_batches(trial test, mlpc_dtype dtype) {
+    const mlpc_product all = draw_product(&test, dtype);
+    for (size_t row = 0; row < all.rows; row++) {
+        mlpc_product alone = all;
+        alone.out += row * all.out_stride;
+        alone.in += row * all.in_stride;
+        alone.rows = 1;
+        run_product(&test, &alone, dtype);
+    }
+    mlpc_product batch = all;
+    for (batch.rows = 2; batch.rows <= all.rows; batch.rows++) {
+        batch.out = operand(&test, all.rows * all.out_stride, 1);
+        run_product(&test, &batch, dtype);
+        for (size_t start = 0; start < batch.rows * all.out_stride; start += all.out_stride) {
+            assert_memory_equal(batch.out + start, all.out + start, all.columns * sizeof(float));
+        }
+    }
+}
+
+static void a_row_has_the_same_bits_in_any_batch(void **state) {
+    (void)state;
+    trial test = {.rows = MAX_ROWS, .width = 109, .depth = 37};
+    for (size_t table = 0; (test.kernels = kernels_under_test(table)) != NULL; table++) {
+        check_batches(test, MLPC_BF16);
+        check_batches(test, MLPC_F32);
+    }
+}
+
+/* pack measures a predictor rank by rank, and the runtime then applies it in one call. */
+static void int8_rows_have_the_same_bits_however_they_are_cut(void **state) {
+    (void)state;
+    enum { ROWS = 11, WIDTH = 45 };
+    trial test = {.rows = ROWS, .width = WIDTH};
+    const int8_t *matrix = int8_operand(&test);
+    const float *scales = operand(&test, ROWS, 0.01F);
+    const float *in = operand(&test, WIDTH, 1);
+    for (size_t table = 0; (test.kernels = kernels_under_test(table)) != NULL; table++) {
+        float projected[ROWS][ROWS];
+        float expanded[ROWS][WIDTH] = {{0}};
+        for (size_t cut = 0; cut < ROWS; cut++) {
+            const int8_t *rest = matrix + cut * WIDTH;
+            test.kernels->project_i8(projected[cut], matrix, scales, in, cut, WIDTH);
+            test.kernels->project_i8(&projected[cut][cut], rest, scales + cut, in, ROWS - cut,
+                                     WIDTH);
+            test.kernels->expand_i8(expanded[cut], matrix, scales, in, cut, WIDTH);
+            test.kernels->expand_i8(expanded[cut], rest, scales + cut, in + cut, ROWS - cut, WIDTH);
+            assert_memory_equal(projected[cut], projected[0], sizeof projected[0]);
+            assert_memory_equal(expanded[cut], expanded[0], sizeof expanded[0]);
+        }
+    }
+}
+
+static void the_environment_forces_a_table(void **state) {
+    (void)state;
+    const mlpc_kernels *kernels;
+    assert_int_equal(setenv("MLP_CACHE_ISA", "scalar", 1), 0);
+    assert_ok(mlpc_kernels_select(&kernels, &test_error));
+    assert_ptr_equal(kernels, &mlpc_kernels_reference);
+    assert_int_equal(setenv("MLP_CACHE_ISA", "neon", 1), 0);
+    assert_fails(mlpc_kernels_select(&kernels, &test_error), MLPC_ERROR_USAGE, "ISA=neon");
+
+    assert_int_equal(setenv("MLP_CACHE_ISA", "", 1), 0);
+    assert_ok(mlpc_kernels_select(&kernels, &test_error));
+    size_t fastest = 0;
+    while (kernels_under_test(fastest + 1) != &emulated_avx512) {
+        fastest++;
+    }
+    assert_ptr_equal(kernels, kernels_under_test(fastest));
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        scratch_test(tables_agree_at_every_size),
+        scratch_test(nan_and_infinity_reach_the_same_results),
+        scratch_test(softmax_keeps_the_small_terms_of_a_large_vocabulary),
+        scratch_test(a_row_has_the_same_bits_in_any_batch),
+        scratch_test(int8_rows_have_the_same_bits_however_they_are_cut),
+        scratch_test(the_environment_forces_a_table),
+    };
+    return cmocka_run_group_tests_name("parity", tests, NULL, NULL);
+}
