@@ -1,0 +1,115 @@
+/* The gate on rows whose logarithmic error is a known function of their features, plus noise. */
+#include <float.h>
+#include <math.h>
+
+#include "pack/core.h"
+#include "tests/support/support.h"
+
+enum { REGIONS = 6, ROWS = 20000, ROWS_PER_DOCUMENT = 10 };
+static const double TAU = 0.001;
+
+/* `shift` is the mean of log(error / τ). Odd regions are harder, and the last feature is constant.
+ */
+static mlpc_gate_row *draw_rows(size_t count, double shift, double noise, uint64_t seed) {
+    mlpc_random random = {seed};
+    mlpc_gate_row *rows = MLPC_NEW(&test_pool, mlpc_gate_row, count);
+    const float *values = random_floats(&random, count * MLPC_GATE_FEATURES);
+    for (size_t index = 0; index < count; index++, values += MLPC_GATE_FEATURES) {
+        mlpc_gate_row *row = &rows[index];
+        row->region = index % REGIONS;
+        row->document = (uint32_t)(index / ROWS_PER_DOCUMENT);
+        memcpy(row->features, values, sizeof row->features);
+        row->features[MLPC_GATE_FEATURES - 1] = 4;
+        const double signal = 0.8 * values[0] - 0.4 * values[3] + (row->region % 2 ? 0.5 : -0.5);
+        row->error = (float)(TAU * exp(shift + signal + noise * values[MLPC_GATE_FEATURES - 1]));
+    }
+    return rows;
+}
+
+static mlpc_table_layer fit_gate(const mlpc_gate_row *rows, size_t count, double target) {
+    const mlpc_packer packer = {
+        .algebra = mlpc_algebra_blas(), .threads = 1, .tau = TAU, .violation_target = target};
+    mlpc_table_layer table = {.router = {.region_count = REGIONS}};
+    assert_ok(mlpc_fit_gate(&test_pool, &packer, rows, count, &table, &test_error));
+    const mlpc_gate *gate = &table.gate;
+    assert_int_equal(mlpc_floats_find_beyond(gate->weights, MLPC_GATE_FEATURES, FLT_MAX),
+                     MLPC_GATE_FEATURES);
+    assert_int_equal(mlpc_floats_find_beyond(gate->biases, REGIONS, FLT_MAX), REGIONS);
+    assert_true(isfinite(*gate->threshold));
+    assert_true((double)table.manifest.tune_violations <=
+                target * (double)table.manifest.tune_hits);
+    return table;
+}
+
+static bool passes(const mlpc_table_layer *table, const mlpc_gate_row *row) {
+    return mlpc_gate_estimate(&table->gate, row->region, row->features) <= *table->gate.threshold;
+}
+
+static void violations_on_fresh_rows_are_near_their_target(void **state) {
+    (void)state;
+    static const double targets[] = {0.02, 0.05, 0.1};
+    const mlpc_gate_row *tune = draw_rows(ROWS, 0, 0.6, 1);
+    const mlpc_gate_row *fresh = draw_rows(ROWS, 0, 0.6, 2);
+    for (size_t index = 0; index < MLPC_COUNT(targets); index++) {
+        const mlpc_table_layer table = fit_gate(tune, ROWS, targets[index]);
+        double hits = 0;
+        double violations = 0;
+        for (const mlpc_gate_row *row = fresh; row < fresh + ROWS; row++) {
+            hits += passes(&table, row);
+            violations += passes(&table, row) && row->error > TAU;
+        }
+        assert_close(violations / hits, targets[index], 0.012);
+        assert_close(hits / ROWS, (double)table.manifest.tune_hits / ROWS, 0.015);
+        assert_true(hits / ROWS >= 0.15);
+    }
+}
+
+/* Most rows are so good that the target would allow every one. */
+static void the_threshold_never_passes_tau(void **state) {
+    (void)state;
+    static const double targets[] = {0.3, 1};
+    const mlpc_gate_row *rows = draw_rows(ROWS, -0.7, 0, 1);
+    for (size_t index = 0; index < MLPC_COUNT(targets); index++) {
+        const mlpc_table_layer table = fit_gate(rows, ROWS, targets[index]);
+        for (const mlpc_gate_row *row = rows; row < rows + ROWS; row++) {
+            assert_true(passes(&table, row) ? row->error <= 1.15 * TAU : row->error >= TAU / 1.15);
+        }
+    }
+}
+
+static void without_evidence_nothing_passes(void **state) {
+    (void)state;
+    const struct {
+        size_t count;
+        double shift;
+    } cases[] = {{0, 0}, {1, -9}, {ROWS_PER_DOCUMENT, -9}, {1000, 9}};
+    const mlpc_gate_row *easy = draw_rows(100, -9, 0, 2);
+    for (size_t index = 0; index < MLPC_COUNT(cases); index++) {
+        const size_t count = cases[index].count;
+        const mlpc_table_layer table =
+            fit_gate(draw_rows(count, cases[index].shift, 0, 1), count, 0.05);
+        assert_int_equal(table.manifest.tune_hits, 0);
+        for (size_t row = 0; row < 100; row++) {
+            assert_false(passes(&table, &easy[row]));
+        }
+    }
+}
+
+static void errors_of_zero_and_infinity_leave_a_working_gate(void **state) {
+    (void)state;
+    mlpc_gate_row *rows = draw_rows(ROWS, -1, 0.3, 1);
+    rows[10].error = 0;
+    rows[20].error = INFINITY;
+    rows[30].error = NAN;
+    assert_true(fit_gate(rows, ROWS, 0.05).manifest.tune_hits >= ROWS / 2);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        scratch_test(violations_on_fresh_rows_are_near_their_target),
+        scratch_test(the_threshold_never_passes_tau),
+        scratch_test(without_evidence_nothing_passes),
+        scratch_test(errors_of_zero_and_infinity_leave_a_working_gate),
+    };
+    return cmocka_run_group_tests_name("gate", tests, NULL, NULL);
+}
