@@ -226,7 +226,7 @@ static _Thread_local volatile size_t allocations;
 /* NOLINTBEGIN(bugprone-reserved-identifier, readability-inconsistent-declaration-parameter-name):
  * these are the allocators' own names. */
 #ifdef __SANITIZE_ADDRESS__
-void __sanitizer_malloc_hook(const volatile void *block, size_t size);
+MLPC_API void __sanitizer_malloc_hook(const volatile void *block, size_t size);
 
 void __sanitizer_malloc_hook(const volatile void *block, size_t size) {
     (void)block;

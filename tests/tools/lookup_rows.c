@@ -19,8 +19,10 @@ static mlpc_status look_up_all(const mlpc_table *table, mlpc_workspace *workspac
         const size_t count = fread(inputs, row_bytes, BLOCK_ROWS, stdin);
         status = mlpc_lookup(table, workspace, layer, inputs, NULL, count, outputs, hit, error);
         for (size_t row = 0; row < count; row++) {
-            fwrite(&(float){hit[row] ? 1.0F : 0.0F}, sizeof(float), 1, stdout);
-            fwrite(outputs + row * mlpc_table_width(table), row_bytes, 1, stdout);
+            if (fwrite(&(float){hit[row] ? 1.0F : 0.0F}, sizeof(float), 1, stdout) != 1 ||
+                fwrite(outputs + row * mlpc_table_width(table), row_bytes, 1, stdout) != 1) {
+                return status; /* main finds the stream's error */
+            }
         }
     }
     return status;
