@@ -84,6 +84,19 @@ def test_replay_gives_the_readers_rates(cli, pipeline, layers):
         assert 0 < report["violation_rate"] <= 0.25
 
 
+def test_replay_leaves_first_tokens_to_the_mlp(cli, pipeline, tmp_path):
+    path = write_prompts(tmp_path / "first.jsonl", {(ids[0],) for ids in pipeline.prompts})
+    capture = tmp_path / "capture"
+    cli("collect", "-m", pipeline.model, "-f", path, "--max-new-tokens", 1, "-o", capture)
+    first = pipeline.rows["position"] == 0
+    readers = pipeline.table.layers.items()
+    assert any(
+        reader.lookup(pipeline.activations(n)["x"][first]).hit.any() for n, reader in readers
+    )
+    report = cli.json("verify", "--cache", pipeline.cache, "--replay", capture)
+    assert report["hit_rate"]["combined"] == 0
+
+
 @dataclass
 class Pass:
     log_probabilities: np.ndarray
