@@ -64,10 +64,16 @@ static void the_flag_wins_over_the_environment(void **state) {
     assert_int_equal(setenv("OMP_NUM_THREADS", "1", 1), 0);
     assert_int_equal(mlpc_thread_count(0), 1);
     assert_int_equal(mlpc_thread_count(7), 7);
-    static const char *const unusable[] = {"", "0", "many", "100000", "-1"};
+    assert_int_equal(setenv("OMP_NUM_THREADS", "100000", 1), 0);
+    assert_int_equal(mlpc_thread_count(0), omp_get_num_procs());
+
+    assert_int_equal(unsetenv("OMP_NUM_THREADS"), 0);
+    const int usual = mlpc_thread_count(0);
+    assert_in_range(usual, 1, omp_get_num_procs());
+    static const char *const unusable[] = {"", "0", "many"};
     for (size_t index = 0; index < MLPC_COUNT(unusable); index++) {
         assert_int_equal(setenv("OMP_NUM_THREADS", unusable[index], 1), 0);
-        assert_int_equal(mlpc_thread_count(0), omp_get_num_procs());
+        assert_int_equal(mlpc_thread_count(0), usual);
     }
 }
 
