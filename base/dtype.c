@@ -44,16 +44,18 @@ void mlpc_floats_widen(float *out, const void *values, mlpc_dtype dtype, size_t 
     const char *bytes = (const char *)values + first * mlpc_dtype_describe(dtype).size;
     if (dtype == MLPC_F32) {
         memcpy(out, bytes, count * sizeof *out);
-    } else if (dtype == MLPC_BF16) {
+        return;
+    }
+    if (dtype == MLPC_BF16) {
 #pragma omp simd
         for (size_t index = 0; index < count; index++) {
             out[index] = mlpc_bf16_widen(load_half(bytes, index));
         }
-    } else {
+        return;
+    }
 #pragma omp simd
-        for (size_t index = 0; index < count; index++) {
-            out[index] = widen_f16(load_half(bytes, index));
-        }
+    for (size_t index = 0; index < count; index++) {
+        out[index] = widen_f16(load_half(bytes, index));
     }
 }
 

@@ -96,7 +96,7 @@ mlpc_status mlpc_output_begin(mlpc_pool *pool, const char *path, const char *mar
         MLPC_TRY(inspect_target(pool, marker, output, error));
     }
     const char *target = output->target.text;
-    output->holder = mlpc_path_format("%s/.%s.partial", mlpc_path_parent(target).text,
+    output->holder = mlpc_path_format("%s/%s.mlpc-partial", mlpc_path_parent(target).text,
                                       mlpc_path_name(target).text);
     output->staging = mlpc_path_join(output->holder.text, "new");
     MLPC_TRY(lock_holder(output, error));

@@ -1,6 +1,6 @@
 /* An output folder that appears, or changes, all at once.
  *
- * The new folder is assembled in a hidden sibling, whatever the old one should keep is linked into
+ * The new folder is assembled in a sibling, whatever the old one should keep is linked into
  * it, and the two swap names. No file is changed in place, so a failure at any moment leaves the
  * old folder whole, and a process that has its files mapped is not disturbed. */
 #ifndef MLPC_BASE_OUTPUT_H

@@ -46,6 +46,7 @@ static mlpc_path layer_name(size_t layer) {
 static size_t count_fitted(const mlpc_regions *regions) {
     size_t fitted = 0;
     for (size_t region = 0; region < regions->count; region++) {
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): mlpc_fields_bind has set it
         fitted += regions->ranks[region] > 0;
     }
     return fitted;

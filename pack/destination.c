@@ -7,6 +7,39 @@ static bool lies_in(const char *path, const char *folder) {
     return strncmp(path, folder, length) == 0 && path[length] == '/';
 }
 
+static bool is_superseded(const mlpc_destination *destination, const char *path) {
+    const char *const *folder = destination->superseded;
+    while (*folder != NULL && !lies_in(path, *folder)) {
+        folder++;
+    }
+    return *folder != NULL;
+}
+
+/* The table's old folder goes, and so does every router that no other table set uses. */
+static mlpc_status list_superseded(mlpc_pool *pool, const mlpc_names *tables,
+                                   mlpc_destination *destination, mlpc_error *error) {
+    mlpc_layers shared = {0};
+    for (size_t index = 0; index < tables->count; index++) {
+        mlpc_table_config other = {0};
+        if (strcmp(tables->items[index], destination->table) != 0) {
+            MLPC_TRY(
+                mlpc_config_read(pool, destination->cache, tables->items[index], &other, error));
+        }
+        for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
+            shared.has[layer] |= other.stored.has[layer];
+        }
+    }
+    size_t count = 0;
+    destination->superseded[count++] = destination->table;
+    for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
+        if (!shared.has[layer]) {
+            destination->superseded[count++] =
+                mlpc_pool_format(pool, "%s", mlpc_path_parent(mlpc_router_path(layer).text).text);
+        }
+    }
+    return mlpc_pool_check(pool, error);
+}
+
 /* The old hashes are carried over, not taken again: a damaged file must stay detectable. */
 static mlpc_status keep_checksums(mlpc_pool *pool, mlpc_destination *destination,
                                   mlpc_error *error) {
@@ -15,7 +48,7 @@ static mlpc_status keep_checksums(mlpc_pool *pool, mlpc_destination *destination
     const size_t count = kept->count;
     kept->count = 0;
     for (size_t index = 0; index < count; index++) {
-        if (!lies_in(kept->items[index].path, destination->table)) {
+        if (!is_superseded(destination, kept->items[index].path)) {
             kept->items[kept->count++] = kept->items[index];
         }
     }
@@ -49,6 +82,7 @@ mlpc_status mlpc_destination_claim(mlpc_pool *pool, const char *cache, const cha
     MLPC_FAIL_IF(!exists && mlpc_path_exists(mlpc_path_join(cache, table).text), error,
                  MLPC_ERROR_USAGE, "%s: has a %s that is no table; remove it, or give --table NAME",
                  cache, table);
+    MLPC_TRY(list_superseded(pool, &tables, destination, error));
     destination->has_others = tables.count > exists;
     return destination->has_others ? keep_checksums(pool, destination, error) : MLPC_OK;
 }
@@ -74,7 +108,5 @@ mlpc_status mlpc_destination_commit(const mlpc_destination *destination, int thr
                                     mlpc_error *error) {
     MLPC_TRY(mlpc_checksums_write(destination->output->staging.text, &destination->kept, threads,
                                   error));
-    const char *const superseded[] = {destination->table,
-                                      destination->has_others ? NULL : MLPC_ROUTERS_NAME, NULL};
-    return mlpc_output_commit(destination->output, superseded, error);
+    return mlpc_output_commit(destination->output, destination->superseded, error);
 }

@@ -9,8 +9,9 @@ typedef struct mlpc_destination {
     const char *cache;
     const char *table;
     mlpc_output *output;
-    bool has_others;     /* other table sets, whose routers must stay */
-    mlpc_checksums kept; /* of the files that stay */
+    bool has_others;                             /* other table sets, whose routers must stay */
+    const char *superseded[MLPC_MAX_LAYERS + 2]; /* folders that go, ending with NULL */
+    mlpc_checksums kept;                         /* of the files that stay */
 } mlpc_destination;
 
 /* Claims the cache until `pool` is cleared. Without `force`, refuses a table that is already there.

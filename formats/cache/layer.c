@@ -203,6 +203,7 @@ static mlpc_status locate_records(mlpc_mapping payload, const char *control_path
         if (predictor->rank == 0) {
             continue;
         }
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): mlpc_fields_bind has set it
         const size_t offset = stored->offsets[region];
         const size_t bytes = 2 * half_record_bytes(predictor->width, predictor->rank);
         MLPC_FAIL_IF(offset % ALIGNMENT != 0 || mlpc_size_add(offset, bytes) > payload.size, error,

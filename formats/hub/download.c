@@ -153,7 +153,7 @@ static mlpc_status fill_partial(download *job, mlpc_error *error) {
         }
         MLPC_TRY(start_over(job, error));
     }
-    return mlpc_fail(error, MLPC_ERROR_CHECKSUM,
+    return mlpc_fail(error, MLPC_ERROR_NETWORK,
                      "it does not match the hub's hash; check any proxy or mirror, and try again");
 }
 

@@ -8,7 +8,7 @@
 #include "kernels/cpu/cpu.h"
 
 enum {
-    LINE_BYTES = MLPC_PANEL * 2 * sizeof(mlpc_bf16),
+    LINE_BYTES = MLPC_PANEL * sizeof(mlpc_bf16[2]),
     HUGE_PAGE = 2 << 20,
     ARENA_BYTES = 64 << 20,
     /* A block of input rows stays in the second-level cache while the weights stream past. */

@@ -102,18 +102,18 @@ SPECIALISED void multiply_tile(const mlpc_product *product, size_t first_row, si
     store_tile(product, sums, first_row, first_panel, rows, panels);
 }
 
-SPECIALISED void multiply_strip(const mlpc_product *product, size_t first_row, size_t panel,
-                                size_t end_panel, size_t rows, bool is_bf16) {
-    const size_t wide = TILE_PANELS(rows);
-    for (; panel + wide <= end_panel; panel += wide) {
-        multiply_tile(product, first_row, panel, rows, wide, is_bf16);
+SPECIALISED void multiply_strip(const mlpc_product *product, size_t first_row, size_t first_panel,
+                                size_t end, size_t rows, bool is_bf16) {
+    const size_t widest = TILE_PANELS(rows);
+    for (; first_panel + widest <= end; first_panel += widest) {
+        multiply_tile(product, first_row, first_panel, rows, widest, is_bf16);
     }
-    if (wide > 2 && panel + 2 <= end_panel) {
-        multiply_tile(product, first_row, panel, rows, 2, is_bf16);
-        panel += 2;
+    if (widest > 2 && first_panel + 2 <= end) {
+        multiply_tile(product, first_row, first_panel, rows, 2, is_bf16);
+        first_panel += 2;
     }
-    if (wide > 1 && panel < end_panel) {
-        multiply_tile(product, first_row, panel, rows, 1, is_bf16);
+    if (widest > 1 && first_panel < end) {
+        multiply_tile(product, first_row, first_panel, rows, 1, is_bf16);
     }
 }
 

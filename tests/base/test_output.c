@@ -154,9 +154,9 @@ static void a_linked_output_is_replaced_where_it_lies(void **state) {
 /* What a writer leaves if it is killed between the two renames of a swap. */
 static void the_next_writer_clears_up_after_a_killed_one(void **state) {
     (void)state;
-    write_text(".out.partial/lock", "");
-    write_text(".out.partial/old/marker", "old");
-    write_text(".out.partial/new/half", "");
+    write_text("out.mlpc-partial/lock", "");
+    write_text("out.mlpc-partial/old/marker", "old");
+    write_text("out.mlpc-partial/new/half", "");
     assert_ok(begin("out"));
     assert_true(output->occupied);
     assert_string_equal(read_text("out/marker"), "old");

@@ -9,24 +9,15 @@ import hdf5plugin  # noqa: F401 (registers the zstd filter)
 import numpy as np
 import torch
 from engine_support import id_lines
+from numpy_reader import sequence_key, split_of
 from safetensors.numpy import load_file
 
 PROMPT, GENERATED = 0, 1
 DATASETS = ("x", "y", "state_energy")
 
 
-def key_of(values):
-    key = 0
-    for value in values:
-        z = ((key ^ value) + 0x9E3779B97F4A7C15) % 2**64
-        z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9 % 2**64
-        z = (z ^ z >> 27) * 0x94D049BB133111EB % 2**64
-        key = z ^ z >> 31
-    return key
-
-
-def split_of(values):
-    return sum(key_of(values) % 100 >= end for end in (75, 87, 95))
+def split_of_sequence(values):
+    return split_of(sequence_key(values))
 
 
 def file_bytes(folder):

@@ -1,8 +1,9 @@
 """Text and logged conversations, against apply_chat_template."""
 
 import pytest
-from capture_reader import GENERATED, PROMPT, Collector, assert_rows_match, key_of
+from capture_reader import GENERATED, PROMPT, Collector, assert_rows_match
 from engine_support import CHATML, chat_ids, greedy, json_lines, save_chat_model, turns
+from numpy_reader import sequence_key
 
 # Transformers reports the tokens that a `generation` block writes.
 MARKING_CHATML = CHATML.replace(
@@ -68,7 +69,7 @@ def test_logged_answers_are_read_and_marked(collect, model, tokenizer, log):
     [document] = capture.documents
     assert document.tokens == chat_ids(tokenizer, log, open_answer=False)
     assert document.kinds == capture.kinds == marks(tokenizer, log)
-    assert document.key == key_of(chat_ids(tokenizer, log[:-1]))
+    assert document.key == sequence_key(chat_ids(tokenizer, log[:-1]))
     assert_rows_match(capture, model, 2)
 
 
@@ -78,7 +79,7 @@ def test_a_missing_last_answer_is_written(collect, model, tokenizer):
     prompt = chat_ids(tokenizer, log)
     assert document.tokens == prompt + greedy(model, prompt, 5)
     assert document.kinds == marks(tokenizer, log, open_answer=True) + [GENERATED] * 5
-    assert document.key == key_of(prompt)
+    assert document.key == sequence_key(prompt)
 
 
 def test_answers_generate_writes_the_last_answer_again(collect, model, tokenizer):
@@ -95,7 +96,7 @@ def test_one_question_has_one_key_whatever_its_answers(collect, tokenizer):
     logs = [QUESTION + ANSWER, QUESTION + FOLLOW_UP[1:], QUESTION, QUESTION + ANSWER]
     documents = collect([{"messages": log} for log in logs]).documents
     assert [document.copies for document in documents] == [2, 1, 1]
-    assert {document.key for document in documents} == {key_of(chat_ids(tokenizer, QUESTION))}
+    assert {document.key for document in documents} == {sequence_key(chat_ids(tokenizer, QUESTION))}
     assert len({document.split for document in documents}) == 1
 
 

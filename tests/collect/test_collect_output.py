@@ -90,7 +90,7 @@ def test_a_second_writer_and_then_a_kill(cli, command, output, older, tmp_path):
     arguments = [cli.path, *map(str, command(5000)), "--force"]
     writer = subprocess.Popen(arguments, env=cli.environment)
     try:
-        while not any(path.stat().st_size > 200_000 for path in output.parent.glob(".*/*/*.h5")):
+        while not any(path.stat().st_size > 200_000 for path in output.parent.glob("*/new/*.h5")):
             assert writer.poll() is None
             time.sleep(0.005)
         writer.send_signal(signal.SIGSTOP)

@@ -13,10 +13,10 @@ from capture_reader import (
     Collector,
     assert_rows_match,
     file_bytes,
-    key_of,
-    split_of,
+    split_of_sequence,
 )
 from engine_support import ISAS, greedy, id_lines, json_lines
+from numpy_reader import sequence_key
 from tiny_models import VOCABULARY, make_llama, random_prompts, write_prompts
 
 UNEVEN = [[9], *random_prompts(20, longest=40), *random_prompts(1, shortest=400, longest=400)]
@@ -34,7 +34,7 @@ def collect(cli, model, tmp_path):
 
 
 def in_capture_order(prompts):
-    return sorted(map(list, dict.fromkeys(map(tuple, prompts))), key=split_of)
+    return sorted(map(list, dict.fromkeys(map(tuple, prompts))), key=split_of_sequence)
 
 
 def first_places(texts):
@@ -55,7 +55,7 @@ def test_answers_and_activations(collect, model, isa):
     for prompt, answer, document in zip(prompts, answers, capture.documents, strict=True):
         assert document.tokens == prompt + answer
         assert document.kinds == [PROMPT] * len(prompt) + [GENERATED] * len(answer)
-        assert document.key == key_of(prompt)
+        assert document.key == sequence_key(prompt)
     assert capture.places == first_places([tokens[:-1] for tokens in capture.texts()])
     assert capture.kinds == [capture.documents[d].kinds[p] for d, p in capture.places]
     for layer in range(3):
@@ -85,7 +85,7 @@ def test_keys_splits_and_copies_over_several_chunks(collect, model):
     prompts = distinct + distinct[::7] + distinct[::14]
     capture = collect.of_ids(prompts, "--raw", "--layers", 2)
     assert capture.documents == [
-        (ids, [PROMPT] * len(ids), key_of(ids), split_of(ids), prompts.count(ids))
+        (ids, [PROMPT] * len(ids), sequence_key(ids), split_of_sequence(ids), prompts.count(ids))
         for ids in in_capture_order(prompts)
     ]
     assert {document.split for document in capture.documents} == {0, 1, 2, 3}
@@ -97,7 +97,7 @@ def test_a_shared_prefix_is_stored_once_and_for_the_fit_split(collect, model):
     [prefix] = random_prompts(1, shortest=90, longest=90)
     tails = random_prompts(50, seed=1, shortest=9, longest=9)
     prompts = [[*prefix, 100 + number, *tail] for number, tail in enumerate(tails)]
-    prompts.sort(key=split_of, reverse=True)
+    prompts.sort(key=split_of_sequence, reverse=True)
     capture = collect.of_ids(prompts, "--raw")
     assert capture.report["rows"] == 90 + 50 * 10
     assert {capture.documents[d].split for d, p in capture.places if p < 90} == {0}
@@ -153,9 +153,9 @@ def test_groups_stay_in_one_split(collect):
     capture = collect("-f", "-", "--raw", "--group-by", "customer", input=json_lines(records))
     assert len(capture.documents) == 120
     for document in capture.documents:
-        assert document.key == key_of(document.tokens)
+        assert document.key == sequence_key(document.tokens)
         if document.copies == 1:
-            assert document.split == split_of(groups[tuple(document.tokens)].encode())
+            assert document.split == split_of_sequence(groups[tuple(document.tokens)].encode())
     assert len({document.split for document in capture.documents}) >= 3
 
 

@@ -27,7 +27,7 @@ from huggingface_hub import (
 )
 from mock_hub import MockHub, answer, cut_after, etag_of, flip_a_byte, stay_silent
 
-OK, USAGE, INPUT, CORRUPT, CHECKSUM, IO, NETWORK = 0, 1, 2, 3, 4, 7, 9
+OK, USAGE, INPUT, CORRUPT, IO, NETWORK = 0, 1, 2, 3, 7, 9
 NAME = "acme/tiny"
 TOKEN = "hf_secret_for_tests"
 WEIGHTS = "model.safetensors"
@@ -323,7 +323,7 @@ class TestTransfers:
     @pytest.mark.parametrize("name", [WEIGHTS, "tokenizer.json"])
     def test_a_wrong_hash_is_refused(self, locate, hub, blob, name):
         hub.faults["GET", name] = [flip_a_byte] * 2
-        assert_fails(locate(), CHECKSUM, name, "hash")
+        assert_fails(locate(), NETWORK, name, "hash")
         assert not (blob.parent / etag_of(name, MODEL[name])).exists()
         assert_holds(locate(), MODEL)
 

@@ -109,6 +109,15 @@ def test_other_routers_may_only_replace_the_last_table(cli, pipeline, cache, tmp
     cli("verify", "--cache", cache)
 
 
+def test_a_router_that_no_other_table_uses_may_change(cli, pipeline, cache, tmp_path):
+    pipeline.pack(cache, "--table", "second", "--layers", 0)
+    cli("fit", pipeline.capture, "--regions", 5, "--layers", 1, "-o", tmp_path / "fit")
+    cli("pack", tmp_path / "fit", *PACK_FLAGS, "-o", cache, "--force")
+    assert len(Table(cache, TABLE).layers[1].ranks) == 5
+    assert sorted(path.name for path in (cache / "routers").iterdir()) == ["layer_00", "layer_01"]
+    cli("verify", "--cache", cache)
+
+
 def test_force_replaces_the_table_and_nothing_of_the_users(cli, pipeline, cache):
     (cache / ".git").mkdir()
     own = ["README.md", ".git/HEAD", "configs/notes.txt"]
@@ -149,7 +158,7 @@ def test_a_kill_leaves_the_old_cache_or_the_new(cli, pipeline, cache, tmp_path):
     pipeline.pack(tmp_path / "new", "--tau", 0.05)
     old, new = hashes(cache), hashes(tmp_path / "new")
     pack = ["pack", pipeline.fit, *PACK_FLAGS, "--tau", 0.05, "-o", cache, "--force", "--quiet"]
-    staging = tmp_path / ".cache.partial" / "new"
+    staging = tmp_path / "cache.mlpc-partial" / "new"
     for moment in "routers", f"{TABLE}/layer_02", "configs", "SHA256SUMS":
         with subprocess.Popen([cli.path, *map(str, pack)], env=cli.environment) as process:
             while process.poll() is None and not (staging / moment).exists():
