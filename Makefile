@@ -32,6 +32,9 @@ ifneq ($(findstring x86_64,$(shell $(CC) -dumpmachine 2>/dev/null)),)
 isa_flags = $(if $(filter kernels/avx2/%,$(1)),-mavx2 -mfma) $(if $(filter kernels/avx512/%,$(1)),-mavx512f)
 endif
 
+# Its 64-byte vectors never cross a library boundary, so the note on their ABI does not apply.
+$(BUILD)/obj/tests/support/emulated_avx512.o: WARNINGS += -Wno-psabi
+
 FOLDERS := base formats kernels model runtime collect fit verify pack cli
 SOURCES := $(sort $(foreach folder,$(FOLDERS),$(wildcard $(folder)/*.c $(folder)/*/*.c)))
 LOOKUP_SOURCES := $(addprefix base/,buffer.c dtype.c error.c files.c hash.c layers.c pool.c size.c) \

@@ -8,8 +8,7 @@
 enum {
     GROUP_PANELS = 4, /* all rows pass over these many panels while they are in the cache */
     PANEL_VECTORS = MLPC_PANEL / LANES,
-    GROUP_VECTORS = GROUP_PANELS * PANEL_VECTORS,
-    PREFETCH_BYTES = 1024
+    GROUP_VECTORS = GROUP_PANELS * PANEL_VECTORS
 };
 
 typedef enum line_part { WHOLE_F32, FIRST_BF16, SECOND_BF16 } line_part;
@@ -70,9 +69,8 @@ SPECIALISED void multiply_tile(const mlpc_product *product, size_t first_row, si
     const float *in = product->in + first_row * in_stride;
     const float *end = in + product->depth / per_line * per_line;
     const char *line = (const char *)product->panels + first_panel * panel_stride;
-    /* One row waits on memory and looks just ahead. Several rows have time to fetch the next group.
-     */
-    const size_t ahead = rows == 1 ? PREFETCH_BYTES : GROUP_PANELS * panel_stride;
+    /* Several rows have time to fetch the next group. One row streams fastest left alone. */
+    const size_t prefetched = rows > 1 ? panels : 0;
 
     vec sums[TILE_ROWS][GROUP_VECTORS];
     UNROLLED
@@ -87,9 +85,8 @@ SPECIALISED void multiply_tile(const mlpc_product *product, size_t first_row, si
             add_outer_product(sums, in, in_stride, line, panel_stride, rows, panels, WHOLE_F32);
             continue;
         }
-        UNROLLED
-        for (size_t panel = 0; panel < panels; panel++) {
-            __builtin_prefetch(line + panel * panel_stride + ahead);
+        UNROLLED for (size_t panel = 0; panel < prefetched; panel++) {
+            __builtin_prefetch(line + (GROUP_PANELS + panel) * panel_stride);
         }
         add_outer_product(sums, in, in_stride, line, panel_stride, rows, panels, FIRST_BF16);
         /* Reloading the line is cheaper than the registers that keeping it would take. */
