@@ -38,7 +38,7 @@ $(BUILD)/obj/tests/support/emulated_avx512.o: WARNINGS += -Wno-psabi
 FOLDERS := base formats kernels model runtime collect fit verify pack cli
 SOURCES := $(sort $(foreach folder,$(FOLDERS),$(wildcard $(folder)/*.c $(folder)/*/*.c)))
 LOOKUP_SOURCES := $(addprefix base/,buffer.c dtype.c error.c files.c hash.c layers.c pool.c size.c) \
-                  $(addprefix formats/,arrays.c json.c npz.c origin.c regions.c safetensors.c) \
+                  $(addprefix formats/,arrays.c json.c npz.c regions.c safetensors.c stamp.c) \
                   $(wildcard formats/cache/*.c kernels/*/kernels.c) kernels/select.c \
                   $(addprefix runtime/,lookup.c predict.c table.c)
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
@@ -137,7 +137,7 @@ lint:
 	@scripts/venv.sh $(VENV) tests/requirements.txt
 	@scripts/venv.sh $(VENV) scripts/lint-requirements.txt
 	@clang-format --dry-run --Werror $(SOURCES) $(TEST_SOURCES) $(HEADERS)
-	@+$(AGAIN) test-programs tidy WERROR=1
+	@+$(AGAIN) test-programs tidy WERROR=1 BUILD=$(BUILD)/lint
 	shellcheck scripts/*.sh .ci/run
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/ruff check .

@@ -9,6 +9,7 @@ import json
 import platform
 import statistics
 import subprocess
+import sys
 import time
 from collections.abc import Callable
 from functools import partial
@@ -99,7 +100,8 @@ def main() -> None:
     torch.set_num_threads(options.threads)
     contenders = load_contenders(options)
     speeds: dict[str, list[float]] = {name: [] for name in contenders}
-    for _ in range(options.rounds):
+    for number in range(1, options.rounds + 1):
+        print(f"Round {number} of {options.rounds}", file=sys.stderr)
         for name, measure in contenders.items():
             speeds[name].append(measure())
 

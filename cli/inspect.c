@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "fit/fit.h"
 #include "formats/capture.h"
+#include "formats/stamp.h"
 #include "pack/pack.h"
 
 static void describe_origin(mlpc_pool *pool, const mlpc_origin *origin, mlpc_report report) {

@@ -80,7 +80,8 @@ mlpc_status mlpc_manifest_read(const char *path, mlpc_manifest *manifest, mlpc_e
 mlpc_status mlpc_manifest_open(const char *cache, const mlpc_table_config *config, size_t layer,
                                mlpc_manifest *manifest, mlpc_error *error);
 mlpc_status mlpc_manifest_write(const char *path, const mlpc_manifest *manifest, mlpc_error *error);
-void mlpc_manifest_put(cJSON *root, const mlpc_manifest *manifest);
+struct cJSON;
+void mlpc_manifest_put(struct cJSON *root, const mlpc_manifest *manifest);
 
 typedef struct mlpc_table_layer {
     mlpc_manifest manifest;

@@ -3,6 +3,7 @@
 #ifndef MLPC_FORMATS_CAPTURE_H
 #define MLPC_FORMATS_CAPTURE_H
 
+#include "base/files.h"
 #include "formats/corpus.h"
 #include "formats/origin.h"
 #include "formats/samples.h"

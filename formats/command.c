@@ -107,7 +107,8 @@ void mlpc_add_output_flags(mlpc_command *command, const char **output, bool *for
 void mlpc_add_table_flags(mlpc_command *command, const char **cache, const char **table,
                           const char **layers) {
     const mlpc_flag flags[] = {
-        MLPC_FLAG(TEXT, "--cache", "CACHE", cache, "the folder that `build` or `pack` wrote"),
+        MLPC_FLAG(TEXT, "--cache", "CACHE", cache,
+                  "from `build` or `pack`; its model and prompt settings become the defaults"),
         MLPC_FLAG(TEXT, "--table", "NAME", table, "its table set (default: the only one)"),
         MLPC_FLAG(TEXT, "--layers", "LIST", layers,
                   "such as 2,4-29, or none (default: the table's)"),

@@ -1,5 +1,7 @@
 #include "formats/fit.h"
 
+#include "formats/stamp.h"
+
 static const mlpc_format FORMAT = {"fit", 1};
 
 const char *const mlpc_fit_files[] = {"routers", "layer_[0-9]*.safetensors", NULL};

@@ -54,6 +54,7 @@ mlpc_status mlpc_fit_open(mlpc_pool *pool, const char *folder, mlpc_fit *fit, ml
 mlpc_status mlpc_fit_open_layer(mlpc_pool *pool, const mlpc_fit *fit, size_t layer,
                                 mlpc_fit_layer *content, mlpc_error *error);
 
-void mlpc_fit_outline_put(cJSON *root, const mlpc_fit_outline *outline);
+struct cJSON;
+void mlpc_fit_outline_put(struct cJSON *root, const mlpc_fit_outline *outline);
 
 #endif

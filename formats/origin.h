@@ -1,10 +1,9 @@
-/* What every artifact says about itself: its format, and the model and prompts it was made from. */
+/* The model and the prompts that an artifact was made from. */
 #ifndef MLPC_FORMATS_ORIGIN_H
 #define MLPC_FORMATS_ORIGIN_H
 
-#include "base/files.h"
+#include "base/hash.h"
 #include "base/layers.h"
-#include "formats/json.h"
 
 /* Limits that keep products of sizes far from overflow. */
 enum { MLPC_MAX_WIDTH = 1 << 16, MLPC_MAX_TOKENS = 1 << 24 };
@@ -35,27 +34,8 @@ typedef struct mlpc_origin {
     mlpc_digest data_hash; /* of the documents' tokens */
 } mlpc_origin;
 
-void mlpc_origin_put(cJSON *root, const mlpc_origin *origin);
-/* The strings are borrowed from the tree. */
-mlpc_origin mlpc_origin_get(mlpc_json_reader *reader, const cJSON *root);
-
 /* Refuses `actual`, which is at `path`, unless it has the weights that a cache was `built` for. */
 mlpc_status mlpc_origin_check_model(const mlpc_origin *built, const mlpc_origin *actual,
                                     const char *path, mlpc_error *error);
-
-void mlpc_layers_put(cJSON *root, const char *key, const mlpc_layers *layers);
-mlpc_layers mlpc_layers_get(mlpc_json_reader *reader, const cJSON *root, const char *key,
-                            size_t layer_count);
-
-/* A JSON file of ours: {"format": "mlp-cache/NAME", "version": N, ...}. */
-typedef struct mlpc_format {
-    const char *name;
-    size_t version; /* the one written, and the newest read */
-} mlpc_format;
-
-cJSON *mlpc_format_new(mlpc_pool *pool, mlpc_format format);
-/* Refuses a file of another format, another tool or a newer version. */
-mlpc_status mlpc_format_read(mlpc_pool *pool, const char *path, mlpc_format format, cJSON **root,
-                             mlpc_error *error);
 
 #endif

@@ -3,6 +3,7 @@
 #define MLPC_MODEL_ARCHITECTURE_H
 
 #include "formats/checkpoint.h"
+#include "formats/json.h"
 #include "model/model.h"
 
 /* The loader keeps its first failure in reader.status, after which its calls do nothing. So an

@@ -7,7 +7,7 @@ void mlpc_add_workload_flags(mlpc_command *command, mlpc_workload_options *optio
     mlpc_prompt_settings *settings = &options->settings;
     const mlpc_flag flags[] = {
         MLPC_FLAG(TEXT, "-m, --model", "MODEL", &options->model.name,
-                  "a hub name or a folder (default: the cache's, or " MLPC_DEFAULT_MODEL ")"),
+                  "a hub name or a folder (default " MLPC_DEFAULT_MODEL ")"),
         MLPC_FLAG(TEXT, "--revision", "REVISION", &options->model.revision,
                   "the model's branch, tag or commit"),
         MLPC_FLAG(TEXTS, "-f, --file", "FILE", &source->files,
@@ -19,7 +19,7 @@ void mlpc_add_workload_flags(mlpc_command *command, mlpc_workload_options *optio
         MLPC_FLAG(PROSE, "--system", "TEXT", &settings->system,
                   "the system prompt, for documents that have none"),
         MLPC_RANGE_FLAG(WHOLE, "--max-new-tokens", "N", &settings->max_new_tokens, 0,
-                        MLPC_MAX_TOKENS, "the longest answer (default: the table's, or 128)"),
+                        MLPC_MAX_TOKENS, "the longest answer (default 128)"),
         MLPC_RANGE_FLAG(WHOLE, "--max-tokens", "N", &source->max_tokens, 1, MLPC_MAX_TOKENS,
                         "drop longer documents (default: the model's context)"),
         MLPC_FLAG(SWITCH, "--raw", NULL, &settings->raw,
@@ -105,6 +105,11 @@ mlpc_status mlpc_workload_open(mlpc_pool *pool, const mlpc_workload_options *opt
     MLPC_TRY(
         mlpc_workload_load_model(pool, &options->model, origin, progress, &workload->model, error));
     workload->settings = choose_settings(options, origin);
+    if (workload->settings.raw && options->settings.system != NULL) {
+        mlpc_progress_note(
+            progress,
+            "running text (--raw) has no system prompt, so --system applies only to conversations");
+    }
     MLPC_TRY(mlpc_prompts_read(pool, workload->model, source, &workload->settings, progress,
                                &workload->prompts, error));
     MLPC_TRY(mlpc_generation_create(pool, workload->model, &options->sampling, source->seed,

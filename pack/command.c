@@ -10,7 +10,7 @@ void mlpc_pack_add_flags(mlpc_command *command, mlpc_pack_options *options) {
         MLPC_FLAG(BYTES, "--budget", "SIZE", &options->budget,
                   "the most bytes for each layer; 1 means 1 GiB (default 32MiB)"),
         MLPC_RANGE_FLAG(NUMBER, "--violation-target", "RATE", &options->violation_target, 0, 1,
-                        "tighten gates until this share of hits passes τ (default 0.05)"),
+                        "the share of hits whose error may exceed τ (default 0.05)"),
         MLPC_FLAG(TEXT, "--table", "NAME", &options->table,
                   "the table set's name (default: by the budget, such as cache_32mib)"),
     };

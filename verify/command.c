@@ -7,7 +7,7 @@ void mlpc_verify_add_flags(mlpc_command *command, mlpc_verify_options *options) 
         MLPC_RANGE_FLAG(NUMBER, "--min-hit-rate", "RATE", &options->min_hit_rate, 0, 1,
                         "fail if the combined hit rate is lower"),
         MLPC_RANGE_FLAG(NUMBER, "--max-violation-rate", "RATE", &options->max_violation_rate, 0, 1,
-                        "fail if a larger share of hits passes τ"),
+                        "fail if a larger share of hits has an error above τ"),
     };
     MLPC_ADD_FLAGS(command, flags);
 }

@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "formats/cache.h"
+#include "formats/stamp.h"
 
 static const mlpc_format FORMAT = {"table", 1};
 static const char SUFFIX[] = ".json";

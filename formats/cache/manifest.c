@@ -2,6 +2,7 @@
 #include <float.h>
 
 #include "formats/cache.h"
+#include "formats/stamp.h"
 
 static const mlpc_format FORMAT = {"layer", 1};
 

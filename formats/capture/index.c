@@ -3,6 +3,7 @@
 
 #include "formats/arrays.h"
 #include "formats/capture.h"
+#include "formats/stamp.h"
 
 static const mlpc_format FORMAT = {"capture", 1};
 static const char ROWS_NAME[] = "rows.safetensors";
