@@ -26,6 +26,12 @@ mlpc_status mlpc_sequence_create(mlpc_pool *pool, const mlpc_model *model, size_
                                  const mlpc_sequence *start, mlpc_sequence *sequence,
                                  mlpc_error *error);
 
+/* Forgets the last `count` tokens, all of which the latest forward pass fed. Attention needs no
+ * more than this, since it overwrites what lies past the length. */
+static inline void mlpc_sequence_forget(mlpc_sequence *sequence, size_t count) {
+    sequence->length -= count;
+}
+
 /* The next tokens of one sequence. */
 typedef struct mlpc_segment {
     mlpc_sequence *sequence;
