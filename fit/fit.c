@@ -59,7 +59,8 @@ static mlpc_status prepare(mlpc_pool *pool, const mlpc_fit_options *options, job
     fit->seed = options->seed;
     fit->outline.fit_rows = work->fit_rows.count;
     fit->outline.tune_rows = work->tune_rows.count;
-    return mlpc_corpus_strip(pool, &work->capture.corpus, MLPC_SPLIT_CERTIFY, &fit->corpus, error);
+    fit->corpus = work->capture.corpus;
+    return MLPC_OK;
 }
 
 static mlpc_status fit_layer(mlpc_pool *pool, job *work, size_t layer, mlpc_error *error) {

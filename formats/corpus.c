@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "base/buffer.h"
 #include "base/files.h"
 #include "formats/arrays.h"
 
@@ -53,24 +52,11 @@ mlpc_status mlpc_corpus_open(mlpc_pool *pool, const char *folder, mlpc_corpus *c
     return MLPC_OK;
 }
 
-mlpc_status mlpc_corpus_strip(mlpc_pool *pool, const mlpc_corpus *corpus, mlpc_split first_kept,
-                              mlpc_corpus *stripped, mlpc_error *error) {
-    uint32_t *lengths = MLPC_NEW(pool, uint32_t, corpus->count);
-    MLPC_TRY(mlpc_pool_check(pool, error));
-    mlpc_buffer tokens = {0};
-    mlpc_buffer kinds = {0};
-    size_t start = 0;
-    for (size_t document = 0; document < corpus->count; document++) {
-        lengths[document] = corpus->splits[document] >= first_kept ? corpus->lengths[document] : 0;
-        mlpc_buffer_append(&tokens, corpus->tokens + start, lengths[document] * sizeof(int32_t));
-        mlpc_buffer_append(&kinds, corpus->kinds + start, lengths[document]);
-        start += corpus->lengths[document];
-    }
+mlpc_status mlpc_corpus_strip(mlpc_pool *pool, const mlpc_corpus *corpus, mlpc_corpus *stripped,
+                              mlpc_error *error) {
     *stripped = *corpus;
-    stripped->lengths = lengths;
-    stripped->token_count = kinds.size;
-    stripped->tokens = mlpc_buffer_finish(&tokens, pool);
-    stripped->kinds = mlpc_buffer_finish(&kinds, pool);
+    stripped->lengths = MLPC_NEW(pool, uint32_t, corpus->count);
+    stripped->token_count = 0;
     return mlpc_pool_check(pool, error);
 }
 

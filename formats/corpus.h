@@ -34,9 +34,9 @@ mlpc_status mlpc_corpus_write(const char *folder, const mlpc_corpus *corpus, mlp
 mlpc_status mlpc_corpus_open(mlpc_pool *pool, const char *folder, mlpc_corpus *corpus,
                              mlpc_error *error);
 
-/* The same documents, with only the tokens of those in `first_kept` and later splits. */
-mlpc_status mlpc_corpus_strip(mlpc_pool *pool, const mlpc_corpus *corpus, mlpc_split first_kept,
-                              mlpc_corpus *stripped, mlpc_error *error);
+/* The same documents, without their tokens. */
+mlpc_status mlpc_corpus_strip(mlpc_pool *pool, const mlpc_corpus *corpus, mlpc_corpus *stripped,
+                              mlpc_error *error);
 
 /* The keys of the documents in splits before `end`, for mlpc_key_set_has. */
 typedef struct mlpc_key_set {

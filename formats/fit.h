@@ -31,7 +31,7 @@ typedef struct mlpc_fit {
     size_t rank; /* the highest asked for */
     uint64_t seed;
     mlpc_fit_outline outline;
-    mlpc_corpus corpus;       /* with the tokens of the held-out documents only */
+    mlpc_corpus corpus;
     mlpc_checksums checksums; /* set by mlpc_fit_open */
 } mlpc_fit;
 

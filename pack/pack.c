@@ -61,7 +61,7 @@ static mlpc_status pack_layers(job *work, const mlpc_progress *progress, mlpc_pa
 /* The keys tell `verify` which documents the build has seen; the tokens stay out. */
 static mlpc_status write_index(mlpc_pool *pool, const job *work, mlpc_error *error) {
     mlpc_corpus keys;
-    MLPC_TRY(mlpc_corpus_strip(pool, &work->fit.corpus, MLPC_SPLIT_COUNT, &keys, error));
+    MLPC_TRY(mlpc_corpus_strip(pool, &work->fit.corpus, &keys, error));
     MLPC_TRY(
         mlpc_corpus_write(mlpc_path_join(work->staging, work->config.name).text, &keys, error));
     return mlpc_config_write(work->staging, &work->config, error);

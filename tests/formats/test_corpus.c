@@ -12,18 +12,16 @@ static const mlpc_corpus CORPUS = {
     .kinds = (const uint8_t[]){0, 0, 1, 0, 0, 1},
 };
 
-static void a_stripped_corpus_keeps_every_key_and_the_held_out_tokens(void **state) {
+static void a_stripped_corpus_keeps_every_key_and_no_token(void **state) {
     (void)state;
     mlpc_corpus corpus;
-    assert_ok(mlpc_corpus_strip(&test_pool, &CORPUS, MLPC_SPLIT_CERTIFY, &corpus, &test_error));
+    assert_ok(mlpc_corpus_strip(&test_pool, &CORPUS, &corpus, &test_error));
     assert_ok(mlpc_corpus_write(".", &corpus, &test_error));
     assert_ok(mlpc_corpus_open(&test_pool, ".", &corpus, &test_error));
     assert_int_equal(corpus.count, 3);
-    assert_int_equal(corpus.token_count, 2);
+    assert_int_equal(corpus.token_count, 0);
     assert_memory_equal(corpus.copies, CORPUS.copies, 3 * sizeof(uint32_t));
-    assert_memory_equal(corpus.lengths, ((uint32_t[]){0, 2, 0}), 3 * sizeof(uint32_t));
-    assert_memory_equal(corpus.tokens, CORPUS.tokens + 1, 2 * sizeof(int32_t));
-    assert_memory_equal(corpus.kinds, CORPUS.kinds + 1, 2);
+    assert_memory_equal(corpus.lengths, ((uint32_t[]){0, 0, 0}), 3 * sizeof(uint32_t));
 
     mlpc_key_set seen;
     assert_ok(mlpc_corpus_keys(&test_pool, &corpus, MLPC_SPLIT_CERTIFY, &seen, &test_error));
@@ -52,7 +50,7 @@ static void damaged_lengths_and_splits_are_refused(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        scratch_test(a_stripped_corpus_keeps_every_key_and_the_held_out_tokens),
+        scratch_test(a_stripped_corpus_keeps_every_key_and_no_token),
         scratch_test(damaged_lengths_and_splits_are_refused),
     };
     return cmocka_run_group_tests_name("corpus", tests, NULL, NULL);

@@ -96,10 +96,8 @@ def test_fit(pipeline):
     tune = rows_of_split(pipeline, 1)
     assert (index["fit_rows"], index["tune_rows"]) == (len(rows_of_split(pipeline, 0)), len(tune))
 
-    corpus, documents = pipeline.corpus, load_file(pipeline.fit / "documents.safetensors")
-    held_out = corpus["split"] >= 2
-    assert np.array_equal(documents["length"], corpus["length"] * held_out)
-    assert np.array_equal(documents["token"], corpus["token"][held_out.repeat(corpus["length"])])
+    name = "documents.safetensors"
+    assert hashes(pipeline.fit)[name] == hashes(pipeline.capture)[name]
 
     for summary in index["summaries"]:
         arrays = load_file(pipeline.fit / f"layer_{summary['layer']:02}.safetensors")
