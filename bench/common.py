@@ -1,0 +1,88 @@
+"""What the benchmarks share: flags, running the program, interleaved rounds, and their summary."""
+
+import argparse
+import json
+import platform
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+ROOT = Path(__file__).resolve().parent.parent
+
+Figure = TypeVar("Figure")
+
+
+def make_parser(description: str | None, rounds: int | None = 5) -> argparse.ArgumentParser:
+    """With `rounds` None, the benchmark runs once and has no such flag."""
+    parser = argparse.ArgumentParser(
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    if rounds is not None:
+        parser.add_argument("--rounds", type=int, default=rounds)
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--program", default=ROOT / "build" / "bin" / "mlp-cache")
+    return parser
+
+
+def add_document_flags(parser: argparse.ArgumentParser, limit: int) -> None:
+    parser.add_argument("-f", "--file", required=True, help="questions, as mlp-cache reads them")
+    parser.add_argument("--column")
+    parser.add_argument("--limit", type=int, default=limit)
+
+
+def document_flags(options: argparse.Namespace) -> list[str]:
+    column = ["--column", options.column] if options.column else []
+    return ["-f", options.file, "--limit", str(options.limit), *column]
+
+
+def command_line(options: argparse.Namespace, *arguments: object) -> list[str]:
+    words = [options.program, *arguments, "--json", "--quiet", "--threads", options.threads]
+    return [str(word) for word in words]
+
+
+def mlp_cache(options: argparse.Namespace, *arguments: object) -> Any:
+    """Runs a command, and returns its JSON."""
+    done = subprocess.run(command_line(options, *arguments), check=True, stdout=subprocess.PIPE)
+    return json.loads(done.stdout)
+
+
+def seconds_of(work: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
+
+
+def interleave(
+    options: argparse.Namespace, contenders: Mapping[str, Callable[[], Figure]]
+) -> dict[str, list[Figure]]:
+    """Measures each contender once a round, so that a busy spell slows them all alike."""
+    figures: dict[str, list[Figure]] = {name: [] for name in contenders}
+    for number in range(1, options.rounds + 1):
+        print(f"Round {number} of {options.rounds}", file=sys.stderr)
+        for name, measure in contenders.items():
+            figures[name].append(measure())
+    return figures
+
+
+def processor_name() -> str:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    return next(names, platform.machine())
+
+
+def show_conditions(options: argparse.Namespace) -> None:
+    rounds = f"; median of {options.rounds} rounds" if "rounds" in options else ""
+    print(f"{processor_name()}, {options.threads} threads{rounds}")
+
+
+def show(label: str, values: list[float]) -> None:
+    print(f"{label:50} {statistics.median(values):8.2f}  ({min(values):.2f} to {max(values):.2f})")
+
+
+def show_ratio(label: str, above: list[float], below: list[float]) -> None:
+    """Round by round, since a round's figures share the machine's state."""
+    show(label, [one / other for one, other in zip(above, below, strict=True)])
