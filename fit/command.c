@@ -6,7 +6,7 @@ void mlpc_fit_add_flags(mlpc_command *command, mlpc_fit_options *options) {
         MLPC_RANGE_FLAG(WHOLE, "--regions", "K", &options->regions, 1, MLPC_MAX_REGIONS,
                         "regions for each layer (default: by the number of rows)"),
         MLPC_RANGE_FLAG(WHOLE, "--rank", "R", &options->rank, 1, MLPC_MAX_WIDTH,
-                        "the highest rank of a predictor (default 128)"),
+                        "the highest rank of a predictor (default: 128, or more for a wide model)"),
     };
     MLPC_ADD_FLAGS(command, flags);
 }

@@ -14,7 +14,7 @@ typedef struct mlpc_fitter {
     const mlpc_algebra *algebra;
     int threads;
     size_t regions; /* asked for; 0 follows the number of rows */
-    size_t rank;    /* the highest */
+    size_t rank;    /* the highest; 0 follows the rows and the width */
     uint64_t seed;
 } mlpc_fitter;
 
@@ -25,6 +25,25 @@ enum { MLPC_MIN_REGION_ROWS = 8 };
 mlpc_status mlpc_fit_samples(mlpc_pool *pool, const mlpc_fitter *fitter,
                              const mlpc_samples *samples, mlpc_fit_layer *layer,
                              mlpc_fit_summary *summary, mlpc_error *error);
+
+/* Upper bounds for mlpc_fit_samples: on its memory beyond the samples, at fitter->threads and with
+ * its result, and on that result alone. Neither needs the fitter's function tables. */
+size_t mlpc_fit_peak_bytes(const mlpc_fitter *fitter, size_t rows, size_t width);
+size_t mlpc_fit_result_bytes(const mlpc_fitter *fitter, size_t rows, size_t width);
+/* Roughly its work, as the flops that a large matrix product does in the same time. */
+double mlpc_fit_flops(const mlpc_fitter *fitter, size_t rows, size_t width);
+
+/* The sizes that the steps work at. */
+typedef struct mlpc_fit_plan {
+    size_t dimensions;      /* of the router's projection */
+    size_t regions;         /* at most */
+    size_t rank;            /* at most */
+    size_t covariance_rows; /* these three cap the rows that a step samples */
+    size_t clustered_rows;
+    size_t region_rows;
+} mlpc_fit_plan;
+
+mlpc_fit_plan mlpc_plan_fit(const mlpc_fitter *fitter, size_t rows, size_t width);
 
 /* The steps, in order. */
 
@@ -40,6 +59,8 @@ mlpc_status mlpc_kmeans(mlpc_pool *pool, const mlpc_fitter *fitter, const float 
 /* The mean [width] of `count` inputs: those of `rows` or, if that is NULL, the first. */
 mlpc_status mlpc_average_inputs(mlpc_pool *scratch, const mlpc_samples *samples,
                                 const uint32_t *rows, size_t count, float *mean, mlpc_error *error);
+
+enum { MLPC_COVARIANCE_PARTS = 8 };
 
 /* The covariance [width, width] of the inputs about their regions' centres [regions, width], from
  * an even sample of the rows. With `regions` NULL there is one centre. */
@@ -79,7 +100,7 @@ typedef struct mlpc_region {
     bool stiffened;
 } mlpc_region;
 
-size_t mlpc_region_storage_bytes(const mlpc_fitter *fitter, size_t member_count, size_t width);
+size_t mlpc_region_storage_bytes(const mlpc_fitter *fitter, const mlpc_region *region);
 mlpc_status mlpc_fit_region(mlpc_pool *scratch, const mlpc_fitter *fitter, mlpc_region *region,
                             mlpc_predictor *predictor, mlpc_error *error);
 

@@ -55,7 +55,7 @@ static mlpc_status prepare(mlpc_pool *pool, const mlpc_fit_options *options, job
                                  .rank = options->rank};
     MLPC_TRY(mlpc_kernels_select(&work->fitter.kernels, error));
     fit->origin = work->capture.origin;
-    fit->rank = options->rank;
+    fit->rank = mlpc_plan_fit(&work->fitter, work->fit_rows.count, fit->origin.width).rank;
     fit->seed = options->seed;
     fit->outline.fit_rows = work->fit_rows.count;
     fit->outline.tune_rows = work->tune_rows.count;

@@ -9,7 +9,7 @@ typedef struct mlpc_fit_options {
     const char *capture;
     const char *layers; /* NULL for all of the capture's */
     size_t regions;     /* 0 follows the number of rows */
-    size_t rank;
+    size_t rank;        /* 0 follows the rows and the width */
     uint64_t seed;
     size_t threads; /* 0 for all */
     const char *output;
@@ -17,7 +17,7 @@ typedef struct mlpc_fit_options {
 } mlpc_fit_options;
 
 #define MLPC_FIT_DEFAULTS                                                                          \
-    { .rank = 128 }
+    { 0 }
 
 mlpc_status mlpc_fit_capture(const mlpc_fit_options *options, const mlpc_progress *progress,
                              mlpc_fit_outline *result, mlpc_error *error);

@@ -113,8 +113,7 @@ mlpc_status mlpc_fit_samples(mlpc_pool *pool, const mlpc_fitter *fitter,
         region->samples = samples;
         region->pooled = pooled;
         region->unit = unit;
-        region->storage = mlpc_pool_alloc(
-            pool, mlpc_region_storage_bytes(fitter, region->member_count, width), 1);
+        region->storage = mlpc_pool_alloc(pool, mlpc_region_storage_bytes(fitter, region), 1);
     }
     MLPC_TRY(mlpc_pool_check(pool, error));
     MLPC_TRY(mlpc_parallel(fitter->threads, count, fit_region, &work, error));

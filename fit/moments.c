@@ -3,7 +3,7 @@
 #include "base/size.h"
 #include "fit/core.h"
 
-enum { PARTS = 8, BLOCK_ROWS = 512, MIN_SAMPLE = 32768, SAMPLE_PER_WIDTH = 8 };
+enum { PARTS = MLPC_COVARIANCE_PARTS, BLOCK_ROWS = 512 };
 
 mlpc_status mlpc_average_inputs(mlpc_pool *scratch, const mlpc_samples *samples,
                                 const uint32_t *rows, size_t count, float *mean,
@@ -73,7 +73,7 @@ mlpc_status mlpc_covariance(const mlpc_fitter *fitter, const mlpc_samples *sampl
                             const float *centres, const uint32_t *regions, float *covariance,
                             mlpc_error *error) {
     const size_t width = samples->width;
-    const size_t sample = mlpc_min(samples->count, mlpc_max(MIN_SAMPLE, SAMPLE_PER_WIDTH * width));
+    const size_t sample = mlpc_plan_fit(fitter, samples->count, width).covariance_rows;
     mlpc_pool pool = {0};
     summing job = {fitter,  samples, centres,
                    regions, sample,  MLPC_NEW(&pool, float, PARTS *width *width)};

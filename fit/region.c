@@ -4,7 +4,6 @@
 #include "base/size.h"
 #include "fit/core.h"
 
-enum { MIN_ROW_CAP = 4096, ROW_CAP_PER_WIDTH = 4 };
 static const float MAX_WEIGHT = 8;
 static const float SUPPORT_MARGIN = 1.25F;
 
@@ -24,14 +23,19 @@ typedef struct design {
     float *weights; /* [rows], with a mean of 1 */
 } design;
 
-static size_t highest_rank(const mlpc_fitter *fitter, size_t member_count, size_t width) {
-    return member_count < MLPC_MIN_REGION_ROWS
-               ? 0
-               : mlpc_min(fitter->rank, mlpc_min(member_count - 1, width));
+static mlpc_fit_plan plan_of(const mlpc_fitter *fitter, const mlpc_region *region) {
+    return mlpc_plan_fit(fitter, region->samples->count, region->samples->width);
 }
 
-size_t mlpc_region_storage_bytes(const mlpc_fitter *fitter, size_t member_count, size_t width) {
-    const size_t rank = highest_rank(fitter, member_count, width);
+static size_t highest_rank(const mlpc_fitter *fitter, const mlpc_region *region) {
+    return region->member_count < MLPC_MIN_REGION_ROWS
+               ? 0
+               : mlpc_min(plan_of(fitter, region).rank, region->member_count - 1);
+}
+
+size_t mlpc_region_storage_bytes(const mlpc_fitter *fitter, const mlpc_region *region) {
+    const size_t width = region->samples->width;
+    const size_t rank = highest_rank(fitter, region);
     return (2 * width + MLPC_TRAIT_COUNT * rank) * sizeof(float) + 2 * rank * width;
 }
 
@@ -152,13 +156,12 @@ static mlpc_predictor finish(const mlpc_fitter *fitter, const mlpc_region *regio
 mlpc_status mlpc_fit_region(mlpc_pool *scratch, const mlpc_fitter *fitter, mlpc_region *region,
                             mlpc_predictor *predictor, mlpc_error *error) {
     const size_t width = region->samples->width;
-    const size_t rank = highest_rank(fitter, region->member_count, width);
+    const size_t rank = highest_rank(fitter, region);
     *predictor = (mlpc_predictor){.width = width, .rows = region->member_count};
     if (rank == 0) {
         return MLPC_OK;
     }
-    const size_t rows =
-        mlpc_min(region->member_count, mlpc_max(MIN_ROW_CAP, ROW_CAP_PER_WIDTH * width));
+    const size_t rows = mlpc_min(region->member_count, plan_of(fitter, region).region_rows);
     const design data = {rows, MLPC_NEW(scratch, float, rows *width),
                          MLPC_NEW(scratch, float, rows *width), MLPC_NEW(scratch, float, rows)};
     mlpc_regression regression = {.rows = rows,

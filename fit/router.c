@@ -1,30 +1,15 @@
 /* A router: principal components, then k-means on the inputs as the quantised projection sees them.
  */
-#include <math.h>
-
 #include "base/size.h"
 #include "fit/core.h"
 
-enum {
-    DIMENSIONS = 64,
-    MIN_ROWS_PER_REGION = 64,
-    MIN_SAMPLE = 16384,
-    SAMPLE_PER_REGION = 96,
-    BLOCK_ROWS = 1024,
-};
-
-/* More rows are best spent half on smaller regions and half on fitting each one better. */
-static size_t choose_region_count(const mlpc_fitter *fitter, size_t rows) {
-    return fitter->regions > 0
-               ? mlpc_min(fitter->regions, rows)
-               : mlpc_min((size_t)sqrt((double)rows), mlpc_divide_up(rows, MIN_ROWS_PER_REGION));
-}
+enum { BLOCK_ROWS = 1024 };
 
 static mlpc_status fit_projection(mlpc_pool *pool, mlpc_pool *scratch, const mlpc_fitter *fitter,
                                   const mlpc_samples *samples, mlpc_router *router,
                                   mlpc_error *error) {
     const size_t width = samples->width;
-    const size_t dimensions = mlpc_min(DIMENSIONS, width);
+    const size_t dimensions = mlpc_plan_fit(fitter, samples->count, width).dimensions;
     float *mean = MLPC_NEW(pool, float, width);
     int8_t *projection = MLPC_NEW(pool, int8_t, dimensions * width);
     float *scales = MLPC_NEW(pool, float, dimensions);
@@ -95,9 +80,9 @@ static mlpc_status store_centroids(mlpc_pool *pool, const float *centroids, size
 static mlpc_status fit_router(mlpc_pool *pool, mlpc_pool *scratch, const mlpc_fitter *fitter,
                               const mlpc_samples *samples, mlpc_router *router, mlpc_error *error) {
     MLPC_TRY(fit_projection(pool, scratch, fitter, samples, router, error));
-    size_t regions = choose_region_count(fitter, samples->count);
-    const size_t count =
-        mlpc_min(samples->count, mlpc_max(MIN_SAMPLE, SAMPLE_PER_REGION * regions));
+    const mlpc_fit_plan plan = mlpc_plan_fit(fitter, samples->count, samples->width);
+    size_t regions = plan.regions;
+    const size_t count = plan.clustered_rows;
     projecting job = {fitter, samples, router, count,
                       MLPC_NEW(scratch, float, count * router->dimensions)};
     float *centroids = MLPC_NEW(scratch, float, regions * router->dimensions);

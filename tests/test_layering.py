@@ -24,7 +24,16 @@ CORE = [
     *(f"model/{name}.c" for name in ["attention", "forward", "sampling"]),
     *(
         f"fit/{name}.c"
-        for name in ["kmeans", "layer", "moments", "quantise", "region", "regression", "router"]
+        for name in [
+            "kmeans",
+            "layer",
+            "moments",
+            "plan",
+            "quantise",
+            "region",
+            "regression",
+            "router",
+        ]
     ),
     "runtime/predict.c",
 ]

@@ -217,14 +217,12 @@ static void small_regions_are_left_to_the_mlp(void **state) {
     }
     const float pooled[WIDTH * WIDTH] = {0};
     for (const size_t *size = sizes; size < sizes + MLPC_COUNT(sizes); size++) {
-        mlpc_region region = {
-            .samples = &samples,
-            .members = members,
-            .member_count = *size,
-            .pooled = pooled,
-            .unit = 1,
-            .storage =
-                MLPC_NEW(&test_pool, char, mlpc_region_storage_bytes(&fitter, *size, WIDTH))};
+        mlpc_region region = {.samples = &samples,
+                              .members = members,
+                              .member_count = *size,
+                              .pooled = pooled,
+                              .unit = 1};
+        region.storage = MLPC_NEW(&test_pool, char, mlpc_region_storage_bytes(&fitter, &region));
         mlpc_predictor predictor;
         assert_ok(mlpc_fit_region(&test_pool, &fitter, &region, &predictor, &test_error));
         assert_int_equal(predictor.rows, *size);
