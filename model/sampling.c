@@ -6,6 +6,9 @@
 #include "base/random.h"
 #include "base/size.h"
 
+/* Even a million tokens below this hold less than the softmax's rounding error. */
+#define NEGLIGIBLE 1e-13F
+
 typedef struct candidate {
     float probability;
     int32_t token;
@@ -28,6 +31,10 @@ mlpc_sampler *mlpc_sampler_create(mlpc_pool *pool, const mlpc_kernels *kernels,
                            MLPC_NEW(pool, bool, vocabulary)};
     }
     return pool->failed ? NULL : sampler;
+}
+
+double mlpc_sampler_temperature(const mlpc_sampler *sampler) {
+    return sampler->sampling.temperature;
 }
 
 static void penalise(mlpc_sampler *sampler, float *logits, const int32_t *history, size_t length) {
@@ -61,12 +68,12 @@ static double mass_of(const candidate *candidates, size_t count) {
     return mass;
 }
 
+/* Without a branch, which would often be mispredicted. */
 static size_t list_from(mlpc_sampler *sampler, const float *probabilities, float least) {
     size_t count = 0;
     for (size_t token = 0; token < sampler->vocabulary; token++) {
-        if (probabilities[token] >= least) {
-            sampler->candidates[count++] = (candidate){probabilities[token], (int32_t)token};
-        }
+        sampler->candidates[count] = (candidate){probabilities[token], (int32_t)token};
+        count += probabilities[token] >= least;
     }
     return count;
 }
@@ -98,6 +105,40 @@ static size_t list_likeliest(mlpc_sampler *sampler, const float *probabilities) 
     return kept;
 }
 
+uint64_t mlpc_draw_key(const int32_t *history, size_t length, uint64_t seed) {
+    return mlpc_key_extend(mlpc_key_of_tokens(history, length), seed);
+}
+
+/* Strictly between 0 and 1. */
+static double uniform_for(uint64_t key, int32_t token) {
+    return ((double)(mlpc_key_extend(key, (uint64_t)token) >> 12) + 0.5) * 0x1p-52;
+}
+
+/* An exponential variate, and never less than `uniform`. */
+static double waiting_time(double uniform) {
+    return -log1p(-uniform);
+}
+
+double mlpc_draw_noise(uint64_t key, int32_t token) {
+    return -log(waiting_time(uniform_for(key, token)));
+}
+
+/* The largest probability / waiting time has the largest log(probability) + noise. Nearly every
+ * candidate loses by its uniform alone, and costs no logarithm. */
+static int32_t race(const candidate *candidates, size_t count, uint64_t key) {
+    int32_t winner = candidates[0].token;
+    double best = 0;
+    for (const candidate *next = candidates; next < candidates + count; next++) {
+        const double uniform = uniform_for(key, next->token);
+        if (next->probability > best * uniform &&
+            next->probability > best * waiting_time(uniform)) {
+            best = next->probability / waiting_time(uniform);
+            winner = next->token;
+        }
+    }
+    return winner;
+}
+
 int32_t mlpc_sample(mlpc_sampler *sampler, float *logits, const int32_t *history, size_t length,
                     uint64_t seed) {
     const mlpc_sampling *sampling = &sampler->sampling;
@@ -111,12 +152,6 @@ int32_t mlpc_sample(mlpc_sampler *sampler, float *logits, const int32_t *history
                               sampler->vocabulary);
     const bool keeps_all = sampling->top_k == 0 && sampling->top_p >= 1;
     const size_t count =
-        keeps_all ? list_from(sampler, logits, 0) : list_likeliest(sampler, logits);
-    mlpc_random random = {mlpc_key_extend(mlpc_key_of_tokens(history, length), seed)};
-    double remaining = mlpc_random_uniform(&random) * mass_of(sampler->candidates, count);
-    size_t chosen = 0;
-    while (chosen + 1 < count && remaining >= sampler->candidates[chosen].probability) {
-        remaining -= sampler->candidates[chosen++].probability;
-    }
-    return sampler->candidates[chosen].token;
+        keeps_all ? list_from(sampler, logits, NEGLIGIBLE) : list_likeliest(sampler, logits);
+    return race(sampler->candidates, count, mlpc_draw_key(history, length, seed));
 }

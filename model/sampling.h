@@ -21,9 +21,16 @@ typedef struct mlpc_sampler mlpc_sampler;
 mlpc_sampler *mlpc_sampler_create(mlpc_pool *pool, const mlpc_kernels *kernels,
                                   const mlpc_sampling *sampling, size_t vocabulary);
 
+double mlpc_sampler_temperature(const mlpc_sampler *sampler);
+
 /* Overwrites `logits`. The draw depends only on `seed` and `history`, the prompt and the answer so
  * far, so an answer is the same in any batch. */
 int32_t mlpc_sample(mlpc_sampler *sampler, float *logits, const int32_t *history, size_t length,
                     uint64_t seed);
+
+/* The draw is the kept token with the largest logit / temperature + noise (Gumbel-max). The noise
+ * is known before the logits are, so a drafter can tell which tokens a draw will favour. */
+uint64_t mlpc_draw_key(const int32_t *history, size_t length, uint64_t seed);
+double mlpc_draw_noise(uint64_t key, int32_t token);
 
 #endif
