@@ -38,6 +38,32 @@ mlpc_status mlpc_generation_create(mlpc_pool *pool, const mlpc_model *model,
     return mlpc_session_create(pool, model, &generation->session, error);
 }
 
+mlpc_status mlpc_transcript_begin(mlpc_pool *pool, const mlpc_prompt *prompt,
+                                  mlpc_transcript *transcript, mlpc_error *error) {
+    const size_t capacity = prompt->length + prompt->max_new_tokens;
+    *transcript = (mlpc_transcript){.tokens = MLPC_NEW(pool, int32_t, capacity),
+                                    .kinds = MLPC_NEW(pool, uint8_t, capacity),
+                                    .length = prompt->length,
+                                    .capacity = capacity};
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    memcpy(transcript->tokens, prompt->tokens, prompt->length * sizeof *prompt->tokens);
+    memcpy(transcript->kinds, prompt->kinds, prompt->length);
+    return MLPC_OK;
+}
+
+bool mlpc_transcript_write(mlpc_transcript *transcript, const mlpc_generation *generation,
+                           float *logits) {
+    const int32_t token = mlpc_sample(generation->sampler, logits, transcript->tokens,
+                                      transcript->length, generation->seed);
+    transcript->tokens[transcript->length] = token;
+    transcript->kinds[transcript->length++] = MLPC_KIND_GENERATED;
+    if (generation->on_token != NULL) {
+        generation->on_token(generation->context, token);
+    }
+    return transcript->length == transcript->capacity ||
+           mlpc_model_stops_at(generation->model, token);
+}
+
 /* Leaves each prompt a token of its own, whose logits begin its answer. */
 static size_t common_prefix(const mlpc_prompt *prompts, size_t count) {
     size_t length = count > 1 ? prompts[0].length - 1 : 0;
@@ -78,13 +104,7 @@ static mlpc_status start_prompts(scheduler *work, mlpc_pool *pool, mlpc_error *e
         if (work->flight_count > 0 && mlpc_size_add(work->state_bytes, bytes) > MAX_STATE_BYTES) {
             break;
         }
-        mlpc_transcript *transcript = &work->transcripts[work->started];
-        *transcript = (mlpc_transcript){.tokens = MLPC_NEW(pool, int32_t, capacity),
-                                        .kinds = MLPC_NEW(pool, uint8_t, capacity),
-                                        .length = prompt->length};
-        MLPC_TRY(mlpc_pool_check(pool, error));
-        memcpy(transcript->tokens, prompt->tokens, prompt->length * sizeof *prompt->tokens);
-        memcpy(transcript->kinds, prompt->kinds, prompt->length);
+        MLPC_TRY(mlpc_transcript_begin(pool, prompt, &work->transcripts[work->started], error));
         flight *next = &work->flights[work->flight_count++];
         *next = (flight){.prompt = work->started++};
         work->state_bytes += bytes;
@@ -116,21 +136,6 @@ static size_t plan_step(scheduler *work, mlpc_segment *segments) {
     return count;
 }
 
-/* Returns whether the answer is now complete. */
-static bool write_token(const scheduler *work, const flight *current, float *logits) {
-    const mlpc_generation *generation = work->generation;
-    mlpc_transcript *transcript = &work->transcripts[current->prompt];
-    const int32_t token = mlpc_sample(generation->sampler, logits, transcript->tokens,
-                                      transcript->length, generation->seed);
-    transcript->tokens[transcript->length] = token;
-    transcript->kinds[transcript->length++] = MLPC_KIND_GENERATED;
-    if (generation->on_token != NULL) {
-        generation->on_token(generation->context, token);
-    }
-    return transcript->length == current->sequence.capacity ||
-           mlpc_model_stops_at(generation->model, token);
-}
-
 static void retire_finished(scheduler *work) {
     size_t kept = 0;
     for (size_t index = 0; index < work->flight_count; index++) {
@@ -156,7 +161,8 @@ static mlpc_status step(scheduler *work, mlpc_error *error) {
     for (size_t index = 0; index < count; index++) {
         flight *current = &work->flights[index];
         if (segments[index].logit_count > 0) {
-            current->finished = write_token(work, current, logits);
+            current->finished =
+                mlpc_transcript_write(&work->transcripts[current->prompt], generation, logits);
             logits += generation->model->vocabulary;
         } else {
             current->finished = current->sequence.length == current->sequence.capacity;

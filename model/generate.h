@@ -32,8 +32,15 @@ typedef struct mlpc_transcript {
     int32_t *tokens;
     uint8_t *kinds;
     size_t length;
-    size_t read; /* the tokens that the model was fed: all but the last one that it wrote */
+    size_t capacity; /* the length at which the answer is cut off */
+    size_t read;     /* the tokens that the model was fed: all but the last one that it wrote */
 } mlpc_transcript;
+
+mlpc_status mlpc_transcript_begin(mlpc_pool *pool, const mlpc_prompt *prompt,
+                                  mlpc_transcript *transcript, mlpc_error *error);
+/* Adds the token that `logits` give, and returns whether the answer is then complete. */
+bool mlpc_transcript_write(mlpc_transcript *transcript, const mlpc_generation *generation,
+                           float *logits);
 
 /* Fills a transcript, in `pool`, for each prompt. Prompts start in order. The tokens with which all
  * of them begin are computed once, and reach the hook as rows of the first prompt. */
