@@ -95,6 +95,7 @@ static mlpc_status inspect_table(mlpc_pool *pool, const char *cache, const char 
     MLPC_TRY(mlpc_config_read(pool, cache, name, &config, error));
     const mlpc_path folder = mlpc_path_join(cache, config.name);
     MLPC_TRY(mlpc_corpus_open(pool, folder.text, &corpus, error));
+    MLPC_TRY(mlpc_drafts_manifest_open(pool, cache, &config, &table->drafts, error));
     table->table = mlpc_path_format("%s", config.name);
     for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
         table->layers.has[layer] =

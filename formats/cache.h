@@ -10,6 +10,7 @@
 
 #define MLPC_CACHE_MARKER "configs"
 #define MLPC_ROUTERS_NAME "routers"
+#define MLPC_DRAFTS_NAME "drafts"
 
 typedef struct mlpc_table_config {
     const char *name;
@@ -18,6 +19,8 @@ typedef struct mlpc_table_config {
     mlpc_layers enabled;
     mlpc_layers stored;
     mlpc_digest manifests[MLPC_MAX_LAYERS];
+    bool has_drafts;
+    mlpc_digest drafts; /* the hash of their manifest */
 } mlpc_table_config;
 
 /* Refuses a name that is not a plain folder's, or that the layout reserves. */

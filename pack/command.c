@@ -13,6 +13,8 @@ void mlpc_pack_add_flags(mlpc_command *command, mlpc_pack_options *options) {
                         "the share of hits whose error may exceed τ (default 0.05)"),
         MLPC_FLAG(TEXT, "--table", "NAME", &options->table,
                   "the table set's name (default: by the budget, such as cache_32mib)"),
+        MLPC_FLAG(SWITCH, "--no-drafts", NULL, &options->no_drafts,
+                  "leave out the n-grams for --exact, which hold the answers' text"),
     };
     MLPC_ADD_FLAGS(command, flags);
 }
@@ -25,6 +27,17 @@ static void describe_layer(const mlpc_manifest *manifest, mlpc_buffer *text) {
         mlpc_size_format(mlpc_manifest_bytes(manifest)).text,
         mlpc_percent(mlpc_ratio(manifest->tune_hits, manifest->tune_rows)).text,
         mlpc_percent(mlpc_ratio(manifest->tune_violations, manifest->tune_hits)).text);
+}
+
+static void describe_drafts(const mlpc_drafts_manifest *drafts, mlpc_report report) {
+    if (drafts->entries == 0) {
+        mlpc_json_put_string(report.json, "drafts", NULL);
+        mlpc_buffer_format(report.text, "Drafts for --exact: none.\n");
+        return;
+    }
+    mlpc_drafts_manifest_put(mlpc_json_put_object(report.json, "drafts"), drafts);
+    mlpc_buffer_format(report.text, "Drafts for --exact: %zu n-grams of %zu tokens, in %s.\n",
+                       drafts->entries, drafts->positions, mlpc_size_format(drafts->bytes).text);
 }
 
 void mlpc_pack_report(const mlpc_pack_result *result, bool by_layer, mlpc_report report) {
@@ -53,6 +66,7 @@ void mlpc_pack_report(const mlpc_pack_result *result, bool by_layer, mlpc_report
         mlpc_buffer_format(report.text, "No call can be predicted within τ: try more documents, a "
                                         "narrower workload or a larger --tau.\n");
     }
+    describe_drafts(&result->drafts, report);
     if (by_layer) {
         mlpc_buffer_format(
             report.text,

@@ -15,7 +15,7 @@ static bool is_superseded(const mlpc_destination *destination, const char *path)
     return *folder != NULL;
 }
 
-/* The table's old folder goes, and so does every router that no other table set uses. */
+/* The table's old folder and drafts go, and so does every router that no other table set uses. */
 static mlpc_status list_superseded(mlpc_pool *pool, const mlpc_names *tables,
                                    mlpc_destination *destination, mlpc_error *error) {
     mlpc_layers shared = {0};
@@ -31,6 +31,8 @@ static mlpc_status list_superseded(mlpc_pool *pool, const mlpc_names *tables,
     }
     size_t count = 0;
     destination->superseded[count++] = destination->table;
+    destination->superseded[count++] =
+        mlpc_pool_format(pool, MLPC_DRAFTS_NAME "/%s", destination->table);
     for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
         if (!shared.has[layer]) {
             destination->superseded[count++] =

@@ -3,6 +3,7 @@
 #include "base/size.h"
 #include "pack/core.h"
 #include "pack/destination.h"
+#include "pack/ngrams.h"
 
 typedef struct job {
     mlpc_fit fit;
@@ -95,6 +96,10 @@ static mlpc_status pack(mlpc_pool *pool, const mlpc_pack_options *options,
                                       .budget = options->budget,
                                       .enabled = result->layers};
     MLPC_TRY(pack_layers(&work, progress, result, error));
+    if (!options->no_drafts) {
+        MLPC_TRY(
+            mlpc_pack_drafts(work.staging, &work.fit.corpus, &work.config, &result->drafts, error));
+    }
     MLPC_TRY(write_index(pool, &work, error));
     return mlpc_destination_commit(&destination, work.packer.threads, error);
 }

@@ -2,8 +2,8 @@
 #ifndef MLPC_PACK_PACK_H
 #define MLPC_PACK_PACK_H
 
-#include "formats/cache.h"
 #include "formats/command.h"
+#include "formats/drafts.h"
 
 typedef struct mlpc_pack_options {
     const char *fit;
@@ -11,7 +11,8 @@ typedef struct mlpc_pack_options {
     const char *table;  /* NULL names it after the budget */
     double tau;
     double violation_target;
-    size_t budget;  /* for each layer */
+    size_t budget; /* for each layer */
+    bool no_drafts;
     size_t threads; /* 0 for all */
     const char *output;
     bool force;
@@ -25,6 +26,7 @@ typedef struct mlpc_pack_result {
     mlpc_path table;
     mlpc_layers layers;
     mlpc_manifest manifests[MLPC_MAX_LAYERS];
+    mlpc_drafts_manifest drafts; /* with no entries if there are none */
 } mlpc_pack_result;
 
 mlpc_status mlpc_pack(const mlpc_pack_options *options, const mlpc_progress *progress,
@@ -40,6 +42,7 @@ void mlpc_pack_report(const mlpc_pack_result *result, bool by_layer, mlpc_report
 
 #define MLPC_PRIVACY_NOTICE                                                                        \
     "A cache is derived from your documents, and its config holds the system prompt.\n"            \
+    "Its drafts hold the answers' text; --no-drafts leaves them out.\n"                            \
     "Captures and fits hold the documents' text. Share them only as you would the documents.\n"
 
 #endif

@@ -1,5 +1,6 @@
 #include "base/parallel.h"
 #include "formats/checksums.h"
+#include "formats/drafts.h"
 #include "verify/steps.h"
 
 typedef struct audit {
@@ -73,6 +74,14 @@ static mlpc_status check_layer(mlpc_pool *pool, const audit *work, const mlpc_ta
     return MLPC_OK;
 }
 
+static mlpc_status check_drafts(mlpc_pool *pool, const audit *work, const mlpc_table_config *config,
+                                mlpc_error *finding) {
+    mlpc_drafts drafts;
+    MLPC_TRY(mlpc_drafts_open(pool, work->cache, config, &drafts, finding));
+    MLPC_TRY(require_listed(work, mlpc_drafts_path(config->name, MLPC_MANIFEST_NAME), finding));
+    return require_listed(work, mlpc_drafts_path(config->name, MLPC_NGRAMS_NAME), finding);
+}
+
 static mlpc_status check_table(mlpc_pool *pool, const audit *work, const char *name,
                                mlpc_error *finding) {
     mlpc_table_config config;
@@ -90,7 +99,7 @@ static mlpc_status check_table(mlpc_pool *pool, const audit *work, const char *n
         mlpc_pool_clear(&scratch);
         MLPC_TRY(status);
     }
-    return MLPC_OK;
+    return config.has_drafts ? check_drafts(pool, work, &config, finding) : MLPC_OK;
 }
 
 mlpc_status mlpc_check_cache(mlpc_pool *pool, const char *cache, int threads,

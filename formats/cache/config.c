@@ -10,7 +10,7 @@ static const char SUFFIX[] = ".json";
 enum { MAX_NAME_LENGTH = 100 };
 
 mlpc_status mlpc_table_name_check(const char *name, mlpc_error *error) {
-    static const char *const reserved[] = {MLPC_CACHE_MARKER, "drafts", MLPC_ROUTERS_NAME,
+    static const char *const reserved[] = {MLPC_CACHE_MARKER, MLPC_DRAFTS_NAME, MLPC_ROUTERS_NAME,
                                            "SHA256SUMS"};
     bool valid = isalnum((unsigned char)name[0]) && strlen(name) <= MAX_NAME_LENGTH;
     for (const unsigned char *letter = (const unsigned char *)name; *letter != '\0'; letter++) {
@@ -103,6 +103,10 @@ mlpc_status mlpc_config_read(mlpc_pool *pool, const char *cache, const char *tab
             mlpc_json_reject(&reader, "layers", "a list of layers that have manifests");
         }
     }
+    config->has_drafts = mlpc_json_get(root, "drafts_sha256") != NULL;
+    if (config->has_drafts) {
+        config->drafts = mlpc_json_digest(&reader, root, "drafts_sha256");
+    }
     return reader.status;
 }
 
@@ -123,6 +127,7 @@ mlpc_status mlpc_config_write(const char *cache, const mlpc_table_config *config
             mlpc_json_put_string(entry, "sha256", config->manifests[layer].hex);
         }
     }
+    mlpc_json_put_string(root, "drafts_sha256", config->has_drafts ? config->drafts.hex : NULL);
     const mlpc_status status = mlpc_json_write(path.text, root, error);
     mlpc_pool_clear(&pool);
     return status;
