@@ -4,11 +4,16 @@
 #include "cli/commands.h"
 #include "model/workload.h"
 #include "runtime/attach.h"
+#include "runtime/drafter.h"
+
+typedef enum draft_from { FROM_ALL, FROM_TABLE, FROM_TEXT } draft_from;
 
 typedef struct run_options {
     const char *cache;
     const char *table;
     const char *layers;
+    bool exact;
+    int draft_from;
     mlpc_workload_options workload;
 } run_options;
 
@@ -27,6 +32,8 @@ typedef struct runner {
     speed prefill;
     speed decode;
     mlpc_tally tally;
+    const mlpc_drafter *drafter; /* NULL without --exact */
+    mlpc_draft_tally draft_tally;
 } runner;
 
 static void show_new_text(runner *self) {
@@ -63,7 +70,8 @@ static mlpc_status answer(mlpc_pool *pool, runner *self, const mlpc_prompt *prom
     self->first_token_at = NAN;
     mlpc_transcript transcript;
     const double began = mlpc_seconds();
-    MLPC_TRY(mlpc_generate(pool, &self->workload.generation, prompt, 1, &transcript, error));
+    MLPC_TRY(
+        mlpc_answer(pool, &self->workload.generation, self->drafter, prompt, &transcript, error));
     const double ended = mlpc_seconds();
     const double read_at = isnan(self->first_token_at) ? ended : self->first_token_at;
     self->prefill.tokens += prompt->length;
@@ -116,7 +124,12 @@ static void report_speed(const char *key, const char *label, speed measured, mlp
 static mlpc_status parse(mlpc_command *command, run_options *options, mlpc_error *error) {
     mlpc_prompt_source *source = &options->workload.source;
     const mlpc_flag flags[] = {
-        MLPC_FLAG(PROSE, "--question", "TEXT", &source->question, "the document to answer")};
+        MLPC_FLAG(PROSE, "--question", "TEXT", &source->question, "the document to answer"),
+        MLPC_FLAG(SWITCH, "--exact", NULL, &options->exact,
+                  "give the original model's output; the cache only drafts tokens"),
+        MLPC_FLAG(CHOICE, "--draft-from", "all|table|text", &options->draft_from,
+                  "for --exact: the cache's n-grams, the text so far, or both (default)"),
+    };
     MLPC_ADD_FLAGS(command, flags);
     mlpc_add_table_flags(command, &options->cache, &options->table, &options->layers);
     mlpc_add_workload_flags(command, &options->workload);
@@ -127,6 +140,10 @@ static mlpc_status parse(mlpc_command *command, run_options *options, mlpc_error
     MLPC_FAIL_IF(options->cache == NULL && (options->table != NULL || options->layers != NULL),
                  error, MLPC_ERROR_USAGE,
                  "--table and --layers choose from a cache; give --cache FOLDER");
+    MLPC_FAIL_IF(options->exact && options->layers != NULL, error, MLPC_ERROR_USAGE,
+                 "--exact runs every MLP, so --layers has nothing to choose; give one of them");
+    MLPC_FAIL_IF(!options->exact && options->draft_from != FROM_ALL, error, MLPC_ERROR_USAGE,
+                 "--draft-from chooses the drafts of --exact; give that too");
     options->workload.model.threads = command->threads;
     source->answers = MLPC_ANSWERS_GENERATE;
     source->continue_raw = true;
@@ -137,20 +154,58 @@ static void release(void *resource) {
     mlpc_buffer_free(&((runner *)resource)->text);
 }
 
+/* No predictor is used, so none is opened. */
+static mlpc_status open_exact(runner *self, const run_options *options, mlpc_error *error) {
+    mlpc_pool *pool = &self->command->pool;
+    const mlpc_progress *progress = self->command->progress;
+    mlpc_table_config *config = MLPC_NEW(pool, mlpc_table_config, 1);
+    mlpc_drafts *drafts = MLPC_NEW(pool, mlpc_drafts, 1);
+    mlpc_drafter *drafter = MLPC_NEW(pool, mlpc_drafter, 1);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    if (options->cache != NULL) {
+        MLPC_TRY(mlpc_config_read(pool, options->cache, options->table, config, error));
+    }
+    MLPC_FAIL_IF(options->draft_from == FROM_TABLE && !config->has_drafts, error, MLPC_ERROR_USAGE,
+                 "--draft-from table: there is no draft table; give a --cache that was packed "
+                 "without --no-drafts");
+    if (options->cache != NULL && options->draft_from != FROM_TEXT) {
+        MLPC_TRY(mlpc_drafts_open(pool, options->cache, config, drafts, error));
+        if (!config->has_drafts) {
+            mlpc_progress_note(progress, "%s has no drafts, so --exact drafts from the text alone",
+                               config->name);
+        }
+    }
+    MLPC_TRY(mlpc_workload_open(pool, &options->workload,
+                                options->cache != NULL ? &config->origin : NULL, progress,
+                                &self->workload, error));
+    self->drafter = drafter;
+    return mlpc_drafter_create(pool, &self->workload.generation,
+                               (mlpc_draft_options){drafts, options->draft_from == FROM_TABLE},
+                               &self->draft_tally, drafter, error);
+}
+
+static mlpc_status open_table(runner *self, const run_options *options, mlpc_table **table,
+                              mlpc_error *error) {
+    mlpc_pool *pool = &self->command->pool;
+    if (options->cache != NULL) {
+        MLPC_TRY(mlpc_table_open_in(pool, options->cache, options->table, options->layers, table,
+                                    error));
+    }
+    return mlpc_workload_open(pool, &options->workload,
+                              *table != NULL ? &(*table)->config.origin : NULL,
+                              self->command->progress, &self->workload, error);
+}
+
 mlpc_status mlpc_run_command(mlpc_command *command, mlpc_error *error) {
     mlpc_pool *pool = &command->pool;
     run_options options = {.workload = MLPC_WORKLOAD_DEFAULTS};
     runner *self = mlpc_pool_adopt(pool, MLPC_NEW(pool, runner, 1), release);
     MLPC_TRY(parse(command, &options, error));
+    self->command = command;
     mlpc_table *table = NULL;
-    if (options.cache != NULL) {
-        MLPC_TRY(
-            mlpc_table_open_in(pool, options.cache, options.table, options.layers, &table, error));
-    }
+    MLPC_TRY(options.exact ? open_exact(self, &options, error)
+                           : open_table(self, &options, &table, error));
     mlpc_workload *workload = &self->workload;
-    MLPC_TRY(mlpc_workload_open(pool, &options.workload,
-                                table != NULL ? &table->config.origin : NULL, command->progress,
-                                workload, error));
     mlpc_tokenizer *tokenizer = workload->prompts.tokenizer;
     if (tokenizer == NULL && mlpc_tokenizer_load(pool, workload->model->location.folder.text,
                                                  &tokenizer, NULL) != MLPC_OK) {
@@ -158,7 +213,6 @@ mlpc_status mlpc_run_command(mlpc_command *command, mlpc_error *error) {
     }
     mlpc_mlp_hook hook;
     MLPC_TRY(mlpc_attach(pool, workload->model, table, false, &self->tally, &hook, error));
-    self->command = command;
     self->detokenizer.tokenizer = tokenizer;
     workload->generation.hook = &hook;
     workload->generation.on_token = on_token;
@@ -167,6 +221,9 @@ mlpc_status mlpc_run_command(mlpc_command *command, mlpc_error *error) {
     MLPC_TRY(answer_all(self, error));
     mlpc_json_put_size(command->report.json, "dropped", workload->prompts.dropped);
     mlpc_tally_report(&self->tally, command->report);
+    if (options.exact) {
+        mlpc_draft_tally_report(&self->draft_tally, command->report);
+    }
     report_speed("prefill_tokens_per_s", "Prefill", self->prefill, command->report);
     report_speed("decode_tokens_per_s", "Decode", self->decode, command->report);
     return MLPC_OK;
