@@ -105,6 +105,20 @@ static void one_seed_draws_afresh_for_each_history_and_repeats_itself(void **sta
     assert_frequencies(counts, probabilities);
 }
 
+static void a_draw_is_the_largest_logit_with_its_noise(void **state) {
+    (void)state;
+    const mlpc_sampling sampling = {0.7, 1, 0, 1};
+    mlpc_sampler *sampler = create(&sampling, VOCABULARY);
+    for (uint64_t seed = 0; seed < 500; seed++) {
+        const int32_t drawn = draw(sampler, HISTORY, MLPC_COUNT(HISTORY), seed);
+        const uint64_t key = mlpc_draw_key(HISTORY, MLPC_COUNT(HISTORY), seed);
+        for (int32_t token = 0; token < VOCABULARY; token++) {
+            assert_true(LOGITS[token] / sampling.temperature + mlpc_draw_noise(key, token) <=
+                        LOGITS[drawn] / sampling.temperature + mlpc_draw_noise(key, drawn) + 1e-5);
+        }
+    }
+}
+
 static void cold_draws_take_the_likeliest_token_after_the_penalty(void **state) {
     (void)state;
     static const double temperatures[] = {0, 1e-4, 1e-300};
@@ -149,6 +163,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         scratch_test(draws_follow_the_exact_distribution),
         scratch_test(one_seed_draws_afresh_for_each_history_and_repeats_itself),
+        scratch_test(a_draw_is_the_largest_logit_with_its_noise),
         scratch_test(cold_draws_take_the_likeliest_token_after_the_penalty),
         scratch_test(a_flat_distribution_is_cut_in_the_right_place),
         scratch_test(broken_logits_still_give_a_token_of_the_vocabulary),

@@ -1,0 +1,218 @@
+/* Scripted drafts on a tiny random model, against mlpc_generate. */
+#include <stdlib.h>
+
+#include "base/size.h"
+#include "formats/arrays.h"
+#include "model/answer.h"
+#include "tests/support/support.h"
+
+enum { VOCABULARY = 300, WIDTH = 16, PROMPT = 5, ANSWER = 24 };
+
+static const int32_t PROMPT_TOKENS[PROMPT] = {9, 4, 4, 250, 17};
+static const uint8_t PROMPT_KINDS[PROMPT] = {MLPC_KIND_PROMPT};
+static const mlpc_sampling GREEDY = MLPC_SAMPLING_DEFAULTS;
+static const mlpc_sampling VARIED = {2, 1, 0, 1};
+
+static void write_weights(void) {
+    static const char *const matrices[] = {
+        "self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj", "self_attn.o_proj",
+        "mlp.gate_proj",    "mlp.up_proj",      "mlp.down_proj"};
+    const float *values[MLPC_COUNT(matrices) + 2];
+    mlpc_random random = {1};
+    for (size_t index = 0; index < MLPC_COUNT(values); index++) {
+        values[index] = random_floats(&random, (size_t)VOCABULARY * WIDTH);
+    }
+    mlpc_field fields[MLPC_COUNT(matrices) + 4] = {
+        MLPC_FIELD_2D("model.embed_tokens.weight", MLPC_F32, values[0], VOCABULARY, WIDTH),
+        MLPC_FIELD_1D("model.norm.weight", MLPC_F32, values[1], WIDTH),
+        MLPC_FIELD_1D("model.layers.0.input_layernorm.weight", MLPC_F32, values[1], WIDTH),
+        MLPC_FIELD_1D("model.layers.0.post_attention_layernorm.weight", MLPC_F32, values[1], WIDTH),
+    };
+    for (size_t index = 0; index < MLPC_COUNT(matrices); index++) {
+        const char *name =
+            mlpc_pool_format(&test_pool, "model.layers.0.%s.weight", matrices[index]);
+        fields[index + 4] = MLPC_FIELD_2D(name, MLPC_F32, values[index + 2], WIDTH, WIDTH);
+    }
+    assert_ok(mlpc_safetensors_write("model.safetensors", fields, MLPC_COUNT(fields), &test_error));
+}
+
+/* It has no stop token. */
+static mlpc_model *make_model(void) {
+    write_weights();
+    write_text("config.json",
+               "{\"architectures\": [\"LlamaForCausalLM\"], \"model_type\": \"llama\", "
+               "\"vocab_size\": 300, \"hidden_size\": 16, \"intermediate_size\": 16, "
+               "\"num_hidden_layers\": 1, \"num_attention_heads\": 2, "
+               "\"tie_word_embeddings\": true}");
+    char *folder = mlpc_pool_adopt(&test_pool, realpath(".", NULL), free);
+    assert_int_equal(setenv("XDG_CACHE_HOME", folder, 1), 0);
+    mlpc_model *model;
+    const mlpc_model_options options = {.name = folder, .threads = 1};
+    assert_ok(mlpc_model_load(&test_pool, &options, NULL, &model, &test_error));
+    model->stop_token_count = 0;
+    return model;
+}
+
+/* An answer, and all that a caller could see of it. */
+typedef struct outcome {
+    mlpc_transcript transcript;
+    int32_t streamed[ANSWER];
+    size_t streamed_count;
+    /* What attention made of the sequence's state, when each position was last fed. */
+    float inputs[PROMPT + ANSWER][WIDTH];
+    uint8_t kinds[PROMPT + ANSWER];
+} outcome;
+
+static mlpc_status record_inputs(void *context, const mlpc_mlp_call *call, mlpc_error *error) {
+    (void)error;
+    outcome *seen = context;
+    for (size_t row = 0; row < call->row_count; row++) {
+        const size_t position = call->rows[row].position;
+        call->backend->download(call->backend, seen->inputs[position], call->inputs + row * WIDTH,
+                                sizeof seen->inputs[position]);
+        seen->kinds[position] = (uint8_t)call->rows[row].kind;
+    }
+    mlpc_mlp_compute(call, call->outputs, NULL);
+    return MLPC_OK;
+}
+
+static void record_token(void *context, int32_t token) {
+    outcome *seen = context;
+    assert_true(seen->streamed_count < ANSWER);
+    seen->streamed[seen->streamed_count++] = token;
+}
+
+static mlpc_generation make_generation(const mlpc_model *model, const mlpc_sampling *sampling) {
+    mlpc_generation generation;
+    assert_ok(mlpc_generation_create(&test_pool, model, sampling, 7, &generation, &test_error));
+    return generation;
+}
+
+static outcome answer(mlpc_generation generation, const mlpc_drafter *drafter, size_t length) {
+    outcome seen = {0};
+    const mlpc_mlp_hook hook = {record_inputs, &seen};
+    generation.hook = &hook;
+    generation.on_token = record_token;
+    generation.context = &seen;
+    const mlpc_prompt prompt = {
+        .tokens = PROMPT_TOKENS, .kinds = PROMPT_KINDS, .length = PROMPT, .max_new_tokens = length};
+    assert_ok(
+        mlpc_answer(&test_pool, &generation, drafter, &prompt, &seen.transcript, &test_error));
+    return seen;
+}
+
+/* Drafts from `future`, but for one wrong token. */
+typedef struct script {
+    const int32_t *future;
+    size_t length;
+    size_t wrong_at; /* in the draft */
+    bool alternates; /* every second draft is empty */
+    size_t blocks;
+    size_t accepted;
+} script;
+
+static size_t propose(void *context, mlpc_transcript *transcript, size_t limit) {
+    const script *self = context;
+    const size_t count = self->alternates && self->blocks % 2 ? 0 : mlpc_min(self->length, limit);
+    for (size_t index = 0; index < count; index++) {
+        const size_t position = transcript->length + index;
+        transcript->tokens[position] =
+            (self->future[position] + (index == self->wrong_at)) % VOCABULARY;
+    }
+    return count;
+}
+
+static void learn(void *context, const mlpc_transcript *transcript, mlpc_checked_draft checked) {
+    script *self = context;
+    self->blocks++;
+    self->accepted += checked.accepted;
+    assert_int_equal(transcript->length, PROMPT + 1 + self->blocks + self->accepted);
+}
+
+/* Returns the answer's length. */
+static size_t assert_as_plain(mlpc_generation generation, script *drafts, size_t length) {
+    const outcome plain = answer(generation, NULL, length);
+    const outcome drafted = answer(generation, &(mlpc_drafter){propose, learn, drafts}, length);
+    const mlpc_transcript *expected = &plain.transcript;
+    assert_int_equal(drafted.transcript.length, expected->length);
+    assert_int_equal(drafted.transcript.read, expected->read);
+    assert_memory_equal(drafted.transcript.tokens, expected->tokens,
+                        expected->length * sizeof(int32_t));
+    assert_memory_equal(drafted.transcript.kinds, expected->kinds, expected->length);
+    assert_int_equal(drafted.streamed_count, plain.streamed_count);
+    assert_memory_equal(drafted.streamed, plain.streamed, sizeof plain.streamed);
+    assert_memory_equal(drafted.inputs, plain.inputs, expected->read * sizeof plain.inputs[0]);
+    assert_memory_equal(drafted.kinds, plain.kinds, expected->read);
+    return expected->length - PROMPT;
+}
+
+static script perfect_script(mlpc_generation generation) {
+    return (script){.future = answer(generation, NULL, ANSWER).transcript.tokens,
+                    .length = MLPC_MAX_DRAFT,
+                    .wrong_at = SIZE_MAX};
+}
+
+static void any_number_accepted_leaves_the_state_of_plain_decoding(void **state) {
+    (void)state;
+    const mlpc_generation generation = make_generation(make_model(), &VARIED);
+    const script perfect = perfect_script(generation);
+    for (size_t right = 0; right <= 8; right++) {
+        for (int alternates = 0; alternates < 2; alternates++) {
+            script drafts = {perfect.future, 8, right, alternates, 0, 0};
+            assert_int_equal(assert_as_plain(generation, &drafts, ANSWER), ANSWER);
+            if (!alternates) {
+                assert_int_equal(drafts.blocks, mlpc_divide_up(ANSWER - 1, right + 1));
+            }
+        }
+    }
+}
+
+static void the_length_limit_ends_a_draft_at_any_place(void **state) {
+    (void)state;
+    const mlpc_generation generation = make_generation(make_model(), &VARIED);
+    for (size_t length = 0; length <= ANSWER; length++) {
+        script drafts = perfect_script(generation);
+        assert_int_equal(assert_as_plain(generation, &drafts, length), length);
+        assert_int_equal(drafts.blocks, (length > 1) + (length > MLPC_MAX_DRAFT + 2));
+    }
+}
+
+static void a_stop_token_ends_a_draft_at_any_place(void **state) {
+    (void)state;
+    mlpc_model *model = make_model();
+    /* The penalty keeps tokens from repeating, so each first stands where it is to stop. */
+    const mlpc_generation generation = make_generation(model, &(mlpc_sampling){0, 1, 0, 100});
+    const script perfect = perfect_script(generation);
+    model->stop_token_count = 1;
+    for (size_t place = 0; place < ANSWER; place++) {
+        script drafts = perfect;
+        model->stop_tokens[0] = perfect.future[PROMPT + place];
+        assert_int_equal(assert_as_plain(generation, &drafts, ANSWER), place + 1);
+    }
+}
+
+/* A penalty that saw the rest of the draft would reject tokens that are right. */
+static void every_right_draft_is_accepted_under_any_sampling(void **state) {
+    (void)state;
+    const mlpc_sampling cases[] = {GREEDY,       {0, 1, 0, 1.5}, {0, 1, 0, 0.5},
+                                   {2, 1, 5, 1}, {2, 0.8, 0, 1}, {1.5, 0.9, 20, 1.3}};
+    const mlpc_model *model = make_model();
+    for (size_t index = 0; index < MLPC_COUNT(cases); index++) {
+        const mlpc_generation generation = make_generation(model, &cases[index]);
+        script right = perfect_script(generation);
+        script wrong = {.future = right.future, .length = 6, .wrong_at = 2};
+        assert_as_plain(generation, &right, ANSWER);
+        assert_as_plain(generation, &wrong, ANSWER);
+        assert_int_equal(right.blocks, 2);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        scratch_test(any_number_accepted_leaves_the_state_of_plain_decoding),
+        scratch_test(the_length_limit_ends_a_draft_at_any_place),
+        scratch_test(a_stop_token_ends_a_draft_at_any_place),
+        scratch_test(every_right_draft_is_accepted_under_any_sampling),
+    };
+    return cmocka_run_group_tests_name("answer", tests, NULL, NULL);
+}
