@@ -78,7 +78,9 @@ def test_table_sets_share_routers(cli, pipeline, cache):
     pipeline.pack(cache, "--table", "cache", "--tau", 0.05, "--layers", "1-2")
     after = hashes(cache)
     assert [name for name in before if before[name] != after[name]] == ["SHA256SUMS"]
-    assert all(re.match(r"(drafts/)?cache/|configs/cache\.json", name) for name in after.keys() - before)
+    assert all(
+        re.match(r"(drafts/)?cache/|configs/cache\.json", name) for name in after.keys() - before
+    )
     cli("verify", "--cache", cache)
     replay = ["verify", "--replay", pipeline.capture, "--cache"]
     assert f"--table from cache, {TABLE}" in cli.refusal(*replay, cache)
