@@ -19,7 +19,7 @@ static size_t propose(void *context, mlpc_transcript *transcript, size_t limit) 
     size_t count = 0;
     for (; count < limit; count++) {
         const mlpc_guess guess =
-            mlpc_guess_next(self->guesser, transcript, transcript->length + count);
+            mlpc_guess_next(self->guesser, transcript->tokens, transcript->length + count);
         chance *= guess.chance;
         /* The row before a stop token gives it, and nothing follows it. */
         if (!(chance > break_even) || mlpc_model_stops_at(self->model, guess.token)) {
@@ -36,7 +36,7 @@ static void learn(void *context, const mlpc_transcript *transcript, mlpc_checked
     mlpc_pace_learn(&self->pace, checked);
     /* Every token teaches, drafted or not, so drafting resumes as soon as it would pay. */
     for (size_t back = checked.accepted + 1; back > 0; back--) {
-        mlpc_guesser_learn(self->guesser, transcript, transcript->length - back);
+        mlpc_guesser_learn(self->guesser, transcript->tokens, transcript->length - back);
     }
     self->tally->blocks++;
     for (size_t index = 0; index < checked.drafted; index++) {

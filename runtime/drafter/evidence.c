@@ -15,7 +15,7 @@ static mlpc_candidate *find(mlpc_evidence *evidence, int32_t token) {
 }
 
 /* Short contexts are many and say little, so they may fill only half of the places. */
-static void add(mlpc_evidence *evidence, mlpc_witness witness, size_t order, int32_t token,
+static void add(mlpc_evidence *evidence, mlpc_draft_source source, size_t order, int32_t token,
                 uint32_t count) {
     const size_t room = order < 2 ? MLPC_MAX_CANDIDATES / 2 : MLPC_MAX_CANDIDATES;
     if (evidence->places[token] == 0 && evidence->count < room) {
@@ -24,7 +24,7 @@ static void add(mlpc_evidence *evidence, mlpc_witness witness, size_t order, int
     }
     mlpc_candidate *candidate = find(evidence, token);
     if (candidate != NULL) {
-        candidate->counts[witness][order] += count;
+        candidate->counts[source][order] += count;
     }
 }
 
@@ -36,16 +36,10 @@ void mlpc_evidence_add_table(mlpc_evidence *evidence, const mlpc_drafts *table,
         size_t first;
         const size_t count = mlpc_drafts_find(table, context, &first);
         for (size_t entry = first; entry < first + count; entry++) {
-            add(evidence, MLPC_WITNESS_TABLE, order, table->tokens[entry], table->counts[entry]);
-            evidence->totals[MLPC_WITNESS_TABLE][order] = table->totals[entry];
+            add(evidence, MLPC_SOURCE_TABLE, order, table->tokens[entry], table->counts[entry]);
+            evidence->totals[MLPC_SOURCE_TABLE][order] = table->totals[entry];
         }
     }
-}
-
-static mlpc_witness witness_at(const mlpc_transcript *transcript, size_t position) {
-    return position >= transcript->length || transcript->kinds[position] == MLPC_KIND_GENERATED
-               ? MLPC_WITNESS_ANSWER
-               : MLPC_WITNESS_PROMPT;
 }
 
 /* How many of the orders have the same context at both positions. */
@@ -61,20 +55,17 @@ static size_t shared_orders(const int32_t *tokens, size_t earlier, size_t positi
 
 /* A scan needs no index to keep or to rewind, and costs far less than attention over the same text.
  */
-void mlpc_evidence_add_text(mlpc_evidence *evidence, const mlpc_transcript *transcript,
-                            size_t position) {
-    const int32_t *tokens = transcript->tokens;
+void mlpc_evidence_add_text(mlpc_evidence *evidence, const int32_t *tokens, size_t position) {
     for (size_t earlier = position; earlier-- > 0;) {
-        const mlpc_witness witness = witness_at(transcript, earlier);
         for (size_t order = shared_orders(tokens, earlier, position); order-- > 0;) {
-            add(evidence, witness, order, tokens[earlier], 1);
-            evidence->totals[witness][order]++;
+            add(evidence, MLPC_SOURCE_TEXT, order, tokens[earlier], 1);
+            evidence->totals[MLPC_SOURCE_TEXT][order]++;
         }
     }
     for (size_t earlier = 0; earlier < position; earlier++) {
         mlpc_candidate *candidate = find(evidence, tokens[earlier]);
         if (candidate != NULL) {
-            candidate->occurs[witness_at(transcript, earlier)] = true;
+            candidate->in_text = true;
         }
     }
 }

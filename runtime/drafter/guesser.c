@@ -4,21 +4,24 @@
 
 #include <math.h>
 
-#include "base/size.h"
 #include "runtime/drafter/evidence.h"
 
-/* What each witness says of a candidate. */
-enum { DEPTH, DEEPEST, LOG_SHARE, CERTAINTY, OCCURS, WITNESS_FEATURES };
-enum { BIAS = MLPC_WITNESS_COUNT * WITNESS_FEATURES, TEMPERATURE, NOISE, FEATURES };
+/* What each source says of a candidate. */
+enum { DEPTH, LOG_SHARE, CERTAINTY, SOURCE_FEATURES };
+enum { IN_TEXT = MLPC_SOURCE_COUNT * SOURCE_FEATURES, BIAS, TEMPERATURE, NOISE, FEATURES };
 
-/* Fitted to the default model's answers, greedy and sampled, near a table's traffic and far from
- * it.
- */
+/* Where learning settles on the default model's answers to a mix of traffic, greedy and sampled. */
 static const float FIRST_WEIGHTS[FEATURES] = {
-    0.6F,  -0.4F, 0.6F, 0.5F, 0,    /* the table */
-    0.8F,  -0.4F, 0.3F, 0.3F, 1.0F, /* the prompt */
-    0.8F,  -0.4F, 0.2F, 0.3F, 0,    /* the answer */
-    -4.5F, -2.0F, 1.0F,
+    0.43F,
+    0.28F,
+    0.67F, /* the table */
+    0.20F,
+    0.08F,
+    1.55F, /* the text */
+    [IN_TEXT] = 0.72F,
+    [BIAS] = -3.5F,
+    [TEMPERATURE] = -1.1F,
+    [NOISE] = 0.69F,
 };
 static const float LEARNING_RATE = 0.003F;
 /* Each step also goes this share of the way back, so that odd traffic leaves no lasting mark. */
@@ -65,42 +68,40 @@ static float blended_share(const uint32_t *counts, const uint32_t *totals) {
 }
 
 static void describe(const mlpc_evidence *evidence, const mlpc_candidate *candidate,
-                     mlpc_witness witness, float *features) {
+                     mlpc_draft_source source, float *features) {
     const float least = 0.003F;
-    const float share = blended_share(candidate->counts[witness], evidence->totals[witness]);
-    features[DEPTH] = (float)depth_of(candidate->counts[witness]);
-    features[DEEPEST] = (float)depth_of(evidence->totals[witness]);
+    const float share = blended_share(candidate->counts[source], evidence->totals[source]);
+    features[DEPTH] = (float)depth_of(candidate->counts[source]);
     features[LOG_SHARE] = logf(1 + share / least);
     features[CERTAINTY] = -logf(1 + least - share);
-    features[OCCURS] = candidate->occurs[witness];
 }
 
-static void gather(mlpc_guesser *self, const mlpc_transcript *transcript, size_t position) {
+static void gather(mlpc_guesser *self, const int32_t *tokens, size_t position) {
     mlpc_evidence_clear(&self->evidence);
     if (self->options.table != NULL) {
-        mlpc_evidence_add_table(&self->evidence, self->options.table, transcript->tokens, position);
+        mlpc_evidence_add_table(&self->evidence, self->options.table, tokens, position);
     }
     if (!self->options.ignore_text) {
-        mlpc_evidence_add_text(&self->evidence, transcript, position);
+        mlpc_evidence_add_text(&self->evidence, tokens, position);
     }
 }
 
 /* Fills the features and the chances. */
-static void weigh(mlpc_guesser *self, const mlpc_transcript *transcript, size_t position) {
+static void weigh(mlpc_guesser *self, const int32_t *tokens, size_t position) {
     const mlpc_generation *generation = self->generation;
     const mlpc_kernels *kernels = generation->model->backend->kernels;
     const mlpc_evidence *evidence = &self->evidence;
     /* Hotter draws are noise alone, and larger features would only unsettle the learning. */
     const double temperature = fmin(mlpc_sampler_temperature(generation->sampler), 2);
-    const uint64_t key =
-        temperature > 0 ? mlpc_draw_key(transcript->tokens, position, generation->seed) : 0;
-    gather(self, transcript, position);
+    const uint64_t key = temperature > 0 ? mlpc_draw_key(tokens, position, generation->seed) : 0;
+    gather(self, tokens, position);
     for (size_t index = 0; index < evidence->count; index++) {
         const mlpc_candidate *candidate = &evidence->candidates[index];
         float *features = self->features[index];
-        for (mlpc_witness witness = 0; witness < MLPC_WITNESS_COUNT; witness++) {
-            describe(evidence, candidate, witness, features + (size_t)witness * WITNESS_FEATURES);
+        for (mlpc_draft_source source = 0; source < MLPC_SOURCE_COUNT; source++) {
+            describe(evidence, candidate, source, features + (size_t)source * SOURCE_FEATURES);
         }
+        features[IN_TEXT] = candidate->in_text;
         features[BIAS] = 1;
         features[TEMPERATURE] = (float)temperature;
         features[NOISE] = (float)(temperature * mlpc_draw_noise(key, candidate->token));
@@ -111,15 +112,14 @@ static void weigh(mlpc_guesser *self, const mlpc_transcript *transcript, size_t 
 }
 
 static mlpc_draft_source source_of(const mlpc_candidate *candidate) {
-    const size_t in_text = mlpc_max(depth_of(candidate->counts[MLPC_WITNESS_PROMPT]),
-                                    depth_of(candidate->counts[MLPC_WITNESS_ANSWER]));
-    return in_text > depth_of(candidate->counts[MLPC_WITNESS_TABLE]) ? MLPC_SOURCE_TEXT
-                                                                     : MLPC_SOURCE_TABLE;
+    return depth_of(candidate->counts[MLPC_SOURCE_TEXT]) >
+                   depth_of(candidate->counts[MLPC_SOURCE_TABLE])
+               ? MLPC_SOURCE_TEXT
+               : MLPC_SOURCE_TABLE;
 }
 
-mlpc_guess mlpc_guess_next(mlpc_guesser *guesser, const mlpc_transcript *transcript,
-                           size_t position) {
-    weigh(guesser, transcript, position);
+mlpc_guess mlpc_guess_next(mlpc_guesser *guesser, const int32_t *tokens, size_t position) {
+    weigh(guesser, tokens, position);
     if (guesser->evidence.count == 0) {
         return (mlpc_guess){0};
     }
@@ -130,12 +130,11 @@ mlpc_guess mlpc_guess_next(mlpc_guesser *guesser, const mlpc_transcript *transcr
 }
 
 /* One step of gradient ascent on the logarithm of the written token's chance. */
-void mlpc_guesser_learn(mlpc_guesser *guesser, const mlpc_transcript *transcript, size_t position) {
+void mlpc_guesser_learn(mlpc_guesser *guesser, const int32_t *tokens, size_t position) {
     const mlpc_kernels *kernels = guesser->generation->model->backend->kernels;
-    weigh(guesser, transcript, position);
+    weigh(guesser, tokens, position);
     for (size_t index = 0; index < guesser->evidence.count; index++) {
-        const bool written =
-            guesser->evidence.candidates[index].token == transcript->tokens[position];
+        const bool written = guesser->evidence.candidates[index].token == tokens[position];
         kernels->add_scaled(guesser->weights, guesser->weights,
                             LEARNING_RATE * ((float)written - guesser->chances[index]),
                             guesser->features[index], FEATURES);

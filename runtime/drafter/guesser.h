@@ -16,11 +16,10 @@ typedef struct mlpc_guesser mlpc_guesser;
 mlpc_guesser *mlpc_guesser_create(mlpc_pool *pool, const mlpc_generation *generation,
                                   mlpc_draft_options options);
 
-/* Guesses from the tokens before `position`. Those past the transcript's length are a draft. */
-mlpc_guess mlpc_guess_next(mlpc_guesser *guesser, const mlpc_transcript *transcript,
-                           size_t position);
+/* Guesses from the tokens before `position`. */
+mlpc_guess mlpc_guess_next(mlpc_guesser *guesser, const int32_t *tokens, size_t position);
 
 /* Adjusts the weights towards the token that the model wrote at `position`. */
-void mlpc_guesser_learn(mlpc_guesser *guesser, const mlpc_transcript *transcript, size_t position);
+void mlpc_guesser_learn(mlpc_guesser *guesser, const int32_t *tokens, size_t position);
 
 #endif
