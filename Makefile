@@ -27,20 +27,20 @@ SANITIZERS := $(if $(SANITIZE),-fsanitize=address -fsanitize=undefined -fno-sani
               -fno-omit-frame-pointer)
 LINK = $(CC) $(SANITIZERS) $(CFLAGS) -Wl,--as-needed $(LDFLAGS)
 
-# Only these two files get wider instructions, and they run only where the CPU has them.
+# Only these files get wider instructions, and they run only where the CPU has them.
 ifneq ($(findstring x86_64,$(shell $(CC) -dumpmachine 2>/dev/null)),)
-isa_flags = $(if $(filter kernels/avx2/%,$(1)),-mavx2 -mfma) $(if $(filter kernels/avx512/%,$(1)),-mavx512f)
+isa_flags = $(if $(filter kernels/avx2/%,$(1)),-mavx2 -mfma) \
+            $(if $(filter kernels/avx512/%,$(1)),-mavx512f -mavx512bw) \
+            $(if $(filter kernels/avx512/extensions.c,$(1)),-mavx512vnni -mavx512bf16)
 endif
-
-# Its 64-byte vectors never cross a library boundary, so the note on their ABI does not apply.
-$(BUILD)/obj/tests/support/emulated_avx512.o: WARNINGS += -Wno-psabi
 
 FOLDERS := base formats kernels model runtime collect fit verify pack cli
 SOURCES := $(sort $(foreach folder,$(FOLDERS),$(wildcard $(folder)/*.c $(folder)/*/*.c)))
 LOOKUP_SOURCES := $(addprefix base/,buffer.c dtype.c error.c files.c hash.c layers.c pool.c size.c) \
                   $(addprefix formats/,arrays.c json.c npz.c regions.c safetensors.c stamp.c) \
-                  $(wildcard formats/cache/*.c kernels/*/kernels.c) kernels/select.c \
-                  $(addprefix runtime/,lookup.c predict.c table.c)
+                  $(wildcard formats/cache/*.c kernels/avx*/*.c) \
+                  $(addprefix kernels/,panels.c reference/kernels.c select.c) \
+                  $(addprefix runtime/,lookup.c predict.c route.c table.c)
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 
 PROGRAMS := $(BUILD)/bin/mlp-cache $(addprefix $(BUILD)/bin/mlp-cache-,collect fit pack verify)
@@ -51,7 +51,7 @@ LOOKUP := $(addprefix $(BUILD)/lib/,libmlpcache.a libmlpcache.so $(SONAME)) $(BU
 TEST_SOURCES := $(wildcard tests/*/*.c)
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/*/test_*.c))
 TEST_TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/tools/*.c))
-TEST_SUPPORT := $(call objects,$(wildcard tests/support/*.c))
+TEST_SUPPORT := $(call objects,$(wildcard tests/support/*.c) $(addprefix emulated/,$(wildcard kernels/avx512/*.c)))
 HEADERS := $(foreach folder,$(FOLDERS) tests,$(wildcard $(folder)/*.h $(folder)/*/*.h))
 
 # Targets that install packages go on in a second make, which then finds them, on every core.
@@ -71,6 +71,13 @@ $(BUILD)/obj/%.o: %.c Makefile | packages
 	@echo "  CC    $<"
 	@$(CC) $(LANGUAGE) $(WARNINGS) $(SANITIZERS) $(call isa_flags,$<) -fPIC -fvisibility=hidden \
 	    $(CPPFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
+
+# The AVX-512 sources again, on plain C. Their 64-byte vectors never cross a library boundary, so
+# the note on their ABI does not apply.
+$(BUILD)/obj/emulated/%.o: %.c tests/emulation/immintrin.h Makefile | packages
+	@mkdir -p $(@D)
+	@echo "  CC    $< (emulated)"
+	@$(CC) $(LANGUAGE) $(SANITIZERS) -isystem tests/emulation -Wno-psabi -Og -MMD -MP -c $< -o $@
 
 $(TOOLKIT): $(call objects,$(filter-out %/main.c cli/%,$(SOURCES)))
 $(BUILD)/lib/libmlpcache.a: $(call objects,$(LOOKUP_SOURCES))

@@ -52,6 +52,22 @@ void mlpc_floats_widen(float *out, const void *values, mlpc_dtype dtype, size_t 
 void mlpc_floats_round(mlpc_bf16 *out, const void *values, mlpc_dtype dtype, size_t first,
                        size_t count);
 
+/* The largest magnitude, or NaN if a value is. Inline, so that it takes its caller's vectors. */
+static inline float mlpc_floats_magnitude(const float *values, size_t count) {
+    int32_t largest = 0;
+#pragma omp simd reduction(max : largest)
+    for (size_t index = 0; index < count; index++) {
+        const union {
+            float value;
+            int32_t bits;
+        } next = {values[index]};
+        largest = (next.bits & INT32_MAX) > largest ? next.bits & INT32_MAX : largest;
+    }
+    float result;
+    memcpy(&result, &largest, sizeof result);
+    return result;
+}
+
 /* The index of the first value that is NaN or beyond ±limit, or `count` if there is none. */
 size_t mlpc_floats_find_beyond(const float *values, size_t count, float limit);
 

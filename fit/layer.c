@@ -4,7 +4,7 @@
 #include "base/size.h"
 #include "fit/core.h"
 
-enum { BLOCK_ROWS = 1024 };
+enum { BLOCK_ROWS = 240 };
 
 typedef struct fitting {
     const mlpc_fitter *fitter;
@@ -13,21 +13,24 @@ typedef struct fitting {
     uint32_t *assigned; /* each row's region */
     mlpc_region *regions;
     float *centres; /* [regions, width] */
+    mlpc_routing routing;
 } fitting;
 
 static mlpc_status route_block(void *context, size_t block, mlpc_pool *scratch, mlpc_error *error) {
     const fitting *work = context;
-    const mlpc_router *router = &work->layer->router;
-    float *input = MLPC_NEW(scratch, float, router->width);
-    float *floats = MLPC_NEW(scratch, float, mlpc_route_scratch_floats(router));
+    const size_t width = work->samples->width;
+    const size_t first = block * BLOCK_ROWS;
+    const size_t rows = mlpc_min(BLOCK_ROWS, work->samples->count - first);
+    float *inputs = MLPC_NEW(scratch, float, rows *width);
+    float *floats = MLPC_NEW(scratch, float, work->routing.scratch_floats);
     MLPC_TRY(mlpc_pool_check(scratch, error));
-    const size_t end = mlpc_min((block + 1) * BLOCK_ROWS, work->samples->count);
-    for (size_t row = block * BLOCK_ROWS; row < end; row++) {
-        mlpc_sample_input(input, work->samples, row);
-        mlpc_route route;
-        MLPC_FAIL_IF(!mlpc_route_row(work->fitter->kernels, router, input, floats, &route), error,
-                     MLPC_ERROR_INPUT, "row %zu is not finite", row);
-        work->assigned[row] = (uint32_t)route.region;
+    mlpc_route routes[BLOCK_ROWS];
+    mlpc_floats_widen(inputs, work->samples->inputs, MLPC_BF16, first * width, rows * width);
+    mlpc_route_rows(&work->routing, inputs, rows, floats, routes);
+    for (size_t row = 0; row < rows; row++) {
+        MLPC_FAIL_IF(routes[row].region == MLPC_NO_REGION, error, MLPC_ERROR_INPUT,
+                     "row %zu is not finite", first + row);
+        work->assigned[first + row] = (uint32_t)routes[row].region;
     }
     return MLPC_OK;
 }
@@ -98,11 +101,13 @@ mlpc_status mlpc_fit_samples(mlpc_pool *pool, const mlpc_fitter *fitter,
                     layer,
                     MLPC_NEW(pool, uint32_t, samples->count),
                     MLPC_NEW(pool, mlpc_region, count),
-                    MLPC_NEW(pool, float, count *width)};
+                    MLPC_NEW(pool, float, count *width),
+                    {0}};
     uint32_t *members = MLPC_NEW(pool, uint32_t, samples->count);
     float *pooled = MLPC_NEW(pool, float, width *width);
     MLPC_TRY(mlpc_pool_check(pool, error));
 
+    MLPC_TRY(mlpc_routing_create(pool, fitter->kernels, &layer->router, &work.routing, error));
     MLPC_TRY(mlpc_parallel(fitter->threads, mlpc_divide_up(samples->count, BLOCK_ROWS), route_block,
                            &work, error));
     list_members(&work, members);

@@ -49,8 +49,11 @@ static mlpc_status project_block(void *context, size_t block, mlpc_pool *scratch
     for (size_t point = block * BLOCK_ROWS; point < end; point++) {
         mlpc_sample_input(input, job->samples,
                           mlpc_spread_row(point, job->count, job->samples->count));
-        mlpc_router_project(job->fitter->kernels, job->router, input,
-                            job->points + point * job->router->dimensions, input);
+        const mlpc_router *router = job->router;
+        job->fitter->kernels->add_scaled(input, input, -1, router->mean, router->width);
+        job->fitter->kernels->project_i8(job->points + point * router->dimensions,
+                                         router->projection, router->projection_scales, input,
+                                         router->dimensions, router->width);
     }
     return MLPC_OK;
 }

@@ -44,11 +44,14 @@ mlpc_status mlpc_config_read(mlpc_pool *pool, const char *cache, const char *tab
 mlpc_status mlpc_config_write(const char *cache, const mlpc_table_config *config,
                               mlpc_error *error);
 
-enum { MLPC_GATE_FEATURES = 10 };
+/* The screen is a gate on what the router alone tells. Most misses end there, before any byte of a
+ * predictor is read. */
+enum { MLPC_SCREEN_FEATURES = 2, MLPC_GATE_FEATURES = 10 };
 
-/* A call hits if weights · features + its region's bias is at most the threshold. */
+/* A call passes if weights · features + its region's bias is at most the threshold. */
 typedef struct mlpc_gate {
-    const float *weights;   /* [MLPC_GATE_FEATURES] */
+    size_t feature_count;
+    const float *weights;   /* [feature_count] */
     const float *biases;    /* [region_count] */
     const float *threshold; /* [1] */
 } mlpc_gate;
@@ -90,6 +93,7 @@ typedef struct mlpc_table_layer {
     mlpc_manifest manifest;
     mlpc_router router;
     mlpc_predictor *predictors; /* one for each region; those read point into the mapped payload */
+    mlpc_gate screen;
     mlpc_gate gate;
     const uint32_t *checksums; /* set when read */
     const char *payload_path;

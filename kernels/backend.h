@@ -11,6 +11,9 @@
 /* A weight matrix, in whatever layout its backend multiplies fastest. */
 typedef struct mlpc_matrix mlpc_matrix;
 
+/* What a model's matrices are kept in. INT8 has a scale for every 32 weights. */
+typedef enum mlpc_weight_type { MLPC_WEIGHTS_BF16, MLPC_WEIGHTS_INT8 } mlpc_weight_type;
+
 /* Host memory: [rows, depth] of BF16, F16 or F32. */
 typedef struct mlpc_weights {
     const void *values;
@@ -43,15 +46,16 @@ typedef struct mlpc_backend mlpc_backend;
 struct mlpc_backend {
     const mlpc_kernels *kernels; /* for the work that stays on the host */
     int threads;
+    size_t matrix_bytes; /* of all that were loaded */
 
     /* Zeroed, and owned by `pool`. NULL, with the pool marked failed, if memory is short. */
     void *(*allocate)(mlpc_backend *self, mlpc_pool *pool, size_t bytes);
     void (*upload)(mlpc_backend *self, void *buffer, const void *host, size_t bytes);
     void (*download)(mlpc_backend *self, void *host, const void *buffer, size_t bytes);
 
-    /* Stacks `parts` into one BF16 matrix that lives as long as the backend, or gives NULL. */
+    /* Stacks `parts` into one matrix that lives as long as the backend, or gives NULL. */
     const mlpc_matrix *(*load_matrix)(mlpc_backend *self, const mlpc_weights *parts,
-                                      size_t part_count, size_t depth);
+                                      size_t part_count, size_t depth, mlpc_weight_type type);
     /* out = in × matrixᵀ */
     void (*multiply)(mlpc_backend *self, float *out, const float *in, const mlpc_matrix *matrix,
                      size_t rows);
@@ -81,6 +85,10 @@ struct mlpc_backend {
     /* Copies the state of the tokens before from->position. */
     void (*copy_attention_state)(mlpc_backend *self, const mlpc_attention_shape *shape,
                                  const mlpc_span *to, const mlpc_span *from);
+
+    /* The bytes a second at which it can now read a buffer as large as its matrices, up to 1 GiB.
+     * NaN if memory is short. */
+    double (*measure_bandwidth)(mlpc_backend *self);
 
     mlpc_status (*finish)(mlpc_backend *self, mlpc_error *error);
 };

@@ -9,30 +9,34 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "kernels/panels.h"
 
-enum { MLPC_PANEL = 16 };
-
-/* out[row][column] = Σ in[row][k] × B[k][column], over k < depth in rising order.
- *
- * B comes in panels of 16 columns, each a series of 64-byte lines. An F32 line holds one k; a BF16
- * line holds two, as [column][2]. The last panel must be readable in full. */
+/* out[row][column] = Σ in[row][k] × B[k][column], over k < depth in rising order. B comes in panels
+ * (kernels/panels.h), of which the last must be readable in full. */
 typedef struct mlpc_product {
     float *out;
     size_t out_stride; /* in floats */
-    const float *in;
+    const float *in;   /* or rows that were encoded */
     size_t in_stride;
     const void *panels;
     size_t panel_stride; /* in bytes */
-    size_t line_stride;
+    size_t line_stride;  /* likewise; only F32 lines may lie apart */
     size_t rows;
     size_t columns;
     size_t depth;
 } mlpc_product;
 
+/* Products with one format of panel. */
+typedef struct mlpc_multiplier {
+    /* Turns a row into what `multiply` reads, in mlpc_encoded_floats(depth). NULL if it reads plain
+     * floats. */
+    void (*encode)(float *out, const float *in, size_t depth);
+    void (*multiply)(const mlpc_product *product);
+} mlpc_multiplier;
+
 typedef struct mlpc_kernels {
     const char *name;
-    void (*multiply_bf16)(const mlpc_product *product);
-    void (*multiply_f32)(const mlpc_product *product);
+    mlpc_multiplier multipliers[MLPC_PANEL_FORMATS];
 
     /* out[row] = scales[row] × (matrix[row] · in), for a matrix [rows, width] */
     void (*project_i8)(float *out, const int8_t *matrix, const float *scales, const float *in,
@@ -61,9 +65,11 @@ typedef struct mlpc_kernels {
 extern const mlpc_kernels mlpc_kernels_reference;
 extern const mlpc_kernels mlpc_kernels_avx2;
 extern const mlpc_kernels mlpc_kernels_avx512;
+extern const mlpc_kernels mlpc_kernels_avx512_vnni;
+/* It has VNNI too. It alone rounds the inputs of BF16 products to BF16. */
+extern const mlpc_kernels mlpc_kernels_avx512_bf16;
 
-/* The table called "scalar", "avx2" or "avx512"; NULL if there is none or this CPU cannot run it.
- */
+/* NULL if there is no such table or this CPU cannot run it. */
 const mlpc_kernels *mlpc_kernels_named(const char *name);
 
 /* The fastest table for this CPU, or the one that MLP_CACHE_ISA forces. */

@@ -59,7 +59,8 @@ const mlpc_matrix *mlpc_loader_stack(mlpc_loader *loader, const mlpc_weights *pa
         return NULL;
     }
     mlpc_backend *backend = loader->model->backend;
-    const mlpc_matrix *matrix = backend->load_matrix(backend, parts, part_count, columns);
+    const mlpc_matrix *matrix =
+        backend->load_matrix(backend, parts, part_count, columns, loader->model->weights);
     /* The backend has its own copy, so the file's pages need not stay resident too. */
     for (size_t part = 0; part < part_count; part++) {
         mlpc_mapping_evict(parts[part].values, parts[part].rows * columns *

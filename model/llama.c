@@ -98,9 +98,11 @@ static mlpc_block load_block(mlpc_loader *loader, size_t layer, mlpc_attention_s
     block.mixer_norm = mlpc_loader_vector(loader, prefix, "input_layernorm.weight", width);
     block.mixer = mlpc_attention_create(loader->pool, loader->model->backend, shape, qkv, output);
     block.mlp_norm = mlpc_loader_vector(loader, prefix, "post_attention_layernorm.weight", width);
+    const size_t loaded = loader->model->backend->matrix_bytes;
     block.gate = mlpc_loader_matrix(loader, prefix, "mlp.gate_proj.weight", mlp_width, width);
     block.up = mlpc_loader_matrix(loader, prefix, "mlp.up_proj.weight", mlp_width, width);
     block.down = mlpc_loader_matrix(loader, prefix, "mlp.down_proj.weight", width, mlp_width);
+    loader->model->mlp_bytes = loader->model->backend->matrix_bytes - loaded;
     return block;
 }
 

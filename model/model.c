@@ -66,6 +66,7 @@ mlpc_status mlpc_model_load(mlpc_pool *pool, const mlpc_model_options *options,
                             const mlpc_progress *progress, mlpc_model **result, mlpc_error *error) {
     mlpc_model *model = MLPC_NEW(pool, mlpc_model, 1);
     MLPC_TRY(mlpc_pool_check(pool, error));
+    model->weights = (mlpc_weight_type)options->weights;
     const mlpc_kernels *kernels;
     MLPC_TRY(mlpc_kernels_select(&kernels, error));
     MLPC_TRY(mlpc_cpu_backend_create(pool, kernels, options->threads, &model->backend, error));

@@ -24,10 +24,12 @@ typedef struct mlpc_model {
     mlpc_model_location location;
     mlpc_digest fingerprint;
     mlpc_backend *backend;
+    mlpc_weight_type weights;
 
     size_t layer_count;
     size_t width;
     size_t mlp_width;
+    size_t mlp_bytes; /* of one layer's weights */
     size_t vocabulary;
     size_t max_tokens;
     float norm_epsilon;
@@ -46,6 +48,7 @@ typedef struct mlpc_model_options {
     const char *name;     /* a folder or a hub name; NULL for the default model */
     const char *revision; /* may be NULL */
     size_t threads;       /* 0 for all */
+    int weights;          /* an mlpc_weight_type */
 } mlpc_model_options;
 
 /* Downloads the model if need be. `pool` owns it, and must stay at its address. */

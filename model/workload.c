@@ -10,6 +10,8 @@ void mlpc_add_workload_flags(mlpc_command *command, mlpc_workload_options *optio
                   "a hub name or a folder (default " MLPC_DEFAULT_MODEL ")"),
         MLPC_FLAG(TEXT, "--revision", "REVISION", &options->model.revision,
                   "the model's branch, tag or commit"),
+        MLPC_FLAG(CHOICE, "--weights", "bf16|int8", &options->model.weights,
+                  "what the engine keeps the model's weights in (default bf16)"),
         MLPC_FLAG(TEXTS, "-f, --file", "FILE", &source->files,
                   "documents: CSV, TSV, JSON Lines, JSON or text; - is standard input; repeatable"),
         MLPC_FLAG(TEXT, "--column", "NAME", &source->column,

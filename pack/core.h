@@ -51,7 +51,7 @@ typedef struct mlpc_gate_row {
     float features[MLPC_GATE_FEATURES];
 } mlpc_gate_row;
 
-/* Sets table->gate, and the manifest's hits and violations. */
+/* Sets table->screen and table->gate, and the manifest's hits and violations. */
 mlpc_status mlpc_fit_gate(mlpc_pool *pool, const mlpc_packer *packer, const mlpc_gate_row *rows,
                           size_t count, mlpc_table_layer *table, mlpc_error *error);
 

@@ -2,7 +2,7 @@
 #include "base/size.h"
 #include "pack/core.h"
 
-enum { RANK_UNIT = 4, BLOCK_ROWS = 512 };
+enum { RANK_UNIT = 4, BLOCK_ROWS = 120 };
 
 size_t mlpc_ladder_rank(const mlpc_predictor *predictor, size_t step) {
     size_t rank = RANK_UNIT;
@@ -22,6 +22,7 @@ size_t mlpc_ladder_length(const mlpc_predictor *predictor) {
 
 typedef struct trying {
     const mlpc_kernels *kernels;
+    mlpc_routing routing;
     const mlpc_fit_layer *fit;
     mlpc_trial *trials;
 } trying;
@@ -50,19 +51,21 @@ static void try_ranks(const trying *job, size_t row, const float *input, float *
 
 static mlpc_status try_block(void *context, size_t block, mlpc_pool *scratch, mlpc_error *error) {
     const trying *job = context;
-    const mlpc_router *router = &job->fit->router;
-    float *input = MLPC_NEW(scratch, float, router->width);
-    float *floats =
-        MLPC_NEW(scratch, float, mlpc_max(mlpc_route_scratch_floats(router), 3 * router->width));
+    const size_t width = job->fit->router.width;
+    const size_t first = block * BLOCK_ROWS;
+    const size_t rows = mlpc_min(BLOCK_ROWS, job->fit->tune.count - first);
+    float *inputs = MLPC_NEW(scratch, float, rows *width);
+    float *floats = MLPC_NEW(scratch, float, mlpc_max(job->routing.scratch_floats, 3 * width));
     MLPC_TRY(mlpc_pool_check(scratch, error));
-    const size_t end = mlpc_min((block + 1) * BLOCK_ROWS, job->fit->tune.count);
-    for (size_t row = block * BLOCK_ROWS; row < end; row++) {
-        mlpc_route *route = &job->trials[row].route;
-        mlpc_sample_input(input, &job->fit->tune, row);
-        MLPC_FAIL_IF(!mlpc_route_row(job->kernels, router, input, floats, route), error,
-                     MLPC_ERROR_INPUT, "tune row %zu is not finite; fit again", row);
-        if (job->fit->predictors[route->region].rank > 0) {
-            try_ranks(job, row, input, floats);
+    mlpc_route routes[BLOCK_ROWS];
+    mlpc_floats_widen(inputs, job->fit->tune.inputs, MLPC_BF16, first * width, rows * width);
+    mlpc_route_rows(&job->routing, inputs, rows, floats, routes);
+    for (size_t row = 0; row < rows; row++) {
+        MLPC_FAIL_IF(routes[row].region == MLPC_NO_REGION, error, MLPC_ERROR_INPUT,
+                     "tune row %zu is not finite; fit again", first + row);
+        job->trials[first + row].route = routes[row];
+        if (job->fit->predictors[routes[row].region].rank > 0) {
+            try_ranks(job, first + row, inputs + row * width, floats);
         }
     }
     return MLPC_OK;
@@ -75,9 +78,9 @@ mlpc_status mlpc_try_predictors(mlpc_pool *pool, const mlpc_packer *packer,
     for (size_t region = 0; region < fit->router.region_count; region++) {
         top_rank = mlpc_max(top_rank, fit->predictors[region].rank);
     }
-    trying job = {packer->kernels, fit, MLPC_NEW(pool, mlpc_trial, rows)};
+    trying job = {.kernels = packer->kernels, .fit = fit, .trials = MLPC_NEW(pool, mlpc_trial, rows)};
     float *coordinates = MLPC_NEW(pool, float, rows *top_rank);
-    MLPC_TRY(mlpc_pool_check(pool, error));
+    MLPC_TRY(mlpc_routing_create(pool, packer->kernels, &fit->router, &job.routing, error));
     for (size_t row = 0; row < rows; row++) {
         job.trials[row].coordinates = coordinates + row * top_rank;
     }

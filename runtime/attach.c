@@ -3,6 +3,7 @@
 #include <omp.h>
 
 #include "base/parallel.h"
+#include "base/progress.h"
 
 typedef struct attachment {
     const mlpc_table *table;
@@ -10,6 +11,8 @@ typedef struct attachment {
     bool audit;
     mlpc_workspace **workspaces; /* one for each thread */
     const mlpc_mlp_call *call;   /* the one in progress */
+    size_t shares;               /* into which its rows are cut */
+    mlpc_modality modalities[MLPC_BATCH_ROWS];
     bool hit[MLPC_BATCH_ROWS];
     bool *hit_buffer; /* the backend's copy */
     float *inputs;    /* host copies, [MLPC_BATCH_ROWS, width] */
@@ -26,19 +29,55 @@ void mlpc_audit_hit(const mlpc_table *table, size_t layer, const float *predicte
     counts->violations += !(error <= table->layers[layer]->content.manifest.tau);
 }
 
-static mlpc_status look_up_row(void *context, size_t row, mlpc_pool *scratch, mlpc_error *error) {
+static mlpc_status look_up_share(void *context, size_t share, mlpc_pool *scratch,
+                                 mlpc_error *error) {
     (void)scratch;
     attachment *self = context;
     const mlpc_mlp_call *call = self->call;
-    self->hit[row] = false;
-    if (call->rows[row].position < MLPC_FIRST_CACHED_POSITION) {
-        return MLPC_OK;
+    const size_t first = call->row_count * share / self->shares;
+    const size_t end = call->row_count * (share + 1) / self->shares;
+    return mlpc_lookup(self->table, self->workspaces[self->shares > 1 ? omp_get_thread_num() : 0],
+                       (int)call->layer, self->inputs + first * call->width,
+                       self->modalities + first, end - first, self->predicted + first * call->width,
+                       self->hit + first, error);
+}
+
+/* The threads worked at once, so their times only say how to divide the time that passed. */
+static void count_costs(attachment *self, size_t threads, double seconds) {
+    mlpc_lookup_costs *costs = &self->tally->costs;
+    double routing = 0;
+    double both = 0;
+    for (size_t thread = 0; thread < threads; thread++) {
+        const mlpc_lookup_costs taken =
+            mlpc_workspace_take_costs(self->workspaces[thread], mlpc_seconds);
+        routing += taken.routing_seconds;
+        both += taken.routing_seconds + taken.predicting_seconds;
+        costs->bytes += taken.bytes;
     }
-    const mlpc_modality modality = mlpc_modality_of(call->rows[row].kind);
-    return mlpc_lookup(self->table,
-                       self->workspaces[call->row_count > 1 ? omp_get_thread_num() : 0],
-                       (int)call->layer, self->inputs + row * call->width, &modality, 1,
-                       self->predicted + row * call->width, &self->hit[row], error);
+    const double share = both > 0 ? routing / both : 1;
+    costs->routing_seconds += seconds * share;
+    costs->predicting_seconds += seconds * (1 - share);
+}
+
+/* Rows differ in cost, so a large batch is cut into more shares than there are threads. */
+static mlpc_status look_up(attachment *self, const mlpc_mlp_call *call, mlpc_error *error) {
+    enum { SMALLEST_SHARE = 5, SHARES_PER_THREAD = 3 };
+    mlpc_backend *backend = call->backend;
+    const size_t threads = (size_t)backend->threads;
+    const size_t rows = call->row_count;
+    const double began = mlpc_seconds();
+    backend->download(backend, self->inputs, call->inputs, rows * call->width * sizeof(float));
+    for (size_t row = 0; row < rows; row++) {
+        self->modalities[row] = mlpc_modality_of(call->rows[row].kind);
+    }
+    self->call = call;
+    self->shares = mlpc_max(mlpc_min(rows, threads),
+                            mlpc_min(rows / SMALLEST_SHARE, SHARES_PER_THREAD * threads));
+    MLPC_TRY(self->shares == 1
+                 ? look_up_share(self, 0, NULL, error)
+                 : mlpc_parallel(backend->threads, self->shares, look_up_share, self, error));
+    count_costs(self, self->shares == 1 ? 1 : threads, mlpc_seconds() - began);
+    return MLPC_OK;
 }
 
 /* Leaves the MLP's output in `predicted` for the rows that missed. */
@@ -76,20 +115,24 @@ static mlpc_status answer(void *context, const mlpc_mlp_call *call, mlpc_error *
         mlpc_mlp_compute(call, call->outputs, NULL);
         return MLPC_OK;
     }
-    const size_t bytes = call->row_count * call->width * sizeof(float);
-    backend->download(backend, self->inputs, call->inputs, bytes);
-    self->call = call;
-    MLPC_TRY(call->row_count == 1
-                 ? look_up_row(self, 0, NULL, error)
-                 : mlpc_parallel(backend->threads, call->row_count, look_up_row, self, error));
+    MLPC_TRY(look_up(self, call, error));
+    size_t hits = 0;
     for (size_t row = 0; row < call->row_count; row++) {
+        self->hit[row] &= call->rows[row].position >= MLPC_FIRST_CACHED_POSITION;
         counts[call->rows[row].kind].hits += self->hit[row];
+        hits += self->hit[row];
+    }
+    if (hits == 0) {
+        mlpc_mlp_compute(call, call->outputs, NULL);
+        return MLPC_OK;
     }
     if (self->audit) {
         audit_hits(self, call);
     }
-    backend->upload(backend, call->outputs, self->predicted, bytes);
+    backend->upload(backend, call->outputs, self->predicted,
+                    call->row_count * call->width * sizeof(float));
     if (!self->audit) {
+        self->tally->skipped_mlps += hits == call->row_count;
         backend->upload(backend, self->hit_buffer, self->hit, call->row_count * sizeof(bool));
         mlpc_mlp_compute(call, call->outputs, self->hit_buffer);
     }

@@ -1,20 +1,36 @@
+/* A block of rows is routed together. Those that pass the screen are then answered region by
+ * region, so that a predictor is read from memory once. */
 #include <stdlib.h>
 
 #include "runtime/table.h"
 
+enum { BLOCK_ROWS = 150 };
+
 struct mlpc_workspace {
+    mlpc_lookup_costs costs;
+    double (*clock)(void);
+    mlpc_route routes[BLOCK_ROWS];
+    uint8_t candidates[BLOCK_ROWS];
     size_t float_count;
-    float floats[];
+    _Alignas(MLPC_LINE_BYTES) float floats[];
 };
 
 mlpc_status mlpc_workspace_create(const mlpc_table *table, mlpc_workspace **workspace,
                                   mlpc_error *error) {
-    *workspace = malloc(sizeof **workspace + table->scratch_floats * sizeof(float));
+    const size_t bytes = sizeof **workspace + table->scratch_floats * sizeof(float);
+    *workspace = aligned_alloc(MLPC_LINE_BYTES, mlpc_round_up(bytes, MLPC_LINE_BYTES));
     if (*workspace == NULL) {
         return mlpc_out_of_memory(error);
     }
-    (*workspace)->float_count = table->scratch_floats;
+    **workspace = (mlpc_workspace){.float_count = table->scratch_floats};
     return MLPC_OK;
+}
+
+mlpc_lookup_costs mlpc_workspace_take_costs(mlpc_workspace *workspace, double (*clock)(void)) {
+    const mlpc_lookup_costs costs = workspace->costs;
+    workspace->costs = (mlpc_lookup_costs){0};
+    workspace->clock = clock;
+    return costs;
 }
 
 void mlpc_workspace_free(mlpc_workspace *workspace) {
@@ -38,29 +54,105 @@ static mlpc_status check_once(const mlpc_open_layer *layer, size_t region, mlpc_
     return MLPC_OK;
 }
 
-static mlpc_status look_up_row(const mlpc_kernels *kernels, const mlpc_open_layer *layer,
-                               float *scratch, const float *input, float *output, bool *hit,
-                               mlpc_error *error) {
-    const mlpc_table_layer *content = &layer->content;
-    mlpc_route route;
-    if (!mlpc_route_row(kernels, &content->router, input, scratch, &route) ||
-        content->predictors[route.region].rank == 0) {
-        return MLPC_OK;
+mlpc_status mlpc_table_warm(const mlpc_table *table, mlpc_error *error) {
+    for (size_t index = 0; index < MLPC_MAX_LAYERS; index++) {
+        const mlpc_open_layer *layer = table->layers[index];
+        for (size_t region = 0; layer != NULL && region < layer->content.manifest.regions;
+             region++) {
+            if (layer->content.predictors[region].rank > 0) {
+                MLPC_TRY(check_once(layer, region, error));
+            }
+        }
     }
-    MLPC_TRY(check_once(layer, route.region, error));
-    const mlpc_predictor *predictor = &content->predictors[route.region];
-    float *coordinates = scratch + predictor->width;
+    return MLPC_OK;
+}
+
+static bool is_candidate(const mlpc_table_layer *content, const mlpc_route *route) {
+    if (route->region == MLPC_NO_REGION || content->predictors[route->region].rank == 0) {
+        return false;
+    }
+    float features[MLPC_SCREEN_FEATURES];
+    mlpc_screen_features(route, features);
+    return mlpc_gate_passes(&content->screen, route->region, features);
+}
+
+/* Lists them in the order of their regions. These tables have no Vision router, so image tokens
+ * miss. */
+static size_t list_candidates(const mlpc_table_layer *content, mlpc_workspace *workspace,
+                              const mlpc_modality *modalities, size_t rows) {
+    const mlpc_route *routes = workspace->routes;
+    uint8_t *candidates = workspace->candidates;
+    size_t count = 0;
+    for (size_t row = 0; row < rows; row++) {
+        if ((modalities == NULL || modalities[row] == MLPC_MODALITY_OTHER) &&
+            is_candidate(content, &routes[row])) {
+            size_t place = count++;
+            for (; place > 0 && routes[candidates[place - 1]].region > routes[row].region;
+                 place--) {
+                candidates[place] = candidates[place - 1];
+            }
+            candidates[place] = (uint8_t)row;
+        }
+    }
+    return count;
+}
+
+/* A predictor's small arrays lie apart, and each would stall its first reader. */
+static void fetch_small_parts(const mlpc_predictor *predictor) {
+    enum { LINE_FLOATS = MLPC_LINE_BYTES / sizeof(float) };
+    for (size_t trait = 0; trait < MLPC_TRAIT_COUNT; trait++) {
+        for (size_t index = 0; index < predictor->rank; index += LINE_FLOATS) {
+            __builtin_prefetch(predictor->traits[trait] + index);
+        }
+    }
+}
+
+static bool answer_row(const mlpc_open_layer *layer, mlpc_workspace *workspace,
+                       const mlpc_route *route, const float *input, float *output) {
+    const mlpc_kernels *kernels = layer->routing.kernels;
+    const mlpc_predictor *predictor = &layer->content.predictors[route->region];
+    const size_t half_bytes = (predictor->rank + sizeof(float)) * predictor->width;
+    float *coordinates = workspace->floats + predictor->width;
+    fetch_small_parts(predictor);
     const float offset_energy =
-        mlpc_predictor_project(kernels, predictor, input, coordinates, scratch);
+        mlpc_predictor_project(kernels, predictor, input, coordinates, workspace->floats);
+    workspace->costs.bytes += half_bytes;
     if (!mlpc_predictor_supports(predictor, coordinates)) {
-        return MLPC_OK;
+        return false;
     }
     float features[MLPC_GATE_FEATURES];
-    mlpc_gate_features(predictor, &route, offset_energy, coordinates, features);
-    *hit = mlpc_gate_estimate(&content->gate, route.region, features) <= *content->gate.threshold;
-    if (*hit) {
-        mlpc_predictor_expand(kernels, predictor, coordinates, output);
+    mlpc_gate_features(kernels, predictor, route, offset_energy, coordinates, features);
+    if (!mlpc_gate_passes(&layer->content.gate, route->region, features)) {
+        return false;
     }
+    mlpc_predictor_expand(kernels, predictor, coordinates, output);
+    workspace->costs.bytes += half_bytes;
+    return true;
+}
+
+static double now(const mlpc_workspace *workspace) {
+    return workspace->clock != NULL ? workspace->clock() : 0;
+}
+
+static mlpc_status look_up_block(const mlpc_open_layer *layer, mlpc_workspace *workspace,
+                                 const float *inputs, const mlpc_modality *modalities, size_t rows,
+                                 float *outputs, bool *hit, mlpc_error *error) {
+    const mlpc_router *router = &layer->content.router;
+    mlpc_lookup_costs *costs = &workspace->costs;
+    const double began = now(workspace);
+    mlpc_route_rows(&layer->routing, inputs, rows, workspace->floats, workspace->routes);
+    const size_t count = list_candidates(&layer->content, workspace, modalities, rows);
+    const double routed = now(workspace);
+    for (size_t index = 0; index < count; index++) {
+        const size_t row = workspace->candidates[index];
+        const mlpc_route *route = &workspace->routes[row];
+        MLPC_TRY(check_once(layer, route->region, error));
+        hit[row] = answer_row(layer, workspace, route, inputs + row * router->width,
+                              outputs + row * router->width);
+    }
+    costs->bytes += router->dimensions * (router->width + router->region_count);
+    costs->routing_seconds += routed - began;
+    costs->predicting_seconds += now(workspace) - routed;
     return MLPC_OK;
 }
 
@@ -80,12 +172,10 @@ mlpc_status mlpc_lookup(const mlpc_table *table, mlpc_workspace *workspace, int 
         return MLPC_OK;
     }
     const size_t width = mlpc_table_width(table);
-    for (size_t row = 0; row < row_count; row++) {
-        /* These tables have no Vision router, so image tokens miss. */
-        if (modalities == NULL || modalities[row] == MLPC_MODALITY_OTHER) {
-            MLPC_TRY(look_up_row(table->kernels, open, workspace->floats, inputs + row * width,
-                                 outputs + row * width, &hit[row], error));
-        }
+    for (size_t first = 0; first < row_count; first += BLOCK_ROWS) {
+        MLPC_TRY(look_up_block(
+            open, workspace, inputs + first * width, modalities != NULL ? modalities + first : NULL,
+            mlpc_min(BLOCK_ROWS, row_count - first), outputs + first * width, hit + first, error));
     }
     return MLPC_OK;
 }

@@ -55,9 +55,10 @@ MLPC_API void mlpc_workspace_free(mlpc_workspace *workspace);
  *   inputs      [row_count, width]  MLP inputs; a row with a NaN or an infinity misses
  *   modalities  [row_count]         or NULL if none is an image token
  *   outputs     [row_count, width]  written only where hit[row] is true; may be `inputs`
+ * Give a batch in one call: its rows are routed together, and each one's result is its own.
  * Leave a sequence's first token to the MLP: no table is fitted on it.
  * Allocates nothing. A predictor is checked when it is first used; if it is damaged, the call fails
- * with MLPC_ERROR_CHECKSUM, and that row and the later ones are marked as misses. */
+ * with MLPC_ERROR_CHECKSUM, and `hit` marks the rows that were answered until then. */
 MLPC_API mlpc_status mlpc_lookup(const mlpc_table *table, mlpc_workspace *workspace, int layer,
                                  const float *inputs, const mlpc_modality *modalities,
                                  size_t row_count, float *outputs, bool *hit, mlpc_error *error);

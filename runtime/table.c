@@ -10,10 +10,11 @@ static mlpc_status open_layer(mlpc_table *table, const char *cache, size_t layer
     MLPC_TRY(mlpc_table_layer_open(pool, cache, &table->config, layer, &open->content, error));
     const mlpc_router *router = &open->content.router;
     open->checked = MLPC_NEW(pool, atomic_bool, router->region_count);
+    MLPC_TRY(mlpc_routing_create(pool, table->kernels, router, &open->routing, error));
     table->layers[layer] = open;
     /* A route's scratch, or a predictor's coordinates and scratch. */
     table->scratch_floats = mlpc_max(
-        table->scratch_floats, mlpc_max(mlpc_route_scratch_floats(router), 2 * router->width));
+        table->scratch_floats, mlpc_max(open->routing.scratch_floats, 2 * router->width));
     return mlpc_pool_check(pool, error);
 }
 

@@ -9,6 +9,7 @@
 
 typedef struct mlpc_open_layer {
     mlpc_table_layer content;
+    mlpc_routing routing;
     atomic_bool *checked; /* for each region; the one thing that lookups change */
 } mlpc_open_layer;
 
@@ -23,6 +24,18 @@ struct mlpc_table {
 static inline mlpc_modality mlpc_modality_of(mlpc_kind kind) {
     return kind == MLPC_KIND_IMAGE ? MLPC_MODALITY_VISION : MLPC_MODALITY_OTHER;
 }
+
+typedef struct mlpc_lookup_costs {
+    double routing_seconds;
+    double predicting_seconds;
+    size_t bytes; /* of routers and predictors */
+} mlpc_lookup_costs;
+
+/* What the workspace's lookups have cost since the last call. Later ones are timed by `clock`. */
+mlpc_lookup_costs mlpc_workspace_take_costs(mlpc_workspace *workspace, double (*clock)(void));
+
+/* Reads and checks every predictor now, as its first use would. */
+mlpc_status mlpc_table_warm(const mlpc_table *table, mlpc_error *error);
 
 /* As mlpc_table_open and mlpc_workspace_create, but `pool` owns the result. */
 mlpc_status mlpc_table_open_in(mlpc_pool *pool, const char *cache, const char *name,

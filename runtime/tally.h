@@ -3,7 +3,7 @@
 #define MLPC_RUNTIME_TALLY_H
 
 #include "formats/command.h"
-#include "formats/origin.h"
+#include "runtime/table.h"
 
 typedef struct mlpc_counts {
     size_t calls;
@@ -15,6 +15,8 @@ typedef struct mlpc_counts {
 /* Every call of the model counts, those of uncached layers too. */
 typedef struct mlpc_tally {
     mlpc_counts counts[MLPC_MAX_LAYERS][MLPC_KIND_COUNT];
+    mlpc_lookup_costs costs; /* in the time that the model waited for them */
+    size_t skipped_mlps;     /* calls in which every row hit, so that no weight was read */
 } mlpc_tally;
 
 mlpc_counts mlpc_counts_add(mlpc_counts left, mlpc_counts right);

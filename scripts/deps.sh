@@ -17,7 +17,7 @@ packages_of() {
             'libcurl4-openssl-dev|libcurl4-gnutls-dev|libcurl4-nss-dev' libssl-dev \
             libopenblas-dev liblapacke-dev libpcre2-dev libutf8proc-dev
         ;;
-    test) echo libcmocka-dev python3 python3-venv ;;
+    test) echo libcmocka-dev libsimde-dev python3 python3-venv ;;
     lint) echo clang-format clang-tidy libomp-dev shellcheck ;;
     *)
         say "unknown group '$1'; choose from build, test and lint"

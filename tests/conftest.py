@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from processor import USUAL_ISA
 
 ROOT = Path(__file__).resolve().parent.parent
 REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -47,6 +48,7 @@ class Program:
 def cli(build, tmp_path_factory):
     environment = {
         "HF_HUB_OFFLINE": "1",
+        "MLP_CACHE_ISA": USUAL_ISA,
         "OMP_NUM_THREADS": "1",
         "OMP_WAIT_POLICY": "passive",  # spinning threads crawl on a busy machine
         "XDG_CACHE_HOME": str(tmp_path_factory.mktemp("cache_home")),

@@ -2,10 +2,8 @@
 
 import json
 import subprocess
-from pathlib import Path
 
 import numpy as np
-import pytest
 import torch
 from tiny_models import STOP_TOKEN, make_llama
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
@@ -13,11 +11,6 @@ from transformers import LlamaForCausalLM, PreTrainedTokenizerFast
 
 torch.set_num_threads(1)
 
-CPU_FLAGS = set(Path("/proc/cpuinfo").read_text().split())
-ISAS = [
-    pytest.param(isa, marks=pytest.mark.skipif(not flags <= CPU_FLAGS, reason=f"no {isa} here"))
-    for isa, flags in {"scalar": set(), "avx2": {"avx2", "fma"}, "avx512": {"avx512f"}}.items()
-]
 CHATML = (
     "{% for message in messages %}"
     "{{ '<|im_start|>' + message.role + '\n' + message.content + '<|im_end|>\n' }}"
@@ -105,7 +98,7 @@ def our_logits(cli, build, folder, prompts, *flags, isa="", threads=1):
         [build / "tests/tools/dump_logits", *map(str, arguments)],
         input=id_lines(prompts).encode(),
         capture_output=True,
-        env=cli.environment | {"MLP_CACHE_ISA": isa},
+        env=cli.environment | ({"MLP_CACHE_ISA": isa} if isa else {}),
     )
     assert done.returncode == 0, done.stderr.decode()
     return np.frombuffer(done.stdout, np.float32).reshape(sum(map(len, prompts)), -1)

@@ -49,6 +49,9 @@ def control_layout(regions, directions):
     arrays = {
         "offset": ("u8", (regions,)),
         "crc32": ("u4", (regions,)),
+        "screen_weights": ("f4", (2,)),
+        "screen_bias": ("f4", (regions,)),
+        "screen_threshold": ("f4", (1,)),
         "gate_weights": ("f4", (10,)),
         "gate_bias": ("f4", (regions,)),
         "gate_threshold": ("f4", (1,)),
@@ -138,7 +141,7 @@ class Layer:
         np.testing.assert_allclose(predictor["mean_along"], predictor["u"] @ b, atol=1e-4 * (b @ b))
         return predictor
 
-    def _risk(self, region, x, energy, q, z):
+    def _slack(self, region, x, energy, q, z):
         predictor, control, rank = self.predictors[region], self.control, self.ranks[region]
         s = (z * predictor["inverse_spread"]) ** 2
         features = np.broadcast_arrays(
@@ -154,7 +157,9 @@ class Layer:
             rank,
         )
         logarithms = np.log(np.maximum(np.stack(features), FEATURE_FLOOR))
-        return control["gate_bias"][region] + control["gate_weights"] @ logarithms
+        screen = control["screen_bias"][region] + control["screen_weights"] @ logarithms[:2]
+        gate = control["gate_bias"][region] + control["gate_weights"] @ logarithms
+        return np.minimum(control["screen_threshold"] - screen, control["gate_threshold"] - gate)
 
     def lookup(self, inputs):
         x = np.asarray(inputs, np.float64)
@@ -171,9 +176,9 @@ class Layer:
             rows, predictor = np.flatnonzero(region == k), self.predictors[k]
             z = (x[rows] - predictor["c"]) @ predictor["v"].T
             room = np.minimum(z - predictor["low"], predictor["high"] - z)
-            risk = self._risk(k, x[rows], energy[rows], q[rows], z)
             slack = np.minimum(
-                (room * predictor["inverse_spread"]).min(1), self.control["gate_threshold"] - risk
+                (room * predictor["inverse_spread"]).min(1),
+                self._slack(k, x[rows], energy[rows], q[rows], z),
             )
             hit[rows] = slack >= 0
             margin[rows] = np.minimum(margin[rows], abs(slack))

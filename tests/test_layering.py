@@ -20,7 +20,8 @@ FOLDERS = [
 ]
 CORE = [
     *(f"base/{name}.c" for name in ["dtype", "error", "parallel", "pool"]),
-    *(f"kernels/cpu/{name}.c" for name in ["attention", "backend", "matrix"]),
+    *(f"kernels/cpu/{name}.c" for name in ["attention", "backend", "bandwidth", "matrix"]),
+    "kernels/panels.c",
     *(f"model/{name}.c" for name in ["attention", "forward", "sampling"]),
     *(
         f"fit/{name}.c"
@@ -36,6 +37,7 @@ CORE = [
         ]
     ),
     "runtime/predict.c",
+    "runtime/route.c",
 ]
 
 

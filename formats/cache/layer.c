@@ -26,11 +26,12 @@ typedef struct control {
     mlpc_regions regions;
     const uint64_t *offsets;
     const uint32_t *checksums;
+    mlpc_gate screen;
     mlpc_gate gate;
 } control;
 
 typedef struct control_fields {
-    mlpc_field items[5 + MLPC_REGION_FIELDS];
+    mlpc_field items[8 + MLPC_REGION_FIELDS];
 } control_fields;
 
 static control_fields describe(const control *stored) {
@@ -38,6 +39,9 @@ static control_fields describe(const control *stored) {
     control_fields fields = {{
         MLPC_FIELD_1D("other_offset", MLPC_U64, stored->offsets, regions),
         MLPC_FIELD_1D("other_crc32", MLPC_U32, stored->checksums, regions),
+        MLPC_FIELD_1D("other_screen_weights", MLPC_F32, stored->screen.weights, MLPC_SCREEN_FEATURES),
+        MLPC_FIELD_1D("other_screen_bias", MLPC_F32, stored->screen.biases, regions),
+        MLPC_FIELD_1D("other_screen_threshold", MLPC_F32, stored->screen.threshold, 1),
         MLPC_FIELD_1D("other_gate_weights", MLPC_F32, stored->gate.weights, MLPC_GATE_FEATURES),
         MLPC_FIELD_1D("other_gate_bias", MLPC_F32, stored->gate.biases, regions),
         MLPC_FIELD_1D("other_gate_threshold", MLPC_F32, stored->gate.threshold, 1),
@@ -138,7 +142,7 @@ static mlpc_status write_layer(mlpc_pool *pool, const char *cache, mlpc_table_co
     MLPC_TRY(mlpc_router_write(router.text, &content->router, error));
     MLPC_TRY(mlpc_hash_file(router.text, &manifest->router_hash, error));
 
-    control stored = {.gate = content->gate};
+    control stored = {.screen = content->screen, .gate = content->gate};
     MLPC_TRY(
         mlpc_regions_gather(pool, content->predictors, manifest->regions, &stored.regions, error));
     MLPC_TRY(mlpc_folder_create(file_path(cache, config, layer, "").text, error));
@@ -179,7 +183,8 @@ static mlpc_status open_control(mlpc_pool *pool, const char *path, mlpc_table_la
                                 control *stored, mlpc_error *error) {
     const mlpc_manifest *manifest = &content->manifest;
     *stored =
-        (control){.regions = {.count = manifest->regions, .direction_count = manifest->directions}};
+        (control){.regions = {.count = manifest->regions, .direction_count = manifest->directions},
+ .screen = {.feature_count = MLPC_SCREEN_FEATURES}, .gate = {.feature_count = MLPC_GATE_FEATURES}};
     const control_fields fields = describe(stored);
     mlpc_arrays arrays;
     MLPC_TRY(mlpc_npz_read(pool, path, mlpc_npz_size_bound(fields.items, MLPC_COUNT(fields.items)),
@@ -189,6 +194,7 @@ static mlpc_status open_control(mlpc_pool *pool, const char *path, mlpc_table_la
     MLPC_TRY(hash_arrays(&fields, &digest, error));
     MLPC_FAIL_IF(!mlpc_digest_equal(&digest, &manifest->control_hash), error, MLPC_ERROR_CHECKSUM,
                  "%s: its arrays do not match the manifest's hash; restore it or pack again", path);
+    content->screen = stored->screen;
     content->gate = stored->gate;
     content->checksums = stored->checksums;
     return mlpc_regions_spread(pool, &stored->regions, manifest->width, path, &content->predictors,

@@ -5,6 +5,7 @@
 #include <immintrin.h>
 
 typedef __m256 vec;
+typedef __m256i vec_int;
 enum { LANES = 8, TILE_ROWS = 5 };
 
 /* Enough sums in flight to hide FMA's latency, and at most 10: with 12, no register is spare and
@@ -31,7 +32,27 @@ static inline vec vec_load_i8(const int8_t *values) {
     return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadl_epi64((const void *)values)));
 }
 
+static inline vec vec_load_bf16(const mlpc_bf16 *values) {
+    return (vec)_mm256_slli_epi32(_mm256_cvtepu16_epi32(_mm_loadu_si128((const void *)values)), 16);
+}
+
+static inline vec_int vec_load_i8_pairs(const int8_t *values) {
+    return _mm256_cvtepi8_epi16(_mm_loadu_si128((const void *)values));
+}
+
+static inline vec_int vec_splat_pair(int32_t pair) {
+    return _mm256_set1_epi32(pair);
+}
+
+static inline vec_int vec_dot_i16(vec_int left, vec_int right, vec_int addend) {
+    return _mm256_add_epi32(_mm256_madd_epi16(left, right), addend);
+}
+
+static inline vec vec_from_int(vec_int values) {
+    return _mm256_cvtepi32_ps(values);
+}
+
 #include "kernels/simd/kernels.h"
 
-const mlpc_kernels mlpc_kernels_avx2 = SIMD_KERNELS("avx2");
+const mlpc_kernels mlpc_kernels_avx2 = SIMD_KERNELS("avx2", NULL, multiply_bf16, multiply_int8);
 #endif

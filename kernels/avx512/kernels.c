@@ -1,36 +1,18 @@
-/* The vector kernels on AVX-512F: 32 registers of 16 floats. */
+/* The AVX-512 tables. They differ only in their products. */
 #include "kernels/kernels.h"
 
 #ifdef __x86_64__
-#include <immintrin.h>
+#include "kernels/avx512/operations.h"
 
-typedef __m512 vec;
-enum { LANES = 16, TILE_ROWS = 6 };
-
-/* At most 24 sums, which leaves room for operands. */
-#define TILE_PANELS(rows) 4
-
-static inline vec vec_splat(float value) {
-    return _mm512_set1_ps(value);
-}
-
-static inline vec vec_fma(vec left, vec right, vec addend) {
-    return _mm512_fmadd_ps(left, right, addend);
-}
-
-static inline vec vec_max(vec left, vec right) {
-    return _mm512_max_ps(left, right);
-}
-
-static inline vec vec_min(vec left, vec right) {
-    return _mm512_min_ps(left, right);
-}
-
-static inline vec vec_load_i8(const int8_t *values) {
-    return _mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(_mm_loadu_si128((const void *)values)));
+static inline vec_int vec_dot_i16(vec_int left, vec_int right, vec_int addend) {
+    return _mm512_add_epi32(_mm512_madd_epi16(left, right), addend);
 }
 
 #include "kernels/simd/kernels.h"
 
-const mlpc_kernels mlpc_kernels_avx512 = SIMD_KERNELS("avx512");
+const mlpc_kernels mlpc_kernels_avx512 = SIMD_KERNELS("avx512", NULL, multiply_bf16, multiply_int8);
+const mlpc_kernels mlpc_kernels_avx512_vnni =
+    SIMD_KERNELS("avx512-vnni", NULL, multiply_bf16, mlpc_avx512_vnni_multiply);
+const mlpc_kernels mlpc_kernels_avx512_bf16 = SIMD_KERNELS(
+    "avx512-bf16", mlpc_avx512_bf16_encode, mlpc_avx512_bf16_multiply, mlpc_avx512_vnni_multiply);
 #endif

@@ -1,10 +1,8 @@
 /* Causal grouped-query attention on the CPU, as two matrix products around a softmax.
  *
  * A sequence's state holds, for each key-value head, its keys as F32 panels of 16 positions and
- * then its values as rows. Both are thereby operands of multiply_f32 as they lie. */
+ * then its values as rows. Both are thereby operands of an F32 product as they lie. */
 #include <math.h>
-#include <omp.h>
-#include <stdlib.h>
 
 #include "base/size.h"
 #include "kernels/cpu/cpu.h"
@@ -98,6 +96,7 @@ static void attend_block(const mlpc_kernels *kernels, float *out, const float *q
     const size_t queries = block->rows * group;
     const size_t context = block->position + block->rows;
     const head_state state = locate_head(shape, block, kv_head);
+    void (*const multiply)(const mlpc_product *) = kernels->multipliers[MLPC_PANELS_F32].multiply;
     float *vectors = scratch;                 /* [queries, size] */
     float *scores = scratch + queries * size; /* [queries, context] */
 
@@ -107,45 +106,35 @@ static void attend_block(const mlpc_kernels *kernels, float *out, const float *q
                    kv_head * group * size,
                group * size * sizeof(float));
     }
-    kernels->multiply_f32(&(mlpc_product){.out = scores,
-                                          .out_stride = context,
-                                          .in = vectors,
-                                          .in_stride = size,
-                                          .panels = state.keys,
-                                          .panel_stride = size * MLPC_PANEL * sizeof(float),
-                                          .line_stride = MLPC_PANEL * sizeof(float),
-                                          .rows = queries,
-                                          .columns = context,
-                                          .depth = size});
+    multiply(&(mlpc_product){.out = scores,
+                             .out_stride = context,
+                             .in = vectors,
+                             .in_stride = size,
+                             .panels = state.keys,
+                             .panel_stride = size * MLPC_PANEL * sizeof(float),
+                             .line_stride = MLPC_PANEL * sizeof(float),
+                             .rows = queries,
+                             .columns = context,
+                             .depth = size});
     for (size_t query = 0; query < queries; query++) {
         const size_t visible = block->position + query / group + 1;
         kernels->softmax(scores + query * context, 1 / sqrtf((float)size), visible);
         memset(scores + query * context + visible, 0, (context - visible) * sizeof(float));
     }
-    kernels->multiply_f32(&(mlpc_product){.out = vectors,
-                                          .out_stride = size,
-                                          .in = scores,
-                                          .in_stride = context,
-                                          .panels = state.values,
-                                          .panel_stride = MLPC_PANEL * sizeof(float),
-                                          .line_stride = size * sizeof(float),
-                                          .rows = queries,
-                                          .columns = size,
-                                          .depth = context});
+    multiply(&(mlpc_product){.out = vectors,
+                             .out_stride = size,
+                             .in = scores,
+                             .in_stride = context,
+                             .panels = state.values,
+                             .panel_stride = MLPC_PANEL * sizeof(float),
+                             .line_stride = size * sizeof(float),
+                             .rows = queries,
+                             .columns = size,
+                             .depth = context});
     for (size_t token = 0; token < block->rows; token++) {
         memcpy(out + ((block->first_row + token) * shape->heads + kv_head * group) * size,
                vectors + token * group * size, group * size * sizeof(float));
     }
-}
-
-static bool reserve_scratch(mlpc_cpu *cpu, size_t floats) {
-    if (floats > cpu->scratch_floats) {
-        free(cpu->scratch);
-        cpu->scratch = malloc(mlpc_size_multiply(floats, 2 * sizeof(float)));
-        cpu->scratch_floats = cpu->scratch == NULL ? 0 : 2 * floats;
-    }
-    cpu->out_of_memory |= cpu->scratch == NULL;
-    return cpu->scratch != NULL;
 }
 
 void mlpc_cpu_attend(mlpc_backend *self, float *out, const float *qkv,
@@ -157,15 +146,14 @@ void mlpc_cpu_attend(mlpc_backend *self, float *out, const float *qkv,
         blocks = mlpc_max(blocks, mlpc_divide_up(spans[span].rows, QUERY_BLOCK));
     }
     mlpc_cpu *cpu = (mlpc_cpu *)self;
-    const size_t thread_floats = mlpc_round_up(
-        QUERY_BLOCK * (shape->heads / shape->kv_heads) * (shape->head_size + context), MLPC_PANEL);
-    if (!reserve_scratch(cpu, thread_floats * (size_t)self->threads)) {
+    const size_t queries = QUERY_BLOCK * (shape->heads / shape->kv_heads);
+    if (!mlpc_cpu_reserve_scratch(cpu, queries * (shape->head_size + context))) {
         return;
     }
     const size_t heads = span_count * shape->kv_heads;
 #pragma omp parallel num_threads(self->threads)
     {
-        float *scratch = cpu->scratch + thread_floats * (size_t)omp_get_thread_num();
+        float *scratch = mlpc_cpu_scratch(cpu);
         /* With one block a head, the thread that reads the keys can write them: no barrier. */
         if (blocks > 1) {
 #pragma omp for schedule(dynamic)

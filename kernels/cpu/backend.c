@@ -1,8 +1,25 @@
 /* The CPU backend's table, its memory and its row-wise operations. */
+#include <omp.h>
 #include <stdlib.h>
 
 #include "base/parallel.h"
 #include "kernels/cpu/cpu.h"
+
+bool mlpc_cpu_reserve_scratch(mlpc_cpu *cpu, size_t floats) {
+    if (floats > cpu->scratch_floats) {
+        const size_t roomy = mlpc_round_up(2 * floats, MLPC_PANEL);
+        free(cpu->scratch);
+        cpu->scratch =
+            aligned_alloc(MLPC_LINE_BYTES, roomy * (size_t)cpu->backend.threads * sizeof(float));
+        cpu->scratch_floats = cpu->scratch == NULL ? 0 : roomy;
+    }
+    cpu->out_of_memory |= floats > cpu->scratch_floats;
+    return floats <= cpu->scratch_floats;
+}
+
+float *mlpc_cpu_scratch(const mlpc_cpu *cpu) {
+    return cpu->scratch + cpu->scratch_floats * (size_t)omp_get_thread_num();
+}
 
 static void *allocate(mlpc_backend *self, mlpc_pool *pool, size_t bytes) {
     (void)self;
@@ -84,6 +101,7 @@ mlpc_status mlpc_cpu_backend_create(mlpc_pool *pool, const mlpc_kernels *kernels
         .attend = mlpc_cpu_attend,
         .attention_state_bytes = mlpc_cpu_attention_state_bytes,
         .copy_attention_state = mlpc_cpu_copy_attention_state,
+        .measure_bandwidth = mlpc_cpu_measure_bandwidth,
         .finish = finish,
     };
     *backend = &cpu->backend;

@@ -9,7 +9,7 @@ typedef struct mlpc_cpu {
     mlpc_pool *pool;
     char *arena; /* the unused end of the newest run of huge pages */
     size_t arena_left;
-    float *scratch; /* attention's, for all threads; grows with the context */
+    float *scratch; /* [threads, scratch_floats]; grows with the context */
     size_t scratch_floats;
     bool out_of_memory;
 } mlpc_cpu;
@@ -17,12 +17,22 @@ typedef struct mlpc_cpu {
 /* Below these many floats, waking the other threads costs more than it saves. */
 enum { MLPC_CPU_PARALLEL_FLOATS = 1 << 14 };
 
+/* On huge pages where the system has them; release with free. NULL if memory is short. */
+void *mlpc_cpu_allocate_huge(size_t bytes);
+
+/* Gives each thread at least these many floats. A failure is also left for `finish` to report. */
+bool mlpc_cpu_reserve_scratch(mlpc_cpu *cpu, size_t floats);
+/* The calling thread's. */
+float *mlpc_cpu_scratch(const mlpc_cpu *cpu);
+
 const mlpc_matrix *mlpc_cpu_load_matrix(mlpc_backend *self, const mlpc_weights *parts,
-                                        size_t part_count, size_t depth);
+                                        size_t part_count, size_t depth, mlpc_weight_type type);
 void mlpc_cpu_multiply(mlpc_backend *self, float *out, const float *in, const mlpc_matrix *matrix,
                        size_t rows);
 void mlpc_cpu_multiply_gated(mlpc_backend *self, float *out, float *scratch, const float *in,
                              const mlpc_matrix *gate, const mlpc_matrix *up, size_t rows);
+
+double mlpc_cpu_measure_bandwidth(mlpc_backend *self);
 
 void mlpc_cpu_rotate(mlpc_backend *self, float *qkv, const float *rotations,
                      const mlpc_attention_shape *shape, size_t rows);

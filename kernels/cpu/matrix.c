@@ -1,4 +1,4 @@
-/* Weight matrices on the CPU. They are repacked once into BF16 panels, which serve one row and many
+/* Weight matrices on the CPU. They are repacked once into panels, which serve one row and many
  * alike, and lie on huge pages, since decoding streams through all of them for every token. */
 #include <omp.h>
 #include <stdlib.h>
@@ -8,7 +8,6 @@
 #include "kernels/cpu/cpu.h"
 
 enum {
-    LINE_BYTES = MLPC_PANEL * sizeof(mlpc_bf16[2]),
     HUGE_PAGE = 2 << 20,
     ARENA_BYTES = 64 << 20,
     /* A block of input rows stays in the second-level cache while the weights stream past. */
@@ -17,20 +16,29 @@ enum {
 };
 
 struct mlpc_matrix {
+    mlpc_panel_format format;
     char *panels;
     size_t panel_bytes;
     size_t columns;
     size_t depth;
 };
 
+void *mlpc_cpu_allocate_huge(size_t bytes) {
+    const size_t size = mlpc_round_up(bytes, HUGE_PAGE);
+    void *memory = aligned_alloc(HUGE_PAGE, size);
+    if (memory != NULL) {
+        madvise(memory, size, MADV_HUGEPAGE);
+    }
+    return memory;
+}
+
 static char *take_from_arena(mlpc_cpu *cpu, size_t bytes) {
     if (bytes > cpu->arena_left) {
         const size_t size = mlpc_round_up(mlpc_max(bytes, ARENA_BYTES), HUGE_PAGE);
-        char *arena = mlpc_pool_adopt(cpu->pool, aligned_alloc(HUGE_PAGE, size), free);
+        char *arena = mlpc_pool_adopt(cpu->pool, mlpc_cpu_allocate_huge(size), free);
         if (arena == NULL) {
             return NULL;
         }
-        madvise(arena, size, MADV_HUGEPAGE);
         cpu->arena = arena;
         cpu->arena_left = size;
     }
@@ -39,39 +47,25 @@ static char *take_from_arena(mlpc_cpu *cpu, size_t bytes) {
     return cpu->arena - bytes;
 }
 
-/* Writes one of the source's rows down a panel's column. A NULL part is padding. */
-static void pack_column(char *column, const mlpc_weights *part, size_t row, size_t depth) {
-    enum { BLOCK = 512 };
-    for (size_t first = 0; first < depth; first += BLOCK) {
-        const size_t count = mlpc_min(BLOCK, depth - first);
-        mlpc_bf16 values[BLOCK + 1];
-        if (part != NULL) {
-            mlpc_floats_round(values, part->values, part->dtype, row * depth + first, count);
-        } else {
-            memset(values, 0, sizeof values);
-        }
-        values[count] = 0;
-        for (size_t k = 0; k < count; k += 2) {
-            memcpy(column + (first + k) / 2 * LINE_BYTES, values + k, 2 * sizeof *values);
-        }
+static void pack_panel(const mlpc_matrix *matrix, size_t index, const mlpc_weights *parts) {
+    char *panel = matrix->panels + index * matrix->panel_bytes;
+    const size_t columns = mlpc_min(MLPC_PANEL, matrix->columns - index * MLPC_PANEL);
+    if (columns < MLPC_PANEL) {
+        memset(panel, 0, matrix->panel_bytes);
     }
-}
-
-static void pack_panel(const mlpc_matrix *matrix, size_t panel, const mlpc_weights *parts,
-                       size_t part_count) {
-    for (size_t column = 0; column < MLPC_PANEL; column++) {
-        size_t row = panel * MLPC_PANEL + column;
-        size_t part = 0;
-        while (part < part_count && row >= parts[part].rows) {
-            row -= parts[part++].rows;
+    for (size_t column = 0; column < columns; column++) {
+        size_t row = index * MLPC_PANEL + column;
+        const mlpc_weights *part = parts;
+        for (; row >= part->rows; part++) {
+            row -= part->rows;
         }
-        pack_column(matrix->panels + panel * matrix->panel_bytes + column * 2 * sizeof(mlpc_bf16),
-                    part < part_count ? &parts[part] : NULL, row, matrix->depth);
+        (matrix->format == MLPC_PANELS_INT8 ? mlpc_panel_put_int8 : mlpc_panel_put_bf16)(
+            panel, column, part->values, part->dtype, row * matrix->depth, matrix->depth);
     }
 }
 
 const mlpc_matrix *mlpc_cpu_load_matrix(mlpc_backend *self, const mlpc_weights *parts,
-                                        size_t part_count, size_t depth) {
+                                        size_t part_count, size_t depth, mlpc_weight_type type) {
     mlpc_cpu *cpu = (mlpc_cpu *)self;
     mlpc_matrix *matrix = MLPC_NEW(cpu->pool, mlpc_matrix, 1);
     if (matrix == NULL) {
@@ -81,66 +75,97 @@ const mlpc_matrix *mlpc_cpu_load_matrix(mlpc_backend *self, const mlpc_weights *
         matrix->columns += parts[part].rows;
     }
     const size_t panels = mlpc_divide_up(matrix->columns, MLPC_PANEL);
+    matrix->format = type == MLPC_WEIGHTS_INT8 ? MLPC_PANELS_INT8 : MLPC_PANELS_BF16;
     matrix->depth = depth;
-    matrix->panel_bytes = mlpc_divide_up(depth, 2) * LINE_BYTES;
-    matrix->panels = take_from_arena(cpu, mlpc_size_multiply(panels, matrix->panel_bytes));
+    matrix->panel_bytes = mlpc_panel_bytes(matrix->format, depth);
+    const size_t bytes = mlpc_round_up(panels * matrix->panel_bytes, MLPC_LINE_BYTES);
+    matrix->panels = take_from_arena(cpu, bytes);
     if (matrix->panels == NULL) {
         return NULL;
     }
+    self->matrix_bytes += bytes;
 #pragma omp parallel for num_threads(self->threads)
     for (size_t panel = 0; panel < panels; panel++) {
-        pack_panel(matrix, panel, parts, part_count);
+        pack_panel(matrix, panel, parts);
     }
     return matrix;
 }
 
-/* The calling thread's share of the columns, for the block of rows that begins at `row`. */
-static mlpc_product share_of_block(float *out, const float *in, const mlpc_matrix *matrix,
-                                   size_t row, size_t rows) {
+/* The rows of the next block. A short last one would wait on memory, so it joins the one before. */
+static size_t block_rows(const mlpc_matrix *matrix, size_t left) {
+    const size_t fitting = INPUT_BLOCK_BYTES / (matrix->depth * sizeof(float));
+    const size_t block = mlpc_max(fitting / MIN_BLOCK_ROWS, 1) * MIN_BLOCK_ROWS;
+    return left < block + block / 2 ? left : block;
+}
+
+/* A product that has only its input. Each thread encodes a copy of its own, and so waits for none.
+ */
+static mlpc_product read_block(const mlpc_cpu *cpu, const float *in, const mlpc_matrix *matrix,
+                               size_t row, size_t rows) {
+    const mlpc_multiplier *multiplier = &cpu->backend.kernels->multipliers[matrix->format];
+    const size_t depth = matrix->depth;
+    mlpc_product product = {.in = in + row * depth,
+                            .in_stride = depth,
+                            .rows = block_rows(matrix, rows - row),
+                            .depth = depth};
+    if (multiplier->encode != NULL) {
+        float *encoded = mlpc_cpu_scratch(cpu);
+        product.in_stride = mlpc_encoded_floats(depth);
+        for (size_t index = 0; index < product.rows; index++) {
+            multiplier->encode(encoded + index * product.in_stride, product.in + index * depth,
+                               depth);
+        }
+        product.in = encoded;
+    }
+    return product;
+}
+
+/* Computes the calling thread's share of the columns, and says where they are. */
+static mlpc_product multiply_share(const mlpc_kernels *kernels, mlpc_product product, float *out,
+                                   const mlpc_matrix *matrix) {
     const size_t thread = (size_t)omp_get_thread_num();
     const size_t threads = (size_t)omp_get_num_threads();
     const size_t panels = mlpc_divide_up(matrix->columns, MLPC_PANEL);
     const size_t first = panels * thread / threads;
     const size_t end = panels * (thread + 1) / threads;
-    const size_t fitting = INPUT_BLOCK_BYTES / (matrix->depth * sizeof(float));
-    const size_t block = mlpc_max(fitting / MIN_BLOCK_ROWS, 1) * MIN_BLOCK_ROWS;
-    /* A short last block would wait on memory, so it joins the one before. */
-    const size_t left = rows - row;
-    return (mlpc_product){
-        .out = out + row * matrix->columns + first * MLPC_PANEL,
-        .out_stride = matrix->columns,
-        .in = in + row * matrix->depth,
-        .in_stride = matrix->depth,
-        .panels = matrix->panels + first * matrix->panel_bytes,
-        .panel_stride = matrix->panel_bytes,
-        .line_stride = LINE_BYTES,
-        .rows = left < block + block / 2 ? left : block,
-        .columns = mlpc_min(end * MLPC_PANEL, matrix->columns) - first * MLPC_PANEL,
-        .depth = matrix->depth,
-    };
+    product.out = out + first * MLPC_PANEL;
+    product.out_stride = matrix->columns;
+    product.panels = matrix->panels + first * matrix->panel_bytes;
+    product.panel_stride = matrix->panel_bytes;
+    product.columns = mlpc_min(end * MLPC_PANEL, matrix->columns) - first * MLPC_PANEL;
+    kernels->multipliers[matrix->format].multiply(&product);
+    return product;
+}
+
+/* With no `up`, a plain product. */
+static void multiply(mlpc_cpu *cpu, float *out, float *scratch, const float *in,
+                     const mlpc_matrix *matrix, const mlpc_matrix *up, size_t rows) {
+    const mlpc_kernels *kernels = cpu->backend.kernels;
+    const size_t most_rows = mlpc_min(rows, 2 * block_rows(matrix, SIZE_MAX));
+    if (!mlpc_cpu_reserve_scratch(cpu, most_rows * mlpc_encoded_floats(matrix->depth))) {
+        return;
+    }
+    const size_t stride = matrix->columns;
+#pragma omp parallel num_threads(cpu->backend.threads)
+    for (size_t row = 0; row < rows;) {
+        const mlpc_product block = read_block(cpu, in, matrix, row, rows);
+        const mlpc_product share = multiply_share(kernels, block, out + row * stride, matrix);
+        if (up != NULL) {
+            const float *ups = multiply_share(kernels, block, scratch + row * stride, up).out;
+            for (size_t offset = 0; offset < block.rows * stride; offset += stride) {
+                kernels->swiglu(share.out + offset, ups + offset, share.columns);
+            }
+        }
+        row += block.rows;
+    }
 }
 
 void mlpc_cpu_multiply(mlpc_backend *self, float *out, const float *in, const mlpc_matrix *matrix,
                        size_t rows) {
-#pragma omp parallel num_threads(self->threads)
-    for (size_t row = 0; row < rows;) {
-        const mlpc_product product = share_of_block(out, in, matrix, row, rows);
-        self->kernels->multiply_bf16(&product);
-        row += product.rows;
-    }
+    multiply((mlpc_cpu *)self, out, NULL, in, matrix, NULL, rows);
 }
 
 void mlpc_cpu_multiply_gated(mlpc_backend *self, float *out, float *scratch, const float *in,
                              const mlpc_matrix *gate, const mlpc_matrix *up, size_t rows) {
-#pragma omp parallel num_threads(self->threads)
-    for (size_t row = 0; row < rows;) {
-        const mlpc_product gates = share_of_block(out, in, gate, row, rows);
-        const mlpc_product ups = share_of_block(scratch, in, up, row, rows);
-        self->kernels->multiply_bf16(&gates);
-        self->kernels->multiply_bf16(&ups);
-        for (size_t offset = 0; offset < gates.rows * gate->columns; offset += gate->columns) {
-            self->kernels->swiglu(gates.out + offset, ups.out + offset, gates.columns);
-        }
-        row += gates.rows;
-    }
+    multiply((mlpc_cpu *)self, out, scratch, in, gate, up, rows);
 }

@@ -10,7 +10,7 @@
 static void read_weights(float *weights, const mlpc_product *product, size_t panel, size_t k,
                          bool is_bf16) {
     const char *line = (const char *)product->panels + panel * product->panel_stride +
-                       (is_bf16 ? k / 2 : k) * product->line_stride;
+                       (is_bf16 ? k / 2 * MLPC_LINE_BYTES : k * product->line_stride);
     if (!is_bf16) {
         memcpy(weights, line, MLPC_PANEL * sizeof *weights);
         return;
@@ -58,6 +58,51 @@ static void multiply_bf16(const mlpc_product *product) {
 
 static void multiply_f32(const mlpc_product *product) {
     multiply(product, false);
+}
+
+static void encode_int16(float *out, const float *in, size_t depth) {
+    const float largest = mlpc_floats_magnitude(in, depth);
+    const bool encodes = isfinite(largest) && largest >= MLPC_SMALLEST_ENCODED;
+    memset(out, 0, mlpc_encoded_scale_index(depth) * sizeof *out);
+    for (size_t k = 0; encodes && k < depth; k++) {
+        const int16_t value = (int16_t)lrintf(in[k] * (INT16_MAX / largest));
+        memcpy((char *)out + k * sizeof value, &value, sizeof value);
+    }
+    out[mlpc_encoded_scale_index(depth)] = isfinite(largest) ? largest / INT16_MAX : NAN;
+}
+
+static void add_int8_group(float *sums, const mlpc_int8_group *group, const float *encoded) {
+    int16_t in[MLPC_GROUP / 2][2];
+    memcpy(in, encoded, sizeof in);
+    int32_t whole[MLPC_PANEL] = {0};
+    for (size_t line = 0; line < MLPC_GROUP / 2; line++) {
+        for (size_t column = 0; column < MLPC_PANEL; column++) {
+            whole[column] += in[line][0] * group->lines[line][column][0] +
+                             in[line][1] * group->lines[line][column][1];
+        }
+    }
+    for (size_t column = 0; column < MLPC_PANEL; column++) {
+        sums[column] += (float)whole[column] * mlpc_bf16_widen(group->scales[column]);
+    }
+}
+
+static void multiply_int8(const mlpc_product *product) {
+    for (size_t first = 0; first < product->columns; first += MLPC_PANEL) {
+        const mlpc_int8_group *groups = (const void *)((const char *)product->panels +
+                                                       first / MLPC_PANEL * product->panel_stride);
+        for (size_t row = 0; row < product->rows; row++) {
+            const float *in = product->in + row * product->in_stride;
+            float sums[MLPC_PANEL] = {0};
+            for (size_t k = 0; k < product->depth; k += MLPC_GROUP) {
+                add_int8_group(sums, &groups[k / MLPC_GROUP], in + k / 2);
+            }
+            for (size_t column = 0; column < mlpc_min(MLPC_PANEL, product->columns - first);
+                 column++) {
+                product->out[row * product->out_stride + first + column] =
+                    sums[column] * in[mlpc_encoded_scale_index(product->depth)];
+            }
+        }
+    }
 }
 
 static void project_i8(float *out, const int8_t *matrix, const float *scales, const float *in,
@@ -146,8 +191,9 @@ static double softmax(float *values, float scale, size_t count) {
 
 const mlpc_kernels mlpc_kernels_reference = {
     .name = "scalar",
-    .multiply_bf16 = multiply_bf16,
-    .multiply_f32 = multiply_f32,
+    .multipliers = {[MLPC_PANELS_BF16] = {NULL, multiply_bf16},
+                    [MLPC_PANELS_INT8] = {encode_int16, multiply_int8},
+                    [MLPC_PANELS_F32] = {NULL, multiply_f32}},
     .project_i8 = project_i8,
     .expand_i8 = expand_i8,
     .dot = dot,

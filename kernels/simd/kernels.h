@@ -1,15 +1,53 @@
-/* Every vector kernel, written once for any width. An instruction set's file defines the type
- * `vec`, LANES, TILE_ROWS (5 or 6), TILE_PANELS(rows), vec_splat, vec_fma, vec_load_i8, and vec_max
- * and vec_min (which give their right operand if either is NaN), and then includes this. */
+/* Every vector kernel, written once for any width. An instruction set's file first defines:
+ *   vec, vec_int, LANES, TILE_ROWS (5 or 6) and TILE_PANELS(rows);
+ *   vec_splat, vec_fma, and vec_max and vec_min, which give their right operand if either is NaN;
+ *   vec_load_i8, vec_load_bf16 and vec_from_int, which give floats;
+ *   vec_load_i8_pairs, vec_splat_pair and vec_dot_i16, whose lanes are pairs of int16. */
 #ifndef MLPC_KERNELS_SIMD_KERNELS_H
 #define MLPC_KERNELS_SIMD_KERNELS_H
 
 #include "kernels/simd/int8.h"
 #include "kernels/simd/multiply.h"
 
+static void multiply_bf16(const mlpc_product *product) {
+    multiply(product, MLPC_PANELS_BF16);
+}
+
+static void multiply_int8(const mlpc_product *product) {
+    multiply(product, MLPC_PANELS_INT8);
+}
+
+static void multiply_f32(const mlpc_product *product) {
+    multiply(product, MLPC_PANELS_F32);
+}
+
+static void encode_int16(float *out, const float *in, size_t depth) {
+    typedef uint16_t halves __attribute__((vector_size(LANES * sizeof(uint16_t))));
+    const float rounder = 0x1.8p23F; /* leaves the nearest integer in the low bits of a sum */
+    const float largest = mlpc_floats_magnitude(in, depth);
+    const float inverse = largest >= MLPC_SMALLEST_ENCODED ? INT16_MAX / largest : 0;
+    for (size_t k = 0; k < mlpc_round_up(depth, MLPC_GROUP); k += LANES) {
+        const vec values = k < depth ? vec_load_some(in + k, depth - k, 0) : vec_splat(0);
+        const halves rounded =
+            __builtin_convertvector((vec_bits)(values * inverse + rounder), halves);
+        memcpy(out + k / 2, &rounded, sizeof rounded);
+    }
+    out[mlpc_encoded_scale_index(depth)] = isfinite(largest) ? largest / INT16_MAX : NAN;
+}
+
 static float dot(const float *left, const float *right, size_t count) {
-    vec sum = vec_splat(0);
-    for (size_t index = 0; index < count; index += LANES) {
+    enum { CHAINS = 4, STEP = CHAINS * LANES };
+    vec sums[CHAINS] = {0};
+    size_t index = 0;
+    for (; index + STEP <= count; index += STEP) {
+        UNROLLED
+        for (size_t chain = 0; chain < CHAINS; chain++) {
+            sums[chain] = vec_fma(vec_load(left + index + chain * LANES),
+                                  vec_load(right + index + chain * LANES), sums[chain]);
+        }
+    }
+    vec sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    for (; index < count; index += LANES) {
         sum = vec_fma(vec_load_some(left + index, count - index, 0),
                       vec_load_some(right + index, count - index, 0), sum);
     }
@@ -102,9 +140,12 @@ static double softmax(float *values, float scale, size_t count) {
     return (double)largest * scale + log(total);
 }
 
-#define SIMD_KERNELS(isa)                                                                          \
+#define SIMD_KERNELS(isa, bf16_encode, bf16_multiply, int8_multiply)                               \
     {                                                                                              \
-        .name = (isa), .multiply_bf16 = multiply_bf16, .multiply_f32 = multiply_f32,               \
+        .name = (isa),                                                                             \
+        .multipliers = {[MLPC_PANELS_BF16] = {bf16_encode, bf16_multiply},                         \
+                        [MLPC_PANELS_INT8] = {encode_int16, int8_multiply},                        \
+                        [MLPC_PANELS_F32] = {NULL, multiply_f32}},                                 \
         .project_i8 = project_i8, .expand_i8 = expand_i8, .dot = dot,                              \
         .squared_distance = squared_distance, .add_scaled = add_scaled, .argmax = argmax,          \
         .rms_norm = rms_norm, .swiglu = swiglu, .softmax = softmax,                                \

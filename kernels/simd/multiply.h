@@ -1,157 +1,120 @@
-/* Matrix products as outer products on register tiles. Each output is one chain of FMAs in the
- * order of k, so every tile shape gives the same bits. */
+/* Cuts a matrix product into register tiles. */
 #ifndef MLPC_KERNELS_SIMD_MULTIPLY_H
 #define MLPC_KERNELS_SIMD_MULTIPLY_H
 
-#include "kernels/simd/vector.h"
+#include "kernels/simd/tiles.h"
 
-enum {
-    GROUP_PANELS = 4, /* all rows pass over these many panels while they are in the cache */
-    PANEL_VECTORS = MLPC_PANEL / LANES,
-    GROUP_VECTORS = GROUP_PANELS * PANEL_VECTORS
-};
+/* Some rows of a product, over one band of its panels. */
+typedef struct strip {
+    const mlpc_product *product;
+    size_t first_row;
+    size_t first_panel;
+    size_t end_panel;
+    prefetcher ahead;
+} strip;
 
-typedef enum line_part { WHOLE_F32, FIRST_BF16, SECOND_BF16 } line_part;
-
-SPECIALISED vec load_weights(const char *bytes, line_part part) {
-    const vec loaded = vec_load(bytes);
-    if (part == WHOLE_F32) {
-        return loaded;
-    }
-    return (vec)(part == FIRST_BF16 ? (vec_bits)loaded << 16 : (vec_bits)loaded & 0xffff0000U);
-}
-
-SPECIALISED void add_outer_product(vec sums[TILE_ROWS][GROUP_VECTORS], const float *in,
-                                   size_t in_stride, const char *line, size_t panel_stride,
-                                   size_t rows, size_t panels, line_part part) {
-    vec weights[GROUP_VECTORS];
-    UNROLLED
-    for (size_t index = 0; index < panels * PANEL_VECTORS; index++) {
-        weights[index] = load_weights(line + index / PANEL_VECTORS * panel_stride +
-                                          index % PANEL_VECTORS * sizeof(vec),
-                                      part);
-    }
-    UNROLLED
-    for (size_t row = 0; row < rows; row++) {
-        const vec input = vec_splat(in[row * in_stride]);
-        UNROLLED
-        for (size_t index = 0; index < panels * PANEL_VECTORS; index++) {
-            sums[row][index] = vec_fma(input, weights[index], sums[row][index]);
-        }
-    }
-}
-
-SPECIALISED void store_tile(const mlpc_product *product, vec sums[TILE_ROWS][GROUP_VECTORS],
-                            size_t first_row, size_t first_panel, size_t rows, size_t panels) {
-    float *out = product->out + first_row * product->out_stride + first_panel * MLPC_PANEL;
-    const size_t columns = product->columns - first_panel * MLPC_PANEL;
-    const bool whole = columns >= panels * MLPC_PANEL;
-    float edge[TILE_ROWS][GROUP_PANELS * MLPC_PANEL];
-    UNROLLED
-    for (size_t row = 0; row < rows; row++) {
+SPECIALISED void store_tile(const strip *part, tile_sums sums, const tile *at, size_t panel) {
+    const mlpc_product *product = part->product;
+    float *out = product->out + part->first_row * product->out_stride + panel * MLPC_PANEL;
+    const size_t columns = product->columns - panel * MLPC_PANEL;
+    const bool whole = columns >= at->panels * MLPC_PANEL;
+    float edge[TILE_ROWS][BAND_PANELS * MLPC_PANEL];
+    EACH_ROW(row, at) {
         float *destination = whole ? out + row * product->out_stride : edge[row];
-        UNROLLED
-        for (size_t index = 0; index < panels * PANEL_VECTORS; index++) {
+        EACH_VECTOR(index, at) {
             vec_store(destination + index * LANES, sums[row][index]);
         }
     }
-    for (size_t row = 0; !whole && row < rows; row++) {
+    for (size_t row = 0; !whole && row < at->rows; row++) {
         memcpy(out + row * product->out_stride, edge[row], columns * sizeof(float));
     }
 }
 
-SPECIALISED void multiply_tile(const mlpc_product *product, size_t first_row, size_t first_panel,
-                               size_t rows, size_t panels, bool is_bf16) {
-    const size_t in_stride = product->in_stride;
-    const size_t panel_stride = product->panel_stride;
-    const size_t line_stride = product->line_stride;
-    const size_t per_line = is_bf16 ? 2 : 1;
-    const float *in = product->in + first_row * in_stride;
-    const float *end = in + product->depth / per_line * per_line;
-    const char *line = (const char *)product->panels + first_panel * panel_stride;
-    /* Several rows have time to fetch the next group. One row streams fastest left alone. */
-    const size_t prefetched = rows > 1 ? panels : 0;
-
-    vec sums[TILE_ROWS][GROUP_VECTORS];
-    UNROLLED
-    for (size_t row = 0; row < rows; row++) {
-        UNROLLED
-        for (size_t index = 0; index < panels * PANEL_VECTORS; index++) {
+SPECIALISED void multiply_tile(strip *part, size_t panel, size_t rows, size_t panels,
+                               mlpc_panel_format format) {
+    const mlpc_product *product = part->product;
+    tile at = {.rows = rows,
+               .panels = panels,
+               .in = product->in + part->first_row * product->in_stride,
+               .in_stride = product->in_stride,
+               .line = (const char *)product->panels + panel * product->panel_stride,
+               .panel_stride = product->panel_stride,
+               .ahead = &part->ahead};
+    tile_sums sums;
+    EACH_ROW(row, &at) {
+        EACH_VECTOR(index, &at) {
             sums[row][index] = vec_splat(0);
         }
     }
-    for (; in < end; in += per_line, line += line_stride) {
-        if (!is_bf16) {
-            add_outer_product(sums, in, in_stride, line, panel_stride, rows, panels, WHOLE_F32);
-            continue;
-        }
-        UNROLLED for (size_t panel = 0; panel < prefetched; panel++) {
-            __builtin_prefetch(line + (GROUP_PANELS + panel) * panel_stride);
-        }
-        add_outer_product(sums, in, in_stride, line, panel_stride, rows, panels, FIRST_BF16);
-        /* Reloading the line is cheaper than the registers that keeping it would take. */
-        __asm__("" : "+r"(line));
-        add_outer_product(sums, in + 1, in_stride, line, panel_stride, rows, panels, SECOND_BF16);
+    if (format == MLPC_PANELS_F32) {
+        sum_f32(sums, &at, product->depth, product->line_stride);
+    } else if (format == MLPC_PANELS_BF16) {
+        sum_bf16(sums, &at, product->depth);
+    } else {
+        sum_int8(sums, &at, product->depth);
     }
-    if (product->depth % per_line != 0) {
-        add_outer_product(sums, in, in_stride, line, panel_stride, rows, panels, FIRST_BF16);
-    }
-    store_tile(product, sums, first_row, first_panel, rows, panels);
+    store_tile(part, sums, &at, panel);
 }
 
-SPECIALISED void multiply_strip(const mlpc_product *product, size_t first_row, size_t first_panel,
-                                size_t end, size_t rows, bool is_bf16) {
+SPECIALISED void multiply_strip(strip *part, size_t rows, mlpc_panel_format format) {
     const size_t widest = TILE_PANELS(rows);
-    for (; first_panel + widest <= end; first_panel += widest) {
-        multiply_tile(product, first_row, first_panel, rows, widest, is_bf16);
+    size_t panel = part->first_panel;
+    for (; panel + widest <= part->end_panel; panel += widest) {
+        multiply_tile(part, panel, rows, widest, format);
     }
-    if (widest > 2 && first_panel + 2 <= end) {
-        multiply_tile(product, first_row, first_panel, rows, 2, is_bf16);
-        first_panel += 2;
+    if (widest > 2 && panel + 2 <= part->end_panel) {
+        multiply_tile(part, panel, rows, 2, format);
+        panel += 2;
     }
-    if (widest > 1 && first_panel < end) {
-        multiply_tile(product, first_row, first_panel, rows, 1, is_bf16);
+    if (widest > 1 && panel < part->end_panel) {
+        multiply_tile(part, panel, rows, 1, format);
     }
 }
 
-SPECIALISED void multiply(const mlpc_product *product, bool is_bf16) {
-    const size_t panels = mlpc_divide_up(product->columns, MLPC_PANEL);
-    for (size_t panel = 0; panel < panels; panel += GROUP_PANELS) {
-        const size_t end = mlpc_min(panel + GROUP_PANELS, panels);
-        for (size_t row = 0; row < product->rows;) {
+/* A band's strips share the fetching of the next band, so that memory is busy all the while and no
+ * strip waits for it. */
+SPECIALISED prefetcher fetch_next_band(const strip *part, size_t panels, mlpc_panel_format format) {
+    const mlpc_product *product = part->product;
+    const size_t line_bytes = format == MLPC_PANELS_INT8 ? MLPC_LINE_BYTES / 2 : MLPC_LINE_BYTES;
+    const size_t next_panels = mlpc_min(BAND_PANELS, panels - part->end_panel);
+    const size_t strips = mlpc_divide_up(product->rows, TILE_ROWS);
+    return (prefetcher){(const char *)product->panels + part->end_panel * product->panel_stride,
+                        mlpc_divide_up(line_bytes * next_panels, BAND_PANELS * strips)};
+}
+
+SPECIALISED void multiply(const mlpc_product *product, mlpc_panel_format format) {
+    const size_t panels = product->rows > 0 ? mlpc_divide_up(product->columns, MLPC_PANEL) : 0;
+    for (size_t panel = 0; panel < panels; panel += BAND_PANELS) {
+        strip part = {.product = product,
+                      .first_panel = panel,
+                      .end_panel = mlpc_min(panel + BAND_PANELS, panels)};
+        part.ahead = fetch_next_band(&part, panels, format);
+        while (part.first_row < product->rows) {
             /* Two middling tiles beat a full one and a sliver. */
-            const size_t left = product->rows - row;
+            const size_t left = product->rows - part.first_row;
             const size_t rows = left > TILE_ROWS ? mlpc_min(TILE_ROWS, (left + 1) / 2) : left;
             switch (rows) {
             case 1:
-                multiply_strip(product, row, panel, end, 1, is_bf16);
+                multiply_strip(&part, 1, format);
                 break;
             case 2:
-                multiply_strip(product, row, panel, end, 2, is_bf16);
+                multiply_strip(&part, 2, format);
                 break;
             case 3:
-                multiply_strip(product, row, panel, end, 3, is_bf16);
+                multiply_strip(&part, 3, format);
                 break;
             case 4:
-                multiply_strip(product, row, panel, end, 4, is_bf16);
+                multiply_strip(&part, 4, format);
                 break;
             case 5:
-                multiply_strip(product, row, panel, end, 5, is_bf16);
+                multiply_strip(&part, 5, format);
                 break;
             default:
-                multiply_strip(product, row, panel, end, TILE_ROWS, is_bf16);
+                multiply_strip(&part, TILE_ROWS, format);
             }
-            row += rows;
+            part.first_row += rows;
         }
     }
-}
-
-static void multiply_bf16(const mlpc_product *product) {
-    multiply(product, true);
-}
-
-static void multiply_f32(const mlpc_product *product) {
-    multiply(product, false);
 }
 
 #endif

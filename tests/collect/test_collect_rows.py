@@ -15,8 +15,9 @@ from capture_reader import (
     file_bytes,
     split_of_sequence,
 )
-from engine_support import ISAS, greedy, id_lines, json_lines
+from engine_support import greedy, id_lines, json_lines
 from numpy_reader import sequence_key
+from processor import ISAS
 from tiny_models import VOCABULARY, make_llama, random_prompts, write_prompts
 
 UNEVEN = [[9], *random_prompts(20, longest=40), *random_prompts(1, shortest=400, longest=400)]

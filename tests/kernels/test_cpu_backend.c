@@ -39,6 +39,7 @@ typedef struct product_sizes {
     size_t rows;
     size_t columns;
     size_t depth;
+    mlpc_weight_type type;
 } product_sizes;
 
 /* Stacked from an F32 part and a BF16 part. `rounded` receives the weights that it should hold. */
@@ -52,19 +53,44 @@ static const mlpc_matrix *load_matrix(mlpc_backend *backend, mlpc_random *random
     *rounded = narrow;
     const mlpc_weights parts[] = {{wide, MLPC_F32, cut},
                                   {narrow + cut * sizes->depth, MLPC_BF16, sizes->columns - cut}};
-    const mlpc_matrix *matrix = backend->load_matrix(backend, parts, 2, sizes->depth);
+    const mlpc_matrix *matrix = backend->load_matrix(backend, parts, 2, sizes->depth, sizes->type);
     assert_non_null(matrix);
     return matrix;
 }
 
-static double product_at(const float *in, const mlpc_bf16 *weights, const product_sizes *sizes,
-                         size_t index) {
-    double sum = 0;
-    for (size_t k = 0; k < sizes->depth; k++) {
-        sum += (double)in[index / sizes->columns * sizes->depth + k] *
-               mlpc_bf16_widen(weights[index % sizes->columns * sizes->depth + k]);
+/* A product, and how far from it the rounding of its operands may take a backend. */
+typedef struct bounded {
+    double value;
+    double limit;
+} bounded;
+
+static double largest_in_group(const mlpc_bf16 *weights, size_t k, size_t depth) {
+    double largest = 0;
+    for (size_t at = k - k % MLPC_GROUP; at < depth && at / MLPC_GROUP == k / MLPC_GROUP; at++) {
+        largest = fmax(largest, fabsf(mlpc_bf16_widen(weights[at])));
     }
-    return sum;
+    return largest;
+}
+
+/* An INT8 weight is off by at most half its group's step, and these errors add as a random walk. */
+static bounded product_at(const mlpc_backend *backend, const float *in, const mlpc_bf16 *weights,
+                          const product_sizes *sizes, size_t index) {
+    in += index / sizes->columns * sizes->depth;
+    weights += index % sizes->columns * sizes->depth;
+    const bool is_int8 = sizes->type == MLPC_WEIGHTS_INT8;
+    double sum = 0;
+    double squares = 0;
+    double half_step = 0;
+    for (size_t k = 0; k < sizes->depth; k++) {
+        const bool rounds = !is_int8 && rounds_to_bf16(backend->kernels);
+        const double input = rounds ? mlpc_bf16_widen(mlpc_bf16_round(in[k])) : in[k];
+        if (is_int8 && k % MLPC_GROUP == 0) {
+            half_step = largest_in_group(weights, k, sizes->depth) / 254;
+        }
+        sum += input * mlpc_bf16_widen(weights[k]);
+        squares += input * half_step * input * half_step;
+    }
+    return (bounded){sum, 5e-7 * (double)(sizes->depth + 4) + 3.5 * sqrt(squares)};
 }
 
 /* The result is the plain product, followed by the gated one. */
@@ -81,13 +107,13 @@ static result multiply(mlpc_backend *backend, const void *context) {
     backend->multiply_gated(backend, out + count, guarded_floats(&random, count), in, gate, up,
                             sizes->rows);
     backend->multiply(backend, out, in, gate, sizes->rows);
-    const double limit = 5e-7 * (double)(sizes->depth + 4);
     for (size_t index = 0; index < count; index++) {
-        const double gated = product_at(in, gate_weights, sizes, index);
-        const double lifted = product_at(in, up_weights, sizes, index);
-        assert_close(out[index], gated, limit);
-        assert_close(out[count + index], gated / (1 + exp(-gated)) * lifted,
-                     limit * (1 + fabs(gated) + fabs(lifted)));
+        const bounded gated = product_at(backend, in, gate_weights, sizes, index);
+        const bounded lifted = product_at(backend, in, up_weights, sizes, index);
+        assert_close(out[index], gated.value, gated.limit);
+        assert_close(out[count + index], gated.value / (1 + exp(-gated.value)) * lifted.value,
+                     fmax(gated.limit, lifted.limit) *
+                         (1 + fabs(gated.value) + fabs(lifted.value)));
     }
     return (result){out, 2 * count};
 }
@@ -95,9 +121,34 @@ static result multiply(mlpc_backend *backend, const void *context) {
 /* The last has enough rows, of enough depth, to be cut into blocks. */
 static void products_match_double_arithmetic(void **state) {
     (void)state;
-    static const product_sizes cases[] = {{1, 1, 1}, {1, 203, 33}, {13, 90, 18}, {77, 19, 1025}};
+    static const size_t cases[][3] = {{1, 1, 1}, {1, 203, 33}, {13, 90, 18}, {47, 19, 1025}};
     for (size_t index = 0; index < MLPC_COUNT(cases); index++) {
-        on_every_backend(multiply, &cases[index]);
+        for (mlpc_weight_type type = 0; type <= MLPC_WEIGHTS_INT8; type++) {
+            on_every_backend(multiply, &(product_sizes){cases[index][0], cases[index][1],
+                                                        cases[index][2], type});
+        }
+    }
+}
+
+/* Each group has its own scale, so neither zeros nor an outlier spoil their neighbours. */
+static void int8_groups_are_scaled_apart(void **state) {
+    (void)state;
+    enum { DEPTH = 3 * MLPC_GROUP };
+    const float weights[DEPTH] = {
+        [MLPC_GROUP] = 1e30F, [2 * MLPC_GROUP] = 1e-3F, [DEPTH - 1] = -4e-3F};
+    float identity[DEPTH][DEPTH] = {{0}};
+    for (size_t k = 0; k < DEPTH; k++) {
+        identity[k][k] = k == 1 ? 0 : 1;
+    }
+    for (size_t table = 0; kernels_under_test(table) != NULL; table++) {
+        mlpc_backend *backend = create_backend(kernels_under_test(table), 1);
+        const mlpc_matrix *matrix = backend->load_matrix(
+            backend, &(mlpc_weights){weights, MLPC_F32, 1}, 1, DEPTH, MLPC_WEIGHTS_INT8);
+        float out[DEPTH];
+        backend->multiply(backend, out, &identity[0][0], matrix, DEPTH);
+        for (size_t k = 0; k < DEPTH; k++) {
+            assert_close(out[k], weights[k], 0.02 * fabsf(weights[k]));
+        }
     }
 }
 
@@ -269,6 +320,7 @@ static void single_tokens_give_the_bits_of_one_block(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         scratch_test(products_match_double_arithmetic),
+        scratch_test(int8_groups_are_scaled_apart),
         scratch_test(row_operations_match_double_arithmetic),
         scratch_test(gather_and_scatter_move_the_chosen_rows),
         scratch_test(attention_matches_double_arithmetic),

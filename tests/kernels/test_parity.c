@@ -8,7 +8,7 @@
 #include "base/size.h"
 #include "tests/support/kernels.h"
 
-enum { MAX_ROWS = 20, LINE_BYTES = 64, ROW_GAP = 3 };
+enum { MAX_ROWS = 20, ROW_GAP = 3 };
 
 typedef struct trial {
     const mlpc_kernels *kernels;
@@ -56,48 +56,79 @@ static outcome scalar(double value, float unit) {
     return (outcome){stored, 1, unit};
 }
 
-/* Rows have gaps between them, which must stay as they are. Panels lie either one after another,
- * as weights and keys do, or side by side, as values do. */
-static mlpc_product draw_product(trial *test, mlpc_dtype dtype) {
-    const size_t panels = mlpc_divide_up(test->width, MLPC_PANEL);
-    const size_t size = mlpc_dtype_describe(dtype).size;
-    const size_t lines = mlpc_divide_up(test->depth * size, sizeof(float));
-    const size_t count = panels * lines * LINE_BYTES / size;
-    void *weights = operand(test, count, 1);
-    if (dtype == MLPC_BF16) {
-        const float *wide = weights;
-        weights = guarded_bytes(count * size);
-        mlpc_floats_round(weights, wide, MLPC_F32, 0, count);
+static const void *draw_panels(trial *test, mlpc_panel_format format, size_t bytes) {
+    if (format == MLPC_PANELS_F32) {
+        return operand(test, bytes / sizeof(float), 1);
     }
-    const bool side_by_side = mlpc_random_below(&test->random, 2);
-    float *out = operand(test, test->rows * (test->width + ROW_GAP) - ROW_GAP, 1);
-    return (mlpc_product){.out = out,
-                          .out_stride = test->width + ROW_GAP,
-                          .in =
-                              main_operand(test, test->rows * (test->depth + ROW_GAP) - ROW_GAP, 1),
-                          .in_stride = test->depth + ROW_GAP,
-                          .panels = weights,
-                          .panel_stride = LINE_BYTES * (side_by_side ? 1 : lines),
-                          .line_stride = LINE_BYTES * (side_by_side ? panels : 1),
-                          .rows = test->rows,
-                          .columns = test->width,
-                          .depth = test->depth};
+    mlpc_bf16 *values = guarded_bytes(bytes);
+    const size_t count = bytes / sizeof *values;
+    mlpc_floats_round(values, operand(test, count, format == MLPC_PANELS_INT8 ? 0.01F : 1),
+                      MLPC_F32, 0, count);
+    for (size_t at = 0; format == MLPC_PANELS_INT8 && at < bytes; at++) {
+        if (at % sizeof(mlpc_int8_group) < offsetof(mlpc_int8_group, scales)) {
+            ((uint8_t *)values)[at] = (uint8_t)mlpc_random_next(&test->random);
+        }
+    }
+    return values;
 }
 
-static outcome run_product(const trial *test, const mlpc_product *product, mlpc_dtype dtype) {
-    (dtype == MLPC_BF16 ? test->kernels->multiply_bf16 : test->kernels->multiply_f32)(product);
-    return (outcome){product->out, product->rows * product->out_stride - ROW_GAP,
-                     sqrtf((float)product->depth)};
+/* The inputs of BF16 products are BF16 values, so that rounding them changes nothing. */
+static void draw_inputs(trial *test, mlpc_panel_format format, mlpc_product *product) {
+    const size_t count = test->rows * (test->depth + ROW_GAP) - ROW_GAP;
+    float *in = main_operand(test, count, 1);
+    for (size_t index = 0; format == MLPC_PANELS_BF16 && index < count; index++) {
+        in[index] = mlpc_bf16_widen(mlpc_bf16_round(in[index]));
+    }
+    product->in = in;
+    product->in_stride = test->depth + ROW_GAP;
+    const mlpc_multiplier *multiplier = &test->kernels->multipliers[format];
+    if (multiplier->encode != NULL) {
+        const size_t stride = mlpc_encoded_floats(test->depth);
+        float *encoded = memset(guarded_bytes(test->rows * stride * sizeof *in), 0xff,
+                                test->rows * stride * sizeof *in);
+        for (size_t row = 0; row < test->rows; row++) {
+            multiplier->encode(encoded + row * stride, in + row * product->in_stride, test->depth);
+        }
+        product->in = encoded;
+        product->in_stride = stride;
+    }
+}
+
+/* Rows have gaps between them, which must stay as they are. Panels lie one after another, as
+ * weights and keys do, or side by side, as values do. */
+static mlpc_product draw_product(trial *test, mlpc_panel_format format) {
+    const size_t panels = mlpc_divide_up(test->width, MLPC_PANEL);
+    const size_t panel_bytes = mlpc_panel_bytes(format, test->depth);
+    const bool side_by_side = format == MLPC_PANELS_F32 && mlpc_random_below(&test->random, 2);
+    mlpc_product product = {.out_stride = test->width + ROW_GAP,
+                            .panels = draw_panels(test, format, panels * panel_bytes),
+                            .panel_stride = side_by_side ? MLPC_LINE_BYTES : panel_bytes,
+                            .line_stride = MLPC_LINE_BYTES * (side_by_side ? panels : 1),
+                            .rows = test->rows,
+                            .columns = test->width,
+                            .depth = test->depth};
+    product.out = operand(test, test->rows * product.out_stride - ROW_GAP, 1);
+    draw_inputs(test, format, &product);
+    return product;
+}
+
+static outcome multiply(trial *test, mlpc_panel_format format) {
+    const mlpc_product product = draw_product(test, format);
+    test->kernels->multipliers[format].multiply(&product);
+    return (outcome){product.out, product.rows * product.out_stride - ROW_GAP,
+                     sqrtf((float)product.depth)};
 }
 
 static outcome multiply_bf16(trial *test) {
-    const mlpc_product product = draw_product(test, MLPC_BF16);
-    return run_product(test, &product, MLPC_BF16);
+    return multiply(test, MLPC_PANELS_BF16);
+}
+
+static outcome multiply_int8(trial *test) {
+    return multiply(test, MLPC_PANELS_INT8);
 }
 
 static outcome multiply_f32(trial *test) {
-    const mlpc_product product = draw_product(test, MLPC_F32);
-    return run_product(test, &product, MLPC_F32);
+    return multiply(test, MLPC_PANELS_F32);
 }
 
 static outcome project_i8(trial *test) {
@@ -180,6 +211,7 @@ typedef struct operation {
 
 static const operation OPERATIONS[] = {
     {"multiply_bf16", multiply_bf16, 2e-6},
+    {"multiply_int8", multiply_int8, 2e-6},
     {"multiply_f32", multiply_f32, 2e-6},
     {"project_i8", project_i8, 3e-6},
     {"expand_i8", expand_i8, 1e-6},
@@ -258,19 +290,19 @@ static void softmax_keeps_the_small_terms_of_a_large_vocabulary(void **state) {
     check(&(operation){"softmax", softmax, 5e-6}, (trial){.rows = 3, .width = 248320});
 }
 
-static void check_batches(trial test, mlpc_dtype dtype) {
-    const mlpc_product all = draw_product(&test, dtype);
+static void check_batches(trial test, mlpc_panel_format format) {
+    const mlpc_product all = draw_product(&test, format);
     for (size_t row = 0; row < all.rows; row++) {
         mlpc_product alone = all;
         alone.out += row * all.out_stride;
         alone.in += row * all.in_stride;
         alone.rows = 1;
-        run_product(&test, &alone, dtype);
+        test.kernels->multipliers[format].multiply(&alone);
     }
     mlpc_product batch = all;
     for (batch.rows = 2; batch.rows <= all.rows; batch.rows++) {
         batch.out = operand(&test, all.rows * all.out_stride, 1);
-        run_product(&test, &batch, dtype);
+        test.kernels->multipliers[format].multiply(&batch);
         for (size_t start = 0; start < batch.rows * all.out_stride; start += all.out_stride) {
             assert_memory_equal(batch.out + start, all.out + start, all.columns * sizeof(float));
         }
@@ -281,8 +313,9 @@ static void a_row_has_the_same_bits_in_any_batch(void **state) {
     (void)state;
     trial test = {.rows = MAX_ROWS, .width = 109, .depth = 37};
     for (size_t table = 0; (test.kernels = kernels_under_test(table)) != NULL; table++) {
-        check_batches(test, MLPC_BF16);
-        check_batches(test, MLPC_F32);
+        for (mlpc_panel_format format = 0; format < MLPC_PANEL_FORMATS; format++) {
+            check_batches(test, format);
+        }
     }
 }
 
@@ -321,11 +354,32 @@ static void the_environment_forces_a_table(void **state) {
 
     assert_int_equal(setenv("MLP_CACHE_ISA", "", 1), 0);
     assert_ok(mlpc_kernels_select(&kernels, &test_error));
-    size_t fastest = 0;
-    while (kernels_under_test(fastest + 1) != &emulated_avx512) {
-        fastest++;
+    assert_ptr_equal(kernels, mlpc_kernels_named(kernels->name));
+    assert_int_equal(kernels == &mlpc_kernels_reference, mlpc_kernels_named("avx2") == NULL);
+    assert_int_equal(strstr(kernels->name, "avx512") == NULL, mlpc_kernels_named("avx512") == NULL);
+}
+
+/* Each sum is at its extreme, where a narrower or a saturating one would fail. */
+static void int8_sums_are_exact_at_the_extremes(void **state) {
+    (void)state;
+    enum { DEPTH = 1024 };
+    int8_t matrix[DEPTH];
+    float in[DEPTH];
+    for (size_t k = 0; k < DEPTH; k++) {
+        matrix[k] = INT8_MIN;
+        in[k] = -INT16_MAX;
     }
-    assert_ptr_equal(kernels, kernels_under_test(fastest));
+    void *panel = guarded_bytes(mlpc_panel_bytes(MLPC_PANELS_INT8, DEPTH));
+    float *encoded = guarded_bytes(mlpc_encoded_floats(DEPTH) * sizeof *encoded);
+    mlpc_panels_of_integers(panel, matrix, 1, DEPTH);
+    for (size_t table = 0; kernels_under_test(table) != NULL; table++) {
+        const mlpc_multiplier *int8 = &kernels_under_test(table)->multipliers[MLPC_PANELS_INT8];
+        float out = 0;
+        int8->encode(encoded, in, DEPTH);
+        int8->multiply(&(mlpc_product){
+            .out = &out, .in = encoded, .panels = panel, .rows = 1, .columns = 1, .depth = DEPTH});
+        assert_close(out, 128.0 * INT16_MAX * DEPTH, 0);
+    }
 }
 
 int main(void) {
@@ -336,6 +390,7 @@ int main(void) {
         scratch_test(a_row_has_the_same_bits_in_any_batch),
         scratch_test(int8_rows_have_the_same_bits_however_they_are_cut),
         scratch_test(the_environment_forces_a_table),
+        scratch_test(int8_sums_are_exact_at_the_extremes),
     };
     return cmocka_run_group_tests_name("parity", tests, NULL, NULL);
 }

@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
-from engine_support import ISAS, id_lines
+from engine_support import id_lines
 from numpy_reader import sha256
+from processor import ALL_ISAS
 from safetensors.numpy import load_file, save_file
 from tiny_models import VOCABULARY, random_prompts
 from tiny_pipeline import TABLE, edited_json, flipped, write_checksums
@@ -41,7 +42,7 @@ def drafting_sources(report):
     return [name for name, counts in report["drafts"]["sources"].items() if counts["drafted"]]
 
 
-@pytest.mark.parametrize("isa", ISAS)
+@pytest.mark.parametrize("isa", ALL_ISAS)
 def test_greedy_answers_are_the_plain_ones(exact, pipeline, isa):
     long = random_prompts(1, shortest=300, longest=300)
     report = exact(pipeline.prompts[:20] + long + [[7]], env={"MLP_CACHE_ISA": isa})

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 import torch
-from engine_support import ISAS, divergences, edit_json, load_oracle, our_logits, their_logits
+from engine_support import divergences, edit_json, load_oracle, our_logits, their_logits
+from processor import ALL_ISAS, ISAS, ROUNDING_ISA, case
 from safetensors.torch import load_file, save_file
 from tiny_models import VOCABULARY, make_llama, random_prompts
 
@@ -106,15 +107,49 @@ def test_a_prompt_of_many_batches(logits, tmp_path, isa):
     assert_close(logits(prompts, isa=isa), their_logits(model, prompts))
 
 
-@pytest.mark.parametrize("isa", ISAS)
-def test_chunks_and_threads_change_no_bit(logits, tmp_path, isa):
+@pytest.mark.parametrize("isa", [case(ROUNDING_ISA)])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_bf16_activations_stay_close(logits, tmp_path, shape, isa):
+    model = make_llama(**SHAPES[shape])
+    model.save_pretrained(tmp_path)
+    assert divergences(their_logits(model, PROMPTS), logits(PROMPTS, isa=isa)).mean() <= 1e-3
+
+
+def round_to_int8(weight):
+    """In groups of 32, each with a BF16 scale that is rounded up."""
+    for group in weight.split(32, dim=1):
+        largest = group.abs().amax(1, keepdim=True)
+        scale = (largest / 127).bfloat16()
+        scale = (scale.view(torch.int16) + (scale.float() * 127 < largest)).view(torch.bfloat16)
+        scaled = group * (1 / scale.float())
+        group.copy_((scaled + 0.5 * scaled.sign()).trunc() * scale.float())
+
+
+@pytest.mark.parametrize("isa", ALL_ISAS)
+@pytest.mark.parametrize("shape", ["GQA", "whole vectors", "narrow"])
+def test_int8_weights(logits, tmp_path, shape, isa):
+    model = make_llama(**SHAPES[shape])
+    model.save_pretrained(tmp_path)
+    original = their_logits(model, PROMPTS)
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.Linear):
+            round_to_int8(layer.weight.data)
+    rounded = their_logits(model, PROMPTS)
+    ours = logits(PROMPTS, "--weights", "int8", isa=isa)
+    assert np.abs(ours - rounded).max() <= 0.05 * np.abs(original - rounded).max()
+
+
+@pytest.mark.parametrize("isa", ALL_ISAS)
+@pytest.mark.parametrize("weights", ["bf16", "int8"])
+def test_chunks_and_threads_change_no_bit(logits, tmp_path, isa, weights):
     """The model is wide enough for its products to be worth several threads."""
     sizes = {"hidden_size": 260, "intermediate_size": 523, "head_dim": 34}
     make_llama(num_hidden_layers=1, **sizes).save_pretrained(tmp_path)
     prompts = random_prompts(1, shortest=70, longest=70)
-    expected = logits(prompts, isa=isa).tobytes()
+    flags = ["--weights", weights]
+    expected = logits(prompts, *flags, isa=isa).tobytes()
     for chunk, threads in [(1, 1), (2, 1), (3, 1), (7, 1), (8, 1), (33, 1), (17, 2), (64, 3)]:
-        actual = logits(prompts, "--chunk", chunk, isa=isa, threads=threads).tobytes()
+        actual = logits(prompts, *flags, "--chunk", chunk, isa=isa, threads=threads).tobytes()
         assert actual == expected, (chunk, threads)
-    singly = logits([prompts[0][:5]], "--chunk", 1, isa=isa, threads=2).tobytes()
+    singly = logits([prompts[0][:5]], *flags, "--chunk", 1, isa=isa, threads=2).tobytes()
     assert expected.startswith(singly)

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import torch
 from engine_support import (
-    ISAS,
     chat_ids,
     edit_json,
     greedy,
@@ -15,6 +14,7 @@ from engine_support import (
     their_logits,
     turns,
 )
+from processor import ISAS
 from tiny_models import make_llama, random_prompts
 from transformers import TemperatureLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
 

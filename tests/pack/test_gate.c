@@ -42,7 +42,8 @@ static mlpc_table_layer fit_gate(const mlpc_gate_row *rows, size_t count, double
 }
 
 static bool passes(const mlpc_table_layer *table, const mlpc_gate_row *row) {
-    return mlpc_gate_estimate(&table->gate, row->region, row->features) <= *table->gate.threshold;
+    return mlpc_gate_passes(&table->screen, row->region, row->features) &&
+           mlpc_gate_passes(&table->gate, row->region, row->features);
 }
 
 static void violations_on_fresh_rows_are_near_their_target(void **state) {
@@ -72,9 +73,26 @@ static void the_threshold_never_passes_tau(void **state) {
     for (size_t index = 0; index < MLPC_COUNT(targets); index++) {
         const mlpc_table_layer table = fit_gate(rows, ROWS, targets[index]);
         for (const mlpc_gate_row *row = rows; row < rows + ROWS; row++) {
-            assert_true(passes(&table, row) ? row->error <= 1.15 * TAU : row->error >= TAU / 1.15);
+            assert_true(mlpc_gate_passes(&table.gate, row->region, row->features)
+                            ? row->error <= 1.15 * TAU
+                            : row->error >= TAU / 1.15);
         }
     }
+}
+
+static void the_screen_stops_many_misses_and_few_hits(void **state) {
+    (void)state;
+    const mlpc_table_layer table = fit_gate(draw_rows(ROWS, 0, 0.3, 1), ROWS, 0.05);
+    const mlpc_gate_row *fresh = draw_rows(ROWS, 0, 0.3, 2);
+    double rows[2] = {0};
+    double stopped[2] = {0};
+    for (const mlpc_gate_row *row = fresh; row < fresh + ROWS; row++) {
+        const bool hits = mlpc_gate_passes(&table.gate, row->region, row->features);
+        rows[hits]++;
+        stopped[hits] += !mlpc_gate_passes(&table.screen, row->region, row->features);
+    }
+    assert_close(stopped[true] / rows[true], 0.01, 0.005);
+    assert_true(stopped[false] / rows[false] >= 0.5);
 }
 
 static void without_evidence_nothing_passes(void **state) {
@@ -108,6 +126,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         scratch_test(violations_on_fresh_rows_are_near_their_target),
         scratch_test(the_threshold_never_passes_tau),
+        scratch_test(the_screen_stops_many_misses_and_few_hits),
         scratch_test(without_evidence_nothing_passes),
         scratch_test(errors_of_zero_and_infinity_leave_a_working_gate),
     };

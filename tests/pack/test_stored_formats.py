@@ -101,7 +101,7 @@ def test_fit(pipeline):
 
     for summary in index["summaries"]:
         arrays = load_file(pipeline.fit / f"layer_{summary['layer']:02}.safetensors")
-        shared = list(control_layout(summary["regions"], summary["directions"]).items())[5:]
+        shared = list(control_layout(summary["regions"], summary["directions"]).items())[8:]
         assert layout(arrays) == {
             **dict(shared),
             **dict.fromkeys(["other_centre", "other_mean"], ("f4", (summary["fitted"], WIDTH))),

@@ -13,6 +13,9 @@
 enum { WIDTH = 19, REGIONS = 2, LAYER = 1, LAYER_COUNT = 3, ROWS = 400, THREADS = 8 };
 enum { MAX_WIDTH = 64 };
 static const float UNTOUCHED = -77;
+/* On log(distance × outside): a row passes unless it is far from both its centroid and their line.
+ */
+static const float SCREEN = 5;
 
 static void write_cache(const char *cache, size_t width) {
     static const float zeros[MAX_WIDTH];
@@ -45,6 +48,7 @@ static void write_cache(const char *cache, size_t width) {
         .manifest = {.layer = LAYER, .budget = 1},
         .router = {width, 1, REGIONS, zeros, first, ones, (const int8_t[]){-1, 1}, ones, ones},
         .predictors = predictors,
+        .screen = {.weights = ones, .biases = zeros, .threshold = &SCREEN},
         .gate = {.weights = zeros, .biases = zeros, .threshold = ones}};
     mlpc_table_config config = {
         .name = "table",
@@ -155,6 +159,17 @@ static void a_value_that_is_not_finite_misses_in_any_column(void **state) {
     }
     assert_ok(look_up(self, LAYER, NULL, &test_error));
     assert_answered(self, spoiled, ROWS);
+}
+
+static void the_screen_stops_a_row_that_the_gate_would_pass(void **state) {
+    (void)state;
+    caller *self = new_caller(open_table("cache", WIDTH));
+    for (size_t row = 0; row < 4; row++) {
+        self->inputs[row][0] *= 3;
+        self->inputs[row][2] = row < 2 ? 6.2F : 6.0F;
+    }
+    assert_ok(look_up(self, LAYER, NULL, &test_error));
+    assert_answered(self, 2, ROWS);
 }
 
 static void image_rows_miss(void **state) {
@@ -295,7 +310,10 @@ static void a_predictor_is_checked_on_first_use_only(void **state) {
     for (int attempt = 0; attempt < 2; attempt++) {
         assert_fails(look_up(late, LAYER, NULL, &test_error), MLPC_ERROR_CHECKSUM,
                      "payload.bin: the predictor of region 1");
-        assert_answered(late, 0, 1);
+        assert_true(late->hit[0]);
+        for (size_t row = 0; row < ROWS; row++) {
+            assert_row(late, row, late->hit[row] && row % 2 == 0);
+        }
     }
 }
 
@@ -304,6 +322,7 @@ int main(void) {
         scratch_test(hits_are_written_and_misses_untouched),
         scratch_test(a_table_describes_itself),
         scratch_test(a_value_that_is_not_finite_misses_in_any_column),
+        scratch_test(the_screen_stops_a_row_that_the_gate_would_pass),
         scratch_test(image_rows_miss),
         scratch_test(outputs_may_be_the_inputs),
         scratch_test(a_wrong_layer_or_workspace_hits_nothing),

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy_reader import Table
+from processor import ALL_ISAS
 from tiny_pipeline import ROUNDING, TABLE, WIDTH, write_checksums
 
 ROOT = Path(__file__).resolve().parents[2]
-CPU_FLAGS = {"scalar": set(), "avx2": {"avx2", "fma"}, "avx512": {"avx512f"}}
 
 
 @pytest.fixture
@@ -47,10 +47,8 @@ def assert_parity(driver, cache, layer, reader, inputs, isa=""):
     assert abs(answers[clear, 1:] - np.nan_to_num(expected.outputs[clear])).max() <= 1e-5
 
 
-@pytest.mark.parametrize("isa", CPU_FLAGS)
+@pytest.mark.parametrize("isa", ALL_ISAS)
 def test_library_gives_the_readers_hits_and_outputs(pipeline, driver, isa):
-    if not CPU_FLAGS[isa] <= set(Path("/proc/cpuinfo").read_text().split()):
-        pytest.skip(f"this CPU has no {isa}")
     for layer, reader in pipeline.table.layers.items():
         assert len(set(reader.ranks)) >= 3
         inputs = awkward_rows(pipeline.activations(layer)["x"])

@@ -5,22 +5,42 @@
 #include "base/dtype.h"
 #include "tests/support/kernels.h"
 
-static double weight_at(const mlpc_product *product, size_t k, size_t column, size_t per_line) {
-    const char *line = (const char *)product->panels + column / MLPC_PANEL * product->panel_stride +
-                       k / per_line * product->line_stride;
+static double weight_at(const mlpc_product *product, size_t k, size_t column,
+                        mlpc_panel_format format) {
+    const void *panel = (const char *)product->panels + column / MLPC_PANEL * product->panel_stride;
+    column %= MLPC_PANEL;
+    if (format == MLPC_PANELS_INT8) {
+        const mlpc_int8_group *group = (const mlpc_int8_group *)panel + k / MLPC_GROUP;
+        return (double)group->lines[k % MLPC_GROUP / 2][column][k % 2] *
+               mlpc_bf16_widen(group->scales[column]);
+    }
     float weight;
-    mlpc_floats_widen(&weight, line, per_line == 2 ? MLPC_BF16 : MLPC_F32,
-                      column % MLPC_PANEL * per_line + k % per_line, 1);
+    if (format == MLPC_PANELS_BF16) {
+        mlpc_floats_widen(&weight, panel, MLPC_BF16, (k / 2 * MLPC_PANEL + column) * 2 + k % 2, 1);
+    } else {
+        mlpc_floats_widen(&weight, (const char *)panel + k * product->line_stride, MLPC_F32, column,
+                          1);
+    }
     return weight;
 }
 
-static void multiply(const mlpc_product *product, size_t per_line) {
+static double input_at(const mlpc_product *product, size_t row, size_t k,
+                       mlpc_panel_format format) {
+    const float *in = product->in + row * product->in_stride;
+    if (format != MLPC_PANELS_INT8) {
+        return in[k];
+    }
+    int16_t value;
+    memcpy(&value, (const char *)in + k * sizeof value, sizeof value);
+    return (double)value * in[mlpc_encoded_scale_index(product->depth)];
+}
+
+static void multiply(const mlpc_product *product, mlpc_panel_format format) {
     for (size_t row = 0; row < product->rows; row++) {
         for (size_t column = 0; column < product->columns; column++) {
             double sum = 0;
             for (size_t k = 0; k < product->depth; k++) {
-                sum += product->in[row * product->in_stride + k] *
-                       weight_at(product, k, column, per_line);
+                sum += input_at(product, row, k, format) * weight_at(product, k, column, format);
             }
             product->out[row * product->out_stride + column] = (float)sum;
         }
@@ -28,11 +48,20 @@ static void multiply(const mlpc_product *product, size_t per_line) {
 }
 
 static void multiply_bf16(const mlpc_product *product) {
-    multiply(product, 2);
+    multiply(product, MLPC_PANELS_BF16);
+}
+
+static void multiply_int8(const mlpc_product *product) {
+    multiply(product, MLPC_PANELS_INT8);
 }
 
 static void multiply_f32(const mlpc_product *product) {
-    multiply(product, 1);
+    multiply(product, MLPC_PANELS_F32);
+}
+
+/* The encoding's error is bounded by the tests of the backend. */
+static void encode_int16(float *out, const float *in, size_t depth) {
+    mlpc_kernels_reference.multipliers[MLPC_PANELS_INT8].encode(out, in, depth);
 }
 
 static void project_i8(float *out, const int8_t *matrix, const float *scales, const float *in,
@@ -121,8 +150,9 @@ static double softmax(float *values, float scale, size_t count) {
 
 const mlpc_kernels exact_kernels = {
     .name = "double",
-    .multiply_bf16 = multiply_bf16,
-    .multiply_f32 = multiply_f32,
+    .multipliers = {[MLPC_PANELS_BF16] = {NULL, multiply_bf16},
+                    [MLPC_PANELS_INT8] = {encode_int16, multiply_int8},
+                    [MLPC_PANELS_F32] = {NULL, multiply_f32}},
     .project_i8 = project_i8,
     .expand_i8 = expand_i8,
     .dot = dot,

@@ -8,11 +8,13 @@
 /* The oracle for the reference itself. */
 extern const mlpc_kernels exact_kernels;
 
-/* The vector kernels with AVX-512's lanes and tiles, in plain C, for any CPU. */
-extern const mlpc_kernels emulated_avx512;
-
-/* The reference first, then every table that this CPU runs and the emulated one; then NULL. */
+/* The reference first, then every table that this CPU runs, then the emulated AVX-512 ones; then
+ * NULL. */
 const mlpc_kernels *kernels_under_test(size_t index);
+
+static inline bool rounds_to_bf16(const mlpc_kernels *kernels) {
+    return kernels->multipliers[MLPC_PANELS_BF16].encode != NULL;
+}
 
 /* Zeros in the test's pool, followed at once by a page that faults when read or written. */
 void *guarded_bytes(size_t size);

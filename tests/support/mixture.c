@@ -82,7 +82,9 @@ prediction predict(const mlpc_router *router, const mlpc_predictor *predictors,
                    const mlpc_samples *samples, size_t row) {
     const mlpc_kernels *kernels = &exact_kernels;
     const size_t width = samples->width;
-    float *input = MLPC_NEW(&test_pool, float, 4 * width + mlpc_route_scratch_floats(router));
+    mlpc_routing routing;
+    assert_ok(mlpc_routing_create(&test_pool, kernels, router, &routing, &test_error));
+    float *input = MLPC_NEW(&test_pool, float, 4 * width + routing.scratch_floats);
     float *actual = input + width;
     float *output = actual + width;
     float *coordinates = output + width;
@@ -91,12 +93,13 @@ prediction predict(const mlpc_router *router, const mlpc_predictor *predictors,
     mlpc_sample_output(actual, samples, row);
 
     prediction result = {.output = output, .error = INFINITY};
-    assert_true(mlpc_route_row(kernels, router, input, scratch, &result.route));
+    mlpc_route_rows(&routing, input, 1, scratch, &result.route);
+    assert_true(result.route.region != MLPC_NO_REGION);
     const mlpc_predictor *predictor = &predictors[result.route.region];
     if (predictor->rank > 0) {
         const float offset =
             mlpc_predictor_project(kernels, predictor, input, coordinates, scratch);
-        mlpc_gate_features(predictor, &result.route, offset, coordinates, result.features);
+        mlpc_gate_features(kernels, predictor, &result.route, offset, coordinates, result.features);
         mlpc_predictor_expand(kernels, predictor, coordinates, output);
         result.predictor = predictor;
         result.supported = mlpc_predictor_supports(predictor, coordinates);

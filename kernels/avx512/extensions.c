@@ -1,0 +1,34 @@
+/* Products on AVX-512's VNNI and BF16 instructions, each of which adds two terms to a sum. */
+#include "kernels/kernels.h"
+
+#ifdef __x86_64__
+#include "kernels/avx512/operations.h"
+
+static inline vec_int vec_dot_i16(vec_int left, vec_int right, vec_int addend) {
+    return _mm512_dpwssd_epi32(addend, left, right);
+}
+
+#define HAS_VEC_DOT_BF16
+static inline vec vec_dot_bf16(vec_int left, vec right, vec addend) {
+    return _mm512_dpbf16_ps(addend, (__m512bh)left, (__m512bh)right);
+}
+
+#include "kernels/simd/multiply.h"
+
+void mlpc_avx512_vnni_multiply(const mlpc_product *product) {
+    multiply(product, MLPC_PANELS_INT8);
+}
+
+void mlpc_avx512_bf16_encode(float *out, const float *in, size_t depth) {
+    mlpc_bf16 *values = (void *)out;
+#pragma omp simd
+    for (size_t k = 0; k < depth; k++) {
+        values[k] = mlpc_bf16_round(in[k]);
+    }
+    memset(values + depth, 0, (mlpc_round_up(depth, MLPC_GROUP) - depth) * sizeof *values);
+}
+
+void mlpc_avx512_bf16_multiply(const mlpc_product *product) {
+    multiply(product, MLPC_PANELS_BF16);
+}
+#endif

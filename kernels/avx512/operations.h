@@ -1,0 +1,58 @@
+/* What kernels/simd asks of an instruction set, on AVX-512 F and BW: 32 registers of 16 floats. */
+#ifndef MLPC_KERNELS_AVX512_OPERATIONS_H
+#define MLPC_KERNELS_AVX512_OPERATIONS_H
+
+#include <immintrin.h>
+
+#include "kernels/kernels.h"
+
+typedef __m512 vec;
+typedef __m512i vec_int;
+enum { LANES = 16, TILE_ROWS = 6 };
+
+/* At most 24 sums, which leaves room for operands. */
+#define TILE_PANELS(rows) 4
+
+static inline vec vec_splat(float value) {
+    return _mm512_set1_ps(value);
+}
+
+static inline vec vec_fma(vec left, vec right, vec addend) {
+    return _mm512_fmadd_ps(left, right, addend);
+}
+
+static inline vec vec_max(vec left, vec right) {
+    return _mm512_max_ps(left, right);
+}
+
+static inline vec vec_min(vec left, vec right) {
+    return _mm512_min_ps(left, right);
+}
+
+static inline vec vec_load_i8(const int8_t *values) {
+    return _mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(_mm_loadu_si128((const void *)values)));
+}
+
+static inline vec vec_load_bf16(const mlpc_bf16 *values) {
+    return (vec)_mm512_slli_epi32(_mm512_cvtepu16_epi32(_mm256_loadu_si256((const void *)values)),
+                                  16);
+}
+
+static inline vec_int vec_load_i8_pairs(const int8_t *values) {
+    return _mm512_cvtepi8_epi16(_mm256_loadu_si256((const void *)values));
+}
+
+static inline vec_int vec_splat_pair(int32_t pair) {
+    return _mm512_set1_epi32(pair);
+}
+
+static inline vec vec_from_int(vec_int values) {
+    return _mm512_cvtepi32_ps(values);
+}
+
+/* The products of extensions.c. */
+void mlpc_avx512_vnni_multiply(const mlpc_product *product);
+void mlpc_avx512_bf16_encode(float *out, const float *in, size_t depth);
+void mlpc_avx512_bf16_multiply(const mlpc_product *product);
+
+#endif
