@@ -5,6 +5,7 @@
 #include "formats/command.h"
 
 mlpc_status mlpc_build_command(mlpc_command *command, mlpc_error *error);
+mlpc_status mlpc_bench_command(mlpc_command *command, mlpc_error *error);
 mlpc_status mlpc_run_command(mlpc_command *command, mlpc_error *error);
 mlpc_status mlpc_inspect_command(mlpc_command *command, mlpc_error *error);
 

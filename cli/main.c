@@ -20,6 +20,11 @@ static const subcommand COMMANDS[] = {
      "run [--cache CACHE] (--question TEXT | -f FILE) [flags]\n\n"
      "Answers each document in turn. Without --cache it runs the original model.",
      mlpc_run_command},
+    {"bench", "measure the speed with a table and without",
+     "bench [--cache CACHE] -f FILE [flags]\n\n"
+     "Times prefill and decoding with and without a table, interleaved, on 48 of your documents\n"
+     "unless --limit says otherwise. Give documents that the table was not built from.",
+     mlpc_bench_command},
     {"verify", "check a cache's files, and measure what a table costs", NULL, NULL},
     {"inspect", "describe a capture, a fit, a cache or a table",
      "inspect PATH [flags]\n\nDescribes a capture, a fit, a cache or one of its tables.",

@@ -9,7 +9,7 @@ import pytest
 from numpy_reader import read_json
 from tiny_pipeline import LAYERS, TABLE
 
-COMMANDS = ["build", "run", "verify", "inspect", "collect", "fit", "pack"]
+COMMANDS = ["build", "run", "bench", "verify", "inspect", "collect", "fit", "pack"]
 SPLITS = ["fit", "tune", "certify", "test"]
 
 

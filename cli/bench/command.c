@@ -1,0 +1,103 @@
+/* bench: the speed of the original model, the cached one and --exact, on the user's own prompts. */
+#include "cli/bench/race.h"
+#include "cli/commands.h"
+#include "model/workload.h"
+
+enum { DEFAULT_DOCUMENTS = 48, DEFAULT_ROUNDS = 5 };
+
+typedef struct bench_options {
+    const char *cache;
+    const char *table;
+    const char *layers;
+    bool exact;
+    size_t rounds;
+    mlpc_workload_options workload;
+} bench_options;
+
+static mlpc_status parse(mlpc_command *command, bench_options *options, mlpc_error *error) {
+    mlpc_workload_options *workload = &options->workload;
+    mlpc_add_table_flags(command, &options->cache, &options->table, &options->layers);
+    const mlpc_flag flags[] = {
+        MLPC_FLAG(SWITCH, "--exact", NULL, &options->exact, "also time exact drafting"),
+        MLPC_RANGE_FLAG(WHOLE, "--batch", "N", &workload->batch, 1, MLPC_BATCH_LOGITS,
+                        "answer N documents at a time (default 1)"),
+        MLPC_RANGE_FLAG(WHOLE, "--rounds", "N", &options->rounds, 1, MLPC_MAX_ROUNDS,
+                        "cut the documents into N parts, for the spread (default 5)"),
+    };
+    MLPC_ADD_FLAGS(command, flags);
+    mlpc_add_workload_flags(command, workload);
+    mlpc_add_sampling_flags(command, &workload->sampling);
+    workload->batch = 1;
+    MLPC_TRY(mlpc_command_parse(command, error));
+    MLPC_FAIL_IF(options->cache == NULL && (options->table != NULL || options->layers != NULL),
+                 error, MLPC_ERROR_USAGE,
+                 "--table and --layers choose from a cache; give --cache FOLDER");
+    MLPC_FAIL_IF(options->exact && workload->batch > 1, error, MLPC_ERROR_USAGE,
+                 "--exact answers one document at a time; leave out it or --batch");
+    if (workload->source.limit == 0) {
+        workload->source.limit = mlpc_round_up(DEFAULT_DOCUMENTS, workload->batch);
+    }
+    workload->model.threads = command->threads;
+    workload->source.answers = MLPC_ANSWERS_GENERATE;
+    workload->source.continue_raw = true;
+    return MLPC_OK;
+}
+
+static mlpc_status enter(mlpc_pool *pool, mlpc_race *race, const char *name,
+                         const mlpc_generation *generation, const mlpc_table *table,
+                         const mlpc_drafter *drafter, mlpc_error *error) {
+    mlpc_contender *contender = &race->contenders[race->contender_count++];
+    contender->name = name;
+    contender->is_exact = drafter != NULL;
+    return mlpc_meter_create(pool, generation, table, drafter, &contender->tally, &contender->meter,
+                             error);
+}
+
+static mlpc_status enter_exact(mlpc_pool *pool, mlpc_race *race, const mlpc_generation *generation,
+                               const char *cache, const mlpc_table *table, mlpc_error *error) {
+    mlpc_drafts *drafts = MLPC_NEW(pool, mlpc_drafts, 1);
+    mlpc_drafter *drafter = MLPC_NEW(pool, mlpc_drafter, 1);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    if (table != NULL) {
+        MLPC_TRY(mlpc_drafts_open(pool, cache, &table->config, drafts, error));
+    }
+    MLPC_TRY(mlpc_drafter_create(pool, generation, (mlpc_draft_options){.table = drafts},
+                                 &race->drafts, drafter, error));
+    return enter(pool, race, "exact", generation, NULL, drafter, error);
+}
+
+mlpc_status mlpc_bench_command(mlpc_command *command, mlpc_error *error) {
+    mlpc_pool *pool = &command->pool;
+    bench_options options = {.rounds = DEFAULT_ROUNDS, .workload = MLPC_WORKLOAD_DEFAULTS};
+    mlpc_race *race = MLPC_NEW(pool, mlpc_race, 1);
+    mlpc_workload *workload = MLPC_NEW(pool, mlpc_workload, 1);
+    MLPC_TRY(parse(command, &options, error));
+    mlpc_table *table = NULL;
+    if (options.cache != NULL) {
+        MLPC_TRY(
+            mlpc_table_open_in(pool, options.cache, options.table, options.layers, &table, error));
+    }
+    MLPC_TRY(mlpc_workload_open(pool, &options.workload,
+                                table != NULL ? &table->config.origin : NULL, command->progress,
+                                workload, error));
+    race->model = workload->model;
+    race->prompts = &workload->prompts;
+    race->batch = options.workload.batch;
+    race->rounds = options.rounds;
+    MLPC_TRY(enter(pool, race, "original", &workload->generation, NULL, NULL, error));
+    if (table != NULL) {
+        MLPC_TRY(mlpc_table_warm(table, error));
+        MLPC_TRY(enter(pool, race, "cached", &workload->generation, table, NULL, error));
+    }
+    if (options.exact) {
+        MLPC_TRY(enter_exact(pool, race, &workload->generation, options.cache, table, error));
+    }
+    MLPC_TRY(mlpc_race_run(race, command->progress, error));
+    mlpc_race_report(race, command->report);
+    const mlpc_contender *last = &race->contenders[race->contender_count - 1];
+    if (last->is_exact && last->same_answers < race->prompts->count) {
+        mlpc_command_fail_check(
+            command, "--exact changed an answer, which is a fault in mlp-cache; please report it");
+    }
+    return MLPC_OK;
+}

@@ -1,0 +1,42 @@
+/* Times a model as it answers, and says where the time goes. It stands in the MLP hook and sees
+ * each token, so the engine itself holds no clock. */
+#ifndef MLPC_CLI_BENCH_METER_H
+#define MLPC_CLI_BENCH_METER_H
+
+#include "model/answer.h"
+#include "runtime/attach.h"
+
+typedef enum mlpc_phase { MLPC_PREFILL, MLPC_DECODE, MLPC_PHASE_COUNT } mlpc_phase;
+
+typedef enum mlpc_part {
+    MLPC_PART_ATTENTION, /* with its projections */
+    MLPC_PART_MLP,
+    MLPC_PART_ROUTER,
+    MLPC_PART_PREDICTOR,
+    MLPC_PART_HEAD, /* with sampling */
+    MLPC_PART_COUNT
+} mlpc_part;
+
+typedef struct mlpc_reading {
+    size_t tokens;
+    double seconds;
+    double part_seconds[MLPC_PART_COUNT];
+    double bytes; /* of weights, tables and sequences' state that had to be read */
+} mlpc_reading;
+
+void mlpc_reading_add(mlpc_reading *sum, const mlpc_reading *more);
+
+typedef struct mlpc_meter mlpc_meter;
+
+/* `table` and `drafter` may be NULL. All are borrowed. Calls and hits are counted in `tally`. */
+mlpc_status mlpc_meter_create(mlpc_pool *pool, const mlpc_generation *generation,
+                              const mlpc_table *table, const mlpc_drafter *drafter,
+                              mlpc_tally *tally, mlpc_meter **meter, mlpc_error *error);
+
+/* Answers the prompts as one batch, and adds to readings [MLPC_PHASE_COUNT]. A forward pass is
+ * prefill if it reads any prompt's token, so decoding leaves out each answer's first token. */
+mlpc_status mlpc_meter_answer(mlpc_pool *pool, mlpc_meter *meter, const mlpc_prompt *prompts,
+                              size_t count, mlpc_transcript *transcripts, mlpc_reading *readings,
+                              mlpc_error *error);
+
+#endif

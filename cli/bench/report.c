@@ -1,0 +1,141 @@
+#include <math.h>
+
+#include "cli/bench/race.h"
+
+static const char *const PHASE_KEYS[MLPC_PHASE_COUNT] = {"prefill", "decode"};
+static const char *const PHASE_TITLES[MLPC_PHASE_COUNT] = {"Prefill", "Decode"};
+static const char *const PART_KEYS[MLPC_PART_COUNT] = {"attention", "mlp", "router", "predictor",
+                                                       "head"};
+
+/* A figure over all rounds, and its range over single ones. NaN where nothing was measured. */
+typedef struct spread {
+    double overall;
+    double lowest;
+    double highest;
+} spread;
+
+static mlpc_reading total_of(const mlpc_race *race, const mlpc_contender *contender,
+                             mlpc_phase phase) {
+    mlpc_reading total = {0};
+    for (size_t round = 0; round < race->rounds; round++) {
+        mlpc_reading_add(&total, &contender->rounds[round][phase]);
+    }
+    return total;
+}
+
+static double speed_of(mlpc_reading reading) {
+    return reading.tokens > 0 ? (double)reading.tokens / reading.seconds : NAN;
+}
+
+/* In tokens a second or, with a `baseline`, as a ratio to its speed. */
+static spread measure(const mlpc_race *race, const mlpc_contender *contender,
+                      const mlpc_contender *baseline, mlpc_phase phase) {
+    spread result = {speed_of(total_of(race, contender, phase)) /
+                         (baseline != NULL ? speed_of(total_of(race, baseline, phase)) : 1),
+                     NAN, NAN};
+    for (size_t round = 0; round < race->rounds; round++) {
+        const double value = speed_of(contender->rounds[round][phase]) /
+                             (baseline != NULL ? speed_of(baseline->rounds[round][phase]) : 1);
+        result.lowest = fmin(result.lowest, value);
+        result.highest = fmax(result.highest, value);
+    }
+    return result;
+}
+
+static void put_spread(cJSON *parent, const char *key, spread figure) {
+    cJSON *object = mlpc_json_put_object(parent, key);
+    mlpc_json_put_number(object, "overall", figure.overall);
+    mlpc_json_put_number(object, "lowest", figure.lowest);
+    mlpc_json_put_number(object, "highest", figure.highest);
+}
+
+static void report_phase(const mlpc_race *race, const mlpc_contender *contender, mlpc_phase phase,
+                         mlpc_report report) {
+    const mlpc_reading total = total_of(race, contender, phase);
+    const spread ratio = measure(race, contender, race->contenders, phase);
+    const double bandwidth = total.tokens > 0 ? total.bytes / total.seconds : NAN;
+    cJSON *object = mlpc_json_put_object(report.json, PHASE_KEYS[phase]);
+    mlpc_json_put_size(object, "tokens", total.tokens);
+    put_spread(object, "tokens_per_s", measure(race, contender, NULL, phase));
+    put_spread(object, "speedup", ratio);
+    if (phase == MLPC_DECODE) {
+        mlpc_json_put_number(object, "bytes_per_s", bandwidth);
+    }
+    cJSON *parts = mlpc_json_put_object(object, "seconds_per_token");
+    if (total.tokens == 0) {
+        mlpc_buffer_format(report.text, "  %-9s not measured\n", contender->name);
+    } else {
+        mlpc_buffer_format(report.text, "  %-9s %8.1f  %5.2f (%4.2f to %4.2f)", contender->name,
+                           speed_of(total), ratio.overall, ratio.lowest, ratio.highest);
+    }
+    for (size_t part = 0; part < MLPC_PART_COUNT; part++) {
+        const double seconds = total.part_seconds[part] * mlpc_ratio(1, total.tokens);
+        mlpc_json_put_number(parts, PART_KEYS[part], seconds);
+        if (total.tokens > 0) {
+            mlpc_buffer_format(report.text, " %9.0f%s", 1e6 * seconds,
+                               part + 1 == MLPC_PART_COUNT ? "\n" : "");
+        }
+    }
+}
+
+static void report_details(const mlpc_race *race, const mlpc_contender *contender,
+                           mlpc_report report) {
+    const mlpc_reading decode = total_of(race, contender, MLPC_DECODE);
+    mlpc_json_put_size(report.json, "same_answers", contender->same_answers);
+    if (contender == race->contenders) {
+        mlpc_buffer_format(report.text, "\nMemory can be read at %.1f GB a second.\n",
+                           race->bandwidth / 1e9);
+    }
+    mlpc_buffer_format(report.text, "\n%s: decoding uses %s of that", contender->name,
+                       mlpc_percent(decode.bytes / decode.seconds / race->bandwidth).text);
+    if (contender == race->contenders) {
+        mlpc_buffer_format(report.text, ".\n");
+        return;
+    }
+    mlpc_buffer_format(report.text, "; %zu of %zu answers are the original's.\n",
+                       contender->same_answers, race->prompts->count);
+    if (contender->is_exact) {
+        mlpc_draft_tally_report(&race->drafts, report);
+    } else {
+        mlpc_tally_report(&contender->tally, report);
+    }
+}
+
+static void report_conditions(const mlpc_race *race, mlpc_report report) {
+    const mlpc_backend *backend = race->model->backend;
+    const char *weights = race->model->weights == MLPC_WEIGHTS_INT8 ? "int8" : "bf16";
+    mlpc_json_put_size(report.json, "documents", race->prompts->count);
+    mlpc_json_put_size(report.json, "batch", race->batch);
+    mlpc_json_put_size(report.json, "rounds", race->rounds);
+    mlpc_json_put_size(report.json, "threads", (size_t)backend->threads);
+    mlpc_json_put_string(report.json, "isa", backend->kernels->name);
+    mlpc_json_put_string(report.json, "weights", weights);
+    mlpc_json_put_number(report.json, "memory_bytes_per_s", race->bandwidth);
+    mlpc_buffer_format(report.text,
+                       "%zu documents, %zu at a time, in %zu rounds; %d threads, %s, %s weights\n",
+                       race->prompts->count, race->batch, race->rounds, backend->threads,
+                       backend->kernels->name, weights);
+}
+
+void mlpc_race_report(const mlpc_race *race, mlpc_report report) {
+    report_conditions(race, report);
+    mlpc_report sections[MLPC_MAX_CONTENDERS];
+    for (size_t index = 0; index < race->contender_count; index++) {
+        sections[index] = (mlpc_report){
+            mlpc_json_put_object(report.json, race->contenders[index].name), report.text};
+    }
+    for (mlpc_phase phase = 0; phase < MLPC_PHASE_COUNT; phase++) {
+        mlpc_buffer_format(report.text, "\n%44s%s\n%-11s tokens/s  speed-up (by round) ", "",
+                           "microseconds a token in", PHASE_TITLES[phase]);
+        for (size_t part = 0; part < MLPC_PART_COUNT; part++) {
+            mlpc_buffer_format(report.text, " %9s", PART_KEYS[part]);
+        }
+        mlpc_buffer_format(report.text, "\n");
+        for (size_t index = 0; index < race->contender_count; index++) {
+            report_phase(race, &race->contenders[index], phase, sections[index]);
+        }
+    }
+    for (size_t index = 0; index < race->contender_count; index++) {
+        report_details(race, &race->contenders[index], sections[index]);
+    }
+}
