@@ -9,11 +9,26 @@ import sys
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 ROOT = Path(__file__).resolve().parent.parent
 
 Figure = TypeVar("Figure")
+
+
+class Speed(NamedTuple):
+    """In tokens a second."""
+
+    prefill: float
+    decode: float
+
+    @classmethod
+    def of(cls, results: list[Any], prefill_seconds: float, decode_seconds: float) -> "Speed":
+        """From the time that the prompts and answers of `mlp-cache run` took."""
+        return cls(
+            sum(len(result["prompt_ids"]) for result in results) / prefill_seconds,
+            sum(len(result["ids"]) - 1 for result in results) / decode_seconds,
+        )
 
 
 def make_parser(description: str | None, rounds: int | None = 5) -> argparse.ArgumentParser:
