@@ -34,7 +34,8 @@ typedef struct mlpc_algebra {
     bool (*solve_f64)(double *values, double *matrix, size_t size);
 } mlpc_algebra;
 
-/* On OpenBLAS and LAPACKE. It sets OpenBLAS to one thread for the whole process. */
+/* On OpenBLAS and LAPACKE. It sets OpenBLAS to one thread for the whole process, and may change its
+ * kernels, so call it while no other thread works. */
 const mlpc_algebra *mlpc_algebra_blas(void);
 
 #endif

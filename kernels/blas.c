@@ -4,6 +4,7 @@
 #include <cblas.h>
 #include <lapacke.h>
 #include <stdlib.h>
+#include <strings.h>
 
 #include "kernels/algebra.h"
 
@@ -64,6 +65,39 @@ static bool solve_f64(double *values, double *matrix, size_t size) {
                          (int)size) == 0;
 }
 
+/* What an OpenBLAS that is built for several processors runs as it is loaded and unloaded. */
+void gotoblas_dynamic_init(void) __attribute__((weak));
+void gotoblas_dynamic_quit(void) __attribute__((weak));
+
+/* OpenBLAS's name for the widest kernels that this processor runs; NULL if it has no AVX2. */
+static const char *widest_kernels(void) {
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
+        __builtin_cpu_supports("avx512dq")) {
+        return "SkylakeX";
+    }
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+        return "Haswell";
+    }
+#endif
+    return NULL;
+}
+
+/* OpenBLAS goes by a processor's model, and gives one that is newer than itself SSE3 kernels, which
+ * are several times slower. Only the environment can name others. A user's own choice stands. */
+static void replace_fallback_kernels(void) {
+    static const char VARIABLE[] = "OPENBLAS_CORETYPE";
+    const char *chosen = openblas_get_corename();
+    const char *widest = widest_kernels();
+    if ((strcasecmp(chosen, "Prescott") == 0 || strcasecmp(chosen, "Barcelona") == 0) &&
+        widest != NULL && gotoblas_dynamic_init != NULL && gotoblas_dynamic_quit != NULL &&
+        getenv(VARIABLE) == NULL && setenv(VARIABLE, widest, 0) == 0) {
+        gotoblas_dynamic_quit();
+        gotoblas_dynamic_init();
+        unsetenv(VARIABLE);
+    }
+}
+
 const mlpc_algebra *mlpc_algebra_blas(void) {
     static const mlpc_algebra algebra = {
         .multiply = multiply,
@@ -74,6 +108,7 @@ const mlpc_algebra *mlpc_algebra_blas(void) {
         .eigenvectors = eigenvectors,
         .solve_f64 = solve_f64,
     };
+    replace_fallback_kernels();
     openblas_set_num_threads(1);
     return &algebra;
 }

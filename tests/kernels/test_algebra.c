@@ -1,8 +1,11 @@
 /* Each entry of mlpc_algebra, through the residual of the identity that defines it. */
+#include <cblas.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "kernels/algebra.h"
+#include "kernels/kernels.h"
 #include "tests/support/support.h"
 
 static const size_t SIZES[] = {1, 2, 17, 70};
@@ -171,6 +174,29 @@ static void what_is_not_positive_definite_is_refused(void **state) {
     assert_false(algebra->solve_f64((double[]){1, 1}, (double[]){1, 0, 1, 1}, 2));
 }
 
+void gotoblas_dynamic_init(void) __attribute__((weak));
+void gotoblas_dynamic_quit(void) __attribute__((weak));
+
+/* Prescott's are the kernels that OpenBLAS gives a processor that it does not know. */
+static void fallback_kernels_are_replaced_unless_the_user_chose_them(void **state) {
+    if (gotoblas_dynamic_init == NULL || mlpc_kernels_named("avx2") == NULL) {
+        skip();
+        return;
+    }
+    setenv("OPENBLAS_CORETYPE", "Prescott", 1);
+    gotoblas_dynamic_quit();
+    gotoblas_dynamic_init();
+    const char *fallback = openblas_get_corename();
+    mlpc_algebra_blas();
+    assert_string_equal(openblas_get_corename(), fallback);
+
+    unsetenv("OPENBLAS_CORETYPE");
+    mlpc_algebra_blas();
+    assert_non_null(strstr("Haswell SkylakeX", openblas_get_corename()));
+    products_take_either_orientation(state);
+    eigenvectors_are_orthonormal_rows_in_falling_order(state);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         scratch_test(products_take_either_orientation),
@@ -178,6 +204,7 @@ int main(void) {
         scratch_test(eigenvectors_are_orthonormal_rows_in_falling_order),
         scratch_test(systems_are_solved_in_double),
         scratch_test(what_is_not_positive_definite_is_refused),
+        scratch_test(fallback_kernels_are_replaced_unless_the_user_chose_them),
     };
     return cmocka_run_group_tests_name("algebra", tests, NULL, NULL);
 }
