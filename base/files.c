@@ -72,6 +72,22 @@ bool mlpc_path_same(const char *left, const char *right) {
            left_facts.st_dev == right_facts.st_dev && left_facts.st_ino == right_facts.st_ino;
 }
 
+mlpc_path mlpc_path_nearest(const char *path) {
+    mlpc_path nearest = mlpc_path_format("%s", path);
+    while (!mlpc_path_exists(nearest.text) && strlen(nearest.text) > strspn(nearest.text, "./")) {
+        nearest = mlpc_path_parent(nearest.text);
+    }
+    return nearest;
+}
+
+bool mlpc_path_same_disk(const char *left, const char *right) {
+    struct stat left_facts;
+    struct stat right_facts;
+    return stat(mlpc_path_nearest(left).text, &left_facts) == 0 &&
+           stat(mlpc_path_nearest(right).text, &right_facts) == 0 &&
+           left_facts.st_dev == right_facts.st_dev;
+}
+
 /* Where one part of a path leads from a resolved folder. What does not exist holds no links. */
 static mlpc_path follow(const char *folder, const char *part) {
     const mlpc_path joined = mlpc_path_join(folder, part);

@@ -23,6 +23,11 @@ bool mlpc_path_exists(const char *path);
 bool mlpc_path_is_folder(const char *path);
 bool mlpc_path_same(const char *left, const char *right); /* follows symbolic and hard links */
 
+/* `path`, or the nearest of its parents that exists. */
+mlpc_path mlpc_path_nearest(const char *path);
+/* Whether two paths lie on one file system, even if neither exists yet. */
+bool mlpc_path_same_disk(const char *left, const char *right);
+
 /* Whether `path` is `folder` or lies below it, even if neither exists yet. */
 bool mlpc_path_lies_within(const char *path, const char *folder);
 

@@ -21,6 +21,14 @@ size_t mlpc_layers_count(const mlpc_layers *layers) {
     return count;
 }
 
+size_t mlpc_layers_end(const mlpc_layers *layers) {
+    size_t end = MLPC_MAX_LAYERS;
+    while (end > 0 && !layers->has[end - 1]) {
+        end--;
+    }
+    return end;
+}
+
 static bool read_number(const char **cursor, size_t *number) {
     const char *digits = *cursor + strspn(*cursor, " ");
     char *end;

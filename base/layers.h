@@ -16,6 +16,8 @@ typedef struct mlpc_layers {
 /* The first `count` layers. */
 mlpc_layers mlpc_layers_first(size_t count);
 size_t mlpc_layers_count(const mlpc_layers *layers);
+/* One more than the last layer; 0 if there is none. */
+size_t mlpc_layers_end(const mlpc_layers *layers);
 
 /* Reads "2,4-29", "all" or "none". NULL means all. A layer that is not `available` is refused;
  * `owner`, such as "the capture", says who lacks it. */

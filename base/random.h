@@ -33,6 +33,13 @@ static inline uint64_t mlpc_key_extend(uint64_t key, uint64_t value) {
     return mlpc_random_next(&random);
 }
 
+/* Item `index` of `wanted` that are spread over `count`: one from each equal stretch, at a place
+ * that `key` decides, so that they do not fall in step with documents of one length. */
+static inline size_t mlpc_spread(uint64_t key, size_t index, size_t wanted, size_t count) {
+    const size_t first = index * count / wanted;
+    return first + mlpc_key_extend(key, index) % ((index + 1) * count / wanted - first);
+}
+
 static inline uint64_t mlpc_key_of_tokens(const int32_t *tokens, size_t count) {
     uint64_t key = 0;
     for (size_t index = 0; index < count; index++) {

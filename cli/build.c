@@ -1,144 +1,188 @@
 /* build: the four stages in one go. */
+#include "cli/build.h"
+
 #include <unistd.h>
 
+#include "base/size.h"
 #include "cli/commands.h"
-#include "collect/collect.h"
-#include "fit/fit.h"
-#include "pack/destination.h"
-#include "pack/pack.h"
-#include "verify/verify.h"
 
-typedef struct plan {
-    mlpc_collect_options collect;
-    mlpc_fit_options fit;
-    mlpc_pack_options pack;
-    mlpc_verify_options verify;
-    const char *keep;
-    mlpc_path work;
-    mlpc_path capture_folder;
-    mlpc_path fit_folder;
-    mlpc_path table;
-} plan;
-
-typedef struct results {
-    mlpc_collect_result collect;
-    mlpc_fit_outline fit;
-    mlpc_pack_result pack;
-    mlpc_verify_result verify;
-} results;
-
-static mlpc_status parse(mlpc_command *command, plan *stages, mlpc_error *error) {
-    mlpc_collect_add_flags(command, &stages->collect);
-    mlpc_fit_add_flags(command, &stages->fit);
-    mlpc_pack_add_flags(command, &stages->pack);
-    mlpc_verify_add_flags(command, &stages->verify);
-    const mlpc_flag flags[] = {MLPC_FLAG(TEXT, "--keep", "FOLDER", &stages->keep,
+static mlpc_status parse(mlpc_command *command, mlpc_build *build, mlpc_error *error) {
+    mlpc_collect_add_flags(command, &build->collect);
+    mlpc_fit_add_flags(command, &build->fit);
+    mlpc_pack_add_flags(command, &build->pack);
+    mlpc_verify_add_flags(command, &build->verify);
+    const mlpc_flag flags[] = {MLPC_FLAG(TEXT, "--keep", "FOLDER", &build->keep,
                                          "leave the capture and the fit in this folder")};
     MLPC_ADD_FLAGS(command, flags);
-    mlpc_add_output_flags(command, &stages->pack.output, &stages->pack.force);
+    mlpc_add_output_flags(command, &build->pack.output, &build->pack.force);
+    mlpc_add_limit_flags(command);
+    mlpc_add_dry_run_flag(command);
     MLPC_TRY(mlpc_command_parse(command, error));
-    MLPC_FAIL_IF(stages->pack.output == NULL, error, MLPC_ERROR_USAGE, "no output; give -o FOLDER");
+    MLPC_FAIL_IF(build->pack.output == NULL, error, MLPC_ERROR_USAGE, "no output; give -o FOLDER");
+    build->limits = command->limits;
+    build->progress = command->progress;
     return MLPC_OK;
+}
+
+static mlpc_path work_folder(const mlpc_build *build) {
+    const char *cache = build->pack.output;
+    const char *scratch_dir = build->limits.scratch_dir;
+    const mlpc_path name = mlpc_path_format("%s.work", mlpc_path_name(cache).text);
+    return build->keep != NULL   ? mlpc_path_format("%s", build->keep)
+           : scratch_dir != NULL ? mlpc_path_join(scratch_dir, name.text)
+                                 : mlpc_path_join(mlpc_path_parent(cache).text, name.text);
 }
 
 /* Feeds each stage's output to the next. */
-static void connect(plan *stages, size_t threads) {
-    const char *cache = stages->pack.output;
-    const mlpc_path sibling = mlpc_path_format("%s.work", mlpc_path_name(cache).text);
-    stages->work = stages->keep != NULL
-                       ? mlpc_path_format("%s", stages->keep)
-                       : mlpc_path_join(mlpc_path_parent(cache).text, sibling.text);
-    stages->capture_folder = mlpc_path_join(stages->work.text, "capture");
-    stages->fit_folder = mlpc_path_join(stages->work.text, "fit");
-    stages->table = mlpc_pack_table_name(&stages->pack);
-    stages->collect.output = stages->fit.capture = stages->verify.replay =
-        stages->capture_folder.text;
-    stages->fit.output = stages->pack.fit = stages->fit_folder.text;
-    stages->verify.cache = cache;
-    stages->verify.table = stages->table.text;
+static void connect(mlpc_build *build, size_t threads) {
+    build->work = work_folder(build);
+    build->capture_folder = mlpc_path_join(build->work.text, "capture");
+    build->fit_folder = mlpc_path_join(build->work.text, "fit");
+    build->table = mlpc_pack_table_name(&build->pack);
+    build->collect.output = build->fit.capture = build->verify.replay = build->capture_folder.text;
+    build->fit.output = build->pack.fit = build->fit_folder.text;
+    build->verify.cache = build->pack.output;
+    build->verify.table = build->table.text;
     /* What a failed build left in CACHE.work is no finished output. */
-    stages->collect.force = stages->fit.force = stages->pack.force || stages->keep == NULL;
-    stages->fit.seed = stages->collect.workload.source.seed;
-    stages->collect.workload.model.threads = stages->verify.workload.model.threads = threads;
-    stages->fit.threads = stages->pack.threads = threads;
+    build->collect.force = build->fit.force = build->pack.force || build->keep == NULL;
+    build->fit.seed = build->collect.workload.source.seed;
+    build->collect.workload.model.threads = build->verify.workload.model.threads = threads;
+    build->fit.threads = build->pack.threads = threads;
+    build->collect.workload.model.memory = build->limits.memory;
+    /* The later stages' memory is checked before collecting, and not again after it. */
+    build->fit.limits.memory = build->pack.memory = build->verify.workload.model.memory = SIZE_MAX;
 }
 
-static mlpc_status check_apart(const plan *stages, mlpc_error *error) {
-    const char *cache = stages->pack.output;
-    MLPC_FAIL_IF(
-        mlpc_path_lies_within(stages->work.text, cache), error, MLPC_ERROR_USAGE,
-        "--keep %s: lies in the cache, which is made to be shared, while a capture holds the "
-        "documents' text; give another folder",
-        stages->work.text);
-    MLPC_FAIL_IF(mlpc_path_lies_within(cache, stages->capture_folder.text) ||
-                     mlpc_path_lies_within(cache, stages->fit_folder.text),
+static mlpc_status check_apart(const mlpc_build *build, mlpc_error *error) {
+    const char *cache = build->pack.output;
+    const char *flag = build->keep != NULL ? "--keep" : "--scratch-dir";
+    MLPC_FAIL_IF(mlpc_path_lies_within(build->work.text, cache), error, MLPC_ERROR_USAGE,
+                 "%s %s: lies in the cache, which is made to be shared, while a capture holds the "
+                 "documents' text; give another folder",
+                 flag, build->work.text);
+    MLPC_FAIL_IF(mlpc_path_lies_within(cache, build->capture_folder.text) ||
+                     mlpc_path_lies_within(cache, build->fit_folder.text),
                  error, MLPC_ERROR_USAGE,
-                 "%s: is where --keep puts the capture or the fit; give -o another folder", cache);
+                 "%s: is where %s puts the capture or the fit; give -o another folder", cache,
+                 flag);
     return MLPC_OK;
 }
 
-/* The later stages' refusals should come now, and not after the collecting. */
-static mlpc_status check_outputs(mlpc_pool *pool, const plan *stages, const mlpc_progress *progress,
-                                 mlpc_error *error) {
-    const char *cache = stages->pack.output;
-    mlpc_destination destination;
-    MLPC_TRY(mlpc_destination_claim(pool, cache, stages->table.text, stages->pack.force,
-                                    &destination, error));
-    if (destination.has_others) {
-        mlpc_progress_note(
-            progress,
-            "%s holds other tables, and takes this one only if its routers come out the "
-            "same: from the same model, documents and flags",
-            cache);
-    }
-    mlpc_output *output;
-    MLPC_TRY(mlpc_output_begin(pool, stages->fit.output, MLPC_FIT_MARKER, "a fit", &output, error));
-    return mlpc_output_check_free(output, stages->fit.force, error);
+static mlpc_status remove_stages(const mlpc_build *build, mlpc_error *error) {
+    MLPC_TRY(mlpc_path_remove(build->capture_folder.text, error));
+    return mlpc_path_remove(build->fit_folder.text, error);
 }
 
-static mlpc_status run_stages(const plan *stages, const mlpc_progress *progress, results *done,
-                              mlpc_error *error) {
-    MLPC_TRY(check_apart(stages, error));
-    mlpc_pool pool = {0};
-    const mlpc_status status = check_outputs(&pool, stages, progress, error);
-    mlpc_pool_clear(&pool);
-    MLPC_TRY(status);
-    MLPC_TRY(mlpc_collect(&stages->collect, progress, &done->collect, error));
-    MLPC_TRY(mlpc_fit_capture(&stages->fit, progress, &done->fit, error));
-    MLPC_TRY(mlpc_pack(&stages->pack, progress, &done->pack, error));
-    return mlpc_verify(&stages->verify, progress, &done->verify, error);
+static mlpc_status open_and_measure(mlpc_pool *pool, mlpc_build *build, mlpc_build_size *size,
+                                    mlpc_error *error) {
+    MLPC_TRY(mlpc_collector_open(pool, &build->collect, build->progress, &build->collector, error));
+    MLPC_TRY(mlpc_build_measure(build, size, error));
+    build->fit.threads = (size_t)size->fitter.threads;
+    if (size->in_groups) {
+        mlpc_progress_note(
+            build->progress,
+            "%s of disk may not hold every layer at once, so they are built in groups",
+            mlpc_size_format(size->forecast.disk).text);
+    }
+    return MLPC_OK;
+}
+
+/* Every output is claimed first, so that its refusal does not come after the collecting. */
+static mlpc_status collect(mlpc_pool *pool, mlpc_pool *claims, mlpc_build *build,
+                           mlpc_build_size *size, mlpc_error *error) {
+    mlpc_packing packing;
+    MLPC_TRY(mlpc_packing_begin(claims, &build->pack, &build->packed, &packing, error));
+    if (packing.destination.has_others) {
+        mlpc_progress_note(build->progress,
+                           "%s holds other tables, and takes this one only if its routers come out "
+                           "the same: from the same model, documents and flags",
+                           build->pack.output);
+    }
+    mlpc_output *fit;
+    mlpc_output *capture;
+    MLPC_TRY(mlpc_fit_claim(claims, &build->fit, &fit, error));
+    MLPC_TRY(mlpc_collect_claim(claims, &build->collect, &capture, error));
+    MLPC_TRY(open_and_measure(pool, build, size, error));
+    if (build->keep == NULL) {
+        MLPC_TRY(remove_stages(build, error));
+    }
+    return size->in_groups
+               ? mlpc_build_in_groups(build, size, &packing, capture->staging.text, error)
+               : mlpc_collector_write(claims, &build->collector, capture, error);
+}
+
+static mlpc_status run_stages(mlpc_pool *pool, mlpc_build *build, mlpc_error *error) {
+    mlpc_build_size size;
+    mlpc_pool claims = {0};
+    const mlpc_status status = collect(pool, &claims, build, &size, error);
+    mlpc_pool_clear(&claims);
+    if (status != MLPC_OK || size.in_groups) {
+        return status;
+    }
+    MLPC_TRY(mlpc_fit_capture(&build->fit, build->progress, &build->fitted, error));
+    MLPC_TRY(mlpc_pack(&build->pack, build->progress, &build->packed, error));
+    return mlpc_verify(&build->verify, build->progress, &build->verified, error);
+}
+
+static mlpc_status run_and_clean(mlpc_pool *pool, mlpc_build *build, mlpc_error *error) {
+    const mlpc_status status = run_stages(pool, build, error);
+    if (build->keep != NULL) {
+        return status;
+    }
+    if (status == MLPC_OK && build->verified.failure_count == 0) {
+        MLPC_TRY(remove_stages(build, error));
+    }
+    /* This removes only an empty folder. */
+    if (rmdir(build->work.text) != 0 && mlpc_path_exists(build->capture_folder.text)) {
+        mlpc_progress_note(build->progress, "the finished stages are left in %s", build->work.text);
+    }
+    return status;
+}
+
+static mlpc_status dry_run(mlpc_command *command, mlpc_build *build, mlpc_error *error) {
+    mlpc_build_size size;
+    MLPC_TRY(open_and_measure(&command->pool, build, &size, error));
+    MLPC_TRY(mlpc_build_time(build, &size, error));
+    const mlpc_report report = command->report;
+    mlpc_collect_report_bound(size.shape.capture_rows, report);
+    mlpc_json_put_bool(report.json, "in_groups", size.in_groups);
+    mlpc_json_put_size(report.json, "table_bytes", size.table_bytes);
+    mlpc_buffer_format(report.text, "Table: at most %s, besides the disk for working files\n",
+                       mlpc_size_format(size.table_bytes).text);
+    mlpc_forecast_report(&size.forecast, command);
+    return MLPC_OK;
 }
 
 static mlpc_report section(const mlpc_command *command, const char *stage) {
     return (mlpc_report){mlpc_json_put_object(command->report.json, stage), command->report.text};
 }
 
-mlpc_status mlpc_build_command(mlpc_command *command, mlpc_error *error) {
-    plan stages = {.collect = {.workload = MLPC_WORKLOAD_DEFAULTS},
-                   .fit = MLPC_FIT_DEFAULTS,
-                   .pack = MLPC_PACK_DEFAULTS,
-                   .verify = MLPC_VERIFY_DEFAULTS};
-    results *done = MLPC_NEW(&command->pool, results, 1);
-    MLPC_TRY(parse(command, &stages, error));
-    connect(&stages, command->threads);
-    const mlpc_status status = run_stages(&stages, command->progress, done, error);
-    if (status == MLPC_OK && done->verify.failure_count == 0 && stages.keep == NULL) {
-        MLPC_TRY(mlpc_path_remove(stages.capture_folder.text, error));
-        MLPC_TRY(mlpc_path_remove(stages.fit_folder.text, error));
-    }
-    /* This removes only an empty folder. */
-    if (stages.keep == NULL && rmdir(stages.work.text) != 0 &&
-        mlpc_path_exists(stages.capture_folder.text)) {
-        mlpc_progress_note(command->progress, "the finished stages are left in %s",
-                           stages.work.text);
-    }
-    MLPC_TRY(status);
-    mlpc_json_put_bool(command->report.json, "ok", done->verify.failure_count == 0);
-    mlpc_collect_report(&done->collect, section(command, "collect"));
-    mlpc_fit_report(&done->fit, section(command, "fit"));
-    mlpc_pack_report(&done->pack, false, section(command, "pack"));
+static void report(mlpc_command *command, const mlpc_build *build) {
+    mlpc_collect_result collected;
+    mlpc_collector_summarise(&build->collector, &collected);
+    mlpc_json_put_bool(command->report.json, "ok", build->verified.failure_count == 0);
+    mlpc_collect_report(&collected, section(command, "collect"));
+    mlpc_fit_report(&build->fitted, section(command, "fit"));
+    mlpc_pack_report(&build->packed, false, section(command, "pack"));
     mlpc_buffer_format(command->report.text,
                        MLPC_PRIVACY_NOTICE "On the held-out rows, each layer alone:\n");
-    mlpc_verify_report(&done->verify, false, command, section(command, "verify"));
+    mlpc_verify_report(&build->verified, false, command, section(command, "verify"));
+}
+
+mlpc_status mlpc_build_command(mlpc_command *command, mlpc_error *error) {
+    mlpc_build *build = MLPC_NEW(&command->pool, mlpc_build, 1);
+    MLPC_TRY(mlpc_pool_check(&command->pool, error));
+    build->collect = (mlpc_collect_options)MLPC_COLLECT_DEFAULTS;
+    build->fit = (mlpc_fit_options)MLPC_FIT_DEFAULTS;
+    build->pack = (mlpc_pack_options)MLPC_PACK_DEFAULTS;
+    build->verify = (mlpc_verify_options)MLPC_VERIFY_DEFAULTS;
+    MLPC_TRY(parse(command, build, error));
+    connect(build, command->threads);
+    MLPC_TRY(check_apart(build, error));
+    if (command->dry_run) {
+        return dry_run(command, build, error);
+    }
+    MLPC_TRY(run_and_clean(&command->pool, build, error));
+    report(command, build);
     return MLPC_OK;
 }

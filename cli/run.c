@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "cli/commands.h"
+#include "model/footprint.h"
 #include "model/workload.h"
 #include "runtime/attach.h"
 #include "runtime/drafter.h"
@@ -134,6 +135,7 @@ static mlpc_status parse(mlpc_command *command, run_options *options, mlpc_error
     mlpc_add_table_flags(command, &options->cache, &options->table, &options->layers);
     mlpc_add_workload_flags(command, &options->workload);
     mlpc_add_sampling_flags(command, &options->workload.sampling);
+    mlpc_add_limit_flags(command);
     MLPC_TRY(mlpc_command_parse(command, error));
     MLPC_FAIL_IF(source->question == NULL ? source->files.count == 0 : source->question[0] == '\0',
                  error, MLPC_ERROR_USAGE, "nothing to answer; give --question TEXT or -f FILE");
@@ -145,6 +147,7 @@ static mlpc_status parse(mlpc_command *command, run_options *options, mlpc_error
     MLPC_FAIL_IF(!options->exact && options->draft_from != FROM_ALL, error, MLPC_ERROR_USAGE,
                  "--draft-from chooses the drafts of --exact; give that too");
     options->workload.model.threads = command->threads;
+    options->workload.model.memory = command->limits.memory;
     source->answers = MLPC_ANSWERS_GENERATE;
     source->continue_raw = true;
     return MLPC_OK;
@@ -196,6 +199,19 @@ static mlpc_status open_table(runner *self, const run_options *options, mlpc_tab
                               self->command->progress, &self->workload, error);
 }
 
+/* Without --memory, the system may page a table in and out, and answers may well end early. */
+static mlpc_status check_memory(runner *self, const mlpc_table *table, mlpc_error *error) {
+    enum { JSON_GROWTH = 24 }; /* of a token, as a node and as text */
+    if (self->command->limits.memory == 0) {
+        return MLPC_OK;
+    }
+    const mlpc_prompts *prompts = &self->workload.prompts;
+    const size_t results = mlpc_transcripts_bytes(prompts->items, prompts->count) *
+                           (self->command->wants_json ? JSON_GROWTH : 1);
+    return mlpc_footprint_limit(&self->workload.generation, prompts->items, prompts->count,
+                                mlpc_table_mapped_bytes(table) + results, NULL, error);
+}
+
 mlpc_status mlpc_run_command(mlpc_command *command, mlpc_error *error) {
     mlpc_pool *pool = &command->pool;
     run_options options = {.workload = MLPC_WORKLOAD_DEFAULTS};
@@ -218,6 +234,7 @@ mlpc_status mlpc_run_command(mlpc_command *command, mlpc_error *error) {
     workload->generation.on_token = on_token;
     workload->generation.context = self;
 
+    MLPC_TRY(check_memory(self, table, error));
     MLPC_TRY(answer_all(self, error));
     mlpc_json_put_size(command->report.json, "dropped", workload->prompts.dropped);
     mlpc_tally_report(&self->tally, command->report);

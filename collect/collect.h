@@ -5,17 +5,22 @@
 #include "model/workload.h"
 
 typedef struct mlpc_collect_options {
-    mlpc_workload_options workload;
-    const char *layers; /* NULL for all */
+    mlpc_workload_options workload; /* has the limit on memory */
+    const char *layers;             /* NULL for all */
+    size_t max_rows;                /* for each layer */
+    size_t scratch;                 /* 0 for all that is free */
     const char *output;
     bool force;
 } mlpc_collect_options;
+
+#define MLPC_COLLECT_DEFAULTS                                                                      \
+    { .workload = MLPC_WORKLOAD_DEFAULTS, .max_rows = 750000 }
 
 typedef struct mlpc_collect_result {
     size_t used; /* documents, copies included */
     size_t distinct;
     size_t dropped;
-    mlpc_drop drops[MLPC_MAX_DROP_REASONS];
+    mlpc_drop drops[MLPC_MAX_DROP_REASONS + 1];
     size_t drop_count;
     size_t tokens; /* of the used documents and their answers */
     size_t rows;   /* stored for each layer */
@@ -25,8 +30,15 @@ typedef struct mlpc_collect_result {
 mlpc_status mlpc_collect(const mlpc_collect_options *options, const mlpc_progress *progress,
                          mlpc_collect_result *result, mlpc_error *error);
 
-/* All but the output's flags. */
+/* Refuses what mlpc_collect would for its size. `rows` is a bound on those of a layer. */
+mlpc_status mlpc_collect_forecast(const mlpc_collect_options *options,
+                                  const mlpc_progress *progress, mlpc_forecast *forecast,
+                                  size_t *rows, mlpc_error *error);
+
+/* All but the flags of the output and the limits. */
 void mlpc_collect_add_flags(mlpc_command *command, mlpc_collect_options *options);
 void mlpc_collect_report(const mlpc_collect_result *result, mlpc_report report);
+/* The bound on the rows, for a dry run. */
+void mlpc_collect_report_bound(size_t rows, mlpc_report report);
 
 #endif

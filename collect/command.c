@@ -9,8 +9,15 @@ void mlpc_collect_add_flags(mlpc_command *command, mlpc_collect_options *options
         MLPC_FLAG(TEXT, "--group-by", "FIELD", &options->workload.source.group_by,
                   "keep documents that share this field in one split"),
         MLPC_FLAG(TEXT, "--layers", "LIST", &options->layers, "such as 2,4-29 (default: all)"),
+        MLPC_RANGE_FLAG(WHOLE, "--max-rows", "N", &options->max_rows, 1, UINT32_MAX,
+                        "the most rows for each layer, drawn across documents (default 750000)"),
     };
     MLPC_ADD_FLAGS(command, flags);
+}
+
+void mlpc_collect_report_bound(size_t rows, mlpc_report report) {
+    mlpc_json_put_size(report.json, "rows", rows);
+    mlpc_buffer_format(report.text, "Rows: at most %zu for each layer\n", rows);
 }
 
 void mlpc_collect_report(const mlpc_collect_result *result, mlpc_report report) {

@@ -3,24 +3,44 @@
 #include "base/buffer.h"
 
 struct mlpc_recorder {
-    const mlpc_plan *plan;
-    mlpc_capture_writer *writers[MLPC_MAX_LAYERS]; /* NULL for a layer that is not recorded */
+    mlpc_recording job;
+    mlpc_capture_writer *writer;
     mlpc_buffer documents;
     mlpc_buffer positions;
     mlpc_buffer kinds;
+    bool stored[MLPC_BATCH_ROWS];
     float *inputs; /* host copies, [MLPC_BATCH_ROWS, width] */
     float *outputs;
     float *states;
 };
 
-static bool is_new(const mlpc_recorder *recorder, const mlpc_row *row) {
-    return row->position >= recorder->plan->shared[row->tag];
+size_t mlpc_recorder_memory(size_t width, size_t layer_count, size_t rows, int threads) {
+    return mlpc_capture_writer_memory(width, layer_count, MLPC_BATCH_ROWS, threads) +
+           3 * sizeof(float) * MLPC_BATCH_ROWS * width + 2 * mlpc_capture_index_bytes(0, 0, rows);
 }
 
-static void index_rows(mlpc_recorder *recorder, const mlpc_mlp_call *call) {
-    for (const mlpc_row *row = call->rows; row < call->rows + call->row_count; row++) {
-        if (is_new(recorder, row)) {
-            mlpc_buffer_append(&recorder->documents, &(uint32_t){(uint32_t)row->tag},
+/* How well rows compress, and how long answers are, shows only as they come. */
+static mlpc_status make_room(mlpc_recorder *recorder, mlpc_error *error) {
+    mlpc_layers *layers = &recorder->job.capture->layers;
+    for (size_t layer = 0; mlpc_capture_writer_size(recorder->writer) > recorder->job.room &&
+                           mlpc_layers_count(layers) > 1;
+         layer++) {
+        if (layers->has[layer]) {
+            layers->has[layer] = false;
+            MLPC_TRY(mlpc_capture_writer_drop(recorder->writer, layer, error));
+        }
+    }
+    return MLPC_OK;
+}
+
+static void choose_rows(mlpc_recorder *recorder, const mlpc_mlp_call *call) {
+    for (size_t index = 0; index < call->row_count; index++) {
+        const mlpc_row *row = &call->rows[index];
+        const size_t document = recorder->job.documents[row->tag];
+        recorder->stored[index] =
+            mlpc_take_has(&recorder->job.draw->takes[document], row->position);
+        if (recorder->stored[index]) {
+            mlpc_buffer_append(&recorder->documents, &(uint32_t){(uint32_t)document},
                                sizeof(uint32_t));
             mlpc_buffer_append(&recorder->positions, &(uint32_t){(uint32_t)row->position},
                                sizeof(uint32_t));
@@ -29,40 +49,52 @@ static void index_rows(mlpc_recorder *recorder, const mlpc_mlp_call *call) {
     }
 }
 
-static mlpc_status record(void *context, const mlpc_mlp_call *call, mlpc_error *error) {
-    mlpc_recorder *recorder = context;
-    mlpc_mlp_compute(call, call->outputs, NULL);
-    if (call->layer == 0) {
-        index_rows(recorder, call);
-    }
-    mlpc_capture_writer *writer = recorder->writers[call->layer];
-    if (writer == NULL) {
-        return MLPC_OK;
-    }
+static mlpc_status store_rows(mlpc_recorder *recorder, const mlpc_mlp_call *call, size_t layer,
+                              mlpc_error *error) {
     mlpc_backend *backend = call->backend;
     const size_t width = call->width;
     const size_t bytes = call->row_count * width * sizeof(float);
     backend->download(backend, recorder->inputs, call->inputs, bytes);
     backend->download(backend, recorder->outputs, call->outputs, bytes);
     backend->download(backend, recorder->states, call->residual, bytes);
+    backend->kernels->add_scaled(recorder->states, recorder->states, 1, recorder->outputs,
+                                 call->row_count * width);
     for (size_t row = 0; row < call->row_count; row++) {
-        if (!is_new(recorder, &call->rows[row])) {
-            continue;
-        }
-        const float *output = recorder->outputs + row * width;
-        float *state = recorder->states + row * width;
-        backend->kernels->add_scaled(state, state, 1, output, width);
-        const mlpc_status status =
-            mlpc_capture_writer_add(writer, recorder->inputs + row * width, output,
-                                    backend->kernels->dot(state, state, width), error);
-        if (status == MLPC_ERROR_INPUT) {
-            const mlpc_prompt *prompt = &recorder->plan->prompts[call->rows[row].tag];
+        const float *state = recorder->states + row * width;
+        if (recorder->stored[row] &&
+            mlpc_capture_writer_add(recorder->writer, layer, recorder->inputs + row * width,
+                                    recorder->outputs + row * width,
+                                    backend->kernels->dot(state, state, width), error) != MLPC_OK) {
+            const size_t document = recorder->job.documents[call->rows[row].tag];
+            const mlpc_prompt *prompt = &recorder->job.draw->prompts[document];
             mlpc_error_prepend(error, "%s, line %zu, token %zu: ", prompt->path, prompt->line,
                                call->rows[row].position);
+            return MLPC_ERROR_INPUT;
         }
-        MLPC_TRY(status);
     }
     return MLPC_OK;
+}
+
+static mlpc_status record(void *context, const mlpc_mlp_call *call, mlpc_error *error) {
+    mlpc_recorder *recorder = context;
+    const mlpc_recording *job = &recorder->job;
+    const size_t layer = job->first_layer + call->layer;
+    mlpc_mlp_compute(call, call->outputs, NULL);
+    if (layer == job->first_layer) {
+        choose_rows(recorder, call);
+    }
+    if (job->capture->layers.has[layer]) {
+        MLPC_TRY(store_rows(recorder, call, layer, error));
+    }
+    if (layer + 1 < job->end_layer) {
+        return MLPC_OK;
+    }
+    /* A pass that keeps residuals ends with a layer that it records. */
+    if (job->residuals != NULL) {
+        MLPC_TRY(mlpc_residuals_write(job->residuals, recorder->states, call->row_count, error));
+    }
+    MLPC_TRY(make_room(recorder, error));
+    return mlpc_capture_writer_flush(recorder->writer, error);
 }
 
 static void release(void *resource) {
@@ -72,37 +104,34 @@ static void release(void *resource) {
     mlpc_buffer_free(&recorder->kinds);
 }
 
-mlpc_status mlpc_recorder_create(mlpc_pool *pool, const mlpc_capture *capture,
-                                 const mlpc_plan *plan, mlpc_recorder **result, mlpc_mlp_hook *hook,
-                                 mlpc_error *error) {
+mlpc_status mlpc_recorder_create(mlpc_pool *pool, const mlpc_recording *recording,
+                                 mlpc_recorder **result, mlpc_mlp_hook *hook, mlpc_error *error) {
     mlpc_recorder *recorder = mlpc_pool_adopt(pool, MLPC_NEW(pool, mlpc_recorder, 1), release);
     MLPC_TRY(mlpc_pool_check(pool, error));
-    const size_t width = capture->origin.width;
-    recorder->plan = plan;
+    const size_t width = recording->capture->origin.width;
+    recorder->job = *recording;
     recorder->inputs = MLPC_NEW(pool, float, MLPC_BATCH_ROWS *width);
     recorder->outputs = MLPC_NEW(pool, float, MLPC_BATCH_ROWS *width);
     recorder->states = MLPC_NEW(pool, float, MLPC_BATCH_ROWS *width);
-    for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
-        if (capture->layers.has[layer]) {
-            MLPC_TRY(mlpc_capture_writer_create(pool, capture->folder, layer, width,
-                                                &recorder->writers[layer], error));
-        }
-    }
     *result = recorder;
     *hook = (mlpc_mlp_hook){record, recorder};
-    return mlpc_pool_check(pool, error);
+    MLPC_TRY(mlpc_capture_writer_create(pool, recording->capture, MLPC_BATCH_ROWS,
+                                        recording->threads, &recorder->writer, error));
+    return make_room(recorder, error);
 }
 
-mlpc_status mlpc_recorder_finish(mlpc_recorder *recorder, mlpc_pool *pool, mlpc_capture_rows *rows,
+mlpc_status mlpc_recorder_finish(mlpc_recorder *recorder, mlpc_pool *pool, const uint32_t *numbers,
                                  mlpc_error *error) {
-    for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
-        if (recorder->writers[layer] != NULL) {
-            MLPC_TRY(mlpc_capture_writer_finish(recorder->writers[layer], error));
-        }
-    }
+    MLPC_TRY(mlpc_capture_writer_finish(recorder->writer, error));
+    mlpc_capture_rows *rows = &recorder->job.capture->rows;
     rows->count = recorder->kinds.size;
-    rows->documents = mlpc_buffer_finish(&recorder->documents, pool);
+    uint32_t *documents = mlpc_buffer_finish(&recorder->documents, pool);
+    rows->documents = documents;
     rows->positions = mlpc_buffer_finish(&recorder->positions, pool);
     rows->kinds = mlpc_buffer_finish(&recorder->kinds, pool);
-    return mlpc_pool_check(pool, error);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    for (size_t row = 0; row < rows->count; row++) {
+        documents[row] = numbers[documents[row]];
+    }
+    return MLPC_OK;
 }

@@ -2,19 +2,34 @@
 #ifndef MLPC_COLLECT_RECORDER_H
 #define MLPC_COLLECT_RECORDER_H
 
-#include "collect/plan.h"
+#include "collect/draw.h"
 #include "formats/capture.h"
+#include "formats/residuals.h"
 #include "model/forward.h"
+
+typedef struct mlpc_recording {
+    mlpc_capture *capture; /* its folder, origin and layers say what to record */
+    const mlpc_draw *draw;
+    const size_t *documents; /* for each tag of a row, its document in the draw */
+    size_t first_layer;      /* the hook is that of a model sliced to these */
+    size_t end_layer;
+    mlpc_residuals *residuals; /* gets the last layer's output states; may be NULL */
+    /* The most bytes that the files may take. The capture loses its first layers to keep within
+     * them, but never its last. */
+    size_t room;
+    int threads;
+} mlpc_recording;
 
 typedef struct mlpc_recorder mlpc_recorder;
 
-/* Creates the layers' files in the capture's folder. A row's tag is its document in `plan`. */
-mlpc_status mlpc_recorder_create(mlpc_pool *pool, const mlpc_capture *capture,
-                                 const mlpc_plan *plan, mlpc_recorder **result, mlpc_mlp_hook *hook,
-                                 mlpc_error *error);
+/* Creates the layers' files. */
+mlpc_status mlpc_recorder_create(mlpc_pool *pool, const mlpc_recording *recording,
+                                 mlpc_recorder **result, mlpc_mlp_hook *hook, mlpc_error *error);
+size_t mlpc_recorder_memory(size_t width, size_t layer_count, size_t rows, int threads);
 
-/* Closes the files and says which rows they hold. */
-mlpc_status mlpc_recorder_finish(mlpc_recorder *recorder, mlpc_pool *pool, mlpc_capture_rows *rows,
+/* Closes the files, and sets the capture's rows, in `pool`. `numbers` has each document's number in
+ * the capture's corpus. */
+mlpc_status mlpc_recorder_finish(mlpc_recorder *recorder, mlpc_pool *pool, const uint32_t *numbers,
                                  mlpc_error *error);
 
 #endif

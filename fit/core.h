@@ -112,8 +112,7 @@ void mlpc_quantise(int8_t *out, float *scales, const float *values, size_t rows,
 /* Row `index` of `wanted` that are spread over `count`, without falling in step with documents of
  * one length. */
 static inline size_t mlpc_spread_row(size_t index, size_t wanted, size_t count) {
-    const size_t first = index * count / wanted;
-    return first + mlpc_key_extend(0, index) % ((index + 1) * count / wanted - first);
+    return mlpc_spread(0, index, wanted, count);
 }
 
 #endif

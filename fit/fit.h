@@ -2,6 +2,7 @@
 #ifndef MLPC_FIT_FIT_H
 #define MLPC_FIT_FIT_H
 
+#include "base/output.h"
 #include "formats/command.h"
 #include "formats/fit.h"
 
@@ -10,7 +11,9 @@ typedef struct mlpc_fit_options {
     const char *layers; /* NULL for all of the capture's */
     size_t regions;     /* 0 follows the number of rows */
     size_t rank;        /* 0 follows the rows and the width */
+    size_t max_rows;    /* fit and tune rows together; 0 for all */
     uint64_t seed;
+    mlpc_limits limits;
     size_t threads; /* 0 for all */
     const char *output;
     bool force;
@@ -21,6 +24,14 @@ typedef struct mlpc_fit_options {
 
 mlpc_status mlpc_fit_capture(const mlpc_fit_options *options, const mlpc_progress *progress,
                              mlpc_fit_outline *result, mlpc_error *error);
+
+/* Refuses what mlpc_fit_capture would for its input and its size. */
+mlpc_status mlpc_fit_forecast(const mlpc_fit_options *options, mlpc_forecast *forecast,
+                              mlpc_error *error);
+
+/* Claims the fit that the options name, until `pool` is cleared. */
+mlpc_status mlpc_fit_claim(mlpc_pool *pool, const mlpc_fit_options *options, mlpc_output **output,
+                           mlpc_error *error);
 
 /* The flags that `build` also has. */
 void mlpc_fit_add_flags(mlpc_command *command, mlpc_fit_options *options);

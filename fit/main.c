@@ -5,13 +5,24 @@ static mlpc_status body(mlpc_command *command, mlpc_error *error) {
     const mlpc_flag flags[] = {
         MLPC_FLAG(TEXT, "", "CAPTURE", &options.capture, "the folder that `collect` wrote"),
         MLPC_FLAG(TEXT, "--layers", "LIST", &options.layers, "such as 2,4-29 (default: all)"),
+        MLPC_RANGE_FLAG(WHOLE, "--max-rows", "N", &options.max_rows, 1, UINT32_MAX,
+                        "the most rows to fit and tune each layer on (default: all)"),
     };
     MLPC_ADD_FLAGS(command, flags);
     mlpc_fit_add_flags(command, &options);
     mlpc_add_seed_flag(command, &options.seed);
     mlpc_add_output_flags(command, &options.output, &options.force);
+    mlpc_add_limit_flags(command);
+    mlpc_add_dry_run_flag(command);
     MLPC_TRY(mlpc_command_parse(command, error));
     options.threads = command->threads;
+    options.limits = command->limits;
+    if (command->dry_run) {
+        mlpc_forecast forecast;
+        MLPC_TRY(mlpc_fit_forecast(&options, &forecast, error));
+        mlpc_forecast_report(&forecast, command);
+        return MLPC_OK;
+    }
     mlpc_fit_outline result;
     MLPC_TRY(mlpc_fit_capture(&options, command->progress, &result, error));
     mlpc_fit_report(&result, command->report);

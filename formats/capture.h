@@ -29,7 +29,16 @@ typedef struct mlpc_capture {
 /* Shell patterns for a capture's own files, ending with NULL. */
 extern const char *const mlpc_capture_files[];
 
-/* Writes all but the layers' files. */
+mlpc_path mlpc_capture_layer_path(const char *folder, size_t layer);
+
+/* Bounds on a layer's file, which hold even if nothing compresses, and on all the other files. */
+size_t mlpc_capture_layer_bytes(size_t rows, size_t width);
+size_t mlpc_capture_index_bytes(size_t documents, size_t tokens, size_t rows);
+
+/* The share of that bound that a real model's layer takes. */
+#define MLPC_USUAL_COMPRESSION 0.69
+
+/* Syncs the layers' files, and writes the others. */
 mlpc_status mlpc_capture_write_index(const mlpc_capture *capture, mlpc_error *error);
 mlpc_status mlpc_capture_open(mlpc_pool *pool, const char *folder, mlpc_capture *capture,
                               mlpc_error *error);
@@ -38,30 +47,45 @@ mlpc_status mlpc_capture_open(mlpc_pool *pool, const char *folder, mlpc_capture 
  * on the batches in which they were collected. */
 typedef struct mlpc_selection {
     size_t count;
-    const size_t *rows;
-    const uint32_t *documents;
-    const size_t *slots; /* for each row of the capture, its number here, or SIZE_MAX */
+    size_t *rows;
+    uint32_t *documents;
+    size_t *slots; /* for each row of the capture, its number here, or SIZE_MAX */
 } mlpc_selection;
+
+enum { MLPC_SELECTION_ROW_BYTES = 2 * sizeof(size_t) + sizeof(uint32_t) };
 
 /* Selects the rows at `first_position` and later of the documents that `wanted` marks. */
 mlpc_status mlpc_capture_select(mlpc_pool *pool, const mlpc_capture *capture, const bool *wanted,
                                 size_t first_position, mlpc_selection *selection,
                                 mlpc_error *error);
 
+/* Keeps `count` of the selected rows, spread evenly over them. */
+void mlpc_selection_thin(mlpc_selection *selection, size_t count);
+
 /* Reads the selected rows of one layer into `pool`, refusing any that is not finite. */
 mlpc_status mlpc_capture_read(mlpc_pool *pool, const mlpc_capture *capture, size_t layer,
-                              const mlpc_selection *selection, mlpc_samples *samples,
+                              const mlpc_selection *selection, int threads, mlpc_samples *samples,
                               mlpc_error *error);
+size_t mlpc_capture_read_memory(size_t rows, size_t width, int threads);
 
-/* Streams rows to one layer's file, holding one chunk in memory. `pool` owns the writer. */
+/* Streams rows to the files of a capture's layers. `pool` owns the writer. */
 typedef struct mlpc_capture_writer mlpc_capture_writer;
 
-mlpc_status mlpc_capture_writer_create(mlpc_pool *pool, const char *folder, size_t layer,
-                                       size_t width, mlpc_capture_writer **writer,
+/* Each layer may be given `burst` rows from one flush to the next. */
+mlpc_status mlpc_capture_writer_create(mlpc_pool *pool, const mlpc_capture *capture, size_t burst,
+                                       int threads, mlpc_capture_writer **result,
                                        mlpc_error *error);
+size_t mlpc_capture_writer_memory(size_t width, size_t layer_count, size_t burst, int threads);
+
 /* Refuses a row that is not finite, or is too large. */
-mlpc_status mlpc_capture_writer_add(mlpc_capture_writer *writer, const float *input,
+mlpc_status mlpc_capture_writer_add(mlpc_capture_writer *writer, size_t layer, const float *input,
                                     const float *output, float state_energy, mlpc_error *error);
+/* Compresses and writes the chunks that are full, a layer on each thread. */
+mlpc_status mlpc_capture_writer_flush(mlpc_capture_writer *writer, mlpc_error *error);
+/* No less than the files would take if they were finished now. */
+size_t mlpc_capture_writer_size(const mlpc_capture_writer *writer);
+/* Gives a layer up, and removes its file. */
+mlpc_status mlpc_capture_writer_drop(mlpc_capture_writer *writer, size_t layer, mlpc_error *error);
 mlpc_status mlpc_capture_writer_finish(mlpc_capture_writer *writer, mlpc_error *error);
 
 #endif

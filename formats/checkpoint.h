@@ -13,6 +13,9 @@ mlpc_status mlpc_checkpoint_open(mlpc_pool *pool, const char *folder, mlpc_check
 
 bool mlpc_checkpoint_has(const mlpc_checkpoint *checkpoint, const char *name);
 
+/* The values of all its tensors. `largest` is all zeros if there is none. */
+size_t mlpc_checkpoint_count_values(const mlpc_checkpoint *checkpoint, mlpc_array *largest);
+
 /* Whether both tensors are there and hold the same floating-point values, in whatever dtypes. */
 bool mlpc_checkpoint_are_copies(const mlpc_checkpoint *checkpoint, const char *left_name,
                                 const char *right_name);

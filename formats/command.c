@@ -4,6 +4,8 @@
 #include <signal.h>
 #include <stdlib.h>
 
+#include "base/size.h"
+
 enum { EXIT_CHECK_FAILED = 1, EXIT_BAD_INPUT = 2, EXIT_SYSTEM_FAILED = 3 };
 
 void mlpc_command_fail_check(mlpc_command *command, const char *message) {
@@ -55,6 +57,19 @@ int mlpc_command_main(const char *usage, char **arguments,
     return system_failed ? EXIT_SYSTEM_FAILED : EXIT_BAD_INPUT;
 }
 
+/* Temporary files, such as the copy of standard input, go where TMPDIR says. They have no name
+ * there, so the folder need not be created for them. */
+static mlpc_status use_scratch_dir(const mlpc_command *command, mlpc_error *error) {
+    const char *folder = command->limits.scratch_dir;
+    if (folder == NULL) {
+        return MLPC_OK;
+    }
+    const mlpc_path nearest = mlpc_path_nearest(folder);
+    MLPC_FAIL_IF(!mlpc_path_is_folder(nearest.text), error, MLPC_ERROR_USAGE,
+                 "--scratch-dir %s: %s is a file; give a folder", folder, nearest.text);
+    return setenv("TMPDIR", nearest.text, true) == 0 ? MLPC_OK : mlpc_out_of_memory(error);
+}
+
 mlpc_status mlpc_command_parse(mlpc_command *command, mlpc_error *error) {
     bool quiet = false;
     bool help = false;
@@ -86,6 +101,7 @@ mlpc_status mlpc_command_parse(mlpc_command *command, mlpc_error *error) {
     }
     command->terminal_progress = mlpc_terminal_progress(&command->terminal);
     command->progress = quiet ? NULL : &command->terminal_progress;
+    MLPC_TRY(use_scratch_dir(command, error));
     return mlpc_pool_check(&command->pool, error);
 }
 
@@ -104,6 +120,24 @@ void mlpc_add_output_flags(mlpc_command *command, const char **output, bool *for
     MLPC_ADD_FLAGS(command, flags);
 }
 
+void mlpc_add_limit_flags(mlpc_command *command) {
+    mlpc_limits *limits = &command->limits;
+    const mlpc_flag flags[] = {
+        MLPC_FLAG(BYTES, "--memory", "SIZE", &limits->memory,
+                  "the most memory, such as 4GiB (default: what is available)"),
+        MLPC_FLAG(BYTES, "--scratch", "SIZE", &limits->scratch,
+                  "the most disk for captures and fits (default: what is free)"),
+        MLPC_FLAG(TEXT, "--scratch-dir", "FOLDER", &limits->scratch_dir, "where working files go"),
+    };
+    MLPC_ADD_FLAGS(command, flags);
+}
+
+void mlpc_add_dry_run_flag(mlpc_command *command) {
+    const mlpc_flag flags[] = {MLPC_FLAG(SWITCH, "--dry-run", NULL, &command->dry_run,
+                                         "predict memory, disk and time, and write nothing")};
+    MLPC_ADD_FLAGS(command, flags);
+}
+
 void mlpc_add_table_flags(mlpc_command *command, const char **cache, const char **table,
                           const char **layers) {
     const mlpc_flag flags[] = {
@@ -114,6 +148,27 @@ void mlpc_add_table_flags(mlpc_command *command, const char **cache, const char 
                   "such as 2,4-29, or none (default: the table's)"),
     };
     MLPC_ADD_FLAGS(command, flags);
+}
+
+void mlpc_forecast_report(const mlpc_forecast *forecast, const mlpc_command *command) {
+    const mlpc_report report = command->report;
+    const size_t memory = mlpc_min(mlpc_memory_to_ask(forecast->memory),
+                                   command->limits.memory > 0 ? command->limits.memory : SIZE_MAX);
+    const double seconds = forecast->seconds;
+    mlpc_json_put_bool(report.json, "dry_run", true);
+    mlpc_json_put_size(report.json, "memory_bytes", memory);
+    mlpc_json_put_size(report.json, "disk_bytes", forecast->disk);
+    mlpc_json_put_number(report.json, "estimated_seconds", seconds);
+    const double unit = seconds < 100 ? 1 : seconds < 6000 ? 60 : 3600;
+    mlpc_buffer_format(report.text,
+                       "Memory: at most %s\nDisk: at most %s\n"
+                       "Time: about %.1f %s, estimated from a short measurement of this machine\n"
+                       "This was a dry run: nothing was written.\n",
+                       mlpc_size_format(memory).text, mlpc_size_format(forecast->disk).text,
+                       seconds / unit,
+                       unit == 1    ? "seconds"
+                       : unit == 60 ? "minutes"
+                                    : "hours");
 }
 
 mlpc_figure_text mlpc_percent(double fraction) {

@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "base/flags.h"
+#include "base/limits.h"
 #include "base/terminal.h"
 #include "formats/json.h"
 
@@ -26,6 +27,8 @@ typedef struct mlpc_command {
     /* Set by mlpc_command_parse. */
     bool wants_json;
     size_t threads;
+    mlpc_limits limits;
+    bool dry_run;
     const mlpc_progress *progress;
 
     mlpc_terminal terminal;
@@ -51,8 +54,13 @@ void mlpc_command_print_now(const char *text, size_t size);
 enum { MLPC_DEFAULT_SEED = 0 };
 void mlpc_add_seed_flag(mlpc_command *command, uint64_t *seed);
 void mlpc_add_output_flags(mlpc_command *command, const char **output, bool *force);
+void mlpc_add_limit_flags(mlpc_command *command);
+void mlpc_add_dry_run_flag(mlpc_command *command);
 void mlpc_add_table_flags(mlpc_command *command, const char **cache, const char **table,
                           const char **layers);
+
+/* What --dry-run prints. */
+void mlpc_forecast_report(const mlpc_forecast *forecast, const mlpc_command *command);
 
 typedef struct mlpc_figure_text {
     char text[32];

@@ -30,6 +30,12 @@ typedef struct mlpc_corpus {
     const uint8_t *kinds;
 } mlpc_corpus;
 
+/* Of its arrays, in memory or in the file. */
+static inline size_t mlpc_corpus_bytes(size_t documents, size_t tokens) {
+    return documents * (sizeof(uint64_t) + 1 + 2 * sizeof(uint32_t)) +
+           tokens * (sizeof(int32_t) + 1);
+}
+
 mlpc_status mlpc_corpus_write(const char *folder, const mlpc_corpus *corpus, mlpc_error *error);
 mlpc_status mlpc_corpus_open(mlpc_pool *pool, const char *folder, mlpc_corpus *corpus,
                              mlpc_error *error);

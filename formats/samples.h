@@ -16,6 +16,10 @@ typedef struct mlpc_samples {
     const uint32_t *documents;
 } mlpc_samples;
 
+static inline size_t mlpc_samples_bytes(size_t count, size_t width) {
+    return count * (2 * width * sizeof(mlpc_bf16) + sizeof(float));
+}
+
 static inline void mlpc_sample_input(float *out, const mlpc_samples *samples, size_t row) {
     mlpc_floats_widen(out, samples->inputs, MLPC_BF16, row * samples->width, samples->width);
 }

@@ -7,6 +7,7 @@
 
 struct mlpc_session {
     const mlpc_model *model;
+    const mlpc_state_source *source;
     mlpc_row rows[MLPC_BATCH_ROWS];
     mlpc_span spans[MLPC_BATCH_ROWS];
     bool wants_logits[MLPC_BATCH_ROWS];
@@ -50,6 +51,12 @@ mlpc_status mlpc_session_create(mlpc_pool *pool, const mlpc_model *model, mlpc_s
     session->logit_mask = backend->allocate(backend, pool, sizeof session->wants_logits);
     *result = session;
     return mlpc_pool_check(pool, error);
+}
+
+void mlpc_session_narrow(mlpc_session *session, const mlpc_model *slice,
+                         const mlpc_state_source *source) {
+    session->model = slice;
+    session->source = source;
 }
 
 size_t mlpc_sequence_bytes(const mlpc_model *model, size_t capacity) {
@@ -149,6 +156,10 @@ static mlpc_status prepare_batch(mlpc_session *session, const mlpc_segment *segm
             prepare_row(session, row, token, sequence->length + index);
         }
     }
+    const mlpc_state_source *source = session->source;
+    if (source != NULL) {
+        MLPC_TRY(source->read(source->context, session->host_embeddings, row, error));
+    }
     mlpc_backend *backend = model->backend;
     backend->upload(backend, session->hidden, session->host_embeddings,
                     row * model->width * sizeof(float));
@@ -213,6 +224,9 @@ static mlpc_status run_head(mlpc_session *session, size_t all_rows, mlpc_error *
     mlpc_backend *backend = model->backend;
     const size_t rows = backend->gather(backend, session->packed, session->hidden,
                                         session->logit_mask, true, all_rows, model->width);
+    if (rows == 0) {
+        return backend->finish(backend, error);
+    }
     const size_t count = rows * model->vocabulary;
     backend->rms_norm(backend, session->packed, session->packed, model->final_norm,
                       model->norm_epsilon, rows, model->width);

@@ -13,6 +13,26 @@ typedef struct mlpc_session mlpc_session;
 mlpc_status mlpc_session_create(mlpc_pool *pool, const mlpc_model *model, mlpc_session **result,
                                 mlpc_error *error);
 
+/* The layers from `first` up to `end`, as a model whose layer 0 is `first`. It borrows the rest. */
+static inline mlpc_model mlpc_model_slice(const mlpc_model *model, size_t first, size_t end) {
+    mlpc_model slice = *model;
+    slice.blocks += first;
+    slice.layer_count = end - first;
+    return slice;
+}
+
+/* Stands in for the layers before a slice: it fills host memory [rows, width] with the states that
+ * the batch's rows had after them. */
+typedef struct mlpc_state_source {
+    mlpc_status (*read)(void *context, float *states, size_t rows, mlpc_error *error);
+    void *context;
+} mlpc_state_source;
+
+/* Has the session run a slice of the model that it was created for. It borrows the slice and
+ * `source`, which is NULL to start from the embeddings. */
+void mlpc_session_narrow(mlpc_session *session, const mlpc_model *slice,
+                         const mlpc_state_source *source);
+
 /* What the model remembers of the tokens that it has read. */
 typedef struct mlpc_sequence {
     size_t length;

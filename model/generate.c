@@ -34,7 +34,9 @@ mlpc_status mlpc_generation_create(mlpc_pool *pool, const mlpc_model *model,
         .model = model,
         .sampler = mlpc_sampler_create(pool, model->backend->kernels, sampling, model->vocabulary),
         .seed = seed,
-        .batch = MLPC_DEFAULT_BATCH};
+        .batch = MLPC_DEFAULT_BATCH,
+        .state_limit = MAX_STATE_BYTES,
+        .prefix_limit = SIZE_MAX};
     return mlpc_session_create(pool, model, &generation->session, error);
 }
 
@@ -64,8 +66,7 @@ bool mlpc_transcript_write(mlpc_transcript *transcript, const mlpc_generation *g
            mlpc_model_stops_at(generation->model, token);
 }
 
-/* Leaves each prompt a token of its own, whose logits begin its answer. */
-static size_t common_prefix(const mlpc_prompt *prompts, size_t count) {
+size_t mlpc_common_prefix(const mlpc_prompt *prompts, size_t count) {
     size_t length = count > 1 ? prompts[0].length - 1 : 0;
     for (size_t index = 1; index < count; index++) {
         const size_t limit = mlpc_min(length, prompts[index].length - 1);
@@ -79,7 +80,8 @@ static size_t common_prefix(const mlpc_prompt *prompts, size_t count) {
 
 static mlpc_status read_prefix(scheduler *work, mlpc_error *error) {
     const mlpc_generation *generation = work->generation;
-    const size_t length = common_prefix(work->prompts, work->count);
+    const size_t length =
+        mlpc_min(mlpc_common_prefix(work->prompts, work->count), generation->prefix_limit);
     MLPC_TRY(mlpc_sequence_create(&work->prefix_pool, generation->model, length, NULL,
                                   &work->prefix, error));
     while (work->prefix.length < length) {
@@ -101,7 +103,8 @@ static mlpc_status start_prompts(scheduler *work, mlpc_pool *pool, mlpc_error *e
         const mlpc_prompt *prompt = &work->prompts[work->started];
         const size_t capacity = prompt->length + prompt->max_new_tokens;
         const size_t bytes = mlpc_sequence_bytes(model, capacity);
-        if (work->flight_count > 0 && mlpc_size_add(work->state_bytes, bytes) > MAX_STATE_BYTES) {
+        if (work->flight_count > 0 &&
+            mlpc_size_add(work->state_bytes, bytes) > work->generation->state_limit) {
             break;
         }
         MLPC_TRY(mlpc_transcript_begin(pool, prompt, &work->transcripts[work->started], error));

@@ -14,6 +14,8 @@ typedef struct mlpc_generation {
     mlpc_sampler *sampler;
     uint64_t seed;
     size_t batch;              /* the most sequences in flight */
+    size_t state_limit;        /* on their bytes, which the first alone may pass */
+    size_t prefix_limit;       /* on the tokens that are computed once for all prompts */
     const mlpc_mlp_hook *hook; /* may be NULL; a row's tag is its prompt's index */
     const mlpc_progress *progress;
     const char *task; /* for the progress */
@@ -41,6 +43,10 @@ mlpc_status mlpc_transcript_begin(mlpc_pool *pool, const mlpc_prompt *prompt,
 /* Adds the token that `logits` give, and returns whether the answer is then complete. */
 bool mlpc_transcript_write(mlpc_transcript *transcript, const mlpc_generation *generation,
                            float *logits);
+
+/* The tokens with which all the prompts begin. It leaves each a token of its own, whose logits
+ * begin its answer. */
+size_t mlpc_common_prefix(const mlpc_prompt *prompts, size_t count);
 
 /* Fills a transcript, in `pool`, for each prompt. Prompts start in order. The tokens with which all
  * of them begin are computed once, and reach the hook as rows of the first prompt. */

@@ -1,6 +1,7 @@
 #include "model/model.h"
 
 #include "model/architecture.h"
+#include "model/footprint.h"
 
 static const struct {
     const char *model_type;
@@ -14,6 +15,7 @@ static mlpc_status load_weights(mlpc_loader *loader, mlpc_error *error) {
         if (strcmp(type, ARCHITECTURES[index].model_type) == 0) {
             MLPC_TRY(mlpc_checkpoint_open(loader->pool, loader->model->location.folder.text,
                                           &loader->checkpoint, error));
+            MLPC_TRY(mlpc_footprint_check_load(loader->model, loader->checkpoint, error));
             ARCHITECTURES[index].load(loader);
             MLPC_TRY(loader->reader.status);
             return mlpc_pool_check(loader->pool, error);
@@ -67,6 +69,7 @@ mlpc_status mlpc_model_load(mlpc_pool *pool, const mlpc_model_options *options,
     mlpc_model *model = MLPC_NEW(pool, mlpc_model, 1);
     MLPC_TRY(mlpc_pool_check(pool, error));
     model->weights = (mlpc_weight_type)options->weights;
+    model->memory = mlpc_memory_allowance(options->memory);
     const mlpc_kernels *kernels;
     MLPC_TRY(mlpc_kernels_select(&kernels, error));
     MLPC_TRY(mlpc_cpu_backend_create(pool, kernels, options->threads, &model->backend, error));

@@ -2,6 +2,7 @@
 #ifndef MLPC_MODEL_MODEL_H
 #define MLPC_MODEL_MODEL_H
 
+#include "base/limits.h"
 #include "formats/hub.h"
 #include "formats/origin.h"
 #include "model/mixer.h"
@@ -25,6 +26,7 @@ typedef struct mlpc_model {
     mlpc_digest fingerprint;
     mlpc_backend *backend;
     mlpc_weight_type weights;
+    mlpc_allowance memory; /* of the process, for whatever runs the model */
 
     size_t layer_count;
     size_t width;
@@ -47,6 +49,7 @@ typedef struct mlpc_model {
 typedef struct mlpc_model_options {
     const char *name;     /* a folder or a hub name; NULL for the default model */
     const char *revision; /* may be NULL */
+    size_t memory;        /* the process's limit; 0 for what is available */
     size_t threads;       /* 0 for all */
     int weights;          /* an mlpc_weight_type */
 } mlpc_model_options;

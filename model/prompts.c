@@ -8,6 +8,9 @@
 #include "base/random.h"
 #include "model/encoder.h"
 
+/* Tokens between two looks at the resident set. */
+enum { UNCHECKED_TOKENS = 1 << 17 };
+
 typedef struct drawn {
     size_t order;
     mlpc_pool pool;
@@ -21,6 +24,7 @@ typedef struct reservoir {
     mlpc_random random;
     const char *path;
     size_t seen;
+    size_t unchecked;
 } reservoir;
 
 static size_t slot_count(const reservoir *draw) {
@@ -33,6 +37,21 @@ static void release(void *resource) {
         mlpc_pool_clear(&((drawn *)draw->slots.data)[index].pool);
     }
     mlpc_buffer_free(&draw->slots);
+}
+
+/* How much the documents take shows only as they are read. */
+static mlpc_status check_memory(reservoir *draw, size_t tokens, mlpc_error *error) {
+    draw->unchecked += tokens + sizeof(drawn);
+    if (draw->unchecked < UNCHECKED_TOKENS) {
+        return MLPC_OK;
+    }
+    draw->unchecked = 0;
+    const mlpc_model *model = draw->encoder.model;
+    /* The slots are sorted and listed at the end, and a stage plans with lists of its own. */
+    return mlpc_allowance_check(
+        model->memory, mlpc_memory_baseline(model->backend->threads) + 4 * draw->slots.size,
+        mlpc_path_format("%s: reading its first %zu documents", draw->path, draw->seen).text,
+        "give a lower --limit", error);
 }
 
 static mlpc_status offer(void *context, const mlpc_document *document, mlpc_error *error) {
@@ -60,7 +79,7 @@ static mlpc_status offer(void *context, const mlpc_document *document, mlpc_erro
     slot->order = order;
     slot->prompt.path = draw->path;
     slot->prompt.line = document->line;
-    return MLPC_OK;
+    return check_memory(draw, slot->prompt.length, error);
 }
 
 static int in_file_order(const void *left, const void *right) {

@@ -66,14 +66,19 @@ static int steepest_first(const void *left, const void *right) {
     return (a->region != b->region ? a->region < b->region : a->from < b->from) ? -1 : 1;
 }
 
+mlpc_status mlpc_budget_check(size_t budget, size_t regions, size_t width, mlpc_error *error) {
+    const size_t least = mlpc_table_layer_overhead(regions) + mlpc_predictor_cost(width, 1);
+    MLPC_FAIL_IF(budget < least, error, MLPC_ERROR_USAGE,
+                 "--budget %s cannot hold one predictor; give %zuB or more",
+                 mlpc_size_format(budget).text, least);
+    return MLPC_OK;
+}
+
 mlpc_status mlpc_allocate(mlpc_pool *pool, const mlpc_packer *packer, const mlpc_fit_layer *fit,
                           const mlpc_trial *trials, size_t *steps, mlpc_error *error) {
     const size_t regions = fit->router.region_count;
     const size_t overhead = mlpc_table_layer_overhead(regions);
-    const size_t least = overhead + mlpc_predictor_cost(fit->router.width, 1);
-    MLPC_FAIL_IF(packer->budget < least, error, MLPC_ERROR_USAGE,
-                 "--budget %s cannot hold one predictor; give %zuB or more",
-                 mlpc_size_format(packer->budget).text, least);
+    MLPC_TRY(mlpc_budget_check(packer->budget, regions, fit->router.width, error));
     worths *worth = MLPC_NEW(pool, worths, regions);
     upgrade *upgrades = MLPC_NEW(pool, upgrade, regions * MLPC_LADDER_STEPS);
     MLPC_TRY(mlpc_pool_check(pool, error));

@@ -39,6 +39,9 @@ typedef struct mlpc_trial {
 mlpc_status mlpc_try_predictors(mlpc_pool *pool, const mlpc_packer *packer,
                                 const mlpc_fit_layer *fit, mlpc_trial **trials, mlpc_error *error);
 
+/* Refuses a budget that cannot hold one predictor of a layer with these many regions. */
+mlpc_status mlpc_budget_check(size_t budget, size_t regions, size_t width, mlpc_error *error);
+
 /* Sets, for each region, the steps of its ladder that the budget buys; 0 leaves it to the MLP. */
 mlpc_status mlpc_allocate(mlpc_pool *pool, const mlpc_packer *packer, const mlpc_fit_layer *fit,
                           const mlpc_trial *trials, size_t *steps, mlpc_error *error);

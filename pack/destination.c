@@ -89,20 +89,15 @@ mlpc_status mlpc_destination_claim(mlpc_pool *pool, const char *cache, const cha
     return destination->has_others ? keep_checksums(pool, destination, error) : MLPC_OK;
 }
 
-mlpc_status mlpc_destination_check_routers(const mlpc_destination *destination, const mlpc_fit *fit,
-                                           const mlpc_layers *layers, mlpc_error *error) {
-    for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
-        const mlpc_path router = mlpc_router_path(layer);
-        const mlpc_checksum *theirs = mlpc_checksums_find(&destination->kept, router.text);
-        const mlpc_checksum *ours = mlpc_checksums_find(&fit->checksums, router.text);
-        MLPC_FAIL_IF(
-            layers->has[layer] && theirs != NULL && ours != NULL &&
-                !mlpc_digest_equal(&theirs->digest, &ours->digest),
-            error, MLPC_ERROR_INPUT,
-            "%s: its tables use other routers than the fit %s has (%s differs); give -o a new "
-            "folder",
-            destination->cache, fit->folder, router.text);
-    }
+mlpc_status mlpc_destination_check_router(const mlpc_destination *destination, size_t layer,
+                                          const mlpc_digest *hash, mlpc_error *error) {
+    const mlpc_path router = mlpc_router_path(layer);
+    const mlpc_checksum *theirs = mlpc_checksums_find(&destination->kept, router.text);
+    MLPC_FAIL_IF(theirs != NULL && !mlpc_digest_equal(&theirs->digest, hash), error,
+                 MLPC_ERROR_INPUT,
+                 "%s: its tables use other routers than this fit has (%s differs); give -o a new "
+                 "folder",
+                 destination->cache, router.text);
     return MLPC_OK;
 }
 

@@ -19,9 +19,9 @@ typedef struct mlpc_destination {
 mlpc_status mlpc_destination_claim(mlpc_pool *pool, const char *cache, const char *table,
                                    bool force, mlpc_destination *destination, mlpc_error *error);
 
-/* Refuses a fit whose routers are not those that the cache's other table sets use. */
-mlpc_status mlpc_destination_check_routers(const mlpc_destination *destination, const mlpc_fit *fit,
-                                           const mlpc_layers *layers, mlpc_error *error);
+/* Refuses a router that is not the one that the cache's other table sets use. */
+mlpc_status mlpc_destination_check_router(const mlpc_destination *destination, size_t layer,
+                                          const mlpc_digest *hash, mlpc_error *error);
 
 mlpc_status mlpc_destination_commit(const mlpc_destination *destination, int threads,
                                     mlpc_error *error);

@@ -9,8 +9,17 @@ static mlpc_status body(mlpc_command *command, mlpc_error *error) {
     MLPC_ADD_FLAGS(command, flags);
     mlpc_pack_add_flags(command, &options);
     mlpc_add_output_flags(command, &options.output, &options.force);
+    mlpc_add_limit_flags(command);
+    mlpc_add_dry_run_flag(command);
     MLPC_TRY(mlpc_command_parse(command, error));
     options.threads = command->threads;
+    options.memory = command->limits.memory;
+    if (command->dry_run) {
+        mlpc_forecast forecast;
+        MLPC_TRY(mlpc_pack_forecast(&options, &forecast, error));
+        mlpc_forecast_report(&forecast, command);
+        return MLPC_OK;
+    }
     mlpc_pack_result *result = MLPC_NEW(&command->pool, mlpc_pack_result, 1);
     MLPC_TRY(mlpc_pool_check(&command->pool, error));
     MLPC_TRY(mlpc_pack(&options, command->progress, result, error));

@@ -1,15 +1,14 @@
 #include "pack/pack.h"
 
 #include "base/size.h"
-#include "pack/core.h"
-#include "pack/destination.h"
-#include "pack/ngrams.h"
+#include "pack/packing.h"
+#include "pack/sizing.h"
 
 typedef struct job {
     mlpc_fit fit;
-    mlpc_packer packer;
-    mlpc_table_config config;
-    const char *staging;
+    mlpc_layers layers;
+    mlpc_pack_shape shape;
+    mlpc_forecast forecast; /* without the time */
 } job;
 
 mlpc_path mlpc_pack_table_name(const mlpc_pack_options *options) {
@@ -25,32 +24,75 @@ mlpc_path mlpc_pack_table_name(const mlpc_pack_options *options) {
     return mlpc_path_format("cache_%zu%s", count, units[unit]);
 }
 
-static mlpc_status pack_layer(mlpc_pool *pool, job *work, size_t layer, mlpc_manifest *manifest,
-                              mlpc_error *error) {
-    mlpc_fit_layer fitted;
-    mlpc_table_layer table;
-    MLPC_TRY(mlpc_fit_open_layer(pool, &work->fit, layer, &fitted, error));
-    MLPC_TRY(mlpc_pack_layer(pool, &work->packer, &fitted, &table, error));
-    table.manifest.layer = layer;
-    MLPC_TRY(mlpc_table_layer_write(work->staging, &work->config, &table, error));
-    *manifest = table.manifest;
+static mlpc_pack_shape shape_of(const mlpc_fit *fit, const mlpc_layers *layers) {
+    mlpc_pack_shape shape = {.width = fit->origin.width,
+                             .layer_count = mlpc_layers_count(layers),
+                             .rank = mlpc_min(fit->rank, fit->origin.width),
+                             .tune_rows = fit->outline.tune_rows,
+                             .documents = fit->corpus.count,
+                             .tokens = fit->corpus.token_count};
+    for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
+        if (layers->has[layer]) {
+            const mlpc_fit_summary *summary = &fit->outline.summaries[layer];
+            shape.regions = mlpc_max(shape.regions, summary->regions);
+            shape.predictor_bytes =
+                mlpc_max(shape.predictor_bytes, mlpc_pack_predictor_bytes(summary, shape.width));
+        }
+    }
+    return shape;
+}
+
+static mlpc_status prepare(mlpc_pool *pool, const mlpc_pack_options *options, job *work,
+                           mlpc_error *error) {
+    MLPC_FAIL_IF(options->fit == NULL, error, MLPC_ERROR_USAGE,
+                 "no fit; give the folder that `mlp-cache fit` wrote");
+    MLPC_TRY(mlpc_fit_open(pool, options->fit, &work->fit, error));
+    MLPC_TRY(mlpc_layers_select(options->layers, &work->fit.outline.layers, "the fit",
+                                &work->layers, error));
+    MLPC_FAIL_IF(mlpc_layers_count(&work->layers) == 0, error, MLPC_ERROR_USAGE,
+                 "--layers none leaves nothing to pack; name some layers");
+    work->shape = shape_of(&work->fit, &work->layers);
+    work->forecast =
+        (mlpc_forecast){.memory = mlpc_memory_baseline(mlpc_thread_count(options->threads)) +
+                                  mlpc_pack_memory(options, &work->shape),
+                        .disk = mlpc_pack_disk_bytes(options, &work->shape)};
+    MLPC_TRY(mlpc_pack_check_output(options, &work->shape, error));
+    return mlpc_allowance_check(mlpc_memory_allowance(options->memory), work->forecast.memory,
+                                "packing a layer", "fit again with a lower --max-rows or --rank",
+                                error);
+}
+
+/* Packing would find it out too, but only layer by layer. */
+static mlpc_status check_routers(const job *work, const mlpc_destination *destination,
+                                 mlpc_error *error) {
+    for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
+        const mlpc_checksum *ours =
+            mlpc_checksums_find(&work->fit.checksums, mlpc_router_path(layer).text);
+        if (work->layers.has[layer] && ours != NULL) {
+            MLPC_TRY(mlpc_destination_check_router(destination, layer, &ours->digest, error));
+        }
+    }
     return MLPC_OK;
 }
 
-static mlpc_status pack_layers(job *work, const mlpc_progress *progress, mlpc_pack_result *result,
-                               mlpc_error *error) {
-    const size_t total = mlpc_layers_count(&result->layers);
-    const size_t budget = work->packer.budget;
-    mlpc_progress_note(progress, "%s will take at most %s in total: %s for each of %zu layers",
-                       result->table.text, mlpc_size_format(total * budget).text,
-                       mlpc_size_format(budget).text, total);
+static mlpc_status pack_layer(mlpc_pool *pool, const job *work, mlpc_packing *packing, size_t layer,
+                              mlpc_error *error) {
+    mlpc_memory_release();
+    mlpc_fit_layer fitted;
+    MLPC_TRY(mlpc_fit_open_layer(pool, &work->fit, layer, &fitted, error));
+    return mlpc_packing_add(pool, packing, layer, &fitted, error);
+}
+
+static mlpc_status pack_layers(const job *work, mlpc_packing *packing,
+                               const mlpc_progress *progress, mlpc_error *error) {
+    const size_t total = work->shape.layer_count;
+    mlpc_packing_announce(packing, total, progress);
     size_t done = 0;
     mlpc_progress_update(progress, "pack", "layers", done, total);
     for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
-        if (result->layers.has[layer]) {
+        if (work->layers.has[layer]) {
             mlpc_pool pool = {0};
-            const mlpc_status status =
-                pack_layer(&pool, work, layer, &result->manifests[layer], error);
+            const mlpc_status status = pack_layer(&pool, work, packing, layer, error);
             mlpc_pool_clear(&pool);
             MLPC_TRY(status);
             mlpc_progress_update(progress, "pack", "layers", ++done, total);
@@ -59,55 +101,41 @@ static mlpc_status pack_layers(job *work, const mlpc_progress *progress, mlpc_pa
     return MLPC_OK;
 }
 
-/* The keys tell `verify` which documents the build has seen; the tokens stay out. */
-static mlpc_status write_index(mlpc_pool *pool, const job *work, mlpc_error *error) {
-    mlpc_corpus keys;
-    MLPC_TRY(mlpc_corpus_strip(pool, &work->fit.corpus, &keys, error));
-    MLPC_TRY(
-        mlpc_corpus_write(mlpc_path_join(work->staging, work->config.name).text, &keys, error));
-    return mlpc_config_write(work->staging, &work->config, error);
-}
-
 static mlpc_status pack(mlpc_pool *pool, const mlpc_pack_options *options,
                         const mlpc_progress *progress, mlpc_pack_result *result,
                         mlpc_error *error) {
-    MLPC_FAIL_IF(options->fit == NULL, error, MLPC_ERROR_USAGE,
-                 "no fit; give the folder that `mlp-cache fit` wrote");
-    job work = {.packer = {.algebra = mlpc_algebra_blas(),
-                           .threads = mlpc_thread_count(options->threads),
-                           .tau = options->tau,
-                           .violation_target = options->violation_target,
-                           .budget = options->budget}};
-    MLPC_TRY(mlpc_kernels_select(&work.packer.kernels, error));
-    MLPC_TRY(mlpc_fit_open(pool, options->fit, &work.fit, error));
-    result->table = mlpc_pack_table_name(options);
-    MLPC_TRY(mlpc_layers_select(options->layers, &work.fit.outline.layers, "the fit",
-                                &result->layers, error));
-    MLPC_FAIL_IF(mlpc_layers_count(&result->layers) == 0, error, MLPC_ERROR_USAGE,
-                 "--layers none leaves nothing to pack; name some layers");
-    mlpc_destination destination;
-    MLPC_TRY(mlpc_destination_claim(pool, options->output, result->table.text, options->force,
-                                    &destination, error));
-    MLPC_TRY(mlpc_destination_check_routers(&destination, &work.fit, &result->layers, error));
-
-    work.staging = destination.output->staging.text;
-    work.config = (mlpc_table_config){.name = result->table.text,
-                                      .origin = work.fit.origin,
-                                      .budget = options->budget,
-                                      .enabled = result->layers};
-    MLPC_TRY(pack_layers(&work, progress, result, error));
-    if (!options->no_drafts) {
-        MLPC_TRY(
-            mlpc_pack_drafts(work.staging, &work.fit.corpus, &work.config, &result->drafts, error));
-    }
-    MLPC_TRY(write_index(pool, &work, error));
-    return mlpc_destination_commit(&destination, work.packer.threads, error);
+    job work;
+    MLPC_TRY(prepare(pool, options, &work, error));
+    mlpc_packing packing;
+    MLPC_TRY(mlpc_packing_begin(pool, options, result, &packing, error));
+    MLPC_TRY(check_routers(&work, &packing.destination, error));
+    MLPC_TRY(pack_layers(&work, &packing, progress, error));
+    return mlpc_packing_finish(pool, &packing, &work.fit.origin, &work.fit.corpus, error);
 }
 
 mlpc_status mlpc_pack(const mlpc_pack_options *options, const mlpc_progress *progress,
                       mlpc_pack_result *result, mlpc_error *error) {
     mlpc_pool pool = {0};
     const mlpc_status status = pack(&pool, options, progress, result, error);
+    mlpc_pool_clear(&pool);
+    return status;
+}
+
+static mlpc_status predict(mlpc_pool *pool, const mlpc_pack_options *options,
+                           mlpc_forecast *forecast, mlpc_error *error) {
+    job work;
+    MLPC_TRY(prepare(pool, options, &work, error));
+    mlpc_speed speed;
+    MLPC_TRY(mlpc_speed_measure(mlpc_thread_count(options->threads), &speed, error));
+    *forecast = work.forecast;
+    forecast->seconds = mlpc_pack_seconds(options, &work.shape, &speed);
+    return MLPC_OK;
+}
+
+mlpc_status mlpc_pack_forecast(const mlpc_pack_options *options, mlpc_forecast *forecast,
+                               mlpc_error *error) {
+    mlpc_pool pool = {0};
+    const mlpc_status status = predict(&pool, options, forecast, error);
     mlpc_pool_clear(&pool);
     return status;
 }

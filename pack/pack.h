@@ -13,6 +13,7 @@ typedef struct mlpc_pack_options {
     double violation_target;
     size_t budget; /* for each layer */
     bool no_drafts;
+    size_t memory;  /* 0 for what is available */
     size_t threads; /* 0 for all */
     const char *output;
     bool force;
@@ -31,6 +32,10 @@ typedef struct mlpc_pack_result {
 
 mlpc_status mlpc_pack(const mlpc_pack_options *options, const mlpc_progress *progress,
                       mlpc_pack_result *result, mlpc_error *error);
+
+/* Refuses what mlpc_pack would for its input and its size. */
+mlpc_status mlpc_pack_forecast(const mlpc_pack_options *options, mlpc_forecast *forecast,
+                               mlpc_error *error);
 
 /* The name that the table set gets. */
 mlpc_path mlpc_pack_table_name(const mlpc_pack_options *options);

@@ -161,3 +161,13 @@ mlpc_status mlpc_attach(mlpc_pool *pool, const mlpc_model *model, const mlpc_tab
     *hook = (mlpc_mlp_hook){answer, self};
     return MLPC_OK;
 }
+
+size_t mlpc_table_mapped_bytes(const mlpc_table *table) {
+    size_t bytes = 0;
+    for (size_t layer = 0; table != NULL && layer < MLPC_MAX_LAYERS; layer++) {
+        if (table->layers[layer] != NULL) {
+            bytes += table->layers[layer]->content.manifest.payload_bytes;
+        }
+    }
+    return bytes;
+}

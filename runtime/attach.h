@@ -12,6 +12,9 @@
 mlpc_status mlpc_attach(mlpc_pool *pool, const mlpc_model *model, const mlpc_table *table,
                         bool audit, mlpc_tally *tally, mlpc_mlp_hook *hook, mlpc_error *error);
 
+/* What a table's mapped predictors can add to the resident set; 0 for NULL. */
+size_t mlpc_table_mapped_bytes(const mlpc_table *table);
+
 /* Counts a hit that was compared with the MLP's `actual` output. */
 void mlpc_audit_hit(const mlpc_table *table, size_t layer, const float *predicted,
                     const float *actual, float state_energy, mlpc_counts *counts);

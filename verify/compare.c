@@ -1,6 +1,7 @@
 /* The original and the cached model, side by side on the same tokens, with all layers on together.
  */
 #include "base/size.h"
+#include "model/footprint.h"
 #include "verify/steps.h"
 
 typedef struct score {
@@ -173,6 +174,10 @@ mlpc_status mlpc_compare(mlpc_pool *pool, const mlpc_table *table, const mlpc_wo
     }
     mlpc_generation generation = workload->generation;
     generation.progress = progress;
+    /* Unless the user caps the resident set, the system may page a table in and out. */
+    const size_t mapped = work.model->memory.flag != NULL ? mlpc_table_mapped_bytes(table) : 0;
+    MLPC_TRY(mlpc_footprint_limit(&generation, prompts, count,
+                                  mapped + mlpc_transcripts_bytes(prompts, count), NULL, error));
     MLPC_TRY(score_documents(pool, &work, generation, prompts, count, scores, error));
     *comparison = (mlpc_comparison){
         .documents = count, .seen_in_build = all->count - count, .dropped = all->dropped};

@@ -13,8 +13,10 @@ static mlpc_status body(mlpc_command *command, mlpc_error *error) {
     mlpc_verify_add_flags(command, &options);
     mlpc_add_workload_flags(command, &options.workload);
     mlpc_add_batch_flags(command, &options.workload);
+    mlpc_add_limit_flags(command);
     MLPC_TRY(mlpc_command_parse(command, error));
     options.workload.model.threads = command->threads;
+    options.workload.model.memory = command->limits.memory;
     mlpc_verify_result *result = MLPC_NEW(&command->pool, mlpc_verify_result, 1);
     MLPC_TRY(mlpc_pool_check(&command->pool, error));
     MLPC_TRY(mlpc_verify(&options, command->progress, result, error));

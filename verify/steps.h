@@ -13,10 +13,9 @@ mlpc_status mlpc_check_cache(mlpc_pool *pool, const char *cache, int threads,
                              const mlpc_progress *progress, mlpc_verify_result *result,
                              mlpc_error *error);
 
-/* Looks up the capture's rows, but for those of the documents in `fitted`. */
-mlpc_status mlpc_replay(mlpc_pool *pool, const mlpc_table *table, const char *folder,
-                        const mlpc_key_set *fitted, int threads, const mlpc_progress *progress,
-                        mlpc_tally *tally, mlpc_error *error);
+/* The keys of the documents that a table set was built from, in the splits before `end`. */
+mlpc_status mlpc_built_keys(mlpc_pool *pool, const char *cache, const char *table, mlpc_split end,
+                            mlpc_key_set *keys, mlpc_error *error);
 
 /* Lets the original model answer the documents that are not in `seen`, and feeds the same tokens to
  * the cached model. */

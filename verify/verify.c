@@ -42,7 +42,7 @@ static void apply_gate(const char *flag, double limit, bool is_minimum, const ch
     mlpc_verify_add_failure(result, &failure);
 }
 
-static void apply_gates(const mlpc_verify_options *options, mlpc_verify_result *result) {
+void mlpc_verify_apply_gates(const mlpc_verify_options *options, mlpc_verify_result *result) {
     const mlpc_counts total = mlpc_tally_total(&result->tally);
     apply_gate("--min-hit-rate", options->min_hit_rate, true, "hit_rate.combined",
                mlpc_hit_rate(total), result);
@@ -54,31 +54,45 @@ static void apply_gates(const mlpc_verify_options *options, mlpc_verify_result *
     apply_gate("--max-kl", options->max_kl, false, "kl", result->comparison.kl, result);
 }
 
+mlpc_status mlpc_built_keys(mlpc_pool *pool, const char *cache, const char *table, mlpc_split end,
+                            mlpc_key_set *keys, mlpc_error *error) {
+    mlpc_corpus corpus;
+    MLPC_TRY(mlpc_corpus_open(pool, mlpc_path_join(cache, table).text, &corpus, error));
+    return mlpc_corpus_keys(pool, &corpus, end, keys, error);
+}
+
+static mlpc_status compare(mlpc_pool *pool, const mlpc_verify_options *options,
+                           const mlpc_table *table, const mlpc_progress *progress,
+                           mlpc_verify_result *result, mlpc_error *error) {
+    mlpc_key_set seen;
+    MLPC_TRY(
+        mlpc_built_keys(pool, options->cache, table->config.name, MLPC_SPLIT_COUNT, &seen, error));
+    mlpc_workload workload;
+    MLPC_TRY(mlpc_workload_open(pool, &options->workload, &table->config.origin, progress,
+                                &workload, error));
+    return mlpc_compare(pool, table, &workload, &seen, progress, &result->tally,
+                        &result->comparison, error);
+}
+
 static mlpc_status measure(mlpc_pool *pool, const mlpc_verify_options *options,
                            const mlpc_table *table, const mlpc_progress *progress,
                            mlpc_verify_result *result, mlpc_error *error) {
     const mlpc_origin *origin = &table->config.origin;
     const mlpc_model_options *model_options = &options->workload.model;
-    mlpc_corpus corpus;
-    mlpc_key_set used;
-    MLPC_TRY(mlpc_corpus_open(pool, mlpc_path_join(options->cache, table->config.name).text,
-                              &corpus, error));
-    MLPC_TRY(mlpc_corpus_keys(
-        pool, &corpus, result->compares ? MLPC_SPLIT_COUNT : MLPC_SPLIT_CERTIFY, &used, error));
     if (result->compares) {
-        mlpc_workload workload;
-        MLPC_TRY(mlpc_workload_open(pool, &options->workload, origin, progress, &workload, error));
-        return mlpc_compare(pool, table, &workload, &used, progress, &result->tally,
-                            &result->comparison, error);
+        return compare(pool, options, table, progress, result, error);
     }
     if (model_options->name != NULL || model_options->revision != NULL) {
         mlpc_model *model;
         MLPC_TRY(mlpc_workload_load_model(pool, model_options, origin, progress, &model, error));
     }
-    return options->replay == NULL ? MLPC_OK
-                                   : mlpc_replay(pool, table, options->replay, &used,
-                                                 mlpc_thread_count(model_options->threads),
-                                                 progress, &result->tally, error);
+    if (options->replay == NULL) {
+        return MLPC_OK;
+    }
+    mlpc_capture capture;
+    MLPC_TRY(mlpc_capture_open(pool, options->replay, &capture, error));
+    const mlpc_layers all = mlpc_layers_first(origin->layer_count);
+    return mlpc_verify_replay(options, &capture, &all, progress, result, error);
 }
 
 static mlpc_status verify(mlpc_pool *pool, const mlpc_verify_options *options,
@@ -105,7 +119,7 @@ static mlpc_status verify(mlpc_pool *pool, const mlpc_verify_options *options,
         note_sizes(table, tables.count == 1, result);
         MLPC_TRY(measure(pool, options, table, progress, result, error));
     }
-    apply_gates(options, result);
+    mlpc_verify_apply_gates(options, result);
     return MLPC_OK;
 }
 
@@ -122,4 +136,15 @@ mlpc_status mlpc_verify(const mlpc_verify_options *options, const mlpc_progress 
     const mlpc_status status = verify(&pool, options, progress, result, error);
     mlpc_pool_clear(&pool);
     return status;
+}
+
+mlpc_status mlpc_verify_files(const mlpc_verify_options *options, const mlpc_progress *progress,
+                              mlpc_verify_result *result, mlpc_error *error) {
+    mlpc_verify_options files = MLPC_VERIFY_DEFAULTS;
+    files.cache = options->cache;
+    files.table = options->table;
+    files.workload.model.memory = options->workload.model.memory;
+    files.layers = options->layers;
+    files.workload.model.threads = options->workload.model.threads;
+    return mlpc_verify(&files, progress, result, error);
 }

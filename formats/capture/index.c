@@ -1,6 +1,7 @@
 /* A capture's description, and which document and position each row is. */
 #include <stdlib.h>
 
+#include "base/random.h"
 #include "formats/arrays.h"
 #include "formats/capture.h"
 #include "formats/stamp.h"
@@ -22,7 +23,17 @@ static row_fields describe(const mlpc_capture_rows *rows) {
     }};
 }
 
+size_t mlpc_capture_index_bytes(size_t documents, size_t tokens, size_t rows) {
+    enum { ROW_BYTES = 2 * sizeof(uint32_t) + 1, DESCRIPTION_BYTES = 64 << 10 };
+    return mlpc_corpus_bytes(documents, tokens) + rows * ROW_BYTES + DESCRIPTION_BYTES;
+}
+
 mlpc_status mlpc_capture_write_index(const mlpc_capture *capture, mlpc_error *error) {
+    for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
+        if (capture->layers.has[layer]) {
+            MLPC_TRY(mlpc_path_sync(mlpc_capture_layer_path(capture->folder, layer).text, error));
+        }
+    }
     const row_fields fields = describe(&capture->rows);
     MLPC_TRY(mlpc_safetensors_write(mlpc_path_join(capture->folder, ROWS_NAME).text, fields.items,
                                     MLPC_COUNT(fields.items), error));
@@ -102,4 +113,17 @@ mlpc_status mlpc_capture_select(mlpc_pool *pool, const mlpc_capture *capture, co
     }
     *selection = (mlpc_selection){count, rows, documents, slots};
     return MLPC_OK;
+}
+
+void mlpc_selection_thin(mlpc_selection *selection, size_t count) {
+    for (size_t slot = 0; slot < selection->count; slot++) {
+        selection->slots[selection->rows[slot]] = SIZE_MAX;
+    }
+    for (size_t slot = 0; slot < count; slot++) {
+        const size_t kept = mlpc_spread(0, slot, count, selection->count);
+        selection->rows[slot] = selection->rows[kept];
+        selection->documents[slot] = selection->documents[kept];
+        selection->slots[selection->rows[slot]] = slot;
+    }
+    selection->count = count;
 }

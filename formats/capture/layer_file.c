@@ -4,8 +4,8 @@
 
 #include "base/size.h"
 
-/* Once shuffled, each byte of a value then fills whole zstd blocks of its own. */
-enum { CHUNK_BYTES = 512 << 10 };
+/* Bounds on what HDF5 adds to a file, and to a chunk: its entry in the index, and the frame's. */
+enum { FILE_OVERHEAD = 32 << 10, CHUNK_OVERHEAD = 256 };
 
 static const char *const DATASET_NAMES[MLPC_DATASET_COUNT] = {"x", "y", "state_energy"};
 
@@ -15,6 +15,20 @@ static int axes_of(size_t dataset) {
 
 static hid_t type_of(const mlpc_layer_file *file, size_t dataset) {
     return dataset == MLPC_DATASET_ENERGY ? H5T_IEEE_F32LE : file->bf16;
+}
+
+mlpc_path mlpc_capture_layer_path(const char *folder, size_t layer) {
+    return mlpc_path_format("%s/layer_%02zu.h5", folder, layer);
+}
+
+size_t mlpc_capture_layer_bytes(size_t rows, size_t width) {
+    const size_t chunks = MLPC_DATASET_COUNT * mlpc_divide_up(rows, mlpc_block_rows(width));
+    return mlpc_samples_bytes(rows, width) + chunks * CHUNK_OVERHEAD + FILE_OVERHEAD;
+}
+
+/* Each thread has its own setting. */
+static void silence_hdf5(void) {
+    H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
 }
 
 static bool close_handles(mlpc_layer_file *file) {
@@ -48,16 +62,11 @@ static mlpc_status prepare(mlpc_pool *pool, const char *folder, size_t layer, si
                            mlpc_layer_file **result, mlpc_error *error) {
     /* HDF5's exit handler crashes on a file that a full disk kept from closing. */
     H5dont_atexit();
-    H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
+    silence_hdf5();
     mlpc_layer_file *file = mlpc_pool_adopt(pool, MLPC_NEW(pool, mlpc_layer_file, 1), release);
     MLPC_TRY(mlpc_pool_check(pool, error));
-    file->path = mlpc_path_format("%s/layer_%02zu.h5", folder, layer);
-    file->layer = layer;
+    file->path = mlpc_capture_layer_path(folder, layer);
     file->width = width;
-    file->block_rows = CHUNK_BYTES / (width * sizeof(mlpc_bf16));
-    file->inputs = MLPC_NEW(pool, mlpc_bf16, file->block_rows * width);
-    file->outputs = MLPC_NEW(pool, mlpc_bf16, file->block_rows * width);
-    file->state_energies = MLPC_NEW(pool, float, file->block_rows);
     file->bf16 = create_bf16_type();
     *result = file;
     return file->bf16 < 0 || !mlpc_zstd_filter_register() ? mlpc_out_of_memory(error)
@@ -83,7 +92,7 @@ static hid_t open_file(const char *path, bool create) {
 static hid_t create_dataset(const mlpc_layer_file *file, size_t dataset) {
     const hsize_t shape[] = {0, file->width};
     const hsize_t largest[] = {H5S_UNLIMITED, file->width};
-    const hsize_t chunk[] = {file->block_rows, file->width};
+    const hsize_t chunk[] = {mlpc_block_rows(file->width), file->width};
     const hid_t space = H5Screate_simple(axes_of(dataset), shape, largest);
     const hid_t creation = H5Pcreate(H5P_DATASET_CREATE);
     hid_t result = H5I_INVALID_HID;
@@ -126,6 +135,24 @@ static bool has_shape(hid_t dataset, int axes, size_t rows, size_t width) {
     return matches;
 }
 
+static bool has_filter(hid_t creation, unsigned index, H5Z_filter_t filter) {
+    return H5Pget_filter2(creation, index, NULL, NULL, NULL, 0, NULL, NULL) == filter;
+}
+
+static bool has_our_chunks(const mlpc_layer_file *file, size_t dataset) {
+    const hid_t creation = H5Dget_create_plist(file->datasets[dataset]);
+    const hid_t type = H5Dget_type(file->datasets[dataset]);
+    hsize_t chunk[] = {0, file->width};
+    const bool ours =
+        H5Pget_chunk(creation, axes_of(dataset), chunk) == axes_of(dataset) &&
+        chunk[0] == mlpc_block_rows(file->width) && chunk[1] == file->width &&
+        H5Pget_nfilters(creation) == 2 && has_filter(creation, 0, H5Z_FILTER_SHUFFLE) &&
+        has_filter(creation, 1, MLPC_ZSTD_FILTER) && H5Tequal(type, type_of(file, dataset)) > 0;
+    H5Tclose(type);
+    H5Pclose(creation);
+    return ours;
+}
+
 mlpc_status mlpc_layer_file_open(mlpc_pool *pool, const mlpc_capture *capture, size_t layer,
                                  mlpc_layer_file **result, mlpc_error *error) {
     MLPC_TRY(prepare(pool, capture->folder, layer, capture->origin.width, result, error));
@@ -134,6 +161,7 @@ mlpc_status mlpc_layer_file_open(mlpc_pool *pool, const mlpc_capture *capture, s
     MLPC_FAIL_IF(file->file < 0, error, MLPC_ERROR_CORRUPT,
                  "%s: is missing, cut short or not HDF5; restore it or collect again",
                  file->path.text);
+    file->has_our_chunks = true;
     for (size_t dataset = 0; dataset < MLPC_DATASET_COUNT; dataset++) {
         file->datasets[dataset] = H5Dopen2(file->file, DATASET_NAMES[dataset], H5P_DEFAULT);
         MLPC_FAIL_IF(
@@ -142,48 +170,119 @@ mlpc_status mlpc_layer_file_open(mlpc_pool *pool, const mlpc_capture *capture, s
             "%s: \"%s\" is missing or has not the shape that %s states; restore it or collect "
             "again",
             file->path.text, DATASET_NAMES[dataset], MLPC_CAPTURE_MARKER);
+        file->has_our_chunks &= has_our_chunks(file, dataset);
     }
     return MLPC_OK;
 }
 
-static bool transfer(mlpc_layer_file *file, size_t first, size_t count, bool writing) {
-    void *const blocks[MLPC_DATASET_COUNT] = {file->inputs, file->outputs, file->state_energies};
-    const hsize_t start[] = {first, 0};
-    const hsize_t shape[] = {count, file->width};
-    const hsize_t extent[] = {first + count, file->width};
-    bool moved = true;
-    for (size_t index = 0; moved && index < MLPC_DATASET_COUNT; index++) {
-        const hid_t dataset = file->datasets[index];
-        const hid_t type = type_of(file, index);
-        moved = !writing || H5Dset_extent(dataset, extent) >= 0;
-        const hid_t stored = H5Dget_space(dataset);
-        const hid_t memory = H5Screate_simple(axes_of(index), shape, NULL);
-        moved = moved &&
-                H5Sselect_hyperslab(stored, H5S_SELECT_SET, start, NULL, shape, NULL) >= 0 &&
-                (writing ? H5Dwrite(dataset, type, memory, stored, H5P_DEFAULT, blocks[index])
-                         : H5Dread(dataset, type, memory, stored, H5P_DEFAULT, blocks[index])) >= 0;
-        H5Sclose(memory);
-        H5Sclose(stored);
+/* One dataset's part of a block of rows. */
+typedef struct piece {
+    hid_t dataset;
+    hsize_t start[2];
+    hsize_t shape[2];
+    mlpc_chunk_shape chunk;
+    void *values;
+} piece;
+
+static piece piece_of(const mlpc_layer_file *file, size_t dataset, size_t first, size_t count,
+                      mlpc_row_arrays rows) {
+    void *const values[MLPC_DATASET_COUNT] = {rows.inputs, rows.outputs, rows.state_energies};
+    const bool is_energy = dataset == MLPC_DATASET_ENERGY;
+    const size_t columns = is_energy ? 1 : file->width;
+    return (piece){.dataset = file->datasets[dataset],
+                   .start = {first, 0},
+                   .shape = {count, file->width},
+                   .chunk = {is_energy ? sizeof(float) : sizeof(mlpc_bf16), count * columns,
+                             mlpc_block_rows(file->width) * columns},
+                   .values = values[dataset]};
+}
+
+static mlpc_status append_piece(mlpc_pool *scratch, mlpc_layer_file *file, const piece *part,
+                                mlpc_error *error) {
+    void *frame = mlpc_pool_alloc(scratch, mlpc_chunk_bound(part->chunk), 1);
+    const size_t size =
+        frame == NULL ? 0 : mlpc_chunk_encode(scratch, frame, part->values, part->chunk);
+    if (size == 0) {
+        return mlpc_out_of_memory(error);
     }
-    return moved;
+    file->written += size + CHUNK_OVERHEAD;
+    const hsize_t extent[] = {part->start[0] + part->shape[0], file->width};
+    mlpc_status status;
+#pragma omp critical(mlpc_hdf5)
+    {
+        silence_hdf5();
+        errno = 0;
+        status = check_written(
+            file,
+            H5Dset_extent(part->dataset, extent) >= 0 &&
+                H5Dwrite_chunk(part->dataset, H5P_DEFAULT, 0, part->start, size, frame) >= 0,
+            error);
+    }
+    return status;
 }
 
 mlpc_status mlpc_layer_file_append(mlpc_layer_file *file, size_t first, size_t count,
-                                   mlpc_error *error) {
-    errno = 0;
-    return check_written(file, count == 0 || transfer(file, first, count, true), error);
+                                   mlpc_row_arrays rows, mlpc_error *error) {
+    for (size_t dataset = 0; dataset < MLPC_DATASET_COUNT; dataset++) {
+        const piece part = piece_of(file, dataset, first, count, rows);
+        mlpc_pool scratch = {0};
+        const mlpc_status status = append_piece(&scratch, file, &part, error);
+        mlpc_pool_clear(&scratch);
+        MLPC_TRY(status);
+    }
+    return MLPC_OK;
 }
 
-mlpc_status mlpc_layer_file_read(mlpc_layer_file *file, size_t first, size_t count,
-                                 mlpc_error *error) {
-    MLPC_FAIL_IF(!transfer(file, first, count, false), error, MLPC_ERROR_CORRUPT,
-                 "%s: rows %zu to %zu are damaged; restore the file or collect again",
-                 file->path.text, first, first + count - 1);
+static bool read_our_chunk(const piece *part) {
+    mlpc_pool scratch = {0};
+    const size_t room = mlpc_chunk_bound(part->chunk);
+    void *frame = mlpc_pool_alloc(&scratch, room, 1);
+    hsize_t size = 0;
+    uint32_t skipped_filters = 0;
+    bool read;
+#pragma omp critical(mlpc_hdf5)
+    {
+        silence_hdf5();
+        read = frame != NULL && H5Dget_chunk_storage_size(part->dataset, part->start, &size) >= 0 &&
+               size > 0 && size <= room &&
+               H5Dread_chunk(part->dataset, H5P_DEFAULT, part->start, &skipped_filters, frame) >= 0;
+    }
+    read = read && skipped_filters == 0 &&
+           mlpc_chunk_decode(&scratch, part->values, frame, size, part->chunk);
+    mlpc_pool_clear(&scratch);
+    return read;
+}
+
+static bool read_through_hdf5(const piece *part, int axes, hid_t type) {
+    bool read;
+#pragma omp critical(mlpc_hdf5)
+    {
+        silence_hdf5();
+        const hid_t stored = H5Dget_space(part->dataset);
+        const hid_t memory = H5Screate_simple(axes, part->shape, NULL);
+        read = H5Sselect_hyperslab(stored, H5S_SELECT_SET, part->start, NULL, part->shape, NULL) >=
+                   0 &&
+               H5Dread(part->dataset, type, memory, stored, H5P_DEFAULT, part->values) >= 0;
+        H5Sclose(memory);
+        H5Sclose(stored);
+    }
+    return read;
+}
+
+mlpc_status mlpc_layer_file_read(const mlpc_layer_file *file, size_t first, size_t count,
+                                 mlpc_row_arrays rows, mlpc_error *error) {
+    for (size_t dataset = 0; dataset < MLPC_DATASET_COUNT; dataset++) {
+        const piece part = piece_of(file, dataset, first, count, rows);
+        MLPC_FAIL_IF(!(file->has_our_chunks && read_our_chunk(&part)) &&
+                         !read_through_hdf5(&part, axes_of(dataset), type_of(file, dataset)),
+                     error, MLPC_ERROR_CORRUPT,
+                     "%s: rows %zu to %zu are damaged; restore the file or collect again",
+                     file->path.text, first, first + count - 1);
+    }
     return MLPC_OK;
 }
 
 mlpc_status mlpc_layer_file_close(mlpc_layer_file *file, mlpc_error *error) {
     errno = 0;
-    MLPC_TRY(check_written(file, close_handles(file), error));
-    return mlpc_path_sync(file->path.text, error);
+    return check_written(file, close_handles(file), error);
 }

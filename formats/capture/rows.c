@@ -1,111 +1,221 @@
-/* Rows into and out of a layer's file. Both ways, each is checked. */
+/* Rows into and out of the layers' files. Both ways, each is checked. */
 #include <float.h>
 
+#include "base/parallel.h"
 #include "base/size.h"
 #include "formats/capture/layer_file.h"
 
-struct mlpc_capture_writer {
-    mlpc_layer_file *file;
-    size_t written;
-    size_t pending;
-};
+/* What HDF5 keeps for an open file, and what a thread holds while it codes a block. */
+enum { OPEN_FILE_BYTES = 3 << 19, CODER_BYTES = 8 * MLPC_CHUNK_BYTES };
 
-static mlpc_status check_row(const mlpc_layer_file *file, size_t row, const float *input,
-                             const float *output, float state_energy, mlpc_error *error) {
+static mlpc_row_arrays allocate_rows(mlpc_pool *pool, size_t count, size_t width) {
+    return (mlpc_row_arrays){MLPC_NEW(pool, mlpc_bf16, count * width),
+                             MLPC_NEW(pool, mlpc_bf16, count * width),
+                             MLPC_NEW(pool, float, count)};
+}
+
+static mlpc_row_arrays rows_from(mlpc_row_arrays rows, size_t first, size_t width) {
+    return (mlpc_row_arrays){rows.inputs + first * width, rows.outputs + first * width,
+                             rows.state_energies + first};
+}
+
+static void move_rows(mlpc_row_arrays to, mlpc_row_arrays from, size_t count, size_t width) {
+    memmove(to.inputs, from.inputs, count * width * sizeof *to.inputs);
+    memmove(to.outputs, from.outputs, count * width * sizeof *to.outputs);
+    memmove(to.state_energies, from.state_energies, count * sizeof *to.state_energies);
+}
+
+/* Without its sign, a BF16 value orders as its bits do, and NaN comes last. */
+static bool is_tame(const mlpc_bf16 *values, size_t count) {
+    int16_t largest = 0;
+#pragma omp simd reduction(max : largest)
+    for (size_t index = 0; index < count; index++) {
+        const int16_t magnitude = (int16_t)(values[index] & INT16_MAX);
+        largest = (int16_t)(magnitude > largest ? magnitude : largest);
+    }
+    return largest <= mlpc_bf16_round(MLPC_LARGEST_ACTIVATION);
+}
+
+static mlpc_status check_row(mlpc_row_arrays row, size_t width, size_t layer, size_t number,
+                             mlpc_error *error) {
     MLPC_FAIL_IF(
-        mlpc_floats_find_beyond(input, file->width, MLPC_LARGEST_ACTIVATION) < file->width ||
-            mlpc_floats_find_beyond(output, file->width, MLPC_LARGEST_ACTIVATION) < file->width ||
-            !(state_energy >= 0 && state_energy <= FLT_MAX),
+        !is_tame(row.inputs, width) || !is_tame(row.outputs, width) ||
+            !(*row.state_energies >= 0 && *row.state_energies <= FLT_MAX),
         error, MLPC_ERROR_INPUT,
         "layer %zu, row %zu: an activation is NaN, infinite or beyond %g; check the model, "
         "or leave the layer out with --layers",
-        file->layer, row, MLPC_LARGEST_ACTIVATION);
+        layer, number, MLPC_LARGEST_ACTIVATION);
     return MLPC_OK;
 }
 
-mlpc_status mlpc_capture_writer_create(mlpc_pool *pool, const char *folder, size_t layer,
-                                       size_t width, mlpc_capture_writer **writer,
+typedef struct layer_writer {
+    mlpc_pool pool;
+    mlpc_layer_file *file; /* NULL for a layer that is not written */
+    mlpc_row_arrays rows;  /* the pending ones */
+    size_t pending;
+    size_t written;
+} layer_writer;
+
+struct mlpc_capture_writer {
+    size_t width;
+    size_t layer_count;
+    int threads;
+    bool finishing;
+    layer_writer layers[MLPC_MAX_LAYERS];
+};
+
+size_t mlpc_capture_writer_memory(size_t width, size_t layer_count, size_t burst, int threads) {
+    return layer_count *
+               (mlpc_samples_bytes(mlpc_block_rows(width) + burst, width) + OPEN_FILE_BYTES) +
+           (size_t)threads * CODER_BYTES;
+}
+
+static void release(void *resource) {
+    mlpc_capture_writer *writer = resource;
+    for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
+        mlpc_pool_clear(&writer->layers[layer].pool);
+    }
+}
+
+mlpc_status mlpc_capture_writer_create(mlpc_pool *pool, const mlpc_capture *capture, size_t burst,
+                                       int threads, mlpc_capture_writer **result,
                                        mlpc_error *error) {
-    *writer = MLPC_NEW(pool, mlpc_capture_writer, 1);
+    mlpc_capture_writer *writer =
+        mlpc_pool_adopt(pool, MLPC_NEW(pool, mlpc_capture_writer, 1), release);
     MLPC_TRY(mlpc_pool_check(pool, error));
-    return mlpc_layer_file_create(pool, folder, layer, width, &(*writer)->file, error);
-}
-
-static mlpc_status flush(mlpc_capture_writer *writer, mlpc_error *error) {
-    MLPC_TRY(mlpc_layer_file_append(writer->file, writer->written, writer->pending, error));
-    writer->written += writer->pending;
-    writer->pending = 0;
+    const size_t width = capture->origin.width;
+    writer->width = width;
+    writer->layer_count = capture->origin.layer_count;
+    writer->threads = threads;
+    *result = writer;
+    for (size_t layer = 0; layer < writer->layer_count; layer++) {
+        layer_writer *own = &writer->layers[layer];
+        if (capture->layers.has[layer]) {
+            own->rows = allocate_rows(&own->pool, mlpc_block_rows(width) + burst, width);
+            MLPC_TRY(mlpc_layer_file_create(&own->pool, capture->folder, layer, width, &own->file,
+                                            error));
+        }
+    }
     return MLPC_OK;
 }
 
-mlpc_status mlpc_capture_writer_add(mlpc_capture_writer *writer, const float *input,
+mlpc_status mlpc_capture_writer_add(mlpc_capture_writer *writer, size_t layer, const float *input,
                                     const float *output, float state_energy, mlpc_error *error) {
-    mlpc_layer_file *file = writer->file;
-    MLPC_TRY(
-        check_row(file, writer->written + writer->pending, input, output, state_energy, error));
-    mlpc_floats_round(file->inputs + writer->pending * file->width, input, MLPC_F32, 0,
-                      file->width);
-    mlpc_floats_round(file->outputs + writer->pending * file->width, output, MLPC_F32, 0,
-                      file->width);
-    file->state_energies[writer->pending++] = state_energy;
-    return writer->pending == file->block_rows ? flush(writer, error) : MLPC_OK;
+    layer_writer *own = &writer->layers[layer];
+    const mlpc_row_arrays row = rows_from(own->rows, own->pending, writer->width);
+    mlpc_floats_round(row.inputs, input, MLPC_F32, 0, writer->width);
+    mlpc_floats_round(row.outputs, output, MLPC_F32, 0, writer->width);
+    *row.state_energies = state_energy;
+    return check_row(row, writer->width, layer, own->written + own->pending++, error);
+}
+
+static mlpc_status flush_layer(void *context, size_t layer, mlpc_pool *scratch, mlpc_error *error) {
+    (void)scratch;
+    mlpc_capture_writer *writer = context;
+    layer_writer *own = &writer->layers[layer];
+    const size_t width = writer->width;
+    const size_t block = mlpc_block_rows(width);
+    const size_t ready = writer->finishing ? own->pending : own->pending / block * block;
+    if (ready == 0) {
+        return MLPC_OK;
+    }
+    for (size_t first = 0; first < ready; first += block) {
+        MLPC_TRY(mlpc_layer_file_append(own->file, own->written + first,
+                                        mlpc_min(block, ready - first),
+                                        rows_from(own->rows, first, width), error));
+    }
+    own->written += ready;
+    own->pending -= ready;
+    move_rows(own->rows, rows_from(own->rows, ready, width), own->pending, width);
+    return MLPC_OK;
+}
+
+mlpc_status mlpc_capture_writer_flush(mlpc_capture_writer *writer, mlpc_error *error) {
+    return mlpc_parallel(writer->threads, writer->layer_count, flush_layer, writer, error);
+}
+
+size_t mlpc_capture_writer_size(const mlpc_capture_writer *writer) {
+    size_t bytes = 0;
+    for (const layer_writer *own = writer->layers; own < writer->layers + writer->layer_count;
+         own++) {
+        if (own->file != NULL) {
+            bytes += own->file->written + mlpc_capture_layer_bytes(own->pending, writer->width);
+        }
+    }
+    return bytes;
+}
+
+mlpc_status mlpc_capture_writer_drop(mlpc_capture_writer *writer, size_t layer, mlpc_error *error) {
+    layer_writer *own = &writer->layers[layer];
+    const mlpc_path path = own->file->path;
+    mlpc_pool_clear(&own->pool);
+    *own = (layer_writer){0};
+    return mlpc_path_remove(path.text, error);
 }
 
 mlpc_status mlpc_capture_writer_finish(mlpc_capture_writer *writer, mlpc_error *error) {
-    MLPC_TRY(flush(writer, error));
-    return mlpc_layer_file_close(writer->file, error);
+    writer->finishing = true;
+    MLPC_TRY(mlpc_capture_writer_flush(writer, error));
+    for (size_t layer = 0; layer < writer->layer_count; layer++) {
+        if (writer->layers[layer].file != NULL) {
+            MLPC_TRY(mlpc_layer_file_close(writer->layers[layer].file, error));
+        }
+    }
+    return MLPC_OK;
 }
 
-typedef struct destination {
-    mlpc_bf16 *inputs;
-    mlpc_bf16 *outputs;
-    float *state_energies;
-    float *wide; /* [2, width] */
-} destination;
+typedef struct reading {
+    mlpc_layer_file *file;
+    size_t layer;
+    size_t row_count;
+    const size_t *slots;
+    mlpc_row_arrays selected;
+} reading;
 
-static mlpc_status read_block(mlpc_layer_file *file, size_t first, size_t count,
-                              const size_t *slots, const destination *to, mlpc_error *error) {
-    const size_t width = file->width;
-    bool loaded = false;
-    for (size_t row = 0; row < count; row++) {
-        const size_t slot = slots[first + row];
+static mlpc_status read_block(void *context, size_t block, mlpc_pool *scratch, mlpc_error *error) {
+    const reading *work = context;
+    const size_t width = work->file->width;
+    const size_t first = block * mlpc_block_rows(width);
+    const size_t count = mlpc_min(mlpc_block_rows(width), work->row_count - first);
+    mlpc_row_arrays rows = {0};
+    for (size_t index = 0; index < count; index++) {
+        const size_t slot = work->slots[first + index];
         if (slot == SIZE_MAX) {
             continue;
         }
-        if (!loaded) {
-            MLPC_TRY(mlpc_layer_file_read(file, first, count, error));
-            loaded = true;
+        if (rows.inputs == NULL) {
+            rows = allocate_rows(scratch, count, width);
+            MLPC_TRY(mlpc_pool_check(scratch, error));
+            MLPC_TRY(mlpc_layer_file_read(work->file, first, count, rows, error));
         }
-        mlpc_floats_widen(to->wide, file->inputs, MLPC_BF16, row * width, width);
-        mlpc_floats_widen(to->wide + width, file->outputs, MLPC_BF16, row * width, width);
-        if (check_row(file, first + row, to->wide, to->wide + width, file->state_energies[row],
-                      error) != MLPC_OK) {
-            mlpc_error_prepend(error, "%s: ", file->path.text);
+        const mlpc_row_arrays row = rows_from(rows, index, width);
+        if (check_row(row, width, work->layer, first + index, error) != MLPC_OK) {
+            mlpc_error_prepend(error, "%s: ", work->file->path.text);
             return MLPC_ERROR_INPUT;
         }
-        memcpy(to->inputs + slot * width, file->inputs + row * width, width * sizeof(mlpc_bf16));
-        memcpy(to->outputs + slot * width, file->outputs + row * width, width * sizeof(mlpc_bf16));
-        to->state_energies[slot] = file->state_energies[row];
+        move_rows(rows_from(work->selected, slot, width), row, 1, width);
     }
     return MLPC_OK;
 }
 
+size_t mlpc_capture_read_memory(size_t rows, size_t width, int threads) {
+    return mlpc_samples_bytes(rows, width) + OPEN_FILE_BYTES + (size_t)threads * CODER_BYTES;
+}
+
 mlpc_status mlpc_capture_read(mlpc_pool *pool, const mlpc_capture *capture, size_t layer,
-                              const mlpc_selection *selection, mlpc_samples *samples,
+                              const mlpc_selection *selection, int threads, mlpc_samples *samples,
                               mlpc_error *error) {
-    mlpc_layer_file *file;
-    MLPC_TRY(mlpc_layer_file_open(pool, capture, layer, &file, error));
-    const size_t width = file->width;
-    const destination to = {MLPC_NEW(pool, mlpc_bf16, selection->count * width),
-                            MLPC_NEW(pool, mlpc_bf16, selection->count * width),
-                            MLPC_NEW(pool, float, selection->count),
-                            MLPC_NEW(pool, float, 2 * width)};
+    const size_t width = capture->origin.width;
+    reading work = {.layer = layer, .row_count = capture->rows.count, .slots = selection->slots};
+    MLPC_TRY(mlpc_layer_file_open(pool, capture, layer, &work.file, error));
+    work.selected = allocate_rows(pool, selection->count, width);
     MLPC_TRY(mlpc_pool_check(pool, error));
-    for (size_t first = 0; first < capture->rows.count; first += file->block_rows) {
-        MLPC_TRY(read_block(file, first, mlpc_min(file->block_rows, capture->rows.count - first),
-                            selection->slots, &to, error));
-    }
-    *samples = (mlpc_samples){selection->count,    width, to.inputs, to.outputs, to.state_energies,
+    *samples = (mlpc_samples){selection->count,
+                              width,
+                              work.selected.inputs,
+                              work.selected.outputs,
+                              work.selected.state_energies,
                               selection->documents};
-    return MLPC_OK;
+    return mlpc_parallel(threads, mlpc_divide_up(work.row_count, mlpc_block_rows(width)),
+                         read_block, &work, error);
 }

@@ -7,7 +7,7 @@
 #include "base/size.h"
 #include "formats/checkpoint/shards.h"
 
-enum { BLOCK = 4096, SETTLING_SECONDS = 2 };
+enum { BLOCK = 4096, RESIDENT_VALUES = 128 * BLOCK, SETTLING_SECONDS = 2 };
 
 /* Anything larger would round to infinity in BF16. */
 static const float LARGEST_WEIGHT = 0x1.fep127F;
@@ -51,6 +51,10 @@ static mlpc_status hash_tensor(void *context, size_t index, mlpc_pool *scratch, 
         const size_t found = mlpc_floats_find_beyond(values, count, LARGEST_WEIGHT);
         bad = found < count ? first + found : total;
         hash_block(&hasher, values, count);
+        /* Every thread has a tensor, so together they must not hold them whole. */
+        if (first % RESIDENT_VALUES == 0) {
+            mlpc_mapping_evict(array->values, first * mlpc_dtype_describe(array->dtype).size);
+        }
     }
     mlpc_mapping_evict(array->values, mlpc_array_bytes(array));
     MLPC_TRY(mlpc_hasher_end(&hasher, &job->digests[index], error));

@@ -157,3 +157,17 @@ mlpc_status mlpc_checkpoint_take(mlpc_checkpoint *checkpoint, const char *name, 
     *tensor = array;
     return MLPC_OK;
 }
+
+size_t mlpc_checkpoint_count_values(const mlpc_checkpoint *checkpoint, mlpc_array *largest) {
+    *largest = (mlpc_array){0};
+    size_t values = 0;
+    for (size_t shard = 0; shard < checkpoint->shard_count; shard++) {
+        const mlpc_arrays *arrays = &checkpoint->shards[shard];
+        for (const mlpc_array *array = arrays->items; array < arrays->items + arrays->count;
+             array++) {
+            values += array->dtype == MLPC_DTYPE_OTHER ? 0 : mlpc_array_count(array);
+            *largest = mlpc_array_bytes(array) > mlpc_array_bytes(largest) ? *array : *largest;
+        }
+    }
+    return values;
+}

@@ -1,0 +1,50 @@
+/* What the parts of `build` share. */
+#ifndef MLPC_CLI_BUILD_H
+#define MLPC_CLI_BUILD_H
+
+#include "collect/collector.h"
+#include "fit/fit.h"
+#include "fit/sizing.h"
+#include "pack/packing.h"
+#include "verify/verify.h"
+
+typedef struct mlpc_build {
+    mlpc_collect_options collect;
+    mlpc_fit_options fit;
+    mlpc_pack_options pack;
+    mlpc_verify_options verify;
+    const char *keep;
+    mlpc_limits limits;
+    mlpc_path work;
+    mlpc_path capture_folder;
+    mlpc_path fit_folder;
+    mlpc_path table;
+    const mlpc_progress *progress;
+
+    mlpc_collector collector;
+    mlpc_fit_outline fitted;
+    mlpc_pack_result packed;
+    mlpc_verify_result verified;
+} mlpc_build;
+
+typedef struct mlpc_build_size {
+    mlpc_fitter fitter; /* with the threads that fit the memory */
+    mlpc_fit_shape shape;
+    mlpc_forecast forecast; /* its disk is the working files'; without the time */
+    size_t table_bytes;
+    bool in_groups; /* the disk cannot hold a whole capture and fit */
+} mlpc_build_size;
+
+/* Both take a build whose collector is open and has not run. The first refuses one that does not
+ * fit its limits. */
+mlpc_status mlpc_build_measure(const mlpc_build *build, mlpc_build_size *size, mlpc_error *error);
+mlpc_status mlpc_build_time(const mlpc_build *build, mlpc_build_size *size, mlpc_error *error);
+
+#define MLPC_FITTED_SPLITS ((mlpc_splits){MLPC_SPLIT_FIT, MLPC_SPLIT_CERTIFY})
+#define MLPC_HELD_OUT_SPLITS ((mlpc_splits){MLPC_SPLIT_CERTIFY, MLPC_SPLIT_COUNT})
+
+/* Does what the four stages would, to the byte, with a few layers at a time in `folder`. */
+mlpc_status mlpc_build_in_groups(mlpc_build *build, const mlpc_build_size *size,
+                                 mlpc_packing *packing, const char *folder, mlpc_error *error);
+
+#endif

@@ -1,0 +1,102 @@
+/* What a build will take, and whether it must go through the layers in groups. */
+#include "base/size.h"
+#include "cli/build.h"
+#include "collect/groups.h"
+#include "collect/pace.h"
+#include "fit/source.h"
+#include "pack/sizing.h"
+
+static mlpc_fit_shape shape_of(const mlpc_collector *collector) {
+    const mlpc_share *shares = collector->draw.shares;
+    return (mlpc_fit_shape){.width = collector->origin.width,
+                            .layer_count = mlpc_layers_count(&collector->layers),
+                            .fit_rows = mlpc_max(shares[MLPC_SPLIT_FIT].quota, 1),
+                            .tune_rows = shares[MLPC_SPLIT_TUNE].quota,
+                            .capture_rows = mlpc_collector_rows(collector, MLPC_ALL_SPLITS),
+                            .documents = collector->draw.count,
+                            .tokens = mlpc_collector_tokens(collector)};
+}
+
+/* Between passes, with the rows' order and what the stages before have left in the libraries. */
+static size_t held_bytes(const mlpc_build *build, const mlpc_fit_shape *shape) {
+    return build->collector.resting_memory + 3 * shape->capture_rows * MLPC_SELECTION_ROW_BYTES;
+}
+
+static mlpc_status measure_memory(const mlpc_build *build, const mlpc_pack_shape *table,
+                                  mlpc_build_size *size, mlpc_error *error) {
+    const mlpc_collector *collector = &build->collector;
+    const mlpc_fit_shape *shape = &size->shape;
+    const mlpc_allowance memory = mlpc_memory_allowance(build->limits.memory);
+    const size_t held = held_bytes(build, shape);
+    size_t fitting;
+    MLPC_TRY(
+        mlpc_fit_limit(&size->fitter, shape, shape->capture_rows, held, memory, &fitting, error));
+    /* In groups, a layer is packed from the fitter's own memory. */
+    const size_t packing = mlpc_pack_memory(&build->pack, table) - table->predictor_bytes +
+                           mlpc_fit_peak_bytes(&size->fitter, shape->fit_rows, shape->width);
+    const size_t replaying =
+        mlpc_pack_control_bytes(table) + mlpc_min(build->pack.budget, table->predictor_bytes) +
+        mlpc_capture_read_memory(mlpc_collector_rows(collector, MLPC_HELD_OUT_SPLITS), shape->width,
+                                 collector->threads);
+    const size_t later = held + mlpc_max(packing, replaying);
+    size->forecast.memory = mlpc_max(collector->peak_memory, mlpc_max(fitting, later));
+    return mlpc_allowance_check(memory, later, "packing and verifying a layer",
+                                "give a lower --max-rows or --rank", error);
+}
+
+static mlpc_status measure_disk(const mlpc_build *build, mlpc_build_size *size, mlpc_error *error) {
+    const mlpc_collector *collector = &build->collector;
+    const char *work = build->work.text;
+    const bool shares_disk = mlpc_path_same_disk(work, build->pack.output);
+    const mlpc_allowance disk =
+        mlpc_disk_allowance(build->limits.scratch, work, shares_disk ? size->table_bytes : 0);
+    const size_t whole =
+        mlpc_collector_capture_bytes(collector) + mlpc_fit_disk_bytes(&size->fitter, &size->shape);
+    size->in_groups = whole > disk.bytes;
+    size->forecast.disk = mlpc_min(whole, disk.bytes);
+    if (build->keep != NULL) {
+        return mlpc_allowance_check(disk, whole, "keeping the capture and the fit",
+                                    "leave out --keep, so that layers are built in groups", error);
+    }
+    const size_t rows = mlpc_max(mlpc_collector_rows(collector, MLPC_FITTED_SPLITS),
+                                 mlpc_collector_rows(collector, MLPC_HELD_OUT_SPLITS));
+    return mlpc_allowance_check(
+        disk, mlpc_capture_layer_bytes(rows, size->shape.width), "one layer's capture",
+        "give a lower --max-rows, or another disk with --scratch-dir", error);
+}
+
+mlpc_status mlpc_build_measure(const mlpc_build *build, mlpc_build_size *size, mlpc_error *error) {
+    *size = (mlpc_build_size){.shape = shape_of(&build->collector)};
+    MLPC_TRY(mlpc_fitter_create(&build->fit, &size->fitter, error));
+    const mlpc_pack_shape table = mlpc_pack_shape_of(&size->fitter, &size->shape);
+    MLPC_TRY(mlpc_pack_check_output(&build->pack, &table, error));
+    size->table_bytes = mlpc_pack_disk_bytes(&build->pack, &table);
+    MLPC_TRY(measure_memory(build, &table, size, error));
+    return measure_disk(build, size, error);
+}
+
+static double rereading_seconds(const mlpc_collector *collector, mlpc_splits splits, size_t room,
+                                const mlpc_pace *pace) {
+    const mlpc_fed_rows fed = mlpc_count_fed_rows(collector, splits);
+    const size_t rows = fed.read + fed.written;
+    return (double)(rows * mlpc_groups_estimate_reruns(collector, splits, rows, room)) * pace->read;
+}
+
+mlpc_status mlpc_build_time(const mlpc_build *build, mlpc_build_size *size, mlpc_error *error) {
+    const mlpc_collector *collector = &build->collector;
+    mlpc_pace pace;
+    mlpc_speed speed;
+    MLPC_TRY(mlpc_pace_measure(collector, &pace, error));
+    MLPC_TRY(mlpc_speed_measure(collector->threads, &speed, error));
+    /* Replaying the held-out rows takes about as long as trying the tune rows. */
+    const mlpc_pack_shape table = mlpc_pack_shape_of(&size->fitter, &size->shape);
+    double *seconds = &size->forecast.seconds;
+    *seconds = mlpc_pace_seconds(collector, &pace) +
+               mlpc_fit_seconds(&size->fitter, &size->shape, &speed) +
+               2 * mlpc_pack_seconds(&build->pack, &table, &speed);
+    if (size->in_groups) {
+        *seconds += rereading_seconds(collector, MLPC_FITTED_SPLITS, size->forecast.disk, &pace) +
+                    rereading_seconds(collector, MLPC_HELD_OUT_SPLITS, size->forecast.disk, &pace);
+    }
+    return MLPC_OK;
+}

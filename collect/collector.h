@@ -1,0 +1,77 @@
+/* The documents of a collection, and passes of the model over them. The model is loaded for each
+ * pass and no longer, so that a caller has the memory to itself between them. */
+#ifndef MLPC_COLLECT_COLLECTOR_H
+#define MLPC_COLLECT_COLLECTOR_H
+
+#include "base/output.h"
+#include "collect/collect.h"
+#include "collect/recorder.h"
+
+/* The splits from `first` up to `end`. */
+typedef struct mlpc_splits {
+    mlpc_split first;
+    mlpc_split end;
+} mlpc_splits;
+
+#define MLPC_ALL_SPLITS ((mlpc_splits){MLPC_SPLIT_FIT, MLPC_SPLIT_COUNT})
+
+typedef struct mlpc_collector {
+    mlpc_pool *pool; /* that owns it */
+    const mlpc_collect_options *options;
+    const mlpc_progress *progress;
+    mlpc_origin origin; /* without the data's hash */
+    mlpc_layers layers;
+    mlpc_draw draw;
+    mlpc_transcript *transcripts; /* one for each of the draw's documents; empty until it is run */
+    mlpc_collect_result reading;  /* what reading the files found */
+    int threads;
+    size_t state_limit;
+    size_t peak_memory;    /* during a pass */
+    size_t resting_memory; /* between passes, with a pass's capture */
+} mlpc_collector;
+
+/* Reads the documents and draws their rows. Refuses if a pass would not fit the memory. The
+ * collector borrows `options` and `progress`. */
+mlpc_status mlpc_collector_open(mlpc_pool *pool, const mlpc_collect_options *options,
+                                const mlpc_progress *progress, mlpc_collector *collector,
+                                mlpc_error *error);
+
+/* The model with a session, for as long as `pool` lives. */
+mlpc_status mlpc_collector_load(mlpc_pool *pool, const mlpc_collector *collector,
+                                mlpc_generation *generation, mlpc_error *error);
+
+/* Bounds, known before any pass. */
+size_t mlpc_collector_rows(const mlpc_collector *collector, mlpc_splits splits);
+size_t mlpc_collector_tokens(const mlpc_collector *collector);
+size_t mlpc_collector_capture_bytes(const mlpc_collector *collector);
+
+/* The first pass over some splits writes their answers. Later ones read those again, and run only
+ * the layers from `first_layer` to the last that they record. */
+typedef struct mlpc_pass {
+    mlpc_splits splits;
+    bool rereads;
+    const char *folder;
+    mlpc_layers layers;
+    size_t room; /* as in mlpc_recording */
+    size_t first_layer;
+    mlpc_residuals *residuals; /* read unless `first_layer` is 0, and written; may be NULL */
+} mlpc_pass;
+
+/* Writes the layers' files and no other. `capture`, in `pool`, has every document run so far, and
+ * the rows of this pass. */
+mlpc_status mlpc_collector_run(mlpc_pool *pool, mlpc_collector *collector, const mlpc_pass *pass,
+                               mlpc_capture *capture, mlpc_error *error);
+
+/* The rows that a pass which reads these splits again puts through the model. */
+size_t mlpc_collector_reread_rows(const mlpc_collector *collector, mlpc_splits splits);
+
+/* Claims the capture that the options name, until `pool` is cleared. */
+mlpc_status mlpc_collect_claim(mlpc_pool *pool, const mlpc_collect_options *options,
+                               mlpc_output **output, mlpc_error *error);
+/* Records every layer in one pass, and commits the capture. */
+mlpc_status mlpc_collector_write(mlpc_pool *pool, mlpc_collector *collector, mlpc_output *output,
+                                 mlpc_error *error);
+
+void mlpc_collector_summarise(const mlpc_collector *collector, mlpc_collect_result *result);
+
+#endif

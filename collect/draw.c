@@ -1,0 +1,163 @@
+#include "collect/draw.h"
+
+#include <stdlib.h>
+
+#include "base/random.h"
+#include "base/size.h"
+
+/* Rows of one document are alike, so a draw spreads over at least this many. */
+enum { LEAST_DOCUMENTS = 512 };
+/* Filling the last 1/32 of a quota would take many rounds of small batches. */
+enum { LAST_PART = 32 };
+
+static size_t position_of_row(const mlpc_take *take, size_t row) {
+    return take->first + mlpc_spread(take->key, row, take->count, take->span);
+}
+
+/* The row that is drawn from the stretch in which a position of the span lies. */
+static size_t row_near(const mlpc_take *take, size_t position) {
+    return ((position - take->first + 1) * take->count - 1) / take->span;
+}
+
+bool mlpc_take_has(const mlpc_take *take, size_t position) {
+    return take->count > 0 && position >= take->first &&
+           position_of_row(take, row_near(take, position)) == position;
+}
+
+size_t mlpc_take_rows(const mlpc_take *take, size_t read) {
+    if (take->count == 0 || read <= take->first) {
+        return 0;
+    }
+    const size_t row = row_near(take, read - 1);
+    return row + (position_of_row(take, row) < read);
+}
+
+/* The last token of an answer is never read. */
+static size_t span_of(const mlpc_plan *plan, size_t document) {
+    const mlpc_prompt *prompt = &plan->prompts[document];
+    return prompt->length + prompt->max_new_tokens - (prompt->max_new_tokens > 0) -
+           plan->shared[document];
+}
+
+static size_t sum_spans(const mlpc_plan *plan, size_t first, size_t end) {
+    size_t rows = 0;
+    for (size_t document = first; document < end; document++) {
+        rows += span_of(plan, document);
+    }
+    return rows;
+}
+
+static size_t scale(size_t value, size_t part, size_t whole) {
+    return part >= whole ? value : (size_t)((unsigned __int128)value * part / whole);
+}
+
+static void cut_after(mlpc_prompt *prompt, size_t position) {
+    const bool in_answer = position >= prompt->length;
+    prompt->max_new_tokens = in_answer ? position + 2 - prompt->length : 0;
+    prompt->length = in_answer ? prompt->length : position + 1;
+}
+
+static mlpc_prompt copy_prompt(mlpc_pool *pool, mlpc_prompt prompt) {
+    int32_t *tokens = mlpc_pool_alloc(pool, prompt.length, sizeof *tokens + 1);
+    if (tokens != NULL) {
+        prompt.kinds = memcpy(tokens + prompt.length, prompt.kinds, prompt.length);
+        prompt.tokens = memcpy(tokens, prompt.tokens, prompt.length * sizeof *tokens);
+    }
+    return prompt;
+}
+
+/* Adds the plan's documents from `first` to `end`, until their prompts alone fill the quota. */
+static mlpc_share draw_share(mlpc_pool *pool, const mlpc_plan *plan, size_t first, size_t end,
+                             size_t quota, mlpc_draw *draw) {
+    const size_t least = mlpc_divide_up(LEAST_DOCUMENTS * (end - first), mlpc_max(plan->count, 1));
+    const size_t least_span = sum_spans(plan, first, mlpc_min(first + least, end));
+    mlpc_share share = {.next = draw->count};
+    size_t spanned = 0;
+    size_t certain = 0;
+    for (size_t document = first; document < end && certain <= quota; document++) {
+        mlpc_prompt prompt = plan->prompts[document];
+        mlpc_take take = {.first = plan->shared[document],
+                          .span = span_of(plan, document),
+                          .key = prompt.key,
+                          .copies = plan->copies[document],
+                          .split = plan->splits[document]};
+        take.count =
+            scale(spanned + take.span, quota, least_span) - scale(spanned, quota, least_span);
+        spanned += take.span;
+        if (take.count < take.span && take.count == 0) {
+            continue;
+        }
+        if (take.count < take.span) {
+            cut_after(&prompt, position_of_row(&take, take.count - 1));
+        }
+        certain += mlpc_take_rows(&take, prompt.length);
+        share.quota = mlpc_min(share.quota + take.count, quota);
+        draw->takes[draw->count] = take;
+        draw->prompts[draw->count++] = copy_prompt(pool, prompt);
+    }
+    share.end = draw->count;
+    return share;
+}
+
+static int by_lot(const void *left, const void *right, void *seed) {
+    const mlpc_prompt *a = left;
+    const mlpc_prompt *b = right;
+    const uint64_t lot_a = mlpc_key_extend(a->key, *(const uint64_t *)seed);
+    const uint64_t lot_b = mlpc_key_extend(b->key, *(const uint64_t *)seed);
+    return lot_a != lot_b ? (lot_a > lot_b) - (lot_a < lot_b)
+                          : (a->line > b->line) - (a->line < b->line);
+}
+
+/* Planned again in that order, a shared prefix belongs to the first document that is drawn. */
+static mlpc_status shuffle(mlpc_pool *scratch, const mlpc_prompt *prompts, size_t count,
+                           uint64_t seed, mlpc_plan *plan, mlpc_error *error) {
+    mlpc_prompt *shuffled = MLPC_NEW(scratch, mlpc_prompt, count);
+    MLPC_TRY(mlpc_pool_check(scratch, error));
+    memcpy(shuffled, prompts, count * sizeof *shuffled);
+    qsort_r(shuffled, count, sizeof *shuffled, by_lot, &seed);
+    return mlpc_plan_create(scratch, shuffled, count, plan, error);
+}
+
+static mlpc_status create(mlpc_pool *pool, mlpc_pool *scratch, const mlpc_prompt *prompts,
+                          size_t count, size_t max_rows, uint64_t seed, mlpc_draw *draw,
+                          mlpc_error *error) {
+    mlpc_plan plan;
+    MLPC_TRY(mlpc_plan_create(scratch, prompts, count, &plan, error));
+    *draw = (mlpc_draw){.prompts = MLPC_NEW(pool, mlpc_prompt, plan.count),
+                        .takes = MLPC_NEW(pool, mlpc_take, plan.count),
+                        .is_capped = sum_spans(&plan, 0, plan.count) > max_rows};
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    if (draw->is_capped) {
+        MLPC_TRY(shuffle(scratch, prompts, count, seed, &plan, error));
+    }
+    const size_t total = sum_spans(&plan, 0, plan.count);
+    for (size_t split = 0, first = 0, end = 0; split < MLPC_SPLIT_COUNT; split++, first = end) {
+        while (end < plan.count && plan.splits[end] == split) {
+            end++;
+        }
+        const size_t quota = scale(sum_spans(&plan, first, end), max_rows, total);
+        draw->shares[split] = draw_share(pool, &plan, first, end, quota, draw);
+    }
+    return mlpc_pool_check(pool, error);
+}
+
+mlpc_status mlpc_draw_create(mlpc_pool *pool, const mlpc_prompt *prompts, size_t count,
+                             size_t max_rows, uint64_t seed, mlpc_draw *draw, mlpc_error *error) {
+    mlpc_pool scratch = {0};
+    const mlpc_status status = create(pool, &scratch, prompts, count, max_rows, seed, draw, error);
+    mlpc_pool_clear(&scratch);
+    return status;
+}
+
+size_t mlpc_share_admit(mlpc_share *share, const mlpc_take *takes, size_t *documents) {
+    size_t room = share->quota - share->rows;
+    if (room < share->quota / LAST_PART) {
+        return 0;
+    }
+    size_t count = 0;
+    for (; share->next < share->end && takes[share->next].count <= room; share->next++) {
+        room -= takes[share->next].count;
+        documents[count++] = share->next;
+    }
+    return count;
+}

@@ -1,0 +1,173 @@
+/* One pass of the model over a collector's documents. */
+#include "base/size.h"
+#include "collect/collector.h"
+
+/* The documents of one call of mlpc_generate. Each array has room for the whole draw. */
+typedef struct lineup {
+    size_t count;
+    size_t *documents;
+    mlpc_prompt *prompts;
+    mlpc_transcript *transcripts;
+} lineup;
+
+static bool has_run_in(const mlpc_collector *collector, size_t document, mlpc_splits splits) {
+    const mlpc_split split = collector->draw.takes[document].split;
+    return collector->transcripts[document].length > 0 && split >= splits.first &&
+           split < splits.end;
+}
+
+static mlpc_status answer(mlpc_collector *collector, mlpc_splits splits,
+                          const mlpc_generation *generation, lineup *round, mlpc_error *error) {
+    mlpc_draw *draw = &collector->draw;
+    do {
+        round->count = 0;
+        for (size_t split = splits.first; split < splits.end; split++) {
+            round->count += mlpc_share_admit(&draw->shares[split], draw->takes,
+                                             round->documents + round->count);
+        }
+        for (size_t index = 0; index < round->count; index++) {
+            round->prompts[index] = draw->prompts[round->documents[index]];
+        }
+        MLPC_TRY(mlpc_generate(collector->pool, generation, round->prompts, round->count,
+                               round->transcripts, error));
+        for (size_t index = 0; index < round->count; index++) {
+            const mlpc_take *take = &draw->takes[round->documents[index]];
+            collector->transcripts[round->documents[index]] = round->transcripts[index];
+            draw->shares[take->split].rows += mlpc_take_rows(take, round->transcripts[index].read);
+        }
+    } while (round->count > 0);
+    return MLPC_OK;
+}
+
+static mlpc_prompt as_it_was_read(const mlpc_transcript *transcript) {
+    return (mlpc_prompt){
+        .tokens = transcript->tokens, .kinds = transcript->kinds, .length = transcript->read};
+}
+
+/* That of the prompts alone: answers that happen to agree still have rows of their own. */
+static size_t reread_prefix(const mlpc_collector *collector, mlpc_splits splits) {
+    mlpc_prompt pair[2] = {0};
+    size_t prefix = SIZE_MAX;
+    for (size_t document = 0; document < collector->draw.count; document++) {
+        if (has_run_in(collector, document, splits)) {
+            pair[1] = collector->draw.prompts[document];
+            pair[0] = pair[0].length == 0 ? pair[1] : pair[0];
+            prefix = mlpc_min(prefix, mlpc_common_prefix(pair, 2));
+        }
+    }
+    return prefix == SIZE_MAX ? 0 : prefix;
+}
+
+size_t mlpc_collector_reread_rows(const mlpc_collector *collector, mlpc_splits splits) {
+    const size_t prefix = reread_prefix(collector, splits);
+    size_t rows = prefix;
+    for (size_t document = 0; document < collector->draw.count; document++) {
+        if (has_run_in(collector, document, splits)) {
+            rows += collector->transcripts[document].read - prefix;
+        }
+    }
+    return rows;
+}
+
+static mlpc_status read_residuals(void *residuals, float *states, size_t rows, mlpc_error *error) {
+    return mlpc_residuals_read(residuals, states, rows, error);
+}
+
+/* With no answer to write, the rows come document after document whatever the batches are, and so
+ * in the order of the residuals. */
+static mlpc_status reread(mlpc_pool *scratch, const mlpc_collector *collector,
+                          const mlpc_pass *pass, mlpc_generation generation, lineup *all,
+                          mlpc_error *error) {
+    for (size_t document = 0; document < collector->draw.count; document++) {
+        if (has_run_in(collector, document, pass->splits)) {
+            all->documents[all->count] = document;
+            all->prompts[all->count++] = as_it_was_read(&collector->transcripts[document]);
+        }
+    }
+    const mlpc_model slice =
+        mlpc_model_slice(generation.model, pass->first_layer, mlpc_layers_end(&pass->layers));
+    const mlpc_state_source source = {read_residuals, pass->residuals};
+    generation.model = &slice;
+    generation.prefix_limit = reread_prefix(collector, pass->splits);
+    mlpc_session_narrow(generation.session, &slice, pass->first_layer > 0 ? &source : NULL);
+    if (pass->residuals != NULL) {
+        mlpc_residuals_rewind(pass->residuals);
+    }
+    return mlpc_generate(scratch, &generation, all->prompts, all->count, all->transcripts, error);
+}
+
+/* Sets each document's number in the corpus. */
+static mlpc_status list_documents(mlpc_pool *pool, const mlpc_collector *collector,
+                                  uint32_t *numbers, mlpc_corpus *corpus, mlpc_error *error) {
+    const mlpc_draw *draw = &collector->draw;
+    size_t token_count = 0;
+    for (size_t document = 0; document < draw->count; document++) {
+        token_count += collector->transcripts[document].length;
+    }
+    uint64_t *keys = MLPC_NEW(pool, uint64_t, draw->count);
+    uint8_t *splits = MLPC_NEW(pool, uint8_t, draw->count);
+    uint32_t *copies = MLPC_NEW(pool, uint32_t, draw->count);
+    uint32_t *lengths = MLPC_NEW(pool, uint32_t, draw->count);
+    int32_t *tokens = MLPC_NEW(pool, int32_t, token_count);
+    uint8_t *kinds = MLPC_NEW(pool, uint8_t, token_count);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    *corpus = (mlpc_corpus){0, keys, splits, copies, lengths, token_count, tokens, kinds};
+    for (size_t document = 0; document < draw->count; document++) {
+        const mlpc_transcript *transcript = &collector->transcripts[document];
+        if (transcript->length > 0) {
+            const size_t number = corpus->count++;
+            numbers[document] = (uint32_t)number;
+            keys[number] = draw->takes[document].key;
+            splits[number] = (uint8_t)draw->takes[document].split;
+            copies[number] = draw->takes[document].copies;
+            lengths[number] = (uint32_t)transcript->length;
+            tokens = mempcpy(tokens, transcript->tokens, transcript->length * sizeof *tokens);
+            kinds = mempcpy(kinds, transcript->kinds, transcript->length);
+        }
+    }
+    return MLPC_OK;
+}
+
+static mlpc_status run(mlpc_pool *pool, mlpc_pool *scratch, mlpc_collector *collector,
+                       const mlpc_pass *pass, mlpc_capture *capture, mlpc_error *error) {
+    const size_t count = collector->draw.count;
+    lineup documents = {0, MLPC_NEW(scratch, size_t, count), MLPC_NEW(scratch, mlpc_prompt, count),
+                        MLPC_NEW(scratch, mlpc_transcript, count)};
+    uint32_t *numbers = MLPC_NEW(scratch, uint32_t, count);
+    mlpc_generation generation;
+    MLPC_TRY(mlpc_collector_load(scratch, collector, &generation, error));
+    const mlpc_recording recording = {.capture = capture,
+                                      .draw = &collector->draw,
+                                      .documents = documents.documents,
+                                      .first_layer = pass->first_layer,
+                                      .end_layer = pass->rereads ? mlpc_layers_end(&pass->layers)
+                                                                 : collector->origin.layer_count,
+                                      .residuals = pass->residuals,
+                                      .room = pass->room,
+                                      .threads = collector->threads};
+    mlpc_recorder *recorder;
+    mlpc_mlp_hook hook;
+    MLPC_TRY(mlpc_recorder_create(scratch, &recording, &recorder, &hook, error));
+    generation.hook = &hook;
+    generation.progress = collector->progress;
+    generation.task = pass->rereads ? "reread" : "collect";
+    MLPC_TRY(pass->rereads ? reread(scratch, collector, pass, generation, &documents, error)
+                           : answer(collector, pass->splits, &generation, &documents, error));
+    const mlpc_corpus *corpus = &capture->corpus;
+    MLPC_TRY(list_documents(pool, collector, numbers, &capture->corpus, error));
+    MLPC_TRY(mlpc_recorder_finish(recorder, pool, numbers, error));
+    return mlpc_hash_bytes(corpus->tokens, corpus->token_count * sizeof(int32_t),
+                           &capture->origin.data_hash, error);
+}
+
+mlpc_status mlpc_collector_run(mlpc_pool *pool, mlpc_collector *collector, const mlpc_pass *pass,
+                               mlpc_capture *capture, mlpc_error *error) {
+    *capture =
+        (mlpc_capture){.folder = pass->folder, .origin = collector->origin, .layers = pass->layers};
+    mlpc_memory_release();
+    mlpc_pool scratch = {0};
+    const mlpc_status status = run(pool, &scratch, collector, pass, capture, error);
+    mlpc_pool_clear(&scratch);
+    mlpc_memory_release();
+    return status;
+}

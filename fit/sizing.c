@@ -1,0 +1,104 @@
+#include "fit/sizing.h"
+
+#include <math.h>
+
+#include "base/progress.h"
+#include "base/size.h"
+#include "formats/capture.h"
+
+mlpc_fit_shape mlpc_fit_shape_cap(mlpc_fit_shape shape, size_t rows, size_t whole) {
+    if (rows < whole) {
+        shape.fit_rows = shape.fit_rows * rows / whole;
+        shape.tune_rows = shape.tune_rows * rows / whole;
+    }
+    return shape;
+}
+
+/* The fit rows go before the tune rows come, and writing the result copies it. */
+static size_t layer_memory(const mlpc_fitter *fitter, const mlpc_fit_shape *shape) {
+    const size_t width = shape->width;
+    const size_t fitting = mlpc_capture_read_memory(shape->fit_rows, width, fitter->threads);
+    const size_t writing = mlpc_capture_read_memory(shape->tune_rows, width, fitter->threads) +
+                           mlpc_fit_result_bytes(fitter, shape->fit_rows, width);
+    return mlpc_fit_peak_bytes(fitter, shape->fit_rows, width) + mlpc_max(fitting, writing);
+}
+
+static size_t most_rows(const mlpc_fitter *fitter, const mlpc_fit_shape *shape, size_t whole,
+                        size_t room) {
+    size_t rows = whole;
+    for (mlpc_fit_shape fewer = *shape; rows > 0 && layer_memory(fitter, &fewer) > room;) {
+        rows -= mlpc_divide_up(rows, 16);
+        fewer = mlpc_fit_shape_cap(*shape, rows, whole);
+    }
+    return rows;
+}
+
+mlpc_status mlpc_fit_limit(mlpc_fitter *fitter, const mlpc_fit_shape *shape, size_t whole,
+                           size_t held, mlpc_allowance memory, size_t *peak, mlpc_error *error) {
+    while (fitter->threads > 1 && held + layer_memory(fitter, shape) > memory.bytes) {
+        fitter->threads--;
+    }
+    *peak = held + layer_memory(fitter, shape);
+    const size_t room = memory.bytes - mlpc_min(memory.bytes, mlpc_memory_to_ask(held));
+    const size_t rows = most_rows(fitter, shape, whole, room);
+    const mlpc_path remedy = rows > 0 ? mlpc_path_format("give --max-rows %zu", rows)
+                                      : mlpc_path_format("need less with a low --max-rows");
+    return mlpc_allowance_check(memory, *peak, "fitting a layer", remedy.text, error);
+}
+
+size_t mlpc_fit_layer_bytes(const mlpc_fitter *fitter, const mlpc_fit_shape *shape) {
+    return mlpc_fit_result_bytes(fitter, shape->fit_rows, shape->width) +
+           mlpc_samples_bytes(shape->tune_rows, shape->width) + shape->tune_rows * sizeof(uint32_t);
+}
+
+size_t mlpc_fit_disk_bytes(const mlpc_fitter *fitter, const mlpc_fit_shape *shape) {
+    enum { HEADER_BYTES = 32 << 10 };
+    return shape->layer_count * (mlpc_fit_layer_bytes(fitter, shape) + HEADER_BYTES) +
+           mlpc_corpus_bytes(shape->documents, shape->tokens) + HEADER_BYTES;
+}
+
+enum { TIMED_SIDE = 512, TIMED_ROUNDS = 24 };
+
+typedef struct timing {
+    const mlpc_algebra *algebra;
+    mlpc_speed *speed;
+} timing;
+
+/* The best round counts, since the machine's other work is no part of the estimate. */
+static mlpc_status time_thread(void *context, size_t index, mlpc_pool *scratch, mlpc_error *error) {
+    const timing *job = context;
+    const size_t floats = (size_t)TIMED_SIDE * TIMED_SIDE;
+    float *matrices = MLPC_NEW(scratch, float, 2 * floats);
+    MLPC_TRY(mlpc_pool_check(scratch, error));
+    mlpc_speed best = {0};
+    for (size_t round = 0; round < TIMED_ROUNDS; round++) {
+        const double began = mlpc_seconds();
+        job->algebra->multiply(matrices + floats, 0, 1, matrices, MLPC_AS_IS, matrices,
+                               MLPC_TRANSPOSED, TIMED_SIDE, TIMED_SIDE, TIMED_SIDE);
+        const double multiplied = mlpc_seconds();
+        mlpc_digest digest;
+        MLPC_TRY(mlpc_hash_bytes(matrices, floats * sizeof(float), &digest, error));
+        best.flops = fmax(best.flops, 2.0 * TIMED_SIDE * (double)floats / (multiplied - began));
+        best.hashed_bytes = fmax(best.hashed_bytes,
+                                 (double)(floats * sizeof(float)) / (mlpc_seconds() - multiplied));
+    }
+    if (index == 0) {
+        *job->speed = best;
+    }
+    return MLPC_OK;
+}
+
+mlpc_status mlpc_speed_measure(int threads, mlpc_speed *speed, mlpc_error *error) {
+    timing job = {mlpc_algebra_blas(), speed};
+    return mlpc_parallel(threads, (size_t)threads, time_thread, &job, error);
+}
+
+/* Decoding a byte of a capture, or writing a byte of a fit, takes about as long as hashing two. */
+double mlpc_fit_seconds(const mlpc_fitter *fitter, const mlpc_fit_shape *shape,
+                        const mlpc_speed *speed) {
+    const double arithmetic = mlpc_fit_flops(fitter, shape->fit_rows, shape->width) / speed->flops;
+    const size_t read = mlpc_samples_bytes(shape->capture_rows, shape->width);
+    const double reading = 2 * (double)read / speed->hashed_bytes;
+    const double writing = 2 * (double)mlpc_fit_layer_bytes(fitter, shape) / speed->hashed_bytes;
+    return (double)shape->layer_count * ((arithmetic + reading) / fitter->threads + writing);
+}

@@ -1,0 +1,31 @@
+/* A capture's fit and tune rows, and a layer fitted from them. */
+#ifndef MLPC_FIT_SOURCE_H
+#define MLPC_FIT_SOURCE_H
+
+#include "fit/fit.h"
+#include "fit/sizing.h"
+#include "formats/capture.h"
+
+typedef struct mlpc_fit_source {
+    const mlpc_capture *capture;
+    mlpc_selection fit_rows;
+    mlpc_selection tune_rows;
+} mlpc_fit_source;
+
+/* The fitter that the options describe. */
+mlpc_status mlpc_fitter_create(const mlpc_fit_options *options, mlpc_fitter *fitter,
+                               mlpc_error *error);
+
+/* Selects at most `max_rows` in all, or every row for 0, and refuses too few. */
+mlpc_status mlpc_fit_source_select(mlpc_pool *pool, const mlpc_capture *capture, size_t max_rows,
+                                   mlpc_fit_source *source, mlpc_error *error);
+
+/* Warns if the rows are too few to pay. */
+void mlpc_fit_source_advise(const mlpc_fit_source *source, const mlpc_progress *progress);
+
+/* Fills `content`, in `pool`, and the layer's part of `outline`. */
+mlpc_status mlpc_fit_source_layer(mlpc_pool *pool, const mlpc_fit_source *source,
+                                  const mlpc_fitter *fitter, size_t layer, mlpc_fit_layer *content,
+                                  mlpc_fit_outline *outline, mlpc_error *error);
+
+#endif

@@ -1,0 +1,81 @@
+#include "model/footprint.h"
+
+#include <sys/stat.h>
+
+#include "base/size.h"
+
+enum {
+    /* A tokenizer is parsed into a tree of about this many times its file's size. */
+    TOKENIZER_GROWTH = 16,
+    /* A row of a session's buffers has no more floats than this many times the width. */
+    SESSION_WIDTHS = 16,
+    /* Attention's scores on each thread, for each token of the context. */
+    SCORE_BYTES = 1 << 10,
+    ALLOCATION_BYTES = 160,
+    HUGE_PAGE = 2 << 20,
+};
+
+static size_t file_size(const char *folder, const char *name) {
+    struct stat facts;
+    return stat(mlpc_path_join(folder, name).text, &facts) == 0 ? (size_t)facts.st_size : 0;
+}
+
+/* The largest tensor is the embedding or the head, which is mapped whole while it is repacked. */
+mlpc_status mlpc_footprint_check_load(const mlpc_model *model, const mlpc_checkpoint *checkpoint,
+                                      mlpc_error *error) {
+    mlpc_array largest;
+    const size_t weights = mlpc_checkpoint_count_values(checkpoint, &largest) * sizeof(mlpc_bf16);
+    const size_t session = sizeof(float) * (largest.shape[0] * 2 * MLPC_BATCH_LOGITS +
+                                            largest.shape[1] * SESSION_WIDTHS * MLPC_BATCH_ROWS);
+    const size_t tokenizer =
+        TOKENIZER_GROWTH * file_size(model->location.folder.text, "tokenizer.json");
+    const size_t needed = mlpc_memory_baseline(model->backend->threads) + weights + HUGE_PAGE +
+                          mlpc_max(mlpc_array_bytes(&largest), session + tokenizer);
+    return mlpc_allowance_check(model->memory, needed, "loading the model",
+                                "choose a smaller model", error);
+}
+
+size_t mlpc_transcripts_bytes(const mlpc_prompt *prompts, size_t count) {
+    size_t bytes = count * (sizeof(mlpc_transcript) + (size_t)2 * ALLOCATION_BYTES);
+    for (size_t index = 0; index < count; index++) {
+        bytes += (prompts[index].length + prompts[index].max_new_tokens) * (sizeof(int32_t) + 1);
+    }
+    return bytes;
+}
+
+/* States of many sizes come and go, and leave gaps in the heap. */
+static size_t with_gaps(size_t bytes) {
+    return mlpc_size_add(bytes, bytes / 2);
+}
+
+static size_t without_gaps(size_t bytes) {
+    return bytes / 3 * 2;
+}
+
+mlpc_status mlpc_footprint_limit(mlpc_generation *generation, const mlpc_prompt *prompts,
+                                 size_t count, size_t other_bytes, size_t *peak,
+                                 mlpc_error *error) {
+    const mlpc_model *model = generation->model;
+    size_t tokens = 0;
+    for (size_t index = 0; index < count; index++) {
+        tokens = mlpc_max(tokens, prompts[index].length + prompts[index].max_new_tokens);
+    }
+    const int threads = model->backend->threads;
+    const size_t longest = mlpc_sequence_bytes(model, tokens);
+    /* The embedding stays in its file, and becomes resident as tokens are read. A shared prefix has
+     * a state of its own. */
+    const size_t embedding =
+        model->vocabulary * model->width * mlpc_dtype_describe(model->embedding.dtype).size;
+    const size_t fixed = mlpc_memory_baseline(threads) + other_bytes + embedding +
+                         (size_t)threads * tokens * SCORE_BYTES + longest;
+    MLPC_TRY(mlpc_allowance_check(model->memory, fixed + with_gaps(longest), "running the model",
+                                  "give a lower --max-tokens or --limit", error));
+    const size_t wanted = mlpc_size_multiply(longest, mlpc_min(generation->batch, count));
+    generation->state_limit = mlpc_min(mlpc_min(generation->state_limit, wanted),
+                                       without_gaps(model->memory.bytes - fixed));
+    if (peak != NULL) {
+        *peak = mlpc_max(fixed + with_gaps(mlpc_max(generation->state_limit, longest)),
+                         mlpc_memory_peak());
+    }
+    return MLPC_OK;
+}

@@ -1,0 +1,102 @@
+#include "pack/sizing.h"
+
+#include "base/size.h"
+#include "pack/core.h"
+#include "pack/ngrams.h"
+
+enum {
+    /* Beside a trial and a gate row: a verdict, and the room to sort it. */
+    ROW_BYTES = 64,
+    /* A worth and an upgrade for each step of the ladder, and the room to sort those. */
+    REGION_BYTES = 96 * MLPC_LADDER_STEPS,
+    /* A thread's buffers, for each unit of width and each region. */
+    THREAD_FLOATS = 256,
+    ROUTER_DIMENSIONS = 64,
+    FILE_BYTES = 64 << 10,
+    /* An n-gram is a context, a token and two counts. Counting holds it twice, and sorts it. */
+    NGRAM_BYTES = 20,
+    COUNTING_COPIES = 4,
+};
+
+mlpc_pack_shape mlpc_pack_shape_of(const mlpc_fitter *fitter, const mlpc_fit_shape *shape) {
+    const mlpc_fit_plan plan = mlpc_plan_fit(fitter, shape->fit_rows, shape->width);
+    return (mlpc_pack_shape){.width = shape->width,
+                             .layer_count = shape->layer_count,
+                             .regions = plan.regions,
+                             .rank = plan.rank,
+                             .tune_rows = shape->tune_rows,
+                             .predictor_bytes =
+                                 mlpc_fit_result_bytes(fitter, shape->fit_rows, shape->width),
+                             .documents = shape->documents,
+                             .tokens = shape->tokens};
+}
+
+static size_t drafts_bytes(const mlpc_pack_options *options, const mlpc_pack_shape *shape) {
+    const size_t entries = MLPC_DRAFT_ORDERS * mlpc_min(shape->tokens, MLPC_NGRAM_LIMITS.entries);
+    return options->no_drafts ? 0 : entries * NGRAM_BYTES;
+}
+
+static size_t router_bytes(size_t regions, size_t width) {
+    return (width + regions) * (ROUTER_DIMENSIONS + 2 * sizeof(float));
+}
+
+size_t mlpc_pack_predictor_bytes(const mlpc_fit_summary *summary, size_t width) {
+    return router_bytes(summary->regions, width) + summary->fitted * mlpc_predictor_cost(width, 1) +
+           summary->directions * (2 * width + MLPC_TRAIT_COUNT * sizeof(float));
+}
+
+static size_t table_layer_bytes(const mlpc_pack_options *options, const mlpc_pack_shape *shape) {
+    return mlpc_min(options->budget,
+                    shape->predictor_bytes + mlpc_table_layer_overhead(shape->regions));
+}
+
+size_t mlpc_pack_disk_bytes(const mlpc_pack_options *options, const mlpc_pack_shape *shape) {
+    return shape->layer_count * (table_layer_bytes(options, shape) +
+                                 router_bytes(shape->regions, shape->width) + FILE_BYTES) +
+           mlpc_corpus_bytes(shape->documents, 0) + drafts_bytes(options, shape) + FILE_BYTES;
+}
+
+mlpc_status mlpc_pack_check_output(const mlpc_pack_options *options, const mlpc_pack_shape *shape,
+                                   mlpc_error *error) {
+    MLPC_TRY(mlpc_budget_check(options->budget, shape->regions, shape->width, error));
+    return mlpc_allowance_check(mlpc_disk_allowance(0, options->output, 0),
+                                mlpc_pack_disk_bytes(options, shape), "the table",
+                                "give a lower --budget or fewer --layers", error);
+}
+
+size_t mlpc_pack_memory(const mlpc_pack_options *options, const mlpc_pack_shape *shape) {
+    const size_t row_bytes =
+        sizeof(mlpc_trial) + sizeof(mlpc_gate_row) + shape->rank * sizeof(float) + ROW_BYTES;
+    const size_t threads = (size_t)mlpc_thread_count(options->threads);
+    const size_t layer =
+        shape->predictor_bytes + mlpc_samples_bytes(shape->tune_rows, shape->width) +
+        shape->tune_rows * row_bytes +
+        shape->regions * (REGION_BYTES + 2 * shape->rank * MLPC_TRAIT_COUNT * sizeof(float)) +
+        threads * THREAD_FLOATS * (shape->width + shape->regions) * sizeof(float);
+    const size_t drafts = COUNTING_COPIES * drafts_bytes(options, shape);
+    return mlpc_max(layer, drafts) + mlpc_corpus_bytes(shape->documents, shape->tokens);
+}
+
+/* A router and a control file are each held as read and as laid out for lookups. */
+size_t mlpc_pack_control_bytes(const mlpc_pack_shape *shape) {
+    const size_t control =
+        shape->regions * (sizeof(mlpc_predictor) + shape->rank * MLPC_TRAIT_COUNT * sizeof(float));
+    return shape->layer_count * 2 *
+           (control + router_bytes(shape->regions, shape->width) + FILE_BYTES);
+}
+
+/* A tune row reads its predictor from memory, at a fraction of a large product's speed. The fit is
+ * hashed once, and the table is written and then hashed twice. */
+double mlpc_pack_seconds(const mlpc_pack_options *options, const mlpc_pack_shape *shape,
+                         const mlpc_speed *speed) {
+    static const double efficiency = 0.25;
+    const size_t flops =
+        shape->tune_rows *
+        (4 * shape->rank * shape->width + 2 * (shape->width + shape->regions) * ROUTER_DIMENSIONS);
+    const size_t bytes = shape->predictor_bytes +
+                         mlpc_samples_bytes(shape->tune_rows, shape->width) +
+                         3 * table_layer_bytes(options, shape);
+    return (double)shape->layer_count *
+           ((double)flops / (efficiency * speed->flops * mlpc_thread_count(options->threads)) +
+            (double)bytes / speed->hashed_bytes);
+}

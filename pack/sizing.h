@@ -1,0 +1,40 @@
+/* What packing takes in memory, disk and time, from the shape of a fit alone. */
+#ifndef MLPC_PACK_SIZING_H
+#define MLPC_PACK_SIZING_H
+
+#include "fit/sizing.h"
+#include "pack/pack.h"
+
+/* Each size is a bound for every layer. */
+typedef struct mlpc_pack_shape {
+    size_t width;
+    size_t layer_count;
+    size_t regions;
+    size_t rank;
+    size_t tune_rows;
+    size_t predictor_bytes; /* of the fit, with its router */
+    size_t documents;
+    size_t tokens;
+} mlpc_pack_shape;
+
+/* That of the fit which `fitter` makes from a capture's shape. */
+mlpc_pack_shape mlpc_pack_shape_of(const mlpc_fitter *fitter, const mlpc_fit_shape *shape);
+
+/* That bound for a layer that has been fitted. */
+size_t mlpc_pack_predictor_bytes(const mlpc_fit_summary *summary, size_t width);
+
+/* Refuses a budget that is too small, or a table set that its disk has no room for. */
+mlpc_status mlpc_pack_check_output(const mlpc_pack_options *options, const mlpc_pack_shape *shape,
+                                   mlpc_error *error);
+
+/* A bound on the table set with its routers and drafts. */
+size_t mlpc_pack_disk_bytes(const mlpc_pack_options *options, const mlpc_pack_shape *shape);
+/* With the fitted layer and its tune rows. */
+size_t mlpc_pack_memory(const mlpc_pack_options *options, const mlpc_pack_shape *shape);
+/* What opening the finished table set takes, before any predictor is read. */
+size_t mlpc_pack_control_bytes(const mlpc_pack_shape *shape);
+
+double mlpc_pack_seconds(const mlpc_pack_options *options, const mlpc_pack_shape *shape,
+                         const mlpc_speed *speed);
+
+#endif
