@@ -56,35 +56,30 @@ mlpc_status mlpc_kmeans(mlpc_pool *pool, const mlpc_fitter *fitter, const float 
                         size_t count, size_t dimensions, float *centroids, size_t *centroid_count,
                         mlpc_error *error);
 
-/* The mean [width] of `count` inputs: those of `rows` or, if that is NULL, the first. */
-mlpc_status mlpc_average_inputs(mlpc_pool *scratch, const mlpc_samples *samples,
-                                const uint32_t *rows, size_t count, float *mean, mlpc_error *error);
-
 enum { MLPC_COVARIANCE_PARTS = 8 };
 
-/* The covariance [width, width] of the inputs about their regions' centres [regions, width], from
- * an even sample of the rows. With `regions` NULL there is one centre. */
-mlpc_status mlpc_covariance(const mlpc_fitter *fitter, const mlpc_samples *samples,
-                            const float *centres, const uint32_t *regions, float *covariance,
-                            mlpc_error *error);
+/* The inputs' mean [width] and the lower triangle of their covariance [width, width], from an even
+ * sample of the rows. */
+mlpc_status mlpc_covariance(const mlpc_fitter *fitter, const mlpc_samples *samples, float *mean,
+                            float *covariance, mlpc_error *error);
+
+/* The sum of these rows' squared distances from their mean input. */
+mlpc_status mlpc_scatter(mlpc_pool *scratch, const mlpc_fitter *fitter, const mlpc_samples *samples,
+                         const uint32_t *rows, size_t count, double *scatter, mlpc_error *error);
 
 #define MLPC_RIDGE 0.02F
-/* The pooled covariance counts as these many rows, so a small region keeps directions that its own
- * rows happen to miss. */
-#define MLPC_POOLED_ROWS 30.0F
 
-/* One region's reduced-rank ridge regression. Inputs are in units in which the pooled covariance
- * has a trace of 1. */
+/* One region's reduced-rank ridge regression. The inputs' unit is their root mean square distance
+ * from their regions' centres, over the whole layer. */
 typedef struct mlpc_regression {
     size_t rows;
     size_t width;
-    const float *x;      /* [rows, width], centred and weighted */
-    const float *y;      /* likewise */
-    const float *pooled; /* [width, width] */
-    size_t rank;         /* the highest; comes back as the one found, 0 if there is no solution */
-    float *u;            /* [rank, width], orthonormal */
-    float *v;            /* [rank, width] */
-    bool stiffened;      /* it took a larger ridge */
+    const float *x; /* [rows, width], centred and weighted */
+    const float *y; /* likewise */
+    size_t rank;    /* the highest; comes back as the one found, 0 if there is no solution */
+    float *u;       /* [rank, width], orthonormal */
+    float *v;       /* [rank, width] */
+    bool stiffened; /* it took a larger ridge */
 } mlpc_regression;
 
 mlpc_status mlpc_regress(mlpc_pool *scratch, const mlpc_fitter *fitter, mlpc_regression *regression,
@@ -94,9 +89,8 @@ typedef struct mlpc_region {
     const mlpc_samples *samples;
     const uint32_t *members; /* rows of `samples` */
     size_t member_count;
-    const float *pooled; /* as in mlpc_regression */
-    float unit;          /* the length of that unit */
-    void *storage;       /* mlpc_region_storage_bytes, for the predictor's arrays */
+    float unit;    /* as in mlpc_regression */
+    void *storage; /* mlpc_region_storage_bytes, for the predictor's arrays */
     bool stiffened;
 } mlpc_region;
 
@@ -105,6 +99,26 @@ mlpc_status mlpc_fit_region(mlpc_pool *scratch, const mlpc_fitter *fitter, mlpc_
                             mlpc_predictor *predictor, mlpc_error *error);
 
 /* Shared by the steps. */
+
+/* Relative to the largest value of its kind: what is smaller is F32's rounding. */
+#define MLPC_ROUNDING 1e-6F
+
+typedef struct mlpc_eigenproblem {
+    size_t size;
+    size_t count;   /* wanted; comes back lower if the matrix has no more, and 0 on failure */
+    float *matrix;  /* [size, size]; its lower triangle is read, and copied to the upper one */
+    float *vectors; /* [count, size] */
+    float *values;  /* [count], the largest first */
+} mlpc_eigenproblem;
+
+/* Of a positive semidefinite matrix. They capture nearly all the energy that the exact ones do. */
+mlpc_status mlpc_leading_eigenvectors(mlpc_pool *scratch, const mlpc_fitter *fitter,
+                                      mlpc_eigenproblem *problem, mlpc_error *error);
+
+/* values /= √energy, or zeros if there is no energy. */
+void mlpc_divide_by_root(float *values, float energy, size_t count);
+/* An index, in proportion to its weight; `count` if all the weights are 0. */
+size_t mlpc_draw_by_weight(const float *weights, size_t count, mlpc_random *random);
 
 /* Rounds each row of values [rows, width] to INT8, with a scale of its own. */
 void mlpc_quantise(int8_t *out, float *scales, const float *values, size_t rows, size_t width);

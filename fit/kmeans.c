@@ -16,20 +16,6 @@ typedef struct clustering {
     size_t *sizes;
 } clustering;
 
-/* Returns `count` if every point is already a centroid. */
-static size_t draw_by_distance(const float *distances, size_t count, mlpc_random *random) {
-    double total = 0;
-    for (size_t point = 0; point < count; point++) {
-        total += distances[point];
-    }
-    const double target = mlpc_random_uniform(random) * total;
-    size_t point = 0;
-    for (double sum = distances[0]; point < count && sum <= target;) {
-        sum += ++point < count ? distances[point] : 0;
-    }
-    return point;
-}
-
 static void seed_centroids(clustering *state, float *distances) {
     const mlpc_fitter *fitter = state->fitter;
     const size_t dimensions = state->dimensions;
@@ -47,7 +33,7 @@ static void seed_centroids(clustering *state, float *distances) {
             distances[point] =
                 is_first || distance < distances[point] ? distance : distances[point];
         }
-        chosen = draw_by_distance(distances, state->count, &random);
+        chosen = mlpc_draw_by_weight(distances, state->count, &random);
     }
 }
 

@@ -12,7 +12,7 @@ typedef struct fitting {
     mlpc_fit_layer *layer;
     uint32_t *assigned; /* each row's region */
     mlpc_region *regions;
-    float *centres; /* [regions, width] */
+    double *scatters; /* [regions] */
     mlpc_routing routing;
 } fitting;
 
@@ -53,24 +53,21 @@ static void list_members(const fitting *work, uint32_t *members) {
     }
 }
 
-static mlpc_status find_centre(void *context, size_t index, mlpc_pool *scratch, mlpc_error *error) {
+static mlpc_status find_scatter(void *context, size_t index, mlpc_pool *scratch,
+                                mlpc_error *error) {
     const fitting *work = context;
     const mlpc_region *region = &work->regions[index];
-    return mlpc_average_inputs(scratch, work->samples, region->members, region->member_count,
-                               work->centres + index * work->samples->width, error);
+    return mlpc_scatter(scratch, work->fitter, work->samples, region->members, region->member_count,
+                        &work->scatters[index], error);
 }
 
-/* Scales the covariance to a trace of 1, and returns the length that this makes the unit. */
-static float normalise(float *covariance, size_t width) {
-    double trace = 0;
-    for (size_t index = 0; index < width; index++) {
-        trace += covariance[index * width + index];
+static float unit_length(const fitting *work) {
+    double sum = 0;
+    for (size_t index = 0; index < work->layer->router.region_count; index++) {
+        sum += work->scatters[index];
     }
-    trace = trace > 1e-20 ? trace : 1;
-    for (size_t index = 0; index < width * width; index++) {
-        covariance[index] = (float)(covariance[index] / trace);
-    }
-    return (float)sqrt(trace);
+    const double variance = sum / (double)work->samples->count;
+    return variance > 1e-20 ? (float)sqrt(variance) : 1;
 }
 
 static mlpc_status fit_region(void *context, size_t index, mlpc_pool *scratch, mlpc_error *error) {
@@ -94,29 +91,25 @@ mlpc_status mlpc_fit_samples(mlpc_pool *pool, const mlpc_fitter *fitter,
                              mlpc_fit_summary *summary, mlpc_error *error) {
     MLPC_TRY(mlpc_fit_router(pool, fitter, samples, &layer->router, error));
     const size_t count = layer->router.region_count;
-    const size_t width = samples->width;
     layer->predictors = MLPC_NEW(pool, mlpc_predictor, count);
     fitting work = {fitter,
                     samples,
                     layer,
                     MLPC_NEW(pool, uint32_t, samples->count),
                     MLPC_NEW(pool, mlpc_region, count),
-                    MLPC_NEW(pool, float, count *width),
+                    MLPC_NEW(pool, double, count),
                     {0}};
     uint32_t *members = MLPC_NEW(pool, uint32_t, samples->count);
-    float *pooled = MLPC_NEW(pool, float, width *width);
     MLPC_TRY(mlpc_pool_check(pool, error));
 
     MLPC_TRY(mlpc_routing_create(pool, fitter->kernels, &layer->router, &work.routing, error));
     MLPC_TRY(mlpc_parallel(fitter->threads, mlpc_divide_up(samples->count, BLOCK_ROWS), route_block,
                            &work, error));
     list_members(&work, members);
-    MLPC_TRY(mlpc_parallel(fitter->threads, count, find_centre, &work, error));
-    MLPC_TRY(mlpc_covariance(fitter, samples, work.centres, work.assigned, pooled, error));
-    const float unit = normalise(pooled, width);
+    MLPC_TRY(mlpc_parallel(fitter->threads, count, find_scatter, &work, error));
+    const float unit = unit_length(&work);
     for (mlpc_region *region = work.regions; region < work.regions + count; region++) {
         region->samples = samples;
-        region->pooled = pooled;
         region->unit = unit;
         region->storage = mlpc_pool_alloc(pool, mlpc_region_storage_bytes(fitter, region), 1);
     }

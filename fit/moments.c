@@ -5,14 +5,14 @@
 
 enum { PARTS = MLPC_COVARIANCE_PARTS, BLOCK_ROWS = 512 };
 
-mlpc_status mlpc_average_inputs(mlpc_pool *scratch, const mlpc_samples *samples,
-                                const uint32_t *rows, size_t count, float *mean,
-                                mlpc_error *error) {
+static mlpc_status average_inputs(mlpc_pool *scratch, const mlpc_samples *samples,
+                                  const uint32_t *rows, size_t count, float *mean,
+                                  mlpc_error *error) {
     const size_t width = samples->width;
     double *sums = MLPC_NEW(scratch, double, width);
     MLPC_TRY(mlpc_pool_check(scratch, error));
     for (size_t row = 0; row < count; row++) {
-        const mlpc_bf16 *input = samples->inputs + (rows != NULL ? rows[row] : row) * width;
+        const mlpc_bf16 *input = samples->inputs + rows[row] * width;
 #pragma omp simd
         for (size_t index = 0; index < width; index++) {
             sums[index] += mlpc_bf16_widen(input[index]);
@@ -24,12 +24,26 @@ mlpc_status mlpc_average_inputs(mlpc_pool *scratch, const mlpc_samples *samples,
     return MLPC_OK;
 }
 
+mlpc_status mlpc_scatter(mlpc_pool *scratch, const mlpc_fitter *fitter, const mlpc_samples *samples,
+                         const uint32_t *rows, size_t count, double *scatter, mlpc_error *error) {
+    float *mean = MLPC_NEW(scratch, float, samples->width);
+    float *input = MLPC_NEW(scratch, float, samples->width);
+    MLPC_TRY(average_inputs(scratch, samples, rows, count, mean, error));
+    double sum = 0;
+    for (size_t row = 0; row < count; row++) {
+        mlpc_sample_input(input, samples, rows[row]);
+        sum += fitter->kernels->squared_distance(input, mean, samples->width);
+    }
+    *scatter = sum;
+    return MLPC_OK;
+}
+
 typedef struct summing {
     const mlpc_fitter *fitter;
     const mlpc_samples *samples;
-    const float *centres;
-    const uint32_t *regions;
-    size_t sample;
+    const float *mean;
+    size_t count;
+    uint32_t *rows;
     float *parts; /* [PARTS, width, width] */
 } summing;
 
@@ -38,16 +52,13 @@ static mlpc_status sum_part(void *context, size_t part, mlpc_pool *scratch, mlpc
     const size_t width = job->samples->width;
     float *block = MLPC_NEW(scratch, float, BLOCK_ROWS *width);
     MLPC_TRY(mlpc_pool_check(scratch, error));
-    const size_t end = job->sample * (part + 1) / PARTS;
-    for (size_t first = job->sample * part / PARTS; first < end; first += BLOCK_ROWS) {
+    const size_t end = job->count * (part + 1) / PARTS;
+    for (size_t first = job->count * part / PARTS; first < end; first += BLOCK_ROWS) {
         const size_t count = mlpc_min(BLOCK_ROWS, end - first);
         for (size_t index = 0; index < count; index++) {
-            const size_t row = mlpc_spread_row(first + index, job->sample, job->samples->count);
-            const float *centre =
-                job->centres + (job->regions != NULL ? job->regions[row] : 0) * width;
             float *centred = block + index * width;
-            mlpc_sample_input(centred, job->samples, row);
-            job->fitter->kernels->add_scaled(centred, centred, -1, centre, width);
+            mlpc_sample_input(centred, job->samples, job->rows[first + index]);
+            job->fitter->kernels->add_scaled(centred, centred, -1, job->mean, width);
         }
         job->fitter->algebra->gram(job->parts + part * width * width, 1, block, MLPC_TRANSPOSED,
                                    width, count);
@@ -63,27 +74,36 @@ static void add_parts(const summing *job, float *covariance) {
             for (size_t part = 0; part < PARTS; part++) {
                 sum += job->parts[(part * width + row) * width + column];
             }
-            covariance[row * width + column] = (float)(sum / (double)job->sample);
-            covariance[column * width + row] = covariance[row * width + column];
+            covariance[row * width + column] = (float)(sum / (double)job->count);
         }
     }
 }
 
-mlpc_status mlpc_covariance(const mlpc_fitter *fitter, const mlpc_samples *samples,
-                            const float *centres, const uint32_t *regions, float *covariance,
-                            mlpc_error *error) {
+static mlpc_status find_moments(mlpc_pool *scratch, const mlpc_fitter *fitter,
+                                const mlpc_samples *samples, float *mean, float *covariance,
+                                mlpc_error *error) {
     const size_t width = samples->width;
-    const size_t sample = mlpc_plan_fit(fitter, samples->count, width).covariance_rows;
-    mlpc_pool pool = {0};
-    summing job = {fitter,  samples, centres,
-                   regions, sample,  MLPC_NEW(&pool, float, PARTS *width *width)};
-    mlpc_status status = mlpc_pool_check(&pool, error);
-    if (status == MLPC_OK) {
-        status = mlpc_parallel(fitter->threads, PARTS, sum_part, &job, error);
+    const size_t count = mlpc_plan_fit(fitter, samples->count, width).covariance_rows;
+    summing job = {fitter,
+                   samples,
+                   mean,
+                   count,
+                   MLPC_NEW(scratch, uint32_t, count),
+                   MLPC_NEW(scratch, float, PARTS *width *width)};
+    MLPC_TRY(mlpc_pool_check(scratch, error));
+    for (size_t index = 0; index < count; index++) {
+        job.rows[index] = (uint32_t)mlpc_spread_row(index, count, samples->count);
     }
-    if (status == MLPC_OK) {
-        add_parts(&job, covariance);
-    }
-    mlpc_pool_clear(&pool);
+    MLPC_TRY(average_inputs(scratch, samples, job.rows, count, mean, error));
+    MLPC_TRY(mlpc_parallel(fitter->threads, PARTS, sum_part, &job, error));
+    add_parts(&job, covariance);
+    return MLPC_OK;
+}
+
+mlpc_status mlpc_covariance(const mlpc_fitter *fitter, const mlpc_samples *samples, float *mean,
+                            float *covariance, mlpc_error *error) {
+    mlpc_pool scratch = {0};
+    const mlpc_status status = find_moments(&scratch, fitter, samples, mean, covariance, error);
+    mlpc_pool_clear(&scratch);
     return status;
 }

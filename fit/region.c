@@ -6,6 +6,8 @@
 
 static const float MAX_WEIGHT = 8;
 static const float SUPPORT_MARGIN = 1.25F;
+static const float SMOOTHING = 0.05F;
+static const float MAX_WIDENING = 4;
 
 /* A predictor's arrays, while they may still be written. */
 typedef struct parts {
@@ -97,6 +99,24 @@ static void centre_and_weigh(float *values, const design *data, size_t width, fl
     }
 }
 
+/* The directions were chosen on the region's own rows, so the later ones are those along which
+ * these rows happen to vary little, and new rows spread further. Returns how much further, by
+ * Ledoit and Péché's formula: 1 / |1 - Σ e / (e - z) / rows|, over all directions' energies e, with
+ * z just off this one's in the complex plane. */
+static float spread_of_new_rows(const float *energies, size_t rank, size_t direction, size_t rows) {
+    const float offset = SMOOTHING * energies[direction];
+    float real = (float)rows;
+    float imaginary = 0;
+    for (size_t other = 0; other < rank; other++) {
+        const float gap = (energies[other] - energies[direction]) / offset;
+        const float term = energies[other] / offset / (gap * gap + 1);
+        real -= term * gap;
+        imaginary += term;
+    }
+    /* A direction of no energy gives NaN, and so 1. */
+    return fminf(fmaxf((float)rows / hypotf(real, imaginary), 1), MAX_WIDENING);
+}
+
 /* On the quantised V, since that is what runs. It overwrites the regression's v, and y. */
 static void measure_support(const mlpc_fitter *fitter, const mlpc_regression *regression,
                             const design *data, const parts *out) {
@@ -121,6 +141,11 @@ static void measure_support(const mlpc_fitter *fitter, const mlpc_regression *re
             high[direction] = widened > high[direction] ? widened : high[direction];
             spread[direction] += coordinates[direction] * coordinates[direction];
         }
+    }
+    for (size_t direction = 0; direction < rank; direction++) {
+        const float widening = spread_of_new_rows(spread, rank, direction, data->rows);
+        low[direction] *= widening;
+        high[direction] *= widening;
     }
     for (size_t direction = 0; direction < rank; direction++) {
         spread[direction] =
@@ -168,7 +193,6 @@ mlpc_status mlpc_fit_region(mlpc_pool *scratch, const mlpc_fitter *fitter, mlpc_
                                   .width = width,
                                   .x = data.x,
                                   .y = data.y,
-                                  .pooled = region->pooled,
                                   .rank = rank,
                                   .u = MLPC_NEW(scratch, float, rank *width),
                                   .v = MLPC_NEW(scratch, float, rank *width)};

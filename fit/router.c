@@ -15,17 +15,18 @@ static mlpc_status fit_projection(mlpc_pool *pool, mlpc_pool *scratch, const mlp
     float *scales = MLPC_NEW(pool, float, dimensions);
 
     float *covariance = MLPC_NEW(scratch, float, width *width);
-    float *variances = MLPC_NEW(scratch, float, width);
+    mlpc_eigenproblem components = {width, dimensions, covariance,
+                                    MLPC_NEW(scratch, float, dimensions *width),
+                                    MLPC_NEW(scratch, float, dimensions)};
     MLPC_TRY(mlpc_pool_check(pool, error));
     MLPC_TRY(mlpc_pool_check(scratch, error));
-    MLPC_TRY(mlpc_average_inputs(scratch, samples, NULL, samples->count, mean, error));
-    MLPC_TRY(mlpc_covariance(fitter, samples, mean, NULL, covariance, error));
-    MLPC_FAIL_IF(!fitter->algebra->eigenvectors(covariance, variances, width), error,
-                 MLPC_ERROR_MEMORY,
+    MLPC_TRY(mlpc_covariance(fitter, samples, mean, covariance, error));
+    MLPC_TRY(mlpc_leading_eigenvectors(scratch, fitter, &components, error));
+    MLPC_FAIL_IF(components.count == 0, error, MLPC_ERROR_MEMORY,
                  "LAPACK could not find the principal components; free some memory");
-    mlpc_quantise(projection, scales, covariance, dimensions, width);
+    mlpc_quantise(projection, scales, components.vectors, components.count, width);
     *router = (mlpc_router){.width = width,
-                            .dimensions = dimensions,
+                            .dimensions = components.count,
                             .mean = mean,
                             .projection = projection,
                             .projection_scales = scales};

@@ -22,11 +22,11 @@ typedef struct mlpc_algebra {
     /* potrf: replaces a matrix by L, with L × Lᵀ the matrix. False if it is not positive definite.
      */
     bool (*cholesky)(float *matrix, size_t size);
-    /* trsm: values [size, columns] = op(L)⁻¹ × values */
-    void (*divide_triangular)(float *values, const float *lower, mlpc_orientation as, size_t size,
-                              size_t columns);
-    /* trmm: values [size, columns] = Lᵀ × values */
-    void (*multiply_triangular)(float *values, const float *lower, size_t size, size_t columns);
+    /* trsm: values [size, columns] = L⁻¹ × values */
+    void (*divide_left)(float *values, const float *lower, size_t size, size_t columns);
+    /* trsm: values [rows, size] = values × op(L)⁻¹ */
+    void (*divide_right)(float *values, const float *lower, mlpc_orientation as, size_t rows,
+                         size_t size);
     /* syevd: replaces a symmetric matrix by its eigenvectors, one a row, the largest eigenvalue's
      * first. False if memory is short or it does not converge. */
     bool (*eigenvectors)(float *matrix, float *eigenvalues, size_t size);

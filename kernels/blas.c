@@ -30,15 +30,15 @@ static bool cholesky(float *matrix, size_t size) {
     return LAPACKE_spotrf(LAPACK_COL_MAJOR, 'U', (int)size, matrix, (int)size) == 0;
 }
 
-static void divide_triangular(float *values, const float *lower, mlpc_orientation as, size_t size,
-                              size_t columns) {
-    cblas_strsm(CblasRowMajor, CblasLeft, CblasLower, transpose(as), CblasNonUnit, (int)size,
+static void divide_left(float *values, const float *lower, size_t size, size_t columns) {
+    cblas_strsm(CblasRowMajor, CblasLeft, CblasLower, CblasNoTrans, CblasNonUnit, (int)size,
                 (int)columns, 1, lower, (int)size, values, (int)columns);
 }
 
-static void multiply_triangular(float *values, const float *lower, size_t size, size_t columns) {
-    cblas_strmm(CblasRowMajor, CblasLeft, CblasLower, CblasTrans, CblasNonUnit, (int)size,
-                (int)columns, 1, lower, (int)size, values, (int)columns);
+static void divide_right(float *values, const float *lower, mlpc_orientation as, size_t rows,
+                         size_t size) {
+    cblas_strsm(CblasRowMajor, CblasRight, CblasLower, transpose(as), CblasNonUnit, (int)rows,
+                (int)size, 1, lower, (int)size, values, (int)size);
 }
 
 static bool eigenvectors(float *matrix, float *eigenvalues, size_t size) {
@@ -103,8 +103,8 @@ const mlpc_algebra *mlpc_algebra_blas(void) {
         .multiply = multiply,
         .gram = gram,
         .cholesky = cholesky,
-        .divide_triangular = divide_triangular,
-        .multiply_triangular = multiply_triangular,
+        .divide_left = divide_left,
+        .divide_right = divide_right,
         .eigenvectors = eigenvectors,
         .solve_f64 = solve_f64,
     };

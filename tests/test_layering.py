@@ -30,7 +30,7 @@ CORE = [
             "layer",
             "moments",
             "plan",
-            "quantise",
+            "eigen", "rows",
             "region",
             "regression",
             "router",

@@ -71,6 +71,6 @@ def test_too_little_data_says_how_much_is_needed(cli, pipeline, tmp_path, count)
     path = write_prompts(tmp_path / "few.jsonl", pipeline.prompts[:count])
     flags = ["-m", pipeline.model, "-f", path, "--max-new-tokens", 2]
     refusal = cli.refusal("build", *flags, "-o", tmp_path / "cache")
-    have, need = re.search(r"too little data: have (\d+).*?, need (\d+).* -f ", refusal).groups()
+    have, need = re.search(r"too little data: have (\d+).*?, need (\d+).* -f\b", refusal).groups()
     assert int(have) < int(need)
     assert not (tmp_path / "cache").exists()

@@ -45,6 +45,7 @@ def test_quiet_keeps_the_result_and_nothing_else(cli, pipeline, command, tmp_pat
     arguments = {
         "build": [*pipeline.collect_flags, "--limit", 60, "--layers", 0, "-o", "output"],
         "run": [*pipeline.collect_flags, "--limit", 9, "--max-tokens", 13],
+        "bench": [*pipeline.collect_flags, "--limit", 9, "--max-tokens", 13],
         "verify": ["--cache", pipeline.cache, "-f", pipeline.documents],
         "inspect": [pipeline.cache],
         "collect": [*pipeline.collect_flags, "--limit", 9, "--max-tokens", 8, "-o", "output"],

@@ -107,7 +107,7 @@ def test_groups_give_the_bytes_of_the_four_stages(cli, pipeline, tmp_path):
     [
         ([], 600, False),
         (["--temperature", 1, "--layers", "1,3-7", "--threads", 2], 1200, True),
-        (["--max-rows", 1800], 950, True),
+        (["--max-rows", 1800], 700, True),
     ],
     ids=["no room for residuals", "some layers", "sampled rows"],
 )
@@ -219,14 +219,14 @@ def test_every_stage_keeps_within_the_least_memory_that_it_accepts(cli, wide, tm
     capture, fit, cache = (tmp_path / name for name in ["capture", "fit", "cache"])
     fitting = ["--regions", 8, "--rank", 8]
     unlimited = peak_memory(cli, "collect", *wide, "-o", tmp_path / "unlimited")
-    peaks = {}
+    limits, peaks = {}, {}
     for command in (
         ["collect", *wide, "-o", capture],
         ["fit", capture, *fitting, "-o", fit],
         ["pack", fit, "--tau", 10, "-o", cache],
         ["build", *wide, *fitting, "--scratch", "24MiB", "-o", tmp_path / "built"],
     ):
-        limit = least_memory(cli, *command, "--dry-run")
+        limit = limits[command[0]] = least_memory(cli, *command, "--dry-run")
         peaks[command[0]] = peak_memory(cli, *command, "--memory", f"{limit}B")
         assert limit / 3 < peaks[command[0]] <= limit, command[0]
     assert peaks["collect"] < unlimited - 15 * MIB
@@ -239,8 +239,9 @@ def test_every_stage_keeps_within_the_least_memory_that_it_accepts(cli, wide, tm
         limit = least_memory(cli, *command)
         assert peak_memory(cli, *command, "--memory", f"{limit}B") <= limit
 
-    command = ["fit", capture, *fitting, "--memory", f"{peaks['fit']}B", "-o", tmp_path / "fewer"]
+    limit = limits["fit"] - 10 * MIB
+    command = ["fit", capture, *fitting, "--memory", f"{limit}B", "-o", tmp_path / "fewer"]
     rows = int(re.search(r"give --max-rows (\d+)", cli.refusal(*command))[1])
-    assert peak_memory(cli, *command, "--max-rows", rows) <= peaks["fit"]
+    assert peak_memory(cli, *command, "--max-rows", rows) <= limit
     outline = read_json(tmp_path / "fewer" / "fit.json", "fit")
     assert rows - 2 <= outline["fit_rows"] + outline["tune_rows"] <= rows

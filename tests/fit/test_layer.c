@@ -80,6 +80,25 @@ static void the_support_holds_the_fit_rows_and_no_foreign_one(void **state) {
     assert_close(squares / ROWS, 1, 0.5);
 }
 
+/* With a rank of nearly half the rows, new rows spread three times as far as the region's own along
+ * its last directions. The rows' own range would hold about a third of them. */
+static void the_support_holds_new_rows_at_a_high_rank(void **state) {
+    (void)state;
+    enum { HIGH_RANK = 80, FEW_ROWS = 180 };
+    const mixture source = {200, 1, HIGH_RANK, 0};
+    calls rows = draw_calls(&source, FEW_ROWS + FRESH_ROWS, 1);
+    rows.inputs = rows.outputs;
+    const mlpc_samples all = as_samples(rows);
+    rows.count = FEW_ROWS;
+    const mlpc_fitter fitter = make_fitter(1, HIGH_RANK);
+    const mlpc_fit_layer layer = fit_calls(&fitter, rows, NULL);
+    size_t supported = 0;
+    for (size_t row = FEW_ROWS; row < all.count; row++) {
+        supported += predict(&layer.router, layer.predictors, &all, row).supported;
+    }
+    assert_in_range(supported, FRESH_ROWS * 70 / 100, FRESH_ROWS - 1);
+}
+
 typedef void (*change)(float *input, float *output, size_t row);
 
 static void zero_channels(float *input, float *output, size_t row) {
@@ -215,13 +234,9 @@ static void small_regions_are_left_to_the_mlp(void **state) {
     for (uint32_t row = 0; row < MLPC_MIN_REGION_ROWS; row++) {
         members[row] = row;
     }
-    const float pooled[WIDTH * WIDTH] = {0};
     for (const size_t *size = sizes; size < sizes + MLPC_COUNT(sizes); size++) {
-        mlpc_region region = {.samples = &samples,
-                              .members = members,
-                              .member_count = *size,
-                              .pooled = pooled,
-                              .unit = 1};
+        mlpc_region region = {
+            .samples = &samples, .members = members, .member_count = *size, .unit = 1};
         region.storage = MLPC_NEW(&test_pool, char, mlpc_region_storage_bytes(&fitter, &region));
         mlpc_predictor predictor;
         assert_ok(mlpc_fit_region(&test_pool, &fitter, &region, &predictor, &test_error));
@@ -297,6 +312,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         scratch_test(a_mixture_of_affine_maps_is_recovered),
         scratch_test(the_support_holds_the_fit_rows_and_no_foreign_one),
+        scratch_test(the_support_holds_new_rows_at_a_high_rank),
         scratch_test(degenerate_and_extreme_channels_are_fitted),
         scratch_test(spikes_do_not_harm_the_other_rows),
         scratch_test(rows_that_span_three_dimensions_get_rank_three),

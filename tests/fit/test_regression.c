@@ -1,5 +1,5 @@
 /* The primal and the dual form against one computation in double, which follows the definition:
- * the ridge solution W, cut to the top eigenvectors of WᵀMW. */
+ * the ridge solution W, cut to the top eigenvectors of YᵀXW or, for few rows, of YᵀY. */
 #include <cblas.h>
 #include <lapacke.h>
 #include <math.h>
@@ -32,15 +32,14 @@ static double *exact_map(const mlpc_regression *problem, size_t rank) {
     const double *x = widen(problem->x, problem->rows * width);
     const double *y = widen(problem->y, problem->rows * width);
     double *normal = product(x, 'T', x, 'N', width, width, problem->rows);
-    double *metric = product(x, 'T', x, 'N', width, width, problem->rows);
-    for (size_t index = 0; index < width * width; index++) {
-        normal[index] += index % (width + 1) == 0 ? MLPC_RIDGE : 0;
-        metric[index] += MLPC_POOLED_ROWS * problem->pooled[index];
+    for (size_t index = 0; index < width; index++) {
+        normal[index * width + index] += MLPC_RIDGE;
     }
     double *full = product(x, 'T', y, 'N', width, width, problem->rows);
     assert_int_equal(LAPACKE_dposv(LAPACK_ROW_MAJOR, 'L', size, size, normal, size, full, size), 0);
-    const double *weighted = product(metric, 'N', full, 'N', width, width, width);
-    double *vectors = product(full, 'T', weighted, 'N', width, width, width);
+    const double *fitted =
+        problem->rows < width ? y : product(x, 'N', full, 'N', problem->rows, width, width);
+    double *vectors = product(y, 'T', fitted, 'N', width, width, problem->rows);
     double *values = MLPC_NEW(&test_pool, double, width);
     assert_int_equal(LAPACKE_dsyev(LAPACK_COL_MAJOR, 'V', 'L', size, vectors, size, values), 0);
     const double *top = vectors + (width - rank) * width;
@@ -73,11 +72,6 @@ static mlpc_regression draw_problem(size_t rows, size_t width, size_t rank) {
     mlpc_regression problem = {.rows = rows, .width = width, .rank = rank};
     problem.x = draw_matrix(&random, rows, width, unit, 0.98F);
     problem.y = draw_matrix(&random, rows, width, 1, 0.8F);
-    const float *root = draw_matrix(&random, width, width, unit * unit, 1);
-    float *pooled = MLPC_NEW(&test_pool, float, width *width);
-    mlpc_algebra_blas()->multiply(pooled, 0, 1, root, MLPC_TRANSPOSED, root, MLPC_AS_IS, width,
-                                  width, width);
-    problem.pooled = pooled;
     problem.u = MLPC_NEW(&test_pool, float, rank *width);
     problem.v = MLPC_NEW(&test_pool, float, rank *width);
     return problem;
@@ -90,8 +84,9 @@ static void solve(mlpc_regression *problem) {
 
 static void every_leading_part_is_the_best_map_of_its_rank(void **state) {
     (void)state;
-    enum { WIDTH = 24, RANK = 7 };
-    static const size_t row_counts[] = {9, WIDTH - 1, WIDTH, WIDTH + 1, 300};
+    /* From 35 rows on, the eigenvectors are found by iteration. */
+    enum { WIDTH = 48, RANK = 7 };
+    static const size_t row_counts[] = {9, 30, WIDTH - 1, WIDTH, WIDTH + 1, 300};
     for (size_t index = 0; index < MLPC_COUNT(row_counts); index++) {
         mlpc_regression problem = draw_problem(row_counts[index], WIDTH, RANK);
         solve(&problem);

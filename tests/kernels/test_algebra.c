@@ -116,7 +116,7 @@ static void products_take_either_orientation(void **state) {
     }
 }
 
-static void a_cholesky_factor_divides_and_multiplies(void **state) {
+static void a_cholesky_factor_divides_from_either_side(void **state) {
     (void)state;
     const mlpc_algebra *algebra = mlpc_algebra_blas();
     for (size_t index = 0; index < MLPC_COUNT(SIZES); index++) {
@@ -129,14 +129,16 @@ static void a_cholesky_factor_divides_and_multiplies(void **state) {
 
         const matrix values = draw(size, 5, MLPC_AS_IS);
         matrix result = copy(values);
-        algebra->divide_triangular(result.values, factor.values, MLPC_AS_IS, size, 5);
+        algebra->divide_left(result.values, factor.values, size, 5);
         assert_small_residual(product(lower, result), values);
-        result = copy(values);
-        algebra->divide_triangular(result.values, factor.values, MLPC_TRANSPOSED, size, 5);
-        assert_small_residual(product(transposed(lower), result), values);
-        result = copy(values);
-        algebra->multiply_triangular(result.values, factor.values, size, 5);
-        assert_small_residual(result, product(transposed(lower), values));
+
+        const matrix rows = draw(5, size, MLPC_AS_IS);
+        result = copy(rows);
+        algebra->divide_right(result.values, factor.values, MLPC_AS_IS, 5, size);
+        assert_small_residual(product(result, lower), rows);
+        result = copy(rows);
+        algebra->divide_right(result.values, factor.values, MLPC_TRANSPOSED, 5, size);
+        assert_small_residual(product(result, transposed(lower)), rows);
     }
 }
 
@@ -200,7 +202,7 @@ static void fallback_kernels_are_replaced_unless_the_user_chose_them(void **stat
 int main(void) {
     const struct CMUnitTest tests[] = {
         scratch_test(products_take_either_orientation),
-        scratch_test(a_cholesky_factor_divides_and_multiplies),
+        scratch_test(a_cholesky_factor_divides_from_either_side),
         scratch_test(eigenvectors_are_orthonormal_rows_in_falling_order),
         scratch_test(systems_are_solved_in_double),
         scratch_test(what_is_not_positive_definite_is_refused),

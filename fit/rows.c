@@ -1,3 +1,4 @@
+/* Small operations on rows of floats, which several steps share. */
 #include <float.h>
 #include <math.h>
 
@@ -18,4 +19,25 @@ void mlpc_quantise(int8_t *out, float *scales, const float *values, size_t rows,
             out[index] = (int8_t)(scaled + copysignf(0.5F, scaled));
         }
     }
+}
+
+void mlpc_divide_by_root(float *values, float energy, size_t count) {
+    const float scale = energy > 0 ? 1 / sqrtf(energy) : 0;
+#pragma omp simd
+    for (size_t index = 0; index < count; index++) {
+        values[index] *= scale;
+    }
+}
+
+size_t mlpc_draw_by_weight(const float *weights, size_t count, mlpc_random *random) {
+    double total = 0;
+    for (size_t index = 0; index < count; index++) {
+        total += weights[index];
+    }
+    const double target = mlpc_random_uniform(random) * total;
+    size_t index = 0;
+    for (double sum = weights[0]; index < count && sum <= target;) {
+        sum += ++index < count ? weights[index] : 0;
+    }
+    return index;
 }
