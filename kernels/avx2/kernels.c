@@ -5,7 +5,8 @@
 #include <immintrin.h>
 
 typedef __m256 vec;
-typedef __m256i vec_int;
+/* Not __m256i: its lanes are 64 bits wide, and GCC copies every sum that it has to convert. */
+typedef int32_t vec_int __attribute__((vector_size(sizeof(vec))));
 enum { LANES = 8, TILE_ROWS = 5 };
 
 /* Enough sums in flight to hide FMA's latency, and at most 10: with 12, no register is spare and
@@ -37,19 +38,19 @@ static inline vec vec_load_bf16(const mlpc_bf16 *values) {
 }
 
 static inline vec_int vec_load_i8_pairs(const int8_t *values) {
-    return _mm256_cvtepi8_epi16(_mm_loadu_si128((const void *)values));
+    return (vec_int)_mm256_cvtepi8_epi16(_mm_loadu_si128((const void *)values));
 }
 
 static inline vec_int vec_splat_pair(int32_t pair) {
-    return _mm256_set1_epi32(pair);
+    return (vec_int)_mm256_set1_epi32(pair);
 }
 
 static inline vec_int vec_dot_i16(vec_int left, vec_int right, vec_int addend) {
-    return _mm256_add_epi32(_mm256_madd_epi16(left, right), addend);
+    return (vec_int)_mm256_madd_epi16((__m256i)left, (__m256i)right) + addend;
 }
 
 static inline vec vec_from_int(vec_int values) {
-    return _mm256_cvtepi32_ps(values);
+    return _mm256_cvtepi32_ps((__m256i)values);
 }
 
 #include "kernels/simd/kernels.h"

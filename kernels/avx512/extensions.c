@@ -5,7 +5,7 @@
 #include "kernels/avx512/operations.h"
 
 static inline vec_int vec_dot_i16(vec_int left, vec_int right, vec_int addend) {
-    return _mm512_dpwssd_epi32(addend, left, right);
+    return (vec_int)_mm512_dpwssd_epi32((__m512i)addend, (__m512i)left, (__m512i)right);
 }
 
 #define HAS_VEC_DOT_BF16

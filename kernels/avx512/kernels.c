@@ -5,7 +5,7 @@
 #include "kernels/avx512/operations.h"
 
 static inline vec_int vec_dot_i16(vec_int left, vec_int right, vec_int addend) {
-    return _mm512_add_epi32(_mm512_madd_epi16(left, right), addend);
+    return (vec_int)_mm512_madd_epi16((__m512i)left, (__m512i)right) + addend;
 }
 
 #include "kernels/simd/kernels.h"

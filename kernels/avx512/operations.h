@@ -7,7 +7,8 @@
 #include "kernels/kernels.h"
 
 typedef __m512 vec;
-typedef __m512i vec_int;
+/* Not __m512i: its lanes are 64 bits wide, and GCC copies every sum that it has to convert. */
+typedef int32_t vec_int __attribute__((vector_size(sizeof(vec))));
 enum { LANES = 16, TILE_ROWS = 6 };
 
 /* At most 24 sums, which leaves room for operands. */
@@ -39,15 +40,15 @@ static inline vec vec_load_bf16(const mlpc_bf16 *values) {
 }
 
 static inline vec_int vec_load_i8_pairs(const int8_t *values) {
-    return _mm512_cvtepi8_epi16(_mm256_loadu_si256((const void *)values));
+    return (vec_int)_mm512_cvtepi8_epi16(_mm256_loadu_si256((const void *)values));
 }
 
 static inline vec_int vec_splat_pair(int32_t pair) {
-    return _mm512_set1_epi32(pair);
+    return (vec_int)_mm512_set1_epi32(pair);
 }
 
 static inline vec vec_from_int(vec_int values) {
-    return _mm512_cvtepi32_ps(values);
+    return _mm512_cvtepi32_ps((__m512i)values);
 }
 
 /* The products of extensions.c. */

@@ -39,12 +39,10 @@ SPECIALISED const void *columns_of(const tile *at, size_t index, size_t column_b
            index % PANEL_VECTORS * LANES * column_bytes;
 }
 
-/* One row streams fastest when it is left to the hardware. */
 SPECIALISED void fetch_ahead(const tile *at) {
-    const size_t lines = at->rows > 1 ? at->panels : 0;
     UNROLLED
-    for (size_t line = 0; line < lines; line++) {
-        __builtin_prefetch(at->ahead->next);
+    for (size_t line = 0; line < at->panels; line++) {
+        fetch_for_later(at->ahead->next);
         at->ahead->next += at->ahead->step;
     }
 }

@@ -15,6 +15,11 @@
 typedef uint32_t vec_bits __attribute__((vector_size(sizeof(vec))));
 typedef float quad __attribute__((vector_size(4 * sizeof(float))));
 
+/* Into the second-level cache only: it can wait on more lines than the first. */
+SPECIALISED void fetch_for_later(const void *address) {
+    __builtin_prefetch(address, 0, 2);
+}
+
 static inline vec vec_load(const void *values) {
     vec result;
     memcpy(&result, values, sizeof result);
