@@ -144,8 +144,8 @@ static size_t list_verdicts(const gating *judge, const gating *filter, verdict *
     size_t count = 0;
     for (size_t index = 0; index < judge->count; index++) {
         if (filter->estimates[index] <= *filter->threshold) {
-            verdicts[count++] =
-                (verdict){judge->estimates[index], !(judge->rows[index].error <= judge->packer->tau)};
+            verdicts[count++] = (verdict){judge->estimates[index],
+                                          !(judge->rows[index].error <= judge->packer->tau)};
         }
     }
     qsort(verdicts, count, sizeof *verdicts, by_estimate);
@@ -182,7 +182,8 @@ mlpc_status mlpc_fit_gate(mlpc_pool *pool, const mlpc_packer *packer, const mlpc
     *gate.threshold = choose_threshold(packer, verdicts, listed, &table->manifest);
     listed = list_verdicts(&screen, &gate, verdicts);
     if (listed > 0) {
-        *screen.threshold = verdicts[listed - 1 - (size_t)(SCREENED_HITS * (double)listed)].estimate;
+        *screen.threshold =
+            verdicts[listed - 1 - (size_t)(SCREENED_HITS * (double)listed)].estimate;
     }
     /* Violations count among the calls that pass both. */
     listed = list_verdicts(&gate, &screen, verdicts);

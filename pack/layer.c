@@ -1,7 +1,8 @@
 #include "pack/core.h"
 
-static size_t list_gate_rows(const mlpc_kernels *kernels,const mlpc_fit_layer *fit, const mlpc_predictor *truncated,
-                             const mlpc_trial *trials, const size_t *steps, mlpc_gate_row *rows) {
+static size_t list_gate_rows(const mlpc_kernels *kernels, const mlpc_fit_layer *fit,
+                             const mlpc_predictor *truncated, const mlpc_trial *trials,
+                             const size_t *steps, mlpc_gate_row *rows) {
     size_t count = 0;
     for (size_t index = 0; index < fit->tune.count; index++) {
         const mlpc_trial *trial = &trials[index];
@@ -11,7 +12,7 @@ static size_t list_gate_rows(const mlpc_kernels *kernels,const mlpc_fit_layer *f
             row->region = region;
             row->document = fit->tune.documents[index];
             row->error = trial->errors[steps[region] - 1];
-            mlpc_gate_features(kernels,&truncated[region], &trial->route, trial->offset_energy,
+            mlpc_gate_features(kernels, &truncated[region], &trial->route, trial->offset_energy,
                                trial->coordinates, row->features);
         }
     }
@@ -39,7 +40,8 @@ mlpc_status mlpc_pack_layer(mlpc_pool *pool, const mlpc_packer *packer, const ml
         table->predictors[region].rank =
             steps[region] == 0 ? 0 : mlpc_ladder_rank(&fit->predictors[region], steps[region] - 1);
     }
-    const size_t count = list_gate_rows(packer->kernels,fit, table->predictors, trials, steps, rows);
+    const size_t count =
+        list_gate_rows(packer->kernels, fit, table->predictors, trials, steps, rows);
     MLPC_TRY(mlpc_fit_gate(pool, packer, rows, count, table, error));
     /* A gate that passes nothing needs no predictors, and its layer then skips the router too. */
     for (size_t region = 0; table->manifest.tune_hits == 0 && region < regions; region++) {

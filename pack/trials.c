@@ -78,7 +78,8 @@ mlpc_status mlpc_try_predictors(mlpc_pool *pool, const mlpc_packer *packer,
     for (size_t region = 0; region < fit->router.region_count; region++) {
         top_rank = mlpc_max(top_rank, fit->predictors[region].rank);
     }
-    trying job = {.kernels = packer->kernels, .fit = fit, .trials = MLPC_NEW(pool, mlpc_trial, rows)};
+    trying job = {
+        .kernels = packer->kernels, .fit = fit, .trials = MLPC_NEW(pool, mlpc_trial, rows)};
     float *coordinates = MLPC_NEW(pool, float, rows *top_rank);
     MLPC_TRY(mlpc_routing_create(pool, packer->kernels, &fit->router, &job.routing, error));
     for (size_t row = 0; row < rows; row++) {

@@ -22,8 +22,9 @@ bool mlpc_predictor_supports(const mlpc_predictor *predictor, const float *coord
 void mlpc_screen_features(const mlpc_route *route, float *features);
 
 /* The gate's [MLPC_GATE_FEATURES] inputs. They need no part of U. */
-void mlpc_gate_features(const mlpc_kernels *kernels, const mlpc_predictor *predictor, const mlpc_route *route,
-                        float offset_energy, const float *coordinates, float *features);
+void mlpc_gate_features(const mlpc_kernels *kernels, const mlpc_predictor *predictor,
+                        const mlpc_route *route, float offset_energy, const float *coordinates,
+                        float *features);
 
 /* The logarithm of the estimated error. */
 float mlpc_gate_estimate(const mlpc_gate *gate, size_t region, const float *features);

@@ -52,8 +52,10 @@ static void multiply(const mlpc_kernels *kernels, float *out, const float *encod
     }
 }
 
-/* The nearest centroid has the largest c · p - ‖c‖² / 2. It overwrites `projection` and `scores`. */
-static mlpc_route choose(const mlpc_routing *routing, float energy, float *projection, float *scores) {
+/* The nearest centroid has the largest c · p - ‖c‖² / 2. It overwrites `projection` and `scores`.
+ */
+static mlpc_route choose(const mlpc_routing *routing, float energy, float *projection,
+                         float *scores) {
     const mlpc_kernels *kernels = routing->kernels;
     const mlpc_router *router = &routing->router;
     const size_t dimensions = router->dimensions;
@@ -90,8 +92,8 @@ static void route_block(const mlpc_routing *routing, const float *inputs, size_t
     multiply(kernels, projections, encoded, rows, routing->projection, router->projection_scales,
              dimensions, width);
     for (size_t row = 0; row < rows; row++) {
-        int8->encode(encoded + row * mlpc_encoded_floats(dimensions), projections + row * dimensions,
-                     dimensions);
+        int8->encode(encoded + row * mlpc_encoded_floats(dimensions),
+                     projections + row * dimensions, dimensions);
     }
     multiply(kernels, scores, encoded, rows, routing->centroids, router->centroid_scales,
              router->region_count, dimensions);

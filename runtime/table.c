@@ -13,8 +13,8 @@ static mlpc_status open_layer(mlpc_table *table, const char *cache, size_t layer
     MLPC_TRY(mlpc_routing_create(pool, table->kernels, router, &open->routing, error));
     table->layers[layer] = open;
     /* A route's scratch, or a predictor's coordinates and scratch. */
-    table->scratch_floats = mlpc_max(
-        table->scratch_floats, mlpc_max(open->routing.scratch_floats, 2 * router->width));
+    table->scratch_floats =
+        mlpc_max(table->scratch_floats, mlpc_max(open->routing.scratch_floats, 2 * router->width));
     return mlpc_pool_check(pool, error);
 }
 

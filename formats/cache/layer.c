@@ -39,7 +39,8 @@ static control_fields describe(const control *stored) {
     control_fields fields = {{
         MLPC_FIELD_1D("other_offset", MLPC_U64, stored->offsets, regions),
         MLPC_FIELD_1D("other_crc32", MLPC_U32, stored->checksums, regions),
-        MLPC_FIELD_1D("other_screen_weights", MLPC_F32, stored->screen.weights, MLPC_SCREEN_FEATURES),
+        MLPC_FIELD_1D("other_screen_weights", MLPC_F32, stored->screen.weights,
+                      MLPC_SCREEN_FEATURES),
         MLPC_FIELD_1D("other_screen_bias", MLPC_F32, stored->screen.biases, regions),
         MLPC_FIELD_1D("other_screen_threshold", MLPC_F32, stored->screen.threshold, 1),
         MLPC_FIELD_1D("other_gate_weights", MLPC_F32, stored->gate.weights, MLPC_GATE_FEATURES),
@@ -184,7 +185,8 @@ static mlpc_status open_control(mlpc_pool *pool, const char *path, mlpc_table_la
     const mlpc_manifest *manifest = &content->manifest;
     *stored =
         (control){.regions = {.count = manifest->regions, .direction_count = manifest->directions},
- .screen = {.feature_count = MLPC_SCREEN_FEATURES}, .gate = {.feature_count = MLPC_GATE_FEATURES}};
+                  .screen = {.feature_count = MLPC_SCREEN_FEATURES},
+                  .gate = {.feature_count = MLPC_GATE_FEATURES}};
     const control_fields fields = describe(stored);
     mlpc_arrays arrays;
     MLPC_TRY(mlpc_npz_read(pool, path, mlpc_npz_size_bound(fields.items, MLPC_COUNT(fields.items)),
