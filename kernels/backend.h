@@ -46,6 +46,7 @@ typedef struct mlpc_backend mlpc_backend;
 struct mlpc_backend {
     const mlpc_kernels *kernels; /* for the work that stays on the host */
     int threads;
+    bool is_host;        /* so that its buffers need no copying to be read or written */
     size_t matrix_bytes; /* of all that were loaded */
 
     /* Zeroed, and owned by `pool`. NULL, with the pool marked failed, if memory is short. */

@@ -34,6 +34,10 @@ typedef struct mlpc_multiplier {
     void (*multiply)(const mlpc_product *product);
 } mlpc_multiplier;
 
+/* How far ahead project_i8 and expand_i8 fetch their matrix. A mapped one lies on small pages, at
+ * whose ends the hardware stops fetching. */
+enum { MLPC_FETCH_DISTANCE = 8192 };
+
 typedef struct mlpc_kernels {
     const char *name;
     mlpc_multiplier multipliers[MLPC_PANEL_FORMATS];

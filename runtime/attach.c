@@ -11,12 +11,17 @@ typedef struct attachment {
     bool audit;
     mlpc_workspace **workspaces; /* one for each thread */
     const mlpc_mlp_call *call;   /* the one in progress */
-    size_t shares;               /* into which its rows are cut */
+    size_t shares;               /* into which its asked rows are cut */
+    size_t asked_count;
+    size_t asked[MLPC_BATCH_ROWS];  /* the rows that are looked up */
+    size_t misses[MLPC_BATCH_ROWS]; /* each row's, since its last hit */
     mlpc_modality modalities[MLPC_BATCH_ROWS];
     bool hit[MLPC_BATCH_ROWS];
-    bool *hit_buffer; /* the backend's copy */
-    float *inputs;    /* host copies, [MLPC_BATCH_ROWS, width] */
+    bool *hit_buffer;    /* the backend's copy */
+    const float *inputs; /* the call's own buffers, or these copies [MLPC_BATCH_ROWS, width] */
     float *predicted;
+    float *input_copy;
+    float *output_copy;
     float *actual;
     float *states;
 } attachment;
@@ -34,8 +39,8 @@ static mlpc_status look_up_share(void *context, size_t share, mlpc_pool *scratch
     (void)scratch;
     attachment *self = context;
     const mlpc_mlp_call *call = self->call;
-    const size_t first = call->row_count * share / self->shares;
-    const size_t end = call->row_count * (share + 1) / self->shares;
+    const size_t first = self->asked[self->asked_count * share / self->shares];
+    const size_t end = self->asked[self->asked_count * (share + 1) / self->shares - 1] + 1;
     return mlpc_lookup(self->table, self->workspaces[self->shares > 1 ? omp_get_thread_num() : 0],
                        (int)call->layer, self->inputs + first * call->width,
                        self->modalities + first, end - first, self->predicted + first * call->width,
@@ -59,16 +64,35 @@ static void count_costs(attachment *self, size_t threads, double seconds) {
     costs->predicting_seconds += seconds * (1 - share);
 }
 
+static void choose_rows(attachment *self, const mlpc_mlp_call *call) {
+    self->asked_count = 0;
+    for (size_t row = 0; row < call->row_count; row++) {
+        const bool is_asked = call->rows[row].position >= MLPC_FIRST_CACHED_POSITION &&
+                              self->misses[row] < MLPC_PATIENCE;
+        self->modalities[row] =
+            is_asked ? mlpc_modality_of(call->rows[row].kind) : MLPC_MODALITY_NONE;
+        self->hit[row] = false;
+        self->asked[self->asked_count] = row;
+        self->asked_count += is_asked;
+    }
+}
+
 /* Rows differ in cost, so a large batch is cut into more shares than there are threads. */
 static mlpc_status look_up(attachment *self, const mlpc_mlp_call *call, mlpc_error *error) {
-    enum { SMALLEST_SHARE = 5, SHARES_PER_THREAD = 3 };
+    enum { SMALLEST_SHARE = 3, SHARES_PER_THREAD = 3 };
+    choose_rows(self, call);
+    const size_t rows = self->asked_count;
+    if (rows == 0) {
+        return MLPC_OK;
+    }
     mlpc_backend *backend = call->backend;
     const size_t threads = (size_t)backend->threads;
-    const size_t rows = call->row_count;
     const double began = mlpc_seconds();
-    backend->download(backend, self->inputs, call->inputs, rows * call->width * sizeof(float));
-    for (size_t row = 0; row < rows; row++) {
-        self->modalities[row] = mlpc_modality_of(call->rows[row].kind);
+    self->inputs = backend->is_host ? call->inputs : self->input_copy;
+    self->predicted = backend->is_host && !self->audit ? call->outputs : self->output_copy;
+    if (self->inputs != call->inputs) {
+        backend->download(backend, self->input_copy, call->inputs,
+                          call->row_count * call->width * sizeof(float));
     }
     self->call = call;
     self->shares = mlpc_max(mlpc_min(rows, threads),
@@ -110,15 +134,16 @@ static mlpc_status answer(void *context, const mlpc_mlp_call *call, mlpc_error *
     mlpc_counts *counts = self->tally->counts[call->layer];
     for (size_t row = 0; row < call->row_count; row++) {
         counts[call->rows[row].kind].calls++;
+        self->misses[row] = call->layer == 0 ? 0 : self->misses[row];
     }
-    if (self->table == NULL || !mlpc_table_has_layer(self->table, (int)call->layer)) {
+    if (self->table == NULL || !mlpc_table_can_hit(self->table, call->layer)) {
         mlpc_mlp_compute(call, call->outputs, NULL);
         return MLPC_OK;
     }
     MLPC_TRY(look_up(self, call, error));
     size_t hits = 0;
     for (size_t row = 0; row < call->row_count; row++) {
-        self->hit[row] &= call->rows[row].position >= MLPC_FIRST_CACHED_POSITION;
+        self->misses[row] = self->hit[row] ? 0 : self->misses[row] + 1;
         counts[call->rows[row].kind].hits += self->hit[row];
         hits += self->hit[row];
     }
@@ -129,8 +154,10 @@ static mlpc_status answer(void *context, const mlpc_mlp_call *call, mlpc_error *
     if (self->audit) {
         audit_hits(self, call);
     }
-    backend->upload(backend, call->outputs, self->predicted,
-                    call->row_count * call->width * sizeof(float));
+    if (self->predicted != call->outputs) {
+        backend->upload(backend, call->outputs, self->predicted,
+                        call->row_count * call->width * sizeof(float));
+    }
     if (!self->audit) {
         self->tally->skipped_mlps += hits == call->row_count;
         backend->upload(backend, self->hit_buffer, self->hit, call->row_count * sizeof(bool));
@@ -150,8 +177,8 @@ mlpc_status mlpc_attach(mlpc_pool *pool, const mlpc_model *model, const mlpc_tab
                          .audit = audit,
                          .workspaces = MLPC_NEW(pool, mlpc_workspace *, (size_t)backend->threads),
                          .hit_buffer = backend->allocate(backend, pool, sizeof self->hit),
-                         .inputs = MLPC_NEW(pool, float, floats),
-                         .predicted = MLPC_NEW(pool, float, floats),
+                         .input_copy = MLPC_NEW(pool, float, floats),
+                         .output_copy = MLPC_NEW(pool, float, floats),
                          .actual = MLPC_NEW(pool, float, audit ? floats : 0),
                          .states = MLPC_NEW(pool, float, audit ? floats : 0)};
     MLPC_TRY(mlpc_pool_check(pool, error));

@@ -9,8 +9,9 @@ enum { BLOCK_ROWS = 150 };
 struct mlpc_workspace {
     mlpc_lookup_costs costs;
     double (*clock)(void);
-    mlpc_route routes[BLOCK_ROWS];
-    uint8_t candidates[BLOCK_ROWS];
+    uint8_t picks[BLOCK_ROWS];      /* the rows that are routed */
+    mlpc_route routes[BLOCK_ROWS];  /* one for each pick */
+    uint8_t candidates[BLOCK_ROWS]; /* the picks that pass the screen */
     size_t float_count;
     _Alignas(MLPC_LINE_BYTES) float floats[];
 };
@@ -76,34 +77,48 @@ static bool is_candidate(const mlpc_table_layer *content, const mlpc_route *rout
     return mlpc_gate_passes(&content->screen, route->region, features);
 }
 
-/* Lists them in the order of their regions. These tables have no Vision router, so image tokens
- * miss. */
-static size_t list_candidates(const mlpc_table_layer *content, mlpc_workspace *workspace,
-                              const mlpc_modality *modalities, size_t rows) {
-    const mlpc_route *routes = workspace->routes;
-    uint8_t *candidates = workspace->candidates;
+/* These tables have no Vision router, so image tokens miss. */
+static size_t pick_rows(uint8_t *picks, const mlpc_modality *modalities, size_t rows) {
     size_t count = 0;
     for (size_t row = 0; row < rows; row++) {
-        if ((modalities == NULL || modalities[row] == MLPC_MODALITY_OTHER) &&
-            is_candidate(content, &routes[row])) {
-            size_t place = count++;
-            for (; place > 0 && routes[candidates[place - 1]].region > routes[row].region;
-                 place--) {
-                candidates[place] = candidates[place - 1];
-            }
-            candidates[place] = (uint8_t)row;
+        if (modalities == NULL || modalities[row] == MLPC_MODALITY_OTHER) {
+            picks[count++] = (uint8_t)row;
         }
     }
     return count;
 }
 
-/* A predictor's small arrays lie apart, and each would stall its first reader. */
-static void fetch_small_parts(const mlpc_predictor *predictor) {
-    enum { LINE_FLOATS = MLPC_LINE_BYTES / sizeof(float) };
-    for (size_t trait = 0; trait < MLPC_TRAIT_COUNT; trait++) {
-        for (size_t index = 0; index < predictor->rank; index += LINE_FLOATS) {
-            __builtin_prefetch(predictor->traits[trait] + index);
+/* Lists them in the order of their regions. */
+static size_t list_candidates(const mlpc_table_layer *content, mlpc_workspace *workspace,
+                              size_t picked) {
+    const mlpc_route *routes = workspace->routes;
+    uint8_t *candidates = workspace->candidates;
+    size_t count = 0;
+    for (size_t pick = 0; pick < picked; pick++) {
+        if (is_candidate(content, &routes[pick])) {
+            size_t place = count++;
+            for (; place > 0 && routes[candidates[place - 1]].region > routes[pick].region;
+                 place--) {
+                candidates[place] = candidates[place - 1];
+            }
+            candidates[place] = (uint8_t)pick;
         }
+    }
+    return count;
+}
+
+static void fetch(const void *bytes, size_t count) {
+    for (size_t offset = 0; offset < count; offset += MLPC_LINE_BYTES) {
+        __builtin_prefetch((const char *)bytes + offset, 0, 2);
+    }
+}
+
+/* What the kernels will not fetch ahead for themselves. */
+static void fetch_beginnings(const mlpc_predictor *predictor) {
+    fetch(predictor->centre, predictor->width * sizeof(float));
+    fetch(predictor->v, mlpc_min(predictor->rank * predictor->width, MLPC_FETCH_DISTANCE));
+    for (size_t trait = 0; trait < MLPC_TRAIT_COUNT; trait++) {
+        fetch(predictor->traits[trait], predictor->rank * sizeof(float));
     }
 }
 
@@ -113,7 +128,7 @@ static bool answer_row(const mlpc_open_layer *layer, mlpc_workspace *workspace,
     const mlpc_predictor *predictor = &layer->content.predictors[route->region];
     const size_t half_bytes = (predictor->rank + sizeof(float)) * predictor->width;
     float *coordinates = workspace->floats + predictor->width;
-    fetch_small_parts(predictor);
+    fetch_beginnings(predictor);
     const float offset_energy =
         mlpc_predictor_project(kernels, predictor, input, coordinates, workspace->floats);
     workspace->costs.bytes += half_bytes;
@@ -140,17 +155,19 @@ static mlpc_status look_up_block(const mlpc_open_layer *layer, mlpc_workspace *w
     const mlpc_router *router = &layer->content.router;
     mlpc_lookup_costs *costs = &workspace->costs;
     const double began = now(workspace);
-    mlpc_route_rows(&layer->routing, inputs, rows, workspace->floats, workspace->routes);
-    const size_t count = list_candidates(&layer->content, workspace, modalities, rows);
+    const size_t picked = pick_rows(workspace->picks, modalities, rows);
+    mlpc_route_picks(&layer->routing, inputs, workspace->picks, picked, workspace->floats,
+                     workspace->routes);
+    const size_t count = list_candidates(&layer->content, workspace, picked);
     const double routed = now(workspace);
     for (size_t index = 0; index < count; index++) {
-        const size_t row = workspace->candidates[index];
-        const mlpc_route *route = &workspace->routes[row];
+        const size_t row = workspace->picks[workspace->candidates[index]];
+        const mlpc_route *route = &workspace->routes[workspace->candidates[index]];
         MLPC_TRY(check_once(layer, route->region, error));
         hit[row] = answer_row(layer, workspace, route, inputs + row * router->width,
                               outputs + row * router->width);
     }
-    costs->bytes += router->dimensions * (router->width + router->region_count);
+    costs->bytes += picked > 0 ? router->dimensions * (router->width + router->region_count) : 0;
     costs->routing_seconds += routed - began;
     costs->predicting_seconds += now(workspace) - routed;
     return MLPC_OK;
@@ -167,10 +184,10 @@ mlpc_status mlpc_lookup(const mlpc_table *table, mlpc_workspace *workspace, int 
                  mlpc_table_layer_count(table) - 1);
     MLPC_FAIL_IF(workspace->float_count < table->scratch_floats, error, MLPC_ERROR_USAGE,
                  "this workspace was created for a smaller table; create one for this table");
-    const mlpc_open_layer *open = table->layers[layer];
-    if (open == NULL || open->content.manifest.predictors == 0) {
+    if (!mlpc_table_can_hit(table, (size_t)layer)) {
         return MLPC_OK;
     }
+    const mlpc_open_layer *open = table->layers[layer];
     const size_t width = mlpc_table_width(table);
     for (size_t first = 0; first < row_count; first += BLOCK_ROWS) {
         MLPC_TRY(look_up_block(

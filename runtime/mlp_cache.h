@@ -27,7 +27,15 @@ typedef struct mlpc_table mlpc_table;
 typedef struct mlpc_workspace mlpc_workspace;
 
 /* Which router a row goes to. */
-typedef enum mlpc_modality { MLPC_MODALITY_OTHER = 0, MLPC_MODALITY_VISION = 1 } mlpc_modality;
+typedef enum mlpc_modality {
+    MLPC_MODALITY_OTHER = 0,
+    MLPC_MODALITY_VISION = 1,
+    MLPC_MODALITY_NONE = 2 /* the row misses, at no cost */
+} mlpc_modality;
+
+/* A token that has missed in this many cached layers running seldom hits in a later one, so our
+ * engine gives it MLPC_MODALITY_NONE from there on. Foreign traffic then pays for few routers. */
+enum { MLPC_PATIENCE = 8 };
 
 /* `name` is the table set's, or NULL for the only one there is. `layers` is a list such as
  * "2,4-29", or NULL for those that its config enables. On failure *table is NULL. */

@@ -71,7 +71,7 @@ static mlpc_route choose(const mlpc_routing *routing, float energy, float *proje
                         outside > OUTSIDE_FLOOR * energy ? outside : OUTSIDE_FLOOR * energy};
 }
 
-static void route_block(const mlpc_routing *routing, const float *inputs, size_t rows,
+static void route_block(const mlpc_routing *routing, const float *const *inputs, size_t rows,
                         float *scratch, mlpc_route *routes) {
     const mlpc_kernels *kernels = routing->kernels;
     const mlpc_multiplier *int8 = &kernels->multipliers[MLPC_PANELS_INT8];
@@ -85,7 +85,7 @@ static void route_block(const mlpc_routing *routing, const float *inputs, size_t
     float energies[BLOCK_ROWS];
 
     for (size_t row = 0; row < rows; row++) {
-        kernels->add_scaled(centred, inputs + row * width, -1, router->mean, width);
+        kernels->add_scaled(centred, inputs[row], -1, router->mean, width);
         energies[row] = kernels->dot(centred, centred, width);
         int8->encode(encoded + row * mlpc_encoded_floats(width), centred, width);
     }
@@ -103,10 +103,20 @@ static void route_block(const mlpc_routing *routing, const float *inputs, size_t
     }
 }
 
+void mlpc_route_picks(const mlpc_routing *routing, const float *inputs, const uint8_t *picks,
+                      size_t count, float *scratch, mlpc_route *routes) {
+    for (size_t first = 0; first < count; first += BLOCK_ROWS) {
+        const size_t rows = mlpc_min(BLOCK_ROWS, count - first);
+        const float *block[BLOCK_ROWS];
+        for (size_t index = first; index < first + rows; index++) {
+            block[index - first] =
+                inputs + (picks != NULL ? picks[index] : index) * routing->router.width;
+        }
+        route_block(routing, block, rows, scratch, routes + first);
+    }
+}
+
 void mlpc_route_rows(const mlpc_routing *routing, const float *inputs, size_t count, float *scratch,
                      mlpc_route *routes) {
-    for (size_t first = 0; first < count; first += BLOCK_ROWS) {
-        route_block(routing, inputs + first * routing->router.width,
-                    mlpc_min(BLOCK_ROWS, count - first), scratch, routes + first);
-    }
+    mlpc_route_picks(routing, inputs, NULL, count, scratch, routes);
 }

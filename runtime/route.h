@@ -31,5 +31,8 @@ mlpc_status mlpc_routing_create(mlpc_pool *pool, const mlpc_kernels *kernels,
 /* Routes inputs [count, width]. A row's route does not depend on the others. Allocates nothing. */
 void mlpc_route_rows(const mlpc_routing *routing, const float *inputs, size_t count, float *scratch,
                      mlpc_route *routes);
+/* Likewise, for the `count` rows that `picks` lists. routes[i] is that of row picks[i]. */
+void mlpc_route_picks(const mlpc_routing *routing, const float *inputs, const uint8_t *picks,
+                      size_t count, float *scratch, mlpc_route *routes);
 
 #endif

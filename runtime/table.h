@@ -21,6 +21,10 @@ struct mlpc_table {
     size_t scratch_floats;
 };
 
+static inline bool mlpc_table_can_hit(const mlpc_table *table, size_t layer) {
+    return table->layers[layer] != NULL && table->layers[layer]->content.manifest.predictors > 0;
+}
+
 static inline mlpc_modality mlpc_modality_of(mlpc_kind kind) {
     return kind == MLPC_KIND_IMAGE ? MLPC_MODALITY_VISION : MLPC_MODALITY_OTHER;
 }

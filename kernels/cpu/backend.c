@@ -43,29 +43,59 @@ static void rms_norm(mlpc_backend *self, float *out, const float *in, const floa
     }
 }
 
+/* Each thread takes the part that it will normalise next. */
 static void add(mlpc_backend *self, float *out, const float *in, size_t count) {
-    self->kernels->add_scaled(out, out, 1, in, count);
+    if (count < MLPC_CPU_PARALLEL_FLOATS) {
+        self->kernels->add_scaled(out, out, 1, in, count);
+        return;
+    }
+    const size_t share = mlpc_round_up(mlpc_divide_up(count, (size_t)self->threads), MLPC_PANEL);
+#pragma omp parallel for num_threads(self->threads)
+    for (size_t first = 0; first < count; first += share) {
+        self->kernels->add_scaled(out + first, out + first, 1, in + first,
+                                  mlpc_min(share, count - first));
+    }
 }
 
-static size_t gather(mlpc_backend *self, float *packed, const float *all, const bool *mask,
-                     bool wanted, size_t rows, size_t width) {
+typedef struct row_copy {
+    float *to;
+    const float *from;
+    bool packs; /* else it unpacks */
+} row_copy;
+
+/* The threads take the wanted rows in turn. Returns how many there were. */
+static size_t copy_rows(row_copy job, const bool *mask, bool wanted, size_t rows, size_t width,
+                        size_t thread, size_t threads) {
     size_t count = 0;
     for (size_t row = 0; row < rows; row++) {
-        if (mask[row] == wanted) {
-            copy(self, packed + count++ * width, all + row * width, width * sizeof(float));
+        if (mask[row] == wanted && count++ % threads == thread) {
+            memcpy(job.to + (job.packs ? count - 1 : row) * width,
+                   job.from + (job.packs ? row : count - 1) * width, width * sizeof(float));
         }
     }
     return count;
 }
 
+static size_t share_copy(const mlpc_backend *self, row_copy job, const bool *mask, bool wanted,
+                         size_t rows, size_t width) {
+    if (rows * width < MLPC_CPU_PARALLEL_FLOATS) {
+        return copy_rows(job, mask, wanted, rows, width, 0, 1);
+    }
+    size_t count = 0;
+#pragma omp parallel num_threads(self->threads) reduction(max : count)
+    count = copy_rows(job, mask, wanted, rows, width, (size_t)omp_get_thread_num(),
+                      (size_t)omp_get_num_threads());
+    return count;
+}
+
+static size_t gather(mlpc_backend *self, float *packed, const float *all, const bool *mask,
+                     bool wanted, size_t rows, size_t width) {
+    return share_copy(self, (row_copy){packed, all, true}, mask, wanted, rows, width);
+}
+
 static void scatter(mlpc_backend *self, float *all, const float *packed, const bool *mask,
                     bool wanted, size_t rows, size_t width) {
-    size_t count = 0;
-    for (size_t row = 0; row < rows; row++) {
-        if (mask[row] == wanted) {
-            copy(self, all + row * width, packed + count++ * width, width * sizeof(float));
-        }
-    }
+    share_copy(self, (row_copy){all, packed, false}, mask, wanted, rows, width);
 }
 
 static mlpc_status finish(mlpc_backend *self, mlpc_error *error) {
@@ -87,6 +117,7 @@ mlpc_status mlpc_cpu_backend_create(mlpc_pool *pool, const mlpc_kernels *kernels
     cpu->backend = (mlpc_backend){
         .kernels = kernels,
         .threads = mlpc_thread_count(threads),
+        .is_host = true,
         .allocate = allocate,
         .upload = copy,
         .download = copy,

@@ -1,5 +1,5 @@
 /* INT8 matrices against F32 vectors: routers and predictors. Rows go four at a time, sharing each
- * load of the vector, while the next four are fetched. */
+ * load of the vector, while later ones are fetched. */
 #ifndef MLPC_KERNELS_SIMD_INT8_H
 #define MLPC_KERNELS_SIMD_INT8_H
 
@@ -7,10 +7,9 @@
 
 enum { INT8_ROWS = 4 };
 
-/* The next rows lie one after another, so fetching them at `rows` bytes a column keeps pace. */
-SPECIALISED void prefetch_next_rows(const int8_t *matrix, size_t column, size_t rows,
-                                    size_t width) {
-    __builtin_prefetch(matrix + rows * (width + column));
+/* The rows lie one after another, so fetching `rows` bytes for each column keeps pace. */
+SPECIALISED void prefetch_next_rows(const int8_t *matrix, size_t column, size_t rows) {
+    fetch_for_later(matrix + MLPC_FETCH_DISTANCE + rows * column);
 }
 
 SPECIALISED void project_rows(float *out, const int8_t *matrix, const float *scales,
@@ -23,7 +22,7 @@ SPECIALISED void project_rows(float *out, const int8_t *matrix, const float *sca
     const size_t body = width / LANES * LANES;
     for (size_t column = 0; column < body; column += LANES) {
         const vec input = vec_load(in + column);
-        prefetch_next_rows(matrix, column, rows, width);
+        prefetch_next_rows(matrix, column, rows);
         UNROLLED
         for (size_t row = 0; row < rows; row++) {
             sums[row] = vec_fma(vec_load_i8(matrix + row * width + column), input, sums[row]);
@@ -60,7 +59,7 @@ SPECIALISED void expand_rows(float *out, const int8_t *matrix, const float *scal
     const size_t body = width / LANES * LANES;
     for (size_t column = 0; column < body; column += LANES) {
         vec sum = vec_load(out + column);
-        prefetch_next_rows(matrix, column, rows, width);
+        prefetch_next_rows(matrix, column, rows);
         UNROLLED
         for (size_t row = 0; row < rows; row++) {
             sum = vec_fma(vec_splat(factors[row]), vec_load_i8(matrix + row * width + column), sum);
