@@ -2,19 +2,16 @@
 #include <math.h>
 
 #include "cli/commands.h"
+#include "cli/exact.h"
 #include "model/footprint.h"
 #include "model/workload.h"
 #include "runtime/attach.h"
-#include "runtime/drafter.h"
-
-typedef enum draft_from { FROM_ALL, FROM_TABLE, FROM_TEXT } draft_from;
 
 typedef struct run_options {
     const char *cache;
     const char *table;
     const char *layers;
-    bool exact;
-    int draft_from;
+    mlpc_exact_options exact;
     mlpc_workload_options workload;
 } run_options;
 
@@ -126,12 +123,10 @@ static mlpc_status parse(mlpc_command *command, run_options *options, mlpc_error
     mlpc_prompt_source *source = &options->workload.source;
     const mlpc_flag flags[] = {
         MLPC_FLAG(PROSE, "--question", "TEXT", &source->question, "the document to answer"),
-        MLPC_FLAG(SWITCH, "--exact", NULL, &options->exact,
-                  "give the original model's output; the cache only drafts tokens"),
-        MLPC_FLAG(CHOICE, "--draft-from", "all|table|text", &options->draft_from,
-                  "for --exact: the cache's n-grams, the text so far, or both (default)"),
     };
     MLPC_ADD_FLAGS(command, flags);
+    mlpc_exact_add_flags(command, &options->exact,
+                         "give the original model's output; the cache only drafts tokens");
     mlpc_add_table_flags(command, &options->cache, &options->table, &options->layers);
     mlpc_add_workload_flags(command, &options->workload);
     mlpc_add_sampling_flags(command, &options->workload.sampling);
@@ -142,10 +137,9 @@ static mlpc_status parse(mlpc_command *command, run_options *options, mlpc_error
     MLPC_FAIL_IF(options->cache == NULL && (options->table != NULL || options->layers != NULL),
                  error, MLPC_ERROR_USAGE,
                  "--table and --layers choose from a cache; give --cache FOLDER");
-    MLPC_FAIL_IF(options->exact && options->layers != NULL, error, MLPC_ERROR_USAGE,
+    MLPC_FAIL_IF(options->exact.is_on && options->layers != NULL, error, MLPC_ERROR_USAGE,
                  "--exact runs every MLP, so --layers has nothing to choose; give one of them");
-    MLPC_FAIL_IF(!options->exact && options->draft_from != FROM_ALL, error, MLPC_ERROR_USAGE,
-                 "--draft-from chooses the drafts of --exact; give that too");
+    MLPC_TRY(mlpc_exact_check(&options->exact, error));
     options->workload.model.threads = command->threads;
     options->workload.model.memory = command->limits.memory;
     source->answers = MLPC_ANSWERS_GENERATE;
@@ -160,31 +154,21 @@ static void release(void *resource) {
 /* No predictor is used, so none is opened. */
 static mlpc_status open_exact(runner *self, const run_options *options, mlpc_error *error) {
     mlpc_pool *pool = &self->command->pool;
-    const mlpc_progress *progress = self->command->progress;
-    mlpc_table_config *config = MLPC_NEW(pool, mlpc_table_config, 1);
-    mlpc_drafts *drafts = MLPC_NEW(pool, mlpc_drafts, 1);
+    mlpc_table_config *config =
+        options->cache != NULL ? MLPC_NEW(pool, mlpc_table_config, 1) : NULL;
     mlpc_drafter *drafter = MLPC_NEW(pool, mlpc_drafter, 1);
     MLPC_TRY(mlpc_pool_check(pool, error));
-    if (options->cache != NULL) {
+    if (config != NULL) {
         MLPC_TRY(mlpc_config_read(pool, options->cache, options->table, config, error));
     }
-    MLPC_FAIL_IF(options->draft_from == FROM_TABLE && !config->has_drafts, error, MLPC_ERROR_USAGE,
-                 "--draft-from table: there is no draft table; give a --cache that was packed "
-                 "without --no-drafts");
-    if (options->cache != NULL && options->draft_from != FROM_TEXT) {
-        MLPC_TRY(mlpc_drafts_open(pool, options->cache, config, drafts, error));
-        if (!config->has_drafts) {
-            mlpc_progress_note(progress, "%s has no drafts, so --exact drafts from the text alone",
-                               config->name);
-        }
-    }
-    MLPC_TRY(mlpc_workload_open(pool, &options->workload,
-                                options->cache != NULL ? &config->origin : NULL, progress,
-                                &self->workload, error));
+    mlpc_draft_options sources;
+    MLPC_TRY(
+        mlpc_exact_open(self->command, &options->exact, options->cache, config, &sources, error));
+    MLPC_TRY(mlpc_workload_open(pool, &options->workload, config != NULL ? &config->origin : NULL,
+                                self->command->progress, &self->workload, error));
     self->drafter = drafter;
-    return mlpc_drafter_create(pool, &self->workload.generation,
-                               (mlpc_draft_options){drafts, options->draft_from == FROM_TABLE},
-                               &self->draft_tally, drafter, error);
+    return mlpc_drafter_create(pool, &self->workload.generation, sources, &self->draft_tally,
+                               drafter, error);
 }
 
 static mlpc_status open_table(runner *self, const run_options *options, mlpc_table **table,
@@ -219,8 +203,8 @@ mlpc_status mlpc_run_command(mlpc_command *command, mlpc_error *error) {
     MLPC_TRY(parse(command, &options, error));
     self->command = command;
     mlpc_table *table = NULL;
-    MLPC_TRY(options.exact ? open_exact(self, &options, error)
-                           : open_table(self, &options, &table, error));
+    MLPC_TRY(options.exact.is_on ? open_exact(self, &options, error)
+                                 : open_table(self, &options, &table, error));
     mlpc_workload *workload = &self->workload;
     mlpc_tokenizer *tokenizer = workload->prompts.tokenizer;
     if (tokenizer == NULL && mlpc_tokenizer_load(pool, workload->model->location.folder.text,
@@ -238,7 +222,7 @@ mlpc_status mlpc_run_command(mlpc_command *command, mlpc_error *error) {
     MLPC_TRY(answer_all(self, error));
     mlpc_json_put_size(command->report.json, "dropped", workload->prompts.dropped);
     mlpc_tally_report(&self->tally, command->report);
-    if (options.exact) {
+    if (options.exact.is_on) {
         mlpc_draft_tally_report(&self->draft_tally, command->report);
     }
     report_speed("prefill_tokens_per_s", "Prefill", self->prefill, command->report);

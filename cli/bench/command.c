@@ -1,6 +1,7 @@
 /* bench: the speed of the original model, the cached one and --exact, on the user's own prompts. */
 #include "cli/bench/race.h"
 #include "cli/commands.h"
+#include "cli/exact.h"
 #include "model/workload.h"
 
 enum { DEFAULT_DOCUMENTS = 48, DEFAULT_ROUNDS = 5 };
@@ -9,7 +10,7 @@ typedef struct bench_options {
     const char *cache;
     const char *table;
     const char *layers;
-    bool exact;
+    mlpc_exact_options exact;
     size_t rounds;
     mlpc_workload_options workload;
 } bench_options;
@@ -17,8 +18,8 @@ typedef struct bench_options {
 static mlpc_status parse(mlpc_command *command, bench_options *options, mlpc_error *error) {
     mlpc_workload_options *workload = &options->workload;
     mlpc_add_table_flags(command, &options->cache, &options->table, &options->layers);
+    mlpc_exact_add_flags(command, &options->exact, "also time exact drafting");
     const mlpc_flag flags[] = {
-        MLPC_FLAG(SWITCH, "--exact", NULL, &options->exact, "also time exact drafting"),
         MLPC_RANGE_FLAG(WHOLE, "--batch", "N", &workload->batch, 1, MLPC_BATCH_LOGITS,
                         "answer N documents at a time (default 1)"),
         MLPC_RANGE_FLAG(WHOLE, "--rounds", "N", &options->rounds, 1, MLPC_MAX_ROUNDS,
@@ -32,7 +33,8 @@ static mlpc_status parse(mlpc_command *command, bench_options *options, mlpc_err
     MLPC_FAIL_IF(options->cache == NULL && (options->table != NULL || options->layers != NULL),
                  error, MLPC_ERROR_USAGE,
                  "--table and --layers choose from a cache; give --cache FOLDER");
-    MLPC_FAIL_IF(options->exact && workload->batch > 1, error, MLPC_ERROR_USAGE,
+    MLPC_TRY(mlpc_exact_check(&options->exact, error));
+    MLPC_FAIL_IF(options->exact.is_on && workload->batch > 1, error, MLPC_ERROR_USAGE,
                  "--exact answers one document at a time; leave out it or --batch");
     if (workload->source.limit == 0) {
         workload->source.limit = mlpc_round_up(DEFAULT_DOCUMENTS, workload->batch);
@@ -53,16 +55,15 @@ static mlpc_status enter(mlpc_pool *pool, mlpc_race *race, const char *name,
                              error);
 }
 
-static mlpc_status enter_exact(mlpc_pool *pool, mlpc_race *race, const mlpc_generation *generation,
-                               const char *cache, const mlpc_table *table, mlpc_error *error) {
-    mlpc_drafts *drafts = MLPC_NEW(pool, mlpc_drafts, 1);
+static mlpc_status enter_exact(mlpc_command *command, const bench_options *options, mlpc_race *race,
+                               const mlpc_generation *generation, const mlpc_table *table,
+                               mlpc_error *error) {
+    mlpc_pool *pool = &command->pool;
     mlpc_drafter *drafter = MLPC_NEW(pool, mlpc_drafter, 1);
-    MLPC_TRY(mlpc_pool_check(pool, error));
-    if (table != NULL) {
-        MLPC_TRY(mlpc_drafts_open(pool, cache, &table->config, drafts, error));
-    }
-    MLPC_TRY(mlpc_drafter_create(pool, generation, (mlpc_draft_options){.table = drafts},
-                                 &race->drafts, drafter, error));
+    mlpc_draft_options sources;
+    MLPC_TRY(mlpc_exact_open(command, &options->exact, options->cache,
+                             table != NULL ? &table->config : NULL, &sources, error));
+    MLPC_TRY(mlpc_drafter_create(pool, generation, sources, &race->drafts, drafter, error));
     return enter(pool, race, "exact", generation, NULL, drafter, error);
 }
 
@@ -89,8 +90,8 @@ mlpc_status mlpc_bench_command(mlpc_command *command, mlpc_error *error) {
         MLPC_TRY(mlpc_table_warm(table, error));
         MLPC_TRY(enter(pool, race, "cached", &workload->generation, table, NULL, error));
     }
-    if (options.exact) {
-        MLPC_TRY(enter_exact(pool, race, &workload->generation, options.cache, table, error));
+    if (options.exact.is_on) {
+        MLPC_TRY(enter_exact(command, &options, race, &workload->generation, table, error));
     }
     MLPC_TRY(mlpc_race_run(race, command->progress, error));
     mlpc_race_report(race, command->report);

@@ -61,6 +61,13 @@ def test_a_batch_shares_the_weights_that_it_reads(both):
     assert bytes_per_token(batch["original"]) < 0.6 * bytes_per_token(single["original"])
 
 
+@pytest.mark.parametrize("source, unused", [("table", "text"), ("text", "table")])
+def test_one_source_of_drafts(both, source, unused):
+    exact = both("bench", "--exact", "--draft-from", source)["exact"]
+    assert exact["same_answers"] == 7
+    assert exact["drafts"]["sources"][unused]["drafted"] == 0
+
+
 def test_with_no_cache_and_nothing_to_decode(cli, pipeline):
     arguments = ["bench", "-m", pipeline.model, "-f", "-", "--max-new-tokens", 1]
     report = cli.json(*arguments, input=id_lines([[5, 6]]))
