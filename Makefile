@@ -133,7 +133,8 @@ test:
 	@scripts/venv.sh $(VENV) tests/requirements.txt
 	@+$(AGAIN) test-programs
 	@+$(AGAIN) unit
-	MLP_CACHE_BUILD=$(BUILD) MLP_CACHE_SANITIZE=$(SANITIZE) $(VENV)/bin/python -m pytest -q $(PYTEST_FLAGS)
+	MLP_CACHE_BUILD=$(BUILD) MLP_CACHE_SANITIZE=$(SANITIZE) $(VENV)/bin/python -m pytest -q \
+	    -n logical --maxprocesses 4 --dist loadfile $(PYTEST_FLAGS)
 
 # The real model's tests would take too long under the sanitizers, and reach no other code.
 sanitize:

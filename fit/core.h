@@ -123,10 +123,4 @@ size_t mlpc_draw_by_weight(const float *weights, size_t count, mlpc_random *rand
 /* Rounds each row of values [rows, width] to INT8, with a scale of its own. */
 void mlpc_quantise(int8_t *out, float *scales, const float *values, size_t rows, size_t width);
 
-/* Row `index` of `wanted` that are spread over `count`, without falling in step with documents of
- * one length. */
-static inline size_t mlpc_spread_row(size_t index, size_t wanted, size_t count) {
-    return mlpc_spread(0, index, wanted, count);
-}
-
 #endif

@@ -92,7 +92,7 @@ static mlpc_status find_moments(mlpc_pool *scratch, const mlpc_fitter *fitter,
                    MLPC_NEW(scratch, float, PARTS *width *width)};
     MLPC_TRY(mlpc_pool_check(scratch, error));
     for (size_t index = 0; index < count; index++) {
-        job.rows[index] = (uint32_t)mlpc_spread_row(index, count, samples->count);
+        job.rows[index] = (uint32_t)mlpc_spread(0, index, count, samples->count);
     }
     MLPC_TRY(average_inputs(scratch, samples, job.rows, count, mean, error));
     MLPC_TRY(mlpc_parallel(fitter->threads, PARTS, sum_part, &job, error));

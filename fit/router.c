@@ -49,7 +49,7 @@ static mlpc_status project_block(void *context, size_t block, mlpc_pool *scratch
     const size_t end = mlpc_min((block + 1) * BLOCK_ROWS, job->count);
     for (size_t point = block * BLOCK_ROWS; point < end; point++) {
         mlpc_sample_input(input, job->samples,
-                          mlpc_spread_row(point, job->count, job->samples->count));
+                          mlpc_spread(0, point, job->count, job->samples->count));
         const mlpc_router *router = job->router;
         job->fitter->kernels->add_scaled(input, input, -1, router->mean, router->width);
         job->fitter->kernels->project_i8(job->points + point * router->dimensions,

@@ -11,6 +11,7 @@ from engine_support import (
     their_logits,
     turns,
 )
+from processor import ROUNDING_ISA, case
 from transformers import AutoTokenizer
 
 pytestmark = pytest.mark.slow
@@ -64,6 +65,24 @@ def test_next_token_distributions(cli, build, real_model, oracle, tokenizer):
     for prompts in [prose], [chat_ids(tokenizer, messages) for messages in CONVERSATIONS]:
         ours = our_logits(cli, build, real_model, prompts)
         assert divergences(their_logits(oracle, prompts), ours).mean() <= 1e-6
+
+
+@pytest.fixture(scope="module")
+def divergence_on_prose(cli, build, real_model, oracle, tokenizer):
+    prompts = [tokenizer.encode(PROSE)]
+    theirs = their_logits(oracle, prompts)
+    return lambda *flags, **options: divergences(
+        theirs, our_logits(cli, build, real_model, prompts, *flags, **options)
+    ).mean()
+
+
+@pytest.mark.parametrize("isa", [case(ROUNDING_ISA)])
+def test_rounding_inputs_to_bf16_changes_little(divergence_on_prose, isa):
+    assert 1e-7 < divergence_on_prose(isa=isa) <= 2e-4
+
+
+def test_int8_weights_change_little(divergence_on_prose):
+    assert 1e-5 < divergence_on_prose("--weights", "int8") <= 3e-3
 
 
 def test_prompts_and_greedy_answers(cli, real_model, oracle, tokenizer):

@@ -175,7 +175,7 @@ static void the_screen_stops_a_row_that_the_gate_would_pass(void **state) {
 static void image_rows_miss(void **state) {
     (void)state;
     caller *self = new_caller(open_table("cache", WIDTH));
-    const mlpc_modality modalities[ROWS] = {MLPC_MODALITY_VISION, MLPC_MODALITY_VISION};
+    const mlpc_modality modalities[ROWS] = {MLPC_MODALITY_VISION, MLPC_MODALITY_NONE};
     assert_ok(look_up(self, LAYER, modalities, &test_error));
     assert_answered(self, 2, ROWS);
 }

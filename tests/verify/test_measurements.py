@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 import torch
-from numpy_reader import sequence_key, split_of
+from numpy_reader import Table, sequence_key, split_of
 from tiny_models import STOP_TOKEN, make_llama, write_prompts
 from tiny_pipeline import LAYERS, NEW_TOKENS, ROUNDING, TAU
 
 RATES = ["combined", "prompt", "generated", "vision", "other"]
+PATIENCE = 8
 QUALITY = ["kl", "top1_agreement", "same_answer_rate", "perplexity_ratio"]
 
 
@@ -107,8 +108,9 @@ class Pass:
 class CachedModel:
     """Transformers, with the reader in front of some of its MLPs."""
 
-    def __init__(self, table, layers):
-        self.model, self.table, self.layers = make_llama(), table, layers
+    def __init__(self, table, layers, patience=PATIENCE, **shape):
+        self.model, self.table, self.layers = make_llama(**shape), table, layers
+        self.patience = patience
         for layer, block in enumerate(self.model.model.layers):
             block.post_attention_layernorm.register_forward_pre_hook(self._note_residual)
             block.mlp.register_forward_hook(lambda _, x, y, layer=layer: self._answer(layer, *x, y))
@@ -121,7 +123,8 @@ class CachedModel:
         hit, error = np.zeros(len(positions), bool), np.zeros(len(positions))
         if layer in self.layers:
             answers = self.table.layers[layer].lookup(x[0].numpy())
-            hit = answers.hit & (positions > 0)
+            hit = answers.hit & (positions > 0) & (self.misses < self.patience)
+            self.misses = np.where(hit, 0, self.misses + 1)
             energy = ((self.residual + y)[0] ** 2).sum(1).numpy()
             error = ((answers.outputs - y[0].numpy()) ** 2).sum(1) / energy
             self.margin = min(self.margin, np.fmin(answers.margin, abs(error / TAU - 1)).min())
@@ -131,6 +134,7 @@ class CachedModel:
     @torch.no_grad()
     def read(self, tokens, prompt_length):
         self.prompt_length, self.counts, self.margin = prompt_length, Counter(), np.inf
+        self.misses = 0
         logits = self.model(torch.tensor([tokens]), use_cache=False).logits[0].double()
         best = logits.topk(2).values
         margin = min(self.margin, (best[:, 0] - best[:, 1]).min().item())
@@ -224,6 +228,25 @@ def test_run_matches_transformers(cli, pipeline, original, tmp_path, layers):
     else:
         plain = cli.json("run", "-m", pipeline.model, "-f", path, "--max-new-tokens", NEW_TOKENS)
         assert plain["results"] == report["results"] and cached_ids == original_ids
+
+
+def test_a_token_that_keeps_missing_is_given_up(cli, pipeline, tmp_path):
+    shape, layers = {"num_hidden_layers": 14}, [0, *range(2, 14)]
+    make_llama(**shape).save_pretrained(tmp_path / "model")
+    flags = ["-m", tmp_path / "model", "-f", pipeline.documents, "--raw", "--regions", 24]
+    cli("build", *flags, "--tau", TAU, "--violation-target", 0.3, "-o", tmp_path / "cache")
+    table = Table(tmp_path / "cache")
+    usual, tireless = (CachedModel(table, layers, each, **shape) for each in (PATIENCE, 99))
+    passes = [(ids, usual.read(ids, len(ids))) for ids in pipeline.unseen_prompts(120)]
+    prompts = [ids for ids, read in passes if read.margin > ROUNDING]
+    counts = sum((read.counts for _, read in passes if read.margin > ROUNDING), Counter())
+    all_hits = sum(tireless.read(ids, len(ids)).counts["hits", "combined"] for ids in prompts)
+    assert 0 < counts["hits", "combined"] < all_hits
+
+    flags = ["-f", write_prompts(tmp_path / "new.jsonl", prompts), *layers_flag(layers)]
+    report = cli.json("verify", "--cache", tmp_path / "cache", *flags, "--threads", 2)
+    expected = [counts["hits", layer] / counts["calls", layer] for layer in layers]
+    assert [entry["hit_rate"] for entry in report["layers"]] == pytest.approx(expected)
 
 
 @pytest.fixture
