@@ -306,3 +306,19 @@ mlpc_status mlpc_folder_list(mlpc_pool *pool, const char *path, mlpc_names *name
     free(entries);
     return mlpc_pool_check(pool, error);
 }
+
+static void remove_folder(void *path) {
+    mlpc_path_remove(path, NULL);
+}
+
+mlpc_status mlpc_folder_temporary(mlpc_pool *pool, const char **path, mlpc_error *error) {
+    const char *parent = getenv("TMPDIR");
+    parent = parent != NULL && parent[0] != '\0' ? parent : "/tmp";
+    char *name = mlpc_pool_format(pool, "%s/mlp-cache-XXXXXX", parent);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    if (mkdtemp(name) == NULL) {
+        return mlpc_fail_errno(error, parent, "make a temporary folder in");
+    }
+    *path = mlpc_pool_adopt(pool, name, remove_folder);
+    return mlpc_pool_check(pool, error);
+}

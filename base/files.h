@@ -76,6 +76,9 @@ mlpc_status mlpc_path_remove(const char *path, mlpc_error *error);
 /* Creates a folder and its missing parents. */
 mlpc_status mlpc_folder_create(const char *path, mlpc_error *error);
 
+/* A new private folder in TMPDIR, which goes with all that it holds when `pool` is cleared. */
+mlpc_status mlpc_folder_temporary(mlpc_pool *pool, const char **path, mlpc_error *error);
+
 typedef struct mlpc_names {
     const char **items;
     size_t count;

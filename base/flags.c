@@ -107,10 +107,13 @@ static mlpc_status set_value(mlpc_pool *pool, const mlpc_flag *flag, const char 
     }
 }
 
-static mlpc_status set_positional(const mlpc_flag *flags, size_t count, const char *text,
-                                  mlpc_error *error) {
-    for (const mlpc_flag *flag = flags; flag < flags + count; flag++) {
-        if (flag->names[0] == '\0' && *(const char **)flag->value == NULL && text[0] != '\0') {
+static mlpc_status set_positional(mlpc_pool *pool, const mlpc_flag *flags, size_t count,
+                                  const char *text, char **rest, mlpc_error *error) {
+    for (const mlpc_flag *flag = flags; flag < flags + count && text[0] != '\0'; flag++) {
+        if (flag->names[0] == '\0' && flag->type == MLPC_FLAG_TEXTS) {
+            return add_text(pool, flag->value, rest, text, error);
+        }
+        if (flag->names[0] == '\0' && *(const char **)flag->value == NULL) {
             *(const char **)flag->value = text;
             return MLPC_OK;
         }
@@ -126,7 +129,7 @@ mlpc_status mlpc_flags_parse(mlpc_pool *pool, const mlpc_flag *flags, size_t cou
     while (*arguments != NULL) {
         const char *argument = *arguments++;
         if (flags_ended || argument[0] != '-' || argument[1] == '\0') {
-            MLPC_TRY(set_positional(flags, count, argument, error));
+            MLPC_TRY(set_positional(pool, flags, count, argument, arguments, error));
             continue;
         }
         if (strcmp(argument, "--") == 0) {

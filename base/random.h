@@ -37,7 +37,8 @@ static inline uint64_t mlpc_key_extend(uint64_t key, uint64_t value) {
  * that `key` decides, so that they do not fall in step with documents of one length. */
 static inline size_t mlpc_spread(uint64_t key, size_t index, size_t wanted, size_t count) {
     const size_t first = index * count / wanted;
-    return first + mlpc_key_extend(key, index) % ((index + 1) * count / wanted - first);
+    const size_t stretch = (index + 1) * count / wanted - first;
+    return stretch > 1 ? first + mlpc_key_extend(key, index) % stretch : first;
 }
 
 static inline uint64_t mlpc_key_of_tokens(const int32_t *tokens, size_t count) {

@@ -21,7 +21,7 @@ static mlpc_status parse(mlpc_command *command, mlpc_build *build, mlpc_error *e
     MLPC_FAIL_IF(build->pack.output == NULL, error, MLPC_ERROR_USAGE, "no output; give -o FOLDER");
     build->limits = command->limits;
     build->progress = command->progress;
-    return MLPC_OK;
+    return mlpc_pack_settle(&build->pack, error);
 }
 
 static mlpc_path work_folder(const mlpc_build *build) {
@@ -39,7 +39,8 @@ static void connect(mlpc_build *build, size_t threads) {
     build->capture_folder = mlpc_path_join(build->work.text, "capture");
     build->fit_folder = mlpc_path_join(build->work.text, "fit");
     build->table = mlpc_pack_table_name(&build->pack);
-    build->collect.output = build->fit.capture = build->verify.replay = build->capture_folder.text;
+    build->collect.output = build->verify.replay = build->capture_folder.text;
+    build->fit.captures = (mlpc_names){&build->collect.output, 1};
     build->fit.output = build->pack.fit = build->fit_folder.text;
     build->verify.cache = build->pack.output;
     build->verify.table = build->table.text;
@@ -49,6 +50,8 @@ static void connect(mlpc_build *build, size_t threads) {
     build->collect.workload.model.threads = build->verify.workload.model.threads = threads;
     build->fit.threads = build->pack.threads = threads;
     build->collect.workload.model.memory = build->limits.memory;
+    build->pack.model = build->collect.workload.model;
+    build->pack.model.name = build->pack.model.revision = NULL; /* the capture names it */
     /* The later stages' memory is checked before collecting, and not again after it. */
     build->fit.limits.memory = build->pack.memory = build->verify.workload.model.memory = SIZE_MAX;
 }
@@ -91,7 +94,8 @@ static mlpc_status open_and_measure(mlpc_pool *pool, mlpc_build *build, mlpc_bui
 static mlpc_status collect(mlpc_pool *pool, mlpc_pool *claims, mlpc_build *build,
                            mlpc_build_size *size, mlpc_error *error) {
     mlpc_packing packing;
-    MLPC_TRY(mlpc_packing_begin(claims, &build->pack, &build->packed, &packing, error));
+    MLPC_TRY(
+        mlpc_packing_begin(claims, &build->pack, build->progress, &build->packed, &packing, error));
     if (packing.destination.has_others) {
         mlpc_progress_note(build->progress,
                            "%s holds other tables, and takes this one only if its routers come out "
@@ -106,9 +110,9 @@ static mlpc_status collect(mlpc_pool *pool, mlpc_pool *claims, mlpc_build *build
     if (build->keep == NULL) {
         MLPC_TRY(remove_stages(build, error));
     }
-    return size->in_groups
-               ? mlpc_build_in_groups(build, size, &packing, capture->staging.text, error)
-               : mlpc_collector_write(claims, &build->collector, capture, error);
+    return size->in_groups ? mlpc_build_in_groups(build, size, &packing, capture->staging.text,
+                                                  fit->staging.text, error)
+                           : mlpc_collector_write(claims, &build->collector, capture, error);
 }
 
 static mlpc_status run_stages(mlpc_pool *pool, mlpc_build *build, mlpc_error *error) {
@@ -124,12 +128,16 @@ static mlpc_status run_stages(mlpc_pool *pool, mlpc_build *build, mlpc_error *er
     return mlpc_verify(&build->verify, build->progress, &build->verified, error);
 }
 
+static bool has_passed(const mlpc_build *build) {
+    return build->verified.failure_count == 0 && build->packed.shortfall.text[0] == '\0';
+}
+
 static mlpc_status run_and_clean(mlpc_pool *pool, mlpc_build *build, mlpc_error *error) {
     const mlpc_status status = run_stages(pool, build, error);
     if (build->keep != NULL) {
         return status;
     }
-    if (status == MLPC_OK && build->verified.failure_count == 0) {
+    if (status == MLPC_OK && has_passed(build)) {
         MLPC_TRY(remove_stages(build, error));
     }
     /* This removes only an empty folder. */
@@ -160,7 +168,8 @@ static mlpc_report section(const mlpc_command *command, const char *stage) {
 static void report(mlpc_command *command, const mlpc_build *build) {
     mlpc_collect_result collected;
     mlpc_collector_summarise(&build->collector, &collected);
-    mlpc_json_put_bool(command->report.json, "ok", build->verified.failure_count == 0);
+    mlpc_json_put_bool(command->report.json, "ok", has_passed(build));
+    mlpc_pack_report_shortfall(&build->packed, command);
     mlpc_collect_report(&collected, section(command, "collect"));
     mlpc_fit_report(&build->fitted, section(command, "fit"));
     mlpc_pack_report(&build->packed, false, section(command, "pack"));

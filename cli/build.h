@@ -32,7 +32,8 @@ typedef struct mlpc_build_size {
     mlpc_fit_shape shape;
     mlpc_forecast forecast; /* its disk is the working files'; without the time */
     size_t table_bytes;
-    bool in_groups; /* the disk cannot hold a whole capture and fit */
+    size_t capture_room; /* of that disk, when in groups */
+    bool in_groups;      /* the disk cannot hold a whole capture and fit */
 } mlpc_build_size;
 
 /* Both take a build whose collector is open and has not run. The first refuses one that does not
@@ -43,8 +44,10 @@ mlpc_status mlpc_build_time(const mlpc_build *build, mlpc_build_size *size, mlpc
 #define MLPC_FITTED_SPLITS ((mlpc_splits){MLPC_SPLIT_FIT, MLPC_SPLIT_CERTIFY})
 #define MLPC_HELD_OUT_SPLITS ((mlpc_splits){MLPC_SPLIT_CERTIFY, MLPC_SPLIT_COUNT})
 
-/* Does what the four stages would, to the byte, with a few layers at a time in `folder`. */
+/* Does what the four stages would, to the byte, with a few layers at a time in `folder`. If
+ * `pack` needs all the layers at once, their fits wait in `fit_folder`. */
 mlpc_status mlpc_build_in_groups(mlpc_build *build, const mlpc_build_size *size,
-                                 mlpc_packing *packing, const char *folder, mlpc_error *error);
+                                 mlpc_packing *packing, const char *folder, const char *fit_folder,
+                                 mlpc_error *error);
 
 #endif

@@ -8,6 +8,7 @@ typedef struct job {
     mlpc_build *build;
     const mlpc_fitter *fitter;
     mlpc_packing *packing;
+    mlpc_fit *kept; /* NULL if each layer is packed at once */
     bool committed;
 } job;
 
@@ -16,14 +17,15 @@ static mlpc_status build_layer(mlpc_pool *pool, job *work, const mlpc_fit_source
     mlpc_fit_layer fitted;
     MLPC_TRY(mlpc_fit_source_layer(pool, source, work->fitter, layer, &fitted, &work->build->fitted,
                                    error));
-    return mlpc_packing_add(pool, work->packing, layer, &fitted, error);
+    return work->kept != NULL ? mlpc_fit_write_layer(work->kept->folder, layer, &fitted, error)
+                              : mlpc_packing_add(pool, work->packing, layer, &fitted, error);
 }
 
 static mlpc_status build_layers(mlpc_pool *pool, job *work, const mlpc_capture *capture,
                                 mlpc_error *error) {
     const mlpc_progress *progress = work->build->progress;
     mlpc_fit_source source;
-    MLPC_TRY(mlpc_fit_source_select(pool, capture, 0, &source, error));
+    MLPC_TRY(mlpc_fit_source_select(pool, capture, 1, 0, &source, error));
     mlpc_fit_source_advise(&source, work->build->fitted.fit_rows == 0 ? progress : NULL);
     const size_t total = mlpc_layers_count(&capture->layers);
     size_t done = 0;
@@ -40,6 +42,18 @@ static mlpc_status build_layers(mlpc_pool *pool, job *work, const mlpc_capture *
     return MLPC_OK;
 }
 
+static mlpc_status pack_kept_layers(mlpc_pool *pool, const job *work, const mlpc_capture *capture,
+                                    mlpc_error *error) {
+    mlpc_fit *fit = work->kept;
+    fit->origin = capture->origin;
+    fit->corpus = capture->corpus;
+    fit->outline = work->build->fitted;
+    fit->rank = mlpc_plan_fit(work->fitter, fit->outline.fit_rows, fit->origin.width).rank;
+    MLPC_TRY(mlpc_fit_write_index(fit, work->fitter->threads, error));
+    MLPC_TRY(mlpc_fit_open(pool, fit->folder, fit, error));
+    return mlpc_packing_add_all(work->packing, fit, &fit->outline.layers, error);
+}
+
 /* The first group comes with the last answers, which the table's config vouches for. It also counts
  * the calls of the layers that are not cached. */
 static mlpc_status replay_layers(mlpc_pool *pool, job *work, const mlpc_capture *capture,
@@ -48,6 +62,9 @@ static mlpc_status replay_layers(mlpc_pool *pool, job *work, const mlpc_capture 
     mlpc_layers layers = capture->layers;
     if (!work->committed) {
         work->committed = true;
+        if (work->kept != NULL) {
+            MLPC_TRY(pack_kept_layers(pool, work, capture, error));
+        }
         MLPC_TRY(
             mlpc_packing_finish(pool, work->packing, &capture->origin, &capture->corpus, error));
         MLPC_TRY(mlpc_verify_files(&build->verify, build->progress, &build->verified, error));
@@ -76,10 +93,13 @@ static mlpc_status replay_group(void *context, const mlpc_capture *capture, mlpc
 }
 
 mlpc_status mlpc_build_in_groups(mlpc_build *build, const mlpc_build_size *size,
-                                 mlpc_packing *packing, const char *folder, mlpc_error *error) {
-    job work = {build, &size->fitter, packing, false};
-    const size_t room = size->forecast.disk;
-    mlpc_packing_announce(packing, size->shape.layer_count, build->progress);
+                                 mlpc_packing *packing, const char *folder, const char *fit_folder,
+                                 mlpc_error *error) {
+    mlpc_fit kept = {.folder = fit_folder};
+    job work = {build, &size->fitter, packing,
+                mlpc_pack_needs_all_layers(&build->pack) ? &kept : NULL, false};
+    const size_t room = size->capture_room;
+    mlpc_packing_announce(packing, size->shape.layer_count);
     MLPC_TRY(mlpc_collect_groups(&build->collector, MLPC_FITTED_SPLITS, folder, room, build_group,
                                  &work, error));
     MLPC_TRY(mlpc_collect_groups(&build->collector, MLPC_HELD_OUT_SPLITS, folder, room,

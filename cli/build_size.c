@@ -38,8 +38,15 @@ static mlpc_status measure_memory(const mlpc_build *build, const mlpc_pack_shape
         mlpc_pack_control_bytes(table) + mlpc_min(build->pack.budget, table->predictor_bytes) +
         mlpc_capture_read_memory(mlpc_collector_rows(collector, MLPC_HELD_OUT_SPLITS), shape->width,
                                  collector->threads);
-    const size_t later = held + mlpc_max(packing, replaying);
-    size->forecast.memory = mlpc_max(collector->peak_memory, mlpc_max(fitting, later));
+    const size_t later = (isnan(build->pack.max_kl) ? held : held + collector->peak_memory) +
+                         mlpc_max(packing, replaying);
+    /* A certificate that was not asked for gives way to the limit. */
+    const size_t certifying =
+        build->pack.no_certificate
+            ? 0
+            : mlpc_min(collector->peak_memory + size->table_bytes, memory.bytes);
+    size->forecast.memory =
+        mlpc_max(mlpc_max(collector->peak_memory, certifying), mlpc_max(fitting, later));
     return mlpc_allowance_check(memory, later, "packing and verifying a layer",
                                 "give a lower --max-rows or --rank", error);
 }
@@ -50,8 +57,8 @@ static mlpc_status measure_disk(const mlpc_build *build, mlpc_build_size *size, 
     const bool shares_disk = mlpc_path_same_disk(work, build->pack.output);
     const mlpc_allowance disk =
         mlpc_disk_allowance(build->limits.scratch, work, shares_disk ? size->table_bytes : 0);
-    const size_t whole =
-        mlpc_collector_capture_bytes(collector) + mlpc_fit_disk_bytes(&size->fitter, &size->shape);
+    const size_t fit = mlpc_fit_disk_bytes(&size->fitter, &size->shape);
+    const size_t whole = mlpc_collector_capture_bytes(collector) + fit;
     size->in_groups = whole > disk.bytes;
     size->forecast.disk = mlpc_min(whole, disk.bytes);
     if (build->keep != NULL) {
@@ -60,8 +67,11 @@ static mlpc_status measure_disk(const mlpc_build *build, mlpc_build_size *size, 
     }
     const size_t rows = mlpc_max(mlpc_collector_rows(collector, MLPC_FITTED_SPLITS),
                                  mlpc_collector_rows(collector, MLPC_HELD_OUT_SPLITS));
+    const size_t kept = mlpc_pack_needs_all_layers(&build->pack) ? fit : 0;
+    size->capture_room = size->forecast.disk - mlpc_min(kept, size->forecast.disk);
     return mlpc_allowance_check(
-        disk, mlpc_capture_layer_bytes(rows, size->shape.width), "one layer's capture",
+        disk, kept + mlpc_capture_layer_bytes(rows, size->shape.width),
+        kept > 0 ? "one layer's capture with the fit" : "one layer's capture",
         "give a lower --max-rows, or another disk with --scratch-dir", error);
 }
 
@@ -95,8 +105,8 @@ mlpc_status mlpc_build_time(const mlpc_build *build, mlpc_build_size *size, mlpc
                mlpc_fit_seconds(&size->fitter, &size->shape, &speed) +
                2 * mlpc_pack_seconds(&build->pack, &table, &speed);
     if (size->in_groups) {
-        *seconds += rereading_seconds(collector, MLPC_FITTED_SPLITS, size->forecast.disk, &pace) +
-                    rereading_seconds(collector, MLPC_HELD_OUT_SPLITS, size->forecast.disk, &pace);
+        *seconds += rereading_seconds(collector, MLPC_FITTED_SPLITS, size->capture_room, &pace) +
+                    rereading_seconds(collector, MLPC_HELD_OUT_SPLITS, size->capture_room, &pace);
     }
     return MLPC_OK;
 }

@@ -97,6 +97,7 @@ static mlpc_status inspect_table(mlpc_pool *pool, const char *cache, const char 
     MLPC_TRY(mlpc_corpus_open(pool, folder.text, &corpus, error));
     MLPC_TRY(mlpc_drafts_manifest_open(pool, cache, &config, &table->drafts, error));
     table->table = mlpc_path_format("%s", config.name);
+    table->config = config;
     for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
         table->layers.has[layer] =
             config.stored.has[layer] && (only_layer == SIZE_MAX || layer == only_layer);
@@ -107,10 +108,11 @@ static mlpc_status inspect_table(mlpc_pool *pool, const char *cache, const char 
     describe_kind("table", folder.text, report);
     describe_origin(pool, &config.origin, report);
     describe_documents(&corpus, report);
-    mlpc_layers_put(report.json, "enabled_layers", &config.enabled);
-    mlpc_buffer_format(report.text, "Enabled layers: %s, with a budget of %s each\n",
-                       mlpc_layers_format(&config.enabled).text,
-                       mlpc_size_format(config.budget).text);
+    mlpc_buffer_format(
+        report.text, "Enabled layers: %s, with a budget of %s %s\n",
+        mlpc_layers_format(&config.enabled).text,
+        mlpc_size_format(config.total_budget > 0 ? config.total_budget : config.budget).text,
+        config.total_budget > 0 ? "in all" : "each");
     mlpc_pack_report(table, true, report);
     return MLPC_OK;
 }

@@ -5,13 +5,14 @@
 #include "cli/exact.h"
 #include "model/footprint.h"
 #include "model/workload.h"
-#include "runtime/attach.h"
+#include "runtime/watch.h"
 
 typedef struct run_options {
     const char *cache;
     const char *table;
     const char *layers;
     mlpc_exact_options exact;
+    double audit;
     mlpc_workload_options workload;
 } run_options;
 
@@ -30,6 +31,8 @@ typedef struct runner {
     speed prefill;
     speed decode;
     mlpc_tally tally;
+    mlpc_table *table; /* NULL without --cache, and with --exact */
+    mlpc_watch watch;
     const mlpc_drafter *drafter; /* NULL without --exact */
     mlpc_draft_tally draft_tally;
 } runner;
@@ -104,6 +107,9 @@ static mlpc_status answer_all(runner *self, mlpc_error *error) {
         const mlpc_status status = answer(&pool, self, &prompts->items[index], results, error);
         mlpc_pool_clear(&pool);
         MLPC_TRY(status);
+        if (self->watch.share > 0) {
+            mlpc_watch_check(&self->watch, self->table, &self->tally, command->progress);
+        }
         /* Without --json the answers themselves show the progress. */
         mlpc_progress_update(command->wants_json ? command->progress : NULL, "run", "documents",
                              index + 1, prompts->count);
@@ -123,6 +129,8 @@ static mlpc_status parse(mlpc_command *command, run_options *options, mlpc_error
     mlpc_prompt_source *source = &options->workload.source;
     const mlpc_flag flags[] = {
         MLPC_FLAG(PROSE, "--question", "TEXT", &source->question, "the document to answer"),
+        MLPC_RANGE_FLAG(NUMBER, "--audit", "P", &options->audit, 0, 1,
+                        "recheck this share of the hits against the MLP, and warn of drift"),
     };
     MLPC_ADD_FLAGS(command, flags);
     mlpc_exact_add_flags(command, &options->exact,
@@ -134,11 +142,12 @@ static mlpc_status parse(mlpc_command *command, run_options *options, mlpc_error
     MLPC_TRY(mlpc_command_parse(command, error));
     MLPC_FAIL_IF(source->question == NULL ? source->files.count == 0 : source->question[0] == '\0',
                  error, MLPC_ERROR_USAGE, "nothing to answer; give --question TEXT or -f FILE");
-    MLPC_FAIL_IF(options->cache == NULL && (options->table != NULL || options->layers != NULL),
-                 error, MLPC_ERROR_USAGE,
-                 "--table and --layers choose from a cache; give --cache FOLDER");
+    MLPC_TRY(mlpc_check_table_flags(options->cache, options->table, options->layers, error));
     MLPC_FAIL_IF(options->exact.is_on && options->layers != NULL, error, MLPC_ERROR_USAGE,
                  "--exact runs every MLP, so --layers has nothing to choose; give one of them");
+    MLPC_FAIL_IF(options->audit > 0 && (options->cache == NULL || options->exact.is_on), error,
+                 MLPC_ERROR_USAGE,
+                 "--audit rechecks a table's hits; give --cache, and not --exact");
     MLPC_TRY(mlpc_exact_check(&options->exact, error));
     options->workload.model.threads = command->threads;
     options->workload.model.memory = command->limits.memory;
@@ -171,8 +180,8 @@ static mlpc_status open_exact(runner *self, const run_options *options, mlpc_err
                                drafter, error);
 }
 
-static mlpc_status open_table(runner *self, const run_options *options, mlpc_table **table,
-                              mlpc_error *error) {
+static mlpc_status open_table(runner *self, const run_options *options, mlpc_error *error) {
+    mlpc_table **table = &self->table;
     mlpc_pool *pool = &self->command->pool;
     if (options->cache != NULL) {
         MLPC_TRY(mlpc_table_open_in(pool, options->cache, options->table, options->layers, table,
@@ -184,7 +193,7 @@ static mlpc_status open_table(runner *self, const run_options *options, mlpc_tab
 }
 
 /* Without --memory, the system may page a table in and out, and answers may well end early. */
-static mlpc_status check_memory(runner *self, const mlpc_table *table, mlpc_error *error) {
+static mlpc_status check_memory(runner *self, mlpc_error *error) {
     enum { JSON_GROWTH = 24 }; /* of a token, as a node and as text */
     if (self->command->limits.memory == 0) {
         return MLPC_OK;
@@ -193,7 +202,7 @@ static mlpc_status check_memory(runner *self, const mlpc_table *table, mlpc_erro
     const size_t results = mlpc_transcripts_bytes(prompts->items, prompts->count) *
                            (self->command->wants_json ? JSON_GROWTH : 1);
     return mlpc_footprint_limit(&self->workload.generation, prompts->items, prompts->count,
-                                mlpc_table_mapped_bytes(table) + results, NULL, error);
+                                mlpc_table_mapped_bytes(self->table) + results, NULL, error);
 }
 
 mlpc_status mlpc_run_command(mlpc_command *command, mlpc_error *error) {
@@ -202,9 +211,8 @@ mlpc_status mlpc_run_command(mlpc_command *command, mlpc_error *error) {
     runner *self = mlpc_pool_adopt(pool, MLPC_NEW(pool, runner, 1), release);
     MLPC_TRY(parse(command, &options, error));
     self->command = command;
-    mlpc_table *table = NULL;
     MLPC_TRY(options.exact.is_on ? open_exact(self, &options, error)
-                                 : open_table(self, &options, &table, error));
+                                 : open_table(self, &options, error));
     mlpc_workload *workload = &self->workload;
     mlpc_tokenizer *tokenizer = workload->prompts.tokenizer;
     if (tokenizer == NULL && mlpc_tokenizer_load(pool, workload->model->location.folder.text,
@@ -212,18 +220,27 @@ mlpc_status mlpc_run_command(mlpc_command *command, mlpc_error *error) {
         tokenizer = NULL;
     }
     mlpc_mlp_hook hook;
-    MLPC_TRY(mlpc_attach(pool, workload->model, table, false, &self->tally, &hook, error));
+    self->watch = (mlpc_watch){.share = options.audit, .random = {options.workload.source.seed}};
+    const mlpc_auditor auditor = mlpc_watch_auditor(&self->watch);
+    MLPC_TRY(mlpc_attach(pool, workload->model, self->table, options.audit > 0 ? &auditor : NULL,
+                         &self->tally, &hook, error));
+    mlpc_json_put_bool(command->report.json, "certified",
+                       self->table != NULL && mlpc_certificate_applies(self->table, workload->model,
+                                                                       command->progress));
     self->detokenizer.tokenizer = tokenizer;
     workload->generation.hook = &hook;
     workload->generation.on_token = on_token;
     workload->generation.context = self;
 
-    MLPC_TRY(check_memory(self, table, error));
+    MLPC_TRY(check_memory(self, error));
     MLPC_TRY(answer_all(self, error));
     mlpc_json_put_size(command->report.json, "dropped", workload->prompts.dropped);
     mlpc_tally_report(&self->tally, command->report);
     if (options.exact.is_on) {
         mlpc_draft_tally_report(&self->draft_tally, command->report);
+    }
+    if (options.audit > 0) {
+        mlpc_watch_report(&self->watch, &self->tally, command->report);
     }
     report_speed("prefill_tokens_per_s", "Prefill", self->prefill, command->report);
     report_speed("decode_tokens_per_s", "Decode", self->decode, command->report);

@@ -8,13 +8,14 @@ typedef struct mlpc_collect_options {
     mlpc_workload_options workload; /* has the limit on memory */
     const char *layers;             /* NULL for all */
     size_t max_rows;                /* for each layer */
+    size_t least_documents;         /* that share those rows */
     size_t scratch;                 /* 0 for all that is free */
     const char *output;
     bool force;
 } mlpc_collect_options;
 
 #define MLPC_COLLECT_DEFAULTS                                                                      \
-    { .workload = MLPC_WORKLOAD_DEFAULTS, .max_rows = 750000 }
+    { .workload = MLPC_WORKLOAD_DEFAULTS, .max_rows = 750000, .least_documents = 512 }
 
 typedef struct mlpc_collect_result {
     size_t used; /* documents, copies included */

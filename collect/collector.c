@@ -66,7 +66,9 @@ static mlpc_status read_documents(mlpc_pool *engine, mlpc_collector *collector, 
                  "--layers none leaves nothing to collect; name some layers");
     mlpc_draw *draw = &collector->draw;
     MLPC_TRY(mlpc_draw_create(collector->pool, workload.prompts.items, workload.prompts.count,
-                              options->max_rows, options->workload.source.seed, draw, error));
+                              (mlpc_draw_rule){options->max_rows, options->least_documents,
+                                               options->workload.source.seed},
+                              draw, error));
     collector->transcripts = MLPC_NEW(collector->pool, mlpc_transcript, draw->count);
     MLPC_TRY(mlpc_pool_check(collector->pool, error));
 

@@ -5,12 +5,15 @@ void mlpc_collect_add_flags(mlpc_command *command, mlpc_collect_options *options
     mlpc_add_workload_flags(command, &options->workload);
     mlpc_add_batch_flags(command, &options->workload);
     mlpc_add_sampling_flags(command, &options->workload.sampling);
+    const char *rows_help = mlpc_pool_format(
+        &command->pool, "the most rows for each layer, drawn across documents (default %zu)",
+        options->max_rows);
     const mlpc_flag flags[] = {
         MLPC_FLAG(TEXT, "--group-by", "FIELD", &options->workload.source.group_by,
                   "keep documents that share this field in one split"),
         MLPC_FLAG(TEXT, "--layers", "LIST", &options->layers, "such as 2,4-29 (default: all)"),
         MLPC_RANGE_FLAG(WHOLE, "--max-rows", "N", &options->max_rows, 1, UINT32_MAX,
-                        "the most rows for each layer, drawn across documents (default 750000)"),
+                        rows_help != NULL ? rows_help : ""),
     };
     MLPC_ADD_FLAGS(command, flags);
 }

@@ -5,8 +5,6 @@
 #include "base/random.h"
 #include "base/size.h"
 
-/* Rows of one document are alike, so a draw spreads over at least this many. */
-enum { LEAST_DOCUMENTS = 512 };
 /* Filling the last 1/32 of a quota would take many rounds of small batches. */
 enum { LAST_PART = 32 };
 
@@ -68,10 +66,10 @@ static mlpc_prompt copy_prompt(mlpc_pool *pool, mlpc_prompt prompt) {
 
 /* Adds the plan's documents from `first` to `end`, until their prompts alone fill the quota. */
 static mlpc_share draw_share(mlpc_pool *pool, const mlpc_plan *plan, size_t first, size_t end,
-                             size_t quota, mlpc_draw *draw) {
-    const size_t least = mlpc_divide_up(LEAST_DOCUMENTS * (end - first), mlpc_max(plan->count, 1));
+                             size_t quota, size_t least_documents, mlpc_draw *draw) {
+    const size_t least = mlpc_divide_up(least_documents * (end - first), mlpc_max(plan->count, 1));
     const size_t least_span = sum_spans(plan, first, mlpc_min(first + least, end));
-    mlpc_share share = {.next = draw->count};
+    mlpc_share share = {.next = draw->count, .available = sum_spans(plan, first, end)};
     size_t spanned = 0;
     size_t certain = 0;
     for (size_t document = first; document < end && certain <= quota; document++) {
@@ -119,32 +117,33 @@ static mlpc_status shuffle(mlpc_pool *scratch, const mlpc_prompt *prompts, size_
 }
 
 static mlpc_status create(mlpc_pool *pool, mlpc_pool *scratch, const mlpc_prompt *prompts,
-                          size_t count, size_t max_rows, uint64_t seed, mlpc_draw *draw,
-                          mlpc_error *error) {
+                          size_t count, mlpc_draw_rule rule, mlpc_draw *draw, mlpc_error *error) {
     mlpc_plan plan;
     MLPC_TRY(mlpc_plan_create(scratch, prompts, count, &plan, error));
     *draw = (mlpc_draw){.prompts = MLPC_NEW(pool, mlpc_prompt, plan.count),
                         .takes = MLPC_NEW(pool, mlpc_take, plan.count),
-                        .is_capped = sum_spans(&plan, 0, plan.count) > max_rows};
+                        .distinct = plan.count,
+                        .is_capped = sum_spans(&plan, 0, plan.count) > rule.max_rows};
     MLPC_TRY(mlpc_pool_check(pool, error));
     if (draw->is_capped) {
-        MLPC_TRY(shuffle(scratch, prompts, count, seed, &plan, error));
+        MLPC_TRY(shuffle(scratch, prompts, count, rule.seed, &plan, error));
     }
     const size_t total = sum_spans(&plan, 0, plan.count);
     for (size_t split = 0, first = 0, end = 0; split < MLPC_SPLIT_COUNT; split++, first = end) {
         while (end < plan.count && plan.splits[end] == split) {
             end++;
         }
-        const size_t quota = scale(sum_spans(&plan, first, end), max_rows, total);
-        draw->shares[split] = draw_share(pool, &plan, first, end, quota, draw);
+        const size_t quota = scale(sum_spans(&plan, first, end), rule.max_rows, total);
+        draw->shares[split] =
+            draw_share(pool, &plan, first, end, quota, rule.least_documents, draw);
     }
     return mlpc_pool_check(pool, error);
 }
 
 mlpc_status mlpc_draw_create(mlpc_pool *pool, const mlpc_prompt *prompts, size_t count,
-                             size_t max_rows, uint64_t seed, mlpc_draw *draw, mlpc_error *error) {
+                             mlpc_draw_rule rule, mlpc_draw *draw, mlpc_error *error) {
     mlpc_pool scratch = {0};
-    const mlpc_status status = create(pool, &scratch, prompts, count, max_rows, seed, draw, error);
+    const mlpc_status status = create(pool, &scratch, prompts, count, rule, draw, error);
     mlpc_pool_clear(&scratch);
     return status;
 }

@@ -25,8 +25,9 @@ size_t mlpc_take_rows(const mlpc_take *take, size_t read);
 typedef struct mlpc_share {
     size_t next; /* its documents that have not been admitted */
     size_t end;
-    size_t quota; /* a bound on its rows */
-    size_t rows;  /* that its admitted documents gave; the caller adds them */
+    size_t available; /* a bound on the rows of all its documents, drawn or not */
+    size_t quota;     /* a bound on its rows */
+    size_t rows;      /* that its admitted documents gave; the caller adds them */
 } mlpc_share;
 
 typedef struct mlpc_draw {
@@ -34,12 +35,19 @@ typedef struct mlpc_draw {
     mlpc_prompt *prompts; /* by split; each is cut off after its last row */
     mlpc_take *takes;
     mlpc_share shares[MLPC_SPLIT_COUNT];
-    bool is_capped; /* the documents could have given more rows */
+    size_t distinct; /* documents, drawn or not */
+    bool is_capped;  /* the documents could have given more rows */
 } mlpc_draw;
+
+typedef struct mlpc_draw_rule {
+    size_t max_rows;
+    size_t least_documents; /* rows of one document are alike, so they are spread over this many */
+    uint64_t seed;
+} mlpc_draw_rule;
 
 /* `pool` owns the result, which has its own copy of the tokens. */
 mlpc_status mlpc_draw_create(mlpc_pool *pool, const mlpc_prompt *prompts, size_t count,
-                             size_t max_rows, uint64_t seed, mlpc_draw *draw, mlpc_error *error);
+                             mlpc_draw_rule rule, mlpc_draw *draw, mlpc_error *error);
 
 /* Lists the share's next documents: as many as fit its quota even if each answer is as long as it
  * may be. Shorter answers leave room for another round. Returns how many; 0 ends the share. */

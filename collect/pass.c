@@ -104,27 +104,19 @@ static mlpc_status list_documents(mlpc_pool *pool, const mlpc_collector *collect
     for (size_t document = 0; document < draw->count; document++) {
         token_count += collector->transcripts[document].length;
     }
-    uint64_t *keys = MLPC_NEW(pool, uint64_t, draw->count);
-    uint8_t *splits = MLPC_NEW(pool, uint8_t, draw->count);
-    uint32_t *copies = MLPC_NEW(pool, uint32_t, draw->count);
-    uint32_t *lengths = MLPC_NEW(pool, uint32_t, draw->count);
-    int32_t *tokens = MLPC_NEW(pool, int32_t, token_count);
-    uint8_t *kinds = MLPC_NEW(pool, uint8_t, token_count);
-    MLPC_TRY(mlpc_pool_check(pool, error));
-    *corpus = (mlpc_corpus){0, keys, splits, copies, lengths, token_count, tokens, kinds};
+    mlpc_corpus_builder builder;
+    MLPC_TRY(mlpc_corpus_begin(pool, draw->count, token_count, &builder, error));
     for (size_t document = 0; document < draw->count; document++) {
         const mlpc_transcript *transcript = &collector->transcripts[document];
+        const mlpc_take *take = &draw->takes[document];
         if (transcript->length > 0) {
-            const size_t number = corpus->count++;
-            numbers[document] = (uint32_t)number;
-            keys[number] = draw->takes[document].key;
-            splits[number] = (uint8_t)draw->takes[document].split;
-            copies[number] = draw->takes[document].copies;
-            lengths[number] = (uint32_t)transcript->length;
-            tokens = mempcpy(tokens, transcript->tokens, transcript->length * sizeof *tokens);
-            kinds = mempcpy(kinds, transcript->kinds, transcript->length);
+            numbers[document] = mlpc_corpus_add(
+                &builder,
+                (mlpc_corpus_entry){take->key, take->split, take->copies, transcript->length,
+                                    transcript->tokens, transcript->kinds});
         }
     }
+    *corpus = builder.corpus;
     return MLPC_OK;
 }
 
@@ -153,11 +145,9 @@ static mlpc_status run(mlpc_pool *pool, mlpc_pool *scratch, mlpc_collector *coll
     generation.task = pass->rereads ? "reread" : "collect";
     MLPC_TRY(pass->rereads ? reread(scratch, collector, pass, generation, &documents, error)
                            : answer(collector, pass->splits, &generation, &documents, error));
-    const mlpc_corpus *corpus = &capture->corpus;
     MLPC_TRY(list_documents(pool, collector, numbers, &capture->corpus, error));
     MLPC_TRY(mlpc_recorder_finish(recorder, pool, numbers, error));
-    return mlpc_hash_bytes(corpus->tokens, corpus->token_count * sizeof(int32_t),
-                           &capture->origin.data_hash, error);
+    return mlpc_corpus_hash(&capture->corpus, &capture->origin.data_hash, error);
 }
 
 mlpc_status mlpc_collector_run(mlpc_pool *pool, mlpc_collector *collector, const mlpc_pass *pass,

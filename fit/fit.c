@@ -3,7 +3,6 @@
 #include "fit/source.h"
 
 typedef struct job {
-    mlpc_capture capture;
     mlpc_fit_source source;
     mlpc_fitter fitter;
     mlpc_fit_shape shape;
@@ -13,9 +12,7 @@ typedef struct job {
 
 static mlpc_status check_limits(const mlpc_fit_options *options, job *work, mlpc_error *error) {
     const mlpc_fit_shape *shape = &work->shape;
-    /* The documents are mapped, and become resident when they are copied to the fit. */
-    const size_t held = mlpc_memory_baseline(work->fitter.threads) +
-                        mlpc_corpus_bytes(shape->documents, shape->tokens);
+    const size_t held = mlpc_memory_baseline(work->fitter.threads);
     MLPC_TRY(mlpc_fit_limit(&work->fitter, shape, shape->fit_rows + shape->tune_rows, held,
                             mlpc_memory_allowance(options->limits.memory), &work->forecast.memory,
                             error));
@@ -25,30 +22,44 @@ static mlpc_status check_limits(const mlpc_fit_options *options, job *work, mlpc
                                 "give a lower --max-rows or --rank, or fewer --layers", error);
 }
 
+static mlpc_status open_captures(mlpc_pool *pool, const mlpc_fit_options *options,
+                                 mlpc_fit_source *source, mlpc_error *error) {
+    const mlpc_names *folders = &options->captures;
+    MLPC_FAIL_IF(folders->count == 0, error, MLPC_ERROR_USAGE,
+                 "no capture; give the folder that `mlp-cache collect` wrote");
+    mlpc_capture *captures = MLPC_NEW(pool, mlpc_capture, folders->count);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    for (size_t index = 0; index < folders->count; index++) {
+        MLPC_TRY(mlpc_capture_open(pool, folders->items[index], &captures[index], error));
+    }
+    return mlpc_fit_source_select(pool, captures, folders->count, options->max_rows, source, error);
+}
+
 static mlpc_status prepare(mlpc_pool *pool, const mlpc_fit_options *options, job *work,
                            mlpc_error *error) {
-    MLPC_FAIL_IF(options->capture == NULL, error, MLPC_ERROR_USAGE,
-                 "no capture; give the folder that `mlp-cache collect` wrote");
-    const mlpc_capture *capture = &work->capture;
-    MLPC_TRY(mlpc_capture_open(pool, options->capture, &work->capture, error));
+    MLPC_TRY(open_captures(pool, options, &work->source, error));
+    const mlpc_union *all = &work->source.all;
     mlpc_fit *fit = &work->fit;
-    MLPC_TRY(mlpc_layers_select(options->layers, &capture->layers, "the capture",
+    MLPC_FAIL_IF(mlpc_layers_count(&all->layers) == 0, error, MLPC_ERROR_INPUT,
+                 "%s: shares no layer with the other captures; collect them with the same --layers",
+                 all->captures->folder);
+    MLPC_TRY(mlpc_layers_select(options->layers, &all->layers,
+                                all->count > 1 ? "one of the captures" : "the capture",
                                 &fit->outline.layers, error));
     MLPC_FAIL_IF(mlpc_layers_count(&fit->outline.layers) == 0, error, MLPC_ERROR_USAGE,
                  "--layers none leaves nothing to fit; name some layers");
-    MLPC_TRY(mlpc_fit_source_select(pool, capture, options->max_rows, &work->source, error));
     MLPC_TRY(mlpc_fitter_create(options, &work->fitter, error));
-    work->shape = (mlpc_fit_shape){.width = capture->origin.width,
+    work->shape = (mlpc_fit_shape){.width = all->origin.width,
                                    .layer_count = mlpc_layers_count(&fit->outline.layers),
                                    .fit_rows = work->source.fit_rows.count,
                                    .tune_rows = work->source.tune_rows.count,
-                                   .capture_rows = capture->rows.count,
-                                   .documents = capture->corpus.count,
-                                   .tokens = capture->corpus.token_count};
-    fit->origin = capture->origin;
+                                   .capture_rows = all->rows,
+                                   .documents = all->corpus.count,
+                                   .tokens = all->corpus.token_count};
+    fit->origin = all->origin;
     fit->rank = mlpc_plan_fit(&work->fitter, work->shape.fit_rows, work->shape.width).rank;
     fit->seed = options->seed;
-    fit->corpus = capture->corpus;
+    fit->corpus = all->corpus;
     return check_limits(options, work, error);
 }
 
@@ -75,6 +86,20 @@ static mlpc_status fit_layers(job *work, const mlpc_progress *progress, mlpc_err
     return MLPC_OK;
 }
 
+static void note_other_prompts(const mlpc_union *all, const mlpc_progress *progress) {
+    const mlpc_prompt_settings *first = &all->origin.settings;
+    for (const mlpc_capture *next = all->captures + 1; next < all->captures + all->count; next++) {
+        const mlpc_prompt_settings *other = &next->origin.settings;
+        if (other->raw != first->raw || strcmp(other->system != NULL ? other->system : "",
+                                               first->system != NULL ? first->system : "") != 0) {
+            mlpc_progress_note(progress,
+                               "%s: has another --system or --raw than %s, whose settings the "
+                               "table will default to",
+                               next->folder, all->captures->folder);
+        }
+    }
+}
+
 mlpc_status mlpc_fit_claim(mlpc_pool *pool, const mlpc_fit_options *options, mlpc_output **output,
                            mlpc_error *error) {
     MLPC_TRY(mlpc_output_begin(pool, options->output, MLPC_FIT_MARKER, "a fit", output, error));
@@ -88,6 +113,7 @@ static mlpc_status fit_capture(mlpc_pool *pool, const mlpc_fit_options *options,
     MLPC_TRY(prepare(pool, options, &work, error));
     mlpc_output *output;
     MLPC_TRY(mlpc_fit_claim(pool, options, &output, error));
+    note_other_prompts(&work.source.all, progress);
     mlpc_fit_source_advise(&work.source, progress);
     work.fit.folder = output->staging.text;
     MLPC_TRY(fit_layers(&work, progress, error));

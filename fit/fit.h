@@ -1,4 +1,4 @@
-/* fit: turns a capture into routers and top-rank predictors. It needs no model. */
+/* fit: turns captures into routers and top-rank predictors. It needs no model. */
 #ifndef MLPC_FIT_FIT_H
 #define MLPC_FIT_FIT_H
 
@@ -7,8 +7,8 @@
 #include "formats/fit.h"
 
 typedef struct mlpc_fit_options {
-    const char *capture;
-    const char *layers; /* NULL for all of the capture's */
+    mlpc_names captures;
+    const char *layers; /* NULL for all that every capture has */
     size_t regions;     /* 0 follows the number of rows */
     size_t rank;        /* 0 follows the rows and the width */
     size_t max_rows;    /* fit and tune rows together; 0 for all */

@@ -3,7 +3,7 @@
 static mlpc_status body(mlpc_command *command, mlpc_error *error) {
     mlpc_fit_options options = MLPC_FIT_DEFAULTS;
     const mlpc_flag flags[] = {
-        MLPC_FLAG(TEXT, "", "CAPTURE", &options.capture, "the folder that `collect` wrote"),
+        MLPC_FLAG(TEXTS, "", "CAPTURE...", &options.captures, "the folders that `collect` wrote"),
         MLPC_FLAG(TEXT, "--layers", "LIST", &options.layers, "such as 2,4-29 (default: all)"),
         MLPC_RANGE_FLAG(WHOLE, "--max-rows", "N", &options.max_rows, 1, UINT32_MAX,
                         "the most rows to fit and tune each layer on (default: all)"),
@@ -30,7 +30,7 @@ static mlpc_status body(mlpc_command *command, mlpc_error *error) {
 }
 
 int main(int argc, char **argv) {
-    return mlpc_command_main("fit CAPTURE -o FIT [flags]\n\n"
+    return mlpc_command_main("fit CAPTURE... -o FIT [flags]\n\n"
                              "Fits each layer's router and predictors. One fit serves every τ and "
                              "budget.",
                              argv + (argc > 0), body);

@@ -48,7 +48,8 @@ mlpc_status mlpc_fit_limit(mlpc_fitter *fitter, const mlpc_fit_shape *shape, siz
 
 size_t mlpc_fit_layer_bytes(const mlpc_fitter *fitter, const mlpc_fit_shape *shape) {
     return mlpc_fit_result_bytes(fitter, shape->fit_rows, shape->width) +
-           mlpc_samples_bytes(shape->tune_rows, shape->width) + shape->tune_rows * sizeof(uint32_t);
+           mlpc_samples_bytes(shape->tune_rows, shape->width) +
+           shape->tune_rows * (sizeof(uint32_t) + 1);
 }
 
 size_t mlpc_fit_disk_bytes(const mlpc_fitter *fitter, const mlpc_fit_shape *shape) {

@@ -1,15 +1,21 @@
-/* A capture's fit and tune rows, and a layer fitted from them. */
+/* The captures' fit and tune rows, and a layer fitted from them. */
 #ifndef MLPC_FIT_SOURCE_H
 #define MLPC_FIT_SOURCE_H
 
 #include "fit/fit.h"
 #include "fit/sizing.h"
-#include "formats/capture.h"
+#include "fit/union.h"
+
+/* One split's rows: a selection from each capture, whose documents are numbered as in the union. */
+typedef struct mlpc_split_rows {
+    mlpc_selection *selections;
+    size_t count; /* of rows */
+} mlpc_split_rows;
 
 typedef struct mlpc_fit_source {
-    const mlpc_capture *capture;
-    mlpc_selection fit_rows;
-    mlpc_selection tune_rows;
+    mlpc_union all;
+    mlpc_split_rows fit_rows;
+    mlpc_split_rows tune_rows;
 } mlpc_fit_source;
 
 /* The fitter that the options describe. */
@@ -17,8 +23,12 @@ mlpc_status mlpc_fitter_create(const mlpc_fit_options *options, mlpc_fitter *fit
                                mlpc_error *error);
 
 /* Selects at most `max_rows` in all, or every row for 0, and refuses too few. */
-mlpc_status mlpc_fit_source_select(mlpc_pool *pool, const mlpc_capture *capture, size_t max_rows,
-                                   mlpc_fit_source *source, mlpc_error *error);
+mlpc_status mlpc_fit_source_select(mlpc_pool *pool, const mlpc_capture *captures, size_t count,
+                                   size_t max_rows, mlpc_fit_source *source, mlpc_error *error);
+
+/* Keeps the fit rows of the first document, and of those whose number `stride` divides. For one
+ * capture. */
+void mlpc_fit_source_keep_every(mlpc_fit_source *source, size_t stride);
 
 /* Warns if the rows are too few to pay. */
 void mlpc_fit_source_advise(const mlpc_fit_source *source, const mlpc_progress *progress);

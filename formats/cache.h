@@ -12,11 +12,37 @@
 #define MLPC_ROUTERS_NAME "routers"
 #define MLPC_DRAFTS_NAME "drafts"
 
+/* With confidence 1 - delta, at most alpha of the hits have an error above their layer's τ. */
+typedef struct mlpc_certificate {
+    const char *lack; /* why there is none; NULL if there is one */
+    double alpha;
+    double delta;
+    size_t documents; /* each gave one call */
+    size_t hits;
+    size_t violations;
+    bool on_int8; /* the model's weights */
+    mlpc_digest data_hash;
+} mlpc_certificate;
+
+/* What --max-kl found. A figure that was not measured is NaN. */
+typedef struct mlpc_search_record {
+    double max_kl; /* 0 if there was no search */
+    double tune_kl;
+    double test_kl; /* on documents that chose nothing */
+    double test_hit_rate;
+    double sensitivities[MLPC_MAX_LAYERS]; /* KL for a unit of error */
+} mlpc_search_record;
+
 typedef struct mlpc_table_config {
     const char *name;
     mlpc_origin origin;
     size_t budget;
+    size_t total_budget; /* 0 for none */
     mlpc_layers enabled;
+    bool skips_prompt; /* only generated positions are looked up */
+    double gate_shift; /* added to every gate's threshold; at most 0 */
+    mlpc_certificate certificate;
+    mlpc_search_record search;
     mlpc_layers stored;
     mlpc_digest manifests[MLPC_MAX_LAYERS];
     bool has_drafts;
@@ -43,6 +69,15 @@ mlpc_status mlpc_config_read(mlpc_pool *pool, const char *cache, const char *tab
                              mlpc_table_config *config, mlpc_error *error);
 mlpc_status mlpc_config_write(const char *cache, const mlpc_table_config *config,
                               mlpc_error *error);
+
+struct cJSON;
+struct mlpc_json_reader;
+
+/* "certificate" and "search". A certificate is bound to the rest of the config, and is read as
+ * lacking if that has changed. */
+void mlpc_findings_put(struct cJSON *root, const mlpc_table_config *config);
+void mlpc_findings_get(struct mlpc_json_reader *reader, const struct cJSON *root,
+                       mlpc_table_config *config);
 
 /* The screen is a gate on what the router alone tells. Most misses end there, before any byte of a
  * predictor is read. */
@@ -86,7 +121,6 @@ mlpc_status mlpc_manifest_read(const char *path, mlpc_manifest *manifest, mlpc_e
 mlpc_status mlpc_manifest_open(const char *cache, const mlpc_table_config *config, size_t layer,
                                mlpc_manifest *manifest, mlpc_error *error);
 mlpc_status mlpc_manifest_write(const char *path, const mlpc_manifest *manifest, mlpc_error *error);
-struct cJSON;
 void mlpc_manifest_put(struct cJSON *root, const mlpc_manifest *manifest);
 
 typedef struct mlpc_table_layer {

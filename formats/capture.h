@@ -46,13 +46,14 @@ mlpc_status mlpc_capture_open(mlpc_pool *pool, const char *folder, mlpc_capture 
 /* Some of a capture's rows, numbered by document and position, so that their order does not depend
  * on the batches in which they were collected. */
 typedef struct mlpc_selection {
+    const mlpc_capture *capture;
     size_t count;
     size_t *rows;
     uint32_t *documents;
     size_t *slots; /* for each row of the capture, its number here, or SIZE_MAX */
 } mlpc_selection;
 
-enum { MLPC_SELECTION_ROW_BYTES = 2 * sizeof(size_t) + sizeof(uint32_t) };
+enum { MLPC_SELECTION_ROW_BYTES = 2 * sizeof(size_t) + 2 * sizeof(uint32_t) + 1 };
 
 /* Selects the rows at `first_position` and later of the documents that `wanted` marks. */
 mlpc_status mlpc_capture_select(mlpc_pool *pool, const mlpc_capture *capture, const bool *wanted,
@@ -62,10 +63,10 @@ mlpc_status mlpc_capture_select(mlpc_pool *pool, const mlpc_capture *capture, co
 /* Keeps `count` of the selected rows, spread evenly over them. */
 void mlpc_selection_thin(mlpc_selection *selection, size_t count);
 
-/* Reads the selected rows of one layer into `pool`, refusing any that is not finite. */
-mlpc_status mlpc_capture_read(mlpc_pool *pool, const mlpc_capture *capture, size_t layer,
-                              const mlpc_selection *selection, int threads, mlpc_samples *samples,
-                              mlpc_error *error);
+/* Reads one layer's rows into `pool`, one selection after another, refusing any that is not finite.
+ * The captures are of one model. */
+mlpc_status mlpc_capture_read(mlpc_pool *pool, const mlpc_selection *selections, size_t count,
+                              size_t layer, int threads, mlpc_samples *samples, mlpc_error *error);
 size_t mlpc_capture_read_memory(size_t rows, size_t width, int threads);
 
 /* Streams rows to the files of a capture's layers. `pool` owns the writer. */

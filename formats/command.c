@@ -150,6 +150,13 @@ void mlpc_add_table_flags(mlpc_command *command, const char **cache, const char 
     MLPC_ADD_FLAGS(command, flags);
 }
 
+mlpc_status mlpc_check_table_flags(const char *cache, const char *table, const char *layers,
+                                   mlpc_error *error) {
+    MLPC_FAIL_IF(cache == NULL && (table != NULL || layers != NULL), error, MLPC_ERROR_USAGE,
+                 "--table and --layers choose from a cache; give --cache FOLDER");
+    return MLPC_OK;
+}
+
 void mlpc_forecast_report(const mlpc_forecast *forecast, const mlpc_command *command) {
     const mlpc_report report = command->report;
     const size_t memory = mlpc_min(mlpc_memory_to_ask(forecast->memory),

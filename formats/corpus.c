@@ -1,6 +1,7 @@
 #include "formats/corpus.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/files.h"
 #include "formats/arrays.h"
@@ -8,6 +9,38 @@
 const char *mlpc_split_name(mlpc_split split) {
     static const char *const names[MLPC_SPLIT_COUNT] = {"fit", "tune", "certify", "test"};
     return names[split];
+}
+
+mlpc_status mlpc_corpus_begin(mlpc_pool *pool, size_t documents, size_t tokens,
+                              mlpc_corpus_builder *builder, mlpc_error *error) {
+    *builder = (mlpc_corpus_builder){.keys = MLPC_NEW(pool, uint64_t, documents),
+                                     .splits = MLPC_NEW(pool, uint8_t, documents),
+                                     .copies = MLPC_NEW(pool, uint32_t, documents),
+                                     .lengths = MLPC_NEW(pool, uint32_t, documents),
+                                     .tokens = MLPC_NEW(pool, int32_t, tokens),
+                                     .kinds = MLPC_NEW(pool, uint8_t, tokens)};
+    builder->corpus =
+        (mlpc_corpus){0, builder->keys,   builder->splits, builder->copies, builder->lengths,
+                      0, builder->tokens, builder->kinds};
+    return mlpc_pool_check(pool, error);
+}
+
+uint32_t mlpc_corpus_add(mlpc_corpus_builder *builder, mlpc_corpus_entry entry) {
+    mlpc_corpus *corpus = &builder->corpus;
+    builder->keys[corpus->count] = entry.key;
+    builder->splits[corpus->count] = (uint8_t)entry.split;
+    builder->copies[corpus->count] = entry.copies;
+    builder->lengths[corpus->count] = (uint32_t)entry.length;
+    memcpy(builder->tokens + corpus->token_count, entry.tokens,
+           entry.length * sizeof *entry.tokens);
+    memcpy(builder->kinds + corpus->token_count, entry.kinds, entry.length);
+    corpus->token_count += entry.length;
+    return (uint32_t)corpus->count++;
+}
+
+mlpc_status mlpc_corpus_hash(const mlpc_corpus *corpus, mlpc_digest *digest, mlpc_error *error) {
+    return mlpc_hash_bytes(corpus->tokens, corpus->token_count * sizeof *corpus->tokens, digest,
+                           error);
 }
 
 typedef struct corpus_fields {

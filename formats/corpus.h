@@ -4,6 +4,7 @@
 
 #include <stdint.h>
 
+#include "base/hash.h"
 #include "base/pool.h"
 
 #define MLPC_CORPUS_NAME "documents.safetensors"
@@ -35,6 +36,35 @@ static inline size_t mlpc_corpus_bytes(size_t documents, size_t tokens) {
     return documents * (sizeof(uint64_t) + 1 + 2 * sizeof(uint32_t)) +
            tokens * (sizeof(int32_t) + 1);
 }
+
+typedef struct mlpc_corpus_entry {
+    uint64_t key;
+    mlpc_split split;
+    uint32_t copies;
+    size_t length;
+    const int32_t *tokens;
+    const uint8_t *kinds;
+} mlpc_corpus_entry;
+
+/* A corpus in the making, with its arrays while they may be written. */
+typedef struct mlpc_corpus_builder {
+    mlpc_corpus corpus;
+    uint64_t *keys;
+    uint8_t *splits;
+    uint32_t *copies;
+    uint32_t *lengths;
+    int32_t *tokens;
+    uint8_t *kinds;
+} mlpc_corpus_builder;
+
+/* Makes room for at most these many. Adding copies the tokens, and returns the document's number.
+ */
+mlpc_status mlpc_corpus_begin(mlpc_pool *pool, size_t documents, size_t tokens,
+                              mlpc_corpus_builder *builder, mlpc_error *error);
+uint32_t mlpc_corpus_add(mlpc_corpus_builder *builder, mlpc_corpus_entry entry);
+
+/* Of its tokens. */
+mlpc_status mlpc_corpus_hash(const mlpc_corpus *corpus, mlpc_digest *digest, mlpc_error *error);
 
 mlpc_status mlpc_corpus_write(const char *folder, const mlpc_corpus *corpus, mlpc_error *error);
 mlpc_status mlpc_corpus_open(mlpc_pool *pool, const char *folder, mlpc_corpus *corpus,

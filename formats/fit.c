@@ -18,7 +18,7 @@ typedef struct stored_layer {
 } stored_layer;
 
 typedef struct layer_fields {
-    mlpc_field items[8 + MLPC_REGION_FIELDS];
+    mlpc_field items[9 + MLPC_REGION_FIELDS];
 } layer_fields;
 
 static layer_fields describe(const stored_layer *stored) {
@@ -35,6 +35,7 @@ static layer_fields describe(const stored_layer *stored) {
         MLPC_FIELD_2D("other_tune_y", MLPC_U16, tune->outputs, tune->count, width),
         MLPC_FIELD_1D("other_tune_state_energy", MLPC_F32, tune->state_energies, tune->count),
         MLPC_FIELD_1D("other_tune_document", MLPC_U32, tune->documents, tune->count),
+        MLPC_FIELD_1D("other_tune_kind", MLPC_U8, tune->kinds, tune->count),
     }};
     mlpc_regions_describe(&stored->regions,
                           fields.items + MLPC_COUNT(fields.items) - MLPC_REGION_FIELDS);

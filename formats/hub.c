@@ -40,12 +40,16 @@ static mlpc_status fetch(const hub_model *model, bool hurried, mlpc_commit *comm
     return status;
 }
 
+static bool find_cached(const mlpc_store *store, const char *revision, mlpc_commit *commit) {
+    return (mlpc_commit_parse(revision, commit) || mlpc_store_read_ref(store, revision, commit)) &&
+           mlpc_snapshot_is_usable(store, commit);
+}
+
 /* Leaves a usable snapshot of the commit in the cache. */
 static mlpc_status choose_commit(const hub_model *model, mlpc_commit *commit, mlpc_error *error) {
     const mlpc_store *store = &model->store;
     const bool is_pinned = mlpc_commit_parse(model->revision, commit);
-    const bool is_cached = (is_pinned || mlpc_store_read_ref(store, model->revision, commit)) &&
-                           mlpc_snapshot_is_usable(store, commit);
+    const bool is_cached = find_cached(store, model->revision, commit);
     if (model->settings.offline) {
         MLPC_FAIL_IF(!is_cached, error, MLPC_ERROR_INPUT,
                      "%s: no such folder, and no whole copy of revision \"%s\" in %s; check the "
@@ -111,4 +115,16 @@ mlpc_status mlpc_hub_locate(const char *model, const char *revision, const mlpc_
                        .revision = has_revision ? revision : DEFAULT_REVISION,
                        .progress = progress};
     return locate_by_name(&named, location, error);
+}
+
+bool mlpc_hub_is_local(const char *model, const char *revision) {
+    revision = revision != NULL && revision[0] != '\0' ? revision : DEFAULT_REVISION;
+    mlpc_hub_settings settings;
+    if (mlpc_path_is_folder(model) || !mlpc_hub_is_repository(model) ||
+        !mlpc_hub_is_relative(revision) || mlpc_hub_settings_read(&settings, NULL) != MLPC_OK) {
+        return mlpc_path_is_folder(model);
+    }
+    const mlpc_store store = mlpc_store_of(settings.cache.text, model);
+    mlpc_commit commit;
+    return find_cached(&store, revision, &commit);
 }

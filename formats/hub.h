@@ -16,4 +16,7 @@ typedef struct mlpc_model_location {
 mlpc_status mlpc_hub_locate(const char *model, const char *revision, const mlpc_progress *progress,
                             mlpc_model_location *location, mlpc_error *error);
 
+/* Whether the model is a folder, or lies whole in the Hugging Face cache. It asks no server. */
+bool mlpc_hub_is_local(const char *model, const char *revision);
+
 #endif

@@ -20,6 +20,11 @@ typedef struct mlpc_router {
     const float *centroid_energies; /* [region_count]: ‖centroid‖² */
 } mlpc_router;
 
+/* What routing a row reads of its two matrices. */
+static inline size_t mlpc_router_bytes(const mlpc_router *router) {
+    return router->dimensions * (router->width + router->region_count);
+}
+
 /* Relative to a fit or a cache. */
 mlpc_path mlpc_router_path(size_t layer);
 /* The writer creates the file's folder. */

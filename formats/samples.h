@@ -14,6 +14,7 @@ typedef struct mlpc_samples {
     const mlpc_bf16 *outputs;    /* [count, width]: y */
     const float *state_energies; /* ‖residual + y‖² */
     const uint32_t *documents;
+    const uint8_t *kinds; /* each an mlpc_kind */
 } mlpc_samples;
 
 static inline size_t mlpc_samples_bytes(size_t count, size_t width) {

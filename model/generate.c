@@ -78,17 +78,15 @@ size_t mlpc_common_prefix(const mlpc_prompt *prompts, size_t count) {
     return length;
 }
 
-static mlpc_status read_prefix(scheduler *work, mlpc_error *error) {
-    const mlpc_generation *generation = work->generation;
-    const size_t length =
-        mlpc_min(mlpc_common_prefix(work->prompts, work->count), generation->prefix_limit);
-    MLPC_TRY(mlpc_sequence_create(&work->prefix_pool, generation->model, length, NULL,
-                                  &work->prefix, error));
-    while (work->prefix.length < length) {
-        const size_t done = work->prefix.length;
-        const mlpc_segment segment = {.sequence = &work->prefix,
-                                      .tokens = work->prompts[0].tokens + done,
-                                      .kinds = work->prompts[0].kinds + done,
+mlpc_status mlpc_read_prefix(mlpc_pool *pool, const mlpc_generation *generation,
+                             const mlpc_prompt *prompt, size_t length, mlpc_sequence *sequence,
+                             mlpc_error *error) {
+    MLPC_TRY(mlpc_sequence_create(pool, generation->model, length, NULL, sequence, error));
+    while (sequence->length < length) {
+        const size_t done = sequence->length;
+        const mlpc_segment segment = {.sequence = sequence,
+                                      .tokens = prompt->tokens + done,
+                                      .kinds = prompt->kinds + done,
                                       .count = mlpc_min(length - done, MLPC_BATCH_ROWS)};
         float *logits;
         MLPC_TRY(mlpc_forward(generation->session, &segment, 1, generation->hook, &logits, error));
@@ -177,7 +175,10 @@ static mlpc_status step(scheduler *work, mlpc_error *error) {
 
 static mlpc_status run(scheduler *work, mlpc_pool *pool, mlpc_error *error) {
     const mlpc_generation *generation = work->generation;
-    MLPC_TRY(read_prefix(work, error));
+    const size_t shared =
+        mlpc_min(mlpc_common_prefix(work->prompts, work->count), generation->prefix_limit);
+    MLPC_TRY(mlpc_read_prefix(&work->prefix_pool, generation, work->prompts, shared, &work->prefix,
+                              error));
     for (size_t done = 0;; done = work->started - work->flight_count) {
         mlpc_progress_update(generation->progress, generation->task, "documents", done,
                              work->count);

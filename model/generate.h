@@ -48,6 +48,11 @@ bool mlpc_transcript_write(mlpc_transcript *transcript, const mlpc_generation *g
  * begin its answer. */
 size_t mlpc_common_prefix(const mlpc_prompt *prompts, size_t count);
 
+/* Makes a sequence, in `pool`, that has read the prompt's first `length` tokens. */
+mlpc_status mlpc_read_prefix(mlpc_pool *pool, const mlpc_generation *generation,
+                             const mlpc_prompt *prompt, size_t length, mlpc_sequence *sequence,
+                             mlpc_error *error);
+
 /* Fills a transcript, in `pool`, for each prompt. Prompts start in order. The tokens with which all
  * of them begin are computed once, and reach the hook as rows of the first prompt. */
 mlpc_status mlpc_generate(mlpc_pool *pool, const mlpc_generation *generation,

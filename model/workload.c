@@ -2,16 +2,23 @@
 
 enum { DEFAULT_NEW_TOKENS = 128 };
 
+void mlpc_add_model_flags(mlpc_command *command, mlpc_model_options *options) {
+    const mlpc_flag flags[] = {
+        MLPC_FLAG(TEXT, "-m, --model", "MODEL", &options->name,
+                  "a hub name or a folder (default: the table's, or " MLPC_DEFAULT_MODEL ")"),
+        MLPC_FLAG(TEXT, "--revision", "REVISION", &options->revision,
+                  "the model's branch, tag or commit"),
+        MLPC_FLAG(CHOICE, "--weights", "bf16|int8", &options->weights,
+                  "what the engine keeps the model's weights in (default bf16)"),
+    };
+    MLPC_ADD_FLAGS(command, flags);
+}
+
 void mlpc_add_workload_flags(mlpc_command *command, mlpc_workload_options *options) {
     mlpc_prompt_source *source = &options->source;
     mlpc_prompt_settings *settings = &options->settings;
+    mlpc_add_model_flags(command, &options->model);
     const mlpc_flag flags[] = {
-        MLPC_FLAG(TEXT, "-m, --model", "MODEL", &options->model.name,
-                  "a hub name or a folder (default " MLPC_DEFAULT_MODEL ")"),
-        MLPC_FLAG(TEXT, "--revision", "REVISION", &options->model.revision,
-                  "the model's branch, tag or commit"),
-        MLPC_FLAG(CHOICE, "--weights", "bf16|int8", &options->model.weights,
-                  "what the engine keeps the model's weights in (default bf16)"),
         MLPC_FLAG(TEXTS, "-f, --file", "FILE", &source->files,
                   "documents: CSV, TSV, JSON Lines, JSON or text; - is standard input; repeatable"),
         MLPC_FLAG(TEXT, "--column", "NAME", &source->column,

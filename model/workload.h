@@ -22,6 +22,8 @@ typedef struct mlpc_workload_options {
         .batch = MLPC_DEFAULT_BATCH                                                                \
     }
 
+void mlpc_add_model_flags(mlpc_command *command, mlpc_model_options *options);
+/* The model's flags, and the documents'. */
 void mlpc_add_workload_flags(mlpc_command *command, mlpc_workload_options *options);
 void mlpc_add_sampling_flags(mlpc_command *command, mlpc_sampling *sampling);
 /* For commands that work in batches, and so can also keep logged answers. */

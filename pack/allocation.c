@@ -15,6 +15,7 @@ static const double HALF_HIT = 0.8;
 static const double BREAK_EVEN_RANK = 8;
 
 typedef struct upgrade {
+    size_t layer; /* among those that share a budget */
     size_t region;
     size_t from; /* steps */
     size_t to;
@@ -63,45 +64,106 @@ static int steepest_first(const void *left, const void *right) {
     if (a->worth_per_byte != b->worth_per_byte) {
         return a->worth_per_byte > b->worth_per_byte ? -1 : 1;
     }
+    if (a->layer != b->layer) {
+        return a->layer < b->layer ? -1 : 1;
+    }
     return (a->region != b->region ? a->region < b->region : a->from < b->from) ? -1 : 1;
 }
 
+static size_t least_budget(size_t regions, size_t width) {
+    return mlpc_table_layer_overhead(regions) + mlpc_predictor_cost(width, 1);
+}
+
 mlpc_status mlpc_budget_check(size_t budget, size_t regions, size_t width, mlpc_error *error) {
-    const size_t least = mlpc_table_layer_overhead(regions) + mlpc_predictor_cost(width, 1);
+    const size_t least = least_budget(regions, width);
     MLPC_FAIL_IF(budget < least, error, MLPC_ERROR_USAGE,
                  "--budget %s cannot hold one predictor; give %zuB or more",
                  mlpc_size_format(budget).text, least);
     return MLPC_OK;
 }
 
-mlpc_status mlpc_allocate(mlpc_pool *pool, const mlpc_packer *packer, const mlpc_fit_layer *fit,
-                          const mlpc_trial *trials, size_t *steps, mlpc_error *error) {
+/* The pieces of every region's hull, steepest first. */
+static mlpc_status list_upgrades(mlpc_pool *pool, const mlpc_packer *packer,
+                                 const mlpc_fit_layer *fit, const mlpc_trial *trials,
+                                 upgrade *upgrades, size_t *count, mlpc_error *error) {
     const size_t regions = fit->router.region_count;
-    const size_t overhead = mlpc_table_layer_overhead(regions);
     MLPC_TRY(mlpc_budget_check(packer->budget, regions, fit->router.width, error));
     worths *worth = MLPC_NEW(pool, worths, regions);
-    upgrade *upgrades = MLPC_NEW(pool, upgrade, regions * MLPC_LADDER_STEPS);
     MLPC_TRY(mlpc_pool_check(pool, error));
     for (const mlpc_trial *trial = trials; trial < trials + fit->tune.count; trial++) {
         add_worth(packer, &fit->predictors[trial->route.region], trial, worth[trial->route.region]);
     }
-    size_t room = packer->budget - overhead;
-    size_t count = 0;
+    const size_t room = packer->budget - mlpc_table_layer_overhead(regions);
+    *count = 0;
     for (size_t region = 0; region < regions; region++) {
         const mlpc_predictor *predictor = &fit->predictors[region];
-        steps[region] = 0;
         for (upgrade next = best_upgrade(predictor, worth[region], 0, room); next.to > 0;
              next = best_upgrade(predictor, worth[region], next.to, room)) {
             next.region = region;
-            upgrades[count++] = next;
+            upgrades[(*count)++] = next;
         }
     }
-    qsort(upgrades, count, sizeof *upgrades, steepest_first);
+    qsort(upgrades, *count, sizeof *upgrades, steepest_first);
+    return MLPC_OK;
+}
+
+mlpc_status mlpc_allocate(mlpc_pool *pool, const mlpc_packer *packer, const mlpc_fit_layer *fit,
+                          const mlpc_trial *trials, size_t *steps, mlpc_error *error) {
+    const size_t regions = fit->router.region_count;
+    upgrade *upgrades = MLPC_NEW(pool, upgrade, regions * MLPC_LADDER_STEPS);
+    size_t count;
+    MLPC_TRY(list_upgrades(pool, packer, fit, trials, upgrades, &count, error));
+    memset(steps, 0, regions * sizeof *steps);
+    size_t room = packer->budget - mlpc_table_layer_overhead(regions);
     for (const upgrade *next = upgrades; next < upgrades + count; next++) {
         if (steps[next->region] == next->from && next->bytes <= room) {
             steps[next->region] = next->to;
             room -= next->bytes;
         }
+    }
+    return MLPC_OK;
+}
+
+mlpc_status mlpc_total_budget_check(size_t total, size_t layer_count, size_t regions, size_t width,
+                                    mlpc_error *error) {
+    const size_t least = layer_count * least_budget(regions, width);
+    MLPC_FAIL_IF(total < least, error, MLPC_ERROR_USAGE,
+                 "--total-budget %s cannot hold one predictor for each of %zu layers; give %zuB or "
+                 "more, or fewer --layers",
+                 mlpc_size_format(total).text, layer_count, least);
+    return MLPC_OK;
+}
+
+/* Each layer's own allocation then takes the same pieces in the same order. */
+mlpc_status mlpc_share_budget(mlpc_pool *pool, mlpc_packer *packers, const mlpc_tried_layer *layers,
+                              size_t count, size_t total, mlpc_error *error) {
+    size_t regions = 0;
+    for (size_t layer = 0; layer < count; layer++) {
+        regions = mlpc_max(regions, layers[layer].fit.router.region_count);
+    }
+    MLPC_TRY(mlpc_total_budget_check(total, count, regions, layers->fit.router.width, error));
+    upgrade *upgrades = MLPC_NEW(pool, upgrade, count * regions * MLPC_LADDER_STEPS);
+    size_t *rooms = MLPC_NEW(pool, size_t, count);
+    size_t listed = 0;
+    for (size_t layer = 0; layer < count; layer++) {
+        const mlpc_fit_layer *fit = &layers[layer].fit;
+        size_t more;
+        MLPC_TRY(list_upgrades(pool, &packers[layer], fit, layers[layer].trials, upgrades + listed,
+                               &more, error));
+        for (; more > 0; more--) {
+            upgrades[listed++].layer = layer;
+        }
+        const size_t least = least_budget(fit->router.region_count, fit->router.width);
+        rooms[layer] = packers[layer].budget - least;
+        packers[layer].budget = least;
+        total -= least;
+    }
+    qsort(upgrades, listed, sizeof *upgrades, steepest_first);
+    for (const upgrade *next = upgrades; next < upgrades + listed; next++) {
+        const size_t given = mlpc_min(next->bytes, mlpc_min(rooms[next->layer], total));
+        packers[next->layer].budget += given;
+        rooms[next->layer] -= given;
+        total -= given;
     }
     return MLPC_OK;
 }

@@ -1,14 +1,25 @@
 /* pack's flags and report, which `build` and `inspect` share. */
 #include "base/size.h"
+#include "formats/stamp.h"
 #include "pack/pack.h"
-#include "runtime/tally.h"
+#include "runtime/watch.h"
 
 void mlpc_pack_add_flags(mlpc_command *command, mlpc_pack_options *options) {
     const mlpc_flag flags[] = {
         MLPC_RANGE_FLAG(NUMBER, "--tau", "T", &options->tau, 1e-12, 1e6,
-                        "the error budget of one call (default 0.001)"),
+                        "the error budget of one call (default 0.001); with --max-kl, a cap"),
+        MLPC_RANGE_FLAG(NUMBER, "--max-kl", "X", &options->max_kl, 1e-9, 1e6,
+                        "search for the most hits within this mean KL; runs the model"),
         MLPC_FLAG(BYTES, "--budget", "SIZE", &options->budget,
                   "the most bytes for each layer; 1 means 1 GiB (default 32MiB)"),
+        MLPC_FLAG(BYTES, "--total-budget", "SIZE", &options->total_budget,
+                  "the most bytes for all layers, shared out where they buy the most hits"),
+        MLPC_RANGE_FLAG(NUMBER, "--alpha", "RATE", &options->alpha, 1e-6, 1,
+                        "tighten the gates until this rate of violations can be certified"),
+        MLPC_RANGE_FLAG(NUMBER, "--delta", "P", &options->delta, 1e-12, 0.5,
+                        "the chance that the certificate is false (default 0.05)"),
+        MLPC_FLAG(SWITCH, "--no-certificate", NULL, &options->no_certificate,
+                  "do not run the model to certify the table"),
         MLPC_RANGE_FLAG(NUMBER, "--violation-target", "RATE", &options->violation_target, 0, 1,
                         "the share of hits whose error may exceed τ (default 0.05)"),
         MLPC_FLAG(TEXT, "--table", "NAME", &options->table,
@@ -21,8 +32,8 @@ void mlpc_pack_add_flags(mlpc_command *command, mlpc_pack_options *options) {
 
 static void describe_layer(const mlpc_manifest *manifest, mlpc_buffer *text) {
     mlpc_buffer_format(
-        text, "%5zu  %8g  %4zu of %-4zu  %9.1f  %10s  %6s  %10s\n", manifest->layer, manifest->tau,
-        manifest->predictors, manifest->regions,
+        text, "%5zu  %8.3g  %4zu of %-4zu  %9.1f  %10s  %6s  %10s\n", manifest->layer,
+        manifest->tau, manifest->predictors, manifest->regions,
         (double)manifest->directions / (double)mlpc_max(manifest->predictors, 1),
         mlpc_size_format(mlpc_manifest_bytes(manifest)).text,
         mlpc_percent(mlpc_ratio(manifest->tune_hits, manifest->tune_rows)).text,
@@ -38,6 +49,37 @@ static void describe_drafts(const mlpc_drafts_manifest *drafts, mlpc_report repo
     mlpc_drafts_manifest_put(mlpc_json_put_object(report.json, "drafts"), drafts);
     mlpc_buffer_format(report.text, "Drafts for --exact: %zu n-grams of %zu tokens, in %s.\n",
                        drafts->entries, drafts->positions, mlpc_size_format(drafts->bytes).text);
+}
+
+static void describe_findings(const mlpc_table_config *config, mlpc_report report) {
+    const mlpc_search_record *search = &config->search;
+    mlpc_layers_put(report.json, "enabled_layers", &config->enabled);
+    mlpc_json_put_bool(report.json, "cache_prompt", !config->skips_prompt);
+    mlpc_json_put_number(report.json, "gate_shift", config->gate_shift);
+    mlpc_findings_put(report.json, config);
+    if (search->max_kl > 0) {
+        mlpc_buffer_format(report.text, "For a KL of %g, it caches layers %s, %s the prompt.\n",
+                           search->max_kl, mlpc_layers_format(&config->enabled).text,
+                           config->skips_prompt ? "but not in" : "also in");
+    }
+    if (search->max_kl > 0 && !isnan(search->test_kl)) {
+        mlpc_buffer_format(report.text, "On held-out documents: %s hits at a KL of %.2g.\n",
+                           mlpc_percent(search->test_hit_rate).text, search->test_kl);
+    }
+    if (config->gate_shift < 0) {
+        mlpc_buffer_format(
+            report.text,
+            "For its certificate the gates pass estimates up to %.2f of τ, so it hits "
+            "less often than that.\n",
+            exp(config->gate_shift));
+    }
+    mlpc_buffer_format(report.text, "%s\n", mlpc_certificate_sentence(&config->certificate).text);
+}
+
+void mlpc_pack_report_shortfall(const mlpc_pack_result *result, mlpc_command *command) {
+    if (result->shortfall.text[0] != '\0') {
+        mlpc_command_fail_check(command, result->shortfall.text);
+    }
 }
 
 void mlpc_pack_report(const mlpc_pack_result *result, bool by_layer, mlpc_report report) {
@@ -62,10 +104,11 @@ void mlpc_pack_report(const mlpc_pack_result *result, bool by_layer, mlpc_report
         report.text, "Table %s: %s in total for layers %s; it hits on %s of the tune rows.\n",
         result->table.text, mlpc_size_format(bytes).text, mlpc_layers_format(&result->layers).text,
         mlpc_percent(mlpc_ratio(hits, rows)).text);
-    if (hits == 0) {
+    if (hits == 0 && result->config.search.max_kl == 0) {
         mlpc_buffer_format(report.text, "No call can be predicted within τ: try more documents, a "
                                         "narrower workload or a larger --tau.\n");
     }
+    describe_findings(&result->config, report);
     describe_drafts(&result->drafts, report);
     if (by_layer) {
         mlpc_buffer_format(

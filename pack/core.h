@@ -14,6 +14,7 @@ typedef struct mlpc_packer {
     double tau;
     double violation_target;
     size_t budget;
+    double least_hit_rate; /* a layer with fewer tune hits gets no predictors */
 } mlpc_packer;
 
 /* Fills all of `table` that mlpc_table_layer_write needs but the layer's number. Its predictors
@@ -41,6 +42,27 @@ mlpc_status mlpc_try_predictors(mlpc_pool *pool, const mlpc_packer *packer,
 
 /* Refuses a budget that cannot hold one predictor of a layer with these many regions. */
 mlpc_status mlpc_budget_check(size_t budget, size_t regions, size_t width, mlpc_error *error);
+mlpc_status mlpc_total_budget_check(size_t total, size_t layer_count, size_t regions, size_t width,
+                                    mlpc_error *error);
+
+/* A fitted layer whose tune rows have been tried. It serves every τ and budget. */
+typedef struct mlpc_tried_layer {
+    mlpc_fit_layer fit; /* of the tune rows, only the count, documents and kinds are still read */
+    const mlpc_trial *trials;
+} mlpc_tried_layer;
+
+/* The same, on the generated rows alone. */
+mlpc_status mlpc_keep_generated(mlpc_pool *pool, const mlpc_tried_layer *all,
+                                mlpc_tried_layer *generated, mlpc_error *error);
+
+/* mlpc_pack_layer, from its second step on. */
+mlpc_status mlpc_pack_tried(mlpc_pool *pool, const mlpc_packer *packer,
+                            const mlpc_tried_layer *tried, mlpc_table_layer *table,
+                            mlpc_error *error);
+
+/* Lowers each packer's budget, so that they add up to `total` at most and buy the most hits. */
+mlpc_status mlpc_share_budget(mlpc_pool *pool, mlpc_packer *packers, const mlpc_tried_layer *layers,
+                              size_t count, size_t total, mlpc_error *error);
 
 /* Sets, for each region, the steps of its ladder that the budget buys; 0 leaves it to the MLP. */
 mlpc_status mlpc_allocate(mlpc_pool *pool, const mlpc_packer *packer, const mlpc_fit_layer *fit,

@@ -19,8 +19,11 @@ static size_t list_gate_rows(const mlpc_kernels *kernels, const mlpc_fit_layer *
     return count;
 }
 
-mlpc_status mlpc_pack_layer(mlpc_pool *pool, const mlpc_packer *packer, const mlpc_fit_layer *fit,
-                            mlpc_table_layer *table, mlpc_error *error) {
+mlpc_status mlpc_pack_tried(mlpc_pool *pool, const mlpc_packer *packer,
+                            const mlpc_tried_layer *tried, mlpc_table_layer *table,
+                            mlpc_error *error) {
+    const mlpc_fit_layer *fit = &tried->fit;
+    const mlpc_trial *trials = tried->trials;
     const size_t regions = fit->router.region_count;
     *table = (mlpc_table_layer){.manifest = {.tau = packer->tau,
                                              .violation_target = packer->violation_target,
@@ -32,8 +35,6 @@ mlpc_status mlpc_pack_layer(mlpc_pool *pool, const mlpc_packer *packer, const ml
     mlpc_gate_row *rows = MLPC_NEW(pool, mlpc_gate_row, fit->tune.count);
     MLPC_TRY(mlpc_pool_check(pool, error));
 
-    mlpc_trial *trials;
-    MLPC_TRY(mlpc_try_predictors(pool, packer, fit, &trials, error));
     MLPC_TRY(mlpc_allocate(pool, packer, fit, trials, steps, error));
     for (size_t region = 0; region < regions; region++) {
         table->predictors[region] = fit->predictors[region];
@@ -43,9 +44,20 @@ mlpc_status mlpc_pack_layer(mlpc_pool *pool, const mlpc_packer *packer, const ml
     const size_t count =
         list_gate_rows(packer->kernels, fit, table->predictors, trials, steps, rows);
     MLPC_TRY(mlpc_fit_gate(pool, packer, rows, count, table, error));
-    /* A gate that passes nothing needs no predictors, and its layer then skips the router too. */
-    for (size_t region = 0; table->manifest.tune_hits == 0 && region < regions; region++) {
-        table->predictors[region].rank = 0;
+    /* A layer with no predictors skips its router too. */
+    mlpc_manifest *manifest = &table->manifest;
+    if ((double)manifest->tune_hits <= packer->least_hit_rate * (double)manifest->tune_rows) {
+        manifest->tune_hits = manifest->tune_violations = 0;
+        for (size_t region = 0; region < regions; region++) {
+            table->predictors[region].rank = 0;
+        }
     }
     return MLPC_OK;
+}
+
+mlpc_status mlpc_pack_layer(mlpc_pool *pool, const mlpc_packer *packer, const mlpc_fit_layer *fit,
+                            mlpc_table_layer *table, mlpc_error *error) {
+    mlpc_trial *trials;
+    MLPC_TRY(mlpc_try_predictors(pool, packer, fit, &trials, error));
+    return mlpc_pack_tried(pool, packer, &(mlpc_tried_layer){*fit, trials}, table, error);
 }

@@ -1,3 +1,4 @@
+#include "model/workload.h"
 #include "pack/pack.h"
 
 static mlpc_status body(mlpc_command *command, mlpc_error *error) {
@@ -8,12 +9,14 @@ static mlpc_status body(mlpc_command *command, mlpc_error *error) {
     };
     MLPC_ADD_FLAGS(command, flags);
     mlpc_pack_add_flags(command, &options);
+    mlpc_add_model_flags(command, &options.model);
     mlpc_add_output_flags(command, &options.output, &options.force);
     mlpc_add_limit_flags(command);
     mlpc_add_dry_run_flag(command);
     MLPC_TRY(mlpc_command_parse(command, error));
-    options.threads = command->threads;
-    options.memory = command->limits.memory;
+    MLPC_TRY(mlpc_pack_settle(&options, error));
+    options.threads = options.model.threads = command->threads;
+    options.memory = options.model.memory = command->limits.memory;
     if (command->dry_run) {
         mlpc_forecast forecast;
         MLPC_TRY(mlpc_pack_forecast(&options, &forecast, error));
@@ -24,6 +27,7 @@ static mlpc_status body(mlpc_command *command, mlpc_error *error) {
     MLPC_TRY(mlpc_pool_check(&command->pool, error));
     MLPC_TRY(mlpc_pack(&options, command->progress, result, error));
     mlpc_pack_report(result, true, command->report);
+    mlpc_pack_report_shortfall(result, command);
     mlpc_buffer_format(command->report.text, MLPC_PRIVACY_NOTICE);
     return MLPC_OK;
 }

@@ -11,17 +11,33 @@ typedef struct job {
     mlpc_forecast forecast; /* without the time */
 } job;
 
+mlpc_status mlpc_pack_settle(mlpc_pack_options *options, mlpc_error *error) {
+    enum { USUAL_BUDGET = 32 << 20 };
+    const double usual_tau = 0.001;
+    const double usual_cap = 0.1;
+    MLPC_FAIL_IF(options->no_certificate && !isnan(options->alpha), error, MLPC_ERROR_USAGE,
+                 "--alpha and --no-certificate contradict each other; give one");
+    if (isnan(options->tau)) {
+        options->tau = isnan(options->max_kl) ? usual_tau : usual_cap;
+    }
+    if (options->budget == 0) {
+        options->budget = options->total_budget > 0 ? options->total_budget : USUAL_BUDGET;
+    }
+    return MLPC_OK;
+}
+
 mlpc_path mlpc_pack_table_name(const mlpc_pack_options *options) {
     if (options->table != NULL) {
         return mlpc_path_format("%s", options->table);
     }
     static const char *const units[] = {"b", "kib", "mib", "gib"};
-    size_t count = options->budget;
+    const bool is_total = options->total_budget > 0;
+    size_t count = is_total ? options->total_budget : options->budget;
     size_t unit = 0;
     for (; count % 1024 == 0 && unit + 1 < MLPC_COUNT(units); unit++) {
         count /= 1024;
     }
-    return mlpc_path_format("cache_%zu%s", count, units[unit]);
+    return mlpc_path_format("cache_%zu%s%s", count, units[unit], is_total ? "_total" : "");
 }
 
 static mlpc_pack_shape shape_of(const mlpc_fit *fit, const mlpc_layers *layers) {
@@ -58,8 +74,18 @@ static mlpc_status prepare(mlpc_pool *pool, const mlpc_pack_options *options, jo
                         .disk = mlpc_pack_disk_bytes(options, &work->shape)};
     MLPC_TRY(mlpc_pack_check_output(options, &work->shape, error));
     return mlpc_allowance_check(mlpc_memory_allowance(options->memory), work->forecast.memory,
-                                "packing a layer", "fit again with a lower --max-rows or --rank",
-                                error);
+                                mlpc_pack_needs_all_layers(options) ? "packing the layers together"
+                                                                    : "packing a layer",
+                                "fit again with a lower --max-rows or --rank", error);
+}
+
+mlpc_status mlpc_pack_open_fit(mlpc_pool *pool, const mlpc_pack_options *options, mlpc_fit *fit,
+                               mlpc_layers *layers, mlpc_error *error) {
+    job work;
+    MLPC_TRY(prepare(pool, options, &work, error));
+    *fit = work.fit;
+    *layers = work.layers;
+    return MLPC_OK;
 }
 
 /* Packing would find it out too, but only layer by layer. */
@@ -86,7 +112,6 @@ static mlpc_status pack_layer(mlpc_pool *pool, const job *work, mlpc_packing *pa
 static mlpc_status pack_layers(const job *work, mlpc_packing *packing,
                                const mlpc_progress *progress, mlpc_error *error) {
     const size_t total = work->shape.layer_count;
-    mlpc_packing_announce(packing, total, progress);
     size_t done = 0;
     mlpc_progress_update(progress, "pack", "layers", done, total);
     for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
@@ -107,9 +132,12 @@ static mlpc_status pack(mlpc_pool *pool, const mlpc_pack_options *options,
     job work;
     MLPC_TRY(prepare(pool, options, &work, error));
     mlpc_packing packing;
-    MLPC_TRY(mlpc_packing_begin(pool, options, result, &packing, error));
+    MLPC_TRY(mlpc_packing_begin(pool, options, progress, result, &packing, error));
     MLPC_TRY(check_routers(&work, &packing.destination, error));
-    MLPC_TRY(pack_layers(&work, &packing, progress, error));
+    mlpc_packing_announce(&packing, work.shape.layer_count);
+    MLPC_TRY(mlpc_pack_needs_all_layers(options)
+                 ? mlpc_packing_add_all(&packing, &work.fit, &work.layers, error)
+                 : pack_layers(&work, &packing, progress, error));
     return mlpc_packing_finish(pool, &packing, &work.fit.origin, &work.fit.corpus, error);
 }
 

@@ -2,16 +2,26 @@
 #ifndef MLPC_PACK_PACK_H
 #define MLPC_PACK_PACK_H
 
+#include <math.h>
+
 #include "formats/command.h"
 #include "formats/drafts.h"
+#include "formats/fit.h"
+#include "model/model.h"
 
 typedef struct mlpc_pack_options {
     const char *fit;
     const char *layers; /* NULL for all of the fit's */
     const char *table;  /* NULL names it after the budget */
-    double tau;
+    double tau;         /* NaN for the default; with `max_kl`, a cap */
+    double max_kl;      /* NaN for no search */
     double violation_target;
-    size_t budget; /* for each layer */
+    size_t budget;       /* for each layer; 0 for the default */
+    size_t total_budget; /* 0 for none */
+    double alpha;        /* NaN to certify the table as it is */
+    double delta;
+    bool no_certificate;
+    mlpc_model_options model; /* for the search and the certificate; by default the fit's */
     bool no_drafts;
     size_t memory;  /* 0 for what is available */
     size_t threads; /* 0 for all */
@@ -20,18 +30,33 @@ typedef struct mlpc_pack_options {
 } mlpc_pack_options;
 
 #define MLPC_PACK_DEFAULTS                                                                         \
-    { .tau = 0.001, .violation_target = 0.05, .budget = 32 << 20 }
+    { .tau = NAN, .max_kl = NAN, .violation_target = 0.05, .alpha = NAN, .delta = 0.05 }
 
-/* A table set as its manifests describe it. */
+/* Refuses flags that contradict each other, and fills in τ and the budget. The functions below take
+ * options that have been through it. */
+mlpc_status mlpc_pack_settle(mlpc_pack_options *options, mlpc_error *error);
+
+/* If so, the layers cannot be packed one by one as they are fitted. */
+static inline bool mlpc_pack_needs_all_layers(const mlpc_pack_options *options) {
+    return !isnan(options->max_kl) || options->total_budget > 0;
+}
+
+/* A table set as its config and manifests describe it. */
 typedef struct mlpc_pack_result {
     mlpc_path table;
-    mlpc_layers layers;
+    mlpc_table_config config; /* of its strings, only the certificate's still stands */
+    mlpc_layers layers;       /* those to report */
     mlpc_manifest manifests[MLPC_MAX_LAYERS];
     mlpc_drafts_manifest drafts; /* with no entries if there are none */
+    mlpc_path shortfall;         /* a target that was not met, and what would help; or empty */
 } mlpc_pack_result;
 
 mlpc_status mlpc_pack(const mlpc_pack_options *options, const mlpc_progress *progress,
                       mlpc_pack_result *result, mlpc_error *error);
+
+/* Opens the fit and chooses its layers, refusing what mlpc_pack would. */
+mlpc_status mlpc_pack_open_fit(mlpc_pool *pool, const mlpc_pack_options *options, mlpc_fit *fit,
+                               mlpc_layers *layers, mlpc_error *error);
 
 /* Refuses what mlpc_pack would for its input and its size. */
 mlpc_status mlpc_pack_forecast(const mlpc_pack_options *options, mlpc_forecast *forecast,
@@ -44,6 +69,9 @@ mlpc_path mlpc_pack_table_name(const mlpc_pack_options *options);
 void mlpc_pack_add_flags(mlpc_command *command, mlpc_pack_options *options);
 /* `by_layer` adds a row of text for each layer; the JSON always has them. */
 void mlpc_pack_report(const mlpc_pack_result *result, bool by_layer, mlpc_report report);
+
+/* Fails the command, and prints why, if a target was not met. */
+void mlpc_pack_report_shortfall(const mlpc_pack_result *result, mlpc_command *command);
 
 #define MLPC_PRIVACY_NOTICE                                                                        \
     "A cache is derived from your documents, and its config holds the system prompt.\n"            \

@@ -1,53 +1,168 @@
 #include "pack/packing.h"
 
 #include "base/size.h"
+#include "model/workload.h"
+#include "pack/certify.h"
 #include "pack/ngrams.h"
+#include "pack/search.h"
+
+mlpc_status mlpc_packer_create(const mlpc_pack_options *options, mlpc_packer *packer,
+                               mlpc_error *error) {
+    *packer = (mlpc_packer){.algebra = mlpc_algebra_blas(),
+                            .threads = mlpc_thread_count(options->threads),
+                            .tau = options->tau,
+                            .violation_target = options->violation_target,
+                            .budget = options->budget};
+    return mlpc_kernels_select(&packer->kernels, error);
+}
 
 mlpc_status mlpc_packing_begin(mlpc_pool *pool, const mlpc_pack_options *options,
-                               mlpc_pack_result *result, mlpc_packing *packing, mlpc_error *error) {
+                               const mlpc_progress *progress, mlpc_pack_result *result,
+                               mlpc_packing *packing, mlpc_error *error) {
     memset(result, 0, sizeof *result);
     result->table = mlpc_pack_table_name(options);
-    *packing = (mlpc_packing){.options = options,
-                              .packer = {.algebra = mlpc_algebra_blas(),
-                                         .threads = mlpc_thread_count(options->threads),
-                                         .tau = options->tau,
-                                         .violation_target = options->violation_target,
-                                         .budget = options->budget},
-                              .config = {.name = result->table.text, .budget = options->budget},
-                              .result = result};
-    MLPC_TRY(mlpc_kernels_select(&packing->packer.kernels, error));
+    result->config.name = result->table.text;
+    result->config.budget = options->budget;
+    result->config.total_budget = options->total_budget;
+    *packing = (mlpc_packing){
+        .options = options, .config = &result->config, .progress = progress, .result = result};
+    MLPC_TRY(mlpc_packer_create(options, &packing->packer, error));
     return mlpc_destination_claim(pool, options->output, result->table.text, options->force,
                                   &packing->destination, error);
 }
 
-void mlpc_packing_announce(const mlpc_packing *packing, size_t layer_count,
-                           const mlpc_progress *progress) {
-    const size_t budget = packing->config.budget;
-    mlpc_progress_note(progress, "%s will take at most %s in total: %s for each of %zu layers",
-                       packing->config.name, mlpc_size_format(layer_count * budget).text,
-                       mlpc_size_format(budget).text, layer_count);
+void mlpc_packing_announce(const mlpc_packing *packing, size_t layer_count) {
+    const mlpc_table_config *config = packing->config;
+    const size_t most = mlpc_size_multiply(layer_count, config->budget);
+    const bool is_shared = config->total_budget > 0 && config->total_budget < most;
+    mlpc_progress_note(packing->progress, "%s will take at most %s in total: %s %s %zu layers",
+                       config->name, mlpc_size_format(is_shared ? config->total_budget : most).text,
+                       is_shared ? "that is" : mlpc_size_format(config->budget).text,
+                       is_shared ? "shared among" : "for each of", layer_count);
+}
+
+static mlpc_status write_layer(mlpc_packing *packing, mlpc_table_layer *content,
+                               mlpc_error *error) {
+    const size_t layer = content->manifest.layer;
+    MLPC_TRY(mlpc_table_layer_write(packing->destination.output->staging.text, packing->config,
+                                    content, error));
+    packing->result->layers.has[layer] = true;
+    packing->result->manifests[layer] = content->manifest;
+    return mlpc_destination_check_router(&packing->destination, layer,
+                                         &content->manifest.router_hash, error);
 }
 
 mlpc_status mlpc_packing_add(mlpc_pool *scratch, mlpc_packing *packing, size_t layer,
                              const mlpc_fit_layer *fitted, mlpc_error *error) {
-    mlpc_table_layer table;
-    MLPC_TRY(mlpc_pack_layer(scratch, &packing->packer, fitted, &table, error));
-    table.manifest.layer = layer;
-    MLPC_TRY(mlpc_table_layer_write(packing->destination.output->staging.text, &packing->config,
-                                    &table, error));
-    packing->result->layers.has[layer] = true;
-    packing->result->manifests[layer] = table.manifest;
-    return mlpc_destination_check_router(&packing->destination, layer, &table.manifest.router_hash,
-                                         error);
+    mlpc_table_layer content;
+    MLPC_TRY(mlpc_pack_layer(scratch, &packing->packer, fitted, &content, error));
+    content.manifest.layer = layer;
+    packing->config->enabled.has[layer] = true;
+    return write_layer(packing, &content, error);
+}
+
+static mlpc_path explain_no_layers(double max_kl, double nearest_kl) {
+    return isnan(nearest_kl)
+               ? mlpc_path_format(
+                     "--max-kl %g: no layer hits often enough to pay for its router, so "
+                     "none is enabled; collect more documents, or use --exact",
+                     max_kl)
+               : mlpc_path_format("--max-kl %g: no layer pays within it, so none is enabled; the "
+                                  "nearest target is --max-kl %.2g",
+                                  max_kl, 1.1 * nearest_kl);
+}
+
+static mlpc_status add_all(mlpc_pool *scratch, mlpc_packing *packing, const mlpc_fit *fit,
+                           const mlpc_layers *layers, mlpc_error *error) {
+    const mlpc_pack_options *options = packing->options;
+    const mlpc_progress *progress = packing->progress;
+    mlpc_model *model = NULL;
+    if (!isnan(options->max_kl)) {
+        MLPC_TRY(mlpc_workload_load_model(scratch, &options->model, &fit->origin, progress, &model,
+                                          error));
+    }
+    mlpc_workshop workshop;
+    MLPC_TRY(
+        mlpc_workshop_open(scratch, fit, layers, &packing->packer, progress, &workshop, error));
+    mlpc_recipe recipe = mlpc_recipe_of(&packing->packer, options->tau);
+    recipe.total_budget = options->total_budget;
+    mlpc_search_result found = {0};
+    if (model != NULL) {
+        MLPC_TRY(mlpc_search(scratch, &workshop, model, options->max_kl, progress, &recipe, &found,
+                             error));
+    }
+    mlpc_packed packed;
+    MLPC_TRY(mlpc_workshop_pack(scratch, &workshop, &recipe, &packed, error));
+    packing->config->search = found.record;
+    packing->config->skips_prompt = recipe.skips_prompt;
+    packing->config->enabled = packed.table->config.enabled;
+    if (model != NULL && mlpc_layers_count(&packing->config->enabled) == 0) {
+        packing->result->shortfall = explain_no_layers(options->max_kl, found.nearest_kl);
+    }
+    for (size_t index = 0; index < workshop.count; index++) {
+        MLPC_TRY(write_layer(packing, &packed.contents[workshop.layers[index]], error));
+        mlpc_progress_update(progress, "pack", "layers", index + 1, workshop.count);
+    }
+    return MLPC_OK;
+}
+
+mlpc_status mlpc_packing_add_all(mlpc_packing *packing, const mlpc_fit *fit,
+                                 const mlpc_layers *layers, mlpc_error *error) {
+    mlpc_pool scratch = {0};
+    const mlpc_status status = add_all(&scratch, packing, fit, layers, error);
+    mlpc_pool_clear(&scratch);
+    return status;
+}
+
+static mlpc_status certify_staged(mlpc_pool *pool, mlpc_packing *packing, const mlpc_corpus *corpus,
+                                  mlpc_error *error) {
+    const mlpc_pack_options *options = packing->options;
+    mlpc_table_config *config = packing->config;
+    mlpc_model *model;
+    mlpc_table *table;
+    mlpc_path shortfall;
+    MLPC_TRY(mlpc_workload_load_model(pool, &options->model, &config->origin, packing->progress,
+                                      &model, error));
+    MLPC_TRY(mlpc_table_open_in(pool, packing->destination.output->staging.text, config->name, NULL,
+                                &table, error));
+    MLPC_TRY(mlpc_certify(pool, model, table, corpus, (mlpc_claim){options->alpha, options->delta},
+                          packing->progress, &shortfall, error));
+    config->certificate = table->config.certificate;
+    config->gate_shift = table->config.gate_shift;
+    if (packing->result->shortfall.text[0] == '\0') {
+        packing->result->shortfall = shortfall;
+    }
+    return MLPC_OK;
+}
+
+/* Unless the user asked for it, a certificate is worth neither a download nor a failure. */
+static mlpc_status certify(mlpc_packing *packing, const mlpc_corpus *corpus, mlpc_error *error) {
+    const mlpc_pack_options *options = packing->options;
+    mlpc_table_config *config = packing->config;
+    const bool is_demanded = !isnan(options->alpha) || options->model.name != NULL;
+    if (!is_demanded && !mlpc_hub_is_local(config->origin.model, config->origin.revision)) {
+        config->certificate.lack = "the model was not on this machine; pack with -m or --alpha";
+        return MLPC_OK;
+    }
+    mlpc_pool pool = {0};
+    mlpc_error failure;
+    const mlpc_status status = certify_staged(&pool, packing, corpus, &failure);
+    mlpc_pool_clear(&pool);
+    MLPC_FAIL_IF(status != MLPC_OK && is_demanded, error, status, "%s", failure.message);
+    if (status != MLPC_OK) {
+        config->certificate.lack = "the model could not be run when it was packed";
+        mlpc_progress_note(packing->progress, "no certificate: %s", failure.message);
+    }
+    return MLPC_OK;
 }
 
 mlpc_status mlpc_packing_finish(mlpc_pool *scratch, mlpc_packing *packing,
                                 const mlpc_origin *origin, const mlpc_corpus *corpus,
                                 mlpc_error *error) {
     const char *staging = packing->destination.output->staging.text;
-    mlpc_table_config *config = &packing->config;
+    mlpc_table_config *config = packing->config;
     config->origin = *origin;
-    config->enabled = packing->result->layers;
+    config->certificate.lack = "it was packed with --no-certificate";
     mlpc_memory_release();
     if (!packing->options->no_drafts) {
         MLPC_TRY(mlpc_pack_drafts(staging, corpus, config, &packing->result->drafts, error));
@@ -57,5 +172,9 @@ mlpc_status mlpc_packing_finish(mlpc_pool *scratch, mlpc_packing *packing,
     MLPC_TRY(mlpc_corpus_strip(scratch, corpus, &keys, error));
     MLPC_TRY(mlpc_corpus_write(mlpc_path_join(staging, config->name).text, &keys, error));
     MLPC_TRY(mlpc_config_write(staging, config, error));
+    if (!packing->options->no_certificate) {
+        MLPC_TRY(certify(packing, corpus, error));
+        MLPC_TRY(mlpc_config_write(staging, config, error));
+    }
     return mlpc_destination_commit(&packing->destination, packing->packer.threads, error);
 }

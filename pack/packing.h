@@ -10,23 +10,32 @@ typedef struct mlpc_packing {
     const mlpc_pack_options *options;
     mlpc_packer packer;
     mlpc_destination destination;
-    mlpc_table_config config;
+    mlpc_table_config *config; /* the result's */
+    const mlpc_progress *progress;
     mlpc_pack_result *result;
 } mlpc_packing;
+
+/* The packer that the options describe. */
+mlpc_status mlpc_packer_create(const mlpc_pack_options *options, mlpc_packer *packer,
+                               mlpc_error *error);
 
 /* Claims the cache until `pool` is cleared, which discards a set that was not finished. The packing
  * borrows `options` and `result`, which it fills. */
 mlpc_status mlpc_packing_begin(mlpc_pool *pool, const mlpc_pack_options *options,
-                               mlpc_pack_result *result, mlpc_packing *packing, mlpc_error *error);
+                               const mlpc_progress *progress, mlpc_pack_result *result,
+                               mlpc_packing *packing, mlpc_error *error);
 
 /* Tells the user the most that the set can take. */
-void mlpc_packing_announce(const mlpc_packing *packing, size_t layer_count,
-                           const mlpc_progress *progress);
+void mlpc_packing_announce(const mlpc_packing *packing, size_t layer_count);
 
 mlpc_status mlpc_packing_add(mlpc_pool *scratch, mlpc_packing *packing, size_t layer,
                              const mlpc_fit_layer *fitted, mlpc_error *error);
 
-/* Writes the files that belong to the whole set, and puts it in the cache. */
+/* Adds these layers of a fit together, for options that need all of them at once. */
+mlpc_status mlpc_packing_add_all(mlpc_packing *packing, const mlpc_fit *fit,
+                                 const mlpc_layers *layers, mlpc_error *error);
+
+/* Writes the files that belong to the whole set, certifies it, and puts it in the cache. */
 mlpc_status mlpc_packing_finish(mlpc_pool *scratch, mlpc_packing *packing,
                                 const mlpc_origin *origin, const mlpc_corpus *corpus,
                                 mlpc_error *error);

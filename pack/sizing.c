@@ -51,13 +51,18 @@ static size_t table_layer_bytes(const mlpc_pack_options *options, const mlpc_pac
 }
 
 size_t mlpc_pack_disk_bytes(const mlpc_pack_options *options, const mlpc_pack_shape *shape) {
-    return shape->layer_count * (table_layer_bytes(options, shape) +
-                                 router_bytes(shape->regions, shape->width) + FILE_BYTES) +
+    const size_t layers = shape->layer_count * table_layer_bytes(options, shape);
+    return (options->total_budget > 0 ? mlpc_min(layers, options->total_budget) : layers) +
+           shape->layer_count * (router_bytes(shape->regions, shape->width) + FILE_BYTES) +
            mlpc_corpus_bytes(shape->documents, 0) + drafts_bytes(options, shape) + FILE_BYTES;
 }
 
 mlpc_status mlpc_pack_check_output(const mlpc_pack_options *options, const mlpc_pack_shape *shape,
                                    mlpc_error *error) {
+    if (options->total_budget > 0) {
+        MLPC_TRY(mlpc_total_budget_check(options->total_budget, shape->layer_count, shape->regions,
+                                         shape->width, error));
+    }
     MLPC_TRY(mlpc_budget_check(options->budget, shape->regions, shape->width, error));
     return mlpc_allowance_check(mlpc_disk_allowance(0, options->output, 0),
                                 mlpc_pack_disk_bytes(options, shape), "the table",
@@ -68,11 +73,15 @@ size_t mlpc_pack_memory(const mlpc_pack_options *options, const mlpc_pack_shape 
     const size_t row_bytes =
         sizeof(mlpc_trial) + sizeof(mlpc_gate_row) + shape->rank * sizeof(float) + ROW_BYTES;
     const size_t threads = (size_t)mlpc_thread_count(options->threads);
-    const size_t layer =
-        shape->predictor_bytes + mlpc_samples_bytes(shape->tune_rows, shape->width) +
-        shape->tune_rows * row_bytes +
-        shape->regions * (REGION_BYTES + 2 * shape->rank * MLPC_TRAIT_COUNT * sizeof(float)) +
-        threads * THREAD_FLOATS * (shape->width + shape->regions) * sizeof(float);
+    const size_t kept =
+        shape->predictor_bytes + shape->tune_rows * row_bytes +
+        shape->regions * (REGION_BYTES + 2 * shape->rank * MLPC_TRAIT_COUNT * sizeof(float));
+    /* Together, each layer also has its generated rows' trials apart. */
+    const size_t layer = (mlpc_pack_needs_all_layers(options)
+                              ? shape->layer_count * (kept + shape->tune_rows * sizeof(mlpc_trial))
+                              : kept) +
+                         mlpc_samples_bytes(shape->tune_rows, shape->width) +
+                         threads * THREAD_FLOATS * (shape->width + shape->regions) * sizeof(float);
     const size_t drafts = COUNTING_COPIES * drafts_bytes(options, shape);
     return mlpc_max(layer, drafts) + mlpc_corpus_bytes(shape->documents, shape->tokens);
 }

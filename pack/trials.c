@@ -88,3 +88,22 @@ mlpc_status mlpc_try_predictors(mlpc_pool *pool, const mlpc_packer *packer,
     *trials = job.trials;
     return mlpc_parallel(packer->threads, mlpc_divide_up(rows, BLOCK_ROWS), try_block, &job, error);
 }
+
+mlpc_status mlpc_keep_generated(mlpc_pool *pool, const mlpc_tried_layer *all,
+                                mlpc_tried_layer *generated, mlpc_error *error) {
+    const mlpc_samples *tune = &all->fit.tune;
+    mlpc_trial *trials = MLPC_NEW(pool, mlpc_trial, tune->count);
+    uint32_t *documents = MLPC_NEW(pool, uint32_t, tune->count);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    size_t count = 0;
+    for (size_t row = 0; row < tune->count; row++) {
+        if (tune->kinds[row] == MLPC_KIND_GENERATED) {
+            trials[count] = all->trials[row];
+            documents[count++] = tune->documents[row];
+        }
+    }
+    *generated = (mlpc_tried_layer){all->fit, trials};
+    generated->fit.tune =
+        (mlpc_samples){.count = count, .width = tune->width, .documents = documents};
+    return MLPC_OK;
+}

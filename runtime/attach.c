@@ -8,7 +8,7 @@
 typedef struct attachment {
     const mlpc_table *table;
     mlpc_tally *tally;
-    bool audit;
+    const mlpc_auditor *auditor;
     mlpc_workspace **workspaces; /* one for each thread */
     const mlpc_mlp_call *call;   /* the one in progress */
     size_t shares;               /* into which its asked rows are cut */
@@ -17,7 +17,8 @@ typedef struct attachment {
     size_t misses[MLPC_BATCH_ROWS]; /* each row's, since its last hit */
     mlpc_modality modalities[MLPC_BATCH_ROWS];
     bool hit[MLPC_BATCH_ROWS];
-    bool *hit_buffer;    /* the backend's copy */
+    bool skipped[MLPC_BATCH_ROWS]; /* the hits that are not audited */
+    bool *skipped_buffer;          /* the backend's copy */
     const float *inputs; /* the call's own buffers, or these copies [MLPC_BATCH_ROWS, width] */
     float *predicted;
     float *input_copy;
@@ -26,12 +27,21 @@ typedef struct attachment {
     float *states;
 } attachment;
 
-void mlpc_audit_hit(const mlpc_table *table, size_t layer, const float *predicted,
-                    const float *actual, float state_energy, mlpc_counts *counts) {
+static bool wants_all(void *context, size_t layer, const mlpc_row *row) {
+    (void)context, (void)layer, (void)row;
+    return true;
+}
+
+const mlpc_auditor mlpc_audit_all = {wants_all, NULL};
+
+float mlpc_audit_hit(const mlpc_table *table, size_t layer, const float *predicted,
+                     const float *actual, float state_energy, mlpc_counts *counts) {
     const float error = mlpc_prediction_error(table->kernels, predicted, actual, state_energy,
                                               mlpc_table_width(table));
     counts->audited++;
     counts->violations += !(error <= table->layers[layer]->content.manifest.tau);
+    counts->errors += error;
+    return error;
 }
 
 static mlpc_status look_up_share(void *context, size_t share, mlpc_pool *scratch,
@@ -67,13 +77,13 @@ static void count_costs(attachment *self, size_t threads, double seconds) {
 static void choose_rows(attachment *self, const mlpc_mlp_call *call) {
     self->asked_count = 0;
     for (size_t row = 0; row < call->row_count; row++) {
-        const bool is_asked = call->rows[row].position >= MLPC_FIRST_CACHED_POSITION &&
-                              self->misses[row] < MLPC_PATIENCE;
-        self->modalities[row] =
-            is_asked ? mlpc_modality_of(call->rows[row].kind) : MLPC_MODALITY_NONE;
+        const mlpc_row *place = &call->rows[row];
+        self->modalities[row] = self->misses[row] < MLPC_PATIENCE
+                                    ? mlpc_modality_at(self->table, place->position, place->kind)
+                                    : MLPC_MODALITY_NONE;
         self->hit[row] = false;
         self->asked[self->asked_count] = row;
-        self->asked_count += is_asked;
+        self->asked_count += self->modalities[row] != MLPC_MODALITY_NONE;
     }
 }
 
@@ -89,7 +99,7 @@ static mlpc_status look_up(attachment *self, const mlpc_mlp_call *call, mlpc_err
     const size_t threads = (size_t)backend->threads;
     const double began = mlpc_seconds();
     self->inputs = backend->is_host ? call->inputs : self->input_copy;
-    self->predicted = backend->is_host && !self->audit ? call->outputs : self->output_copy;
+    self->predicted = backend->is_host && self->auditor == NULL ? call->outputs : self->output_copy;
     if (self->inputs != call->inputs) {
         backend->download(backend, self->input_copy, call->inputs,
                           call->row_count * call->width * sizeof(float));
@@ -104,28 +114,35 @@ static mlpc_status look_up(attachment *self, const mlpc_mlp_call *call, mlpc_err
     return MLPC_OK;
 }
 
-/* Leaves the MLP's output in `predicted` for the rows that missed. */
+static void upload_outputs(const mlpc_mlp_call *call, const float *outputs) {
+    if (outputs != call->outputs) {
+        call->backend->upload(call->backend, call->outputs, outputs,
+                              call->row_count * call->width * sizeof(float));
+    }
+}
+
+/* The outputs hold the MLP's answer for each audited hit, and get the prediction back. */
 static void audit_hits(attachment *self, const mlpc_mlp_call *call) {
     mlpc_backend *backend = call->backend;
     const size_t width = call->width;
-    mlpc_mlp_compute(call, call->outputs, NULL);
-    backend->download(backend, self->actual, call->outputs,
-                      call->row_count * width * sizeof(float));
-    backend->download(backend, self->states, call->residual,
-                      call->row_count * width * sizeof(float));
+    const size_t bytes = call->row_count * width * sizeof(float);
+    backend->download(backend, self->actual, call->outputs, bytes);
+    backend->download(backend, self->states, call->residual, bytes);
     for (size_t row = 0; row < call->row_count; row++) {
-        const float *actual = self->actual + row * width;
-        float *predicted = self->predicted + row * width;
+        float *actual = self->actual + row * width;
+        const float *predicted = self->predicted + row * width;
         float *state = self->states + row * width;
-        if (self->hit[row]) {
+        if (self->hit[row] && !self->skipped[row]) {
             backend->kernels->add_scaled(state, state, 1, actual, width);
-            mlpc_audit_hit(self->table, call->layer, predicted, actual,
-                           backend->kernels->dot(state, state, width),
-                           &self->tally->counts[call->layer][call->rows[row].kind]);
-        } else {
-            memcpy(predicted, actual, width * sizeof *predicted);
+            const float error =
+                mlpc_audit_hit(self->table, call->layer, predicted, actual,
+                               backend->kernels->dot(state, state, width),
+                               &self->tally->counts[call->layer][call->rows[row].kind]);
+            self->tally->error_bins[mlpc_error_bin(error)]++;
+            memcpy(actual, predicted, width * sizeof *actual);
         }
     }
+    upload_outputs(call, self->actual);
 }
 
 static mlpc_status answer(void *context, const mlpc_mlp_call *call, mlpc_error *error) {
@@ -141,60 +158,61 @@ static mlpc_status answer(void *context, const mlpc_mlp_call *call, mlpc_error *
         return MLPC_OK;
     }
     MLPC_TRY(look_up(self, call, error));
+    const mlpc_auditor *auditor = self->auditor;
     size_t hits = 0;
+    size_t skipped = 0;
     for (size_t row = 0; row < call->row_count; row++) {
-        self->misses[row] = self->hit[row] ? 0 : self->misses[row] + 1;
-        counts[call->rows[row].kind].hits += self->hit[row];
-        hits += self->hit[row];
+        const bool hit = self->hit[row];
+        self->misses[row] = hit ? 0 : self->misses[row] + 1;
+        self->skipped[row] =
+            hit &&
+            (auditor == NULL || !auditor->wants(auditor->context, call->layer, &call->rows[row]));
+        counts[call->rows[row].kind].hits += hit;
+        hits += hit;
+        skipped += self->skipped[row];
     }
-    if (hits == 0) {
-        mlpc_mlp_compute(call, call->outputs, NULL);
-        return MLPC_OK;
+    if (skipped > 0) {
+        self->tally->skipped_mlps += skipped == call->row_count;
+        upload_outputs(call, self->predicted);
+        backend->upload(backend, self->skipped_buffer, self->skipped,
+                        call->row_count * sizeof(bool));
     }
-    if (self->audit) {
+    mlpc_mlp_compute(call, call->outputs, skipped > 0 ? self->skipped_buffer : NULL);
+    if (hits > skipped) {
         audit_hits(self, call);
     }
-    if (self->predicted != call->outputs) {
-        backend->upload(backend, call->outputs, self->predicted,
-                        call->row_count * call->width * sizeof(float));
-    }
-    if (!self->audit) {
-        self->tally->skipped_mlps += hits == call->row_count;
-        backend->upload(backend, self->hit_buffer, self->hit, call->row_count * sizeof(bool));
-        mlpc_mlp_compute(call, call->outputs, self->hit_buffer);
-    }
-    return MLPC_OK;
-}
-
-mlpc_status mlpc_attach(mlpc_pool *pool, const mlpc_model *model, const mlpc_table *table,
-                        bool audit, mlpc_tally *tally, mlpc_mlp_hook *hook, mlpc_error *error) {
-    mlpc_backend *backend = model->backend;
-    attachment *self = MLPC_NEW(pool, attachment, 1);
-    MLPC_TRY(mlpc_pool_check(pool, error));
-    const size_t floats = MLPC_BATCH_ROWS * model->width;
-    *self = (attachment){.table = table,
-                         .tally = tally,
-                         .audit = audit,
-                         .workspaces = MLPC_NEW(pool, mlpc_workspace *, (size_t)backend->threads),
-                         .hit_buffer = backend->allocate(backend, pool, sizeof self->hit),
-                         .input_copy = MLPC_NEW(pool, float, floats),
-                         .output_copy = MLPC_NEW(pool, float, floats),
-                         .actual = MLPC_NEW(pool, float, audit ? floats : 0),
-                         .states = MLPC_NEW(pool, float, audit ? floats : 0)};
-    MLPC_TRY(mlpc_pool_check(pool, error));
-    for (int thread = 0; table != NULL && thread < backend->threads; thread++) {
-        MLPC_TRY(mlpc_workspace_create_in(pool, table, &self->workspaces[thread], error));
-    }
-    *hook = (mlpc_mlp_hook){answer, self};
     return MLPC_OK;
 }
 
 size_t mlpc_table_mapped_bytes(const mlpc_table *table) {
     size_t bytes = 0;
     for (size_t layer = 0; table != NULL && layer < MLPC_MAX_LAYERS; layer++) {
-        if (table->layers[layer] != NULL) {
-            bytes += table->layers[layer]->content.manifest.payload_bytes;
-        }
+        bytes +=
+            table->layers[layer] != NULL ? table->layers[layer]->content.manifest.payload_bytes : 0;
     }
     return bytes;
+}
+
+mlpc_status mlpc_attach(mlpc_pool *pool, const mlpc_model *model, const mlpc_table *table,
+                        const mlpc_auditor *auditor, mlpc_tally *tally, mlpc_mlp_hook *hook,
+                        mlpc_error *error) {
+    mlpc_backend *backend = model->backend;
+    attachment *self = MLPC_NEW(pool, attachment, 1);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    const size_t floats = MLPC_BATCH_ROWS * model->width;
+    *self = (attachment){.table = table,
+                         .tally = tally,
+                         .auditor = auditor,
+                         .workspaces = MLPC_NEW(pool, mlpc_workspace *, (size_t)backend->threads),
+                         .skipped_buffer = backend->allocate(backend, pool, sizeof self->hit),
+                         .input_copy = MLPC_NEW(pool, float, floats),
+                         .output_copy = MLPC_NEW(pool, float, floats),
+                         .actual = MLPC_NEW(pool, float, auditor != NULL ? floats : 0),
+                         .states = MLPC_NEW(pool, float, auditor != NULL ? floats : 0)};
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    for (int thread = 0; table != NULL && thread < backend->threads; thread++) {
+        MLPC_TRY(mlpc_workspace_create_in(pool, table, &self->workspaces[thread], error));
+    }
+    *hook = (mlpc_mlp_hook){answer, self};
+    return MLPC_OK;
 }

@@ -167,7 +167,7 @@ static mlpc_status look_up_block(const mlpc_open_layer *layer, mlpc_workspace *w
         hit[row] = answer_row(layer, workspace, route, inputs + row * router->width,
                               outputs + row * router->width);
     }
-    costs->bytes += picked > 0 ? router->dimensions * (router->width + router->region_count) : 0;
+    costs->bytes += picked > 0 ? mlpc_router_bytes(router) : 0;
     costs->routing_seconds += routed - began;
     costs->predicting_seconds += now(workspace) - routed;
     return MLPC_OK;

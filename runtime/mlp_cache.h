@@ -54,6 +54,10 @@ MLPC_API int mlpc_table_layer_count(const mlpc_table *table);
 /* False for a layer that always misses because it is absent or not enabled. */
 MLPC_API bool mlpc_table_has_layer(const mlpc_table *table, int layer);
 
+/* If false, the table's quality was measured with the prompt left to the MLP: look up only the
+ * positions whose input token the model wrote. */
+MLPC_API bool mlpc_table_caches_prompt(const mlpc_table *table);
+
 /* On failure *workspace is NULL. Free accepts NULL. */
 MLPC_API mlpc_status mlpc_workspace_create(const mlpc_table *table, mlpc_workspace **workspace,
                                            mlpc_error *error);

@@ -2,20 +2,45 @@
 
 #include "base/size.h"
 
-static mlpc_status open_layer(mlpc_table *table, const char *cache, size_t layer,
-                              mlpc_error *error) {
+static mlpc_status add_layer(mlpc_table *table, size_t layer, const mlpc_table_layer *content,
+                             mlpc_error *error) {
     mlpc_pool *pool = &table->pool;
+    const mlpc_router *router = &content->router;
     mlpc_open_layer *open = MLPC_NEW(pool, mlpc_open_layer, 1);
+    atomic_bool *checked = MLPC_NEW(pool, atomic_bool, router->region_count);
     MLPC_TRY(mlpc_pool_check(pool, error));
-    MLPC_TRY(mlpc_table_layer_open(pool, cache, &table->config, layer, &open->content, error));
-    const mlpc_router *router = &open->content.router;
-    open->checked = MLPC_NEW(pool, atomic_bool, router->region_count);
+    *open = (mlpc_open_layer){
+        .content = *content, .packed_threshold = *content->gate.threshold, .checked = checked};
+    open->content.gate.threshold = &open->threshold;
+    /* What never lay in a file has no checksum. */
+    for (size_t region = 0; region < router->region_count; region++) {
+        atomic_init(&checked[region], content->checksums == NULL);
+    }
     MLPC_TRY(mlpc_routing_create(pool, table->kernels, router, &open->routing, error));
     table->layers[layer] = open;
     /* A route's scratch, or a predictor's coordinates and scratch. */
     table->scratch_floats =
         mlpc_max(table->scratch_floats, mlpc_max(open->routing.scratch_floats, 2 * router->width));
-    return mlpc_pool_check(pool, error);
+    return MLPC_OK;
+}
+
+void mlpc_table_shift_gates(mlpc_table *table, double shift) {
+    table->config.gate_shift = shift;
+    for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
+        if (table->layers[layer] != NULL) {
+            table->layers[layer]->threshold = table->layers[layer]->packed_threshold + (float)shift;
+        }
+    }
+}
+
+/* It owns its own memory. NULL if that is short. */
+static mlpc_table *new_table(void) {
+    mlpc_pool pool = {0};
+    mlpc_table *table = MLPC_NEW(&pool, mlpc_table, 1);
+    if (table != NULL) {
+        table->pool = pool;
+    }
+    return table;
 }
 
 static mlpc_status open_layers(mlpc_table *table, const char *cache, const char *name,
@@ -28,9 +53,13 @@ static mlpc_status open_layers(mlpc_table *table, const char *cache, const char 
     }
     for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
         if (chosen.has[layer]) {
-            MLPC_TRY(open_layer(table, cache, layer, error));
+            mlpc_table_layer content;
+            MLPC_TRY(
+                mlpc_table_layer_open(&table->pool, cache, &table->config, layer, &content, error));
+            MLPC_TRY(add_layer(table, layer, &content, error));
         }
     }
+    mlpc_table_shift_gates(table, table->config.gate_shift);
     return MLPC_OK;
 }
 
@@ -38,10 +67,10 @@ mlpc_status mlpc_table_open(const char *cache, const char *name, const char *lay
                             mlpc_table **table, mlpc_error *error) {
     *table = NULL;
     MLPC_FAIL_IF(cache == NULL, error, MLPC_ERROR_USAGE, "no cache; give --cache FOLDER");
-    mlpc_pool pool = {0};
-    mlpc_table *opened = MLPC_NEW(&pool, mlpc_table, 1);
-    MLPC_TRY(mlpc_pool_check(&pool, error));
-    opened->pool = pool;
+    mlpc_table *opened = new_table();
+    if (opened == NULL) {
+        return mlpc_out_of_memory(error);
+    }
     const mlpc_status status = open_layers(opened, cache, name, layers, error);
     if (status == MLPC_OK) {
         *table = opened;
@@ -66,6 +95,26 @@ mlpc_status mlpc_table_open_in(mlpc_pool *pool, const char *cache, const char *n
     MLPC_TRY(mlpc_table_open(cache, name, layers, table, error));
     *table = mlpc_pool_adopt(pool, *table, close_table);
     return mlpc_pool_check(pool, error);
+}
+
+mlpc_status mlpc_table_assemble(mlpc_pool *pool, const mlpc_table_config *config,
+                                const mlpc_table_layer *contents, mlpc_table **table,
+                                mlpc_error *error) {
+    *table = mlpc_pool_adopt(pool, new_table(), close_table);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    (*table)->config = *config;
+    MLPC_TRY(mlpc_kernels_select(&(*table)->kernels, error));
+    for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
+        if (config->enabled.has[layer]) {
+            MLPC_TRY(add_layer(*table, layer, &contents[layer], error));
+        }
+    }
+    mlpc_table_shift_gates(*table, config->gate_shift);
+    return MLPC_OK;
+}
+
+bool mlpc_table_caches_prompt(const mlpc_table *table) {
+    return !table->config.skips_prompt;
 }
 
 const char *mlpc_table_model(const mlpc_table *table) {

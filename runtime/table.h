@@ -10,6 +10,8 @@
 typedef struct mlpc_open_layer {
     mlpc_table_layer content;
     mlpc_routing routing;
+    float packed_threshold; /* the gate's, without the config's shift and with it */
+    float threshold;
     atomic_bool *checked; /* for each region; the one thing that lookups change */
 } mlpc_open_layer;
 
@@ -25,9 +27,24 @@ static inline bool mlpc_table_can_hit(const mlpc_table *table, size_t layer) {
     return table->layers[layer] != NULL && table->layers[layer]->content.manifest.predictors > 0;
 }
 
-static inline mlpc_modality mlpc_modality_of(mlpc_kind kind) {
+/* MLPC_MODALITY_NONE for a position that the table leaves to the MLP. */
+static inline mlpc_modality mlpc_modality_at(const mlpc_table *table, size_t position,
+                                             mlpc_kind kind) {
+    if (position < MLPC_FIRST_CACHED_POSITION ||
+        (table->config.skips_prompt && kind != MLPC_KIND_GENERATED)) {
+        return MLPC_MODALITY_NONE;
+    }
     return kind == MLPC_KIND_IMAGE ? MLPC_MODALITY_VISION : MLPC_MODALITY_OTHER;
 }
+
+/* A table of layers that were packed just now, and that it borrows: contents[layer] for each that
+ * `config` enables. `pool` owns it. */
+mlpc_status mlpc_table_assemble(mlpc_pool *pool, const mlpc_table_config *config,
+                                const mlpc_table_layer *contents, mlpc_table **table,
+                                mlpc_error *error);
+
+/* Replaces the config's gate_shift. No lookup may be under way. */
+void mlpc_table_shift_gates(mlpc_table *table, double shift);
 
 typedef struct mlpc_lookup_costs {
     double routing_seconds;

@@ -4,7 +4,13 @@
 
 mlpc_counts mlpc_counts_add(mlpc_counts left, mlpc_counts right) {
     return (mlpc_counts){left.calls + right.calls, left.hits + right.hits,
-                         left.audited + right.audited, left.violations + right.violations};
+                         left.audited + right.audited, left.violations + right.violations,
+                         left.errors + right.errors};
+}
+
+size_t mlpc_error_bin(double error) {
+    const double place = (log10(error) - MLPC_LOWEST_DECADE) * MLPC_BINS_PER_DECADE;
+    return (size_t)fmax(fmin(place, MLPC_ERROR_BINS - 1), 0);
 }
 
 mlpc_counts mlpc_tally_of_layer(const mlpc_tally *tally, size_t layer) {
@@ -15,7 +21,7 @@ mlpc_counts mlpc_tally_of_layer(const mlpc_tally *tally, size_t layer) {
     return sum;
 }
 
-static mlpc_counts of_kind(const mlpc_tally *tally, mlpc_kind kind) {
+mlpc_counts mlpc_tally_of_kind(const mlpc_tally *tally, mlpc_kind kind) {
     mlpc_counts sum = {0};
     for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
         sum = mlpc_counts_add(sum, tally->counts[layer][kind]);
@@ -26,7 +32,7 @@ static mlpc_counts of_kind(const mlpc_tally *tally, mlpc_kind kind) {
 mlpc_counts mlpc_tally_total(const mlpc_tally *tally) {
     mlpc_counts sum = {0};
     for (mlpc_kind kind = 0; kind < MLPC_KIND_COUNT; kind++) {
-        sum = mlpc_counts_add(sum, of_kind(tally, kind));
+        sum = mlpc_counts_add(sum, mlpc_tally_of_kind(tally, kind));
     }
     return sum;
 }
@@ -43,10 +49,17 @@ double mlpc_violation_rate(mlpc_counts counts) {
     return mlpc_ratio(counts.violations, counts.audited);
 }
 
+void mlpc_tally_put_layer(const mlpc_tally *tally, size_t layer, cJSON *object) {
+    const mlpc_counts counts = mlpc_tally_of_layer(tally, layer);
+    mlpc_json_put_size(object, "layer", layer);
+    mlpc_json_put_number(object, "hit_rate", mlpc_hit_rate(counts));
+    mlpc_json_put_number(object, "violation_rate", mlpc_violation_rate(counts));
+}
+
 void mlpc_tally_report(const mlpc_tally *tally, mlpc_report report) {
-    const mlpc_counts text_prompt = of_kind(tally, MLPC_KIND_PROMPT);
-    const mlpc_counts generated = of_kind(tally, MLPC_KIND_GENERATED);
-    const mlpc_counts vision = of_kind(tally, MLPC_KIND_IMAGE);
+    const mlpc_counts text_prompt = mlpc_tally_of_kind(tally, MLPC_KIND_PROMPT);
+    const mlpc_counts generated = mlpc_tally_of_kind(tally, MLPC_KIND_GENERATED);
+    const mlpc_counts vision = mlpc_tally_of_kind(tally, MLPC_KIND_IMAGE);
     const mlpc_counts prompt = mlpc_counts_add(text_prompt, vision);
     const mlpc_counts combined = mlpc_counts_add(prompt, generated);
     cJSON *rates = mlpc_json_put_object(report.json, "hit_rate");

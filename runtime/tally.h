@@ -10,23 +10,33 @@ typedef struct mlpc_counts {
     size_t hits;
     size_t audited; /* hits that were compared with the MLP */
     size_t violations;
+    double errors; /* the sum over those that were audited */
 } mlpc_counts;
+
+/* Bin i holds the errors from 10^(i / 4 - 7) up; the first and the last also hold those beyond. */
+enum { MLPC_ERROR_BINS = 28, MLPC_BINS_PER_DECADE = 4, MLPC_LOWEST_DECADE = -7 };
+size_t mlpc_error_bin(double error);
 
 /* Every call of the model counts, those of uncached layers too. */
 typedef struct mlpc_tally {
     mlpc_counts counts[MLPC_MAX_LAYERS][MLPC_KIND_COUNT];
+    size_t error_bins[MLPC_ERROR_BINS];
     mlpc_lookup_costs costs; /* in the time that the model waited for them */
     size_t skipped_mlps;     /* calls in which every row hit, so that no weight was read */
 } mlpc_tally;
 
 mlpc_counts mlpc_counts_add(mlpc_counts left, mlpc_counts right);
 mlpc_counts mlpc_tally_of_layer(const mlpc_tally *tally, size_t layer);
+mlpc_counts mlpc_tally_of_kind(const mlpc_tally *tally, mlpc_kind kind);
 mlpc_counts mlpc_tally_total(const mlpc_tally *tally);
 
 /* NaN where nothing was measured. */
 double mlpc_ratio(size_t part, size_t whole);
 double mlpc_hit_rate(mlpc_counts counts);
 double mlpc_violation_rate(mlpc_counts counts);
+
+/* Adds "layer", "hit_rate" and "violation_rate". */
+void mlpc_tally_put_layer(const mlpc_tally *tally, size_t layer, cJSON *object);
 
 /* Adds "hit_rate" to the JSON and, if there were calls, a line to the text. */
 void mlpc_tally_report(const mlpc_tally *tally, mlpc_report report);

@@ -74,7 +74,8 @@ class Answers:
 
 
 class Layer:
-    def __init__(self, cache, name, layer, manifest_sha256):
+    def __init__(self, cache, name, layer, manifest_sha256, gate_shift):
+        self.gate_shift = gate_shift
         self.folder = cache / name / f"layer_{layer:02}"
         assert sha256((self.folder / "manifest.json").read_bytes()) == manifest_sha256
         self.manifest = read_json(self.folder / "manifest.json", "layer")
@@ -159,7 +160,9 @@ class Layer:
         logarithms = np.log(np.maximum(np.stack(features), FEATURE_FLOOR))
         screen = control["screen_bias"][region] + control["screen_weights"] @ logarithms[:2]
         gate = control["gate_bias"][region] + control["gate_weights"] @ logarithms
-        return np.minimum(control["screen_threshold"] - screen, control["gate_threshold"] - gate)
+        return np.minimum(
+            control["screen_threshold"] - screen, control["gate_threshold"] + self.gate_shift - gate
+        )
 
     def lookup(self, inputs):
         x = np.asarray(inputs, np.float64)
@@ -194,7 +197,9 @@ class Table:
         (path,) = (cache / "configs").glob(f"{name or '*'}.json")
         self.config = read_json(path, "table")
         self.layers = {
-            entry["layer"]: Layer(cache, path.stem, entry["layer"], entry["sha256"])
+            entry["layer"]: Layer(
+                cache, path.stem, entry["layer"], entry["sha256"], self.config["gate_shift"]
+            )
             for entry in self.config["manifests"]
         }
         self.documents = load_file(cache / path.stem / "documents.safetensors")

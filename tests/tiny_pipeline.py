@@ -6,7 +6,7 @@ from functools import cached_property
 
 import h5py
 import hdf5plugin  # noqa: F401 (registers the Zstandard filter)
-from numpy_reader import Table, sha256
+from numpy_reader import Table, sha256, split_of
 from safetensors.numpy import load_file
 from tiny_models import make_llama, random_prompts, write_prompts
 
@@ -50,6 +50,19 @@ class Pipeline:
 
     def pack(self, cache, *flags, **options):
         return self.cli("pack", self.fit, *PACK_FLAGS, "-o", cache, *flags, **options)
+
+    def passages(self, split):
+        """Each document's key, its tokens with the answer, and its prompt's length."""
+        corpus = self.corpus
+        ends = corpus["length"].cumsum()
+        for key, end, length in zip(corpus["key"], ends, corpus["length"], strict=True):
+            if split_of(int(key)) == split:
+                span = slice(end - length, end)
+                yield (
+                    int(key),
+                    corpus["token"][span].tolist(),
+                    int((corpus["kind"][span] == 0).sum()),
+                )
 
     def activations(self, layer):
         with h5py.File(self.capture / f"layer_{layer:02}.h5") as file:

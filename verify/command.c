@@ -23,9 +23,7 @@ static void report_layers(const mlpc_verify_result *result, bool as_text, mlpc_r
         }
         const mlpc_counts counts = mlpc_tally_of_layer(&result->tally, layer);
         cJSON *entry = mlpc_json_put_object(layers, NULL);
-        mlpc_json_put_size(entry, "layer", layer);
-        mlpc_json_put_number(entry, "hit_rate", mlpc_hit_rate(counts));
-        mlpc_json_put_number(entry, "violation_rate", mlpc_violation_rate(counts));
+        mlpc_tally_put_layer(&result->tally, layer, entry);
         mlpc_json_put_size(entry, "bytes", result->layer_bytes[layer]);
         if (as_text) {
             mlpc_buffer_format(report.text, "%5zu  %10s  %6s  %12s\n", layer,
@@ -36,10 +34,12 @@ static void report_layers(const mlpc_verify_result *result, bool as_text, mlpc_r
     }
 }
 
-static void report_comparison(const mlpc_comparison *comparison, mlpc_report report) {
+static void report_comparison(const mlpc_verify_result *result, mlpc_report report) {
+    const mlpc_comparison *comparison = &result->comparison;
+    mlpc_json_put_bool(report.json, "certified", result->certified);
     mlpc_json_put_size(report.json, "documents", comparison->documents);
-    mlpc_json_put_size(report.json, "seen_in_build", comparison->seen_in_build);
-    mlpc_json_put_size(report.json, "dropped", comparison->dropped);
+    mlpc_json_put_size(report.json, "seen_in_build", result->seen_in_build);
+    mlpc_json_put_size(report.json, "dropped", result->dropped);
     mlpc_json_put_size(report.json, "positions", comparison->positions);
     mlpc_json_put_number(report.json, "kl", comparison->kl);
     mlpc_json_put_number(report.json, "kl_standard_error", comparison->kl_standard_error);
@@ -48,7 +48,7 @@ static void report_comparison(const mlpc_comparison *comparison, mlpc_report rep
     mlpc_json_put_number(report.json, "perplexity_ratio", comparison->perplexity_ratio);
     mlpc_buffer_format(report.text,
                        "Documents: %zu compared, %zu left out as seen in the build, %zu dropped\n",
-                       comparison->documents, comparison->seen_in_build, comparison->dropped);
+                       comparison->documents, result->seen_in_build, result->dropped);
     if (comparison->positions == 0) {
         mlpc_buffer_format(report.text, "Quality: nothing measured\n");
         return;
@@ -98,7 +98,7 @@ void mlpc_verify_report(const mlpc_verify_result *result, bool by_layer, mlpc_co
                            mlpc_percent(mlpc_violation_rate(total)).text);
     }
     if (result->compares) {
-        report_comparison(&result->comparison, report);
+        report_comparison(result, report);
     }
     report_failures(result, command, report);
 }

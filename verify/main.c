@@ -8,6 +8,12 @@ static mlpc_status body(mlpc_command *command, mlpc_error *error) {
                   "look up this capture's held-out rows; needs no model"),
         MLPC_RANGE_FLAG(NUMBER, "--max-kl", "X", &options.max_kl, 0, 1e6,
                         "fail if the mean KL divergence is higher"),
+        MLPC_FLAG(TEXT, "--baseline", "FILE.json", &options.baseline,
+                  "fail if a layer is worse than in this output of verify --json"),
+        MLPC_RANGE_FLAG(NUMBER, "--hit-tolerance", "RATE", &options.hit_tolerance, 0, 1,
+                        "how far below the baseline's a hit rate may be (default 0.02)"),
+        MLPC_RANGE_FLAG(NUMBER, "--violation-tolerance", "RATE", &options.violation_tolerance, 0, 1,
+                        "how far above it a violation rate may be (default 0.02)"),
     };
     MLPC_ADD_FLAGS(command, flags);
     mlpc_verify_add_flags(command, &options);

@@ -32,10 +32,8 @@ static mlpc_status replay_block(void *context, size_t block, mlpc_pool *scratch,
     for (size_t index = block * BLOCK_ROWS; index < end; index++) {
         const size_t row = work->selection.rows[index];
         const mlpc_kind kind = work->capture.rows.kinds[row];
-        if (work->capture.rows.positions[row] < MLPC_FIRST_CACHED_POSITION) {
-            continue;
-        }
-        const mlpc_modality modality = mlpc_modality_of(kind);
+        const mlpc_modality modality =
+            mlpc_modality_at(work->table, work->capture.rows.positions[row], kind);
         bool hit;
         mlpc_sample_input(predicted, samples, index);
         MLPC_TRY(mlpc_lookup(work->table, workspace, (int)work->layer, predicted, &modality, 1,
@@ -65,7 +63,7 @@ static mlpc_status replay_layer(mlpc_pool *pool, replaying *work, mlpc_counts *c
                                 mlpc_path_format("%zu", work->layer).text, &work->table, error));
     const size_t blocks = mlpc_divide_up(work->selection.count, BLOCK_ROWS);
     work->counts = MLPC_NEW(pool, block_counts, blocks);
-    MLPC_TRY(mlpc_capture_read(pool, &work->capture, work->layer, &work->selection, work->threads,
+    MLPC_TRY(mlpc_capture_read(pool, &work->selection, 1, work->layer, work->threads,
                                &work->samples, error));
     MLPC_TRY(mlpc_parallel(work->threads, blocks, replay_block, work, error));
     for (size_t block = 0; block < blocks; block++) {

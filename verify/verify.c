@@ -9,7 +9,8 @@ static mlpc_status check_usage(const mlpc_verify_options *options, bool compares
     MLPC_FAIL_IF(!compares && !isnan(options->max_kl), error, MLPC_ERROR_USAGE,
                  "--max-kl needs documents to measure on; give -f FILE");
     MLPC_FAIL_IF(!compares && options->replay == NULL &&
-                     (!isnan(options->min_hit_rate) || !isnan(options->max_violation_rate)),
+                     (!isnan(options->min_hit_rate) || !isnan(options->max_violation_rate) ||
+                      options->baseline != NULL),
                  error, MLPC_ERROR_USAGE,
                  "a gate needs a measurement; give -f FILE or --replay CAPTURE");
     return mlpc_prompt_source_check(&options->workload.source, error);
@@ -52,6 +53,9 @@ void mlpc_verify_apply_gates(const mlpc_verify_options *options, mlpc_verify_res
     apply_gate("--max-violation-rate", options->max_violation_rate, false, "violation_rate",
                violation_rate, result);
     apply_gate("--max-kl", options->max_kl, false, "kl", result->comparison.kl, result);
+    if (options->baseline != NULL) {
+        mlpc_baseline_check(options, result);
+    }
 }
 
 mlpc_status mlpc_built_keys(mlpc_pool *pool, const char *cache, const char *table, mlpc_split end,
@@ -70,8 +74,7 @@ static mlpc_status compare(mlpc_pool *pool, const mlpc_verify_options *options,
     mlpc_workload workload;
     MLPC_TRY(mlpc_workload_open(pool, &options->workload, &table->config.origin, progress,
                                 &workload, error));
-    return mlpc_compare(pool, table, &workload, &seen, progress, &result->tally,
-                        &result->comparison, error);
+    return mlpc_compare(pool, table, &workload, &seen, progress, result, error);
 }
 
 static mlpc_status measure(mlpc_pool *pool, const mlpc_verify_options *options,
@@ -101,6 +104,9 @@ static mlpc_status verify(mlpc_pool *pool, const mlpc_verify_options *options,
     const mlpc_kernels *kernels;
     MLPC_TRY(mlpc_kernels_select(&kernels, error));
     MLPC_TRY(check_usage(options, result->compares, error));
+    if (options->baseline != NULL) {
+        MLPC_TRY(mlpc_baseline_read(options->baseline, result->compares, &result->baseline, error));
+    }
     MLPC_TRY(mlpc_check_cache(pool, options->cache,
                               mlpc_thread_count(options->workload.model.threads), progress, result,
                               error));

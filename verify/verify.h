@@ -8,6 +8,7 @@
 #include "formats/capture.h"
 #include "model/workload.h"
 #include "runtime/tally.h"
+#include "verify/study.h"
 
 typedef struct mlpc_verify_options {
     const char *cache;
@@ -18,26 +19,22 @@ typedef struct mlpc_verify_options {
     double min_hit_rate; /* each gate is NaN if it is not set */
     double max_violation_rate;
     double max_kl;
+    const char *baseline; /* a file, or NULL */
+    double hit_tolerance;
+    double violation_tolerance;
 } mlpc_verify_options;
 
 #define MLPC_VERIFY_DEFAULTS                                                                       \
     {                                                                                              \
         .workload = MLPC_WORKLOAD_DEFAULTS, .min_hit_rate = NAN, .max_violation_rate = NAN,        \
-        .max_kl = NAN                                                                              \
+        .max_kl = NAN, .hit_tolerance = 0.02, .violation_tolerance = 0.02                          \
     }
 
-/* The cached model against the original. A figure with nothing measured is NaN. */
-typedef struct mlpc_comparison {
-    size_t documents;
-    size_t seen_in_build;
-    size_t dropped;
-    size_t positions;
-    double kl;
-    double kl_standard_error;
-    double top1_agreement;
-    double same_answer_rate;
-    double perplexity_ratio;
-} mlpc_comparison;
+/* An earlier run's figures. NaN where it had none. */
+typedef struct mlpc_baseline {
+    double hit_rates[MLPC_MAX_LAYERS];
+    double violation_rates[MLPC_MAX_LAYERS];
+} mlpc_baseline;
 
 enum { MLPC_MAX_FAILURES = 20 };
 
@@ -50,7 +47,11 @@ typedef struct mlpc_verify_result {
     size_t layer_bytes[MLPC_MAX_LAYERS];
     mlpc_tally tally;
     bool compares;
+    bool certified; /* for these layers and weights */
+    size_t seen_in_build;
+    size_t dropped;
     mlpc_comparison comparison;
+    mlpc_baseline baseline;
 } mlpc_verify_result;
 
 /* A check or gate that fails is a result, not a status. */

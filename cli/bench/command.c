@@ -30,9 +30,7 @@ static mlpc_status parse(mlpc_command *command, bench_options *options, mlpc_err
     mlpc_add_sampling_flags(command, &workload->sampling);
     workload->batch = 1;
     MLPC_TRY(mlpc_command_parse(command, error));
-    MLPC_FAIL_IF(options->cache == NULL && (options->table != NULL || options->layers != NULL),
-                 error, MLPC_ERROR_USAGE,
-                 "--table and --layers choose from a cache; give --cache FOLDER");
+    MLPC_TRY(mlpc_check_table_flags(options->cache, options->table, options->layers, error));
     MLPC_TRY(mlpc_exact_check(&options->exact, error));
     MLPC_FAIL_IF(options->exact.is_on && workload->batch > 1, error, MLPC_ERROR_USAGE,
                  "--exact answers one document at a time; leave out it or --batch");
@@ -45,16 +43,6 @@ static mlpc_status parse(mlpc_command *command, bench_options *options, mlpc_err
     return MLPC_OK;
 }
 
-static mlpc_status enter(mlpc_pool *pool, mlpc_race *race, const char *name,
-                         const mlpc_generation *generation, const mlpc_table *table,
-                         const mlpc_drafter *drafter, mlpc_error *error) {
-    mlpc_contender *contender = &race->contenders[race->contender_count++];
-    contender->name = name;
-    contender->is_exact = drafter != NULL;
-    return mlpc_meter_create(pool, generation, table, drafter, &contender->tally, &contender->meter,
-                             error);
-}
-
 static mlpc_status enter_exact(mlpc_command *command, const bench_options *options, mlpc_race *race,
                                const mlpc_generation *generation, const mlpc_table *table,
                                mlpc_error *error) {
@@ -64,7 +52,7 @@ static mlpc_status enter_exact(mlpc_command *command, const bench_options *optio
     MLPC_TRY(mlpc_exact_open(command, &options->exact, options->cache,
                              table != NULL ? &table->config : NULL, &sources, error));
     MLPC_TRY(mlpc_drafter_create(pool, generation, sources, &race->drafts, drafter, error));
-    return enter(pool, race, "exact", generation, NULL, drafter, error);
+    return mlpc_race_enter(pool, race, "exact", generation, NULL, drafter, error);
 }
 
 mlpc_status mlpc_bench_command(mlpc_command *command, mlpc_error *error) {
@@ -85,10 +73,10 @@ mlpc_status mlpc_bench_command(mlpc_command *command, mlpc_error *error) {
     race->prompts = &workload->prompts;
     race->batch = options.workload.batch;
     race->rounds = options.rounds;
-    MLPC_TRY(enter(pool, race, "original", &workload->generation, NULL, NULL, error));
+    MLPC_TRY(mlpc_race_enter(pool, race, "original", &workload->generation, NULL, NULL, error));
     if (table != NULL) {
         MLPC_TRY(mlpc_table_warm(table, error));
-        MLPC_TRY(enter(pool, race, "cached", &workload->generation, table, NULL, error));
+        MLPC_TRY(mlpc_race_enter(pool, race, "cached", &workload->generation, table, NULL, error));
     }
     if (options.exact.is_on) {
         MLPC_TRY(enter_exact(command, &options, race, &workload->generation, table, error));

@@ -90,7 +90,7 @@ mlpc_status mlpc_meter_create(mlpc_pool *pool, const mlpc_generation *generation
     self->generation.on_token = on_token;
     self->generation.context = self;
     *meter = self;
-    return mlpc_attach(pool, generation->model, table, false, tally, &self->table_hook, error);
+    return mlpc_attach(pool, generation->model, table, NULL, tally, &self->table_hook, error);
 }
 
 mlpc_status mlpc_meter_answer(mlpc_pool *pool, mlpc_meter *meter, const mlpc_prompt *prompts,

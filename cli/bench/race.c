@@ -1,5 +1,17 @@
 #include "cli/bench/race.h"
 
+#include <math.h>
+
+mlpc_status mlpc_race_enter(mlpc_pool *pool, mlpc_race *race, const char *name,
+                            const mlpc_generation *generation, const mlpc_table *table,
+                            const mlpc_drafter *drafter, mlpc_error *error) {
+    mlpc_contender *contender = &race->contenders[race->contender_count++];
+    contender->name = name;
+    contender->is_exact = drafter != NULL;
+    return mlpc_meter_create(pool, generation, table, drafter, &contender->tally, &contender->meter,
+                             error);
+}
+
 static bool are_same(const mlpc_transcript *left, const mlpc_transcript *right) {
     return left->length == right->length &&
            memcmp(left->tokens, right->tokens, left->length * sizeof *left->tokens) == 0;
@@ -60,4 +72,32 @@ mlpc_status mlpc_race_run(mlpc_race *race, const mlpc_progress *progress, mlpc_e
     const mlpc_status status = run(&pool, race, progress, error);
     mlpc_pool_clear(&pool);
     return status;
+}
+
+mlpc_reading mlpc_race_total(const mlpc_race *race, const mlpc_contender *contender,
+                             mlpc_phase phase) {
+    mlpc_reading total = {0};
+    for (size_t round = 0; round < race->rounds; round++) {
+        mlpc_reading_add(&total, &contender->rounds[round][phase]);
+    }
+    return total;
+}
+
+static double speed_of(mlpc_reading reading) {
+    return reading.tokens > 0 ? (double)reading.tokens / reading.seconds : NAN;
+}
+
+mlpc_range mlpc_race_speed(const mlpc_race *race, const mlpc_contender *contender,
+                           const mlpc_contender *baseline, mlpc_phase phase) {
+    mlpc_range result = {
+        speed_of(mlpc_race_total(race, contender, phase)) /
+            (baseline != NULL ? speed_of(mlpc_race_total(race, baseline, phase)) : 1),
+        NAN, NAN};
+    for (size_t round = 0; round < race->rounds; round++) {
+        const double value = speed_of(contender->rounds[round][phase]) /
+                             (baseline != NULL ? speed_of(baseline->rounds[round][phase]) : 1);
+        result.lowest = fmin(result.lowest, value);
+        result.highest = fmax(result.highest, value);
+    }
+    return result;
 }

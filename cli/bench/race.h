@@ -27,10 +27,29 @@ typedef struct mlpc_race {
     double bandwidth; /* bytes a second, the mean over the rounds */
 } mlpc_race;
 
+/* Adds a contender. `table` and `drafter` may be NULL. All are borrowed. */
+mlpc_status mlpc_race_enter(mlpc_pool *pool, mlpc_race *race, const char *name,
+                            const mlpc_generation *generation, const mlpc_table *table,
+                            const mlpc_drafter *drafter, mlpc_error *error);
+
 /* Deals the batches out to the rounds. Every contender answers a batch before the next begins, so
  * that a busy spell of the machine slows them all alike. */
 mlpc_status mlpc_race_run(mlpc_race *race, const mlpc_progress *progress, mlpc_error *error);
 
+/* A figure over all rounds, and its range over single ones. NaN where nothing was measured. */
+typedef struct mlpc_range {
+    double overall;
+    double lowest;
+    double highest;
+} mlpc_range;
+
+mlpc_reading mlpc_race_total(const mlpc_race *race, const mlpc_contender *contender,
+                             mlpc_phase phase);
+/* In tokens a second or, with a `baseline`, as a ratio to its speed. */
+mlpc_range mlpc_race_speed(const mlpc_race *race, const mlpc_contender *contender,
+                           const mlpc_contender *baseline, mlpc_phase phase);
+
+void mlpc_range_put(cJSON *parent, const char *key, mlpc_range figure);
 void mlpc_race_report(const mlpc_race *race, mlpc_report report);
 
 #endif

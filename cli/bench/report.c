@@ -7,42 +7,7 @@ static const char *const PHASE_TITLES[MLPC_PHASE_COUNT] = {"Prefill", "Decode"};
 static const char *const PART_KEYS[MLPC_PART_COUNT] = {"attention", "mlp", "router", "predictor",
                                                        "head"};
 
-/* A figure over all rounds, and its range over single ones. NaN where nothing was measured. */
-typedef struct spread {
-    double overall;
-    double lowest;
-    double highest;
-} spread;
-
-static mlpc_reading total_of(const mlpc_race *race, const mlpc_contender *contender,
-                             mlpc_phase phase) {
-    mlpc_reading total = {0};
-    for (size_t round = 0; round < race->rounds; round++) {
-        mlpc_reading_add(&total, &contender->rounds[round][phase]);
-    }
-    return total;
-}
-
-static double speed_of(mlpc_reading reading) {
-    return reading.tokens > 0 ? (double)reading.tokens / reading.seconds : NAN;
-}
-
-/* In tokens a second or, with a `baseline`, as a ratio to its speed. */
-static spread measure(const mlpc_race *race, const mlpc_contender *contender,
-                      const mlpc_contender *baseline, mlpc_phase phase) {
-    spread result = {speed_of(total_of(race, contender, phase)) /
-                         (baseline != NULL ? speed_of(total_of(race, baseline, phase)) : 1),
-                     NAN, NAN};
-    for (size_t round = 0; round < race->rounds; round++) {
-        const double value = speed_of(contender->rounds[round][phase]) /
-                             (baseline != NULL ? speed_of(baseline->rounds[round][phase]) : 1);
-        result.lowest = fmin(result.lowest, value);
-        result.highest = fmax(result.highest, value);
-    }
-    return result;
-}
-
-static void put_spread(cJSON *parent, const char *key, spread figure) {
+void mlpc_range_put(cJSON *parent, const char *key, mlpc_range figure) {
     cJSON *object = mlpc_json_put_object(parent, key);
     mlpc_json_put_number(object, "overall", figure.overall);
     mlpc_json_put_number(object, "lowest", figure.lowest);
@@ -51,13 +16,13 @@ static void put_spread(cJSON *parent, const char *key, spread figure) {
 
 static void report_phase(const mlpc_race *race, const mlpc_contender *contender, mlpc_phase phase,
                          mlpc_report report) {
-    const mlpc_reading total = total_of(race, contender, phase);
-    const spread ratio = measure(race, contender, race->contenders, phase);
+    const mlpc_reading total = mlpc_race_total(race, contender, phase);
+    const mlpc_range ratio = mlpc_race_speed(race, contender, race->contenders, phase);
     const double bandwidth = total.tokens > 0 ? total.bytes / total.seconds : NAN;
     cJSON *object = mlpc_json_put_object(report.json, PHASE_KEYS[phase]);
     mlpc_json_put_size(object, "tokens", total.tokens);
-    put_spread(object, "tokens_per_s", measure(race, contender, NULL, phase));
-    put_spread(object, "speedup", ratio);
+    mlpc_range_put(object, "tokens_per_s", mlpc_race_speed(race, contender, NULL, phase));
+    mlpc_range_put(object, "speedup", ratio);
     if (phase == MLPC_DECODE) {
         mlpc_json_put_number(object, "bytes_per_s", bandwidth);
     }
@@ -66,7 +31,8 @@ static void report_phase(const mlpc_race *race, const mlpc_contender *contender,
         mlpc_buffer_format(report.text, "  %-9s not measured\n", contender->name);
     } else {
         mlpc_buffer_format(report.text, "  %-9s %8.1f  %5.2f (%4.2f to %4.2f)", contender->name,
-                           speed_of(total), ratio.overall, ratio.lowest, ratio.highest);
+                           mlpc_race_speed(race, contender, NULL, phase).overall, ratio.overall,
+                           ratio.lowest, ratio.highest);
     }
     for (size_t part = 0; part < MLPC_PART_COUNT; part++) {
         const double seconds = total.part_seconds[part] * mlpc_ratio(1, total.tokens);
@@ -80,7 +46,7 @@ static void report_phase(const mlpc_race *race, const mlpc_contender *contender,
 
 static void report_details(const mlpc_race *race, const mlpc_contender *contender,
                            mlpc_report report) {
-    const mlpc_reading decode = total_of(race, contender, MLPC_DECODE);
+    const mlpc_reading decode = mlpc_race_total(race, contender, MLPC_DECODE);
     mlpc_json_put_size(report.json, "same_answers", contender->same_answers);
     if (contender == race->contenders) {
         mlpc_buffer_format(report.text, "\nMemory can be read at %.1f GB a second.\n",

@@ -1,5 +1,6 @@
 /* configs/NAME.json, and the names of things in a cache. */
 #include <ctype.h>
+#include <math.h>
 #include <strings.h>
 
 #include "formats/cache.h"
@@ -79,6 +80,19 @@ static mlpc_status choose_table(mlpc_pool *pool, const char *cache, const char *
     return MLPC_ERROR_USAGE;
 }
 
+/* Each of these keys may be absent. */
+static void get_choices(mlpc_json_reader *reader, const cJSON *root, mlpc_table_config *config) {
+    if (mlpc_json_get(root, "total_budget") != NULL) {
+        config->total_budget = mlpc_json_size(reader, root, "total_budget", 1, SIZE_MAX);
+    }
+    if (mlpc_json_get(root, "cache_prompt") != NULL) {
+        config->skips_prompt = !mlpc_json_bool(reader, root, "cache_prompt");
+    }
+    if (mlpc_json_get(root, "gate_shift") != NULL) {
+        config->gate_shift = mlpc_json_number(reader, root, "gate_shift", -100, 0);
+    }
+}
+
 mlpc_status mlpc_config_read(mlpc_pool *pool, const char *cache, const char *table,
                              mlpc_table_config *config, mlpc_error *error) {
     *config = (mlpc_table_config){0};
@@ -107,6 +121,8 @@ mlpc_status mlpc_config_read(mlpc_pool *pool, const char *cache, const char *tab
     if (config->has_drafts) {
         config->drafts = mlpc_json_digest(&reader, root, "drafts_sha256");
     }
+    get_choices(&reader, root, config);
+    mlpc_findings_get(&reader, root, config);
     return reader.status;
 }
 
@@ -118,7 +134,12 @@ mlpc_status mlpc_config_write(const char *cache, const mlpc_table_config *config
     cJSON *root = mlpc_format_new(&pool, FORMAT);
     mlpc_origin_put(root, &config->origin);
     mlpc_json_put_size(root, "budget", config->budget);
+    mlpc_json_put_number(root, "total_budget",
+                         config->total_budget > 0 ? (double)config->total_budget : NAN);
     mlpc_layers_put(root, "layers", &config->enabled);
+    mlpc_json_put_bool(root, "cache_prompt", !config->skips_prompt);
+    mlpc_json_put_number(root, "gate_shift", config->gate_shift);
+    mlpc_findings_put(root, config);
     cJSON *manifests = mlpc_json_put_array(root, "manifests");
     for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
         if (config->stored.has[layer]) {

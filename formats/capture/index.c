@@ -111,7 +111,7 @@ mlpc_status mlpc_capture_select(mlpc_pool *pool, const mlpc_capture *capture, co
         slots[rows[slot]] = slot;
         documents[slot] = all.documents[rows[slot]];
     }
-    *selection = (mlpc_selection){count, rows, documents, slots};
+    *selection = (mlpc_selection){capture, count, rows, documents, slots};
     return MLPC_OK;
 }
 

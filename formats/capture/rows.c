@@ -202,20 +202,43 @@ size_t mlpc_capture_read_memory(size_t rows, size_t width, int threads) {
     return mlpc_samples_bytes(rows, width) + OPEN_FILE_BYTES + (size_t)threads * CODER_BYTES;
 }
 
-mlpc_status mlpc_capture_read(mlpc_pool *pool, const mlpc_capture *capture, size_t layer,
-                              const mlpc_selection *selection, int threads, mlpc_samples *samples,
-                              mlpc_error *error) {
-    const size_t width = capture->origin.width;
-    reading work = {.layer = layer, .row_count = capture->rows.count, .slots = selection->slots};
+static mlpc_status read_selection(mlpc_pool *pool, const mlpc_selection *selection, size_t layer,
+                                  int threads, mlpc_row_arrays selected, mlpc_error *error) {
+    const mlpc_capture *capture = selection->capture;
+    reading work = {.layer = layer,
+                    .row_count = capture->rows.count,
+                    .slots = selection->slots,
+                    .selected = selected};
     MLPC_TRY(mlpc_layer_file_open(pool, capture, layer, &work.file, error));
-    work.selected = allocate_rows(pool, selection->count, width);
+    const size_t blocks = mlpc_divide_up(work.row_count, mlpc_block_rows(capture->origin.width));
+    return mlpc_parallel(threads, blocks, read_block, &work, error);
+}
+
+mlpc_status mlpc_capture_read(mlpc_pool *pool, const mlpc_selection *selections, size_t count,
+                              size_t layer, int threads, mlpc_samples *samples, mlpc_error *error) {
+    const size_t width = selections->capture->origin.width;
+    size_t total = 0;
+    for (size_t index = 0; index < count; index++) {
+        total += selections[index].count;
+    }
+    const mlpc_row_arrays all = allocate_rows(pool, total, width);
+    uint32_t *documents = MLPC_NEW(pool, uint32_t, total);
+    uint8_t *kinds = MLPC_NEW(pool, uint8_t, total);
     MLPC_TRY(mlpc_pool_check(pool, error));
-    *samples = (mlpc_samples){selection->count,
-                              width,
-                              work.selected.inputs,
-                              work.selected.outputs,
-                              work.selected.state_energies,
-                              selection->documents};
-    return mlpc_parallel(threads, mlpc_divide_up(work.row_count, mlpc_block_rows(width)),
-                         read_block, &work, error);
+    *samples =
+        (mlpc_samples){total, width, all.inputs, all.outputs, all.state_energies, documents, kinds};
+    size_t done = 0;
+    for (const mlpc_selection *selection = selections; selection < selections + count;
+         selection++) {
+        mlpc_pool file = {0};
+        const mlpc_status status =
+            read_selection(&file, selection, layer, threads, rows_from(all, done, width), error);
+        mlpc_pool_clear(&file);
+        MLPC_TRY(status);
+        for (size_t slot = 0; slot < selection->count; slot++, done++) {
+            documents[done] = selection->documents[slot];
+            kinds[done] = selection->capture->rows.kinds[selection->rows[slot]];
+        }
+    }
+    return MLPC_OK;
 }

@@ -147,7 +147,7 @@ void mlpc_cpu_attend(mlpc_backend *self, float *out, const float *qkv,
     }
     mlpc_cpu *cpu = (mlpc_cpu *)self;
     const size_t queries = QUERY_BLOCK * (shape->heads / shape->kv_heads);
-    if (!mlpc_cpu_reserve_scratch(cpu, queries * (shape->head_size + context))) {
+    if (blocks == 0 || !mlpc_cpu_reserve_scratch(cpu, queries * (shape->head_size + context))) {
         return;
     }
     const size_t heads = span_count * shape->kv_heads;

@@ -61,7 +61,9 @@ def test_the_rows_are_a_fair_sample_of_the_whole(collect, whole, cap):
 
 
 def test_nothing_is_read_past_a_documents_last_row(collect):
-    capture = collect.of_ids(random_prompts(40, shortest=200, longest=300), "--raw", "--max-rows", 30)
+    capture = collect.of_ids(
+        random_prompts(40, shortest=200, longest=300), "--raw", "--max-rows", 30
+    )
     assert 26 <= len(capture.places) <= 30
     last = dict(capture.places)
     assert [len(tokens) for tokens in capture.texts()] == [last[d] + 1 for d in range(len(last))]

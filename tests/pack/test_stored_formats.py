@@ -109,7 +109,9 @@ def test_fit(pipeline):
             **dict.fromkeys(["other_tune_x", "other_tune_y"], ("u2", (len(tune), WIDTH))),
             "other_tune_state_energy": ("f4", (len(tune),)),
             "other_tune_document": ("u4", (len(tune),)),
+            "other_tune_kind": ("u1", (len(tune),)),
         }
+        assert np.array_equal(arrays["other_tune_kind"], pipeline.rows["kind"][tune])
         recorded = pipeline.activations(summary["layer"])
         for name in "xy":
             assert np.array_equal(

@@ -11,8 +11,8 @@ static double weight_at(const mlpc_product *product, size_t k, size_t column,
     column %= MLPC_PANEL;
     if (format == MLPC_PANELS_INT8) {
         const mlpc_int8_group *group = (const mlpc_int8_group *)panel + k / MLPC_GROUP;
-        return (double)group->lines[k % MLPC_GROUP / 2][column][k % 2] *
-               mlpc_bf16_widen(group->scales[column]);
+        const int8_t *pair = group->lines[k % MLPC_GROUP / 2][column];
+        return (double)pair[k % 2] * mlpc_bf16_widen(group->scales[column]);
     }
     float weight;
     if (format == MLPC_PANELS_BF16) {

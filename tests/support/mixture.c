@@ -49,6 +49,7 @@ mlpc_samples as_samples(calls rows) {
     mlpc_bf16 *outputs = MLPC_NEW(&test_pool, mlpc_bf16, rows.count * width);
     float *energies = MLPC_NEW(&test_pool, float, rows.count);
     uint32_t *documents = MLPC_NEW(&test_pool, uint32_t, rows.count);
+    const uint8_t *kinds = MLPC_NEW(&test_pool, uint8_t, rows.count);
     assert_ok(mlpc_pool_check(&test_pool, &test_error));
     mlpc_floats_round(inputs, rows.inputs, MLPC_F32, 0, rows.count * width);
     mlpc_floats_round(outputs, rows.outputs, MLPC_F32, 0, rows.count * width);
@@ -59,7 +60,7 @@ mlpc_samples as_samples(calls rows) {
                         exact_kernels.dot(output, output, width);
         documents[row] = (uint32_t)(row / ROWS_PER_DOCUMENT);
     }
-    return (mlpc_samples){rows.count, width, inputs, outputs, energies, documents};
+    return (mlpc_samples){rows.count, width, inputs, outputs, energies, documents, kinds};
 }
 
 mlpc_fitter make_fitter(size_t regions, size_t rank) {

@@ -1,31 +1,21 @@
 """What `verify` and `run` measure, against the NumPy reader alone and inside Transformers."""
 
 from collections import Counter
-from dataclasses import dataclass
 
 import numpy as np
 import pytest
 import torch
+from cached_model import PATIENCE, CachedModel, count_calls
 from numpy_reader import Table, sequence_key, split_of
-from tiny_models import STOP_TOKEN, make_llama, write_prompts
+from tiny_models import make_llama, write_prompts
 from tiny_pipeline import LAYERS, NEW_TOKENS, ROUNDING, TAU
 
 RATES = ["combined", "prompt", "generated", "vision", "other"]
-PATIENCE = 8
 QUALITY = ["kl", "top1_agreement", "same_answer_rate", "perplexity_ratio"]
 
 
 def ratio(part, whole):
     return part / whole if whole else None
-
-
-def count_calls(layer, generated, hit, error):
-    counts = Counter({("violations", layer): int((error[hit] > TAU).sum())})
-    for kind, rows in ("prompt", ~generated), ("generated", generated):
-        for group in kind, "combined", "other", layer:
-            counts["calls", group] += int(rows.sum())
-            counts["hits", group] += int(hit[rows].sum())
-    return counts
 
 
 def hit_rates(counts):
@@ -96,57 +86,6 @@ def test_replay_leaves_first_tokens_to_the_mlp(cli, pipeline, tmp_path):
     )
     report = cli.json("verify", "--cache", pipeline.cache, "--replay", capture)
     assert report["hit_rate"]["combined"] == 0
-
-
-@dataclass
-class Pass:
-    log_probabilities: np.ndarray
-    counts: Counter
-    margin: float  # the least of any decision: a lookup, a violation or the likeliest token
-
-
-class CachedModel:
-    """Transformers, with the reader in front of some of its MLPs."""
-
-    def __init__(self, table, layers, patience=PATIENCE, **shape):
-        self.model, self.table, self.layers = make_llama(**shape), table, layers
-        self.patience = patience
-        for layer, block in enumerate(self.model.model.layers):
-            block.post_attention_layernorm.register_forward_pre_hook(self._note_residual)
-            block.mlp.register_forward_hook(lambda _, x, y, layer=layer: self._answer(layer, *x, y))
-
-    def _note_residual(self, _, inputs):
-        self.residual = inputs[0]
-
-    def _answer(self, layer, x, y):
-        positions = np.arange(x.shape[1])
-        hit, error = np.zeros(len(positions), bool), np.zeros(len(positions))
-        if layer in self.layers:
-            answers = self.table.layers[layer].lookup(x[0].numpy())
-            hit = answers.hit & (positions > 0) & (self.misses < self.patience)
-            self.misses = np.where(hit, 0, self.misses + 1)
-            energy = ((self.residual + y)[0] ** 2).sum(1).numpy()
-            error = ((answers.outputs - y[0].numpy()) ** 2).sum(1) / energy
-            self.margin = min(self.margin, np.fmin(answers.margin, abs(error / TAU - 1)).min())
-            y[0, hit] = torch.from_numpy(answers.outputs[hit]).float()
-        self.counts += count_calls(layer, positions >= self.prompt_length, hit, error)
-
-    @torch.no_grad()
-    def read(self, tokens, prompt_length):
-        self.prompt_length, self.counts, self.margin = prompt_length, Counter(), np.inf
-        self.misses = 0
-        logits = self.model(torch.tensor([tokens]), use_cache=False).logits[0].double()
-        best = logits.topk(2).values
-        margin = min(self.margin, (best[:, 0] - best[:, 1]).min().item())
-        return Pass(logits.log_softmax(1).numpy(), self.counts, margin)
-
-    def answer(self, prompt):
-        """The greedy answer, and the pass that chose its last token."""
-        ids = []
-        while len(ids) < NEW_TOKENS and STOP_TOKEN not in ids:
-            last = self.read(prompt + ids, len(prompt))
-            ids.append(int(last.log_probabilities[-1].argmax()))
-        return ids, last
 
 
 @pytest.fixture(scope="module")

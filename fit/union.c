@@ -1,0 +1,106 @@
+#include "fit/union.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct entry {
+    uint64_t key;
+    size_t capture;
+    size_t document;
+    size_t offset; /* of its tokens */
+    uint8_t split;
+    uint32_t copies; /* with those of its repeats */
+} entry;
+
+static int by_place(const entry *a, const entry *b) {
+    return (a->capture != b->capture ? a->capture < b->capture : a->document < b->document) ? -1
+                                                                                            : 1;
+}
+
+static int by_key(const void *left, const void *right) {
+    const entry *a = left;
+    const entry *b = right;
+    return a->key != b->key ? (a->key < b->key ? -1 : 1) : by_place(a, b);
+}
+
+static int by_split(const void *left, const void *right) {
+    const entry *a = left;
+    const entry *b = right;
+    return a->split != b->split ? a->split - b->split : by_place(a, b);
+}
+
+/* Returns how many are left, in the order of a corpus. Logged answers to one question share its
+ * key, and within a capture all of them stay. */
+static size_t list_distinct(const mlpc_union *all, entry *entries) {
+    size_t count = 0;
+    for (size_t capture = 0; capture < all->count; capture++) {
+        const mlpc_corpus *corpus = &all->captures[capture].corpus;
+        for (size_t document = 0, offset = 0; document < corpus->count;
+             offset += corpus->lengths[document++]) {
+            entries[count++] = (entry){
+                corpus->keys[document],  capture, document, offset, corpus->splits[document],
+                corpus->copies[document]};
+            all->numbers[capture][document] = MLPC_REPEATED;
+        }
+    }
+    qsort(entries, count, sizeof *entries, by_key);
+    size_t kept = 0;
+    for (const entry *next = entries; next < entries + count; next++) {
+        if (kept > 0 && entries[kept - 1].key == next->key &&
+            entries[kept - 1].capture != next->capture) {
+            entries[kept - 1].copies += next->copies;
+        } else {
+            entries[kept++] = *next;
+        }
+    }
+    qsort(entries, kept, sizeof *entries, by_split);
+    return kept;
+}
+
+static mlpc_status join_documents(mlpc_pool *pool, mlpc_union *all, const entry *entries,
+                                  size_t count, mlpc_error *error) {
+    size_t token_count = 0;
+    for (const entry *next = entries; next < entries + count; next++) {
+        token_count += all->captures[next->capture].corpus.lengths[next->document];
+    }
+    mlpc_corpus_builder builder;
+    MLPC_TRY(mlpc_corpus_begin(pool, count, token_count, &builder, error));
+    for (const entry *next = entries; next < entries + count; next++) {
+        const mlpc_corpus *corpus = &all->captures[next->capture].corpus;
+        all->numbers[next->capture][next->document] = mlpc_corpus_add(
+            &builder,
+            (mlpc_corpus_entry){next->key, (mlpc_split)next->split, next->copies,
+                                corpus->lengths[next->document], corpus->tokens + next->offset,
+                                corpus->kinds + next->offset});
+    }
+    all->corpus = builder.corpus;
+    return mlpc_corpus_hash(&all->corpus, &all->origin.data_hash, error);
+}
+
+mlpc_status mlpc_union_create(mlpc_pool *pool, const mlpc_capture *captures, size_t count,
+                              mlpc_union *all, mlpc_error *error) {
+    *all = (mlpc_union){.captures = captures,
+                        .count = count,
+                        .numbers = MLPC_NEW(pool, uint32_t *, count),
+                        .origin = captures->origin,
+                        .layers = captures->layers};
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    size_t documents = 0;
+    for (size_t index = 0; index < count; index++) {
+        const mlpc_capture *capture = &captures[index];
+        MLPC_FAIL_IF(!mlpc_digest_equal(&capture->origin.fingerprint, &all->origin.fingerprint) ||
+                         capture->origin.width != all->origin.width,
+                     error, MLPC_ERROR_INPUT,
+                     "%s: was collected from other weights than %s; give captures of one model",
+                     capture->folder, captures->folder);
+        for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
+            all->layers.has[layer] &= capture->layers.has[layer];
+        }
+        all->numbers[index] = MLPC_NEW(pool, uint32_t, capture->corpus.count);
+        all->rows += capture->rows.count;
+        documents += capture->corpus.count;
+    }
+    entry *entries = MLPC_NEW(pool, entry, documents);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    return join_documents(pool, all, entries, list_distinct(all, entries), error);
+}

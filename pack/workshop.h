@@ -1,0 +1,46 @@
+/* Every layer of a fit at once, tried on its tune rows, from which tables are packed in memory in
+ * about a second each. */
+#ifndef MLPC_PACK_WORKSHOP_H
+#define MLPC_PACK_WORKSHOP_H
+
+#include "base/progress.h"
+#include "pack/core.h"
+#include "runtime/table.h"
+
+typedef struct mlpc_workshop {
+    const mlpc_fit *fit;
+    mlpc_packer packer; /* its budget and τ are a recipe's to set */
+    size_t count;
+    size_t layers[MLPC_MAX_LAYERS];
+    mlpc_tried_layer *all; /* [count] */
+    mlpc_tried_layer *generated;
+} mlpc_workshop;
+
+/* It borrows `fit`. */
+mlpc_status mlpc_workshop_open(mlpc_pool *pool, const mlpc_fit *fit, const mlpc_layers *layers,
+                               const mlpc_packer *packer, const mlpc_progress *progress,
+                               mlpc_workshop *workshop, mlpc_error *error);
+
+typedef struct mlpc_recipe {
+    double taus[MLPC_MAX_LAYERS];
+    double violation_target;
+    size_t budget;
+    size_t total_budget; /* 0 for none */
+    bool skips_prompt;
+    size_t mlp_bytes; /* if not 0, a layer is off unless its hits save more than its router reads */
+} mlpc_recipe;
+
+/* One τ for every layer, and the rest as in the packer. */
+mlpc_recipe mlpc_recipe_of(const mlpc_packer *packer, double tau);
+
+typedef struct mlpc_packed {
+    mlpc_table_layer *contents; /* by layer; also those that are off */
+    mlpc_table *table;
+    size_t bytes; /* a bound on what the budgets count */
+} mlpc_packed;
+
+/* `pool` owns the result, which borrows from the workshop. */
+mlpc_status mlpc_workshop_pack(mlpc_pool *pool, const mlpc_workshop *workshop,
+                               const mlpc_recipe *recipe, mlpc_packed *packed, mlpc_error *error);
+
+#endif

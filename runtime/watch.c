@@ -1,0 +1,124 @@
+#include "runtime/watch.h"
+
+#include <math.h>
+
+#include "base/statistics.h"
+
+/* The calls of one document are not independent, so a test alone would cry wolf. A figure must be
+ * off by this factor too. */
+static const double DRIFT_FACTOR = 2;
+static const double FALSE_ALARMS = 0.001;
+/* One unusual answer has about as few hits as foreign traffic. */
+enum { LEAST_POSITIONS = 200 };
+
+mlpc_path mlpc_certificate_sentence(const mlpc_certificate *certificate) {
+    if (certificate->lack != NULL) {
+        return mlpc_path_format("The table is not certified: %s.", certificate->lack);
+    }
+    /* Rounded up, since it is a bound. */
+    return mlpc_path_format(
+        "With %g%% confidence, at most %g%% of the hits on traffic like the calibration documents "
+        "have an error above their layer's τ (%zu of %zu drawn hits did).",
+        100 * (1 - certificate->delta), ceil(certificate->alpha * 1e4 - 1e-6) / 100,
+        certificate->violations, certificate->hits);
+}
+
+bool mlpc_certificate_applies(const mlpc_table *table, const mlpc_model *model,
+                              const mlpc_progress *progress) {
+    const mlpc_table_config *config = &table->config;
+    if (config->certificate.lack != NULL) {
+        return false;
+    }
+    bool same_layers = true;
+    for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
+        same_layers &= config->enabled.has[layer] == (table->layers[layer] != NULL);
+    }
+    if (same_layers && config->certificate.on_int8 == (model->weights == MLPC_WEIGHTS_INT8)) {
+        return true;
+    }
+    mlpc_progress_note(progress, "%s was certified with other %s, so its certificate is void here",
+                       config->name, same_layers ? "--weights" : "--layers");
+    return false;
+}
+
+static bool wants_share(void *context, size_t layer, const mlpc_row *row) {
+    (void)layer, (void)row;
+    mlpc_watch *watch = context;
+    return mlpc_random_uniform(&watch->random) < watch->share;
+}
+
+mlpc_auditor mlpc_watch_auditor(mlpc_watch *watch) {
+    return (mlpc_auditor){wants_share, watch};
+}
+
+/* Over the calls that the table may answer. */
+typedef struct expectation {
+    mlpc_counts live;
+    size_t positions;
+    double hit_rate;
+    double violation_rate;
+} expectation;
+
+static expectation expect(const mlpc_table *table, const mlpc_tally *tally) {
+    expectation result = {0};
+    mlpc_counts tune = {0};
+    for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
+        if (mlpc_table_can_hit(table, layer)) {
+            const mlpc_manifest *manifest = &table->layers[layer]->content.manifest;
+            /* The tune rows have a shared prefix once, and live prompts have it each time. */
+            const mlpc_counts live =
+                table->config.origin.settings.raw && !table->config.skips_prompt
+                    ? mlpc_tally_of_layer(tally, layer)
+                    : tally->counts[layer][MLPC_KIND_GENERATED];
+            result.live = mlpc_counts_add(result.live, live);
+            result.positions = live.calls;
+            result.violation_rate = fmax(result.violation_rate, manifest->violation_target);
+            tune.calls += manifest->tune_rows;
+            tune.hits += manifest->tune_hits;
+        }
+    }
+    result.hit_rate = mlpc_hit_rate(tune);
+    const mlpc_certificate *certificate = &table->config.certificate;
+    if (certificate->lack == NULL && table->config.gate_shift < 0) {
+        result.hit_rate = mlpc_ratio(certificate->hits, certificate->documents);
+        result.violation_rate = certificate->alpha;
+    }
+    return result;
+}
+
+void mlpc_watch_check(mlpc_watch *watch, const mlpc_table *table, const mlpc_tally *tally,
+                      const mlpc_progress *progress) {
+    const expectation expected = expect(table, tally);
+    const mlpc_counts total = mlpc_tally_total(tally);
+    if (!watch->violations_drifted &&
+        mlpc_rate_lower_bound(total.violations, total.audited, FALSE_ALARMS) >
+            DRIFT_FACTOR * expected.violation_rate) {
+        watch->violations_drifted = true;
+        mlpc_progress_note(progress,
+                           "the traffic has drifted: %s of %zu audited hits have an error above τ, "
+                           "where up to %s were expected; use --exact, or collect it and fit again",
+                           mlpc_percent(mlpc_violation_rate(total)).text, total.audited,
+                           mlpc_percent(expected.violation_rate).text);
+    }
+    if (!watch->hits_drifted && expected.positions >= LEAST_POSITIONS &&
+        DRIFT_FACTOR * mlpc_hit_rate(expected.live) < expected.hit_rate) {
+        watch->hits_drifted = true;
+        mlpc_progress_note(progress,
+                           "the traffic has drifted: %s of the calls hit, where %s were expected; "
+                           "collect it and fit again",
+                           mlpc_percent(mlpc_hit_rate(expected.live)).text,
+                           mlpc_percent(expected.hit_rate).text);
+    }
+}
+
+void mlpc_watch_report(const mlpc_watch *watch, const mlpc_tally *tally, mlpc_report report) {
+    const mlpc_counts total = mlpc_tally_total(tally);
+    const bool drifted = watch->violations_drifted || watch->hits_drifted;
+    cJSON *object = mlpc_json_put_object(report.json, "audit");
+    mlpc_json_put_size(object, "audited", total.audited);
+    mlpc_json_put_size(object, "violations", total.violations);
+    mlpc_json_put_number(object, "violation_rate", mlpc_violation_rate(total));
+    mlpc_json_put_bool(object, "drifted", drifted);
+    mlpc_buffer_format(report.text, "Audit: %zu of %zu rechecked hits have an error above τ%s\n",
+                       total.violations, total.audited, drifted ? "; the traffic has drifted" : "");
+}

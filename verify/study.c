@@ -1,0 +1,250 @@
+#include "verify/study.h"
+
+#include <math.h>
+
+#include "base/size.h"
+#include "runtime/tally.h"
+
+typedef struct score {
+    size_t positions;
+    size_t agreements;
+    size_t targets; /* positions whose next token is known */
+    double divergence;
+    double extra_loss; /* the variant's negative log-likelihood, less the original's */
+    bool answer_changes;
+} score;
+
+struct mlpc_study {
+    const mlpc_model *model;
+    mlpc_session *session;
+    mlpc_passages passages;
+    bool scores_all;
+    score *scores;
+    float *differences; /* [vocabulary] */
+
+    float *states; /* the original's, before its head; NULL until they are remembered */
+    float *next_state;
+    float *batch; /* [2, MLPC_BATCH_ROWS, width], while they are being remembered */
+    mlpc_model head;
+    mlpc_state_source source;
+};
+
+mlpc_status mlpc_study_create(mlpc_pool *pool, const mlpc_model *original, mlpc_passages passages,
+                              bool scores_all, mlpc_study **study, mlpc_error *error) {
+    *study = MLPC_NEW(pool, mlpc_study, 1);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    **study = (mlpc_study){.model = original,
+                           .passages = passages,
+                           .scores_all = scores_all,
+                           .scores = MLPC_NEW(pool, score, passages.count),
+                           .differences = MLPC_NEW(pool, float, original->vocabulary)};
+    return mlpc_session_create(pool, original, &(*study)->session, error);
+}
+
+/* The head costs a fifth of a small model, so it runs only from where its logits matter. */
+static size_t first_scored(const mlpc_study *study, size_t index) {
+    const mlpc_passage *passage = &study->passages.items[index];
+    size_t position = 0;
+    while (!study->scores_all && position + 1 < passage->length &&
+           passage->kinds[position + 1] != MLPC_KIND_GENERATED) {
+        position++;
+    }
+    return position;
+}
+
+/* As much of a passage as the next forward pass can take. */
+static mlpc_segment next_segment(const mlpc_study *study, size_t index, mlpc_sequence *sequence) {
+    const mlpc_passage *passage = &study->passages.items[index];
+    const size_t start = sequence->length;
+    const size_t scored = mlpc_max(start, first_scored(study, index));
+    const size_t end =
+        mlpc_min(passage->read, mlpc_min(start + MLPC_BATCH_ROWS, scored + MLPC_BATCH_LOGITS));
+    return (mlpc_segment){.sequence = sequence,
+                          .tokens = passage->tokens + start,
+                          .kinds = passage->kinds + start,
+                          .count = end - start,
+                          .logit_count = end - mlpc_min(scored, end),
+                          .tag = index};
+}
+
+static mlpc_status record_states(void *context, const mlpc_mlp_call *call, mlpc_error *error) {
+    (void)error;
+    mlpc_study *study = context;
+    mlpc_mlp_compute(call, call->outputs, NULL);
+    if (call->layer + 1 < study->model->layer_count) {
+        return MLPC_OK;
+    }
+    mlpc_backend *backend = call->backend;
+    const size_t floats = call->row_count * call->width;
+    backend->download(backend, study->batch, call->residual, floats * sizeof(float));
+    backend->download(backend, study->batch + floats, call->outputs, floats * sizeof(float));
+    const size_t first = first_scored(study, call->rows[0].tag);
+    for (size_t row = 0; row < call->row_count; row++) {
+        if (call->rows[row].position >= first) {
+            const float *residual = study->batch + row * call->width;
+            backend->kernels->add_scaled(study->next_state, residual, 1, residual + floats,
+                                         call->width);
+            study->next_state += call->width;
+        }
+    }
+    return MLPC_OK;
+}
+
+static mlpc_status recall_states(void *context, float *states, size_t rows, mlpc_error *error) {
+    (void)error;
+    mlpc_study *study = context;
+    memcpy(states, study->next_state, rows * study->model->width * sizeof *states);
+    study->next_state += rows * study->model->width;
+    return MLPC_OK;
+}
+
+static mlpc_status remember_passage(mlpc_pool *pool, mlpc_study *study, size_t index,
+                                    mlpc_error *error) {
+    const mlpc_mlp_hook hook = {record_states, study};
+    mlpc_sequence sequence;
+    MLPC_TRY(mlpc_sequence_create(pool, study->model, study->passages.items[index].read, NULL,
+                                  &sequence, error));
+    while (sequence.length < sequence.capacity) {
+        mlpc_segment segment = next_segment(study, index, &sequence);
+        segment.logit_count = 0;
+        float *logits;
+        MLPC_TRY(mlpc_forward(study->session, &segment, 1, &hook, &logits, error));
+    }
+    return MLPC_OK;
+}
+
+mlpc_status mlpc_study_remember(mlpc_pool *pool, mlpc_study *study, const mlpc_progress *progress,
+                                mlpc_error *error) {
+    const size_t count = study->passages.count;
+    size_t rows = 0;
+    for (size_t index = 0; index < count; index++) {
+        rows += study->passages.items[index].read - first_scored(study, index);
+    }
+    float *states = study->next_state = MLPC_NEW(pool, float, rows * study->model->width);
+    study->batch = MLPC_NEW(pool, float, study->model->width * 2 * MLPC_BATCH_ROWS);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    for (size_t index = 0; index < count; index++) {
+        mlpc_pool scratch = {0};
+        const mlpc_status status = remember_passage(&scratch, study, index, error);
+        mlpc_pool_clear(&scratch);
+        MLPC_TRY(status);
+        mlpc_progress_update(progress, "original", "documents", index + 1, count);
+    }
+    study->states = states;
+    study->head = mlpc_model_slice(study->model, 0, 0);
+    study->model = &study->head;
+    study->source = (mlpc_state_source){recall_states, study};
+    mlpc_session_narrow(study->session, study->model, &study->source);
+    return MLPC_OK;
+}
+
+/* Both rows of logits become probabilities. */
+static void score_position(const mlpc_study *study, const mlpc_passage *passage, size_t position,
+                           float *original, float *variant, score *total) {
+    const mlpc_kernels *kernels = study->model->backend->kernels;
+    const size_t vocabulary = study->model->vocabulary;
+    const bool agrees =
+        kernels->argmax(original, vocabulary) == kernels->argmax(variant, vocabulary);
+    const bool has_target = position + 1 < passage->length;
+    total->answer_changes |= !agrees && has_target && position + 1 >= passage->prompt_length;
+    if (!study->scores_all && passage->kinds[position] != MLPC_KIND_GENERATED) {
+        return;
+    }
+    /* log p - log q = (a - b) - (log Σ exp a - log Σ exp b) */
+    kernels->add_scaled(study->differences, original, -1, variant, vocabulary);
+    const double shift =
+        kernels->softmax(original, 1, vocabulary) - kernels->softmax(variant, 1, vocabulary);
+    double divergence = 0;
+#pragma omp simd reduction(+ : divergence)
+    for (size_t token = 0; token < vocabulary; token++) {
+        divergence += original[token] * (study->differences[token] - shift);
+    }
+    total->positions++;
+    total->agreements += agrees;
+    total->divergence += fmax(divergence, 0);
+    if (has_target) {
+        total->targets++;
+        total->extra_loss += study->differences[passage->tokens[position + 1]] - shift;
+    }
+}
+
+static mlpc_status score_passage(mlpc_pool *pool, const mlpc_study *study,
+                                 const mlpc_generation *variant, size_t index, mlpc_error *error) {
+    const mlpc_passage *passage = &study->passages.items[index];
+    const size_t vocabulary = study->model->vocabulary;
+    mlpc_sequence original;
+    mlpc_sequence varied;
+    MLPC_TRY(mlpc_sequence_create(pool, study->model, passage->read, NULL, &original, error));
+    MLPC_TRY(mlpc_sequence_create(pool, variant->model, passage->read, NULL, &varied, error));
+    study->scores[index] = (score){0};
+    while (varied.length < passage->read) {
+        mlpc_segment segment = next_segment(study, index, &varied);
+        float *variant_logits;
+        MLPC_TRY(
+            mlpc_forward(variant->session, &segment, 1, variant->hook, &variant_logits, error));
+        segment.sequence = &original;
+        segment.count = study->states != NULL ? segment.logit_count : segment.count;
+        if (segment.count == 0) {
+            continue;
+        }
+        float *original_logits;
+        MLPC_TRY(mlpc_forward(study->session, &segment, 1, NULL, &original_logits, error));
+        for (size_t row = 0; row < segment.logit_count; row++) {
+            score_position(study, passage, varied.length - segment.logit_count + row,
+                           original_logits + row * vocabulary, variant_logits + row * vocabulary,
+                           &study->scores[index]);
+        }
+    }
+    return MLPC_OK;
+}
+
+/* Positions of one document are not independent, so the uncertainty is taken over documents. */
+static double standard_error(const score *scores, size_t count, const mlpc_comparison *comparison) {
+    double squares = 0;
+    for (size_t index = 0; index < count; index++) {
+        const double deviation =
+            scores[index].divergence - comparison->kl * (double)scores[index].positions;
+        squares += deviation * deviation;
+    }
+    return count < 2 ? NAN
+                     : sqrt(squares * (double)count / (double)(count - 1)) /
+                           (double)comparison->positions;
+}
+
+static void summarise(const mlpc_passage *passages, const score *scores,
+                      mlpc_comparison *comparison) {
+    score total = {0};
+    size_t answered = 0;
+    size_t unchanged = 0;
+    for (size_t index = 0; index < comparison->documents; index++) {
+        total.positions += scores[index].positions;
+        total.agreements += scores[index].agreements;
+        total.targets += scores[index].targets;
+        total.divergence += scores[index].divergence;
+        total.extra_loss += scores[index].extra_loss;
+        const bool has_answer = passages[index].prompt_length < passages[index].length;
+        answered += has_answer;
+        unchanged += has_answer && !scores[index].answer_changes;
+    }
+    comparison->positions = total.positions;
+    comparison->kl = total.divergence * mlpc_ratio(1, total.positions);
+    comparison->kl_standard_error = standard_error(scores, comparison->documents, comparison);
+    comparison->top1_agreement = mlpc_ratio(total.agreements, total.positions);
+    comparison->same_answer_rate = mlpc_ratio(unchanged, answered);
+    comparison->perplexity_ratio = exp(total.extra_loss * mlpc_ratio(1, total.targets));
+}
+
+mlpc_status mlpc_study_compare(mlpc_study *study, const mlpc_generation *variant, size_t count,
+                               mlpc_comparison *comparison, mlpc_error *error) {
+    study->next_state = study->states;
+    for (size_t index = 0; index < count; index++) {
+        mlpc_pool scratch = {0};
+        const mlpc_status status = score_passage(&scratch, study, variant, index, error);
+        mlpc_pool_clear(&scratch);
+        MLPC_TRY(status);
+        mlpc_progress_update(variant->progress, variant->task, "documents", index + 1, count);
+    }
+    *comparison = (mlpc_comparison){.documents = count};
+    summarise(study->passages.items, study->scores, comparison);
+    return MLPC_OK;
+}
