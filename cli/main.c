@@ -12,6 +12,11 @@ typedef struct subcommand {
 } subcommand;
 
 static const subcommand COMMANDS[] = {
+    {"probe", "say in about a minute whether a table will pay",
+     "probe -f FILE [flags]\n\n"
+     "Fits a few layers on a sample of your documents, and says whether a table will pay and\n"
+     "whether more documents would help. It keeps nothing.",
+     mlpc_probe_command},
     {"build", "collect, fit, pack and verify in one go",
      "build -f FILE -o CACHE [flags]\n\n"
      "Builds a table from your documents: collect, fit, pack and verify in one go.",
@@ -25,6 +30,16 @@ static const subcommand COMMANDS[] = {
      "Times prefill and decoding with and without a table, interleaved, on 48 of your documents\n"
      "unless --limit says otherwise. Give documents that the table was not built from.",
      mlpc_bench_command},
+    {"sweep", "compare τ, budgets, --exact and INT8 weights, and recommend one",
+     "sweep FIT -o FOLDER [flags]\n\n"
+     "Measures hits, KL, bytes and speed for each τ and budget, with no refit, and writes\n"
+     "sweep.json, sweep.csv and report.html.",
+     mlpc_sweep_command},
+    {"eval", "multiple-choice accuracy, with a table and without",
+     "eval [--cache CACHE] --task FILE.jsonl... [flags]\n\n"
+     "Scores multiple-choice questions by lm-evaluation-harness's rules, and compares the cached\n"
+     "model with the original question by question.",
+     mlpc_eval_command},
     {"verify", "check a cache's files, and measure what a table costs", NULL, NULL},
     {"inspect", "describe a capture, a fit, a cache or a table",
      "inspect PATH [flags]\n\nDescribes a capture, a fit, a cache or one of its tables.",

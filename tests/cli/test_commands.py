@@ -9,7 +9,19 @@ import pytest
 from numpy_reader import read_json
 from tiny_pipeline import LAYERS, TABLE
 
-COMMANDS = ["build", "run", "bench", "verify", "inspect", "collect", "fit", "pack"]
+COMMANDS = [
+    "probe",
+    "build",
+    "run",
+    "bench",
+    "sweep",
+    "eval",
+    "verify",
+    "inspect",
+    "collect",
+    "fit",
+    "pack",
+]
 SPLITS = ["fit", "tune", "certify", "test"]
 
 
@@ -33,14 +45,14 @@ def test_help_version_and_wrong_flags(cli, command, tmp_path):
         (["--threads"], "--threads needs a value"),
         (["--threads", "0"], "--threads 0"),
         (["--json=1"], "--json"),
-        (["one", "two"], "unexpected argument"),
+        (["one", "two"], "one: " if command in ("eval", "fit") else "unexpected argument"),
     ):
         done = cli(command, *wrong, status=2, cwd=tmp_path)
         assert re.fullmatch(f"mlp-cache: error: .*{phrase}.*\n", done.stderr) and not done.stdout
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize("command", [command for command in COMMANDS if command != "eval"])
 def test_quiet_keeps_the_result_and_nothing_else(cli, pipeline, command, tmp_path):
     arguments = {
         "build": [*pipeline.collect_flags, "--limit", 60, "--layers", 0, "-o", "output"],
@@ -48,6 +60,8 @@ def test_quiet_keeps_the_result_and_nothing_else(cli, pipeline, command, tmp_pat
         "bench": [*pipeline.collect_flags, "--limit", 9, "--max-tokens", 13],
         "verify": ["--cache", pipeline.cache, "-f", pipeline.documents],
         "inspect": [pipeline.cache],
+        "probe": [*pipeline.collect_flags, "--limit", 60, "--layers", 0],
+        "sweep": [pipeline.fit, "--tau", 0.02, "--budget", "1MiB", "-o", "output"],
         "collect": [*pipeline.collect_flags, "--limit", 9, "--max-tokens", 8, "-o", "output"],
         "fit": [pipeline.capture, "--layers", 0, "-o", "output"],
         "pack": [pipeline.fit, "--layers", 0, "-o", "output"],

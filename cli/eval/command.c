@@ -1,0 +1,122 @@
+/* eval: multiple-choice accuracy of the original model and the cached one, on the same questions.
+ */
+#include "cli/commands.h"
+#include "cli/eval/likelihood.h"
+#include "cli/eval/marks.h"
+#include "model/workload.h"
+#include "runtime/watch.h"
+
+typedef struct eval_options {
+    const char *cache;
+    const char *table;
+    const char *layers;
+    mlpc_names tasks;
+    size_t limit;
+    uint64_t seed;
+    mlpc_model_options model;
+} eval_options;
+
+typedef struct examiner {
+    mlpc_tokenizer *tokenizer;
+    mlpc_generation original;
+    mlpc_generation cached; /* has no hook without a table */
+    mlpc_mlp_hook hook;
+    mlpc_tally tally;
+} examiner;
+
+static mlpc_status parse(mlpc_command *command, eval_options *options, mlpc_error *error) {
+    const mlpc_flag flags[] = {
+        MLPC_FLAG(TEXTS, "--task", "FILE", &options->tasks, "questions, as JSON Lines; repeatable"),
+        MLPC_FLAG(TEXTS, "", "FILE...", &options->tasks, "more of them"),
+        MLPC_RANGE_FLAG(WHOLE, "--limit", "N", &options->limit, 1, 0x1p32,
+                        "use N questions of each task, drawn at random"),
+    };
+    MLPC_ADD_FLAGS(command, flags);
+    mlpc_add_model_flags(command, &options->model);
+    mlpc_add_table_flags(command, &options->cache, &options->table, &options->layers);
+    mlpc_add_seed_flag(command, &options->seed);
+    MLPC_TRY(mlpc_command_parse(command, error));
+    MLPC_FAIL_IF(options->tasks.count == 0, error, MLPC_ERROR_USAGE,
+                 "no task; give --task FILE.jsonl");
+    options->model.threads = command->threads;
+    return mlpc_check_table_flags(options->cache, options->table, options->layers, error);
+}
+
+/* Keeps `limit` of the questions, in their order. */
+static void draw_questions(mlpc_task *task, size_t limit, uint64_t seed) {
+    mlpc_random random = {seed};
+    size_t kept = 0;
+    for (size_t index = 0; index < task->count; index++) {
+        if (limit == 0 || mlpc_random_below(&random, task->count - index) < limit - kept) {
+            task->questions[kept++] = task->questions[index];
+        }
+    }
+    task->count = kept;
+}
+
+static mlpc_status open_models(mlpc_command *command, const eval_options *options, examiner *self,
+                               mlpc_error *error) {
+    mlpc_pool *pool = &command->pool;
+    mlpc_table *table = NULL;
+    if (options->cache != NULL) {
+        MLPC_TRY(mlpc_table_open_in(pool, options->cache, options->table, options->layers, &table,
+                                    error));
+    }
+    mlpc_model *model;
+    MLPC_TRY(mlpc_workload_load_model(pool, &options->model,
+                                      table != NULL ? &table->config.origin : NULL,
+                                      command->progress, &model, error));
+    MLPC_TRY(mlpc_tokenizer_load(pool, model->location.folder.text, &self->tokenizer, error));
+    self->original.model = model;
+    MLPC_TRY(mlpc_session_create(pool, model, &self->original.session, error));
+    self->cached = self->original;
+    self->cached.hook = table != NULL ? &self->hook : NULL;
+    return mlpc_attach(pool, model, table, NULL, &self->tally, &self->hook, error);
+}
+
+static mlpc_status ask(mlpc_pool *pool, const examiner *self, const mlpc_question *question,
+                       mlpc_marks *marks, mlpc_error *error) {
+    mlpc_encoded_question encoded;
+    double original[MLPC_MAX_CHOICES];
+    double cached[MLPC_MAX_CHOICES];
+    MLPC_TRY(mlpc_question_encode(pool, self->original.model, self->tokenizer, marks->path,
+                                  question, &encoded, error));
+    MLPC_TRY(mlpc_question_score(pool, &self->original, &encoded, original, error));
+    if (self->cached.hook != NULL) {
+        MLPC_TRY(mlpc_question_score(pool, &self->cached, &encoded, cached, error));
+    }
+    mlpc_marks_add(marks, question, original, self->cached.hook != NULL ? cached : original);
+    return MLPC_OK;
+}
+
+mlpc_status mlpc_eval_command(mlpc_command *command, mlpc_error *error) {
+    mlpc_pool *pool = &command->pool;
+    eval_options options = {0};
+    MLPC_TRY(parse(command, &options, error));
+    const size_t count = options.tasks.count;
+    mlpc_task *tasks = MLPC_NEW(pool, mlpc_task, count);
+    mlpc_marks *marks = MLPC_NEW(pool, mlpc_marks, count);
+    examiner *self = MLPC_NEW(pool, examiner, 1);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    size_t total = 0;
+    for (size_t index = 0; index < count; index++) {
+        marks[index].path = options.tasks.items[index];
+        MLPC_TRY(mlpc_task_read(pool, marks[index].path, command->progress, &tasks[index], error));
+        draw_questions(&tasks[index], options.limit, options.seed);
+        total += tasks[index].count;
+    }
+    MLPC_TRY(open_models(command, &options, self, error));
+    for (size_t index = 0, done = 0; index < count; index++) {
+        for (size_t number = 0; number < tasks[index].count; number++) {
+            mlpc_pool scratch = {0};
+            const mlpc_status status =
+                ask(&scratch, self, &tasks[index].questions[number], &marks[index], error);
+            mlpc_pool_clear(&scratch);
+            MLPC_TRY(status);
+            mlpc_progress_update(command->progress, "eval", "questions", ++done, total);
+        }
+    }
+    mlpc_marks_report(marks, count, options.cache != NULL, command->report);
+    mlpc_tally_report(&self->tally, command->report);
+    return MLPC_OK;
+}

@@ -1,0 +1,150 @@
+#include "cli/eval/likelihood.h"
+
+#include "base/size.h"
+#include "formats/documents/cursor.h"
+
+typedef struct encoder {
+    mlpc_pool *pool;
+    const mlpc_model *model;
+    mlpc_tokenizer *tokenizer;
+    const char *path;
+    size_t line;
+    mlpc_buffer ids;
+} encoder;
+
+static size_t id_count(const encoder *work) {
+    return work->ids.size / sizeof(int32_t);
+}
+
+/* White space at the context's end belongs to the continuation. The two are encoded together, and
+ * the continuation is what lies past the length of the context alone. */
+static mlpc_status encode_pair(encoder *work, const mlpc_choice *choice, size_t *context_length,
+                               mlpc_error *error) {
+    const mlpc_text trimmed = mlpc_text_trim((mlpc_text){choice->context, strlen(choice->context)});
+    const size_t size =
+        trimmed.size == 0 ? 0 : (size_t)(trimmed.bytes - choice->context) + trimmed.size;
+    const char *whole = mlpc_pool_format(work->pool, "%s%s", choice->context, choice->continuation);
+    MLPC_TRY(mlpc_pool_check(work->pool, error));
+    if (size == 0) {
+        /* The first token needs something to follow. */
+        mlpc_buffer_append(&work->ids, &work->model->stop_tokens[0], sizeof(int32_t));
+        *context_length = 1;
+        return mlpc_tokenizer_encode(work->tokenizer, whole, strlen(whole), false, &work->ids,
+                                     error);
+    }
+    mlpc_buffer joined = {0};
+    mlpc_status status =
+        mlpc_tokenizer_encode(work->tokenizer, whole, size, true, &work->ids, error);
+    *context_length = id_count(work);
+    if (status == MLPC_OK) {
+        status = mlpc_tokenizer_encode(work->tokenizer, whole, strlen(whole), true, &joined, error);
+    }
+    if (status == MLPC_OK && joined.size > work->ids.size) {
+        mlpc_buffer_append(&work->ids, joined.data + work->ids.size, joined.size - work->ids.size);
+    }
+    mlpc_buffer_free(&joined);
+    return status;
+}
+
+/* A context that is too long loses its beginning. */
+static mlpc_status encode_choice(encoder *work, const mlpc_choice *choice, mlpc_prompt *prompt,
+                                 size_t *context_length, mlpc_error *error) {
+    mlpc_buffer_truncate(&work->ids, 0);
+    MLPC_TRY(encode_pair(work, choice, context_length, error));
+    MLPC_TRY(mlpc_buffer_check(&work->ids, error));
+    const size_t length = mlpc_min(id_count(work), work->model->max_tokens + 1);
+    const size_t cut = id_count(work) - length;
+    if (*context_length == id_count(work) || cut >= *context_length) {
+        return mlpc_fail_at(error, work->path, work->line,
+                            "a choice adds no token to its context, or more than the model reads; "
+                            "begin it with a space, or shorten it");
+    }
+    *context_length -= cut;
+    int32_t *tokens = MLPC_NEW(work->pool, int32_t, length);
+    uint8_t *kinds = MLPC_NEW(work->pool, uint8_t, length);
+    MLPC_TRY(mlpc_pool_check(work->pool, error));
+    memcpy(tokens, work->ids.data + cut * sizeof *tokens, length * sizeof *tokens);
+    memset(kinds + *context_length, MLPC_KIND_GENERATED, length - *context_length);
+    *prompt = (mlpc_prompt){.tokens = tokens, .kinds = kinds, .length = length};
+    return MLPC_OK;
+}
+
+mlpc_status mlpc_question_encode(mlpc_pool *pool, const mlpc_model *model,
+                                 mlpc_tokenizer *tokenizer, const char *path,
+                                 const mlpc_question *question, mlpc_encoded_question *encoded,
+                                 mlpc_error *error) {
+    encoder work = {pool, model, tokenizer, path, question->line, {0}};
+    mlpc_status status = MLPC_OK;
+    encoded->count = question->choice_count;
+    for (size_t index = 0; index < encoded->count && status == MLPC_OK; index++) {
+        status = encode_choice(&work, &question->choices[index], &encoded->choices[index],
+                               &encoded->context_lengths[index], error);
+    }
+    mlpc_buffer_free(&work.ids);
+    return status;
+}
+
+/* What the choices share is read once. The context's last token is left, for its logits. */
+static mlpc_status read_shared(mlpc_pool *pool, const mlpc_generation *generation,
+                               const mlpc_encoded_question *question, mlpc_sequence *shared,
+                               mlpc_error *error) {
+    size_t length = mlpc_common_prefix(question->choices, question->count);
+    for (size_t index = 0; index < question->count; index++) {
+        length = mlpc_min(length, question->context_lengths[index] - 1);
+    }
+    return mlpc_read_prefix(pool, generation, question->choices, length, shared, error);
+}
+
+/* The unread tokens of as many choices as fit a batch. A choice's last token is never fed. */
+static size_t plan_batch(const mlpc_encoded_question *question, mlpc_sequence *sequences,
+                         mlpc_segment *segments) {
+    size_t count = 0;
+    for (size_t index = 0, room = MLPC_BATCH_LOGITS; index < question->count && room > 0; index++) {
+        const mlpc_prompt *choice = &question->choices[index];
+        const size_t start = sequences[index].length;
+        const size_t end = mlpc_min(choice->length - 1, start + room);
+        const size_t first_scored = mlpc_max(start, question->context_lengths[index] - 1);
+        if (end > start) {
+            segments[count++] = (mlpc_segment){.sequence = &sequences[index],
+                                               .tokens = choice->tokens + start,
+                                               .kinds = choice->kinds + start,
+                                               .count = end - start,
+                                               .logit_count = end - mlpc_min(first_scored, end),
+                                               .tag = index};
+            room -= end - start;
+        }
+    }
+    return count;
+}
+
+mlpc_status mlpc_question_score(mlpc_pool *scratch, const mlpc_generation *generation,
+                                const mlpc_encoded_question *question, double *likelihoods,
+                                mlpc_error *error) {
+    const mlpc_model *model = generation->model;
+    mlpc_sequence shared;
+    mlpc_sequence sequences[MLPC_MAX_CHOICES];
+    MLPC_TRY(read_shared(scratch, generation, question, &shared, error));
+    for (size_t index = 0; index < question->count; index++) {
+        likelihoods[index] = 0;
+        MLPC_TRY(mlpc_sequence_create(scratch, model, question->choices[index].length - 1, &shared,
+                                      &sequences[index], error));
+    }
+    mlpc_segment segments[MLPC_MAX_CHOICES];
+    for (size_t count; (count = plan_batch(question, sequences, segments)) > 0;) {
+        float *logits;
+        MLPC_TRY(
+            mlpc_forward(generation->session, segments, count, generation->hook, &logits, error));
+        for (const mlpc_segment *segment = segments; segment < segments + count; segment++) {
+            const int32_t *next = segment->tokens + segment->count - segment->logit_count + 1;
+            for (size_t row = 0; row < segment->logit_count; row++, logits += model->vocabulary) {
+                MLPC_FAIL_IF((size_t)next[row] >= model->vocabulary, error, MLPC_ERROR_INPUT,
+                             "the token id %d is outside the model's vocabulary of %zu", next[row],
+                             model->vocabulary);
+                const double logit = logits[next[row]];
+                likelihoods[segment->tag] +=
+                    logit - model->backend->kernels->softmax(logits, 1, model->vocabulary);
+            }
+        }
+    }
+    return MLPC_OK;
+}

@@ -1,0 +1,26 @@
+/* The log-likelihood of each choice of a question, as lm-evaluation-harness takes it. */
+#ifndef MLPC_CLI_EVAL_LIKELIHOOD_H
+#define MLPC_CLI_EVAL_LIKELIHOOD_H
+
+#include "formats/tasks.h"
+#include "model/generate.h"
+
+typedef struct mlpc_encoded_question {
+    /* Each choice's context and continuation. The latter's tokens count as generated. */
+    mlpc_prompt choices[MLPC_MAX_CHOICES];
+    size_t context_lengths[MLPC_MAX_CHOICES];
+    size_t count;
+} mlpc_encoded_question;
+
+/* `path` is for messages. `pool` owns the tokens. */
+mlpc_status mlpc_question_encode(mlpc_pool *pool, const mlpc_model *model,
+                                 mlpc_tokenizer *tokenizer, const char *path,
+                                 const mlpc_question *question, mlpc_encoded_question *encoded,
+                                 mlpc_error *error);
+
+/* Uses the generation's model, session and hook. */
+mlpc_status mlpc_question_score(mlpc_pool *scratch, const mlpc_generation *generation,
+                                const mlpc_encoded_question *question, double *likelihoods,
+                                mlpc_error *error);
+
+#endif

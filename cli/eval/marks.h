@@ -1,0 +1,23 @@
+/* The two models' right and wrong answers, question by question, and what follows from them. */
+#ifndef MLPC_CLI_EVAL_MARKS_H
+#define MLPC_CLI_EVAL_MARKS_H
+
+#include "formats/command.h"
+#include "formats/tasks.h"
+
+/* acc takes the likeliest choice, and acc_norm the likeliest for each character of it. */
+typedef enum mlpc_metric { MLPC_ACC, MLPC_ACC_NORM, MLPC_METRIC_COUNT } mlpc_metric;
+
+typedef struct mlpc_marks {
+    const char *path;
+    size_t counts[MLPC_METRIC_COUNT][2]
+                 [2]; /* by whether the original, and the cached model, is right */
+} mlpc_marks;
+
+void mlpc_marks_add(mlpc_marks *marks, const mlpc_question *question, const double *original,
+                    const double *cached);
+
+/* Without `is_paired`, only the original's marks are reported. */
+void mlpc_marks_report(const mlpc_marks *tasks, size_t count, bool is_paired, mlpc_report report);
+
+#endif

@@ -1,0 +1,50 @@
+/* Charts as inline SVG. Colours are the page's classes c0 to c7, so they follow its theme. */
+#ifndef MLPC_CLI_SWEEP_CHART_H
+#define MLPC_CLI_SWEEP_CHART_H
+
+#include "base/buffer.h"
+
+/* Appends text, so that it stays text in an element or an attribute. */
+void mlpc_html_text(mlpc_buffer *html, const char *text);
+
+typedef enum mlpc_scale {
+    MLPC_SCALE_PERCENT,
+    MLPC_SCALE_RATIO,
+    MLPC_SCALE_LOG,
+    MLPC_SCALE_BYTES
+} mlpc_scale;
+
+typedef struct mlpc_axis {
+    const char *title;
+    mlpc_scale scale;
+} mlpc_axis;
+
+enum { MLPC_MAX_POINTS = 16, MLPC_MAX_SERIES = 24 };
+
+typedef struct mlpc_point {
+    double x;
+    double y;
+    char label[64];
+} mlpc_point;
+
+/* A series whose one point has an x of NaN is a level, drawn across the chart. */
+typedef struct mlpc_series {
+    char name[64];
+    size_t colour;
+    bool is_dashed;
+    mlpc_point points[MLPC_MAX_POINTS];
+    size_t count;
+} mlpc_series;
+
+typedef struct mlpc_chart {
+    const char *title;
+    mlpc_axis x;
+    mlpc_axis y;
+    mlpc_series series[MLPC_MAX_SERIES];
+    size_t count;
+} mlpc_chart;
+
+/* A figure with its legend. Points that an axis cannot show are left out. */
+void mlpc_chart_draw(const mlpc_chart *chart, mlpc_buffer *html);
+
+#endif

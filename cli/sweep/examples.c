@@ -1,0 +1,93 @@
+/* Answers that a table changes, as text. */
+#include "base/size.h"
+#include "cli/sweep/sweep.h"
+
+enum {
+    TRIED_DOCUMENTS = 24,
+    RAW_PROMPT = 96,
+    USUAL_ANSWER = 32,
+    LONGEST_ANSWER = 128,
+    SHOWN_PROMPT = 80
+};
+
+mlpc_status mlpc_jury_prompts(mlpc_pool *pool, const mlpc_jury *jury, size_t count,
+                              mlpc_prompts *prompts, mlpc_error *error) {
+    count = mlpc_min(count, jury->passages.count);
+    *prompts = (mlpc_prompts){.items = MLPC_NEW(pool, mlpc_prompt, count), .count = count};
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    for (size_t index = 0; index < count; index++) {
+        const mlpc_passage *passage = &jury->passages.items[index];
+        const bool has_answer = passage->prompt_length < passage->length;
+        const size_t length =
+            has_answer ? passage->prompt_length : mlpc_min((passage->length + 1) / 2, RAW_PROMPT);
+        prompts->items[index] =
+            (mlpc_prompt){.tokens = passage->tokens,
+                          .kinds = passage->kinds,
+                          .length = length,
+                          .max_new_tokens = mlpc_min(passage->length - length,
+                                                     has_answer ? LONGEST_ANSWER : USUAL_ANSWER)};
+    }
+    return MLPC_OK;
+}
+
+/* Without a tokenizer, the ids. */
+static const char *as_text(mlpc_pool *pool, const mlpc_tokenizer *tokenizer, const int32_t *tokens,
+                           size_t first, size_t end) {
+    mlpc_detokenizer detokenizer = {.tokenizer = tokenizer};
+    mlpc_buffer text = {0};
+    mlpc_buffer_append(&text, "", 0);
+    for (size_t index = first; index < end; index++) {
+        if (tokenizer != NULL) {
+            mlpc_detokenizer_push(&detokenizer, tokens[index], &text);
+        } else {
+            mlpc_buffer_format(&text, " %d", tokens[index]);
+        }
+    }
+    if (tokenizer != NULL) {
+        mlpc_detokenizer_finish(&detokenizer, &text);
+    }
+    const char *result = mlpc_buffer_finish(&text, pool);
+    return result != NULL ? result : "";
+}
+
+mlpc_status mlpc_find_examples(mlpc_pool *pool, mlpc_sweep *sweep, const mlpc_jury *jury,
+                               const mlpc_generation *generation, const mlpc_table *table,
+                               mlpc_error *error) {
+    mlpc_prompts prompts;
+    mlpc_transcript originals[TRIED_DOCUMENTS];
+    mlpc_transcript cached[TRIED_DOCUMENTS];
+    mlpc_mlp_hook hook;
+    mlpc_generation hooked = *generation;
+    hooked.hook = &hook;
+    mlpc_tally *tally = MLPC_NEW(pool, mlpc_tally, 1);
+    MLPC_TRY(mlpc_jury_prompts(pool, jury, TRIED_DOCUMENTS, &prompts, error));
+    MLPC_TRY(mlpc_attach(pool, generation->model, table, NULL, tally, &hook, error));
+    MLPC_TRY(mlpc_generate(pool, generation, prompts.items, prompts.count, originals, error));
+    MLPC_TRY(mlpc_generate(pool, &hooked, prompts.items, prompts.count, cached, error));
+    mlpc_tokenizer *tokenizer;
+    if (mlpc_tokenizer_load(pool, generation->model->location.folder.text, &tokenizer, NULL) !=
+        MLPC_OK) {
+        tokenizer = NULL;
+    }
+    const size_t shared = mlpc_common_prefix(prompts.items, prompts.count);
+    for (size_t index = 0; index < prompts.count && sweep->example_count < MLPC_MAX_EXAMPLES;
+         index++) {
+        const mlpc_transcript *one = &originals[index];
+        const mlpc_transcript *other = &cached[index];
+        const size_t start = prompts.items[index].length;
+        size_t fork = start;
+        while (fork < mlpc_min(one->length, other->length) &&
+               one->tokens[fork] == other->tokens[fork]) {
+            fork++;
+        }
+        if (fork < one->length) {
+            sweep->examples[sweep->example_count++] = (mlpc_example){
+                as_text(pool, tokenizer, one->tokens,
+                        mlpc_max(shared, start - mlpc_min(start, SHOWN_PROMPT)), start),
+                as_text(pool, tokenizer, one->tokens, start, fork),
+                as_text(pool, tokenizer, one->tokens, fork, one->length),
+                as_text(pool, tokenizer, other->tokens, fork, other->length)};
+        }
+    }
+    return mlpc_pool_check(pool, error);
+}

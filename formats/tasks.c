@@ -1,0 +1,93 @@
+#include "formats/tasks.h"
+
+#include <string.h>
+
+#include "base/buffer.h"
+#include "formats/documents/source.h"
+#include "formats/json.h"
+
+#define SHAPES                                                                                     \
+    "give {\"context\": TEXT, \"choices\": [TEXT, ...], \"answer\": N} or {\"contexts\": [TEXT, "  \
+    "...], \"continuation\": TEXT, \"answer\": N}"
+
+static const char *text_of(const cJSON *item) {
+    return cJSON_IsString(item) ? item->valuestring : NULL;
+}
+
+/* NULL, or what is wrong with the record. */
+static const char *get_question(mlpc_pool *pool, const cJSON *record, mlpc_question *question) {
+    const cJSON *contexts = mlpc_json_get(record, "contexts");
+    const cJSON *list = contexts != NULL ? contexts : mlpc_json_get(record, "choices");
+    const char *shared =
+        text_of(mlpc_json_get(record, contexts != NULL ? "continuation" : "context"));
+    if (!cJSON_IsArray(list) || shared == NULL) {
+        return "is not a question; " SHAPES;
+    }
+    question->choice_count = (size_t)cJSON_GetArraySize(list);
+    if (question->choice_count < 2 || question->choice_count > MLPC_MAX_CHOICES) {
+        return "has too few or too many choices; give 2 to 64";
+    }
+    if (!mlpc_json_as_size(mlpc_json_get(record, "answer"), &question->answer) ||
+        question->answer >= question->choice_count) {
+        return "its \"answer\" is not one of its choices; give the right one's number, from 0";
+    }
+    mlpc_choice *choice = question->choices = MLPC_NEW(pool, mlpc_choice, question->choice_count);
+    for (const cJSON *item = list->child; choice != NULL && item != NULL;
+         item = item->next, choice++) {
+        const char *own = text_of(item);
+        if (own == NULL || (contexts != NULL ? shared : own)[0] == '\0') {
+            return "has a choice that is empty or is not text; " SHAPES;
+        }
+        *choice = contexts != NULL ? (mlpc_choice){own, shared} : (mlpc_choice){shared, own};
+    }
+    return NULL;
+}
+
+static void delete_tree(void *tree) {
+    cJSON_Delete(tree);
+}
+
+/* Records may stand in an array or one after another, on one line each or on several. */
+static bool skip_to_record(mlpc_cursor *text) {
+    while (mlpc_cursor_left(text) > 0 && strchr(" \t\n[],", *mlpc_cursor_here(text)) != NULL) {
+        mlpc_cursor_advance(text, 1);
+    }
+    while (mlpc_cursor_accept(text, MLPC_BYTE_ORDER_MARK)) {
+    }
+    return mlpc_cursor_left(text) > 0;
+}
+
+static mlpc_status read_questions(mlpc_pool *pool, mlpc_cursor text, mlpc_buffer *questions,
+                                  mlpc_error *error) {
+    while (skip_to_record(&text)) {
+        const char *start = mlpc_cursor_here(&text);
+        const char *end;
+        cJSON *record = cJSON_ParseWithLengthOpts(start, mlpc_cursor_left(&text), &end, false);
+        if (record == NULL) {
+            return mlpc_fail_at(error, text.name, text.line, "is not valid JSON; " SHAPES);
+        }
+        record = mlpc_pool_adopt(pool, record, delete_tree);
+        mlpc_question question = {.line = text.line};
+        const char *fault = get_question(pool, record, &question);
+        MLPC_TRY(mlpc_pool_check(pool, error));
+        if (fault != NULL) {
+            return mlpc_fail_at(error, text.name, text.line, "%s", fault);
+        }
+        mlpc_buffer_append(questions, &question, sizeof question);
+        mlpc_cursor_advance(&text, (size_t)(end - start));
+    }
+    MLPC_FAIL_IF(questions->size == 0 && !questions->failed, error, MLPC_ERROR_INPUT,
+                 "%s: has no questions; " SHAPES, text.name);
+    return MLPC_OK;
+}
+
+mlpc_status mlpc_task_read(mlpc_pool *pool, const char *path, const mlpc_progress *progress,
+                           mlpc_task *task, mlpc_error *error) {
+    mlpc_cursor text;
+    MLPC_TRY(mlpc_source_open(pool, path, progress, &text, error));
+    mlpc_buffer questions = {0};
+    const mlpc_status status = read_questions(pool, text, &questions, error);
+    *task = (mlpc_task){.path = path, .count = questions.size / sizeof(mlpc_question)};
+    task->questions = mlpc_buffer_finish(&questions, pool);
+    return status != MLPC_OK ? status : mlpc_pool_check(pool, error);
+}

@@ -1,0 +1,32 @@
+/* Multiple-choice tasks, as JSON Lines or a JSON array. docs/eval.md describes them. */
+#ifndef MLPC_FORMATS_TASKS_H
+#define MLPC_FORMATS_TASKS_H
+
+#include "base/pool.h"
+#include "base/progress.h"
+
+enum { MLPC_MAX_CHOICES = 64 };
+
+typedef struct mlpc_choice {
+    const char *context;
+    const char *continuation;
+} mlpc_choice;
+
+typedef struct mlpc_question {
+    mlpc_choice *choices;
+    size_t choice_count;
+    size_t answer;
+    size_t line;
+} mlpc_question;
+
+typedef struct mlpc_task {
+    const char *path;
+    mlpc_question *questions; /* at least one */
+    size_t count;
+} mlpc_task;
+
+/* `pool` owns the result, which borrows `path`. */
+mlpc_status mlpc_task_read(mlpc_pool *pool, const char *path, const mlpc_progress *progress,
+                           mlpc_task *task, mlpc_error *error);
+
+#endif
