@@ -57,8 +57,7 @@ static void load_rows(const mlpc_region *region, const design *data) {
     const mlpc_samples *samples = region->samples;
     double log_sum = 0;
     for (size_t index = 0; index < data->rows; index++) {
-        const size_t row =
-            region->members[mlpc_spread(0, index, data->rows, region->member_count)];
+        const size_t row = region->members[mlpc_spread(0, index, data->rows, region->member_count)];
         mlpc_sample_input(data->x + index * samples->width, samples, row);
         mlpc_sample_output(data->y + index * samples->width, samples, row);
         data->weights[index] = fmaxf(samples->state_energies[row], 1e-12F);

@@ -48,8 +48,7 @@ typedef struct attempt {
     double price;
     bool skips_prompt;
     double kl;
-    double
-        bound; /* the KL and a margin, since the tables were tuned on these documents */
+    double bound; /* with a margin, since the tables were tuned on these documents */
     double hit_rate;
     double prompt_hits; /* for each hit at a scored position */
 } attempt;
@@ -131,7 +130,8 @@ static mlpc_status judge(const search *work, const mlpc_jury *jury, attempt *cho
     const mlpc_verdict *verdict = work->verdict;
     const size_t generated = mlpc_tally_of_kind(&verdict->tally, MLPC_KIND_GENERATED).hits;
     choice->kl = verdict->comparison.kl;
-    choice->bound = choice->kl + fmin(verdict->comparison.kl_standard_error, LARGEST_MARGIN * choice->kl);
+    choice->bound =
+        choice->kl + fmin(verdict->comparison.kl_standard_error, LARGEST_MARGIN * choice->kl);
     choice->hit_rate = verdict->hit_rate;
     choice->prompt_hits = mlpc_ratio(mlpc_tally_total(&verdict->tally).hits - generated, generated);
     return MLPC_OK;
