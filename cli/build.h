@@ -36,6 +36,9 @@ typedef struct mlpc_build_size {
     bool in_groups;      /* the disk cannot hold a whole capture and fit */
 } mlpc_build_size;
 
+/* Bounds on the fit that an open collector will give. */
+mlpc_fit_shape mlpc_build_shape(const mlpc_collector *collector);
+
 /* Both take a build whose collector is open and has not run. The first refuses one that does not
  * fit its limits. */
 mlpc_status mlpc_build_measure(const mlpc_build *build, mlpc_build_size *size, mlpc_error *error);

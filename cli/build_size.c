@@ -6,7 +6,7 @@
 #include "fit/source.h"
 #include "pack/sizing.h"
 
-static mlpc_fit_shape shape_of(const mlpc_collector *collector) {
+mlpc_fit_shape mlpc_build_shape(const mlpc_collector *collector) {
     const mlpc_share *shares = collector->draw.shares;
     return (mlpc_fit_shape){.width = collector->origin.width,
                             .layer_count = mlpc_layers_count(&collector->layers),
@@ -76,7 +76,7 @@ static mlpc_status measure_disk(const mlpc_build *build, mlpc_build_size *size, 
 }
 
 mlpc_status mlpc_build_measure(const mlpc_build *build, mlpc_build_size *size, mlpc_error *error) {
-    *size = (mlpc_build_size){.shape = shape_of(&build->collector)};
+    *size = (mlpc_build_size){.shape = mlpc_build_shape(&build->collector)};
     MLPC_TRY(mlpc_fitter_create(&build->fit, &size->fitter, error));
     const mlpc_pack_shape table = mlpc_pack_shape_of(&size->fitter, &size->shape);
     MLPC_TRY(mlpc_pack_check_output(&build->pack, &table, error));

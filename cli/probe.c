@@ -3,8 +3,8 @@
 #include <math.h>
 
 #include "base/size.h"
+#include "cli/build.h"
 #include "cli/commands.h"
-#include "collect/collector.h"
 #include "fit/source.h"
 #include "formats/stamp.h"
 #include "pack/packing.h"
@@ -58,6 +58,10 @@ static mlpc_status collect_sample(mlpc_command *command, prober *self, mlpc_erro
     mlpc_collector *collector = &self->collector;
     mlpc_pass pass = {.splits = {MLPC_SPLIT_FIT, MLPC_SPLIT_CERTIFY}, .room = SIZE_MAX};
     MLPC_TRY(mlpc_collector_open(pool, &self->collect, command->progress, collector, error));
+    const mlpc_fit_shape shape = mlpc_build_shape(collector);
+    size_t peak;
+    MLPC_TRY(mlpc_fit_limit(&self->fitter, &shape, shape.capture_rows, collector->resting_memory,
+                            mlpc_memory_allowance(command->limits.memory), &peak, error));
     pass.layers = self->collect.layers != NULL ? collector->layers
                                                : spread_layers(collector->origin.layer_count);
     MLPC_TRY(mlpc_folder_temporary(pool, &pass.folder, error));

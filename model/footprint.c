@@ -20,13 +20,21 @@ static size_t file_size(const char *folder, const char *name) {
     return stat(mlpc_path_join(folder, name).text, &facts) == 0 ? (size_t)facts.st_size : 0;
 }
 
+size_t mlpc_session_bytes(size_t vocabulary, size_t width) {
+    return sizeof(float) *
+           (vocabulary * 2 * MLPC_BATCH_LOGITS + width * SESSION_WIDTHS * MLPC_BATCH_ROWS);
+}
+
+size_t mlpc_embedding_bytes(const mlpc_model *model) {
+    return model->vocabulary * model->width * mlpc_dtype_describe(model->embedding.dtype).size;
+}
+
 /* The largest tensor is the embedding or the head, which is mapped whole while it is repacked. */
 mlpc_status mlpc_footprint_check_load(const mlpc_model *model, const mlpc_checkpoint *checkpoint,
                                       mlpc_error *error) {
     mlpc_array largest;
     const size_t weights = mlpc_checkpoint_count_values(checkpoint, &largest) * sizeof(mlpc_bf16);
-    const size_t session = sizeof(float) * (largest.shape[0] * 2 * MLPC_BATCH_LOGITS +
-                                            largest.shape[1] * SESSION_WIDTHS * MLPC_BATCH_ROWS);
+    const size_t session = mlpc_session_bytes(largest.shape[0], largest.shape[1]);
     const size_t tokenizer =
         TOKENIZER_GROWTH * file_size(model->location.folder.text, "tokenizer.json");
     const size_t needed = mlpc_memory_baseline(model->backend->threads) + weights + HUGE_PAGE +
@@ -62,11 +70,8 @@ mlpc_status mlpc_footprint_limit(mlpc_generation *generation, const mlpc_prompt 
     }
     const int threads = model->backend->threads;
     const size_t longest = mlpc_sequence_bytes(model, tokens);
-    /* The embedding stays in its file, and becomes resident as tokens are read. A shared prefix has
-     * a state of its own. */
-    const size_t embedding =
-        model->vocabulary * model->width * mlpc_dtype_describe(model->embedding.dtype).size;
-    const size_t fixed = mlpc_memory_baseline(threads) + other_bytes + embedding +
+    /* A shared prefix has a state of its own. */
+    const size_t fixed = mlpc_memory_baseline(threads) + other_bytes + mlpc_embedding_bytes(model) +
                          (size_t)threads * tokens * SCORE_BYTES + longest;
     MLPC_TRY(mlpc_allowance_check(model->memory, fixed + with_gaps(longest), "running the model",
                                   "give a lower --max-tokens or --limit", error));

@@ -40,24 +40,6 @@ mlpc_path mlpc_pack_table_name(const mlpc_pack_options *options) {
     return mlpc_path_format("cache_%zu%s%s", count, units[unit], is_total ? "_total" : "");
 }
 
-static mlpc_pack_shape shape_of(const mlpc_fit *fit, const mlpc_layers *layers) {
-    mlpc_pack_shape shape = {.width = fit->origin.width,
-                             .layer_count = mlpc_layers_count(layers),
-                             .rank = mlpc_min(fit->rank, fit->origin.width),
-                             .tune_rows = fit->outline.tune_rows,
-                             .documents = fit->corpus.count,
-                             .tokens = fit->corpus.token_count};
-    for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
-        if (layers->has[layer]) {
-            const mlpc_fit_summary *summary = &fit->outline.summaries[layer];
-            shape.regions = mlpc_max(shape.regions, summary->regions);
-            shape.predictor_bytes =
-                mlpc_max(shape.predictor_bytes, mlpc_pack_predictor_bytes(summary, shape.width));
-        }
-    }
-    return shape;
-}
-
 static mlpc_status prepare(mlpc_pool *pool, const mlpc_pack_options *options, job *work,
                            mlpc_error *error) {
     MLPC_FAIL_IF(options->fit == NULL, error, MLPC_ERROR_USAGE,
@@ -67,7 +49,7 @@ static mlpc_status prepare(mlpc_pool *pool, const mlpc_pack_options *options, jo
                                 &work->layers, error));
     MLPC_FAIL_IF(mlpc_layers_count(&work->layers) == 0, error, MLPC_ERROR_USAGE,
                  "--layers none leaves nothing to pack; name some layers");
-    work->shape = shape_of(&work->fit, &work->layers);
+    work->shape = mlpc_pack_shape_of_fit(&work->fit, &work->layers);
     work->forecast =
         (mlpc_forecast){.memory = mlpc_memory_baseline(mlpc_thread_count(options->threads)) +
                                   mlpc_pack_memory(options, &work->shape),

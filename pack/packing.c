@@ -5,6 +5,7 @@
 #include "pack/certify.h"
 #include "pack/ngrams.h"
 #include "pack/search.h"
+#include "pack/sizing.h"
 
 mlpc_status mlpc_packer_create(const mlpc_pack_options *options, mlpc_packer *packer,
                                mlpc_error *error) {
@@ -80,6 +81,7 @@ static mlpc_status add_all(mlpc_pool *scratch, mlpc_packing *packing, const mlpc
     if (!isnan(options->max_kl)) {
         MLPC_TRY(mlpc_workload_load_model(scratch, &options->model, &fit->origin, progress, &model,
                                           error));
+        MLPC_TRY(mlpc_pack_check_judging(options, fit, layers, model, 0, error));
     }
     mlpc_workshop workshop;
     MLPC_TRY(

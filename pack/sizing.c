@@ -1,6 +1,7 @@
 #include "pack/sizing.h"
 
 #include "base/size.h"
+#include "model/footprint.h"
 #include "pack/core.h"
 #include "pack/ngrams.h"
 
@@ -29,6 +30,24 @@ mlpc_pack_shape mlpc_pack_shape_of(const mlpc_fitter *fitter, const mlpc_fit_sha
                                  mlpc_fit_result_bytes(fitter, shape->fit_rows, shape->width),
                              .documents = shape->documents,
                              .tokens = shape->tokens};
+}
+
+mlpc_pack_shape mlpc_pack_shape_of_fit(const mlpc_fit *fit, const mlpc_layers *layers) {
+    mlpc_pack_shape shape = {.width = fit->origin.width,
+                             .layer_count = mlpc_layers_count(layers),
+                             .rank = mlpc_min(fit->rank, fit->origin.width),
+                             .tune_rows = fit->outline.tune_rows,
+                             .documents = fit->corpus.count,
+                             .tokens = fit->corpus.token_count};
+    for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
+        if (layers->has[layer]) {
+            const mlpc_fit_summary *summary = &fit->outline.summaries[layer];
+            shape.regions = mlpc_max(shape.regions, summary->regions);
+            shape.predictor_bytes =
+                mlpc_max(shape.predictor_bytes, mlpc_pack_predictor_bytes(summary, shape.width));
+        }
+    }
+    return shape;
 }
 
 static size_t drafts_bytes(const mlpc_pack_options *options, const mlpc_pack_shape *shape) {
@@ -84,6 +103,27 @@ size_t mlpc_pack_memory(const mlpc_pack_options *options, const mlpc_pack_shape 
                          threads * THREAD_FLOATS * (shape->width + shape->regions) * sizeof(float);
     const size_t drafts = COUNTING_COPIES * drafts_bytes(options, shape);
     return mlpc_max(layer, drafts) + mlpc_corpus_bytes(shape->documents, shape->tokens);
+}
+
+mlpc_status mlpc_pack_check_judging(const mlpc_pack_options *options, const mlpc_fit *fit,
+                                    const mlpc_layers *layers, const mlpc_model *model, size_t more,
+                                    mlpc_error *error) {
+    /* Two juries, with two sessions and sequences each; or one, and two engines. */
+    enum { SESSIONS = 4, SEQUENCES = 4, JUDGED_POSITIONS = 20000 };
+    size_t longest = 0;
+    for (size_t document = 0; document < fit->corpus.count; document++) {
+        longest = mlpc_max(longest, fit->corpus.lengths[document]);
+    }
+    const size_t positions = mlpc_min(fit->corpus.token_count, JUDGED_POSITIONS + 2 * longest);
+    const mlpc_pack_shape shape = mlpc_pack_shape_of_fit(fit, layers);
+    const size_t needed = mlpc_memory_baseline(model->backend->threads) + more +
+                          mlpc_pack_memory(options, &shape) + mlpc_embedding_bytes(model) +
+                          SESSIONS * mlpc_session_bytes(model->vocabulary, model->width) +
+                          SEQUENCES * mlpc_sequence_bytes(model, longest) +
+                          positions * model->width * sizeof(float);
+    return mlpc_allowance_check(
+        model->memory, needed, "holding the model and every layer's fit",
+        "give fewer --layers, or fit again with a lower --max-rows or --rank", error);
 }
 
 /* A router and a control file are each held as read and as laid out for lookups. */

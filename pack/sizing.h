@@ -20,6 +20,8 @@ typedef struct mlpc_pack_shape {
 /* That of the fit which `fitter` makes from a capture's shape. */
 mlpc_pack_shape mlpc_pack_shape_of(const mlpc_fitter *fitter, const mlpc_fit_shape *shape);
 
+mlpc_pack_shape mlpc_pack_shape_of_fit(const mlpc_fit *fit, const mlpc_layers *layers);
+
 /* That bound for a layer that has been fitted. */
 size_t mlpc_pack_predictor_bytes(const mlpc_fit_summary *summary, size_t width);
 
@@ -31,6 +33,12 @@ mlpc_status mlpc_pack_check_output(const mlpc_pack_options *options, const mlpc_
 size_t mlpc_pack_disk_bytes(const mlpc_pack_options *options, const mlpc_pack_shape *shape);
 /* With the fitted layer and its tune rows. */
 size_t mlpc_pack_memory(const mlpc_pack_options *options, const mlpc_pack_shape *shape);
+/* Refuses to hold these layers at once and judge tables of them, if that and `more` bytes would not
+ * fit beside the model, which is loaded. */
+mlpc_status mlpc_pack_check_judging(const mlpc_pack_options *options, const mlpc_fit *fit,
+                                    const mlpc_layers *layers, const mlpc_model *model, size_t more,
+                                    mlpc_error *error);
+
 /* What opening the finished table set takes, before any predictor is read. */
 size_t mlpc_pack_control_bytes(const mlpc_pack_shape *shape);
 

@@ -3,9 +3,11 @@
 
 #include "base/size.h"
 #include "cli/sweep/sweep.h"
+#include "model/footprint.h"
 #include "model/workload.h"
 #include "pack/ngrams.h"
 #include "pack/packing.h"
+#include "pack/sizing.h"
 
 enum {
     JURY_POSITIONS = 6000,
@@ -35,8 +37,23 @@ static mlpc_status open_engine(mlpc_pool *pool, bench *self, bool int8, mlpc_err
     mlpc_model *model;
     MLPC_TRY(mlpc_workload_load_model(pool, &options, &self->sweep->fit.origin, self->progress,
                                       &model, error));
-    return mlpc_generation_create(pool, model, &(mlpc_sampling)MLPC_SAMPLING_DEFAULTS, 0,
-                                  &self->engines[int8], error);
+    MLPC_TRY(mlpc_generation_create(pool, model, &(mlpc_sampling)MLPC_SAMPLING_DEFAULTS, 0,
+                                    &self->engines[int8], error));
+    self->engines[int8].batch = 3; /* as many sequences as its memory is checked for */
+    return MLPC_OK;
+}
+
+/* Beyond what a search takes: the second engine's embedding, and the global maps with the rows
+ * that each thread fits one on. */
+static mlpc_status check_memory(const bench *self, mlpc_error *error) {
+    const mlpc_sweep *sweep = self->sweep;
+    const mlpc_model *model = self->engines[0].model;
+    const size_t rows =
+        mlpc_layers_count(&sweep->layers) * model->width +
+        (size_t)model->backend->threads * (2 * sweep->fit.outline.tune_rows + model->width);
+    return mlpc_pack_check_judging(
+        &sweep->options, &sweep->fit, &sweep->layers, model,
+        mlpc_embedding_bytes(model) + rows * (model->width + 1) * sizeof(float), error);
 }
 
 static mlpc_status open_bench(mlpc_pool *pool, bench *self, mlpc_error *error) {
@@ -44,6 +61,7 @@ static mlpc_status open_bench(mlpc_pool *pool, bench *self, mlpc_error *error) {
     const mlpc_fit *fit = &sweep->fit;
     MLPC_TRY(open_engine(pool, self, false, error));
     MLPC_TRY(open_engine(pool, self, true, error));
+    MLPC_TRY(check_memory(self, error));
     MLPC_TRY(mlpc_jury_open(pool, self->engines[0].model, &fit->origin, &fit->corpus,
                             MLPC_SPLIT_TEST, JURY_POSITIONS, self->progress, &self->jury, error));
     MLPC_FAIL_IF(

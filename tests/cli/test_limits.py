@@ -28,10 +28,10 @@ measures_memory = pytest.mark.skipif(
 )
 
 
-def peak_memory(cli, *arguments):
+def peak_memory(cli, *arguments, status=0):
     command = [sys.executable, "-S", "-c", MEASURE, cli.path, *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True, env=cli.environment)
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == status, done.stderr
     return int(done.stdout.split()[-1])
 
 
@@ -65,17 +65,17 @@ def peak_disk(folder, run):
     return max(seen), result
 
 
-def least_memory(cli, *arguments):
+def least_memory(cli, *arguments, status=0):
     """Follows the refusals' advice until there is none."""
     memory = 1
-    for _ in range(5):
+    for _ in range(7):
         done = subprocess.run(
             [cli.path, *map(str, arguments), "--memory", f"{memory}MiB"],
             capture_output=True,
             text=True,
             env=cli.environment,
         )
-        if done.returncode == 0:
+        if done.returncode == status:
             assert memory > 1
             return memory * MIB
         assert done.returncode == 2
@@ -235,9 +235,14 @@ def test_every_stage_keeps_within_the_least_memory_that_it_accepts(cli, wide, tm
     for command in (
         ["verify", "--cache", cache, "--replay", capture],
         ["run", "--cache", cache, *wide, "--limit", 2],
+        ["probe", *wide],
+        ["pack", fit, "--max-kl", 10, "--force", "-o", tmp_path / "searched"],
+        ["sweep", fit, "--tau", 1, "--budget", "1MiB", "--force", "-o", tmp_path / "sweep"],
     ):
-        limit = least_memory(cli, *command)
-        assert peak_memory(cli, *command, "--memory", f"{limit}B") <= limit
+        # This model's MLP is smaller than a router, so the search ends with no layer enabled.
+        status = int(command[0] == "pack")
+        limit = least_memory(cli, *command, status=status)
+        assert peak_memory(cli, *command, "--memory", f"{limit}B", status=status) <= limit
 
     limit = limits["fit"] - 10 * MIB
     command = ["fit", capture, *fitting, "--memory", f"{limit}B", "-o", tmp_path / "fewer"]
