@@ -26,12 +26,19 @@ typedef struct upgrade {
 /* worth[step + 1] is that of a region's predictor at that step; worth[0] that of none. */
 typedef double worths[MLPC_LADDER_STEPS + 1];
 
+static double worth_of_row(const mlpc_packer *packer, double error) {
+    if (packer->prices_error) {
+        return fmax(1 - error / packer->tau, 0);
+    }
+    const double ratio = error / (HALF_HIT * packer->tau);
+    return 1 / (1 + ratio * ratio * ratio);
+}
+
 static void add_worth(const mlpc_packer *packer, const mlpc_predictor *predictor,
                       const mlpc_trial *trial, double *worth) {
     for (size_t step = 0, rank = 0; rank < predictor->rank; step++) {
         rank = mlpc_ladder_rank(predictor, step);
-        const double ratio = trial->errors[step] / (HALF_HIT * packer->tau);
-        worth[step + 1] += 1 / (1 + ratio * ratio * ratio) -
+        worth[step + 1] += worth_of_row(packer, trial->errors[step]) -
                            (double)rank / (BREAK_EVEN_RANK * (double)predictor->width);
     }
 }

@@ -14,6 +14,7 @@ typedef struct mlpc_packer {
     double tau;
     double violation_target;
     size_t budget;
+    bool prices_error;     /* τ is the error whose KL costs a whole hit, so any less is a gain */
     double least_hit_rate; /* a layer with fewer tune hits gets no predictors */
 } mlpc_packer;
 

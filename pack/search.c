@@ -221,6 +221,7 @@ mlpc_status mlpc_search(mlpc_pool *pool, const mlpc_workshop *workshop, const ml
         record->sensitivities[layer] = NAN;
     }
     recipe->mlp_bytes = model->mlp_bytes;
+    recipe->prices_error = true;
     search work = {.workshop = workshop,
                    .progress = progress,
                    .caps = *recipe,

@@ -70,6 +70,7 @@ static mlpc_packer packer_for(const mlpc_workshop *workshop, const mlpc_recipe *
     packer.tau = recipe->taus[workshop->layers[index]];
     packer.violation_target = recipe->violation_target;
     packer.budget = recipe->budget;
+    packer.prices_error = recipe->prices_error;
     if (recipe->mlp_bytes > 0) {
         packer.least_hit_rate =
             (double)mlpc_router_bytes(&workshop->all[index].fit.router) / (double)recipe->mlp_bytes;

@@ -27,6 +27,7 @@ typedef struct mlpc_recipe {
     size_t budget;
     size_t total_budget; /* 0 for none */
     bool skips_prompt;
+    bool prices_error; /* as in mlpc_packer */
     size_t mlp_bytes; /* if not 0, a layer is off unless its hits save more than its router reads */
 } mlpc_recipe;
 
