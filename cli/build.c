@@ -79,6 +79,9 @@ static mlpc_status remove_stages(const mlpc_build *build, mlpc_error *error) {
 static mlpc_status open_and_measure(mlpc_pool *pool, mlpc_build *build, mlpc_build_size *size,
                                     mlpc_error *error) {
     MLPC_TRY(mlpc_collector_open(pool, &build->collect, build->progress, &build->collector, error));
+    const mlpc_pack_options *pack = &build->pack;
+    const size_t share = pack->total_budget / mlpc_layers_count(&build->collector.layers);
+    build->fit.budget = share > 0 ? mlpc_min(share, pack->budget) : pack->budget;
     MLPC_TRY(mlpc_build_measure(build, size, error));
     build->fit.threads = (size_t)size->fitter.threads;
     if (size->in_groups) {
@@ -96,6 +99,7 @@ static mlpc_status collect(mlpc_pool *pool, mlpc_pool *claims, mlpc_build *build
     mlpc_packing packing;
     MLPC_TRY(
         mlpc_packing_begin(claims, &build->pack, build->progress, &build->packed, &packing, error));
+    build->fit.near_regions = packing.destination.regions;
     if (packing.destination.has_others) {
         mlpc_progress_note(build->progress,
                            "%s holds other tables, and takes this one only if its routers come out "

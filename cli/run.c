@@ -192,7 +192,7 @@ static mlpc_status open_table(runner *self, const run_options *options, mlpc_err
                               self->command->progress, &self->workload, error);
 }
 
-/* Without --memory, the system may page a table in and out, and answers may well end early. */
+/* Only under --memory, since answers may well end early. */
 static mlpc_status check_memory(runner *self, mlpc_error *error) {
     enum { JSON_GROWTH = 24 }; /* of a token, as a node and as text */
     if (self->command->limits.memory == 0) {
@@ -201,8 +201,9 @@ static mlpc_status check_memory(runner *self, mlpc_error *error) {
     const mlpc_prompts *prompts = &self->workload.prompts;
     const size_t results = mlpc_transcripts_bytes(prompts->items, prompts->count) *
                            (self->command->wants_json ? JSON_GROWTH : 1);
-    return mlpc_footprint_limit(&self->workload.generation, prompts->items, prompts->count,
-                                mlpc_table_mapped_bytes(self->table) + results, NULL, error);
+    return mlpc_footprint_limit(
+        &self->workload.generation, prompts->items, prompts->count,
+        mlpc_table_mapped_bytes(self->table, self->workload.model) + results, NULL, error);
 }
 
 mlpc_status mlpc_run_command(mlpc_command *command, mlpc_error *error) {

@@ -4,9 +4,9 @@
 void mlpc_fit_add_flags(mlpc_command *command, mlpc_fit_options *options) {
     const mlpc_flag flags[] = {
         MLPC_RANGE_FLAG(WHOLE, "--regions", "K", &options->regions, 1, MLPC_MAX_REGIONS,
-                        "regions for each layer (default: by the number of rows)"),
+                        "regions for each layer (default: by the rows and the budget)"),
         MLPC_RANGE_FLAG(WHOLE, "--rank", "R", &options->rank, 1, MLPC_MAX_WIDTH,
-                        "the highest rank of a predictor (default: 128, or more for a wide model)"),
+                        "the highest rank of a predictor (default: by the rows and the budget)"),
     };
     MLPC_ADD_FLAGS(command, flags);
 }

@@ -13,8 +13,10 @@ typedef struct mlpc_fitter {
     const mlpc_kernels *kernels;
     const mlpc_algebra *algebra;
     int threads;
-    size_t regions; /* asked for; 0 follows the number of rows */
-    size_t rank;    /* the highest; 0 follows the rows and the width */
+    size_t regions;      /* asked for; 0 follows the rows and the budget */
+    size_t rank;         /* the highest; 0 follows those and the width */
+    size_t budget;       /* that a layer will be packed in; 0 for no limit */
+    size_t near_regions; /* if not 0, an earlier fit's regions, which overrule the budget's */
     uint64_t seed;
 } mlpc_fitter;
 

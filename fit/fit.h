@@ -9,9 +9,11 @@
 typedef struct mlpc_fit_options {
     mlpc_names captures;
     const char *layers; /* NULL for all that every capture has */
-    size_t regions;     /* 0 follows the number of rows */
-    size_t rank;        /* 0 follows the rows and the width */
-    size_t max_rows;    /* fit and tune rows together; 0 for all */
+    size_t regions;     /* these four are as in mlpc_fitter */
+    size_t rank;
+    size_t budget;
+    size_t near_regions;
+    size_t max_rows; /* fit and tune rows together; 0 for all */
     uint64_t seed;
     mlpc_limits limits;
     size_t threads; /* 0 for all */

@@ -7,6 +7,8 @@ static mlpc_status body(mlpc_command *command, mlpc_error *error) {
         MLPC_FLAG(TEXT, "--layers", "LIST", &options.layers, "such as 2,4-29 (default: all)"),
         MLPC_RANGE_FLAG(WHOLE, "--max-rows", "N", &options.max_rows, 1, UINT32_MAX,
                         "the most rows to fit and tune each layer on (default: all)"),
+        MLPC_FLAG(BYTES, "--budget", "SIZE", &options.budget,
+                  "suit the regions and the rank to this budget for each layer (default: any)"),
     };
     MLPC_ADD_FLAGS(command, flags);
     mlpc_fit_add_flags(command, &options);

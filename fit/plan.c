@@ -7,7 +7,10 @@
 enum {
     DIMENSIONS = 64,
     MIN_ROWS_PER_REGION = 64,
-    USUAL_RANK = 128,
+    LEAST_MEAN_RANK = 32,
+    LOW_RANK = 128,
+    HIGH_RANK = 256,
+    BUSY_RANKS = 4,
     MIN_COVARIANCE_ROWS = 32768,
     COVARIANCE_ROWS_PER_WIDTH = 8,
     MIN_CLUSTERED_ROWS = 16384,
@@ -17,17 +20,37 @@ enum {
     ROWS_PER_UNKNOWN = 4,
 };
 
-/* More rows are best spent half on smaller regions and half on fitting each one better. */
-static size_t choose_regions(const mlpc_fitter *fitter, size_t rows) {
-    return fitter->regions > 0
-               ? mlpc_min(fitter->regions, rows)
-               : mlpc_min((size_t)sqrt((double)rows), mlpc_divide_up(rows, MIN_ROWS_PER_REGION));
+static size_t affordable_directions(const mlpc_fitter *fitter, size_t width) {
+    return (fitter->budget > 0 ? fitter->budget : SIZE_MAX) / (2 * width);
 }
 
-/* A region's rows determine about half as many directions. At 2/9 of the width, a hit still reads
- * only 3% of the bytes that the MLP would. */
-static size_t choose_rank(const mlpc_fitter *fitter, size_t mean_rows, size_t width) {
-    const size_t usual = mlpc_max(USUAL_RANK, mlpc_min(mean_rows / 2, 2 * width / 9));
+/* More rows are best spent half on smaller regions and half on fitting each one better. A small
+ * budget does better with fewer regions than with starved ones. They go in halves, so that an
+ * earlier fit's number can be told again although k-means has lost a few. */
+static size_t choose_regions(const mlpc_fitter *fitter, size_t rows, size_t width) {
+    if (fitter->regions > 0) {
+        return mlpc_min(fitter->regions, rows);
+    }
+    const size_t most = fitter->near_regions > 0 ? fitter->near_regions * 3 / 2
+                                                 : affordable_directions(fitter, width) /
+                                                       mlpc_min(LEAST_MEAN_RANK, width);
+    size_t regions =
+        mlpc_min((size_t)sqrt((double)rows), mlpc_divide_up(rows, MIN_ROWS_PER_REGION));
+    while (regions > most) {
+        regions /= 2;
+    }
+    return regions;
+}
+
+/* The busy regions use several times the mean rank, and have the rows for it. At 2/9 of a wide
+ * model's width, a hit still reads only 3% of the bytes that the MLP would. */
+static size_t choose_rank(const mlpc_fitter *fitter, size_t rows, size_t regions, size_t width) {
+    const size_t mean_rows = rows / regions;
+    const size_t determined =
+        mlpc_max(mlpc_min(3 * mean_rows / 4, HIGH_RANK), mlpc_min(mean_rows / 2, 2 * width / 9));
+    const size_t used =
+        mlpc_size_multiply(affordable_directions(fitter, width) / regions, BUSY_RANKS);
+    const size_t usual = mlpc_max(LOW_RANK, mlpc_min(determined, used));
     return mlpc_min(fitter->rank > 0 ? fitter->rank : usual, width);
 }
 
@@ -40,8 +63,8 @@ static size_t cap_region_rows(size_t rank, size_t width) {
 }
 
 mlpc_fit_plan mlpc_plan_fit(const mlpc_fitter *fitter, size_t rows, size_t width) {
-    const size_t regions = mlpc_max(choose_regions(fitter, rows), 1);
-    const size_t rank = choose_rank(fitter, rows / regions, width);
+    const size_t regions = mlpc_max(choose_regions(fitter, rows, width), 1);
+    const size_t rank = choose_rank(fitter, rows, regions, width);
     return (mlpc_fit_plan){
         .dimensions = mlpc_min(DIMENSIONS, width),
         .regions = regions,

@@ -11,6 +11,8 @@ mlpc_status mlpc_fitter_create(const mlpc_fit_options *options, mlpc_fitter *fit
                             .threads = mlpc_thread_count(options->threads),
                             .regions = options->regions,
                             .rank = options->rank,
+                            .budget = options->budget,
+                            .near_regions = options->near_regions,
                             .seed = options->seed};
     return mlpc_kernels_select(&fitter->kernels, error);
 }

@@ -80,8 +80,7 @@ static mlpc_status read_in(mlpc_pool *pool, const certifier *work, const mlpc_pr
     generation.hook = &hook;
     mlpc_transcript *transcripts = MLPC_NEW(pool, mlpc_transcript, count);
     MLPC_TRY(mlpc_attach(pool, generation.model, work->table, auditor, work->tally, &hook, error));
-    const size_t mapped =
-        generation.model->memory.flag != NULL ? mlpc_table_mapped_bytes(work->table) : 0;
+    const size_t mapped = mlpc_table_mapped_bytes(work->table, generation.model);
     MLPC_TRY(mlpc_footprint_limit(&generation, prompts, count,
                                   mapped + mlpc_transcripts_bytes(prompts, count), NULL, error));
     return mlpc_generate(pool, &generation, prompts, count, transcripts, error);

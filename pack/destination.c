@@ -1,5 +1,6 @@
 #include "pack/destination.h"
 
+#include "base/size.h"
 #include "formats/cache.h"
 
 static bool lies_in(const char *path, const char *folder) {
@@ -26,7 +27,12 @@ static mlpc_status list_superseded(mlpc_pool *pool, const mlpc_names *tables,
                 mlpc_config_read(pool, destination->cache, tables->items[index], &other, error));
         }
         for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
-            shared.has[layer] |= other.stored.has[layer];
+            mlpc_manifest manifest;
+            if (other.stored.has[layer] && !shared.has[layer]) {
+                MLPC_TRY(mlpc_manifest_open(destination->cache, &other, layer, &manifest, error));
+                destination->regions = mlpc_max(destination->regions, manifest.regions);
+                shared.has[layer] = true;
+            }
         }
     }
     size_t count = 0;

@@ -10,6 +10,7 @@ typedef struct mlpc_destination {
     const char *table;
     mlpc_output *output;
     bool has_others;                             /* other table sets, whose routers must stay */
+    size_t regions;                              /* the most that one of those has */
     const char *superseded[MLPC_MAX_LAYERS + 3]; /* folders that go, ending with NULL */
     mlpc_checksums kept;                         /* of the files that stay */
 } mlpc_destination;

@@ -184,9 +184,10 @@ static mlpc_status answer(void *context, const mlpc_mlp_call *call, mlpc_error *
     return MLPC_OK;
 }
 
-size_t mlpc_table_mapped_bytes(const mlpc_table *table) {
+size_t mlpc_table_mapped_bytes(const mlpc_table *table, const mlpc_model *model) {
+    const bool counts = table != NULL && model->memory.flag != NULL;
     size_t bytes = 0;
-    for (size_t layer = 0; table != NULL && layer < MLPC_MAX_LAYERS; layer++) {
+    for (size_t layer = 0; counts && layer < MLPC_MAX_LAYERS; layer++) {
         bytes +=
             table->layers[layer] != NULL ? table->layers[layer]->content.manifest.payload_bytes : 0;
     }

@@ -21,8 +21,9 @@ mlpc_status mlpc_attach(mlpc_pool *pool, const mlpc_model *model, const mlpc_tab
                         const mlpc_auditor *auditor, mlpc_tally *tally, mlpc_mlp_hook *hook,
                         mlpc_error *error);
 
-/* What a table's mapped predictors can add to the resident set; 0 for NULL. */
-size_t mlpc_table_mapped_bytes(const mlpc_table *table);
+/* What a table, or NULL, takes of the model's allowance. Unless the user caps the resident set,
+ * that is nothing, since the system may page its predictors in and out. */
+size_t mlpc_table_mapped_bytes(const mlpc_table *table, const mlpc_model *model);
 
 /* Counts a hit that was compared with the MLP's `actual` output, and returns its error. */
 float mlpc_audit_hit(const mlpc_table *table, size_t layer, const float *predicted,

@@ -46,8 +46,7 @@ mlpc_status mlpc_compare(mlpc_pool *pool, const mlpc_table *table, const mlpc_wo
     mlpc_generation generation = workload->generation;
     generation.progress = progress;
     generation.task = "answer";
-    /* Unless the user caps the resident set, the system may page a table in and out. */
-    const size_t mapped = model->memory.flag != NULL ? mlpc_table_mapped_bytes(table) : 0;
+    const size_t mapped = mlpc_table_mapped_bytes(table, model);
     MLPC_TRY(mlpc_footprint_limit(&generation, prompts, count,
                                   mapped + mlpc_transcripts_bytes(prompts, count), NULL, error));
     mlpc_passages passages;

@@ -20,6 +20,7 @@ typedef struct examiner {
     mlpc_tokenizer *tokenizer;
     mlpc_generation original;
     mlpc_generation cached; /* has no hook without a table */
+    bool changes_context;   /* if not, the two read it alike */
     mlpc_mlp_hook hook;
     mlpc_tally tally;
 } examiner;
@@ -70,6 +71,7 @@ static mlpc_status open_models(mlpc_command *command, const eval_options *option
     self->original.model = model;
     MLPC_TRY(mlpc_session_create(pool, model, &self->original.session, error));
     self->cached = self->original;
+    self->changes_context = table != NULL && mlpc_table_caches_prompt(table);
     self->cached.hook = table != NULL ? &self->hook : NULL;
     return mlpc_attach(pool, model, table, NULL, &self->tally, &self->hook, error);
 }
@@ -81,10 +83,15 @@ static mlpc_status ask(mlpc_pool *pool, const examiner *self, const mlpc_questio
     double cached[MLPC_MAX_CHOICES];
     MLPC_TRY(mlpc_question_encode(pool, self->original.model, self->tokenizer, marks->path,
                                   question, &encoded, error));
-    MLPC_TRY(mlpc_question_score(pool, &self->original, &encoded, original, error));
+    mlpc_sequence context;
+    MLPC_TRY(mlpc_question_read(pool, &self->cached, &encoded, &context, error));
     if (self->cached.hook != NULL) {
-        MLPC_TRY(mlpc_question_score(pool, &self->cached, &encoded, cached, error));
+        MLPC_TRY(mlpc_question_score(pool, &self->cached, &encoded, &context, cached, error));
     }
+    if (self->changes_context) {
+        MLPC_TRY(mlpc_question_read(pool, &self->original, &encoded, &context, error));
+    }
+    MLPC_TRY(mlpc_question_score(pool, &self->original, &encoded, &context, original, error));
     mlpc_marks_add(marks, question, original, self->cached.hook != NULL ? cached : original);
     return MLPC_OK;
 }

@@ -84,8 +84,8 @@ mlpc_status mlpc_question_encode(mlpc_pool *pool, const mlpc_model *model,
     return status;
 }
 
-/* What the choices share is read once. The context's last token is left, for its logits. */
-static mlpc_status read_shared(mlpc_pool *pool, const mlpc_generation *generation,
+/* The context's last token is left, for its logits. */
+mlpc_status mlpc_question_read(mlpc_pool *pool, const mlpc_generation *generation,
                                const mlpc_encoded_question *question, mlpc_sequence *shared,
                                mlpc_error *error) {
     size_t length = mlpc_common_prefix(question->choices, question->count);
@@ -118,15 +118,13 @@ static size_t plan_batch(const mlpc_encoded_question *question, mlpc_sequence *s
 }
 
 mlpc_status mlpc_question_score(mlpc_pool *scratch, const mlpc_generation *generation,
-                                const mlpc_encoded_question *question, double *likelihoods,
-                                mlpc_error *error) {
+                                const mlpc_encoded_question *question, const mlpc_sequence *shared,
+                                double *likelihoods, mlpc_error *error) {
     const mlpc_model *model = generation->model;
-    mlpc_sequence shared;
     mlpc_sequence sequences[MLPC_MAX_CHOICES];
-    MLPC_TRY(read_shared(scratch, generation, question, &shared, error));
     for (size_t index = 0; index < question->count; index++) {
         likelihoods[index] = 0;
-        MLPC_TRY(mlpc_sequence_create(scratch, model, question->choices[index].length - 1, &shared,
+        MLPC_TRY(mlpc_sequence_create(scratch, model, question->choices[index].length - 1, shared,
                                       &sequences[index], error));
     }
     mlpc_segment segments[MLPC_MAX_CHOICES];

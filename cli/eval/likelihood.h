@@ -18,9 +18,13 @@ mlpc_status mlpc_question_encode(mlpc_pool *pool, const mlpc_model *model,
                                  const mlpc_question *question, mlpc_encoded_question *encoded,
                                  mlpc_error *error);
 
-/* Uses the generation's model, session and hook. */
+/* These use the generation's model, session and hook. The first reads what the choices share, from
+ * which the second goes on. */
+mlpc_status mlpc_question_read(mlpc_pool *pool, const mlpc_generation *generation,
+                               const mlpc_encoded_question *question, mlpc_sequence *shared,
+                               mlpc_error *error);
 mlpc_status mlpc_question_score(mlpc_pool *scratch, const mlpc_generation *generation,
-                                const mlpc_encoded_question *question, double *likelihoods,
-                                mlpc_error *error);
+                                const mlpc_encoded_question *question, const mlpc_sequence *shared,
+                                double *likelihoods, mlpc_error *error);
 
 #endif

@@ -35,6 +35,20 @@ def test_keep_leaves_the_capture_and_the_fit(cli, pipeline, command, tmp_path):
     assert (names(tmp_path), names(kept)) == (["cache", "kept"], ["capture", "fit"])
 
 
+def test_regions_suit_the_first_budget_and_serve_later_ones(cli, pipeline, tmp_path):
+    def regions(cache, *budget):
+        flags = [*pipeline.collect_flags, "--layers", "1-2", "--tau", 0.02, "--no-certificate"]
+        report = cli.json("build", *flags, *budget, "-o", tmp_path / cache)
+        return report["fit"]["summaries"][0]["regions"]
+
+    few = regions("small", "--budget", "48KiB")
+    assert few < regions("large", "--budget", "1MiB") / 3
+    assert regions("small", "--budget", "1MiB") == few
+    assert regions("shared", "--total-budget", "96KiB") == few
+    fit = cli.json("fit", pipeline.capture, "--budget", "48KiB", "-o", tmp_path / "fit")
+    assert fit["summaries"][1]["regions"] == few
+
+
 def test_a_failed_gate_leaves_the_work_for_the_next_build(cli, pipeline, command, tmp_path):
     small = [*command, "--limit", 100, "--layers", 2, "-o", tmp_path / "cache"]
     failure = cli.refusal(*small, "--min-hit-rate", 0.5, status=1)

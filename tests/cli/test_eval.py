@@ -3,6 +3,7 @@
 import json
 import math
 import random
+import shutil
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ import torch
 from cached_model import CachedModel
 from engine_support import TRAINING_TEXT, json_lines, save_chat_model
 from numpy_reader import Table
-from tiny_pipeline import LAYERS
+from tiny_pipeline import LAYERS, edited_json
 
 WORDS = [*" ".join(TRAINING_TEXT).split(), "café", "日本"]
 
@@ -118,6 +119,21 @@ def test_both_models_marks_and_their_paired_test(cli, exam, tmp_path):
     mean = np.mean([entry["acc"]["cached"] for entry in report["tasks"]])
     assert report["mean"]["acc"]["cached"] == pytest.approx(mean)
     assert report["hit_rate"]["generated"] > 0.3
+
+
+def test_a_context_that_is_not_cached_is_read_once_for_both(cli, exam, tmp_path):
+    folder, tokenizer = exam
+    questions = make_questions(40, seed=4)
+    (tmp_path / "task.jsonl").write_text(json_lines(questions))
+    cache = shutil.copytree(folder / "cache", tmp_path / "cache")
+    with edited_json(next((cache / "configs").iterdir())) as config:
+        config["cache_prompt"] = False
+    report = cli.json("eval", "--cache", cache, "--task", tmp_path / "task.jsonl")
+    assert report["hit_rate"]["prompt"] == 0 < report["hit_rate"]["generated"]
+    for name, layers in ("original", []), ("cached", LAYERS):
+        model = CachedModel(Table(cache), layers, vocab_size=len(tokenizer))
+        for metric, right in marks(model, tokenizer, questions).items():
+            assert report["mean"][metric][name] == pytest.approx(right.mean())
 
 
 def test_a_file_as_people_save_it(cli, exam, tmp_path):

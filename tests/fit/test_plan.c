@@ -7,7 +7,8 @@ static const mlpc_fitter DEFAULTS = {.threads = 2};
 static void the_default_rank_follows_the_width_and_the_rows(void **state) {
     (void)state;
     for (size_t rows = 1; rows < 100000000; rows *= 3) {
-        assert_int_equal(mlpc_plan_fit(&DEFAULTS, rows, NARROW).rank, 128);
+        assert_in_range(mlpc_plan_fit(&DEFAULTS, rows, NARROW).rank, rows > 120000 ? 256 : 128,
+                        rows < 29000 ? 128 : 256);
         assert_int_equal(mlpc_plan_fit(&DEFAULTS, rows, 20).rank, 20);
         const mlpc_fit_plan plan = mlpc_plan_fit(&DEFAULTS, rows, WIDE);
         assert_true(plan.region_rows < WIDE);
@@ -16,6 +17,24 @@ static void the_default_rank_follows_the_width_and_the_rows(void **state) {
     const mlpc_fit_plan many = mlpc_plan_fit(&DEFAULTS, 1100000, WIDE);
     assert_true(some.regions * some.rank * 2 * WIDE >= GIB);
     assert_true(many.regions * many.rank * 2 * WIDE >= 4 * GIB);
+}
+
+static void a_small_budget_gets_fewer_regions_and_a_lower_rank(void **state) {
+    (void)state;
+    enum { ROWS = 400 * 400, MIB = 1 << 20 };
+    const size_t expected[][3] = {{0, 400, 256},
+                                  {(size_t)64 * MIB, 400, 256},
+                                  {(size_t)16 * MIB, 400, 144},
+                                  {(size_t)4 * MIB, 100, 144},
+                                  {1, 1, 128}};
+    for (size_t index = 0; index < MLPC_COUNT(expected); index++) {
+        const mlpc_fit_plan plan =
+            mlpc_plan_fit(&(mlpc_fitter){.budget = expected[index][0]}, ROWS, NARROW);
+        assert_int_equal(plan.regions, expected[index][1]);
+        assert_int_equal(plan.rank, expected[index][2]);
+        const mlpc_fitter later = {.budget = MIB, .near_regions = plan.regions - plan.regions / 10};
+        assert_int_equal(mlpc_plan_fit(&later, ROWS, NARROW).regions, plan.regions);
+    }
 }
 
 static void the_result_is_within_its_bound(void **state) {
@@ -37,6 +56,7 @@ static void the_result_is_within_its_bound(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         scratch_test(the_default_rank_follows_the_width_and_the_rows),
+        scratch_test(a_small_budget_gets_fewer_regions_and_a_lower_rank),
         scratch_test(the_result_is_within_its_bound),
     };
     return cmocka_run_group_tests_name("fit plan", tests, NULL, NULL);
