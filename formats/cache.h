@@ -30,6 +30,7 @@ typedef struct mlpc_search_record {
     double tune_kl;
     double test_kl; /* on documents that chose nothing */
     double test_hit_rate;
+    double foreign_kl;
     double sensitivities[MLPC_MAX_LAYERS]; /* KL for a unit of error */
 } mlpc_search_record;
 

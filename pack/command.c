@@ -10,6 +10,9 @@ void mlpc_pack_add_flags(mlpc_command *command, mlpc_pack_options *options) {
                         "the error budget of one call (default 0.001); with --max-kl, a cap"),
         MLPC_RANGE_FLAG(NUMBER, "--max-kl", "X", &options->max_kl, 1e-9, 1e6,
                         "search for the most hits within this mean KL; runs the model"),
+        MLPC_RANGE_FLAG(
+            NUMBER, "--max-foreign-kl", "X", &options->max_foreign_kl, 1e-12, 1e6,
+            "and within this one on unrelated questions (default: a third of --max-kl)"),
         MLPC_FLAG(BYTES, "--budget", "SIZE", &options->budget,
                   "the most bytes for each layer; 1 means 1 GiB (default 32MiB)"),
         MLPC_FLAG(BYTES, "--total-budget", "SIZE", &options->total_budget,
@@ -65,6 +68,10 @@ static void describe_findings(const mlpc_table_config *config, mlpc_report repor
     if (search->max_kl > 0 && !isnan(search->test_kl)) {
         mlpc_buffer_format(report.text, "On held-out documents: %s hits at a KL of %.2g.\n",
                            mlpc_percent(search->test_hit_rate).text, search->test_kl);
+    }
+    if (search->max_kl > 0 && !isnan(search->foreign_kl)) {
+        mlpc_buffer_format(report.text, "On foreign questions: a KL of %.2g.\n",
+                           search->foreign_kl);
     }
     if (config->gate_shift < 0) {
         mlpc_buffer_format(

@@ -17,6 +17,12 @@ mlpc_status mlpc_pack_settle(mlpc_pack_options *options, mlpc_error *error) {
     const double usual_cap = 0.1;
     MLPC_FAIL_IF(options->no_certificate && !isnan(options->alpha), error, MLPC_ERROR_USAGE,
                  "--alpha and --no-certificate contradict each other; give one");
+    MLPC_FAIL_IF(isnan(options->max_kl) && !isnan(options->max_foreign_kl), error, MLPC_ERROR_USAGE,
+                 "--max-foreign-kl limits the search; give --max-kl too");
+    /* One foreign workload may lose half as much again as our mixture of questions does. */
+    if (isnan(options->max_foreign_kl)) {
+        options->max_foreign_kl = options->max_kl / 3;
+    }
     if (isnan(options->tau)) {
         options->tau = isnan(options->max_kl) ? usual_tau : usual_cap;
     }

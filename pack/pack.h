@@ -11,10 +11,11 @@
 
 typedef struct mlpc_pack_options {
     const char *fit;
-    const char *layers; /* NULL for all of the fit's */
-    const char *table;  /* NULL names it after the budget */
-    double tau;         /* NaN for the default; with `max_kl`, a cap */
-    double max_kl;      /* NaN for no search */
+    const char *layers;    /* NULL for all of the fit's */
+    const char *table;     /* NULL names it after the budget */
+    double tau;            /* NaN for the default; with `max_kl`, a cap */
+    double max_kl;         /* NaN for no search */
+    double max_foreign_kl; /* NaN for the default */
     double violation_target;
     size_t budget;       /* for each layer; 0 for the default */
     size_t total_budget; /* 0 for none */
@@ -30,7 +31,10 @@ typedef struct mlpc_pack_options {
 } mlpc_pack_options;
 
 #define MLPC_PACK_DEFAULTS                                                                         \
-    { .tau = NAN, .max_kl = NAN, .violation_target = 0.05, .alpha = NAN, .delta = 0.05 }
+    {                                                                                              \
+        .tau = NAN, .max_kl = NAN, .max_foreign_kl = NAN, .violation_target = 0.05, .alpha = NAN,  \
+        .delta = 0.05                                                                              \
+    }
 
 /* Refuses flags that contradict each other, and fills in τ and the budget. The functions below take
  * options that have been through it. */

@@ -90,8 +90,8 @@ static mlpc_status add_all(mlpc_pool *scratch, mlpc_packing *packing, const mlpc
     recipe.total_budget = options->total_budget;
     mlpc_search_result found = {0};
     if (model != NULL) {
-        MLPC_TRY(mlpc_search(scratch, &workshop, model, options->max_kl, progress, &recipe, &found,
-                             error));
+        MLPC_TRY(mlpc_search(scratch, &workshop, model, options->max_kl, options->max_foreign_kl,
+                             progress, &recipe, &found, error));
     }
     mlpc_packed packed;
     MLPC_TRY(mlpc_workshop_pack(scratch, &workshop, &recipe, &packed, error));

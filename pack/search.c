@@ -1,12 +1,16 @@
 /* A hit of error e in a layer of sensitivity s adds about s × e to the KL. The most hits within a
  * KL are therefore those whose s × e is below one price, and each layer's τ is that price over its
- * sensitivity. The price is found on the tune documents, with all layers on. */
+ * sensitivity. The price is found on the tune documents, with all layers on.
+ *
+ * Those documents say nothing of other traffic, which mostly hits in the early layers, where a low
+ * sensitivity gives a high τ. So a second jury of foreign questions sets caps on τ. */
 #include "pack/search.h"
 
 #include <math.h>
 
 #include "base/size.h"
 #include "verify/jury.h"
+#include "verify/strangers.h"
 
 enum {
     LEAST_POSITIONS = 200,
@@ -32,13 +36,23 @@ static const double PROMPT_HIT_WORTH = 0.05;
 /* The share of the generated hits that is lost as the KL shrinks by a factor of e. */
 static const double HITS_PER_LOG_KL = 0.25;
 
+/* Past this, the calls that still miss are those least like the tune rows. A higher price buys few
+ * of them, and costs dearly once the traffic shifts. */
+static const double ENOUGH_HITS = 0.9;
+/* τ shrinks by this power of the foreign KL's excess, which is first raised by the margin. */
+static const double FOREIGN_POWER = 0.75;
+static const double FOREIGN_MARGIN = 1.15;
+
 typedef struct search {
     const mlpc_workshop *workshop;
     const mlpc_progress *progress;
     mlpc_jury jury;
+    mlpc_jury strangers; /* may have no documents */
+    double foreign_kl;
     mlpc_recipe caps;
     double *sensitivities;
     double max_kl;
+    double max_foreign_kl;
     double nearest_kl;
     mlpc_verdict *verdict;
 } search;
@@ -170,6 +184,7 @@ static mlpc_status find_price(search *work, attempt *choice, mlpc_error *error) 
         MLPC_TRY(try_out(work, choice, error));
         *(choice->bound <= work->max_kl ? &good : &bad) = *choice;
         if (good.bound >= CLOSE_ENOUGH * work->max_kl || good.price >= highest_price(work) ||
+            good.hit_rate >= ENOUGH_HITS ||
             (bad.price > 0 && good.price >= CLOSE_ENOUGH * bad.price)) {
             break;
         }
@@ -177,6 +192,80 @@ static mlpc_status find_price(search *work, attempt *choice, mlpc_error *error) 
     }
     *choice = good;
     return MLPC_OK;
+}
+
+/* Lowers most the τ of the layers whose foreign hits cost most for each hit at home that they would
+ * lose. A hit rate h falls by about h (1 - h) as τ shrinks by a factor of e. */
+static void lower_caps(search *work, const mlpc_recipe *recipe, const mlpc_packed *packed,
+                       double excess) {
+    const mlpc_workshop *workshop = work->workshop;
+    double ratios[MLPC_MAX_LAYERS] = {0};
+    double costs = 0;
+    double weighted = 0;
+    for (size_t index = 0; index < workshop->count; index++) {
+        const size_t layer = workshop->layers[index];
+        const mlpc_manifest *manifest = &packed->contents[layer].manifest;
+        const double home = mlpc_ratio(manifest->tune_hits + 1, manifest->tune_rows + 2);
+        const double cost =
+            work->sensitivities[layer] * mlpc_tally_of_layer(&work->verdict->tally, layer).errors;
+        ratios[layer] = cost / (home * (1 - home));
+        costs += cost;
+        weighted += cost * ratios[layer];
+    }
+    for (size_t index = 0; index < workshop->count; index++) {
+        const size_t layer = workshop->layers[index];
+        if (ratios[layer] > 0) {
+            const double power = fmin(sqrt(ratios[layer] * costs / weighted), 1.5);
+            work->caps.taus[layer] =
+                recipe->taus[layer] / pow(fmin(excess, BLIND_STEP), FOREIGN_POWER * power);
+        }
+    }
+}
+
+static mlpc_status try_abroad(mlpc_pool *pool, search *work, const attempt *choice, bool *is_safe,
+                              mlpc_error *error) {
+    const mlpc_recipe recipe = recipe_at(work, choice);
+    mlpc_packed packed;
+    MLPC_TRY(mlpc_workshop_pack(pool, work->workshop, &recipe, &packed, error));
+    MLPC_TRY(mlpc_jury_judge(&work->strangers, packed.table, &mlpc_audit_all,
+                             work->strangers.passages.count, work->verdict, error));
+    work->foreign_kl = work->verdict->comparison.kl;
+    mlpc_progress_note(work->progress, "search: on foreign questions, %s hits at a KL of %.2g",
+                       mlpc_percent(work->verdict->hit_rate).text, work->foreign_kl);
+    const double excess = work->foreign_kl / work->max_foreign_kl;
+    *is_safe = !(excess > 1);
+    if (!*is_safe) {
+        lower_caps(work, &recipe, &packed, excess * FOREIGN_MARGIN);
+    }
+    return MLPC_OK;
+}
+
+/* Lowers the caps until the choice does little harm to foreign traffic. */
+static mlpc_status guard(search *work, const attempt *choice, bool *has_lowered,
+                         mlpc_error *error) {
+    bool is_safe = work->strangers.positions == 0 || choice->price == 0;
+    *has_lowered = false;
+    for (size_t round = 0; round < MAX_ROUNDS && !is_safe; round++) {
+        mlpc_pool pool = {0};
+        const mlpc_status status = try_abroad(&pool, work, choice, &is_safe, error);
+        mlpc_pool_clear(&pool);
+        MLPC_TRY(status);
+        *has_lowered |= !is_safe;
+    }
+    return MLPC_OK;
+}
+
+/* The first guard comes early, so that the price can spend what the caps save. */
+static mlpc_status find_safe_price(search *work, attempt *choice, mlpc_error *error) {
+    const double first_price = choice->price;
+    bool has_lowered;
+    MLPC_TRY(guard(work, choice, &has_lowered, error));
+    MLPC_TRY(find_price(work, choice, error));
+    if (choice->price == first_price) {
+        return MLPC_OK;
+    }
+    MLPC_TRY(guard(work, choice, &has_lowered, error));
+    return has_lowered ? try_out(work, choice, error) : MLPC_OK;
 }
 
 static double worth_of(const attempt *choice) {
@@ -192,11 +281,13 @@ static mlpc_status consider_prompt(search *work, attempt *best, mlpc_error *erro
     if (worth_of(&both) * (1 - HITS_PER_LOG_KL * log(excess)) <= worth_of(best)) {
         return MLPC_OK;
     }
-    if (excess > 1) {
-        both.price /= excess;
-        MLPC_TRY(find_price(work, &both, error));
+    search other = *work;
+    both.price /= excess;
+    MLPC_TRY(find_safe_price(&other, &both, error));
+    if (worth_of(&both) > worth_of(best)) {
+        *work = other;
+        *best = both;
     }
-    *best = worth_of(&both) > worth_of(best) ? both : *best;
     return MLPC_OK;
 }
 
@@ -208,13 +299,13 @@ static mlpc_status choose(search *work, attempt *best, mlpc_error *error) {
     const double usual = work->max_kl / (USUAL_KL_PER_PRICE * (double)work->workshop->count);
     *best = (attempt){.price = fmin(usual, highest_price(work)),
                       .skips_prompt = !work->jury.scores_all};
-    MLPC_TRY(find_price(work, best, error));
+    MLPC_TRY(find_safe_price(work, best, error));
     return best->skips_prompt && best->hit_rate > 0 ? consider_prompt(work, best, error) : MLPC_OK;
 }
 
 mlpc_status mlpc_search(mlpc_pool *pool, const mlpc_workshop *workshop, const mlpc_model *model,
-                        double max_kl, const mlpc_progress *progress, mlpc_recipe *recipe,
-                        mlpc_search_result *result, mlpc_error *error) {
+                        double max_kl, double max_foreign_kl, const mlpc_progress *progress,
+                        mlpc_recipe *recipe, mlpc_search_result *result, mlpc_error *error) {
     const mlpc_fit *fit = workshop->fit;
     mlpc_search_record *record = &result->record;
     for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
@@ -227,7 +318,9 @@ mlpc_status mlpc_search(mlpc_pool *pool, const mlpc_workshop *workshop, const ml
                    .caps = *recipe,
                    .sensitivities = record->sensitivities,
                    .max_kl = max_kl,
+                   .max_foreign_kl = max_foreign_kl,
                    .nearest_kl = NAN,
+                   .foreign_kl = NAN,
                    .verdict = MLPC_NEW(pool, mlpc_verdict, 1)};
     MLPC_TRY(mlpc_jury_open(pool, model, &fit->origin, &fit->corpus, MLPC_SPLIT_TUNE,
                             JURY_POSITIONS, progress, &work.jury, error));
@@ -238,6 +331,14 @@ mlpc_status mlpc_search(mlpc_pool *pool, const mlpc_workshop *workshop, const ml
         "in %d; collect more with -f or --limit, or give --tau instead",
         fit->folder, work.jury.positions, work.jury.passages.count, LEAST_POSITIONS,
         LEAST_DOCUMENTS);
+    mlpc_passages strangers;
+    MLPC_TRY(mlpc_strangers_ask(pool, model, &fit->origin.settings, &strangers, error));
+    if (strangers.count > 0) {
+        MLPC_TRY(mlpc_jury_open_like(pool, &work.jury, strangers, &work.strangers, error));
+    } else {
+        mlpc_progress_note(progress, "search: the model cannot be given text, so nothing limits "
+                                     "the KL on foreign traffic but --tau");
+    }
     attempt best;
     MLPC_TRY(choose(&work, &best, error));
     if (!(best.hit_rate > 0)) {
@@ -248,6 +349,7 @@ mlpc_status mlpc_search(mlpc_pool *pool, const mlpc_workshop *workshop, const ml
     *recipe = recipe_at(&work, &best);
     record->max_kl = max_kl;
     record->tune_kl = best.kl;
+    record->foreign_kl = work.foreign_kl;
     result->nearest_kl = work.nearest_kl;
 
     mlpc_jury held_out;

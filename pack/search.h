@@ -13,7 +13,7 @@ typedef struct mlpc_search_result {
 
 /* `recipe` comes with its budgets, its violation target and a cap on each τ, and is completed. */
 mlpc_status mlpc_search(mlpc_pool *pool, const mlpc_workshop *workshop, const mlpc_model *model,
-                        double max_kl, const mlpc_progress *progress, mlpc_recipe *recipe,
-                        mlpc_search_result *result, mlpc_error *error);
+                        double max_kl, double max_foreign_kl, const mlpc_progress *progress,
+                        mlpc_recipe *recipe, mlpc_search_result *result, mlpc_error *error);
 
 #endif

@@ -4,6 +4,7 @@
 #include "model/footprint.h"
 #include "pack/core.h"
 #include "pack/ngrams.h"
+#include "verify/strangers.h"
 
 enum {
     /* Beside a trial and a gate row: a verdict, and the room to sort it. */
@@ -108,8 +109,9 @@ size_t mlpc_pack_memory(const mlpc_pack_options *options, const mlpc_pack_shape 
 mlpc_status mlpc_pack_check_judging(const mlpc_pack_options *options, const mlpc_fit *fit,
                                     const mlpc_layers *layers, const mlpc_model *model, size_t more,
                                     mlpc_error *error) {
-    /* Two juries, with two sessions and sequences each; or one, and two engines. */
-    enum { SESSIONS = 4, SEQUENCES = 4, JUDGED_POSITIONS = 20000 };
+    /* Two juries with two sessions and sequences each, and the foreign one's; or one, and two
+     * engines. */
+    enum { SESSIONS = 5, SEQUENCES = 4, JUDGED_POSITIONS = 20000 };
     size_t longest = 0;
     for (size_t document = 0; document < fit->corpus.count; document++) {
         longest = mlpc_max(longest, fit->corpus.lengths[document]);
@@ -120,7 +122,7 @@ mlpc_status mlpc_pack_check_judging(const mlpc_pack_options *options, const mlpc
                           mlpc_pack_memory(options, &shape) + mlpc_embedding_bytes(model) +
                           SESSIONS * mlpc_session_bytes(model->vocabulary, model->width) +
                           SEQUENCES * mlpc_sequence_bytes(model, longest) +
-                          positions * model->width * sizeof(float);
+                          MLPC_STRANGERS_STATE_BYTES + positions * model->width * sizeof(float);
     return mlpc_allowance_check(
         model->memory, needed, "holding the model and every layer's fit",
         "give fewer --layers, or fit again with a lower --max-rows or --rank", error);

@@ -4,22 +4,6 @@
 #include "runtime/watch.h"
 #include "verify/steps.h"
 
-static mlpc_status write_answers(mlpc_pool *pool, const mlpc_generation *generation,
-                                 const mlpc_prompt *prompts, size_t count, mlpc_passages *passages,
-                                 mlpc_error *error) {
-    mlpc_transcript *transcripts = MLPC_NEW(pool, mlpc_transcript, count);
-    *passages = (mlpc_passages){MLPC_NEW(pool, mlpc_passage, count), count};
-    MLPC_TRY(mlpc_pool_check(pool, error));
-    MLPC_TRY(mlpc_generate(pool, generation, prompts, count, transcripts, error));
-    for (size_t index = 0; index < count; index++) {
-        const mlpc_transcript *written = &transcripts[index];
-        passages->items[index] =
-            (mlpc_passage){written->tokens, written->kinds,        written->length,
-                           written->read,   prompts[index].length, prompts[index].key};
-    }
-    return MLPC_OK;
-}
-
 mlpc_status mlpc_compare(mlpc_pool *pool, const mlpc_table *table, const mlpc_workload *workload,
                          const mlpc_key_set *seen, const mlpc_progress *progress,
                          mlpc_verify_result *result, mlpc_error *error) {
@@ -51,7 +35,7 @@ mlpc_status mlpc_compare(mlpc_pool *pool, const mlpc_table *table, const mlpc_wo
                                   mapped + mlpc_transcripts_bytes(prompts, count), NULL, error));
     mlpc_passages passages;
     mlpc_study *study;
-    MLPC_TRY(write_answers(pool, &generation, prompts, count, &passages, error));
+    MLPC_TRY(mlpc_passages_write(pool, &generation, prompts, count, &passages, error));
     MLPC_TRY(mlpc_study_create(pool, model, passages, workload->settings.raw, &study, error));
     generation.hook = &hook;
     generation.task = "compare";

@@ -18,6 +18,16 @@ mlpc_status mlpc_jury_open(mlpc_pool *pool, const mlpc_model *model, const mlpc_
     return mlpc_study_remember(pool, jury->study, progress, error);
 }
 
+mlpc_status mlpc_jury_open_like(mlpc_pool *pool, const mlpc_jury *jury, mlpc_passages passages,
+                                mlpc_jury *other, mlpc_error *error) {
+    *other = *jury;
+    other->passages = passages;
+    other->positions = mlpc_passages_positions(passages, jury->scores_all);
+    MLPC_TRY(mlpc_study_create(pool, jury->variant.model, passages, jury->scores_all, &other->study,
+                               error));
+    return mlpc_study_remember(pool, other->study, NULL, error);
+}
+
 static mlpc_status judge(mlpc_pool *pool, const mlpc_jury *jury, const mlpc_table *table,
                          const mlpc_auditor *auditor, size_t count, mlpc_verdict *verdict,
                          mlpc_error *error) {

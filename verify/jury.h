@@ -18,6 +18,10 @@ mlpc_status mlpc_jury_open(mlpc_pool *pool, const mlpc_model *model, const mlpc_
                            const mlpc_corpus *corpus, mlpc_split split, size_t positions,
                            const mlpc_progress *progress, mlpc_jury *jury, mlpc_error *error);
 
+/* A jury of other documents, which scores as `jury` does and borrows its session. */
+mlpc_status mlpc_jury_open_like(mlpc_pool *pool, const mlpc_jury *jury, mlpc_passages passages,
+                                mlpc_jury *other, mlpc_error *error);
+
 typedef struct mlpc_verdict {
     mlpc_comparison comparison;
     mlpc_tally tally;

@@ -1,4 +1,4 @@
-/* A corpus's documents, as a study reads them. */
+/* Documents with their answers, as a study reads them. */
 #include <stdlib.h>
 
 #include "verify/study.h"
@@ -63,4 +63,20 @@ mlpc_passages mlpc_passages_first(mlpc_passages passages, bool scores_all, size_
         tokens += first.items[first.count].read;
     }
     return first;
+}
+
+mlpc_status mlpc_passages_write(mlpc_pool *pool, const mlpc_generation *generation,
+                                const mlpc_prompt *prompts, size_t count, mlpc_passages *passages,
+                                mlpc_error *error) {
+    mlpc_transcript *transcripts = MLPC_NEW(pool, mlpc_transcript, count);
+    *passages = (mlpc_passages){MLPC_NEW(pool, mlpc_passage, count), count};
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    MLPC_TRY(mlpc_generate(pool, generation, prompts, count, transcripts, error));
+    for (size_t index = 0; index < count; index++) {
+        const mlpc_transcript *written = &transcripts[index];
+        passages->items[index] =
+            (mlpc_passage){written->tokens, written->kinds,        written->length,
+                           written->read,   prompts[index].length, prompts[index].key};
+    }
+    return MLPC_OK;
 }

@@ -24,6 +24,11 @@ typedef struct mlpc_passages {
 mlpc_status mlpc_passages_of_split(mlpc_pool *pool, const mlpc_corpus *corpus, mlpc_split split,
                                    mlpc_passages *passages, mlpc_error *error);
 
+/* Has the model answer the prompts. */
+mlpc_status mlpc_passages_write(mlpc_pool *pool, const mlpc_generation *generation,
+                                const mlpc_prompt *prompts, size_t count, mlpc_passages *passages,
+                                mlpc_error *error);
+
 /* Quality is taken over the generated positions or, if `scores_all`, over all. */
 size_t mlpc_passages_positions(mlpc_passages passages, bool scores_all);
 

@@ -48,6 +48,7 @@ static void put_search(cJSON *object, const mlpc_table_config *config) {
     mlpc_json_put_number(object, "tune_kl", search->tune_kl);
     mlpc_json_put_number(object, "test_kl", search->test_kl);
     mlpc_json_put_number(object, "test_hit_rate", search->test_hit_rate);
+    mlpc_json_put_number(object, "foreign_kl", search->foreign_kl);
     cJSON *list = mlpc_json_put_array(object, "sensitivities");
     for (size_t layer = 0; layer < config->origin.layer_count; layer++) {
         mlpc_json_put_number(list, NULL, search->sensitivities[layer]);
@@ -113,6 +114,7 @@ void mlpc_findings_get(mlpc_json_reader *reader, const cJSON *root, mlpc_table_c
     search->tune_kl = figure_of(mlpc_json_get(object, "tune_kl"));
     search->test_kl = figure_of(mlpc_json_get(object, "test_kl"));
     search->test_hit_rate = figure_of(mlpc_json_get(object, "test_hit_rate"));
+    search->foreign_kl = figure_of(mlpc_json_get(object, "foreign_kl"));
     const cJSON *list = mlpc_json_array(reader, object, "sensitivities");
     for (size_t layer = 0; layer < config->origin.layer_count; layer++) {
         search->sensitivities[layer] = figure_of(cJSON_GetArrayItem(list, (int)layer));

@@ -1,14 +1,15 @@
 """pack --max-kl and --total-budget."""
 
+import random
 import re
 
 import numpy as np
 import pytest
 from cached_model import CachedModel
-from engine_support import divergences
+from engine_support import divergences, save_chat_model
 from numpy_reader import Table
 from tiny_models import make_llama, write_prompts
-from tiny_pipeline import FIT_FLAGS, LAYERS, TABLE, hashes
+from tiny_pipeline import COLLECT_FLAGS, FIT_FLAGS, LAYERS, TABLE, hashes
 
 MAX_KL = 0.001
 FLAGS = ["--budget", "48KiB", "--violation-target", 0.15, "--max-kl", MAX_KL]
@@ -72,6 +73,30 @@ def test_it_finds_the_layer_that_matters(cli, pipeline, tmp_path):
     assert len(set(sensitivities)) >= 2
     taus = [layer["tau"] for layer in report["layers"]]
     assert np.argmin(taus) == np.argmax(sensitivities)
+
+
+def test_it_limits_the_harm_to_foreign_traffic(cli, tmp_path):
+    save_chat_model(tmp_path / "model")
+    draw = random.Random(0)
+    home, foreign = tmp_path / "home.txt", tmp_path / "foreign.txt"
+    words = ["Where", "is", "my", "card", "PIN"]
+    home.write_text("".join(" ".join(draw.choices(words, k=6)) + "\n" for _ in range(700)))
+    foreign.write_text("".join(f"What is {n} times {n * n}?\n" for n in range(30)))
+    cli("collect", "-m", tmp_path / "model", "-f", home, *COLLECT_FLAGS, "-o", tmp_path / "capture")
+    cli("fit", tmp_path / "capture", *FIT_FLAGS, "-o", tmp_path / "fit")
+
+    def harm(limit):
+        cache = tmp_path / f"cache_{limit}"
+        pack = ["pack", tmp_path / "fit", "--max-kl", 0.02, "--violation-target", 0.15]
+        search = cli.json(*pack, "--max-foreign-kl", limit, "-o", cache)["search"]
+        assert search["test_hit_rate"] > 0
+        return search["foreign_kl"], cli.json("verify", "--cache", cache, "-f", foreign)["kl"]
+
+    loose, loose_on_others = harm(1)
+    tight, tight_on_others = harm(loose / 4)
+    assert 0 < tight <= loose / 4
+    assert tight_on_others < loose_on_others / 2
+    assert "--max-kl too" in cli.refusal("pack", tmp_path / "fit", "--max-foreign-kl", 1, "-o", "c")
 
 
 def test_tau_caps_every_layer(cli, pipeline, tmp_path):

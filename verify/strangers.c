@@ -1,0 +1,90 @@
+#include "verify/strangers.h"
+
+#include "model/encoder.h"
+
+enum { ANSWER_TOKENS = 40 };
+
+static const char *const QUESTIONS[] = {
+    "Why do leaves change colour in autumn?",
+    "My laptop will not wake from sleep. What should I try?",
+    "Translate into French: the train leaves at noon.",
+    "Write a haiku about a lighthouse.",
+    "Who ruled Egypt before the Romans came?",
+    "How long should I boil an egg?",
+    "A shelf holds 14 books and I add 9. How many are there?",
+    "What does this do? for i in range(3): print(i * i)",
+    "My parcel was marked as delivered, but it never came.",
+    "Is it safe to take ibuprofen with coffee?",
+    "Explain the offside rule.",
+    "Plan two days in Lisbon for a family.",
+    "Summarise: the council voted to close the bridge until May.",
+    "I was charged twice for one order.",
+    "What is the difference between a virus and a bacterium?",
+    "Tell me a joke about penguins.",
+    "How do I get red wine out of a carpet?",
+    "Can my landlord keep the deposit?",
+    "title: Night Ferry | genre: thriller | year: 1998 | rating: 3",
+    "Draft an email that asks for Friday off.",
+    "Which planet has the most moons?",
+    "How do I tune a guitar by ear?",
+    "I feel nervous before every exam.",
+    "Wie spät ist es in Tokio?",
+    "What causes inflation?",
+    "Fix the grammar: him and me goes there yesterday.",
+    "My dog keeps chewing the furniture.",
+    "SELECT name FROM staff WHERE age > 40; why is this slow?",
+    "Recommend a novel for a long flight.",
+    "When should I prune apple trees?",
+    "The brakes squeal when the car is cold.",
+    "Compare wind power with solar power.",
+    "How do I reset my password?",
+    "What rhymes with orange?",
+    "Is free will an illusion?",
+    "Give me three names for a bakery.",
+    "How does a bill become law?",
+    "Convert 5 miles to kilometres.",
+    "What should a beginner lift at the gym?",
+    "Describe the plot of Hamlet.",
+};
+
+/* False if the model has no tokenizer or no chat template that we can follow. */
+static bool encode(mlpc_pool *pool, const mlpc_model *model, mlpc_prompt_settings settings,
+                   mlpc_prompt *prompts, size_t *count) {
+    const mlpc_prompt_source source = {.continue_raw = true};
+    mlpc_pool tools = {0};
+    mlpc_encoder encoder = {
+        .pool = &tools, .model = model, .source = &source, .settings = &settings};
+    settings.max_new_tokens = ANSWER_TOKENS;
+    bool is_working = true;
+    for (size_t index = 0; index < MLPC_COUNT(QUESTIONS) && is_working; index++) {
+        const mlpc_document document = {.path = "",
+                                        .text = {QUESTIONS[index], strlen(QUESTIONS[index])}};
+        const char *reason;
+        is_working =
+            mlpc_encode(&encoder, pool, &document, &prompts[*count], &reason, NULL) == MLPC_OK;
+        *count += is_working && reason == NULL;
+    }
+    mlpc_pool_clear(&tools);
+    return is_working;
+}
+
+mlpc_status mlpc_strangers_ask(mlpc_pool *pool, const mlpc_model *model,
+                               const mlpc_prompt_settings *settings, mlpc_passages *passages,
+                               mlpc_error *error) {
+    mlpc_prompt prompts[MLPC_COUNT(QUESTIONS)];
+    size_t count = 0;
+    *passages = (mlpc_passages){0};
+    if (!encode(pool, model, *settings, prompts, &count)) {
+        return mlpc_pool_check(pool, error);
+    }
+    mlpc_pool engine = {0};
+    mlpc_generation generation;
+    mlpc_status status = mlpc_generation_create(
+        &engine, model, &(mlpc_sampling)MLPC_SAMPLING_DEFAULTS, 0, &generation, error);
+    if (status == MLPC_OK) {
+        generation.state_limit = MLPC_STRANGERS_STATE_BYTES;
+        status = mlpc_passages_write(pool, &generation, prompts, count, passages, error);
+    }
+    mlpc_pool_clear(&engine);
+    return status;
+}
