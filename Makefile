@@ -13,7 +13,7 @@ VENV ?= build/venv
 PYTEST_FLAGS ?=
 
 LOOKUP_PACKAGES := libcjson libcrypto libzip libdeflate
-PACKAGES := $(LOOKUP_PACKAGES) hdf5 libzstd libcurl libpcre2-8 libutf8proc openblas lapacke
+PACKAGES := $(LOOKUP_PACKAGES) hdf5 libzstd libcurl libpcre2-8 libutf8proc libpng libjpeg libexif openblas lapacke
 package_flags = $(shell pkg-config $(1) $(2) 2>/dev/null)
 PACKAGE_INCLUDES := $(patsubst -I%,-isystem %,$(call package_flags,--cflags,$(PACKAGES)))
 LOOKUP_LIBRARIES := $(call package_flags,--libs,$(LOOKUP_PACKAGES)) -lm

@@ -28,6 +28,12 @@ static const mlpc_flag *find_flag(const mlpc_flag *flags, size_t count, const ch
     return NULL;
 }
 
+const mlpc_flag *mlpc_flags_find(const mlpc_flag *flags, size_t count, const char *name) {
+    const char *attached;
+    const mlpc_flag *flag = find_flag(flags, count, name, &attached);
+    return attached == NULL ? flag : NULL;
+}
+
 static mlpc_status set_number(const mlpc_flag *flag, const char *text, mlpc_error *error) {
     const bool whole = flag->type == MLPC_FLAG_WHOLE;
     char *end;
@@ -82,18 +88,21 @@ static mlpc_status add_text(mlpc_pool *pool, mlpc_names *names, char **rest, con
     return MLPC_OK;
 }
 
-static mlpc_status set_value(mlpc_pool *pool, const mlpc_flag *flag, const char *text, char **rest,
-                             mlpc_error *error) {
+static mlpc_status check_value(const mlpc_flag *flag, const char *text, mlpc_error *error) {
     MLPC_FAIL_IF(text == NULL || (text[0] == '\0' && flag->type != MLPC_FLAG_PROSE), error,
                  MLPC_ERROR_USAGE, "%s needs a value: %s", long_name(flag), flag->help);
+    return MLPC_OK;
+}
+
+mlpc_status mlpc_flag_set(const mlpc_flag *flag, const char *text, mlpc_error *error) {
+    MLPC_TRY(check_value(flag, text, error));
     switch (flag->type) {
     case MLPC_FLAG_WHOLE:
     case MLPC_FLAG_NUMBER:
         return set_number(flag, text, error);
     case MLPC_FLAG_CHOICE:
         return set_choice(flag, text, error);
-    case MLPC_FLAG_TEXTS:
-        return add_text(pool, flag->value, rest, text, error);
+
     case MLPC_FLAG_BYTES:
         MLPC_FAIL_IF(!mlpc_size_parse(text, flag->value), error, MLPC_ERROR_USAGE,
                      "%s %s: give a size such as 32MiB; a bare number counts GiB", long_name(flag),
@@ -124,7 +133,7 @@ static mlpc_status set_positional(mlpc_pool *pool, const mlpc_flag *flags, size_
 }
 
 mlpc_status mlpc_flags_parse(mlpc_pool *pool, const mlpc_flag *flags, size_t count,
-                             char **arguments, mlpc_error *error) {
+                             char **arguments, bool *given, mlpc_error *error) {
     bool flags_ended = false;
     while (*arguments != NULL) {
         const char *argument = *arguments++;
@@ -140,6 +149,9 @@ mlpc_status mlpc_flags_parse(mlpc_pool *pool, const mlpc_flag *flags, size_t cou
         const mlpc_flag *flag = find_flag(flags, count, argument, &value);
         MLPC_FAIL_IF(flag == NULL, error, MLPC_ERROR_USAGE, "unknown flag %s; see --help",
                      argument);
+        if (given != NULL) {
+            given[flag - flags] = true;
+        }
         if (flag->type == MLPC_FLAG_SWITCH) {
             MLPC_FAIL_IF(value != NULL, error, MLPC_ERROR_USAGE, "%s takes no value",
                          long_name(flag));
@@ -149,7 +161,10 @@ mlpc_status mlpc_flags_parse(mlpc_pool *pool, const mlpc_flag *flags, size_t cou
         if (value == NULL && *arguments != NULL) {
             value = *arguments++;
         }
-        MLPC_TRY(set_value(pool, flag, value, arguments, error));
+        MLPC_TRY(check_value(flag, value, error));
+        MLPC_TRY(flag->type == MLPC_FLAG_TEXTS
+                     ? add_text(pool, flag->value, arguments, value, error)
+                     : mlpc_flag_set(flag, value, error));
     }
     return MLPC_OK;
 }

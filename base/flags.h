@@ -42,9 +42,15 @@ typedef struct mlpc_flag {
         }                                                                                          \
     }
 
-/* `arguments` ends with NULL and outlives the values. */
+/* `arguments` ends with NULL and outlives the values. `given` is NULL, or gets a mark for each flag
+ * that they name. */
 mlpc_status mlpc_flags_parse(mlpc_pool *pool, const mlpc_flag *flags, size_t count,
-                             char **arguments, mlpc_error *error);
+                             char **arguments, bool *given, mlpc_error *error);
+
+/* By its long name, such as "--seed"; or NULL. */
+const mlpc_flag *mlpc_flags_find(const mlpc_flag *flags, size_t count, const char *name);
+/* For a flag that takes one value. It borrows `text`. */
+mlpc_status mlpc_flag_set(const mlpc_flag *flag, const char *text, mlpc_error *error);
 
 void mlpc_flags_describe(const mlpc_flag *flags, size_t count, mlpc_buffer *text);
 

@@ -1,28 +1,11 @@
 /* build: the four stages in one go. */
 #include "cli/build.h"
 
+#include <string.h>
 #include <unistd.h>
 
 #include "base/size.h"
 #include "cli/commands.h"
-
-static mlpc_status parse(mlpc_command *command, mlpc_build *build, mlpc_error *error) {
-    mlpc_collect_add_flags(command, &build->collect);
-    mlpc_fit_add_flags(command, &build->fit);
-    mlpc_pack_add_flags(command, &build->pack);
-    mlpc_verify_add_flags(command, &build->verify);
-    const mlpc_flag flags[] = {MLPC_FLAG(TEXT, "--keep", "FOLDER", &build->keep,
-                                         "leave the capture and the fit in this folder")};
-    MLPC_ADD_FLAGS(command, flags);
-    mlpc_add_output_flags(command, &build->pack.output, &build->pack.force);
-    mlpc_add_limit_flags(command);
-    mlpc_add_dry_run_flag(command);
-    MLPC_TRY(mlpc_command_parse(command, error));
-    MLPC_FAIL_IF(build->pack.output == NULL, error, MLPC_ERROR_USAGE, "no output; give -o FOLDER");
-    build->limits = command->limits;
-    build->progress = command->progress;
-    return mlpc_pack_settle(&build->pack, error);
-}
 
 static mlpc_path work_folder(const mlpc_build *build) {
     const char *cache = build->pack.output;
@@ -35,6 +18,8 @@ static mlpc_path work_folder(const mlpc_build *build) {
 
 /* Feeds each stage's output to the next. */
 static void connect(mlpc_build *build, size_t threads) {
+    build->pack = build->tables[build->current];
+    memset(&build->verified, 0, sizeof build->verified);
     build->work = work_folder(build);
     build->capture_folder = mlpc_path_join(build->work.text, "capture");
     build->fit_folder = mlpc_path_join(build->work.text, "fit");
@@ -79,16 +64,20 @@ static mlpc_status remove_stages(const mlpc_build *build, mlpc_error *error) {
 static mlpc_status open_and_measure(mlpc_pool *pool, mlpc_build *build, mlpc_build_size *size,
                                     mlpc_error *error) {
     MLPC_TRY(mlpc_collector_open(pool, &build->collect, build->progress, &build->collector, error));
-    const mlpc_pack_options *pack = &build->pack;
-    const size_t share = pack->total_budget / mlpc_layers_count(&build->collector.layers);
-    build->fit.budget = share > 0 ? mlpc_min(share, pack->budget) : pack->budget;
+    for (const mlpc_pack_options *pack = build->tables; pack < build->tables + build->table_count;
+         pack++) {
+        const size_t share = pack->total_budget / mlpc_layers_count(&build->collector.layers);
+        build->fit.budget =
+            mlpc_max(build->fit.budget, share > 0 ? mlpc_min(share, pack->budget) : pack->budget);
+    }
     MLPC_TRY(mlpc_build_measure(build, size, error));
     build->fit.threads = (size_t)size->fitter.threads;
     if (size->in_groups) {
         mlpc_progress_note(
             build->progress,
-            "%s of disk may not hold every layer at once, so they are built in groups",
-            mlpc_size_format(size->forecast.disk).text);
+            "%s of disk may not hold every layer at once, so they are built in groups%s",
+            mlpc_size_format(size->forecast.disk).text,
+            build->table_count > 1 ? ", anew for each table" : "");
     }
     return MLPC_OK;
 }
@@ -99,8 +88,8 @@ static mlpc_status collect(mlpc_pool *pool, mlpc_pool *claims, mlpc_build *build
     mlpc_packing packing;
     MLPC_TRY(
         mlpc_packing_begin(claims, &build->pack, build->progress, &build->packed, &packing, error));
-    build->fit.near_regions = packing.destination.regions;
-    if (packing.destination.has_others) {
+    memcpy(build->fit.near_regions, packing.destination.regions, sizeof build->fit.near_regions);
+    if (packing.destination.has_others && build->current == 0) {
         mlpc_progress_note(build->progress,
                            "%s holds other tables, and takes this one only if its routers come out "
                            "the same: from the same model, documents and flags",
@@ -120,35 +109,33 @@ static mlpc_status collect(mlpc_pool *pool, mlpc_pool *claims, mlpc_build *build
 }
 
 static mlpc_status run_stages(mlpc_pool *pool, mlpc_build *build, mlpc_error *error) {
-    mlpc_build_size size;
-    mlpc_pool claims = {0};
-    const mlpc_status status = collect(pool, &claims, build, &size, error);
-    mlpc_pool_clear(&claims);
-    if (status != MLPC_OK || size.in_groups) {
-        return status;
+    if (!build->has_fit) {
+        mlpc_build_size size;
+        mlpc_pool claims = {0};
+        const mlpc_status status = collect(pool, &claims, build, &size, error);
+        mlpc_pool_clear(&claims);
+        if (status != MLPC_OK || size.in_groups) {
+            return status;
+        }
+        MLPC_TRY(mlpc_fit_capture(&build->fit, build->progress, &build->fitted, error));
+        build->has_fit = true;
     }
-    MLPC_TRY(mlpc_fit_capture(&build->fit, build->progress, &build->fitted, error));
     MLPC_TRY(mlpc_pack(&build->pack, build->progress, &build->packed, error));
     return mlpc_verify(&build->verify, build->progress, &build->verified, error);
 }
 
-static bool has_passed(const mlpc_build *build) {
-    return build->verified.failure_count == 0 && build->packed.shortfall.text[0] == '\0';
-}
-
-static mlpc_status run_and_clean(mlpc_pool *pool, mlpc_build *build, mlpc_error *error) {
-    const mlpc_status status = run_stages(pool, build, error);
-    if (build->keep != NULL) {
-        return status;
+static mlpc_status check_later_tables(const mlpc_build *build, mlpc_error *error) {
+    for (const mlpc_pack_options *pack = build->tables + 1;
+         pack < build->tables + build->table_count; pack++) {
+        mlpc_pool claim = {0};
+        mlpc_destination destination;
+        const mlpc_status status =
+            mlpc_destination_claim(&claim, pack->output, mlpc_pack_table_name(pack).text,
+                                   pack->force, &destination, error);
+        mlpc_pool_clear(&claim);
+        MLPC_TRY(status);
     }
-    if (status == MLPC_OK && has_passed(build)) {
-        MLPC_TRY(remove_stages(build, error));
-    }
-    /* This removes only an empty folder. */
-    if (rmdir(build->work.text) != 0 && mlpc_path_exists(build->capture_folder.text)) {
-        mlpc_progress_note(build->progress, "the finished stages are left in %s", build->work.text);
-    }
-    return status;
+    return MLPC_OK;
 }
 
 static mlpc_status dry_run(mlpc_command *command, mlpc_build *build, mlpc_error *error) {
@@ -165,37 +152,52 @@ static mlpc_status dry_run(mlpc_command *command, mlpc_build *build, mlpc_error 
     return MLPC_OK;
 }
 
-static mlpc_report section(const mlpc_command *command, const char *stage) {
-    return (mlpc_report){mlpc_json_put_object(command->report.json, stage), command->report.text};
+static mlpc_report section(const mlpc_command *command, cJSON *parent, const char *stage) {
+    return (mlpc_report){mlpc_json_put_object(parent, stage), command->report.text};
 }
 
-static void report(mlpc_command *command, const mlpc_build *build) {
-    mlpc_collect_result collected;
-    mlpc_collector_summarise(&build->collector, &collected);
-    mlpc_json_put_bool(command->report.json, "ok", has_passed(build));
+/* The first table's sections stand beside those of the earlier stages. */
+static void report_table(mlpc_command *command, const mlpc_build *build, cJSON *others) {
+    cJSON *parent = build->current == 0 ? command->report.json : mlpc_json_put_object(others, NULL);
+    if (build->current == 0) {
+        mlpc_collect_result collected;
+        mlpc_collector_summarise(&build->collector, &collected);
+        mlpc_collect_report(&collected, section(command, parent, "collect"));
+        mlpc_fit_report(&build->fitted, section(command, parent, "fit"));
+    }
     mlpc_pack_report_shortfall(&build->packed, command);
-    mlpc_collect_report(&collected, section(command, "collect"));
-    mlpc_fit_report(&build->fitted, section(command, "fit"));
-    mlpc_pack_report(&build->packed, false, section(command, "pack"));
-    mlpc_buffer_format(command->report.text,
-                       MLPC_PRIVACY_NOTICE "On the held-out rows, each layer alone:\n");
-    mlpc_verify_report(&build->verified, false, command, section(command, "verify"));
+    mlpc_pack_report(&build->packed, false, section(command, parent, "pack"));
+    mlpc_buffer_format(command->report.text, "%sOn the held-out rows, each layer alone:\n",
+                       build->current == 0 ? MLPC_PRIVACY_NOTICE : "");
+    mlpc_verify_report(&build->verified, false, command, section(command, parent, "verify"));
+}
+
+static mlpc_status build_tables(mlpc_command *command, mlpc_build *build, mlpc_error *error) {
+    MLPC_TRY(check_later_tables(build, error));
+    cJSON *others = mlpc_json_put_array(command->report.json, "other_tables");
+    for (; build->current < build->table_count; build->current++) {
+        connect(build, command->threads);
+        MLPC_TRY(run_stages(&command->pool, build, error));
+        report_table(command, build, others);
+    }
+    mlpc_json_put_bool(command->report.json, "ok", !command->check_failed);
+    return command->check_failed || build->keep != NULL ? MLPC_OK : remove_stages(build, error);
 }
 
 mlpc_status mlpc_build_command(mlpc_command *command, mlpc_error *error) {
     mlpc_build *build = MLPC_NEW(&command->pool, mlpc_build, 1);
     MLPC_TRY(mlpc_pool_check(&command->pool, error));
-    build->collect = (mlpc_collect_options)MLPC_COLLECT_DEFAULTS;
-    build->fit = (mlpc_fit_options)MLPC_FIT_DEFAULTS;
-    build->pack = (mlpc_pack_options)MLPC_PACK_DEFAULTS;
-    build->verify = (mlpc_verify_options)MLPC_VERIFY_DEFAULTS;
-    MLPC_TRY(parse(command, build, error));
+    MLPC_TRY(mlpc_build_parse(command, build, error));
     connect(build, command->threads);
     MLPC_TRY(check_apart(build, error));
     if (command->dry_run) {
         return dry_run(command, build, error);
     }
-    MLPC_TRY(run_and_clean(&command->pool, build, error));
-    report(command, build);
-    return MLPC_OK;
+    const mlpc_status status = build_tables(command, build, error);
+    /* This removes only an empty folder. */
+    if (build->keep == NULL && rmdir(build->work.text) != 0 &&
+        mlpc_path_exists(build->capture_folder.text)) {
+        mlpc_progress_note(build->progress, "the finished stages are left in %s", build->work.text);
+    }
+    return status;
 }

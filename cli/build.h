@@ -11,7 +11,10 @@
 typedef struct mlpc_build {
     mlpc_collect_options collect;
     mlpc_fit_options fit;
-    mlpc_pack_options pack;
+    mlpc_pack_options pack;    /* of the current table */
+    mlpc_pack_options *tables; /* a preset may name several */
+    size_t table_count;
+    size_t current;
     mlpc_verify_options verify;
     const char *keep;
     mlpc_limits limits;
@@ -21,11 +24,15 @@ typedef struct mlpc_build {
     mlpc_path table;
     const mlpc_progress *progress;
 
+    bool has_fit; /* with its capture, for the next table */
     mlpc_collector collector;
     mlpc_fit_outline fitted;
     mlpc_pack_result packed;
     mlpc_verify_result verified;
 } mlpc_build;
+
+/* Fills in the options, from the command line and its --config. */
+mlpc_status mlpc_build_parse(mlpc_command *command, mlpc_build *build, mlpc_error *error);
 
 typedef struct mlpc_build_size {
     mlpc_fitter fitter; /* with the threads that fit the memory */

@@ -14,10 +14,16 @@ typedef struct job {
 
 static mlpc_status build_layer(mlpc_pool *pool, job *work, const mlpc_fit_source *source,
                                size_t layer, mlpc_error *error) {
-    mlpc_fit_layer fitted;
-    MLPC_TRY(mlpc_fit_source_layer(pool, source, work->fitter, layer, &fitted, &work->build->fitted,
-                                   error));
-    return work->kept != NULL ? mlpc_fit_write_layer(work->kept->folder, layer, &fitted, error)
+    mlpc_fit_layer fitted = {.part_count = source->part_count};
+    for (mlpc_part part = 0; part < fitted.part_count; part++) {
+        MLPC_TRY(mlpc_fit_source_part(pool, source, work->fitter, layer, part, &fitted.parts[part],
+                                      &work->build->fitted, error));
+        if (work->kept != NULL) {
+            MLPC_TRY(
+                mlpc_fit_write_part(work->kept->folder, layer, part, &fitted.parts[part], error));
+        }
+    }
+    return work->kept != NULL ? MLPC_OK
                               : mlpc_packing_add(pool, work->packing, layer, &fitted, error);
 }
 
@@ -26,7 +32,11 @@ static mlpc_status build_layers(mlpc_pool *pool, job *work, const mlpc_capture *
     const mlpc_progress *progress = work->build->progress;
     mlpc_fit_source source;
     MLPC_TRY(mlpc_fit_source_select(pool, capture, 1, 0, &source, error));
-    mlpc_fit_source_advise(&source, work->build->fitted.fit_rows == 0 ? progress : NULL);
+    mlpc_fit_source_advise(&source, work->build->fitted.parts->fit_rows == 0 ? progress : NULL);
+    if (work->kept != NULL) {
+        const mlpc_fit_shape shape = mlpc_fit_source_shape(&source, 0);
+        work->kept->rank = mlpc_fit_totals_of(work->fitter, &shape).rank;
+    }
     const size_t total = mlpc_layers_count(&capture->layers);
     size_t done = 0;
     mlpc_progress_update(progress, "fit and pack", "layers", done, total);
@@ -48,7 +58,7 @@ static mlpc_status pack_kept_layers(mlpc_pool *pool, const job *work, const mlpc
     fit->origin = capture->origin;
     fit->corpus = capture->corpus;
     fit->outline = work->build->fitted;
-    fit->rank = mlpc_plan_fit(work->fitter, fit->outline.fit_rows, fit->origin.width).rank;
+
     MLPC_TRY(mlpc_fit_write_index(fit, work->fitter->threads, error));
     MLPC_TRY(mlpc_fit_open(pool, fit->folder, fit, error));
     return mlpc_packing_add_all(work->packing, fit, &fit->outline.layers, error);

@@ -6,20 +6,39 @@
 #include "fit/source.h"
 #include "pack/sizing.h"
 
+/* Which rows are drawn is not known yet, so each part may have all of its kind. */
+static void bound_fit_rows(const mlpc_draw *draw, size_t *rows) {
+    const mlpc_share *share = &draw->shares[MLPC_SPLIT_FIT];
+    size_t spanned = 0;
+    size_t images = 0;
+    for (size_t document = 0; document < share->end; document++) {
+        const mlpc_prompt *prompt = &draw->prompts[document];
+        spanned += draw->takes[document].span;
+        for (size_t position = draw->takes[document].first; position < prompt->length; position++) {
+            images += prompt->kinds[position] == MLPC_KIND_IMAGE;
+        }
+    }
+    rows[MLPC_OTHER] = mlpc_max(mlpc_min(share->quota, spanned - images), 1);
+    rows[MLPC_VISION] = mlpc_min(share->quota, images);
+}
+
 mlpc_fit_shape mlpc_build_shape(const mlpc_collector *collector) {
-    const mlpc_share *shares = collector->draw.shares;
-    return (mlpc_fit_shape){.width = collector->origin.width,
+    mlpc_fit_shape shape = {.width = collector->origin.width,
                             .layer_count = mlpc_layers_count(&collector->layers),
-                            .fit_rows = mlpc_max(shares[MLPC_SPLIT_FIT].quota, 1),
-                            .tune_rows = shares[MLPC_SPLIT_TUNE].quota,
+                            .tune_rows = collector->draw.shares[MLPC_SPLIT_TUNE].quota,
                             .capture_rows = mlpc_collector_rows(collector, MLPC_ALL_SPLITS),
                             .documents = collector->draw.count,
-                            .tokens = mlpc_collector_tokens(collector)};
+                            .tokens = mlpc_collector_tokens(collector),
+                            .image_bytes = mlpc_collector_image_bytes(collector)};
+    bound_fit_rows(&collector->draw, shape.fit_rows);
+    return shape;
 }
 
 /* Between passes, with the rows' order and what the stages before have left in the libraries. */
 static size_t held_bytes(const mlpc_build *build, const mlpc_fit_shape *shape) {
-    return build->collector.resting_memory + 3 * shape->capture_rows * MLPC_SELECTION_ROW_BYTES;
+    const size_t selections = shape->fit_rows[MLPC_VISION] > 0 ? 5 : 3;
+    return build->collector.resting_memory +
+           selections * shape->capture_rows * MLPC_SELECTION_ROW_BYTES;
 }
 
 static mlpc_status measure_memory(const mlpc_build *build, const mlpc_pack_shape *table,
@@ -33,7 +52,7 @@ static mlpc_status measure_memory(const mlpc_build *build, const mlpc_pack_shape
         mlpc_fit_limit(&size->fitter, shape, shape->capture_rows, held, memory, &fitting, error));
     /* In groups, a layer is packed from the fitter's own memory. */
     const size_t packing = mlpc_pack_memory(&build->pack, table) - table->predictor_bytes +
-                           mlpc_fit_peak_bytes(&size->fitter, shape->fit_rows, shape->width);
+                           mlpc_fit_totals_of(&size->fitter, shape).peak_bytes;
     const size_t replaying =
         mlpc_pack_control_bytes(table) + mlpc_min(build->pack.budget, table->predictor_bytes) +
         mlpc_capture_read_memory(mlpc_collector_rows(collector, MLPC_HELD_OUT_SPLITS), shape->width,
@@ -79,8 +98,12 @@ mlpc_status mlpc_build_measure(const mlpc_build *build, mlpc_build_size *size, m
     *size = (mlpc_build_size){.shape = mlpc_build_shape(&build->collector)};
     MLPC_TRY(mlpc_fitter_create(&build->fit, &size->fitter, error));
     const mlpc_pack_shape table = mlpc_pack_shape_of(&size->fitter, &size->shape);
-    MLPC_TRY(mlpc_pack_check_output(&build->pack, &table, error));
-    size->table_bytes = mlpc_pack_disk_bytes(&build->pack, &table);
+    for (size_t index = build->current; index < build->table_count; index++) {
+        MLPC_TRY(mlpc_pack_check_output(&build->tables[index], &table, error));
+        size->table_bytes += mlpc_pack_disk_bytes(&build->tables[index], &table);
+    }
+    MLPC_TRY(mlpc_allowance_check(mlpc_disk_allowance(0, build->pack.output, 0), size->table_bytes,
+                                  "the tables", "choose one with --table", error));
     MLPC_TRY(measure_memory(build, &table, size, error));
     return measure_disk(build, size, error);
 }

@@ -61,16 +61,21 @@ static mlpc_status inspect_capture(mlpc_pool *pool, const char *folder, mlpc_rep
     describe_documents(&capture.corpus, report);
     size_t counts[MLPC_SPLIT_COUNT] = {0};
     size_t generated = 0;
+    size_t images = 0;
     for (size_t row = 0; row < capture.rows.count; row++) {
         counts[capture.corpus.splits[capture.rows.documents[row]]]++;
         generated += capture.rows.kinds[row] == MLPC_KIND_GENERATED;
+        images += capture.rows.kinds[row] == MLPC_KIND_IMAGE;
     }
     describe_counts("rows_by_split", "Rows", counts, report);
     mlpc_json_put_size(report.json, "rows", capture.rows.count);
     mlpc_json_put_size(report.json, "generated_rows", generated);
+    mlpc_json_put_size(report.json, "image_rows", images);
     mlpc_layers_put(report.json, "layers", &capture.layers);
-    mlpc_buffer_format(report.text, "Layers %s hold %zu rows each, of which %zu are generated.\n",
-                       mlpc_layers_format(&capture.layers).text, capture.rows.count, generated);
+    mlpc_buffer_format(
+        report.text,
+        "Layers %s hold %zu rows each, of which %zu are generated and %zu of images.\n",
+        mlpc_layers_format(&capture.layers).text, capture.rows.count, generated, images);
     return MLPC_OK;
 }
 

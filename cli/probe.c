@@ -77,19 +77,20 @@ static mlpc_status probe_layer(mlpc_pool *pool, prober *self, const mlpc_fit_sou
                                size_t layer, mlpc_counts *counts, mlpc_error *error) {
     mlpc_fit_outline *outline = MLPC_NEW(pool, mlpc_fit_outline, 1);
     MLPC_TRY(mlpc_pool_check(pool, error));
-    mlpc_tried_layer all;
-    mlpc_tried_layer generated;
+    mlpc_tried_part all;
+    mlpc_tried_part generated;
     mlpc_trial *trials;
-    MLPC_TRY(mlpc_fit_source_layer(pool, source, &self->fitter, layer, &all.fit, outline, error));
+    MLPC_TRY(mlpc_fit_source_part(pool, source, &self->fitter, layer, MLPC_OTHER, &all.fit, outline,
+                                  error));
     MLPC_TRY(mlpc_try_predictors(pool, &self->packer, &all.fit, &trials, error));
     all.trials = trials;
     MLPC_TRY(mlpc_keep_generated(pool, &all, &generated, error));
     self->scores_all = generated.fit.tune.count == 0;
-    mlpc_table_layer table;
+    mlpc_table_part table;
     MLPC_TRY(
         mlpc_pack_tried(pool, &self->packer, self->scores_all ? &all : &generated, &table, error));
-    counts->calls += table.manifest.tune_rows;
-    counts->hits += table.manifest.tune_hits;
+    counts->calls += table.record.tune_rows;
+    counts->hits += table.record.tune_hits;
     return MLPC_OK;
 }
 
@@ -100,7 +101,7 @@ static mlpc_status probe_sizes(mlpc_command *command, prober *self, mlpc_error *
     MLPC_TRY(mlpc_fit_source_select(&command->pool, &self->capture, 1, 0, &source, error));
     for (size_t size = SIZES, done = 0; size-- > 0;) {
         mlpc_fit_source_keep_every(&source, (size_t)1 << (SIZES - 1 - size));
-        self->fit_rows[size] = source.fit_rows.count;
+        self->fit_rows[size] = source.fit_rows[MLPC_OTHER].count;
         for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
             if (layers->has[layer]) {
                 mlpc_pool scratch = {0};

@@ -57,10 +57,11 @@ static void on_token(void *context, int32_t token) {
     show_new_text(self);
 }
 
-static void put_ids(cJSON *result, const char *key, const int32_t *ids, size_t count) {
+static void put_ids(const mlpc_model *model, cJSON *result, const char *key, const int32_t *ids,
+                    size_t count) {
     cJSON *list = mlpc_json_put_array(result, key);
     for (size_t index = 0; index < count; index++) {
-        mlpc_json_put_number(list, NULL, ids[index]);
+        mlpc_json_put_number(list, NULL, mlpc_public_token(model, ids[index]));
     }
 }
 
@@ -89,8 +90,8 @@ static mlpc_status answer(mlpc_pool *pool, runner *self, const mlpc_prompt *prom
     show_new_text(self);
     if (self->command->wants_json) {
         cJSON *result = mlpc_json_put_object(results, NULL);
-        put_ids(result, "prompt_ids", prompt->tokens, prompt->length);
-        put_ids(result, "ids", transcript.tokens + prompt->length,
+        put_ids(self->workload.model, result, "prompt_ids", prompt->tokens, prompt->length);
+        put_ids(self->workload.model, result, "ids", transcript.tokens + prompt->length,
                 transcript.length - prompt->length);
         mlpc_json_put_text(result, "text", has_text ? self->text.data : NULL, self->text.size);
         mlpc_json_put_size(result, "line", prompt->line);
@@ -128,7 +129,6 @@ static void report_speed(const char *key, const char *label, speed measured, mlp
 static mlpc_status parse(mlpc_command *command, run_options *options, mlpc_error *error) {
     mlpc_prompt_source *source = &options->workload.source;
     const mlpc_flag flags[] = {
-        MLPC_FLAG(PROSE, "--question", "TEXT", &source->question, "the document to answer"),
         MLPC_RANGE_FLAG(NUMBER, "--audit", "P", &options->audit, 0, 1,
                         "recheck this share of the hits against the MLP, and warn of drift"),
     };

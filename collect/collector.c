@@ -24,8 +24,21 @@ size_t mlpc_collector_tokens(const mlpc_collector *collector) {
     return tokens;
 }
 
+size_t mlpc_collector_image_bytes(const mlpc_collector *collector) {
+    size_t bytes = 0;
+    for (size_t document = 0; document < collector->draw.count; document++) {
+        const mlpc_images images = collector->draw.prompts[document].images;
+        if (mlpc_collector_keeps_images(collector, document)) {
+            bytes += mlpc_images_bytes(images, collector->origin.width) +
+                     images.count * sizeof(mlpc_image);
+        }
+    }
+    return bytes;
+}
+
 static size_t index_bytes(const mlpc_collector *collector) {
-    return mlpc_capture_index_bytes(collector->draw.count, mlpc_collector_tokens(collector),
+    return mlpc_collector_image_bytes(collector) +
+           mlpc_capture_index_bytes(collector->draw.count, mlpc_collector_tokens(collector),
                                     mlpc_collector_rows(collector, MLPC_ALL_SPLITS));
 }
 
@@ -35,10 +48,12 @@ size_t mlpc_collector_capture_bytes(const mlpc_collector *collector) {
                                         mlpc_capture_layer_bytes(rows, collector->origin.width);
 }
 
-/* The transcripts, a pass's lists of them, and its capture's index. */
+/* The transcripts, a pass's lists of them, and its capture's index, whose images are copied as
+ * they are written. */
 static size_t growth_bytes(const mlpc_collector *collector) {
     const mlpc_draw *draw = &collector->draw;
-    return 2 * mlpc_transcripts_bytes(draw->prompts, draw->count) + index_bytes(collector);
+    return 2 * mlpc_transcripts_bytes(draw->prompts, draw->count) + index_bytes(collector) +
+           mlpc_collector_image_bytes(collector);
 }
 
 static void keep_description(mlpc_collector *collector, const mlpc_workload *workload) {

@@ -40,9 +40,15 @@ mlpc_status mlpc_collector_open(mlpc_pool *pool, const mlpc_collect_options *opt
 mlpc_status mlpc_collector_load(mlpc_pool *pool, const mlpc_collector *collector,
                                 mlpc_generation *generation, mlpc_error *error);
 
+static inline bool mlpc_collector_keeps_images(const mlpc_collector *collector, size_t document) {
+    return collector->draw.prompts[document].images.count > 0 &&
+           collector->draw.takes[document].split != MLPC_SPLIT_FIT;
+}
+
 /* Bounds, known before any pass. */
 size_t mlpc_collector_rows(const mlpc_collector *collector, mlpc_splits splits);
 size_t mlpc_collector_tokens(const mlpc_collector *collector);
+size_t mlpc_collector_image_bytes(const mlpc_collector *collector); /* that a corpus keeps */
 size_t mlpc_collector_capture_bytes(const mlpc_collector *collector);
 
 /* The first pass over some splits writes their answers. Later ones read those again, and run only

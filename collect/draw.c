@@ -61,6 +61,7 @@ static mlpc_prompt copy_prompt(mlpc_pool *pool, mlpc_prompt prompt) {
         prompt.kinds = memcpy(tokens + prompt.length, prompt.kinds, prompt.length);
         prompt.tokens = memcpy(tokens, prompt.tokens, prompt.length * sizeof *tokens);
     }
+    prompt.images = mlpc_images_copy(pool, prompt.images);
     return prompt;
 }
 

@@ -64,6 +64,28 @@ static size_t list_answers(const mlpc_draw *draw, const mlpc_generation *generat
     return count;
 }
 
+static size_t image_tokens(mlpc_images images) {
+    return mlpc_images_bytes(images, 1) / sizeof(float);
+}
+
+/* One document's images are timed, and the others are left out of the timing of the layers. */
+static mlpc_status time_images(mlpc_pool *pool, const mlpc_model *model, mlpc_prompt *prompts,
+                               size_t count, mlpc_pace *pace, mlpc_error *error) {
+    for (mlpc_prompt *prompt = prompts; prompt < prompts + count; prompt++) {
+        const uint8_t *first = memchr(prompt->kinds, MLPC_KIND_IMAGE, prompt->length);
+        if (first != NULL && pace->see > 0) {
+            prompt->length = (size_t)(first - prompt->kinds);
+        } else if (first != NULL) {
+            const size_t before = image_tokens(prompt->images);
+            const double began = mlpc_seconds();
+            MLPC_TRY(mlpc_images_embed(pool, model, prompt->kinds, 0, prompt->length,
+                                       &prompt->images, error));
+            pace->see = (mlpc_seconds() - began) / (double)(before - image_tokens(prompt->images));
+        }
+    }
+    return MLPC_OK;
+}
+
 static mlpc_status measure(mlpc_pool *pool, const mlpc_collector *collector, mlpc_pace *pace,
                            mlpc_error *error) {
     mlpc_generation generation;
@@ -73,6 +95,7 @@ static mlpc_status measure(mlpc_pool *pool, const mlpc_collector *collector, mlp
         mlpc_divide_up(TIMED_WEIGHTS, 4 * model->width * model->mlp_width), model->layer_count);
     mlpc_prompt prompts[MLPC_BATCH_LOGITS];
     size_t count = list_readings(&collector->draw, prompts);
+    MLPC_TRY(time_images(pool, model, prompts, count, pace, error));
     MLPC_TRY(time_layers(pool, generation, layers, prompts, count, &pace->read, error));
     count = list_answers(&collector->draw, &generation, prompts);
     MLPC_TRY(time_layers(pool, generation, layers, prompts, count, &pace->write, error));
@@ -102,6 +125,7 @@ mlpc_fed_rows mlpc_count_fed_rows(const mlpc_collector *collector, mlpc_splits s
              document++) {
             share.rows += draw->takes[document].count;
             fed.read += draw->prompts[document].length - prefix;
+            fed.seen += image_tokens(draw->prompts[document].images);
             fed.written += draw->prompts[document].max_new_tokens;
         }
     }
@@ -113,7 +137,7 @@ double mlpc_pace_seconds(const mlpc_collector *collector, const mlpc_pace *pace)
     const double layers = (double)collector->origin.layer_count;
     const size_t stored = 2 * collector->origin.width * mlpc_layers_count(&collector->layers) *
                           mlpc_collector_rows(collector, MLPC_ALL_SPLITS);
-    return (double)fed.read * layers * pace->read +
+    return (double)fed.seen * pace->see + (double)fed.read * layers * pace->read +
            (double)fed.written * (layers * pace->write + pace->head) +
            (double)stored / ((double)STORED_PER_SECOND * collector->threads);
 }

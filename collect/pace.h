@@ -9,6 +9,7 @@ typedef struct mlpc_pace {
     double read;  /* through one layer, among a prompt's */
     double write; /* through one layer, among a batch's answers */
     double head;
+    double see; /* through the vision tower, for each of an image's tokens */
 } mlpc_pace;
 
 mlpc_status mlpc_pace_measure(const mlpc_collector *collector, mlpc_pace *pace, mlpc_error *error);
@@ -17,6 +18,7 @@ mlpc_status mlpc_pace_measure(const mlpc_collector *collector, mlpc_pace *pace, 
 typedef struct mlpc_fed_rows {
     size_t read;
     size_t written;
+    size_t seen; /* image tokens, which are among those read */
 } mlpc_fed_rows;
 
 mlpc_fed_rows mlpc_count_fed_rows(const mlpc_collector *collector, mlpc_splits splits);

@@ -16,6 +16,26 @@ static bool has_run_in(const mlpc_collector *collector, size_t document, mlpc_sp
            split < splits.end;
 }
 
+/* The corpus will keep the embeddings of the held-out documents' images. */
+static mlpc_status line_up(mlpc_collector *collector, const mlpc_model *model, const lineup *round,
+                           mlpc_error *error) {
+    size_t total = 0;
+    for (size_t index = 0; index < round->count; index++) {
+        total += mlpc_collector_keeps_images(collector, round->documents[index]);
+    }
+    for (size_t index = 0, done = 0; index < round->count; index++) {
+        mlpc_prompt *prompt = &collector->draw.prompts[round->documents[index]];
+        if (mlpc_collector_keeps_images(collector, round->documents[index])) {
+            MLPC_TRY(mlpc_images_embed(collector->pool, model, prompt->kinds, 0, prompt->length,
+                                       &prompt->images, error));
+            mlpc_progress_update(collector->progress, "held-out images", "documents", ++done,
+                                 total);
+        }
+        round->prompts[index] = *prompt;
+    }
+    return MLPC_OK;
+}
+
 static mlpc_status answer(mlpc_collector *collector, mlpc_splits splits,
                           const mlpc_generation *generation, lineup *round, mlpc_error *error) {
     mlpc_draw *draw = &collector->draw;
@@ -25,9 +45,7 @@ static mlpc_status answer(mlpc_collector *collector, mlpc_splits splits,
             round->count += mlpc_share_admit(&draw->shares[split], draw->takes,
                                              round->documents + round->count);
         }
-        for (size_t index = 0; index < round->count; index++) {
-            round->prompts[index] = draw->prompts[round->documents[index]];
-        }
+        MLPC_TRY(line_up(collector, generation->model, round, error));
         MLPC_TRY(mlpc_generate(collector->pool, generation, round->prompts, round->count,
                                round->transcripts, error));
         for (size_t index = 0; index < round->count; index++) {
@@ -39,9 +57,12 @@ static mlpc_status answer(mlpc_collector *collector, mlpc_splits splits,
     return MLPC_OK;
 }
 
-static mlpc_prompt as_it_was_read(const mlpc_transcript *transcript) {
-    return (mlpc_prompt){
-        .tokens = transcript->tokens, .kinds = transcript->kinds, .length = transcript->read};
+static mlpc_prompt as_it_was_read(const mlpc_collector *collector, size_t document) {
+    const mlpc_transcript *transcript = &collector->transcripts[document];
+    return (mlpc_prompt){.tokens = transcript->tokens,
+                         .kinds = transcript->kinds,
+                         .images = collector->draw.prompts[document].images,
+                         .length = transcript->read};
 }
 
 /* That of the prompts alone: answers that happen to agree still have rows of their own. */
@@ -81,7 +102,7 @@ static mlpc_status reread(mlpc_pool *scratch, const mlpc_collector *collector,
     for (size_t document = 0; document < collector->draw.count; document++) {
         if (has_run_in(collector, document, pass->splits)) {
             all->documents[all->count] = document;
-            all->prompts[all->count++] = as_it_was_read(&collector->transcripts[document]);
+            all->prompts[all->count++] = as_it_was_read(collector, document);
         }
     }
     const mlpc_model slice =
@@ -105,15 +126,16 @@ static mlpc_status list_documents(mlpc_pool *pool, const mlpc_collector *collect
         token_count += collector->transcripts[document].length;
     }
     mlpc_corpus_builder builder;
-    MLPC_TRY(mlpc_corpus_begin(pool, draw->count, token_count, &builder, error));
+    MLPC_TRY(mlpc_corpus_begin(pool, draw->count, token_count, collector->origin.width, &builder,
+                               error));
     for (size_t document = 0; document < draw->count; document++) {
         const mlpc_transcript *transcript = &collector->transcripts[document];
         const mlpc_take *take = &draw->takes[document];
         if (transcript->length > 0) {
             numbers[document] = mlpc_corpus_add(
-                &builder,
-                (mlpc_corpus_entry){take->key, take->split, take->copies, transcript->length,
-                                    transcript->tokens, transcript->kinds});
+                &builder, (mlpc_corpus_entry){take->key, take->split, take->copies,
+                                              transcript->length, transcript->tokens,
+                                              transcript->kinds, draw->prompts[document].images});
         }
     }
     *corpus = builder.corpus;

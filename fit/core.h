@@ -13,19 +13,27 @@ typedef struct mlpc_fitter {
     const mlpc_kernels *kernels;
     const mlpc_algebra *algebra;
     int threads;
-    size_t regions;      /* asked for; 0 follows the rows and the budget */
-    size_t rank;         /* the highest; 0 follows those and the width */
-    size_t budget;       /* that a layer will be packed in; 0 for no limit */
-    size_t near_regions; /* if not 0, an earlier fit's regions, which overrule the budget's */
+    size_t regions; /* asked for; 0 follows the rows and the budget */
+    size_t rank;    /* the highest; 0 follows those and the width */
+    size_t budget;  /* that a layer will be packed in; 0 for no limit */
+    size_t
+        near_regions[MLPC_PART_COUNT]; /* if not 0, an earlier fit's, which overrule the budget's */
+    mlpc_part part;
     uint64_t seed;
 } mlpc_fitter;
+
+static inline mlpc_fitter mlpc_fitter_of(const mlpc_fitter *fitter, mlpc_part part) {
+    mlpc_fitter own = *fitter;
+    own.part = part;
+    return own;
+}
 
 /* A region with fewer rows is left to the MLP. */
 enum { MLPC_MIN_REGION_ROWS = 8 };
 
 /* Fills the router and predictors of `layer`, in `pool`, from at least one row. */
 mlpc_status mlpc_fit_samples(mlpc_pool *pool, const mlpc_fitter *fitter,
-                             const mlpc_samples *samples, mlpc_fit_layer *layer,
+                             const mlpc_samples *samples, mlpc_fit_part *layer,
                              mlpc_fit_summary *summary, mlpc_error *error);
 
 /* Upper bounds for mlpc_fit_samples: on its memory beyond the samples, at fitter->threads and with

@@ -13,7 +13,7 @@ typedef struct job {
 static mlpc_status check_limits(const mlpc_fit_options *options, job *work, mlpc_error *error) {
     const mlpc_fit_shape *shape = &work->shape;
     const size_t held = mlpc_memory_baseline(work->fitter.threads);
-    MLPC_TRY(mlpc_fit_limit(&work->fitter, shape, shape->fit_rows + shape->tune_rows, held,
+    MLPC_TRY(mlpc_fit_limit(&work->fitter, shape, mlpc_fit_shape_rows(shape), held,
                             mlpc_memory_allowance(options->limits.memory), &work->forecast.memory,
                             error));
     work->forecast.disk = mlpc_fit_disk_bytes(&work->fitter, shape);
@@ -49,25 +49,22 @@ static mlpc_status prepare(mlpc_pool *pool, const mlpc_fit_options *options, job
     MLPC_FAIL_IF(mlpc_layers_count(&fit->outline.layers) == 0, error, MLPC_ERROR_USAGE,
                  "--layers none leaves nothing to fit; name some layers");
     MLPC_TRY(mlpc_fitter_create(options, &work->fitter, error));
-    work->shape = (mlpc_fit_shape){.width = all->origin.width,
-                                   .layer_count = mlpc_layers_count(&fit->outline.layers),
-                                   .fit_rows = work->source.fit_rows.count,
-                                   .tune_rows = work->source.tune_rows.count,
-                                   .capture_rows = all->rows,
-                                   .documents = all->corpus.count,
-                                   .tokens = all->corpus.token_count};
+    work->shape = mlpc_fit_source_shape(&work->source, mlpc_layers_count(&fit->outline.layers));
     fit->origin = all->origin;
-    fit->rank = mlpc_plan_fit(&work->fitter, work->shape.fit_rows, work->shape.width).rank;
+    fit->rank = mlpc_fit_totals_of(&work->fitter, &work->shape).rank;
     fit->seed = options->seed;
     fit->corpus = all->corpus;
     return check_limits(options, work, error);
 }
 
 static mlpc_status fit_layer(mlpc_pool *pool, job *work, size_t layer, mlpc_error *error) {
-    mlpc_fit_layer content;
-    MLPC_TRY(mlpc_fit_source_layer(pool, &work->source, &work->fitter, layer, &content,
-                                   &work->fit.outline, error));
-    return mlpc_fit_write_layer(work->fit.folder, layer, &content, error);
+    for (mlpc_part part = 0; part < work->source.part_count; part++) {
+        mlpc_fit_part content;
+        MLPC_TRY(mlpc_fit_source_part(pool, &work->source, &work->fitter, layer, part, &content,
+                                      &work->fit.outline, error));
+        MLPC_TRY(mlpc_fit_write_part(work->fit.folder, layer, part, &content, error));
+    }
+    return MLPC_OK;
 }
 
 static mlpc_status fit_layers(job *work, const mlpc_progress *progress, mlpc_error *error) {

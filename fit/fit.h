@@ -12,7 +12,7 @@ typedef struct mlpc_fit_options {
     size_t regions;     /* these four are as in mlpc_fitter */
     size_t rank;
     size_t budget;
-    size_t near_regions;
+    size_t near_regions[MLPC_PART_COUNT];
     size_t max_rows; /* fit and tune rows together; 0 for all */
     uint64_t seed;
     mlpc_limits limits;

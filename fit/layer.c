@@ -9,7 +9,7 @@ enum { BLOCK_ROWS = 240 };
 typedef struct fitting {
     const mlpc_fitter *fitter;
     const mlpc_samples *samples;
-    mlpc_fit_layer *layer;
+    mlpc_fit_part *layer;
     uint32_t *assigned; /* each row's region */
     mlpc_region *regions;
     double *scatters; /* [regions] */
@@ -87,7 +87,7 @@ static mlpc_fit_summary summarise(const fitting *work) {
 }
 
 mlpc_status mlpc_fit_samples(mlpc_pool *pool, const mlpc_fitter *fitter,
-                             const mlpc_samples *samples, mlpc_fit_layer *layer,
+                             const mlpc_samples *samples, mlpc_fit_part *layer,
                              mlpc_fit_summary *summary, mlpc_error *error) {
     MLPC_TRY(mlpc_fit_router(pool, fitter, samples, &layer->router, error));
     const size_t count = layer->router.region_count;

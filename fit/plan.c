@@ -31,9 +31,10 @@ static size_t choose_regions(const mlpc_fitter *fitter, size_t rows, size_t widt
     if (fitter->regions > 0) {
         return mlpc_min(fitter->regions, rows);
     }
-    const size_t most = fitter->near_regions > 0 ? fitter->near_regions * 3 / 2
-                                                 : affordable_directions(fitter, width) /
-                                                       mlpc_min(LEAST_MEAN_RANK, width);
+    const size_t near = fitter->near_regions[fitter->part];
+    const size_t most =
+        near > 0 ? near * 3 / 2
+                 : affordable_directions(fitter, width) / mlpc_min(LEAST_MEAN_RANK, width);
     size_t regions =
         mlpc_min((size_t)sqrt((double)rows), mlpc_divide_up(rows, MIN_ROWS_PER_REGION));
     while (regions > most) {

@@ -8,15 +8,30 @@
 typedef struct mlpc_fit_shape {
     size_t width;
     size_t layer_count;
-    size_t fit_rows; /* these three are each layer's */
+    size_t fit_rows[MLPC_PART_COUNT]; /* these three are each layer's */
     size_t tune_rows;
     size_t capture_rows;
     size_t documents;
     size_t tokens;
+    size_t image_bytes; /* of the held-out documents' embeddings */
 } mlpc_fit_shape;
 
-/* The same shape with at most `rows` of the `whole` that --max-rows counts. */
-mlpc_fit_shape mlpc_fit_shape_cap(mlpc_fit_shape shape, size_t rows, size_t whole);
+/* Those that a fit's --max-rows counts. */
+static inline size_t mlpc_fit_shape_rows(const mlpc_fit_shape *shape) {
+    return shape->fit_rows[MLPC_OTHER] + shape->fit_rows[MLPC_VISION] + shape->tune_rows;
+}
+
+/* Of a layer's parts together. */
+typedef struct mlpc_fit_totals {
+    size_t parts;
+    size_t regions;
+    size_t rank; /* the highest */
+    size_t result_bytes;
+    size_t peak_bytes; /* as mlpc_fit_peak_bytes */
+    double flops;
+} mlpc_fit_totals;
+
+mlpc_fit_totals mlpc_fit_totals_of(const mlpc_fitter *fitter, const mlpc_fit_shape *shape);
 
 /* Lowers the fitter's threads until a layer fits beside the `held` bytes, and sets the `peak`; or
  * refuses, and says how many of the `whole` rows would fit. */

@@ -64,14 +64,15 @@ static mlpc_status join_documents(mlpc_pool *pool, mlpc_union *all, const entry 
         token_count += all->captures[next->capture].corpus.lengths[next->document];
     }
     mlpc_corpus_builder builder;
-    MLPC_TRY(mlpc_corpus_begin(pool, count, token_count, &builder, error));
+    MLPC_TRY(mlpc_corpus_begin(pool, count, token_count, all->origin.width, &builder, error));
     for (const entry *next = entries; next < entries + count; next++) {
         const mlpc_corpus *corpus = &all->captures[next->capture].corpus;
         all->numbers[next->capture][next->document] = mlpc_corpus_add(
             &builder,
             (mlpc_corpus_entry){next->key, (mlpc_split)next->split, next->copies,
                                 corpus->lengths[next->document], corpus->tokens + next->offset,
-                                corpus->kinds + next->offset});
+                                corpus->kinds + next->offset,
+                                mlpc_corpus_images(corpus, next->document)});
     }
     all->corpus = builder.corpus;
     return mlpc_corpus_hash(&all->corpus, &all->origin.data_hash, error);

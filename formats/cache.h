@@ -31,7 +31,7 @@ typedef struct mlpc_search_record {
     double test_kl; /* on documents that chose nothing */
     double test_hit_rate;
     double foreign_kl;
-    double sensitivities[MLPC_MAX_LAYERS]; /* KL for a unit of error */
+    double sensitivities[MLPC_MAX_LAYERS][MLPC_PART_COUNT]; /* KL for a unit of error */
 } mlpc_search_record;
 
 typedef struct mlpc_table_config {
@@ -40,7 +40,7 @@ typedef struct mlpc_table_config {
     size_t budget;
     size_t total_budget; /* 0 for none */
     mlpc_layers enabled;
-    bool skips_prompt; /* only generated positions are looked up */
+    bool skips_prompt; /* the prompt's text is not looked up */
     double gate_shift; /* added to every gate's threshold; at most 0 */
     mlpc_certificate certificate;
     mlpc_search_record search;
@@ -92,24 +92,33 @@ typedef struct mlpc_gate {
     const float *threshold; /* [1] */
 } mlpc_gate;
 
-typedef struct mlpc_manifest {
-    size_t layer;
-    size_t width;
+typedef struct mlpc_part_record {
     double tau;
-    double violation_target;
-    size_t budget;
-    size_t regions;
+    size_t budget;  /* its share of the layer's */
+    size_t regions; /* 0 for a part that is absent */
     size_t predictors;
     size_t directions;
     size_t tune_rows; /* and what was measured on them, each under a gate fitted on the others */
     size_t tune_hits;
     size_t tune_violations;
+    mlpc_digest router_hash;
+} mlpc_part_record;
+
+typedef struct mlpc_manifest {
+    size_t layer;
+    size_t width;
+    double violation_target;
     size_t payload_bytes;
     size_t control_bytes;
     mlpc_digest payload_hash;
     mlpc_digest control_hash; /* of the arrays, so that the archive may be saved again */
-    mlpc_digest router_hash;
+    mlpc_part_record parts[MLPC_PART_COUNT];
 } mlpc_manifest;
+
+/* The layer has the parts below this. */
+static inline mlpc_part mlpc_manifest_part_count(const mlpc_manifest *manifest) {
+    return manifest->parts[MLPC_VISION].regions > 0 ? MLPC_PART_COUNT : MLPC_VISION;
+}
 
 /* What the budget limits. */
 static inline size_t mlpc_manifest_bytes(const mlpc_manifest *manifest) {
@@ -124,22 +133,28 @@ mlpc_status mlpc_manifest_open(const char *cache, const mlpc_table_config *confi
 mlpc_status mlpc_manifest_write(const char *path, const mlpc_manifest *manifest, mlpc_error *error);
 void mlpc_manifest_put(struct cJSON *root, const mlpc_manifest *manifest);
 
-typedef struct mlpc_table_layer {
-    mlpc_manifest manifest;
+typedef struct mlpc_table_part {
+    mlpc_part_record record;
     mlpc_router router;
     mlpc_predictor *predictors; /* one for each region; those read point into the mapped payload */
     mlpc_gate screen;
     mlpc_gate gate;
     const uint32_t *checksums; /* set when read */
     const char *payload_path;
+} mlpc_table_part;
+
+typedef struct mlpc_table_layer {
+    mlpc_manifest manifest;
+    mlpc_table_part parts[MLPC_PART_COUNT];
 } mlpc_table_layer;
 
-/* What a predictor adds to payload.bin and control.npz, and what they take with no predictor. */
+/* What a predictor adds to payload.bin and control.npz, and a bound on what a part with none does.
+ */
 size_t mlpc_predictor_cost(size_t width, size_t rank);
-size_t mlpc_table_layer_overhead(size_t region_count);
+size_t mlpc_part_overhead(size_t region_count);
 
-/* Writes the layer's router and its three files, fills in the manifest's shapes, sizes and hashes,
- * and enters the layer in `config`. */
+/* Writes the layer's routers and its three files, fills in the manifest's records, sizes and
+ * hashes, and enters the layer in `config`. */
 mlpc_status mlpc_table_layer_write(const char *cache, mlpc_table_config *config,
                                    mlpc_table_layer *content, mlpc_error *error);
 
@@ -149,7 +164,6 @@ mlpc_status mlpc_table_layer_open(mlpc_pool *pool, const char *cache,
                                   mlpc_table_layer *content, mlpc_error *error);
 
 /* Checks one predictor's bytes against their CRC. Allocates nothing. */
-mlpc_status mlpc_table_layer_check(const mlpc_table_layer *content, size_t region,
-                                   mlpc_error *error);
+mlpc_status mlpc_table_part_check(const mlpc_table_part *content, size_t region, mlpc_error *error);
 
 #endif

@@ -5,6 +5,9 @@
 #include "base/hash.h"
 #include "formats/arrays.h"
 
+/* GPT-2's tensors are saved with and without this, so a fingerprint leaves it out. */
+#define MLPC_OPTIONAL_PREFIX "transformer."
+
 typedef struct mlpc_checkpoint mlpc_checkpoint;
 
 /* `pool` owns the checkpoint and its mappings. */
@@ -21,7 +24,7 @@ bool mlpc_checkpoint_are_copies(const mlpc_checkpoint *checkpoint, const char *l
                                 const char *right_name);
 
 /* Finds a floating-point tensor [rows, columns], or [rows] if `columns` is 0, and counts it among
- * those that the model uses. */
+ * those that the model uses. All the axes after the first count as its columns. */
 mlpc_status mlpc_checkpoint_take(mlpc_checkpoint *checkpoint, const char *name, size_t rows,
                                  size_t columns, const mlpc_array **tensor, mlpc_error *error);
 

@@ -86,8 +86,10 @@ mlpc_status mlpc_command_parse(mlpc_command *command, mlpc_error *error) {
     MLPC_ADD_FLAGS(command, common);
     MLPC_TRY(mlpc_buffer_check(&command->flags, error));
     const mlpc_flag *flags = (mlpc_flag *)command->flags.data;
-    const size_t count = command->flags.size / sizeof *flags;
-    MLPC_TRY(mlpc_flags_parse(&command->pool, flags, count, command->arguments, error));
+    const size_t count = mlpc_command_flag_count(command);
+    command->given = MLPC_NEW(&command->pool, bool, count);
+    MLPC_TRY(
+        mlpc_flags_parse(&command->pool, flags, count, command->arguments, command->given, error));
     if (help || version) {
         if (help) {
             mlpc_buffer_format(command->report.text, "Usage: mlp-cache %s\n\n", command->usage);

@@ -25,6 +25,7 @@ typedef struct mlpc_command {
     bool check_failed;
 
     /* Set by mlpc_command_parse. */
+    bool *given; /* for each flag */
     bool wants_json;
     size_t threads;
     mlpc_limits limits;
@@ -40,6 +41,10 @@ int mlpc_command_main(const char *usage, char **arguments,
                       mlpc_status (*body)(mlpc_command *command, mlpc_error *error));
 
 #define MLPC_ADD_FLAGS(command, table) mlpc_buffer_append(&(command)->flags, table, sizeof(table))
+
+static inline size_t mlpc_command_flag_count(const mlpc_command *command) {
+    return command->flags.size / sizeof(mlpc_flag);
+}
 
 /* Parses the flags that were added, and those that every command has. */
 mlpc_status mlpc_command_parse(mlpc_command *command, mlpc_error *error);

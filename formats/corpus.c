@@ -11,17 +11,18 @@ const char *mlpc_split_name(mlpc_split split) {
     return names[split];
 }
 
-mlpc_status mlpc_corpus_begin(mlpc_pool *pool, size_t documents, size_t tokens,
+mlpc_status mlpc_corpus_begin(mlpc_pool *pool, size_t documents, size_t tokens, size_t image_width,
                               mlpc_corpus_builder *builder, mlpc_error *error) {
     *builder = (mlpc_corpus_builder){.keys = MLPC_NEW(pool, uint64_t, documents),
                                      .splits = MLPC_NEW(pool, uint8_t, documents),
                                      .copies = MLPC_NEW(pool, uint32_t, documents),
                                      .lengths = MLPC_NEW(pool, uint32_t, documents),
                                      .tokens = MLPC_NEW(pool, int32_t, tokens),
-                                     .kinds = MLPC_NEW(pool, uint8_t, tokens)};
+                                     .kinds = MLPC_NEW(pool, uint8_t, tokens),
+                                     .images = MLPC_NEW(pool, mlpc_images, documents)};
     builder->corpus =
         (mlpc_corpus){0, builder->keys,   builder->splits, builder->copies, builder->lengths,
-                      0, builder->tokens, builder->kinds};
+                      0, builder->tokens, builder->kinds,  builder->images, image_width};
     return mlpc_pool_check(pool, error);
 }
 
@@ -34,6 +35,11 @@ uint32_t mlpc_corpus_add(mlpc_corpus_builder *builder, mlpc_corpus_entry entry) 
     memcpy(builder->tokens + corpus->token_count, entry.tokens,
            entry.length * sizeof *entry.tokens);
     memcpy(builder->kinds + corpus->token_count, entry.kinds, entry.length);
+    mlpc_images *images = &builder->images[corpus->count];
+    images->items = entry.images.items;
+    while (images->count < entry.images.count && images->items[images->count].embeddings != NULL) {
+        images->count++;
+    }
     corpus->token_count += entry.length;
     return (uint32_t)corpus->count++;
 }
@@ -90,6 +96,7 @@ mlpc_status mlpc_corpus_strip(mlpc_pool *pool, const mlpc_corpus *corpus, mlpc_c
     *stripped = *corpus;
     stripped->lengths = MLPC_NEW(pool, uint32_t, corpus->count);
     stripped->token_count = 0;
+    stripped->images = NULL;
     return mlpc_pool_check(pool, error);
 }
 

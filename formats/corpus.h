@@ -5,9 +5,10 @@
 #include <stdint.h>
 
 #include "base/hash.h"
-#include "base/pool.h"
+#include "formats/image.h"
 
 #define MLPC_CORPUS_NAME "documents.safetensors"
+#define MLPC_IMAGES_NAME "images.safetensors"
 
 /* Stored: only append. */
 typedef enum mlpc_split {
@@ -29,7 +30,17 @@ typedef struct mlpc_corpus {
     size_t token_count;
     const int32_t *tokens; /* one document after another */
     const uint8_t *kinds;
+    /* For each document; may be NULL. Those outside the fit split have their images' embeddings, so
+     * that the model can read them again without the files. */
+    const mlpc_images *images;
+    size_t image_width;
 } mlpc_corpus;
+
+static inline mlpc_images mlpc_corpus_images(const mlpc_corpus *corpus, size_t document) {
+    return corpus->images != NULL ? corpus->images[document] : (mlpc_images){0};
+}
+
+size_t mlpc_corpus_image_bytes(const mlpc_corpus *corpus);
 
 /* Of its arrays, in memory or in the file. */
 static inline size_t mlpc_corpus_bytes(size_t documents, size_t tokens) {
@@ -44,6 +55,7 @@ typedef struct mlpc_corpus_entry {
     size_t length;
     const int32_t *tokens;
     const uint8_t *kinds;
+    mlpc_images images; /* borrowed; only the first ones that have embeddings count */
 } mlpc_corpus_entry;
 
 /* A corpus in the making, with its arrays while they may be written. */
@@ -55,11 +67,12 @@ typedef struct mlpc_corpus_builder {
     uint32_t *lengths;
     int32_t *tokens;
     uint8_t *kinds;
+    mlpc_images *images;
 } mlpc_corpus_builder;
 
 /* Makes room for at most these many. Adding copies the tokens, and returns the document's number.
  */
-mlpc_status mlpc_corpus_begin(mlpc_pool *pool, size_t documents, size_t tokens,
+mlpc_status mlpc_corpus_begin(mlpc_pool *pool, size_t documents, size_t tokens, size_t image_width,
                               mlpc_corpus_builder *builder, mlpc_error *error);
 uint32_t mlpc_corpus_add(mlpc_corpus_builder *builder, mlpc_corpus_entry entry);
 
@@ -70,7 +83,13 @@ mlpc_status mlpc_corpus_write(const char *folder, const mlpc_corpus *corpus, mlp
 mlpc_status mlpc_corpus_open(mlpc_pool *pool, const char *folder, mlpc_corpus *corpus,
                              mlpc_error *error);
 
-/* The same documents, without their tokens. */
+/* The images' own file, which a corpus with none lacks. A capture and a fit add it to the rest. */
+mlpc_status mlpc_corpus_write_images(const char *folder, const mlpc_corpus *corpus,
+                                     mlpc_error *error);
+mlpc_status mlpc_corpus_open_images(mlpc_pool *pool, const char *folder, size_t width,
+                                    mlpc_corpus *corpus, mlpc_error *error);
+
+/* The same documents, without their tokens and images. */
 mlpc_status mlpc_corpus_strip(mlpc_pool *pool, const mlpc_corpus *corpus, mlpc_corpus *stripped,
                               mlpc_error *error);
 

@@ -4,14 +4,18 @@
 
 #include <stdint.h>
 
-#include "base/pool.h"
+#include "base/files.h"
 #include "base/progress.h"
+#include "formats/image.h"
 
 /* Valid UTF-8 that may contain NUL; a NUL also follows it. */
 typedef struct mlpc_text {
     const char *bytes;
     size_t size;
 } mlpc_text;
+
+/* The one exception: in a document, this byte stands where each of its images does. */
+#define MLPC_IMAGE_MARK '\xFD'
 
 typedef struct mlpc_message {
     const char *role; /* "system", "user", "assistant", or whatever else the log says */
@@ -35,6 +39,8 @@ typedef struct mlpc_document {
     size_t message_count;
     const int32_t *tokens; /* TOKENS: not negative, but not yet checked against a vocabulary */
     size_t token_count;
+    const mlpc_image_file *images; /* of any usable form; with TOKENS, nothing marks them */
+    size_t image_count;
     const char *reason; /* UNUSABLE: a short static phrase, such as "empty text" */
     mlpc_text group;    /* the value of the `group_by` field; empty without one */
 } mlpc_document;
@@ -52,5 +58,18 @@ typedef mlpc_status (*mlpc_document_visitor)(void *context, const mlpc_document 
 mlpc_status mlpc_documents_read(const char *path, const mlpc_document_fields *fields,
                                 const mlpc_progress *progress, mlpc_document_visitor visit,
                                 void *context, mlpc_error *error);
+
+#define MLPC_QUESTION_PATH "--question"
+
+/* Visits one document: `question`, about these images. */
+mlpc_status mlpc_question_visit(const char *question, mlpc_names images,
+                                mlpc_document_visitor visit, void *context, mlpc_error *error);
+
+/* Whether `path` is a folder, or is named as an image. If so, the second visits a document for each
+ * image there or below, in the order of their paths. */
+bool mlpc_path_holds_images(const char *path);
+mlpc_status mlpc_image_folder_read(const char *path, const char *question,
+                                   const mlpc_progress *progress, mlpc_document_visitor visit,
+                                   void *context, mlpc_error *error);
 
 #endif

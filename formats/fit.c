@@ -4,10 +4,11 @@
 
 static const mlpc_format FORMAT = {"fit", 1};
 
-const char *const mlpc_fit_files[] = {"routers", "layer_[0-9]*.safetensors", NULL};
+const char *const mlpc_fit_files[] = {"routers", MLPC_IMAGES_NAME, "layer_[0-9]*.safetensors",
+                                      NULL};
 
-/* A layer's file. The large parts cover only the regions that have a predictor. */
-typedef struct stored_layer {
+/* A part's file. The large arrays cover only the regions that have a predictor. */
+typedef struct stored_part {
     mlpc_regions regions;
     size_t fitted;
     const float *centres;
@@ -15,35 +16,40 @@ typedef struct stored_layer {
     const int8_t *v;
     const int8_t *u;
     mlpc_samples tune;
-} stored_layer;
+} stored_part;
 
-typedef struct layer_fields {
+typedef struct part_fields {
     mlpc_field items[9 + MLPC_REGION_FIELDS];
-} layer_fields;
+} part_fields;
 
-static layer_fields describe(const stored_layer *stored) {
+static part_fields describe(const stored_part *stored, mlpc_part part) {
     const mlpc_samples *tune = &stored->tune;
     const size_t width = tune->width;
     const size_t directions = stored->regions.direction_count;
-    layer_fields fields = {{
-        MLPC_FIELD_2D("other_centre", MLPC_F32, stored->centres, stored->fitted, width),
-        MLPC_FIELD_2D("other_mean", MLPC_F32, stored->means, stored->fitted, width),
-        MLPC_FIELD_2D("other_v", MLPC_I8, stored->v, directions, width),
-        MLPC_FIELD_2D("other_u", MLPC_I8, stored->u, directions, width),
+    part_fields fields = {{
+        MLPC_FIELD_2D(MLPC_PART_ARRAY(part, "centre"), MLPC_F32, stored->centres, stored->fitted,
+                      width),
+        MLPC_FIELD_2D(MLPC_PART_ARRAY(part, "mean"), MLPC_F32, stored->means, stored->fitted,
+                      width),
+        MLPC_FIELD_2D(MLPC_PART_ARRAY(part, "v"), MLPC_I8, stored->v, directions, width),
+        MLPC_FIELD_2D(MLPC_PART_ARRAY(part, "u"), MLPC_I8, stored->u, directions, width),
         /* BF16 bits, stored as U16 because NumPy has no BF16. */
-        MLPC_FIELD_2D("other_tune_x", MLPC_U16, tune->inputs, tune->count, width),
-        MLPC_FIELD_2D("other_tune_y", MLPC_U16, tune->outputs, tune->count, width),
-        MLPC_FIELD_1D("other_tune_state_energy", MLPC_F32, tune->state_energies, tune->count),
-        MLPC_FIELD_1D("other_tune_document", MLPC_U32, tune->documents, tune->count),
-        MLPC_FIELD_1D("other_tune_kind", MLPC_U8, tune->kinds, tune->count),
+        MLPC_FIELD_2D(MLPC_PART_ARRAY(part, "tune_x"), MLPC_U16, tune->inputs, tune->count, width),
+        MLPC_FIELD_2D(MLPC_PART_ARRAY(part, "tune_y"), MLPC_U16, tune->outputs, tune->count, width),
+        MLPC_FIELD_1D(MLPC_PART_ARRAY(part, "tune_state_energy"), MLPC_F32, tune->state_energies,
+                      tune->count),
+        MLPC_FIELD_1D(MLPC_PART_ARRAY(part, "tune_document"), MLPC_U32, tune->documents,
+                      tune->count),
+        MLPC_FIELD_1D(MLPC_PART_ARRAY(part, "tune_kind"), MLPC_U8, tune->kinds, tune->count),
     }};
-    mlpc_regions_describe(&stored->regions,
+    mlpc_regions_describe(&stored->regions, part,
                           fields.items + MLPC_COUNT(fields.items) - MLPC_REGION_FIELDS);
     return fields;
 }
 
-static mlpc_path layer_name(size_t layer) {
-    return mlpc_path_format("layer_%02zu.safetensors", layer);
+static mlpc_path part_name(size_t layer, mlpc_part part) {
+    return mlpc_path_format("layer_%02zu%s.safetensors", layer,
+                            part == MLPC_VISION ? "_vision" : "");
 }
 
 static size_t count_fitted(const mlpc_regions *regions) {
@@ -55,10 +61,10 @@ static size_t count_fitted(const mlpc_regions *regions) {
     return fitted;
 }
 
-static mlpc_status write_predictors(mlpc_pool *pool, const char *path,
-                                    const mlpc_fit_layer *content, mlpc_error *error) {
+static mlpc_status write_predictors(mlpc_pool *pool, const char *path, mlpc_part part,
+                                    const mlpc_fit_part *content, mlpc_error *error) {
     const size_t width = content->router.width;
-    stored_layer stored = {.tune = content->tune};
+    stored_part stored = {.tune = content->tune};
     MLPC_TRY(mlpc_regions_gather(pool, content->predictors, content->router.region_count,
                                  &stored.regions, error));
     stored.fitted = count_fitted(&stored.regions);
@@ -80,37 +86,40 @@ static mlpc_status write_predictors(mlpc_pool *pool, const char *path,
             u = mempcpy(u, predictor->u, predictor->rank * width);
         }
     }
-    const layer_fields fields = describe(&stored);
+    const part_fields fields = describe(&stored, part);
     return mlpc_safetensors_write(path, fields.items, MLPC_COUNT(fields.items), error);
 }
 
-mlpc_status mlpc_fit_write_layer(const char *folder, size_t layer, const mlpc_fit_layer *content,
-                                 mlpc_error *error) {
-    MLPC_TRY(mlpc_router_write(mlpc_path_join(folder, mlpc_router_path(layer).text).text,
+mlpc_status mlpc_fit_write_part(const char *folder, size_t layer, mlpc_part part,
+                                const mlpc_fit_part *content, mlpc_error *error) {
+    MLPC_TRY(mlpc_router_write(mlpc_path_join(folder, mlpc_router_path(layer, part).text).text,
                                &content->router, error));
     mlpc_pool pool = {0};
     const mlpc_status status = write_predictors(
-        &pool, mlpc_path_join(folder, layer_name(layer).text).text, content, error);
+        &pool, mlpc_path_join(folder, part_name(layer, part).text).text, part, content, error);
     mlpc_pool_clear(&pool);
     return status;
 }
 
-mlpc_status mlpc_fit_open_layer(mlpc_pool *pool, const mlpc_fit *fit, size_t layer,
-                                mlpc_fit_layer *content, mlpc_error *error) {
+mlpc_status mlpc_fit_open_part(mlpc_pool *pool, const mlpc_fit *fit, size_t layer, mlpc_part part,
+                               mlpc_fit_part *content, mlpc_error *error) {
     const size_t width = fit->origin.width;
+    MLPC_TRY(mlpc_checksums_check(&fit->checksums, fit->folder, mlpc_router_path(layer, part).text,
+                                  error));
     MLPC_TRY(
-        mlpc_checksums_check(&fit->checksums, fit->folder, mlpc_router_path(layer).text, error));
-    MLPC_TRY(mlpc_checksums_check(&fit->checksums, fit->folder, layer_name(layer).text, error));
-    MLPC_TRY(mlpc_router_open(pool, mlpc_path_join(fit->folder, mlpc_router_path(layer).text).text,
+        mlpc_checksums_check(&fit->checksums, fit->folder, part_name(layer, part).text, error));
+    MLPC_TRY(mlpc_router_open(pool,
+                              mlpc_path_join(fit->folder, mlpc_router_path(layer, part).text).text,
                               width, &content->router, error));
     mlpc_arrays arrays;
-    MLPC_TRY(mlpc_safetensors_open(pool, mlpc_path_join(fit->folder, layer_name(layer).text).text,
-                                   &arrays, error));
-    stored_layer stored = {.regions = {.count = content->router.region_count,
-                                       .direction_count = mlpc_arrays_length(&arrays, "other_v")},
-                           .fitted = mlpc_arrays_length(&arrays, "other_centre"),
-                           .tune = {.count = fit->outline.tune_rows, .width = width}};
-    const layer_fields fields = describe(&stored);
+    MLPC_TRY(mlpc_safetensors_open(
+        pool, mlpc_path_join(fit->folder, part_name(layer, part).text).text, &arrays, error));
+    stored_part stored = {
+        .regions = {.count = content->router.region_count,
+                    .direction_count = mlpc_arrays_length(&arrays, MLPC_PART_ARRAY(part, "v"))},
+        .fitted = mlpc_arrays_length(&arrays, MLPC_PART_ARRAY(part, "centre")),
+        .tune = {.count = fit->outline.parts[part].tune_rows, .width = width}};
+    const part_fields fields = describe(&stored, part);
     MLPC_TRY(mlpc_fields_bind(&arrays, fields.items, MLPC_COUNT(fields.items), error));
     MLPC_FAIL_IF(stored.fitted != count_fitted(&stored.regions), error, MLPC_ERROR_CORRUPT,
                  "%s: its ranks and centres do not agree; fit again", arrays.path);
@@ -131,14 +140,13 @@ mlpc_status mlpc_fit_open_layer(mlpc_pool *pool, const mlpc_fit *fit, size_t lay
     return MLPC_OK;
 }
 
-void mlpc_fit_outline_put(cJSON *root, const mlpc_fit_outline *outline) {
-    mlpc_layers_put(root, "layers", &outline->layers);
+static void put_part(cJSON *root, const mlpc_layers *layers, const mlpc_part_outline *outline) {
     mlpc_json_put_size(root, "fit_rows", outline->fit_rows);
     mlpc_json_put_size(root, "tune_rows", outline->tune_rows);
     cJSON *list = mlpc_json_put_array(root, "summaries");
     for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
         const mlpc_fit_summary *summary = &outline->summaries[layer];
-        if (outline->layers.has[layer]) {
+        if (layers->has[layer]) {
             cJSON *entry = mlpc_json_put_object(list, NULL);
             mlpc_json_put_size(entry, "layer", layer);
             mlpc_json_put_size(entry, "regions", summary->regions);
@@ -149,8 +157,17 @@ void mlpc_fit_outline_put(cJSON *root, const mlpc_fit_outline *outline) {
     }
 }
 
+void mlpc_fit_outline_put(cJSON *root, const mlpc_fit_outline *outline) {
+    mlpc_layers_put(root, "layers", &outline->layers);
+    for (mlpc_part part = 0; part < mlpc_fit_part_count(outline); part++) {
+        put_part(part == MLPC_VISION ? mlpc_json_put_object(root, "vision") : root,
+                 &outline->layers, &outline->parts[part]);
+    }
+}
+
 mlpc_status mlpc_fit_write_index(const mlpc_fit *fit, int threads, mlpc_error *error) {
     MLPC_TRY(mlpc_corpus_write(fit->folder, &fit->corpus, error));
+    MLPC_TRY(mlpc_corpus_write_images(fit->folder, &fit->corpus, error));
     mlpc_pool pool = {0};
     cJSON *root = mlpc_format_new(&pool, FORMAT);
     mlpc_origin_put(root, &fit->origin);
@@ -164,9 +181,7 @@ mlpc_status mlpc_fit_write_index(const mlpc_fit *fit, int threads, mlpc_error *e
     return mlpc_checksums_write(fit->folder, NULL, threads, error);
 }
 
-static void get_outline(mlpc_json_reader *reader, const cJSON *root, size_t layer_count,
-                        mlpc_fit_outline *outline) {
-    outline->layers = mlpc_layers_get(reader, root, "layers", layer_count);
+static void get_part(mlpc_json_reader *reader, const cJSON *root, mlpc_part_outline *outline) {
     outline->fit_rows = mlpc_json_size(reader, root, "fit_rows", 1, UINT32_MAX);
     outline->tune_rows = mlpc_json_size(reader, root, "tune_rows", 1, UINT32_MAX);
     const cJSON *list = mlpc_json_array(reader, root, "summaries");
@@ -192,10 +207,18 @@ mlpc_status mlpc_fit_open(mlpc_pool *pool, const char *folder, mlpc_fit *fit, ml
     *fit = (mlpc_fit){.folder = folder, .origin = mlpc_origin_get(&reader, root)};
     fit->rank = mlpc_json_size(&reader, root, "rank", 1, MLPC_MAX_WIDTH);
     fit->seed = mlpc_json_size(&reader, root, "seed", 0, SIZE_MAX);
-    get_outline(&reader, root, fit->origin.layer_count, &fit->outline);
+    fit->outline.layers = mlpc_layers_get(&reader, root, "layers", fit->origin.layer_count);
+    get_part(&reader, root, &fit->outline.parts[MLPC_OTHER]);
+    if (mlpc_json_get(root, "vision") != NULL) {
+        get_part(&reader, mlpc_json_get(root, "vision"), &fit->outline.parts[MLPC_VISION]);
+    }
     MLPC_TRY(reader.status);
     MLPC_TRY(mlpc_checksums_read(pool, folder, &fit->checksums, error));
     MLPC_TRY(mlpc_checksums_check(&fit->checksums, folder, MLPC_FIT_MARKER, error));
     MLPC_TRY(mlpc_checksums_check(&fit->checksums, folder, MLPC_CORPUS_NAME, error));
-    return mlpc_corpus_open(pool, folder, &fit->corpus, error);
+    if (mlpc_path_exists(mlpc_path_join(folder, MLPC_IMAGES_NAME).text)) {
+        MLPC_TRY(mlpc_checksums_check(&fit->checksums, folder, MLPC_IMAGES_NAME, error));
+    }
+    MLPC_TRY(mlpc_corpus_open(pool, folder, &fit->corpus, error));
+    return mlpc_corpus_open_images(pool, folder, fit->origin.width, &fit->corpus, error);
 }

@@ -18,12 +18,21 @@ typedef struct mlpc_fit_summary {
     size_t stiffened;  /* regions that needed a larger ridge */
 } mlpc_fit_summary;
 
-typedef struct mlpc_fit_outline {
-    mlpc_layers layers;
-    size_t fit_rows;
+typedef struct mlpc_part_outline {
+    size_t fit_rows; /* 0 for a part that is absent */
     size_t tune_rows;
     mlpc_fit_summary summaries[MLPC_MAX_LAYERS];
+} mlpc_part_outline;
+
+typedef struct mlpc_fit_outline {
+    mlpc_layers layers;
+    mlpc_part_outline parts[MLPC_PART_COUNT];
 } mlpc_fit_outline;
+
+/* Each layer has the parts below this. */
+static inline mlpc_part mlpc_fit_part_count(const mlpc_fit_outline *outline) {
+    return outline->parts[MLPC_VISION].fit_rows > 0 ? MLPC_PART_COUNT : MLPC_VISION;
+}
 
 typedef struct mlpc_fit {
     const char *folder;
@@ -35,24 +44,29 @@ typedef struct mlpc_fit {
     mlpc_checksums checksums; /* set by mlpc_fit_open */
 } mlpc_fit;
 
-typedef struct mlpc_fit_layer {
+typedef struct mlpc_fit_part {
     mlpc_router router;
     mlpc_predictor *predictors; /* one for each of the router's regions */
     mlpc_samples tune;
+} mlpc_fit_part;
+
+typedef struct mlpc_fit_layer {
+    mlpc_part part_count;
+    mlpc_fit_part parts[MLPC_PART_COUNT];
 } mlpc_fit_layer;
 
 /* Shell patterns for a fit's own files, ending with NULL. */
 extern const char *const mlpc_fit_files[];
 
-mlpc_status mlpc_fit_write_layer(const char *folder, size_t layer, const mlpc_fit_layer *content,
-                                 mlpc_error *error);
+mlpc_status mlpc_fit_write_part(const char *folder, size_t layer, mlpc_part part,
+                                const mlpc_fit_part *content, mlpc_error *error);
 /* After the layers, since it also writes their checksums. */
 mlpc_status mlpc_fit_write_index(const mlpc_fit *fit, int threads, mlpc_error *error);
 
 /* These check the hash of each file that they read. */
 mlpc_status mlpc_fit_open(mlpc_pool *pool, const char *folder, mlpc_fit *fit, mlpc_error *error);
-mlpc_status mlpc_fit_open_layer(mlpc_pool *pool, const mlpc_fit *fit, size_t layer,
-                                mlpc_fit_layer *content, mlpc_error *error);
+mlpc_status mlpc_fit_open_part(mlpc_pool *pool, const mlpc_fit *fit, size_t layer, mlpc_part part,
+                               mlpc_fit_part *content, mlpc_error *error);
 
 struct cJSON;
 void mlpc_fit_outline_put(struct cJSON *root, const mlpc_fit_outline *outline);

@@ -16,12 +16,26 @@ typedef enum mlpc_kind {
     MLPC_KIND_COUNT
 } mlpc_kind;
 
+typedef enum mlpc_splitting {
+    MLPC_SPLITTING_MODEL,
+    MLPC_SPLITTING_ON,
+    MLPC_SPLITTING_OFF
+} mlpc_splitting;
+
+/* Where images are prepared otherwise than the model's processor says. */
+typedef struct mlpc_image_settings {
+    int splitting;     /* an mlpc_splitting */
+    size_t max_pixels; /* or 0 */
+} mlpc_image_settings;
+
 /* How documents become prompts. */
 typedef struct mlpc_prompt_settings {
     const char *system;        /* may be NULL */
     const char *chat_template; /* NULL: recognise the model's own */
     size_t max_new_tokens;
     bool raw;
+    bool thinking;
+    mlpc_image_settings images;
 } mlpc_prompt_settings;
 
 typedef struct mlpc_origin {

@@ -19,8 +19,8 @@ static router_fields describe_router(const mlpc_router *router) {
     }};
 }
 
-mlpc_path mlpc_router_path(size_t layer) {
-    return mlpc_path_format("routers/layer_%02zu/other.safetensors", layer);
+mlpc_path mlpc_router_path(size_t layer, mlpc_part part) {
+    return mlpc_path_format("routers/layer_%02zu/%s.safetensors", layer, mlpc_part_name(part));
 }
 
 mlpc_status mlpc_router_write(const char *path, const mlpc_router *router, mlpc_error *error) {
@@ -43,19 +43,21 @@ mlpc_status mlpc_router_open(mlpc_pool *pool, const char *path, size_t width, ml
     return mlpc_fields_bind(&arrays, fields.items, MLPC_COUNT(fields.items), error);
 }
 
-void mlpc_regions_describe(const mlpc_regions *regions, mlpc_field *fields) {
-    static const char *const trait_names[MLPC_TRAIT_COUNT] = {
-        [MLPC_V_SCALE] = "other_v_scale",
-        [MLPC_U_SCALE] = "other_u_scale",
-        [MLPC_LOW] = "other_low",
-        [MLPC_HIGH] = "other_high",
-        [MLPC_INVERSE_SPREAD] = "other_inverse_spread",
-        [MLPC_MEAN_ALONG] = "other_mean_along",
+void mlpc_regions_describe(const mlpc_regions *regions, mlpc_part part, mlpc_field *fields) {
+    const char *const trait_names[MLPC_TRAIT_COUNT] = {
+        [MLPC_V_SCALE] = MLPC_PART_ARRAY(part, "v_scale"),
+        [MLPC_U_SCALE] = MLPC_PART_ARRAY(part, "u_scale"),
+        [MLPC_LOW] = MLPC_PART_ARRAY(part, "low"),
+        [MLPC_HIGH] = MLPC_PART_ARRAY(part, "high"),
+        [MLPC_INVERSE_SPREAD] = MLPC_PART_ARRAY(part, "inverse_spread"),
+        [MLPC_MEAN_ALONG] = MLPC_PART_ARRAY(part, "mean_along"),
     };
-    *fields++ = MLPC_FIELD_1D("other_rank", MLPC_U32, regions->ranks, regions->count);
-    *fields++ = MLPC_FIELD_1D("other_rows", MLPC_U32, regions->rows, regions->count);
     *fields++ =
-        MLPC_FIELD_1D("other_mean_energy", MLPC_F32, regions->mean_energies, regions->count);
+        MLPC_FIELD_1D(MLPC_PART_ARRAY(part, "rank"), MLPC_U32, regions->ranks, regions->count);
+    *fields++ =
+        MLPC_FIELD_1D(MLPC_PART_ARRAY(part, "rows"), MLPC_U32, regions->rows, regions->count);
+    *fields++ = MLPC_FIELD_1D(MLPC_PART_ARRAY(part, "mean_energy"), MLPC_F32,
+                              regions->mean_energies, regions->count);
     for (size_t trait = 0; trait < MLPC_TRAIT_COUNT; trait++) {
         fields[trait] = MLPC_FIELD_1D(trait_names[trait], MLPC_F32, regions->traits[trait],
                                       regions->direction_count);

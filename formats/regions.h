@@ -4,8 +4,22 @@
 
 #include "base/files.h"
 #include "formats/arrays.h"
+#include "formats/origin.h"
 
 enum { MLPC_MAX_REGIONS = 1 << 20 };
+
+/* A layer has a part for each of its routers. Vision is absent where there were no images. */
+typedef enum mlpc_part { MLPC_OTHER, MLPC_VISION, MLPC_PART_COUNT } mlpc_part;
+
+static inline mlpc_part mlpc_part_of(mlpc_kind kind) {
+    return kind == MLPC_KIND_IMAGE ? MLPC_VISION : MLPC_OTHER;
+}
+
+static inline const char *mlpc_part_name(mlpc_part part) {
+    return part == MLPC_VISION ? "vision" : "other";
+}
+
+#define MLPC_PART_ARRAY(part, name) ((part) == MLPC_VISION ? "vision_" name : "other_" name)
 
 /* Projects x - mean on a few principal components and takes the nearest centroid. */
 typedef struct mlpc_router {
@@ -26,7 +40,7 @@ static inline size_t mlpc_router_bytes(const mlpc_router *router) {
 }
 
 /* Relative to a fit or a cache. */
-mlpc_path mlpc_router_path(size_t layer);
+mlpc_path mlpc_router_path(size_t layer, mlpc_part part);
 /* The writer creates the file's folder. */
 mlpc_status mlpc_router_write(const char *path, const mlpc_router *router, mlpc_error *error);
 mlpc_status mlpc_router_open(mlpc_pool *pool, const char *path, size_t width, mlpc_router *router,
@@ -56,7 +70,7 @@ typedef struct mlpc_predictor {
     const float *traits[MLPC_TRAIT_COUNT]; /* each [rank] */
 } mlpc_predictor;
 
-/* The small parts of a layer's predictors, as a fit and control.npz both store them. */
+/* The small arrays of a part's predictors, as a fit and control.npz both store them. */
 typedef struct mlpc_regions {
     size_t count;
     size_t direction_count;
@@ -68,7 +82,7 @@ typedef struct mlpc_regions {
 
 enum { MLPC_REGION_FIELDS = 3 + MLPC_TRAIT_COUNT };
 
-void mlpc_regions_describe(const mlpc_regions *regions, mlpc_field *fields);
+void mlpc_regions_describe(const mlpc_regions *regions, mlpc_part part, mlpc_field *fields);
 
 mlpc_status mlpc_regions_gather(mlpc_pool *pool, const mlpc_predictor *predictors, size_t count,
                                 mlpc_regions *regions, mlpc_error *error);

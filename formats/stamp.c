@@ -17,6 +17,14 @@ void mlpc_origin_put(cJSON *root, const mlpc_origin *origin) {
     mlpc_json_put_string(prompt, "chat_template", origin->settings.chat_template);
     mlpc_json_put_size(prompt, "max_new_tokens", origin->settings.max_new_tokens);
     mlpc_json_put_bool(prompt, "raw", origin->settings.raw);
+    mlpc_json_put_bool(prompt, "thinking", origin->settings.thinking);
+    const mlpc_image_settings *images = &origin->settings.images;
+    if (images->splitting != MLPC_SPLITTING_MODEL) {
+        mlpc_json_put_bool(prompt, "image_splitting", images->splitting == MLPC_SPLITTING_ON);
+    }
+    if (images->max_pixels > 0) {
+        mlpc_json_put_size(prompt, "max_image_pixels", images->max_pixels);
+    }
     mlpc_json_put_string(root, "data_sha256", origin->data_hash.hex);
 }
 
@@ -27,7 +35,7 @@ static const char *optional_string(mlpc_json_reader *reader, const cJSON *object
 mlpc_origin mlpc_origin_get(mlpc_json_reader *reader, const cJSON *root) {
     const cJSON *model = mlpc_json_get(root, "model");
     const cJSON *prompt = mlpc_json_get(root, "prompt");
-    mlpc_origin origin;
+    mlpc_origin origin = {0};
     origin.model = mlpc_json_string(reader, model, "name");
     origin.revision = optional_string(reader, model, "revision");
     origin.fingerprint = mlpc_json_digest(reader, model, "fingerprint");
@@ -38,6 +46,17 @@ mlpc_origin mlpc_origin_get(mlpc_json_reader *reader, const cJSON *root) {
     origin.settings.max_new_tokens =
         mlpc_json_size(reader, prompt, "max_new_tokens", 0, MLPC_MAX_TOKENS);
     origin.settings.raw = mlpc_json_bool(reader, prompt, "raw");
+    origin.settings.thinking =
+        mlpc_json_get(prompt, "thinking") != NULL && mlpc_json_bool(reader, prompt, "thinking");
+    if (mlpc_json_get(prompt, "image_splitting") != NULL) {
+        origin.settings.images.splitting = mlpc_json_bool(reader, prompt, "image_splitting")
+                                               ? MLPC_SPLITTING_ON
+                                               : MLPC_SPLITTING_OFF;
+    }
+    if (mlpc_json_get(prompt, "max_image_pixels") != NULL) {
+        origin.settings.images.max_pixels =
+            mlpc_json_size(reader, prompt, "max_image_pixels", 1, UINT32_MAX);
+    }
     origin.data_hash = mlpc_json_digest(reader, root, "data_sha256");
     return origin;
 }

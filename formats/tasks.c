@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/buffer.h"
+#include "formats/documents/images.h"
 #include "formats/documents/source.h"
 #include "formats/json.h"
 
@@ -43,6 +44,17 @@ static const char *get_question(mlpc_pool *pool, const cJSON *record, mlpc_quest
     return NULL;
 }
 
+/* NULL, or what is wrong with them. */
+static const char *get_images(mlpc_pool *pool, const char *path, const cJSON *record,
+                              mlpc_question *question) {
+    const cJSON *images = mlpc_record_images(record);
+    mlpc_document document = {.path = path};
+    const char *fault = images != NULL ? mlpc_document_add_images(pool, images, &document) : NULL;
+    question->images = document.images;
+    question->image_count = document.image_count;
+    return fault != NULL ? mlpc_pool_format(pool, "has %s", fault) : NULL;
+}
+
 static void delete_tree(void *tree) {
     cJSON_Delete(tree);
 }
@@ -69,6 +81,7 @@ static mlpc_status read_questions(mlpc_pool *pool, mlpc_cursor text, mlpc_buffer
         record = mlpc_pool_adopt(pool, record, delete_tree);
         mlpc_question question = {.line = text.line};
         const char *fault = get_question(pool, record, &question);
+        fault = fault != NULL ? fault : get_images(pool, text.name, record, &question);
         MLPC_TRY(mlpc_pool_check(pool, error));
         if (fault != NULL) {
             return mlpc_fail_at(error, text.name, text.line, "%s", fault);

@@ -4,6 +4,7 @@
 
 #include "base/pool.h"
 #include "base/progress.h"
+#include "formats/image.h"
 
 enum { MLPC_MAX_CHOICES = 64 };
 
@@ -16,6 +17,8 @@ typedef struct mlpc_question {
     mlpc_choice *choices;
     size_t choice_count;
     size_t answer;
+    const mlpc_image_file *images;
+    size_t image_count;
     size_t line;
 } mlpc_question;
 

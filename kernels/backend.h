@@ -19,22 +19,64 @@ typedef struct mlpc_weights {
     const void *values;
     mlpc_dtype dtype;
     size_t rows;
+    const float *biases; /* [rows], or NULL */
 } mlpc_weights;
+
+/* RMSNorm or, with biases, LayerNorm. The arrays are the backend's. */
+typedef struct mlpc_norm {
+    const float *weights;
+    const float *biases; /* may be NULL */
+    float epsilon;
+} mlpc_norm;
 
 /* A row of attention's input is [heads + 2 × kv_heads, head_size]: queries, keys, then values. */
 typedef struct mlpc_attention_shape {
     size_t heads;
     size_t kv_heads;
     size_t head_size;
+    size_t rotary_pairs; /* element j turns with j + rotary_pairs, and any others stay */
 } mlpc_attention_shape;
 
 static inline size_t mlpc_attention_row_size(const mlpc_attention_shape *shape) {
     return (shape->heads + 2 * shape->kv_heads) * shape->head_size;
 }
 
+/* A Gated DeltaNet layer between its two projections. A row of its input holds the channels that
+ * are convolved (queries, keys, then values), the output's gates, and for each value head the
+ * logits of its rate and then of its decay. The arrays are the backend's. */
+typedef struct mlpc_delta_net {
+    size_t key_heads;
+    size_t value_heads;
+    size_t key_size;
+    size_t value_size;
+    size_t taps;
+    const float *filters;     /* [taps, channels] */
+    const float *log_decays;  /* [value_heads] */
+    const float *step_biases; /* [value_heads] */
+    mlpc_norm norm;           /* [value_size] */
+} mlpc_delta_net;
+
+static inline size_t mlpc_delta_output_size(const mlpc_delta_net *net) {
+    return net->value_heads * net->value_size;
+}
+
+static inline size_t mlpc_delta_channels(const mlpc_delta_net *net) {
+    return 2 * net->key_heads * net->key_size + mlpc_delta_output_size(net);
+}
+
+static inline size_t mlpc_delta_row_size(const mlpc_delta_net *net) {
+    return mlpc_delta_channels(net) + mlpc_delta_output_size(net) + 2 * net->value_heads;
+}
+
+/* Each head's matrix, and then the channels of the last `taps` tokens. */
+static inline size_t mlpc_delta_state_floats(const mlpc_delta_net *net) {
+    return net->key_size * mlpc_delta_output_size(net) + net->taps * mlpc_delta_channels(net);
+}
+
 /* Consecutive rows of a batch that continue one sequence. */
 typedef struct mlpc_span {
     void *state;     /* the sequence's buffer for the layer at hand */
+    void *undo;      /* where a recurrent mixer keeps what it needs to forget rows; may be NULL */
     size_t capacity; /* the tokens that the state has room for */
     size_t position; /* of the first row */
     size_t first_row;
@@ -53,20 +95,28 @@ struct mlpc_backend {
     void *(*allocate)(mlpc_backend *self, mlpc_pool *pool, size_t bytes);
     void (*upload)(mlpc_backend *self, void *buffer, const void *host, size_t bytes);
     void (*download)(mlpc_backend *self, void *host, const void *buffer, size_t bytes);
+    void (*copy)(mlpc_backend *self, void *to, const void *from, size_t bytes);
 
     /* Stacks `parts` into one matrix that lives as long as the backend, or gives NULL. */
     const mlpc_matrix *(*load_matrix)(mlpc_backend *self, const mlpc_weights *parts,
                                       size_t part_count, size_t depth, mlpc_weight_type type);
-    /* out = in × matrixᵀ */
+    /* out = in × matrixᵀ + its biases, here and below */
     void (*multiply)(mlpc_backend *self, float *out, const float *in, const mlpc_matrix *matrix,
                      size_t rows);
     /* out = silu(in × gateᵀ) × (in × upᵀ); `scratch` is as large as `out` */
     void (*multiply_gated)(mlpc_backend *self, float *out, float *scratch, const float *in,
                            const mlpc_matrix *gate, const mlpc_matrix *up, size_t rows);
 
-    void (*rms_norm)(mlpc_backend *self, float *out, const float *in, const float *weights,
-                     float epsilon, size_t rows, size_t width);
+    /* out = activation(in × matrixᵀ) */
+    void (*multiply_activated)(mlpc_backend *self, float *out, const float *in,
+                               const mlpc_matrix *matrix, mlpc_activation activation, size_t rows);
+
+    /* `out` may be `in` */
+    void (*normalise)(mlpc_backend *self, float *out, const float *in, const mlpc_norm *norm,
+                      size_t rows, size_t width);
+    /* out += in, and out ×= in */
     void (*add)(mlpc_backend *self, float *out, const float *in, size_t count);
+    void (*scale)(mlpc_backend *self, float *out, const float *in, size_t count);
     /* Gather packs the rows whose `mask` byte equals `wanted`, and returns how many they are.
      * Scatter puts such packed rows back. */
     size_t (*gather)(mlpc_backend *self, float *packed, const float *all, const bool *mask,
@@ -74,10 +124,13 @@ struct mlpc_backend {
     void (*scatter)(mlpc_backend *self, float *all, const float *packed, const bool *mask,
                     bool wanted, size_t rows, size_t width);
 
-    /* Turns queries and keys: element j with j + head_size / 2. A row of `rotations` holds
-     * head_size / 2 cosines and then as many sines. */
-    void (*rotate)(mlpc_backend *self, float *qkv, const float *rotations,
+    /* Normalises each head of the queries and of the keys, if there are `norms` [2], and turns
+     * them. A row of `rotations` holds rotary_pairs cosines and then as many sines. */
+    void (*rotate)(mlpc_backend *self, float *qkv, const mlpc_norm *norms, const float *rotations,
                    const mlpc_attention_shape *shape, size_t rows);
+    /* Attention of every row to every row, with no state. It has as many kv_heads as heads. */
+    void (*attend_all)(mlpc_backend *self, float *out, const float *qkv,
+                       const mlpc_attention_shape *shape, size_t rows);
     /* Adds the rows' keys and values to their sequences' state, and writes causal
      * attention to out [rows, heads, head_size]. `spans` is host memory. */
     void (*attend)(mlpc_backend *self, float *out, const float *qkv,
@@ -86,6 +139,11 @@ struct mlpc_backend {
     /* Copies the state of the tokens before from->position. */
     void (*copy_attention_state)(mlpc_backend *self, const mlpc_attention_shape *shape,
                                  const mlpc_span *to, const mlpc_span *from);
+
+    /* Runs the rows through their sequences' state, and writes out [rows, output_size]. `scratch`
+     * is [rows, channels], and `spans` is host memory. */
+    void (*recur)(mlpc_backend *self, float *out, float *scratch, const float *in,
+                  const mlpc_delta_net *net, const mlpc_span *spans, size_t span_count);
 
     /* The bytes a second at which it can now read a buffer as large as its matrices, up to 1 GiB.
      * NaN if memory is short. */

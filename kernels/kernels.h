@@ -38,6 +38,27 @@ typedef struct mlpc_multiplier {
  * whose ends the hardware stops fetching. */
 enum { MLPC_FETCH_DISTANCE = 8192 };
 
+typedef enum mlpc_activation {
+    MLPC_SILU,
+    MLPC_SIGMOID,
+    MLPC_GELU,     /* with erf */
+    MLPC_GELU_TANH /* the usual approximation */
+} mlpc_activation;
+
+/* One token of the gated delta rule, on a state S [key_size, value_size]:
+ *   S = decay × S;  S += key × (rate × (value - Sᵀkey))ᵀ;  out = Sᵀquery */
+typedef struct mlpc_delta_step {
+    float *out;
+    float *state;
+    const float *query;
+    const float *key;
+    const float *value;
+    float decay;
+    float rate;
+    size_t key_size;
+    size_t value_size;
+} mlpc_delta_step;
+
 typedef struct mlpc_kernels {
     const char *name;
     mlpc_multiplier multipliers[MLPC_PANEL_FORMATS];
@@ -62,6 +83,8 @@ typedef struct mlpc_kernels {
                      size_t count);
     /* gate = silu(gate) × up */
     void (*swiglu)(float *gate, const float *up, size_t count);
+    void (*activate)(float *values, mlpc_activation activation, size_t count);
+    void (*delta_step)(const mlpc_delta_step *step);
     /* values = softmax(scale × values), for a positive scale. Returns log Σ exp(scale × values). */
     double (*softmax)(float *values, float scale, size_t count);
 } mlpc_kernels;

@@ -12,6 +12,7 @@ typedef struct writer {
     const mlpc_drafter *drafter;
     mlpc_transcript *transcript;
     mlpc_sequence sequence;
+    mlpc_images images;
     bool finished;
 } writer;
 
@@ -20,6 +21,7 @@ static mlpc_status feed(writer *self, size_t count, size_t logit_count, float **
     const mlpc_segment segment = {.sequence = &self->sequence,
                                   .tokens = self->transcript->tokens + self->sequence.length,
                                   .kinds = self->transcript->kinds + self->sequence.length,
+                                  .images = self->images,
                                   .count = count,
                                   .logit_count = logit_count};
     return mlpc_forward(self->generation->session, &segment, 1, self->generation->hook, logits,
@@ -63,7 +65,7 @@ static mlpc_status write_block(writer *self, mlpc_error *error) {
     MLPC_TRY(feed(self, drafted + 1, drafted + 1, &logits, error));
     const double seconds = mlpc_seconds() - began;
     const size_t accepted = accept(self, logits, drafted);
-    mlpc_sequence_forget(&self->sequence, drafted - accepted);
+    mlpc_sequence_forget(self->generation->session, &self->sequence, drafted - accepted);
     drafter->learn(drafter->context, transcript, (mlpc_checked_draft){drafted, accepted, seconds});
     return MLPC_OK;
 }
@@ -71,7 +73,11 @@ static mlpc_status write_block(writer *self, mlpc_error *error) {
 static mlpc_status write_answer(mlpc_pool *pool, writer *self, mlpc_error *error) {
     MLPC_TRY(mlpc_sequence_create(pool, self->generation->model, self->transcript->capacity, NULL,
                                   &self->sequence, error));
+    const mlpc_model *model = self->generation->model;
+    MLPC_TRY(mlpc_images_embed(pool, model, self->transcript->kinds, 0, self->transcript->length,
+                               &self->images, error));
     MLPC_TRY(write_first_token(self, error));
+    MLPC_TRY(mlpc_sequence_allow_undo(pool, model, MLPC_MAX_DRAFT + 1, &self->sequence, error));
     while (!self->finished) {
         MLPC_TRY(write_block(self, error));
     }
@@ -86,7 +92,10 @@ mlpc_status mlpc_answer(mlpc_pool *pool, const mlpc_generation *generation,
         return mlpc_generate(pool, generation, prompt, 1, transcript, error);
     }
     MLPC_TRY(mlpc_transcript_begin(pool, prompt, transcript, error));
-    writer self = {.generation = generation, .drafter = drafter, .transcript = transcript};
+    writer self = {.generation = generation,
+                   .drafter = drafter,
+                   .transcript = transcript,
+                   .images = prompt->images};
     mlpc_pool scratch = {0};
     const mlpc_status status = write_answer(&scratch, &self, error);
     mlpc_pool_clear(&scratch);

@@ -11,29 +11,83 @@
 typedef struct mlpc_loader {
     mlpc_pool *pool;
     mlpc_model *model;
-    const cJSON *config;
+    const cJSON *config;     /* config.json, or the member that describes the part being loaded */
     mlpc_json_reader reader; /* for config.json */
     mlpc_checkpoint *checkpoint;
+    size_t mlp_bytes; /* of the latest block's */
+    /* How the part that is being loaded is stored. */
+    struct mlpc_storage {
+        char prefix[64]; /* of its tensors' names */
+        float norm_epsilon;
+        float norm_offset;  /* added to its norms' weights */
+        bool has_biases;    /* in its matrices and its norms, which are then LayerNorms */
+        bool is_transposed; /* its matrices are [in, out] */
+    } storage;
 } mlpc_loader;
 
 /* Refuses the config unless `key` is absent, null or written as `supported`, such as "false". */
 void mlpc_loader_require(mlpc_loader *loader, const cJSON *object, const char *key,
                          const char *supported);
 
-/* Makes the names of two tied tensors both name the one that is stored. If both are stored and they
- * differ, as after a fine-tune of the head alone, they stay apart, as in Transformers. */
-void mlpc_loader_tie(const mlpc_loader *loader, const char **embedding, const char **head);
+enum {
+    MLPC_MAX_HEADS = 1024,
+    MLPC_MAX_HEAD_SIZE = 1024,
+    MLPC_MAX_MLP_WIDTH = 1 << 20,
+    MLPC_MAX_VOCABULARY = 1 << 24
+};
 
-/* The tensor whose name is `prefix` followed by `name`. */
-mlpc_weights mlpc_loader_weights(mlpc_loader *loader, const char *prefix, const char *name,
-                                 size_t rows, size_t columns);
-const float *mlpc_loader_vector(mlpc_loader *loader, const char *prefix, const char *name,
-                                size_t count);
-const mlpc_matrix *mlpc_loader_matrix(mlpc_loader *loader, const char *prefix, const char *name,
-                                      size_t rows, size_t columns);
+/* A member of the config, from 1 to `maximum`. A `usual` value of 0 makes it required. */
+size_t mlpc_loader_size(mlpc_loader *loader, const char *key, size_t usual, size_t maximum);
+/* A positive member of any object. */
+double mlpc_loader_number(mlpc_loader *loader, const cJSON *object, const char *key, double usual);
+bool mlpc_loader_switch(mlpc_loader *loader, const cJSON *object, const char *key, bool usual);
+
+/* Whether nothing has failed so far. */
+bool mlpc_loader_is_working(mlpc_loader *loader);
+void mlpc_loader_set_prefix(mlpc_loader *loader, const char *format, ...) MLPC_PRINTF(2);
+
+/* Tensors are named after the prefix. One of more than two axes counts as a matrix of its rows. */
+
+/* NAME.weight, where it lies in the file, and NAME.bias if `has_biases`. */
+mlpc_weights mlpc_loader_weights(mlpc_loader *loader, const char *name, size_t rows, size_t columns,
+                                 bool has_biases);
+/* Host memory, or NULL. `columns` is 0 for a vector. */
+float *mlpc_loader_floats(mlpc_loader *loader, const char *name, size_t rows, size_t columns);
+/* A backend buffer with these values, if there are any. */
+const float *mlpc_loader_upload(mlpc_loader *loader, const float *values, size_t count);
+
+/* These follow the storage. */
+mlpc_norm mlpc_loader_norm(mlpc_loader *loader, const char *name, size_t count);
+const mlpc_matrix *mlpc_loader_matrix(mlpc_loader *loader, const char *name, size_t rows,
+                                      size_t columns);
 const mlpc_matrix *mlpc_loader_stack(mlpc_loader *loader, const mlpc_weights *parts,
                                      size_t part_count, size_t columns);
 
+/* Sets the embedding, NAME.weight. Returns the head: lm_head.weight, unless they are tied. */
+mlpc_weights mlpc_loader_ends(mlpc_loader *loader, const char *name, bool is_tied);
+
+/* The names in a block of LayerNorms, attention and a GELU MLP, as GPT-2 and vision towers have. */
+typedef struct mlpc_plain_names {
+    const char *mixer_norm;
+    const char *qkv[3]; /* or one that stacks them */
+    const char *output;
+    const char *mlp_norm;
+    const char *up;
+    const char *down;
+} mlpc_plain_names;
+
+mlpc_block mlpc_load_plain_block(mlpc_loader *loader, const mlpc_plain_names *names,
+                                 mlpc_attention_shape shape, mlpc_mlp mlp);
+/* The GELU that the config's `key` names. */
+mlpc_activation mlpc_loader_gelu(mlpc_loader *loader, const char *key);
+
+/* One for each model_type. */
 void mlpc_llama_load(mlpc_loader *loader);
+void mlpc_qwen2_load(mlpc_loader *loader);
+void mlpc_qwen3_load(mlpc_loader *loader);
+void mlpc_qwen35_text_load(mlpc_loader *loader);
+void mlpc_qwen35_load(mlpc_loader *loader);
+void mlpc_gpt2_load(mlpc_loader *loader);
+void mlpc_smolvlm_load(mlpc_loader *loader);
 
 #endif

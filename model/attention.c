@@ -2,39 +2,59 @@
 
 typedef struct attention {
     mlpc_mixer mixer; /* first, so that a mixer is also its attention */
-    mlpc_attention_shape shape;
-    const mlpc_matrix *qkv;
-    const mlpc_matrix *output;
+    mlpc_attention parts;
 } attention;
 
+static const mlpc_attention *parts_of(const mlpc_mixer *self) {
+    return &((const attention *)self)->parts;
+}
+
 static size_t state_bytes(const mlpc_mixer *self, size_t capacity) {
-    return self->backend->attention_state_bytes(&((const attention *)self)->shape, capacity);
+    return self->backend->attention_state_bytes(&parts_of(self)->shape, capacity);
 }
 
 static void copy_state(const mlpc_mixer *self, const mlpc_span *to, const mlpc_span *from) {
-    self->backend->copy_attention_state(self->backend, &((const attention *)self)->shape, to, from);
+    self->backend->copy_attention_state(self->backend, &parts_of(self)->shape, to, from);
 }
 
 static void apply(const mlpc_mixer *self, const mlpc_mixer_call *call) {
-    const attention *layer = (const attention *)self;
+    const mlpc_attention *layer = parts_of(self);
+    const mlpc_attention_shape *shape = &layer->shape;
+    const mlpc_norm *norms = layer->head_norms[0].weights != NULL ? layer->head_norms : NULL;
     mlpc_backend *backend = self->backend;
     float *qkv = call->scratch;
-    float *mixed = qkv + call->rows * mlpc_attention_row_size(&layer->shape);
+    float *mixed = qkv + call->rows * mlpc_attention_row_size(shape);
     backend->multiply(backend, qkv, call->in, layer->qkv, call->rows);
-    backend->rotate(backend, qkv, call->rotations, &layer->shape, call->rows);
-    backend->attend(backend, mixed, qkv, &layer->shape, call->spans, call->span_count);
+    if (norms != NULL || shape->rotary_pairs > 0) {
+        backend->rotate(backend, qkv, norms, call->rotations, shape, call->rows);
+    }
+    if (call->spans != NULL) {
+        backend->attend(backend, mixed, qkv, shape, call->spans, call->span_count);
+    } else {
+        backend->attend_all(backend, mixed, qkv, shape, call->rows);
+    }
+    if (layer->gate != NULL) {
+        float *gates = qkv;
+        backend->multiply_activated(backend, gates, call->in, layer->gate, MLPC_SIGMOID,
+                                    call->rows);
+        backend->scale(backend, mixed, gates, call->rows * shape->heads * shape->head_size);
+    }
     backend->multiply(backend, call->out, mixed, layer->output, call->rows);
 }
 
 const mlpc_mixer *mlpc_attention_create(mlpc_pool *pool, mlpc_backend *backend,
-                                        mlpc_attention_shape shape, const mlpc_matrix *qkv,
-                                        const mlpc_matrix *output) {
+                                        const mlpc_attention *parts) {
     attention *layer = MLPC_NEW(pool, attention, 1);
     if (layer == NULL) {
         return NULL;
     }
-    const size_t scratch_floats = mlpc_attention_row_size(&shape) + shape.heads * shape.head_size;
-    *layer =
-        (attention){{backend, scratch_floats, state_bytes, copy_state, apply}, shape, qkv, output};
+    const mlpc_attention_shape *shape = &parts->shape;
+    layer->parts = *parts;
+    layer->mixer = (mlpc_mixer){.backend = backend,
+                                .scratch_floats = mlpc_attention_row_size(shape) +
+                                                  shape->heads * shape->head_size,
+                                .state_bytes = state_bytes,
+                                .copy_state = copy_state,
+                                .apply = apply};
     return &layer->mixer;
 }

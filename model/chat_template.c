@@ -1,5 +1,6 @@
-/* A model's template is recognised when its outline equals that of a template written below. */
-#include "model/chat_template.h"
+/* A model's template is recognised when its outline equals that of a template written below or, for
+ * the long ones of which many editions exist, when it has all of a family's marks. */
+#include "model/chat_format.h"
 
 #include <string.h>
 
@@ -7,28 +8,16 @@
 #include "model/tokenizer/config.h"
 
 #define MAX_TEMPLATE_BYTES ((size_t)1 << 20)
-#define KNOWN_NAMES "chatml, smollm2 or llama3"
+#define KNOWN_NAMES "chatml, smollm2, llama3, llama3.1, qwen2, qwen3, qwen3.5 or smolvlm"
 
-typedef struct turn_format {
-    const char *before_role;
-    const char *after_role;
-    const char *after_content;
-    bool trims_content;
-} turn_format;
+static const mlpc_turn_format chatml_turn = {"<|im_start|>", "\n", "<|im_end|>\n", false, false};
+static const mlpc_turn_format trimmed_chatml_turn = {"<|im_start|>", "\n", "<|im_end|>\n", true,
+                                                     false};
+static const mlpc_turn_format llama3_turn = {"<|start_header_id|>", "<|end_header_id|>\n\n",
+                                             "<|eot_id|>", true, false};
+static const mlpc_turn_format smolvlm_turn = {"", ":", "<end_of_utterance>\n", false, true};
 
-struct mlpc_chat_template {
-    const char *name;
-    const turn_format *turn;
-    bool begins_with_bos;
-    const char *bos;
-    const char *default_system; /* for a conversation that opens without one; may be NULL */
-};
-
-static const turn_format chatml_turn = {"<|im_start|>", "\n", "<|im_end|>\n", false};
-static const turn_format llama3_turn = {"<|start_header_id|>", "<|end_header_id|>\n\n",
-                                        "<|eot_id|>", true};
-
-enum { CHATML, SMOLLM2, LLAMA3 };
+enum { CHATML, SMOLLM2, LLAMA3, LLAMA31, QWEN2, QWEN3, QWEN35, SMOLVLM };
 
 static const mlpc_chat_template formats[] = {
     [CHATML] = {.name = "chatml", .turn = &chatml_turn},
@@ -37,6 +26,26 @@ static const mlpc_chat_template formats[] = {
                  .default_system =
                      "You are a helpful AI assistant named SmolLM, trained by Hugging Face"},
     [LLAMA3] = {.name = "llama3", .turn = &llama3_turn, .begins_with_bos = true},
+    [LLAMA31] = {.name = "llama3.1",
+                 .turn = &llama3_turn,
+                 .begins_with_bos = true,
+                 .has_tools = true,
+                 .default_system = "",
+                 .preface = "Cutting Knowledge Date: December 2023\nToday Date: 26 Jul 2024\n\n"},
+    [QWEN2] = {.name = "qwen2",
+               .turn = &chatml_turn,
+               .has_tools = true,
+               .default_system =
+                   "You are Qwen, created by Alibaba Cloud. You are a helpful assistant."},
+    [QWEN3] = {.name = "qwen3",
+               .turn = &chatml_turn,
+               .has_tools = true,
+               .thought = MLPC_THOUGHT_OPENED_BY_MODEL},
+    [QWEN35] = {.name = "qwen3.5",
+                .turn = &trimmed_chatml_turn,
+                .has_tools = true,
+                .thought = MLPC_THOUGHT_OPENED_BY_TEMPLATE},
+    [SMOLVLM] = {.name = "smolvlm", .turn = &smolvlm_turn, .bos = "<|im_start|>"},
 };
 
 /* Stands for the default system prompt, which may be any constant text. */
@@ -76,6 +85,30 @@ static const struct spelling {
      "{{ content }}{% endfor %}" LLAMA3_ANSWER},
 };
 
+/* A template is of the first family whose marks all stand in its outline, and whose `stranger` does
+ * not: that marks a relative which writes something else, such as today's date. */
+static const struct family {
+    int format;
+    const char *marks[4];
+    const char *stranger;
+} families[] = {
+    {QWEN35,
+     {"<|im_start|>assistant\n", "<think>\n\n</think>\n\n", "<|vision_start|>", "| trim "},
+     "reasoning_effort"},
+    {QWEN3,
+     {"<|im_start|>assistant\n", "<think>\n\n</think>\n\n", "last_query_index", "<tool_response>"},
+     "<|vision_start|>"},
+    {SMOLVLM, {"<|im_start|>", "| capitalize ", "<end_of_utterance>\n", "Assistant:"}, "bos_token"},
+    {QWEN2,
+     {"<|im_start|>assistant\n", "<|im_start|>system\nYou are ", "<tool_response>",
+      "<tools></tools>"},
+     "think>"},
+    {LLAMA31,
+     {"<|start_header_id|>assistant<|end_header_id|>\n\n",
+      "Cutting Knowledge Date: December 2023\n", "26 Jul 2024", "| trim "},
+     "strftime_now"},
+};
+
 /* Many templates begin with this, which changes nothing. */
 static const char idle_preamble[] =
     IF("not add_generation_prompt is defined", "{% set add_generation_prompt = false %}");
@@ -109,6 +142,29 @@ static bool outlines_match(const char *outline, const char *known, mlpc_span *pr
     return memchr(prompt->begin, *MLPC_JINJA_CODE, mlpc_span_size(*prompt)) == NULL;
 }
 
+/* A Qwen2 template's own system prompt is the constant text of the turn that its mark opens. */
+static void recognise_family(mlpc_pool *pool, const char *outline, mlpc_chat_template *chat) {
+    for (const struct family *family = families; family < families + MLPC_COUNT(families);
+         family++) {
+        bool has_marks = strstr(outline, family->stranger) == NULL;
+        for (size_t mark = 0; mark < MLPC_COUNT(family->marks); mark++) {
+            has_marks = has_marks && strstr(outline, family->marks[mark]) != NULL;
+        }
+        if (!has_marks) {
+            continue;
+        }
+        *chat = formats[family->format];
+        if (family->format == QWEN2) {
+            const char *prompt = strchr(strstr(outline, family->marks[1]), '\n') + 1;
+            const char *end = strstr(prompt, "<|im_end|>");
+            const size_t size = end != NULL ? (size_t)(end - prompt) : 0;
+            chat->default_system = mlpc_pool_format(pool, "%.*s", (int)size, prompt);
+            chat->name = size > 0 && size <= strcspn(prompt, MLPC_JINJA_CODE) ? chat->name : NULL;
+        }
+        return;
+    }
+}
+
 /* Leaves `chat` as it is if the template is not known. */
 static void recognise(mlpc_pool *pool, mlpc_span source, mlpc_chat_template *chat) {
     const char *outline = outline_of(pool, source);
@@ -130,6 +186,7 @@ static void recognise(mlpc_pool *pool, mlpc_span source, mlpc_chat_template *cha
             return;
         }
     }
+    recognise_family(pool, outline, chat);
 }
 
 /* Loading */
@@ -217,7 +274,8 @@ mlpc_status mlpc_chat_template_load(mlpc_pool *pool, const char *folder, const c
     } else if (found.name == NULL) {
         return refuse(folder, &file, error);
     }
-    found.bos = mlpc_token_content(mlpc_json_get(config.root, "bos_token"));
+    found.bos = found.begins_with_bos ? mlpc_token_content(mlpc_json_get(config.root, "bos_token"))
+                                      : found.bos;
     MLPC_FAIL_IF(found.begins_with_bos && found.bos == NULL, error, MLPC_ERROR_INPUT,
                  "%s: the chat template %s needs a \"bos_token\"; add one, or use --raw",
                  config.path.text, found.name);
@@ -228,41 +286,4 @@ mlpc_status mlpc_chat_template_load(mlpc_pool *pool, const char *folder, const c
 
 const char *mlpc_chat_template_name(const mlpc_chat_template *chat) {
     return chat->name;
-}
-
-/* Rendering */
-
-static void open_turn(const turn_format *turn, const char *role, mlpc_buffer *text) {
-    mlpc_buffer_format(text, "%s%s%s", turn->before_role, role, turn->after_role);
-}
-
-static void append_turn(const turn_format *turn, const char *role, mlpc_span content,
-                        mlpc_buffer *text) {
-    if (turn->trims_content) {
-        content = mlpc_span_trim_start(content, mlpc_is_python_space);
-        content = mlpc_span_trim_end(content, mlpc_is_python_space);
-    }
-    open_turn(turn, role, text);
-    mlpc_buffer_append(text, content.begin, mlpc_span_size(content));
-    mlpc_buffer_format(text, "%s", turn->after_content);
-}
-
-const char *mlpc_chat_template_render(const mlpc_chat_template *chat, const mlpc_message *messages,
-                                      size_t count, bool open_answer, mlpc_buffer *text) {
-    if (chat->begins_with_bos) {
-        mlpc_buffer_format(text, "%s", chat->bos);
-    }
-    /* Also with no messages, to give a prefix of a conversation that the assistant opens. */
-    if (chat->default_system != NULL && (count == 0 || strcmp(messages[0].role, "system") != 0)) {
-        append_turn(chat->turn, "system", mlpc_span_of_string(chat->default_system), text);
-    }
-    for (size_t index = 0; index < count; index++) {
-        const mlpc_text content = messages[index].content;
-        append_turn(chat->turn, messages[index].role,
-                    (mlpc_span){content.bytes, content.bytes + content.size}, text);
-    }
-    if (open_answer) {
-        open_turn(chat->turn, "assistant", text);
-    }
-    return NULL;
 }

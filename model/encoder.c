@@ -1,5 +1,7 @@
 #include "model/encoder.h"
 
+#include <ctype.h>
+
 #include "base/random.h"
 #include "base/size.h"
 
@@ -8,7 +10,9 @@ typedef struct draft {
     mlpc_buffer turns; /* of mlpc_message */
     mlpc_buffer text;
     mlpc_buffer ids;
-    mlpc_buffer part_text;
+    mlpc_buffer images;     /* of mlpc_image: those that have been met */
+    mlpc_buffer image_ends; /* of size_t: the token after each of those in a text */
+    mlpc_buffer answers;    /* of mlpc_answer_bytes, one for each turn */
     mlpc_buffer part_ids;
     bool wants_answer;
     const char *reason;
@@ -25,7 +29,8 @@ static bool has_role(const mlpc_message *message, const char *role) {
 mlpc_status mlpc_check_tokens(const mlpc_model *model, const mlpc_document *document,
                               const int32_t *tokens, size_t count, mlpc_error *error) {
     for (size_t index = 0; index < count; index++) {
-        MLPC_FAIL_IF((size_t)tokens[index] >= model->vocabulary, error, MLPC_ERROR_INPUT,
+        MLPC_FAIL_IF(tokens[index] >= 0 && (size_t)tokens[index] >= model->vocabulary, error,
+                     MLPC_ERROR_INPUT,
                      "%s, line %zu: the token id %d is outside the model's vocabulary of %zu; use "
                      "the tokenizer that belongs to this model",
                      document->path, document->line, tokens[index], model->vocabulary);
@@ -33,14 +38,83 @@ mlpc_status mlpc_check_tokens(const mlpc_model *model, const mlpc_document *docu
     return MLPC_OK;
 }
 
-static mlpc_status tokenize(mlpc_encoder *encoder, mlpc_text text, bool add_special,
-                            mlpc_buffer *ids, mlpc_error *error) {
-    if (encoder->tokenizer == NULL) {
-        MLPC_TRY(mlpc_tokenizer_load(encoder->pool, encoder->model->location.folder.text,
-                                     &encoder->tokenizer, error));
+mlpc_status mlpc_encoder_prepare(mlpc_encoder *encoder, mlpc_error *error) {
+    return encoder->tokenizer != NULL
+               ? MLPC_OK
+               : mlpc_tokenizer_load(encoder->pool, encoder->model->location.folder.text,
+                                     &encoder->tokenizer, error);
+}
+
+static size_t image_count(const draft *work) {
+    return work->images.size / sizeof(mlpc_image);
+}
+
+static mlpc_status append_image(mlpc_encoder *encoder, const mlpc_document *document, draft *work,
+                                mlpc_buffer *ids, mlpc_error *error) {
+    mlpc_image image = {.file = document->images[image_count(work)],
+                        .settings = encoder->settings->images};
+    MLPC_TRY(mlpc_images_need_tokenizer(encoder->model) ? mlpc_encoder_prepare(encoder, error)
+                                                        : MLPC_OK);
+    const mlpc_status status =
+        mlpc_image_read(encoder->model, encoder->tokenizer, &image, ids, error);
+    if (status != MLPC_OK && strcmp(document->path, MLPC_QUESTION_PATH) != 0 &&
+        !mlpc_path_holds_images(document->path)) {
+        mlpc_error_prepend(error, "%s: line %zu: ", document->path, document->line);
     }
-    return mlpc_tokenizer_encode(encoder->tokenizer, text.bytes, text.size, add_special, ids,
-                                 error);
+    MLPC_TRY(status);
+    mlpc_buffer_append(&work->images, &image, sizeof image);
+    return mlpc_buffer_check(&work->images, error);
+}
+
+/* An image begins and ends with special tokens, so the text on either side is tokenized alone. */
+static mlpc_status tokenize(mlpc_encoder *encoder, const mlpc_document *document, draft *work,
+                            mlpc_text text, bool add_special, mlpc_error *error) {
+    MLPC_TRY(mlpc_encoder_prepare(encoder, error));
+    for (;; add_special = false) {
+        const char *mark = image_count(work) < document->image_count
+                               ? memchr(text.bytes, MLPC_IMAGE_MARK, text.size)
+                               : NULL;
+        const size_t size = mark != NULL ? (size_t)(mark - text.bytes) : text.size;
+        MLPC_TRY(mlpc_tokenizer_encode(encoder->tokenizer, text.bytes, size, add_special,
+                                       &work->ids, error));
+        if (mark == NULL) {
+            return MLPC_OK;
+        }
+        MLPC_TRY(append_image(encoder, document, work, &work->ids, error));
+        mlpc_buffer_append(&work->image_ends, &(size_t){id_count(&work->ids)}, sizeof(size_t));
+        MLPC_TRY(mlpc_buffer_check(&work->image_ends, error));
+        text = (mlpc_text){mark + 1, text.size - size - 1};
+    }
+}
+
+/* The ids have the model's placeholder for each of the images' tokens, as its processor gives them.
+ */
+static mlpc_status fill_placeholders(mlpc_encoder *encoder, const mlpc_document *document,
+                                     draft *work, mlpc_error *error) {
+    while (image_count(work) < document->image_count) {
+        MLPC_TRY(append_image(encoder, document, work, &work->part_ids, error));
+    }
+    const int32_t *spelled = (int32_t *)work->part_ids.data;
+    int32_t *ids = (int32_t *)work->ids.data;
+    size_t wanted = 0;
+    size_t given = 0;
+    size_t next = 0;
+    for (size_t index = 0; index < id_count(&work->part_ids); index++) {
+        wanted += spelled[index] < 0;
+    }
+    for (size_t index = 0; index < id_count(&work->ids); index++) {
+        if (ids[index] == mlpc_public_token(encoder->model, -1) && given++ < wanted) {
+            while (spelled[next] >= 0) {
+                next++;
+            }
+            ids[index] = spelled[next++];
+        }
+    }
+    MLPC_FAIL_IF(given != wanted, error, MLPC_ERROR_INPUT,
+                 "%s: line %zu: its images make %zu tokens, and its input_ids have %zu "
+                 "placeholders; give the ids of the model's processor",
+                 document->path, document->line, wanted, given);
+    return MLPC_OK;
 }
 
 static mlpc_status list_turns(const mlpc_encoder *encoder, const mlpc_document *document,
@@ -73,17 +147,25 @@ static mlpc_status tokenize_conversation(mlpc_encoder *encoder, const mlpc_docum
         MLPC_TRY(mlpc_chat_template_load(encoder->pool, encoder->model->location.folder.text,
                                          encoder->settings->chat_template, &encoder->chat, error));
     }
+    MLPC_FAIL_IF(encoder->settings->thinking && !mlpc_chat_template_can_think(encoder->chat), error,
+                 MLPC_ERROR_USAGE,
+                 "--thinking: the chat template %s has no thinking to turn on; leave the flag out",
+                 mlpc_chat_template_name(encoder->chat));
     MLPC_TRY(list_turns(encoder, document, work, error));
+    const size_t count = work->turns.size / sizeof(mlpc_message);
+    const mlpc_conversation conversation = {
+        (mlpc_message *)work->turns.data, count, work->wants_answer, encoder->settings->thinking,
+        mlpc_buffer_extend(&work->answers, count * sizeof(mlpc_answer_bytes))};
+    MLPC_TRY(mlpc_buffer_check(&work->answers, error));
     if (work->reason == NULL) {
-        work->reason = mlpc_chat_template_render(encoder->chat, (mlpc_message *)work->turns.data,
-                                                 work->turns.size / sizeof(mlpc_message),
-                                                 work->wants_answer, &work->text);
+        work->reason = mlpc_chat_template_render(encoder->chat, &conversation, &work->text);
     }
     MLPC_TRY(mlpc_buffer_check(&work->text, error));
     if (work->reason != NULL) {
         return MLPC_OK;
     }
-    return tokenize(encoder, (mlpc_text){work->text.data, work->text.size}, false, &work->ids,
+    encoder->ends_with_space = isspace((unsigned char)work->text.data[work->text.size - 1]);
+    return tokenize(encoder, document, work, (mlpc_text){work->text.data, work->text.size}, false,
                     error);
 }
 
@@ -92,26 +174,31 @@ typedef struct place {
     size_t token;
 } place;
 
-/* Where the first `turns` turns end. Only the text after `known`, the end of an earlier turn, is
- * tokenized again, so that many turns stay cheap. */
-static mlpc_status locate(mlpc_encoder *encoder, draft *work, size_t turns, bool open_answer,
-                          place known, place *found, mlpc_error *error) {
-    mlpc_buffer_truncate(&work->part_text, 0);
+/* The token at `byte`. Only the text after `known`, the end of an earlier turn, is tokenized again,
+ * so that many turns stay cheap; and of that only what follows its last image. */
+static mlpc_status locate(const mlpc_encoder *encoder, draft *work, size_t byte, place known,
+                          place *found, mlpc_error *error) {
+    const char *text = work->text.data;
+    for (const char *mark;
+         (mark = memchr(text + known.byte, MLPC_IMAGE_MARK, byte - known.byte)) != NULL;) {
+        size_t image = 0;
+        for (const char *earlier = text; earlier < mark; earlier++) {
+            image += *earlier == MLPC_IMAGE_MARK;
+        }
+        known = (place){(size_t)(mark + 1 - text), ((size_t *)work->image_ends.data)[image]};
+    }
     mlpc_buffer_truncate(&work->part_ids, 0);
-    mlpc_chat_template_render(encoder->chat, (mlpc_message *)work->turns.data, turns, open_answer,
-                              &work->part_text);
-    MLPC_TRY(mlpc_buffer_check(&work->part_text, error));
-    const size_t end = mlpc_max(known.byte, mlpc_min(work->part_text.size, work->text.size));
-    MLPC_TRY(tokenize(encoder, (mlpc_text){work->text.data + known.byte, end - known.byte}, false,
-                      &work->part_ids, error));
-    *found = (place){end, mlpc_min(known.token + id_count(&work->part_ids), id_count(&work->ids))};
+    MLPC_TRY(mlpc_tokenizer_encode(encoder->tokenizer, text + known.byte, byte - known.byte, false,
+                                   &work->part_ids, error));
+    *found = (place){byte, mlpc_min(known.token + id_count(&work->part_ids), id_count(&work->ids))};
     return MLPC_OK;
 }
 
 /* An answer runs from the end of its turn's header through its stop token. */
-static mlpc_status mark_answers(mlpc_encoder *encoder, draft *work, uint8_t *kinds,
+static mlpc_status mark_answers(const mlpc_encoder *encoder, draft *work, uint8_t *kinds,
                                 size_t *last_answer, mlpc_error *error) {
     const mlpc_message *turns = (mlpc_message *)work->turns.data;
+    const mlpc_answer_bytes *answers = (mlpc_answer_bytes *)work->answers.data;
     const int32_t *tokens = (int32_t *)work->ids.data;
     place end = {0, 0};
     for (size_t turn = 0; turn < work->turns.size / sizeof *turns; turn++) {
@@ -119,11 +206,11 @@ static mlpc_status mark_answers(mlpc_encoder *encoder, draft *work, uint8_t *kin
             continue;
         }
         place start;
-        MLPC_TRY(locate(encoder, work, turn, true, end, &start, error));
-        MLPC_TRY(locate(encoder, work, turn + 1, false, end, &end, error));
+        MLPC_TRY(locate(encoder, work, answers[turn].first, end, &start, error));
+        MLPC_TRY(locate(encoder, work, answers[turn].end, end, &end, error));
         bool stopped = false;
         for (size_t index = start.token; index < end.token && !stopped; index++) {
-            kinds[index] = MLPC_KIND_GENERATED;
+            kinds[index] = tokens[index] < 0 ? MLPC_KIND_IMAGE : MLPC_KIND_GENERATED;
             stopped = mlpc_model_stops_at(encoder->model, tokens[index]);
         }
         *last_answer = start.token;
@@ -137,12 +224,18 @@ static mlpc_status tokenize_document(mlpc_encoder *encoder, const mlpc_document 
         work->reason = document->reason;
         return MLPC_OK;
     }
+    if (document->image_count > 0 && encoder->model->vision == NULL) {
+        work->reason = "an image, which this model cannot read";
+        return MLPC_OK;
+    }
     if (document->form == MLPC_DOCUMENT_TOKENS) {
         mlpc_buffer_append(&work->ids, document->tokens, document->token_count * sizeof(int32_t));
-        return mlpc_buffer_check(&work->ids, error);
+        MLPC_TRY(mlpc_buffer_check(&work->ids, error));
+        return document->image_count > 0 ? fill_placeholders(encoder, document, work, error)
+                                         : MLPC_OK;
     }
     if (document->form == MLPC_DOCUMENT_TEXT && encoder->settings->raw) {
-        return tokenize(encoder, document->text, true, &work->ids, error);
+        return tokenize(encoder, document, work, document->text, true, error);
     }
     return tokenize_conversation(encoder, document, work, error);
 }
@@ -165,8 +258,13 @@ static mlpc_status encode(mlpc_encoder *encoder, mlpc_pool *pool, const mlpc_doc
     }
     int32_t *tokens = MLPC_NEW(pool, int32_t, length);
     uint8_t *kinds = MLPC_NEW(pool, uint8_t, length);
+    const mlpc_images images =
+        mlpc_images_copy(pool, (mlpc_images){(mlpc_image *)work->images.data, image_count(work)});
     MLPC_TRY(mlpc_pool_check(pool, error));
     memcpy(tokens, work->ids.data, work->ids.size);
+    for (size_t index = 0; index < length; index++) {
+        kinds[index] = tokens[index] < 0 ? MLPC_KIND_IMAGE : MLPC_KIND_PROMPT;
+    }
     MLPC_TRY(mlpc_check_tokens(encoder->model, document, tokens, length, error));
     size_t last_answer = length;
     if (source->answers == MLPC_ANSWERS_KEEP) {
@@ -177,6 +275,7 @@ static mlpc_status encode(mlpc_encoder *encoder, mlpc_pool *pool, const mlpc_doc
     *prompt =
         (mlpc_prompt){.tokens = tokens,
                       .kinds = kinds,
+                      .images = images,
                       .length = length,
                       .max_new_tokens = mlpc_min(answer, limit - length),
                       .key = key,
@@ -192,7 +291,9 @@ mlpc_status mlpc_encode(mlpc_encoder *encoder, mlpc_pool *pool, const mlpc_docum
     mlpc_buffer_free(&work.turns);
     mlpc_buffer_free(&work.text);
     mlpc_buffer_free(&work.ids);
-    mlpc_buffer_free(&work.part_text);
+    mlpc_buffer_free(&work.images);
+    mlpc_buffer_free(&work.image_ends);
+    mlpc_buffer_free(&work.answers);
     mlpc_buffer_free(&work.part_ids);
     return status;
 }

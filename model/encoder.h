@@ -13,12 +13,16 @@ typedef struct mlpc_encoder {
     /* Loaded on first need, so that token ids work on a model whose own we cannot read. */
     mlpc_tokenizer *tokenizer;
     mlpc_chat_template *chat;
+    bool ends_with_space; /* the latest conversation's text */
 } mlpc_encoder;
 
 /* Fills `prompt`, in `pool`, or sets `reason` to a static phrase that says why the document must be
  * dropped. */
 mlpc_status mlpc_encode(mlpc_encoder *encoder, mlpc_pool *pool, const mlpc_document *document,
                         mlpc_prompt *prompt, const char **reason, mlpc_error *error);
+
+/* Loads the tokenizer if it is not yet. */
+mlpc_status mlpc_encoder_prepare(mlpc_encoder *encoder, mlpc_error *error);
 
 /* Refuses an id that the model has no embedding for. */
 mlpc_status mlpc_check_tokens(const mlpc_model *model, const mlpc_document *document,

@@ -65,14 +65,19 @@ mlpc_status mlpc_footprint_limit(mlpc_generation *generation, const mlpc_prompt 
                                  mlpc_error *error) {
     const mlpc_model *model = generation->model;
     size_t tokens = 0;
+    size_t embeddings = 0;
+    size_t seeing = 0;
     for (size_t index = 0; index < count; index++) {
+        embeddings = mlpc_max(embeddings, mlpc_images_bytes(prompts[index].images, model->width));
+        seeing = mlpc_max(seeing, mlpc_images_working_bytes(prompts[index].images));
         tokens = mlpc_max(tokens, prompts[index].length + prompts[index].max_new_tokens);
     }
     const int threads = model->backend->threads;
     const size_t longest = mlpc_sequence_bytes(model, tokens);
-    /* A shared prefix has a state of its own. */
+    const size_t images = seeing + embeddings * (1 + mlpc_min(generation->batch, count));
+    /* A shared prefix has a state of its own, as does a draft that may be undone. */
     const size_t fixed = mlpc_memory_baseline(threads) + other_bytes + mlpc_embedding_bytes(model) +
-                         (size_t)threads * tokens * SCORE_BYTES + longest;
+                         (size_t)threads * tokens * SCORE_BYTES + longest + images;
     MLPC_TRY(mlpc_allowance_check(model->memory, fixed + with_gaps(longest), "running the model",
                                   "give a lower --max-tokens or --limit", error));
     const size_t wanted = mlpc_size_multiply(longest, mlpc_min(generation->batch, count));

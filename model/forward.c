@@ -11,7 +11,7 @@ struct mlpc_session {
     mlpc_row rows[MLPC_BATCH_ROWS];
     mlpc_span spans[MLPC_BATCH_ROWS];
     bool wants_logits[MLPC_BATCH_ROWS];
-    float *host_embeddings;
+    float *host_embeddings; /* with a spare row */
     float *host_rotations;
     float *host_logits;
 
@@ -38,15 +38,15 @@ mlpc_status mlpc_session_create(mlpc_pool *pool, const mlpc_model *model, mlpc_s
     const size_t column_bytes = MLPC_BATCH_ROWS * sizeof(float);
     const size_t logit_bytes = MLPC_BATCH_LOGITS * model->vocabulary * sizeof(float);
     session->model = model;
-    session->host_embeddings = mlpc_pool_alloc(pool, model->width, column_bytes);
-    session->host_rotations = mlpc_pool_alloc(pool, 2 * model->rotary_pairs, column_bytes);
+    session->host_embeddings = mlpc_pool_alloc(pool, model->width, column_bytes + sizeof(float));
+    session->host_rotations = mlpc_pool_alloc(pool, 2 * model->rotary.pairs, column_bytes);
     session->host_logits = mlpc_pool_alloc(pool, 1, logit_bytes);
     session->hidden = backend->allocate(backend, pool, model->width * column_bytes);
     session->normed = backend->allocate(backend, pool, model->width * column_bytes);
     session->update = backend->allocate(backend, pool, model->width * column_bytes);
     session->packed = backend->allocate(backend, pool, model->width * column_bytes);
     session->scratch = backend->allocate(backend, pool, scratch_floats * column_bytes);
-    session->rotations = backend->allocate(backend, pool, 2 * model->rotary_pairs * column_bytes);
+    session->rotations = backend->allocate(backend, pool, 2 * model->rotary.pairs * column_bytes);
     session->logits = backend->allocate(backend, pool, logit_bytes);
     session->logit_mask = backend->allocate(backend, pool, sizeof session->wants_logits);
     *result = session;
@@ -77,8 +77,12 @@ static mlpc_span span_of(const mlpc_sequence *sequence, size_t layer) {
 mlpc_status mlpc_sequence_create(mlpc_pool *pool, const mlpc_model *model, size_t capacity,
                                  const mlpc_sequence *start, mlpc_sequence *sequence,
                                  mlpc_error *error) {
-    *sequence = (mlpc_sequence){start != NULL ? start->length : 0, capacity,
-                                MLPC_NEW(pool, void *, model->layer_count)};
+    *sequence = start == NULL ? (mlpc_sequence){0}
+                              : (mlpc_sequence){.length = start->length,
+                                                .image_tokens = start->image_tokens,
+                                                .lag = start->lag};
+    sequence->capacity = capacity;
+    sequence->states = MLPC_NEW(pool, void *, model->layer_count);
     MLPC_TRY(mlpc_pool_check(pool, error));
     MLPC_FAIL_IF(sequence->length > capacity, error, MLPC_ERROR_USAGE,
                  "a sequence of %zu tokens cannot start from %zu", capacity, sequence->length);
@@ -96,6 +100,37 @@ mlpc_status mlpc_sequence_create(mlpc_pool *pool, const mlpc_model *model, size_
     return MLPC_OK;
 }
 
+mlpc_status mlpc_sequence_allow_undo(mlpc_pool *pool, const mlpc_model *model, size_t rows,
+                                     mlpc_sequence *sequence, mlpc_error *error) {
+    sequence->undo = MLPC_NEW(pool, void *, model->layer_count);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    for (size_t layer = 0; layer < model->layer_count; layer++) {
+        const mlpc_mixer *mixer = model->blocks[layer].mixer;
+        if (mixer->undo_bytes != NULL) {
+            sequence->undo[layer] =
+                model->backend->allocate(model->backend, pool, mixer->undo_bytes(mixer, rows));
+        }
+    }
+    sequence->undo_rows = rows;
+    return mlpc_pool_check(pool, error);
+}
+
+void mlpc_sequence_forget(mlpc_session *session, mlpc_sequence *sequence, size_t count) {
+    const mlpc_model *model = session->model;
+    for (size_t layer = 0; count > 0 && layer < model->layer_count; layer++) {
+        const mlpc_mixer *mixer = model->blocks[layer].mixer;
+        if (mixer->rewind != NULL) {
+            mlpc_span kept = span_of(sequence, layer);
+            kept.undo = sequence->undo[layer];
+            kept.position -= sequence->last_rows;
+            kept.rows = sequence->last_rows - count;
+            mixer->rewind(mixer, &kept, session->scratch);
+        }
+    }
+    sequence->length -= count;
+    sequence->last_rows -= count;
+}
+
 void mlpc_mlp_compute(const mlpc_mlp_call *call, float *outputs, const bool *hit) {
     const mlpc_session *session = call->session;
     const mlpc_block *block = &session->model->blocks[call->layer];
@@ -108,28 +143,91 @@ void mlpc_mlp_compute(const mlpc_mlp_call *call, float *outputs, const bool *hit
     if (rows == 0) {
         return;
     }
-    float *activations = session->scratch;
-    backend->multiply_gated(backend, activations, activations + rows * session->model->mlp_width,
-                            hit != NULL ? session->packed : call->inputs, block->gate, block->up,
-                            rows);
-    backend->multiply(backend, hit != NULL ? session->packed : outputs, activations, block->down,
-                      rows);
+    mlpc_mlp_apply(backend, &block->mlp, hit != NULL ? session->packed : outputs,
+                   hit != NULL ? session->packed : call->inputs, session->scratch, rows);
     if (hit != NULL) {
         backend->scatter(backend, outputs, session->packed, hit, false, call->row_count,
                          call->width);
     }
 }
 
-static void prepare_row(mlpc_session *session, size_t row, int32_t token, size_t position) {
-    const mlpc_model *model = session->model;
-    mlpc_floats_widen(session->host_embeddings + row * model->width, model->embedding.values,
-                      model->embedding.dtype, (size_t)token * model->width, model->width);
-    float *rotation = session->host_rotations + row * 2 * model->rotary_pairs;
-    for (size_t pair = 0; pair < model->rotary_pairs; pair++) {
-        const float angle = (float)position * model->rotary_frequencies[pair];
-        rotation[pair] = cosf(angle);
-        rotation[model->rotary_pairs + pair] = sinf(angle);
+void mlpc_rotary_angles(float *out, const mlpc_rotary *rotary, const size_t *positions) {
+    for (size_t pair = 0; pair < rotary->pairs; pair++) {
+        const size_t axis = rotary->axes != NULL ? rotary->axes[pair] : MLPC_AXIS_TIME;
+        const float angle = (float)positions[axis] * rotary->frequencies[pair];
+        out[pair] = cosf(angle);
+        out[rotary->pairs + pair] = sinf(angle);
     }
+}
+
+/* The image of a sequence's next image token, and that token's index in it; or NULL. */
+static const mlpc_image *next_image(const mlpc_segment *segment, size_t *index) {
+    *index = segment->sequence->image_tokens;
+    for (size_t number = 0; number < segment->images.count; number++) {
+        if (*index < segment->images.items[number].tokens) {
+            return &segment->images.items[number];
+        }
+        *index -= segment->images.items[number].tokens;
+    }
+    return NULL;
+}
+
+/* An image's tokens share one time, and spread from it over their rows and columns. */
+static void place_in_image(const mlpc_image *image, size_t index, mlpc_sequence *sequence,
+                           size_t *positions) {
+    const size_t start = positions[MLPC_AXIS_TIME] - index;
+    positions[MLPC_AXIS_TIME] = start;
+    positions[MLPC_AXIS_ROW] = start + index / image->columns;
+    positions[MLPC_AXIS_COLUMN] = start + index % image->columns;
+    if (index + 1 == image->tokens) {
+        sequence->lag += image->tokens - mlpc_max(image->columns, image->tokens / image->columns);
+    }
+}
+
+static mlpc_status embed(const mlpc_session *session, float *out, int32_t token, size_t position,
+                         mlpc_error *error) {
+    const mlpc_model *model = session->model;
+    const size_t width = model->width;
+    MLPC_FAIL_IF((size_t)token >= model->vocabulary, error, MLPC_ERROR_INPUT,
+                 "the token id %d is outside the model's vocabulary of %zu", token,
+                 model->vocabulary);
+    mlpc_floats_widen(out, model->embedding.values, model->embedding.dtype, (size_t)token * width,
+                      width);
+    if (model->positions.values != NULL) {
+        MLPC_FAIL_IF(position >= model->positions.rows, error, MLPC_ERROR_INPUT,
+                     "a document is longer than the model's context of %zu", model->positions.rows);
+        float *spare = session->host_embeddings + MLPC_BATCH_ROWS * width;
+        mlpc_floats_widen(spare, model->positions.values, model->positions.dtype, position * width,
+                          width);
+        model->backend->kernels->add_scaled(out, out, 1, spare, width);
+    }
+    return MLPC_OK;
+}
+
+static mlpc_status prepare_row(mlpc_session *session, size_t row, const mlpc_segment *segment,
+                               size_t index, mlpc_error *error) {
+    const mlpc_model *model = session->model;
+    mlpc_sequence *sequence = segment->sequence;
+    const size_t position = sequence->length + index - sequence->lag;
+    size_t positions[MLPC_AXES] = {position, position, position};
+    size_t in_image;
+    const mlpc_image *image =
+        segment->kinds[index] == MLPC_KIND_IMAGE ? next_image(segment, &in_image) : NULL;
+    sequence->image_tokens += image != NULL;
+    if (image != NULL && model->rotary.axes != NULL) {
+        place_in_image(image, in_image, sequence, positions);
+    }
+    mlpc_rotary_angles(session->host_rotations + row * 2 * model->rotary.pairs, &model->rotary,
+                       positions);
+    float *out = session->host_embeddings + row * model->width;
+    if (session->source != NULL) {
+        return MLPC_OK;
+    }
+    if (image == NULL || image->embeddings == NULL) {
+        return embed(session, out, segment->tokens[index], position, error);
+    }
+    memcpy(out, image->embeddings + in_image * model->width, model->width * sizeof *out);
+    return MLPC_OK;
 }
 
 static mlpc_status prepare_batch(mlpc_session *session, const mlpc_segment *segments, size_t count,
@@ -146,14 +244,10 @@ static mlpc_status prepare_batch(mlpc_session *session, const mlpc_segment *segm
                      error, MLPC_ERROR_USAGE,
                      "a segment is empty, or does not fit its batch or its sequence");
         for (size_t index = 0; index < segment->count; index++, row++) {
-            const int32_t token = segment->tokens[index];
-            MLPC_FAIL_IF((size_t)token >= model->vocabulary, error, MLPC_ERROR_INPUT,
-                         "the token id %d is outside the model's vocabulary of %zu", token,
-                         model->vocabulary);
             session->rows[row] =
                 (mlpc_row){segment->tag, sequence->length + index, segment->kinds[index]};
             session->wants_logits[row] = index >= segment->count - segment->logit_count;
-            prepare_row(session, row, token, sequence->length + index);
+            MLPC_TRY(prepare_row(session, row, segment, index, error));
         }
     }
     const mlpc_state_source *source = session->source;
@@ -164,7 +258,7 @@ static mlpc_status prepare_batch(mlpc_session *session, const mlpc_segment *segm
     backend->upload(backend, session->hidden, session->host_embeddings,
                     row * model->width * sizeof(float));
     backend->upload(backend, session->rotations, session->host_rotations,
-                    row * 2 * model->rotary_pairs * sizeof(float));
+                    row * 2 * model->rotary.pairs * sizeof(float));
     backend->upload(backend, session->logit_mask, session->wants_logits, row * sizeof(bool));
     *row_count = row;
     return MLPC_OK;
@@ -177,13 +271,17 @@ static void run_mixer(mlpc_session *session, size_t layer, const mlpc_segment *s
     mlpc_backend *backend = model->backend;
     size_t rows = 0;
     for (size_t index = 0; index < count; index++) {
-        session->spans[index] = span_of(segments[index].sequence, layer);
-        session->spans[index].first_row = rows;
-        session->spans[index].rows = segments[index].count;
-        rows += segments[index].count;
+        const mlpc_sequence *sequence = segments[index].sequence;
+        mlpc_span *span = &session->spans[index];
+        *span = span_of(sequence, layer);
+        span->first_row = rows;
+        span->rows = segments[index].count;
+        span->undo =
+            span->rows > 1 && span->rows <= sequence->undo_rows ? sequence->undo[layer] : NULL;
+        rows += span->rows;
     }
-    backend->rms_norm(backend, session->normed, session->hidden, block->mixer_norm,
-                      model->norm_epsilon, rows, model->width);
+    backend->normalise(backend, session->normed, session->hidden, &block->mixer_norm, rows,
+                       model->width);
     const mlpc_mixer_call call = {.out = session->update,
                                   .in = session->normed,
                                   .scratch = session->scratch,
@@ -199,8 +297,8 @@ static mlpc_status run_mlp(mlpc_session *session, size_t layer, size_t rows,
                            const mlpc_mlp_hook *hook, mlpc_error *error) {
     const mlpc_model *model = session->model;
     mlpc_backend *backend = model->backend;
-    backend->rms_norm(backend, session->normed, session->hidden, model->blocks[layer].mlp_norm,
-                      model->norm_epsilon, rows, model->width);
+    backend->normalise(backend, session->normed, session->hidden, &model->blocks[layer].mlp_norm,
+                       rows, model->width);
     const mlpc_mlp_call call = {.session = session,
                                 .backend = backend,
                                 .layer = layer,
@@ -219,6 +317,22 @@ static mlpc_status run_mlp(mlpc_session *session, size_t layer, size_t rows,
     return MLPC_OK;
 }
 
+static mlpc_status add_head_mean(mlpc_session *session, size_t rows, mlpc_error *error) {
+    const mlpc_model *model = session->model;
+    mlpc_backend *backend = model->backend;
+    float shifts[MLPC_BATCH_LOGITS];
+    backend->multiply(backend, session->logits, session->packed, model->head_mean, rows);
+    backend->download(backend, shifts, session->logits, rows * sizeof *shifts);
+    MLPC_TRY(backend->finish(backend, error));
+    for (size_t row = 0; row < rows; row++) {
+        float *logits = session->host_logits + row * model->vocabulary;
+        for (size_t token = 0; token < model->vocabulary; token++) {
+            logits[token] += shifts[row];
+        }
+    }
+    return MLPC_OK;
+}
+
 static mlpc_status run_head(mlpc_session *session, size_t all_rows, mlpc_error *error) {
     const mlpc_model *model = session->model;
     mlpc_backend *backend = model->backend;
@@ -228,11 +342,12 @@ static mlpc_status run_head(mlpc_session *session, size_t all_rows, mlpc_error *
         return backend->finish(backend, error);
     }
     const size_t count = rows * model->vocabulary;
-    backend->rms_norm(backend, session->packed, session->packed, model->final_norm,
-                      model->norm_epsilon, rows, model->width);
+    backend->normalise(backend, session->packed, session->packed, &model->final_norm, rows,
+                       model->width);
     backend->multiply(backend, session->logits, session->packed, model->head, rows);
     backend->download(backend, session->host_logits, session->logits, count * sizeof(float));
     MLPC_TRY(backend->finish(backend, error));
+    MLPC_TRY(model->head_mean != NULL ? add_head_mean(session, rows, error) : MLPC_OK);
     MLPC_FAIL_IF(mlpc_floats_find_beyond(session->host_logits, count, FLT_MAX) < count, error,
                  MLPC_ERROR_INPUT,
                  "%s: the model's activations overflow; `collect` names the layer where they do",
@@ -250,6 +365,7 @@ mlpc_status mlpc_forward(mlpc_session *session, const mlpc_segment *segments, si
     }
     for (size_t index = 0; index < segment_count; index++) {
         segments[index].sequence->length += segments[index].count;
+        segments[index].sequence->last_rows = segments[index].count;
     }
     *logits = session->host_logits;
     return run_head(session, rows, error);

@@ -2,6 +2,7 @@
 #ifndef MLPC_MODEL_FORWARD_H
 #define MLPC_MODEL_FORWARD_H
 
+#include "formats/image.h"
 #include "model/model.h"
 
 /* The most rows in a batch, and the most of those that get logits. */
@@ -18,6 +19,7 @@ static inline mlpc_model mlpc_model_slice(const mlpc_model *model, size_t first,
     mlpc_model slice = *model;
     slice.blocks += first;
     slice.layer_count = end - first;
+    slice.vision = first == 0 ? model->vision : NULL;
     return slice;
 }
 
@@ -37,7 +39,12 @@ void mlpc_session_narrow(mlpc_session *session, const mlpc_model *slice,
 typedef struct mlpc_sequence {
     size_t length;
     size_t capacity;
-    void **states; /* one backend buffer for each layer */
+    void **states;       /* one backend buffer for each layer */
+    size_t image_tokens; /* among those read */
+    size_t lag;          /* of the next position behind the length: an image takes up fewer */
+    void **undo;         /* like the states, for passes of up to `undo_rows` rows */
+    size_t undo_rows;
+    size_t last_rows; /* in the latest pass */
 } mlpc_sequence;
 
 size_t mlpc_sequence_bytes(const mlpc_model *model, size_t capacity);
@@ -46,17 +53,19 @@ mlpc_status mlpc_sequence_create(mlpc_pool *pool, const mlpc_model *model, size_
                                  const mlpc_sequence *start, mlpc_sequence *sequence,
                                  mlpc_error *error);
 
-/* Forgets the last `count` tokens, all of which the latest forward pass fed. Attention needs no
- * more than this, since it overwrites what lies past the length. */
-static inline void mlpc_sequence_forget(mlpc_sequence *sequence, size_t count) {
-    sequence->length -= count;
-}
+/* Lets the sequence forget all but the first row of a pass that has up to `rows`, none of an image.
+ */
+mlpc_status mlpc_sequence_allow_undo(mlpc_pool *pool, const mlpc_model *model, size_t rows,
+                                     mlpc_sequence *sequence, mlpc_error *error);
+/* Forgets the last `count` tokens, which the latest pass fed. */
+void mlpc_sequence_forget(mlpc_session *session, mlpc_sequence *sequence, size_t count);
 
 /* The next tokens of one sequence. */
 typedef struct mlpc_segment {
     mlpc_sequence *sequence;
     const int32_t *tokens;
     const uint8_t *kinds; /* an mlpc_kind for each token */
+    mlpc_images images;   /* all of the sequence's; those that it reaches have their embeddings */
     size_t count;
     size_t logit_count; /* the last these many tokens get logits */
     size_t tag;         /* the caller's, passed on to the hook */

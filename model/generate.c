@@ -11,6 +11,7 @@ typedef struct flight {
     size_t prompt;
     mlpc_pool pool;
     mlpc_sequence sequence;
+    mlpc_images images;
     bool finished;
 } flight;
 
@@ -82,11 +83,14 @@ mlpc_status mlpc_read_prefix(mlpc_pool *pool, const mlpc_generation *generation,
                              const mlpc_prompt *prompt, size_t length, mlpc_sequence *sequence,
                              mlpc_error *error) {
     MLPC_TRY(mlpc_sequence_create(pool, generation->model, length, NULL, sequence, error));
+    mlpc_images images = prompt->images;
+    MLPC_TRY(mlpc_images_embed(pool, generation->model, prompt->kinds, 0, length, &images, error));
     while (sequence->length < length) {
         const size_t done = sequence->length;
         const mlpc_segment segment = {.sequence = sequence,
                                       .tokens = prompt->tokens + done,
                                       .kinds = prompt->kinds + done,
+                                      .images = images,
                                       .count = mlpc_min(length - done, MLPC_BATCH_ROWS)};
         float *logits;
         MLPC_TRY(mlpc_forward(generation->session, &segment, 1, generation->hook, &logits, error));
@@ -107,7 +111,7 @@ static mlpc_status start_prompts(scheduler *work, mlpc_pool *pool, mlpc_error *e
         }
         MLPC_TRY(mlpc_transcript_begin(pool, prompt, &work->transcripts[work->started], error));
         flight *next = &work->flights[work->flight_count++];
-        *next = (flight){.prompt = work->started++};
+        *next = (flight){.prompt = work->started++, .images = prompt->images};
         work->state_bytes += bytes;
         MLPC_TRY(mlpc_sequence_create(&next->pool, model, capacity, &work->prefix, &next->sequence,
                                       error));
@@ -137,6 +141,23 @@ static size_t plan_step(scheduler *work, mlpc_segment *segments) {
     return count;
 }
 
+/* Each image waits until its tokens are due, so that answers come while others are still to be
+ * seen. */
+static mlpc_status embed_images(scheduler *work, mlpc_segment *segments, size_t count,
+                                mlpc_error *error) {
+    for (size_t index = 0; index < count; index++) {
+        flight *current = &work->flights[index];
+        const size_t done = current->sequence.length;
+        if (done < work->prompts[current->prompt].length) {
+            MLPC_TRY(mlpc_images_embed(&current->pool, work->generation->model,
+                                       work->transcripts[current->prompt].kinds, done,
+                                       done + segments[index].count, &current->images, error));
+        }
+        segments[index].images = current->images;
+    }
+    return MLPC_OK;
+}
+
 static void retire_finished(scheduler *work) {
     size_t kept = 0;
     for (size_t index = 0; index < work->flight_count; index++) {
@@ -157,6 +178,7 @@ static mlpc_status step(scheduler *work, mlpc_error *error) {
     const mlpc_generation *generation = work->generation;
     mlpc_segment segments[MLPC_BATCH_LOGITS];
     const size_t count = plan_step(work, segments);
+    MLPC_TRY(embed_images(work, segments, count, error));
     float *logits;
     MLPC_TRY(mlpc_forward(generation->session, segments, count, generation->hook, &logits, error));
     for (size_t index = 0; index < count; index++) {

@@ -10,7 +10,7 @@ typedef struct mlpc_mixer_call {
     const float *in;        /* [rows, width] */
     float *scratch;         /* [rows, scratch_floats] */
     const float *rotations; /* [rows, 2 × rotary_pairs] */
-    const mlpc_span *spans;
+    const mlpc_span *spans; /* NULL for an image's patches, which all see each other */
     size_t span_count;
     size_t rows;
 } mlpc_mixer_call;
@@ -23,13 +23,29 @@ struct mlpc_mixer {
     /* What one sequence needs in order to reach `capacity` tokens. A new state is all zeros. */
     size_t (*state_bytes)(const mlpc_mixer *self, size_t capacity);
     void (*copy_state)(const mlpc_mixer *self, const mlpc_span *to, const mlpc_span *from);
+    /* It leaves in a span's `undo`, if there is one, what `rewind` needs. */
     void (*apply)(const mlpc_mixer *self, const mlpc_mixer_call *call);
+
+    /* These are NULL for a mixer that overwrites whatever lies past a sequence's length. `rewind`
+     * leaves the state as if the last call had had only the rows of `kept`. */
+    size_t (*undo_bytes)(const mlpc_mixer *self, size_t rows);
+    void (*rewind)(const mlpc_mixer *self, const mlpc_span *kept, float *scratch);
 };
 
-/* Grouped-query attention with rotary positions. `qkv` stacks the three input projections. NULL if
- * memory is short. */
+/* Grouped-query attention with rotary positions. */
+typedef struct mlpc_attention {
+    mlpc_attention_shape shape;
+    const mlpc_matrix *qkv;  /* the three input projections, stacked */
+    mlpc_norm head_norms[2]; /* of queries and keys; may have no weights */
+    const mlpc_matrix *gate; /* its sigmoid scales the heads' results; may be NULL */
+    const mlpc_matrix *output;
+} mlpc_attention;
+
+/* These copy the parts, and give NULL if memory is short. */
 const mlpc_mixer *mlpc_attention_create(mlpc_pool *pool, mlpc_backend *backend,
-                                        mlpc_attention_shape shape, const mlpc_matrix *qkv,
+                                        const mlpc_attention *parts);
+const mlpc_mixer *mlpc_delta_net_create(mlpc_pool *pool, mlpc_backend *backend,
+                                        const mlpc_delta_net *net, const mlpc_matrix *input,
                                         const mlpc_matrix *output);
 
 #endif

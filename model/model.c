@@ -2,11 +2,21 @@
 
 #include "model/architecture.h"
 #include "model/footprint.h"
+#include "model/tokenizer/config.h"
 
 static const struct {
     const char *model_type;
     void (*load)(mlpc_loader *loader);
-} ARCHITECTURES[] = {{"llama", mlpc_llama_load}};
+} ARCHITECTURES[] = {
+    {"gpt2", mlpc_gpt2_load},
+    {"idefics3", mlpc_smolvlm_load},
+    {"llama", mlpc_llama_load},
+    {"qwen2", mlpc_qwen2_load},
+    {"qwen3", mlpc_qwen3_load},
+    {"qwen3_5", mlpc_qwen35_load},
+    {"qwen3_5_text", mlpc_qwen35_text_load},
+    {"smolvlm", mlpc_smolvlm_load},
+};
 
 static mlpc_status load_weights(mlpc_loader *loader, mlpc_error *error) {
     const char *type = mlpc_json_string(&loader->reader, loader->config, "model_type");
@@ -16,7 +26,12 @@ static mlpc_status load_weights(mlpc_loader *loader, mlpc_error *error) {
             MLPC_TRY(mlpc_checkpoint_open(loader->pool, loader->model->location.folder.text,
                                           &loader->checkpoint, error));
             MLPC_TRY(mlpc_footprint_check_load(loader->model, loader->checkpoint, error));
+            const cJSON *config = loader->config;
+            const char *path = loader->reader.path;
+            mlpc_loader_require(loader, config, "quantization_config", "null");
             ARCHITECTURES[index].load(loader);
+            loader->config = config;
+            loader->reader.path = path;
             MLPC_TRY(loader->reader.status);
             return mlpc_pool_check(loader->pool, error);
         }
@@ -40,13 +55,40 @@ static bool add_stop_token(mlpc_model *model, const cJSON *item) {
     return true;
 }
 
+/* A model with a text_config may name only the end of a text there, and not the end of a turn. */
+static mlpc_status add_end_of_turn(const mlpc_loader *loader, mlpc_error *error) {
+    mlpc_model *model = loader->model;
+    mlpc_tokenizer *tokenizer;
+    mlpc_tokenizer_config config;
+    mlpc_pool pool = {0};
+    mlpc_buffer ids = {0};
+    const char *folder = model->location.folder.text;
+    const char *end = mlpc_tokenizer_config_read(&pool, folder, &config, NULL) == MLPC_OK
+                          ? mlpc_token_content(mlpc_json_get(config.root, "eos_token"))
+                          : NULL;
+    mlpc_status status = MLPC_OK;
+    if (end != NULL && mlpc_tokenizer_load(&pool, folder, &tokenizer, NULL) == MLPC_OK) {
+        status = mlpc_tokenizer_encode(tokenizer, end, strlen(end), false, &ids, error);
+    }
+    if (ids.size == sizeof(int32_t) && model->stop_token_count < MLPC_MAX_STOP_TOKENS) {
+        memcpy(&model->stop_tokens[model->stop_token_count++], ids.data, ids.size);
+    }
+    mlpc_buffer_free(&ids);
+    mlpc_pool_clear(&pool);
+    return status;
+}
+
 /* As in Transformers, config.json counts only where there is no generation_config.json. */
 static mlpc_status read_stop_tokens(const mlpc_loader *loader, mlpc_error *error) {
     mlpc_model *model = loader->model;
     const mlpc_path path = mlpc_path_join(model->location.folder.text, "generation_config.json");
     mlpc_json_reader reader = loader->reader;
     const cJSON *config = loader->config;
-    if (mlpc_path_exists(path.text)) {
+    const cJSON *text_config = mlpc_json_get(config, "text_config");
+    if (text_config != NULL && !mlpc_path_exists(path.text)) {
+        MLPC_TRY(add_end_of_turn(loader, error));
+        config = mlpc_json_get(config, "eos_token_id") != NULL ? config : text_config;
+    } else if (mlpc_path_exists(path.text)) {
         cJSON *generation;
         MLPC_TRY(mlpc_json_read(loader->pool, path.text, &generation, error));
         config = generation;
@@ -80,7 +122,10 @@ mlpc_status mlpc_model_load(mlpc_pool *pool, const mlpc_model_options *options,
     const mlpc_path config_path = mlpc_path_join(folder, "config.json");
     cJSON *config;
     MLPC_TRY(mlpc_json_read(pool, config_path.text, &config, error));
-    mlpc_loader loader = {pool, model, config, {config_path.text, error, MLPC_OK}, NULL};
+    mlpc_loader loader = {.pool = pool,
+                          .model = model,
+                          .config = config,
+                          .reader = {config_path.text, error, MLPC_OK}};
     MLPC_TRY(load_weights(&loader, error));
     MLPC_TRY(mlpc_checkpoint_fingerprint(loader.checkpoint, model->backend->threads,
                                          &model->fingerprint, error));

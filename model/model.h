@@ -5,21 +5,24 @@
 #include "base/limits.h"
 #include "formats/hub.h"
 #include "formats/origin.h"
-#include "model/mixer.h"
+#include "model/block.h"
 
 #define MLPC_DEFAULT_MODEL "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 enum { MLPC_MAX_STOP_TOKENS = 32 };
 
-/* h += mixer(norm(h)); h += down(silu(gate x) × up x), where x = norm(h) is the MLP's input. */
-typedef struct mlpc_block {
-    const float *mixer_norm;
-    const mlpc_mixer *mixer;
-    const float *mlp_norm;
-    const mlpc_matrix *gate;
-    const mlpc_matrix *up;
-    const mlpc_matrix *down;
-} mlpc_block;
+/* A token has a position along each. They differ only within an image, and only in some models. */
+typedef enum mlpc_axis { MLPC_AXIS_TIME, MLPC_AXIS_ROW, MLPC_AXIS_COLUMN, MLPC_AXES } mlpc_axis;
+
+/* Host memory. */
+typedef struct mlpc_rotary {
+    size_t pairs;
+    const float *frequencies;
+    const uint8_t *axes; /* the one that turns each pair; NULL if an image's tokens count as text */
+} mlpc_rotary;
+
+/* Writes the cosines of a token's angles, and then their sines. */
+void mlpc_rotary_angles(float *out, const mlpc_rotary *rotary, const size_t *positions);
 
 typedef struct mlpc_model {
     mlpc_model_location location;
@@ -34,16 +37,17 @@ typedef struct mlpc_model {
     size_t mlp_bytes; /* of one layer's weights */
     size_t vocabulary;
     size_t max_tokens;
-    float norm_epsilon;
-    size_t rotary_pairs;
-    const float *rotary_frequencies; /* host memory */
+    mlpc_rotary rotary;
     int32_t stop_tokens[MLPC_MAX_STOP_TOKENS];
     size_t stop_token_count;
 
-    mlpc_weights embedding; /* stays in the mapped file */
+    mlpc_weights embedding; /* these two stay in the mapped file */
+    mlpc_weights positions; /* added to it, if there are any */
     mlpc_block *blocks;
-    const float *final_norm;
+    mlpc_norm final_norm;
     const mlpc_matrix *head;
+    const mlpc_matrix *head_mean;     /* NULL, or one row whose product is added to every logit */
+    const struct mlpc_vision *vision; /* NULL if it reads no images */
 } mlpc_model;
 
 typedef struct mlpc_model_options {

@@ -130,14 +130,53 @@ static mlpc_status gather(mlpc_pool *pool, reservoir *draw, const mlpc_progress 
     return MLPC_OK;
 }
 
-mlpc_status mlpc_prompt_source_check(const mlpc_prompt_source *source, mlpc_error *error) {
-    for (size_t index = 0; index < source->files.count; index++) {
-        const char *path = source->files.items[index];
-        if (strcmp(path, "-") != 0 && access(path, R_OK) != 0) {
+static mlpc_status check_paths(mlpc_names paths, bool are_images, const char *question,
+                               mlpc_error *error) {
+    for (size_t index = 0; index < paths.count; index++) {
+        const char *path = paths.items[index];
+        if ((are_images || strcmp(path, "-") != 0) && access(path, R_OK) != 0) {
             return mlpc_fail_errno(error, path, "read");
         }
+        MLPC_FAIL_IF(question == NULL && (are_images || mlpc_path_holds_images(path)), error,
+                     MLPC_ERROR_USAGE,
+                     "%s: is %s; say what to ask about images with --question TEXT, or give -f a "
+                     "file of documents",
+                     path, mlpc_path_is_folder(path) ? "a folder" : "an image");
     }
     return MLPC_OK;
+}
+
+mlpc_status mlpc_prompt_source_check(const mlpc_prompt_source *source, mlpc_error *error) {
+    MLPC_TRY(check_paths(source->images, true, source->question, error));
+    return check_paths(source->files, false, source->question, error);
+}
+
+static mlpc_status read_path(reservoir *draw, const char *path, const mlpc_progress *progress,
+                             mlpc_error *error) {
+    const mlpc_prompt_source *source = draw->encoder.source;
+    const mlpc_document_fields fields = {source->column, source->group_by};
+    draw->path = strcmp(path, "-") == 0 ? "standard input" : path;
+    return mlpc_path_holds_images(path)
+               ? mlpc_image_folder_read(path, source->question, progress, offer, draw, error)
+               : mlpc_documents_read(path, &fields, progress, offer, draw, error);
+}
+
+/* A folder after --image stands for its images one by one, as it does after -f. */
+static mlpc_status read_question(reservoir *draw, const mlpc_progress *progress,
+                                 mlpc_error *error) {
+    const mlpc_prompt_source *source = draw->encoder.source;
+    if (source->images.count == 1 && mlpc_path_is_folder(source->images.items[0])) {
+        return read_path(draw, source->images.items[0], progress, error);
+    }
+    bool is_for_folders = false;
+    for (size_t index = 0; index < source->files.count; index++) {
+        is_for_folders |=
+            source->images.count == 0 && mlpc_path_holds_images(source->files.items[index]);
+    }
+    draw->path = MLPC_QUESTION_PATH;
+    return source->question == NULL || is_for_folders
+               ? MLPC_OK
+               : mlpc_question_visit(source->question, source->images, offer, draw, error);
 }
 
 mlpc_status mlpc_prompts_read(mlpc_pool *pool, const mlpc_model *model,
@@ -149,19 +188,9 @@ mlpc_status mlpc_prompts_read(mlpc_pool *pool, const mlpc_model *model,
     draw->encoder =
         (mlpc_encoder){.pool = pool, .model = model, .source = source, .settings = settings};
     draw->random.state = source->seed;
-    draw->path = "--question";
-    if (source->question != NULL) {
-        const mlpc_document document = {.path = draw->path,
-                                        .line = 1,
-                                        .form = MLPC_DOCUMENT_TEXT,
-                                        .text = {source->question, strlen(source->question)}};
-        MLPC_TRY(offer(draw, &document, error));
-    }
-    const mlpc_document_fields fields = {source->column, source->group_by};
+    MLPC_TRY(read_question(draw, progress, error));
     for (size_t index = 0; index < source->files.count; index++) {
-        const char *path = source->files.items[index];
-        draw->path = strcmp(path, "-") == 0 ? "standard input" : path;
-        MLPC_TRY(mlpc_documents_read(path, &fields, progress, offer, draw, error));
+        MLPC_TRY(read_path(draw, source->files.items[index], progress, error));
     }
     return gather(pool, draw, progress, prompts, error);
 }

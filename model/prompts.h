@@ -2,12 +2,12 @@
 #ifndef MLPC_MODEL_PROMPTS_H
 #define MLPC_MODEL_PROMPTS_H
 
-#include "model/model.h"
-#include "model/tokenizer.h"
+#include "model/images.h"
 
 typedef struct mlpc_prompt {
     const int32_t *tokens;
     const uint8_t *kinds; /* an mlpc_kind for each token; a logged answer's are generated */
+    mlpc_images images;
     size_t length;
     size_t max_new_tokens; /* 0 if the document is only read */
     uint64_t key;          /* of the tokens before the last answer, so that copies share it */
@@ -23,7 +23,10 @@ typedef enum mlpc_answers {
 
 typedef struct mlpc_prompt_source {
     mlpc_names files;
-    const char *question; /* a document given directly, before the files'; may be NULL */
+    /* It is asked of each image in a folder among the files. With none, or with `images`, it is
+     * also the first document. May be NULL. */
+    const char *question;
+    mlpc_names images;
     const char *column;
     const char *group_by;
     size_t limit;      /* 0 for all */

@@ -41,13 +41,15 @@ static void penalise(mlpc_sampler *sampler, float *logits, const int32_t *histor
     const float penalty = (float)sampler->sampling.repetition_penalty;
     for (size_t index = 0; index < length; index++) {
         const int32_t token = history[index];
-        if (!sampler->penalised[token]) {
+        if (token >= 0 && !sampler->penalised[token]) {
             logits[token] = logits[token] < 0 ? logits[token] * penalty : logits[token] / penalty;
             sampler->penalised[token] = true;
         }
     }
     for (size_t index = 0; index < length; index++) {
-        sampler->penalised[history[index]] = false;
+        if (history[index] >= 0) {
+            sampler->penalised[history[index]] = false;
+        }
     }
 }
 

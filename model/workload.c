@@ -14,19 +14,40 @@ void mlpc_add_model_flags(mlpc_command *command, mlpc_model_options *options) {
     MLPC_ADD_FLAGS(command, flags);
 }
 
+void mlpc_add_message_flags(mlpc_command *command, mlpc_prompt_settings *settings) {
+    const mlpc_flag flags[] = {
+        MLPC_FLAG(PROSE, "--system", "TEXT", &settings->system,
+                  "the system prompt, for documents that have none"),
+        MLPC_FLAG(TEXT, "--chat-template", "NAME", &settings->chat_template,
+                  "use this template in place of the one that is recognised"),
+        MLPC_FLAG(SWITCH, "--thinking", NULL, &settings->thinking,
+                  "let a model that can think do so before it answers"),
+        MLPC_FLAG(
+            CHOICE, "--image-splitting", "auto|on|off", &settings->images.splitting,
+            "whether SmolVLM also sees an image in tiles (default: the table's, or the model's)"),
+        MLPC_RANGE_FLAG(
+            WHOLE, "--max-image-pixels", "N", &settings->images.max_pixels, 1, MLPC_MAX_PIXELS,
+            "the area to which Qwen3.5 shrinks an image (default: the table's, or the model's)"),
+    };
+    MLPC_ADD_FLAGS(command, flags);
+}
+
 void mlpc_add_workload_flags(mlpc_command *command, mlpc_workload_options *options) {
     mlpc_prompt_source *source = &options->source;
     mlpc_prompt_settings *settings = &options->settings;
     mlpc_add_model_flags(command, &options->model);
     const mlpc_flag flags[] = {
         MLPC_FLAG(TEXTS, "-f, --file", "FILE", &source->files,
-                  "documents: CSV, TSV, JSON Lines, JSON or text; - is standard input; repeatable"),
+                  "documents: CSV, TSV, JSON Lines, JSON, text, or a folder of images; - is "
+                  "standard input; repeatable"),
+        MLPC_FLAG(PROSE, "--question", "TEXT", &source->question,
+                  "one document, or what to ask about each image of a folder"),
+        MLPC_FLAG(TEXTS, "--image", "FILE", &source->images,
+                  "a PNG or JPEG that the question is about; repeatable"),
         MLPC_FLAG(TEXT, "--column", "NAME", &source->column,
                   "the column or field that holds the documents"),
         MLPC_RANGE_FLAG(WHOLE, "--limit", "N", &source->limit, 1, 0x1p32,
                         "use N documents, drawn at random"),
-        MLPC_FLAG(PROSE, "--system", "TEXT", &settings->system,
-                  "the system prompt, for documents that have none"),
         MLPC_RANGE_FLAG(WHOLE, "--max-new-tokens", "N", &settings->max_new_tokens, 0,
                         MLPC_MAX_TOKENS, "the longest answer (default 128)"),
         MLPC_RANGE_FLAG(WHOLE, "--max-tokens", "N", &source->max_tokens, 1, MLPC_MAX_TOKENS,
@@ -35,10 +56,9 @@ void mlpc_add_workload_flags(mlpc_command *command, mlpc_workload_options *optio
                   "read documents as running text, not as a user's messages"),
         MLPC_FLAG(SWITCH, "--chat", NULL, &options->chat,
                   "read them as messages, though the table was built with --raw"),
-        MLPC_FLAG(TEXT, "--chat-template", "NAME", &settings->chat_template,
-                  "use this template in place of the one that is recognised"),
     };
     MLPC_ADD_FLAGS(command, flags);
+    mlpc_add_message_flags(command, settings);
     mlpc_add_seed_flag(command, &source->seed);
 }
 
@@ -83,7 +103,7 @@ mlpc_status mlpc_workload_load_model(mlpc_pool *pool, const mlpc_model_options *
     return origin == NULL ? MLPC_OK : mlpc_origin_check_model(origin, &actual, chosen.name, error);
 }
 
-static mlpc_prompt_settings choose_settings(const mlpc_workload_options *options,
+mlpc_prompt_settings mlpc_workload_settings(const mlpc_workload_options *options,
                                             const mlpc_origin *origin) {
     const mlpc_prompt_settings usual =
         origin != NULL ? origin->settings
@@ -98,6 +118,13 @@ static mlpc_prompt_settings choose_settings(const mlpc_workload_options *options
     if (settings.max_new_tokens == MLPC_NOT_GIVEN) {
         settings.max_new_tokens = usual.max_new_tokens;
     }
+    if (settings.images.splitting == MLPC_SPLITTING_MODEL) {
+        settings.images.splitting = usual.images.splitting;
+    }
+    if (settings.images.max_pixels == 0) {
+        settings.images.max_pixels = usual.images.max_pixels;
+    }
+    settings.thinking = settings.thinking || usual.thinking;
     settings.raw = settings.raw || (usual.raw && !options->chat);
     return settings;
 }
@@ -106,14 +133,14 @@ mlpc_status mlpc_workload_open(mlpc_pool *pool, const mlpc_workload_options *opt
                                const mlpc_origin *origin, const mlpc_progress *progress,
                                mlpc_workload *workload, mlpc_error *error) {
     const mlpc_prompt_source *source = &options->source;
-    MLPC_FAIL_IF(source->files.count == 0 && source->question == NULL, error, MLPC_ERROR_USAGE,
-                 "no documents; give -f FILE");
+    MLPC_FAIL_IF(source->files.count + source->images.count == 0 && source->question == NULL, error,
+                 MLPC_ERROR_USAGE, "no documents; give -f FILE");
     MLPC_FAIL_IF(options->chat && options->settings.raw, error, MLPC_ERROR_USAGE,
                  "--raw and --chat contradict each other; give one");
     MLPC_TRY(mlpc_prompt_source_check(source, error));
     MLPC_TRY(
         mlpc_workload_load_model(pool, &options->model, origin, progress, &workload->model, error));
-    workload->settings = choose_settings(options, origin);
+    workload->settings = mlpc_workload_settings(options, origin);
     if (workload->settings.raw && options->settings.system != NULL) {
         mlpc_progress_note(
             progress,

@@ -23,6 +23,8 @@ typedef struct mlpc_workload_options {
     }
 
 void mlpc_add_model_flags(mlpc_command *command, mlpc_model_options *options);
+/* Those that say how a message is put to the model. */
+void mlpc_add_message_flags(mlpc_command *command, mlpc_prompt_settings *settings);
 /* The model's flags, and the documents'. */
 void mlpc_add_workload_flags(mlpc_command *command, mlpc_workload_options *options);
 void mlpc_add_sampling_flags(mlpc_command *command, mlpc_sampling *sampling);
@@ -41,6 +43,10 @@ typedef struct mlpc_workload {
 mlpc_status mlpc_workload_load_model(mlpc_pool *pool, const mlpc_model_options *options,
                                      const mlpc_origin *origin, const mlpc_progress *progress,
                                      mlpc_model **model, mlpc_error *error);
+
+/* The options' settings, and for the rest those of `origin`, which may be NULL. */
+mlpc_prompt_settings mlpc_workload_settings(const mlpc_workload_options *options,
+                                            const mlpc_origin *origin);
 
 /* Loads the model and reads the documents. `origin`, a table's or NULL, supplies what the options
  * leave out. `pool` owns the result. */

@@ -15,7 +15,7 @@ static const double HALF_HIT = 0.8;
 static const double BREAK_EVEN_RANK = 8;
 
 typedef struct upgrade {
-    size_t layer; /* among those that share a budget */
+    size_t part; /* among those that share a budget */
     size_t region;
     size_t from; /* steps */
     size_t to;
@@ -71,18 +71,19 @@ static int steepest_first(const void *left, const void *right) {
     if (a->worth_per_byte != b->worth_per_byte) {
         return a->worth_per_byte > b->worth_per_byte ? -1 : 1;
     }
-    if (a->layer != b->layer) {
-        return a->layer < b->layer ? -1 : 1;
+    if (a->part != b->part) {
+        return a->part < b->part ? -1 : 1;
     }
     return (a->region != b->region ? a->region < b->region : a->from < b->from) ? -1 : 1;
 }
 
 static size_t least_budget(size_t regions, size_t width) {
-    return mlpc_table_layer_overhead(regions) + mlpc_predictor_cost(width, 1);
+    return mlpc_part_overhead(regions) + mlpc_predictor_cost(width, 1);
 }
 
-mlpc_status mlpc_budget_check(size_t budget, size_t regions, size_t width, mlpc_error *error) {
-    const size_t least = least_budget(regions, width);
+mlpc_status mlpc_budget_check(size_t budget, size_t parts, size_t regions, size_t width,
+                              mlpc_error *error) {
+    const size_t least = parts * least_budget(regions, width);
     MLPC_FAIL_IF(budget < least, error, MLPC_ERROR_USAGE,
                  "--budget %s cannot hold one predictor; give %zuB or more",
                  mlpc_size_format(budget).text, least);
@@ -91,16 +92,16 @@ mlpc_status mlpc_budget_check(size_t budget, size_t regions, size_t width, mlpc_
 
 /* The pieces of every region's hull, steepest first. */
 static mlpc_status list_upgrades(mlpc_pool *pool, const mlpc_packer *packer,
-                                 const mlpc_fit_layer *fit, const mlpc_trial *trials,
+                                 const mlpc_fit_part *fit, const mlpc_trial *trials,
                                  upgrade *upgrades, size_t *count, mlpc_error *error) {
     const size_t regions = fit->router.region_count;
-    MLPC_TRY(mlpc_budget_check(packer->budget, regions, fit->router.width, error));
+    MLPC_TRY(mlpc_budget_check(packer->budget, 1, regions, fit->router.width, error));
     worths *worth = MLPC_NEW(pool, worths, regions);
     MLPC_TRY(mlpc_pool_check(pool, error));
     for (const mlpc_trial *trial = trials; trial < trials + fit->tune.count; trial++) {
         add_worth(packer, &fit->predictors[trial->route.region], trial, worth[trial->route.region]);
     }
-    const size_t room = packer->budget - mlpc_table_layer_overhead(regions);
+    const size_t room = packer->budget - mlpc_part_overhead(regions);
     *count = 0;
     for (size_t region = 0; region < regions; region++) {
         const mlpc_predictor *predictor = &fit->predictors[region];
@@ -114,14 +115,14 @@ static mlpc_status list_upgrades(mlpc_pool *pool, const mlpc_packer *packer,
     return MLPC_OK;
 }
 
-mlpc_status mlpc_allocate(mlpc_pool *pool, const mlpc_packer *packer, const mlpc_fit_layer *fit,
+mlpc_status mlpc_allocate(mlpc_pool *pool, const mlpc_packer *packer, const mlpc_fit_part *fit,
                           const mlpc_trial *trials, size_t *steps, mlpc_error *error) {
     const size_t regions = fit->router.region_count;
     upgrade *upgrades = MLPC_NEW(pool, upgrade, regions * MLPC_LADDER_STEPS);
     size_t count;
     MLPC_TRY(list_upgrades(pool, packer, fit, trials, upgrades, &count, error));
     memset(steps, 0, regions * sizeof *steps);
-    size_t room = packer->budget - mlpc_table_layer_overhead(regions);
+    size_t room = packer->budget - mlpc_part_overhead(regions);
     for (const upgrade *next = upgrades; next < upgrades + count; next++) {
         if (steps[next->region] == next->from && next->bytes <= room) {
             steps[next->region] = next->to;
@@ -131,45 +132,46 @@ mlpc_status mlpc_allocate(mlpc_pool *pool, const mlpc_packer *packer, const mlpc
     return MLPC_OK;
 }
 
-mlpc_status mlpc_total_budget_check(size_t total, size_t layer_count, size_t regions, size_t width,
+mlpc_status mlpc_total_budget_check(size_t total, size_t parts, size_t regions, size_t width,
                                     mlpc_error *error) {
-    const size_t least = layer_count * least_budget(regions, width);
-    MLPC_FAIL_IF(total < least, error, MLPC_ERROR_USAGE,
-                 "--total-budget %s cannot hold one predictor for each of %zu layers; give %zuB or "
-                 "more, or fewer --layers",
-                 mlpc_size_format(total).text, layer_count, least);
+    const size_t least = parts * least_budget(regions, width);
+    MLPC_FAIL_IF(
+        total < least, error, MLPC_ERROR_USAGE,
+        "--total-budget %s cannot hold one predictor for each of %zu routers; give %zuB or "
+        "more, or fewer --layers",
+        mlpc_size_format(total).text, parts, least);
     return MLPC_OK;
 }
 
-/* Each layer's own allocation then takes the same pieces in the same order. */
-mlpc_status mlpc_share_budget(mlpc_pool *pool, mlpc_packer *packers, const mlpc_tried_layer *layers,
+/* Each part's own allocation then takes the same pieces in the same order. */
+mlpc_status mlpc_share_budget(mlpc_pool *pool, mlpc_packer *packers, const mlpc_tried_part *parts,
                               size_t count, size_t total, mlpc_error *error) {
     size_t regions = 0;
-    for (size_t layer = 0; layer < count; layer++) {
-        regions = mlpc_max(regions, layers[layer].fit.router.region_count);
+    for (size_t part = 0; part < count; part++) {
+        regions = mlpc_max(regions, parts[part].fit.router.region_count);
     }
-    MLPC_TRY(mlpc_total_budget_check(total, count, regions, layers->fit.router.width, error));
+    MLPC_TRY(mlpc_total_budget_check(total, count, regions, parts->fit.router.width, error));
     upgrade *upgrades = MLPC_NEW(pool, upgrade, count * regions * MLPC_LADDER_STEPS);
     size_t *rooms = MLPC_NEW(pool, size_t, count);
     size_t listed = 0;
-    for (size_t layer = 0; layer < count; layer++) {
-        const mlpc_fit_layer *fit = &layers[layer].fit;
+    for (size_t part = 0; part < count; part++) {
+        const mlpc_fit_part *fit = &parts[part].fit;
         size_t more;
-        MLPC_TRY(list_upgrades(pool, &packers[layer], fit, layers[layer].trials, upgrades + listed,
+        MLPC_TRY(list_upgrades(pool, &packers[part], fit, parts[part].trials, upgrades + listed,
                                &more, error));
         for (; more > 0; more--) {
-            upgrades[listed++].layer = layer;
+            upgrades[listed++].part = part;
         }
         const size_t least = least_budget(fit->router.region_count, fit->router.width);
-        rooms[layer] = packers[layer].budget - least;
-        packers[layer].budget = least;
+        rooms[part] = packers[part].budget - least;
+        packers[part].budget = least;
         total -= least;
     }
     qsort(upgrades, listed, sizeof *upgrades, steepest_first);
     for (const upgrade *next = upgrades; next < upgrades + listed; next++) {
-        const size_t given = mlpc_min(next->bytes, mlpc_min(rooms[next->layer], total));
-        packers[next->layer].budget += given;
-        rooms[next->layer] -= given;
+        const size_t given = mlpc_min(next->bytes, mlpc_min(rooms[next->part], total));
+        packers[next->part].budget += given;
+        rooms[next->part] -= given;
         total -= given;
     }
     return MLPC_OK;

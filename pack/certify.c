@@ -29,6 +29,14 @@ static bool may_hit(const mlpc_table *table, const mlpc_passage *passage, size_t
     return mlpc_modality_at(table, position, passage->kinds[position]) != MLPC_MODALITY_NONE;
 }
 
+static size_t count_positions(const mlpc_table *table, const mlpc_passage *passage) {
+    size_t positions = 0;
+    for (size_t position = 0; position < passage->read; position++) {
+        positions += may_hit(table, passage, position);
+    }
+    return positions;
+}
+
 static void draw_from(const mlpc_table *table, const mlpc_passage *passage, sample *drawn) {
     size_t layers[MLPC_MAX_LAYERS];
     size_t layer_count = 0;
@@ -37,10 +45,7 @@ static void draw_from(const mlpc_table *table, const mlpc_passage *passage, samp
             layers[layer_count++] = layer;
         }
     }
-    size_t positions = 0;
-    for (size_t position = 0; position < passage->read; position++) {
-        positions += may_hit(table, passage, position);
-    }
+    const size_t positions = count_positions(table, passage);
     if (positions == 0 || layer_count == 0) {
         return;
     }
@@ -50,8 +55,7 @@ static void draw_from(const mlpc_table *table, const mlpc_passage *passage, samp
         seen += may_hit(table, passage, length);
     }
     drawn->layers[drawn->count] = layers[call % layer_count];
-    drawn->prompts[drawn->count++] =
-        (mlpc_prompt){.tokens = passage->tokens, .kinds = passage->kinds, .length = length};
+    drawn->prompts[drawn->count++] = mlpc_passage_prompt(passage, length);
 }
 
 /* Logged answers to one question are copies too, and lie together. */
@@ -117,13 +121,15 @@ static mlpc_status choose_start(mlpc_pool *pool, const certifier *work, const ml
     mlpc_prompt *prompts = MLPC_NEW(pool, mlpc_prompt, tune.count);
     MLPC_TRY(mlpc_pool_check(pool, error));
     for (size_t index = 0; index < tune.count; index++) {
-        const mlpc_passage *passage = &tune.items[index];
-        prompts[index] = (mlpc_prompt){
-            .tokens = passage->tokens, .kinds = passage->kinds, .length = passage->read};
+        prompts[index] = mlpc_passage_prompt(&tune.items[index], tune.items[index].read);
+    }
+    size_t positions = 0;
+    for (size_t index = 0; index < tune.count; index++) {
+        positions += count_positions(table, &tune.items[index]);
     }
     size_t calls = 0;
     for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
-        calls += mlpc_table_can_hit(table, layer) ? mlpc_passages_positions(tune, all_kinds) : 0;
+        calls += mlpc_table_can_hit(table, layer) ? positions : 0;
     }
     double easiest = INFINITY;
     for (size_t step = MLPC_SHIFT_STEPS; step-- > 0;) {

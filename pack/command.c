@@ -33,14 +33,20 @@ void mlpc_pack_add_flags(mlpc_command *command, mlpc_pack_options *options) {
     MLPC_ADD_FLAGS(command, flags);
 }
 
+/* The size, which is the whole layer's, stands in its first row. */
 static void describe_layer(const mlpc_manifest *manifest, mlpc_buffer *text) {
-    mlpc_buffer_format(
-        text, "%5zu  %8.3g  %4zu of %-4zu  %9.1f  %10s  %6s  %10s\n", manifest->layer,
-        manifest->tau, manifest->predictors, manifest->regions,
-        (double)manifest->directions / (double)mlpc_max(manifest->predictors, 1),
-        mlpc_size_format(mlpc_manifest_bytes(manifest)).text,
-        mlpc_percent(mlpc_ratio(manifest->tune_hits, manifest->tune_rows)).text,
-        mlpc_percent(mlpc_ratio(manifest->tune_violations, manifest->tune_hits)).text);
+    for (mlpc_part part = 0; part < mlpc_manifest_part_count(manifest); part++) {
+        const mlpc_part_record *record = &manifest->parts[part];
+        const bool is_first = part == MLPC_OTHER;
+        mlpc_buffer_format(
+            text, "%6s  %8.3g  %4zu of %-4zu  %9.1f  %10s  %6s  %10s\n",
+            is_first ? mlpc_path_format("%zu", manifest->layer).text : "Vision", record->tau,
+            record->predictors, record->regions,
+            (double)record->directions / (double)mlpc_max(record->predictors, 1),
+            is_first ? mlpc_size_format(mlpc_manifest_bytes(manifest)).text : "",
+            mlpc_percent(mlpc_ratio(record->tune_hits, record->tune_rows)).text,
+            mlpc_percent(mlpc_ratio(record->tune_violations, record->tune_hits)).text);
+    }
 }
 
 static void describe_drafts(const mlpc_drafts_manifest *drafts, mlpc_report report) {
@@ -61,7 +67,8 @@ static void describe_findings(const mlpc_table_config *config, mlpc_report repor
     mlpc_json_put_number(report.json, "gate_shift", config->gate_shift);
     mlpc_findings_put(report.json, config);
     if (search->max_kl > 0) {
-        mlpc_buffer_format(report.text, "For a KL of %g, it caches layers %s, %s the prompt.\n",
+        mlpc_buffer_format(report.text,
+                           "For a KL of %g, it caches layers %s, %s the prompt's text.\n",
                            search->max_kl, mlpc_layers_format(&config->enabled).text,
                            config->skips_prompt ? "but not in" : "also in");
     }
@@ -102,8 +109,10 @@ void mlpc_pack_report(const mlpc_pack_result *result, bool by_layer, mlpc_report
             mlpc_manifest_put(entry, manifest);
             mlpc_json_put_size(entry, "bytes", mlpc_manifest_bytes(manifest));
             bytes += mlpc_manifest_bytes(manifest);
-            rows += manifest->tune_rows;
-            hits += manifest->tune_hits;
+            for (mlpc_part part = 0; part < MLPC_PART_COUNT; part++) {
+                rows += manifest->parts[part].tune_rows;
+                hits += manifest->parts[part].tune_hits;
+            }
         }
     }
     mlpc_json_put_size(report.json, "table_bytes", bytes);
@@ -120,7 +129,7 @@ void mlpc_pack_report(const mlpc_pack_result *result, bool by_layer, mlpc_report
     if (by_layer) {
         mlpc_buffer_format(
             report.text,
-            "layer       tau    predictors  mean rank        size    hits  violations\n");
+            " layer       tau    predictors  mean rank        size    hits  violations\n");
     }
     for (size_t layer = 0; by_layer && layer < MLPC_MAX_LAYERS; layer++) {
         if (result->layers.has[layer]) {

@@ -15,11 +15,11 @@ typedef struct mlpc_packer {
     double violation_target;
     size_t budget;
     bool prices_error;     /* τ is the error whose KL costs a whole hit, so any less is a gain */
-    double least_hit_rate; /* a layer with fewer tune hits gets no predictors */
+    double least_hit_rate; /* a part with fewer tune hits gets no predictors */
 } mlpc_packer;
 
-/* Fills all of `table` that mlpc_table_layer_write needs but the layer's number. Its predictors
- * borrow from `fit`. */
+/* Fills all of `table` that mlpc_table_layer_write needs but the layer's number. The parts share
+ * the budget. Their predictors borrow from `fit`. */
 mlpc_status mlpc_pack_layer(mlpc_pool *pool, const mlpc_packer *packer, const mlpc_fit_layer *fit,
                             mlpc_table_layer *table, mlpc_error *error);
 
@@ -39,34 +39,35 @@ typedef struct mlpc_trial {
 } mlpc_trial;
 
 mlpc_status mlpc_try_predictors(mlpc_pool *pool, const mlpc_packer *packer,
-                                const mlpc_fit_layer *fit, mlpc_trial **trials, mlpc_error *error);
+                                const mlpc_fit_part *fit, mlpc_trial **trials, mlpc_error *error);
 
-/* Refuses a budget that cannot hold one predictor of a layer with these many regions. */
-mlpc_status mlpc_budget_check(size_t budget, size_t regions, size_t width, mlpc_error *error);
-mlpc_status mlpc_total_budget_check(size_t total, size_t layer_count, size_t regions, size_t width,
+/* Refuses a budget that cannot hold one predictor for each part with these many regions. */
+mlpc_status mlpc_budget_check(size_t budget, size_t parts, size_t regions, size_t width,
+                              mlpc_error *error);
+mlpc_status mlpc_total_budget_check(size_t total, size_t parts, size_t regions, size_t width,
                                     mlpc_error *error);
 
-/* A fitted layer whose tune rows have been tried. It serves every τ and budget. */
-typedef struct mlpc_tried_layer {
-    mlpc_fit_layer fit; /* of the tune rows, only the count, documents and kinds are still read */
+/* A fitted part whose tune rows have been tried. It serves every τ and budget. */
+typedef struct mlpc_tried_part {
+    mlpc_fit_part fit; /* of the tune rows, only the count, documents and kinds are still read */
     const mlpc_trial *trials;
-} mlpc_tried_layer;
+} mlpc_tried_part;
 
 /* The same, on the generated rows alone. */
-mlpc_status mlpc_keep_generated(mlpc_pool *pool, const mlpc_tried_layer *all,
-                                mlpc_tried_layer *generated, mlpc_error *error);
+mlpc_status mlpc_keep_generated(mlpc_pool *pool, const mlpc_tried_part *all,
+                                mlpc_tried_part *generated, mlpc_error *error);
 
-/* mlpc_pack_layer, from its second step on. */
+/* Chooses one part's ranks, and fits its gate. */
 mlpc_status mlpc_pack_tried(mlpc_pool *pool, const mlpc_packer *packer,
-                            const mlpc_tried_layer *tried, mlpc_table_layer *table,
+                            const mlpc_tried_part *tried, mlpc_table_part *table,
                             mlpc_error *error);
 
 /* Lowers each packer's budget, so that they add up to `total` at most and buy the most hits. */
-mlpc_status mlpc_share_budget(mlpc_pool *pool, mlpc_packer *packers, const mlpc_tried_layer *layers,
+mlpc_status mlpc_share_budget(mlpc_pool *pool, mlpc_packer *packers, const mlpc_tried_part *parts,
                               size_t count, size_t total, mlpc_error *error);
 
 /* Sets, for each region, the steps of its ladder that the budget buys; 0 leaves it to the MLP. */
-mlpc_status mlpc_allocate(mlpc_pool *pool, const mlpc_packer *packer, const mlpc_fit_layer *fit,
+mlpc_status mlpc_allocate(mlpc_pool *pool, const mlpc_packer *packer, const mlpc_fit_part *fit,
                           const mlpc_trial *trials, size_t *steps, mlpc_error *error);
 
 /* A tune row that lies in the support of its region's truncated predictor. */
@@ -77,8 +78,8 @@ typedef struct mlpc_gate_row {
     float features[MLPC_GATE_FEATURES];
 } mlpc_gate_row;
 
-/* Sets table->screen and table->gate, and the manifest's hits and violations. */
+/* Sets table->screen and table->gate, and the record's hits and violations. */
 mlpc_status mlpc_fit_gate(mlpc_pool *pool, const mlpc_packer *packer, const mlpc_gate_row *rows,
-                          size_t count, mlpc_table_layer *table, mlpc_error *error);
+                          size_t count, mlpc_table_part *table, mlpc_error *error);
 
 #endif

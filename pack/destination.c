@@ -30,7 +30,10 @@ static mlpc_status list_superseded(mlpc_pool *pool, const mlpc_names *tables,
             mlpc_manifest manifest;
             if (other.stored.has[layer] && !shared.has[layer]) {
                 MLPC_TRY(mlpc_manifest_open(destination->cache, &other, layer, &manifest, error));
-                destination->regions = mlpc_max(destination->regions, manifest.regions);
+                for (mlpc_part part = 0; part < MLPC_PART_COUNT; part++) {
+                    destination->regions[part] =
+                        mlpc_max(destination->regions[part], manifest.parts[part].regions);
+                }
                 shared.has[layer] = true;
             }
         }
@@ -41,8 +44,8 @@ static mlpc_status list_superseded(mlpc_pool *pool, const mlpc_names *tables,
         mlpc_pool_format(pool, MLPC_DRAFTS_NAME "/%s", destination->table);
     for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
         if (!shared.has[layer]) {
-            destination->superseded[count++] =
-                mlpc_pool_format(pool, "%s", mlpc_path_parent(mlpc_router_path(layer).text).text);
+            destination->superseded[count++] = mlpc_pool_format(
+                pool, "%s", mlpc_path_parent(mlpc_router_path(layer, MLPC_OTHER).text).text);
         }
     }
     return mlpc_pool_check(pool, error);
@@ -96,8 +99,9 @@ mlpc_status mlpc_destination_claim(mlpc_pool *pool, const char *cache, const cha
 }
 
 mlpc_status mlpc_destination_check_router(const mlpc_destination *destination, size_t layer,
-                                          const mlpc_digest *hash, mlpc_error *error) {
-    const mlpc_path router = mlpc_router_path(layer);
+                                          mlpc_part part, const mlpc_digest *hash,
+                                          mlpc_error *error) {
+    const mlpc_path router = mlpc_router_path(layer, part);
     const mlpc_checksum *theirs = mlpc_checksums_find(&destination->kept, router.text);
     MLPC_FAIL_IF(theirs != NULL && !mlpc_digest_equal(&theirs->digest, hash), error,
                  MLPC_ERROR_INPUT,

@@ -10,7 +10,7 @@ typedef struct mlpc_destination {
     const char *table;
     mlpc_output *output;
     bool has_others;                             /* other table sets, whose routers must stay */
-    size_t regions;                              /* the most that one of those has */
+    size_t regions[MLPC_PART_COUNT];             /* the most that one of those has */
     const char *superseded[MLPC_MAX_LAYERS + 3]; /* folders that go, ending with NULL */
     mlpc_checksums kept;                         /* of the files that stay */
 } mlpc_destination;
@@ -22,7 +22,8 @@ mlpc_status mlpc_destination_claim(mlpc_pool *pool, const char *cache, const cha
 
 /* Refuses a router that is not the one that the cache's other table sets use. */
 mlpc_status mlpc_destination_check_router(const mlpc_destination *destination, size_t layer,
-                                          const mlpc_digest *hash, mlpc_error *error);
+                                          mlpc_part part, const mlpc_digest *hash,
+                                          mlpc_error *error);
 
 mlpc_status mlpc_destination_commit(const mlpc_destination *destination, int threads,
                                     mlpc_error *error);

@@ -121,19 +121,19 @@ static int by_estimate(const void *left, const void *right) {
 /* The loosest threshold that meets the target, but never one past τ itself: on foreign traffic only
  * the estimate stands between a bad prediction and the model. */
 static float choose_threshold(const mlpc_packer *packer, const verdict *sorted, size_t count,
-                              mlpc_manifest *manifest) {
+                              mlpc_part_record *record) {
     const float ceiling = (float)log_error(packer, packer->tau);
     float threshold = -FLT_MAX;
     size_t violations = 0;
-    manifest->tune_hits = manifest->tune_violations = 0;
+    record->tune_hits = record->tune_violations = 0;
     for (size_t hits = 1; hits <= count && sorted[hits - 1].estimate <= ceiling; hits++) {
         violations += sorted[hits - 1].violates;
         const bool is_last = hits == count || sorted[hits].estimate > ceiling;
         if ((is_last || sorted[hits].estimate > sorted[hits - 1].estimate) &&
             (double)violations <= packer->violation_target * (double)hits) {
             threshold = is_last ? ceiling : sorted[hits - 1].estimate;
-            manifest->tune_hits = hits;
-            manifest->tune_violations = violations;
+            record->tune_hits = hits;
+            record->tune_violations = violations;
         }
     }
     return threshold;
@@ -162,7 +162,7 @@ static gating with_features(mlpc_pool *pool, gating work, size_t feature_count) 
 }
 
 mlpc_status mlpc_fit_gate(mlpc_pool *pool, const mlpc_packer *packer, const mlpc_gate_row *rows,
-                          size_t count, mlpc_table_layer *table, mlpc_error *error) {
+                          size_t count, mlpc_table_part *table, mlpc_error *error) {
     const size_t regions = table->router.region_count;
     const gating shared = {.packer = packer,
                            .rows = rows,
@@ -179,7 +179,7 @@ mlpc_status mlpc_fit_gate(mlpc_pool *pool, const mlpc_packer *packer, const mlpc
 
     *screen.threshold = FLT_MAX;
     size_t listed = list_verdicts(&gate, &screen, verdicts);
-    *gate.threshold = choose_threshold(packer, verdicts, listed, &table->manifest);
+    *gate.threshold = choose_threshold(packer, verdicts, listed, &table->record);
     listed = list_verdicts(&screen, &gate, verdicts);
     if (listed > 0) {
         *screen.threshold =
@@ -187,6 +187,6 @@ mlpc_status mlpc_fit_gate(mlpc_pool *pool, const mlpc_packer *packer, const mlpc
     }
     /* Violations count among the calls that pass both. */
     listed = list_verdicts(&gate, &screen, verdicts);
-    *gate.threshold = choose_threshold(packer, verdicts, listed, &table->manifest);
+    *gate.threshold = choose_threshold(packer, verdicts, listed, &table->record);
     return MLPC_OK;
 }

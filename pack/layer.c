@@ -1,6 +1,6 @@
 #include "pack/core.h"
 
-static size_t list_gate_rows(const mlpc_kernels *kernels, const mlpc_fit_layer *fit,
+static size_t list_gate_rows(const mlpc_kernels *kernels, const mlpc_fit_part *fit,
                              const mlpc_predictor *truncated, const mlpc_trial *trials,
                              const size_t *steps, mlpc_gate_row *rows) {
     size_t count = 0;
@@ -20,17 +20,17 @@ static size_t list_gate_rows(const mlpc_kernels *kernels, const mlpc_fit_layer *
 }
 
 mlpc_status mlpc_pack_tried(mlpc_pool *pool, const mlpc_packer *packer,
-                            const mlpc_tried_layer *tried, mlpc_table_layer *table,
+                            const mlpc_tried_part *tried, mlpc_table_part *table,
                             mlpc_error *error) {
-    const mlpc_fit_layer *fit = &tried->fit;
+    const mlpc_fit_part *fit = &tried->fit;
     const mlpc_trial *trials = tried->trials;
     const size_t regions = fit->router.region_count;
-    *table = (mlpc_table_layer){.manifest = {.tau = packer->tau,
-                                             .violation_target = packer->violation_target,
-                                             .budget = packer->budget,
-                                             .tune_rows = fit->tune.count},
-                                .router = fit->router,
-                                .predictors = MLPC_NEW(pool, mlpc_predictor, regions)};
+    *table = (mlpc_table_part){.record = {.tau = packer->tau,
+                                          .budget = packer->budget,
+                                          .regions = regions,
+                                          .tune_rows = fit->tune.count},
+                               .router = fit->router,
+                               .predictors = MLPC_NEW(pool, mlpc_predictor, regions)};
     size_t *steps = MLPC_NEW(pool, size_t, regions);
     mlpc_gate_row *rows = MLPC_NEW(pool, mlpc_gate_row, fit->tune.count);
     MLPC_TRY(mlpc_pool_check(pool, error));
@@ -44,20 +44,36 @@ mlpc_status mlpc_pack_tried(mlpc_pool *pool, const mlpc_packer *packer,
     const size_t count =
         list_gate_rows(packer->kernels, fit, table->predictors, trials, steps, rows);
     MLPC_TRY(mlpc_fit_gate(pool, packer, rows, count, table, error));
-    /* A layer with no predictors skips its router too. */
-    mlpc_manifest *manifest = &table->manifest;
-    if ((double)manifest->tune_hits <= packer->least_hit_rate * (double)manifest->tune_rows) {
-        manifest->tune_hits = manifest->tune_violations = 0;
-        for (size_t region = 0; region < regions; region++) {
-            table->predictors[region].rank = 0;
-        }
+    /* A part with no predictors skips its router too. */
+    mlpc_part_record *record = &table->record;
+    const bool pays =
+        (double)record->tune_hits > packer->least_hit_rate * (double)record->tune_rows;
+    if (!pays) {
+        record->tune_hits = record->tune_violations = 0;
+    }
+    for (size_t region = 0; region < regions; region++) {
+        table->predictors[region].rank *= pays;
+        record->predictors += table->predictors[region].rank > 0;
     }
     return MLPC_OK;
 }
 
 mlpc_status mlpc_pack_layer(mlpc_pool *pool, const mlpc_packer *packer, const mlpc_fit_layer *fit,
                             mlpc_table_layer *table, mlpc_error *error) {
-    mlpc_trial *trials;
-    MLPC_TRY(mlpc_try_predictors(pool, packer, fit, &trials, error));
-    return mlpc_pack_tried(pool, packer, &(mlpc_tried_layer){*fit, trials}, table, error);
+    mlpc_packer packers[MLPC_PART_COUNT];
+    mlpc_tried_part tried[MLPC_PART_COUNT];
+    for (mlpc_part part = 0; part < fit->part_count; part++) {
+        mlpc_trial *trials;
+        MLPC_TRY(mlpc_try_predictors(pool, packer, &fit->parts[part], &trials, error));
+        tried[part] = (mlpc_tried_part){fit->parts[part], trials};
+        packers[part] = *packer;
+    }
+    if (fit->part_count > 1) {
+        MLPC_TRY(mlpc_share_budget(pool, packers, tried, fit->part_count, packer->budget, error));
+    }
+    *table = (mlpc_table_layer){.manifest.violation_target = packer->violation_target};
+    for (mlpc_part part = 0; part < fit->part_count; part++) {
+        MLPC_TRY(mlpc_pack_tried(pool, &packers[part], &tried[part], &table->parts[part], error));
+    }
+    return MLPC_OK;
 }

@@ -38,6 +38,7 @@ static int commonest_first(const void *left, const void *right) {
 
 static bool is_counted(const source *text, size_t document, size_t index) {
     return text->corpus->splits[document] < MLPC_SPLIT_CERTIFY &&
+           text->corpus->kinds[index] != MLPC_KIND_IMAGE &&
            (text->raw || text->corpus->kinds[index] == MLPC_KIND_GENERATED);
 }
 

@@ -80,10 +80,12 @@ mlpc_status mlpc_pack_open_fit(mlpc_pool *pool, const mlpc_pack_options *options
 static mlpc_status check_routers(const job *work, const mlpc_destination *destination,
                                  mlpc_error *error) {
     for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
-        const mlpc_checksum *ours =
-            mlpc_checksums_find(&work->fit.checksums, mlpc_router_path(layer).text);
-        if (work->layers.has[layer] && ours != NULL) {
-            MLPC_TRY(mlpc_destination_check_router(destination, layer, &ours->digest, error));
+        for (mlpc_part part = 0; work->layers.has[layer] && part < MLPC_PART_COUNT; part++) {
+            const mlpc_checksum *ours =
+                mlpc_checksums_find(&work->fit.checksums, mlpc_router_path(layer, part).text);
+            MLPC_TRY(ours != NULL ? mlpc_destination_check_router(destination, layer, part,
+                                                                  &ours->digest, error)
+                                  : MLPC_OK);
         }
     }
     return MLPC_OK;
@@ -92,8 +94,10 @@ static mlpc_status check_routers(const job *work, const mlpc_destination *destin
 static mlpc_status pack_layer(mlpc_pool *pool, const job *work, mlpc_packing *packing, size_t layer,
                               mlpc_error *error) {
     mlpc_memory_release();
-    mlpc_fit_layer fitted;
-    MLPC_TRY(mlpc_fit_open_layer(pool, &work->fit, layer, &fitted, error));
+    mlpc_fit_layer fitted = {.part_count = mlpc_fit_part_count(&work->fit.outline)};
+    for (mlpc_part part = 0; part < fitted.part_count; part++) {
+        MLPC_TRY(mlpc_fit_open_part(pool, &work->fit, layer, part, &fitted.parts[part], error));
+    }
     return mlpc_packing_add(pool, packing, layer, &fitted, error);
 }
 

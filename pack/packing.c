@@ -49,8 +49,11 @@ static mlpc_status write_layer(mlpc_packing *packing, mlpc_table_layer *content,
                                     content, error));
     packing->result->layers.has[layer] = true;
     packing->result->manifests[layer] = content->manifest;
-    return mlpc_destination_check_router(&packing->destination, layer,
-                                         &content->manifest.router_hash, error);
+    for (mlpc_part part = 0; part < mlpc_manifest_part_count(&content->manifest); part++) {
+        MLPC_TRY(mlpc_destination_check_router(&packing->destination, layer, part,
+                                               &content->parts[part].record.router_hash, error));
+    }
+    return MLPC_OK;
 }
 
 mlpc_status mlpc_packing_add(mlpc_pool *scratch, mlpc_packing *packing, size_t layer,
@@ -101,9 +104,11 @@ static mlpc_status add_all(mlpc_pool *scratch, mlpc_packing *packing, const mlpc
     if (model != NULL && mlpc_layers_count(&packing->config->enabled) == 0) {
         packing->result->shortfall = explain_no_layers(options->max_kl, found.nearest_kl);
     }
-    for (size_t index = 0; index < workshop.count; index++) {
-        MLPC_TRY(write_layer(packing, &packed.contents[workshop.layers[index]], error));
-        mlpc_progress_update(progress, "pack", "layers", index + 1, workshop.count);
+    for (size_t layer = 0, done = 0; layer < MLPC_MAX_LAYERS; layer++) {
+        if (layers->has[layer]) {
+            MLPC_TRY(write_layer(packing, &packed.contents[layer], error));
+            mlpc_progress_update(progress, "pack", "layers", ++done, mlpc_layers_count(layers));
+        }
     }
     return MLPC_OK;
 }

@@ -1,6 +1,7 @@
 /* A hit of error e in a layer of sensitivity s adds about s × e to the KL. The most hits within a
  * KL are therefore those whose s × e is below one price, and each layer's τ is that price over its
- * sensitivity. The price is found on the tune documents, with all layers on.
+ * sensitivity. The price is found on the tune documents, with all layers on. A layer's Vision part
+ * counts as a layer of its own, and an image token's hit as much as a generated one's.
  *
  * Those documents say nothing of other traffic, which mostly hits in the early layers, where a low
  * sensitivity gives a high τ. So a second jury of foreign questions sets caps on τ. */
@@ -17,6 +18,7 @@ enum {
     LEAST_DOCUMENTS = 3,
     JURY_POSITIONS = 12000,
     PROBE_POSITIONS = 1200,
+    PROBE_ROWS = 4 * PROBE_POSITIONS, /* with the prompts, which images make long */
     LEAST_PROBE_HITS = 20,
     MAX_ROUNDS = 10,
 };
@@ -50,7 +52,7 @@ typedef struct search {
     mlpc_jury strangers; /* may have no documents */
     double foreign_kl;
     mlpc_recipe caps;
-    double *sensitivities;
+    double *sensitivities; /* for each slot */
     double max_kl;
     double max_foreign_kl;
     double nearest_kl;
@@ -64,23 +66,32 @@ typedef struct attempt {
     double kl;
     double bound; /* with a margin, since the tables were tuned on these documents */
     double hit_rate;
-    double prompt_hits; /* for each hit at a scored position */
+    double prompt_hits; /* for each of the others */
 } attempt;
 
-/* The KL for a unit of mean error, with the layer alone. NaN if it hardly hits. */
-static mlpc_status probe_layer(const search *work, const mlpc_packed *packed, size_t layer,
-                               mlpc_error *error) {
+/* The KL for a unit of mean error, with the slot alone. NaN if it hardly hits. */
+static mlpc_status probe_slot(const search *work, const mlpc_packed *packed, size_t index,
+                              mlpc_error *error) {
     const mlpc_jury *jury = &work->jury;
+    const mlpc_slot slot = work->workshop->slots[index];
+    const mlpc_open_part *part = mlpc_table_part_at(packed->table, slot.layer, slot.part);
+    work->sensitivities[index] = NAN;
+    if (part == NULL) {
+        return MLPC_OK;
+    }
+    mlpc_open_layer layer = {0};
+    layer.parts[slot.part] = *part;
     mlpc_table alone = *packed->table;
     memset(alone.layers, 0, sizeof alone.layers);
-    alone.layers[layer] = packed->table->layers[layer];
+    alone.layers[slot.layer] = &layer;
     const size_t count =
-        mlpc_passages_first(jury->passages, jury->scores_all, PROBE_POSITIONS).count;
+        mlpc_min(mlpc_passages_first(jury->passages, jury->scores_all, PROBE_POSITIONS).count,
+                 mlpc_passages_first(jury->passages, true, PROBE_ROWS).count);
     MLPC_TRY(mlpc_jury_judge(jury, &alone, &mlpc_audit_all, count, work->verdict, error));
     const mlpc_counts counts = mlpc_tally_total(&work->verdict->tally);
     const mlpc_comparison *comparison = &work->verdict->comparison;
     const double sensitivity = comparison->kl * (double)comparison->positions / counts.errors;
-    work->sensitivities[layer] =
+    work->sensitivities[index] =
         counts.audited >= LEAST_PROBE_HITS && isnormal(sensitivity) ? sensitivity : NAN;
     return MLPC_OK;
 }
@@ -95,12 +106,12 @@ static mlpc_status measure_sensitivities(mlpc_pool *pool, const search *work, ml
     MLPC_TRY(mlpc_workshop_pack(pool, workshop, &recipe, &packed, error));
     double highest = NAN;
     for (size_t index = 0; index < workshop->count; index++) {
-        MLPC_TRY(probe_layer(work, &packed, workshop->layers[index], error));
-        highest = fmax(highest, work->sensitivities[workshop->layers[index]]);
-        mlpc_progress_update(work->progress, "sensitivity", "layers", index + 1, workshop->count);
+        MLPC_TRY(probe_slot(work, &packed, index, error));
+        highest = fmax(highest, work->sensitivities[index]);
+        mlpc_progress_update(work->progress, "sensitivity", "routers", index + 1, workshop->count);
     }
     for (size_t index = 0; index < workshop->count; index++) {
-        double *sensitivity = &work->sensitivities[workshop->layers[index]];
+        double *sensitivity = &work->sensitivities[index];
         *sensitivity = isnan(*sensitivity) ? (isnan(highest) ? 1 : highest) : *sensitivity;
     }
     return MLPC_OK;
@@ -110,8 +121,7 @@ static mlpc_recipe recipe_at(const search *work, const attempt *choice) {
     mlpc_recipe recipe = work->caps;
     recipe.skips_prompt = choice->skips_prompt;
     for (size_t index = 0; index < work->workshop->count; index++) {
-        const size_t layer = work->workshop->layers[index];
-        recipe.taus[layer] = fmin(recipe.taus[layer], choice->price / work->sensitivities[layer]);
+        recipe.taus[index] = fmin(recipe.taus[index], choice->price / work->sensitivities[index]);
     }
     return recipe;
 }
@@ -120,8 +130,7 @@ static mlpc_recipe recipe_at(const search *work, const attempt *choice) {
 static double highest_price(const search *work) {
     double price = 0;
     for (size_t index = 0; index < work->workshop->count; index++) {
-        const size_t layer = work->workshop->layers[index];
-        price = fmax(price, work->caps.taus[layer] * work->sensitivities[layer]);
+        price = fmax(price, work->caps.taus[index] * work->sensitivities[index]);
     }
     return price;
 }
@@ -142,12 +151,16 @@ static mlpc_status judge(const search *work, const mlpc_jury *jury, attempt *cho
     mlpc_pool_clear(&pool);
     MLPC_TRY(status);
     const mlpc_verdict *verdict = work->verdict;
-    const size_t generated = mlpc_tally_of_kind(&verdict->tally, MLPC_KIND_GENERATED).hits;
+    const mlpc_tally *tally = &verdict->tally;
+    mlpc_counts sought = mlpc_tally_of_kind(tally, MLPC_KIND_GENERATED);
+    if (mlpc_fit_part_count(&work->workshop->fit->outline) > MLPC_VISION) {
+        sought = mlpc_counts_add(sought, mlpc_tally_of_kind(tally, MLPC_KIND_IMAGE));
+    }
     choice->kl = verdict->comparison.kl;
     choice->bound =
         choice->kl + fmin(verdict->comparison.kl_standard_error, LARGEST_MARGIN * choice->kl);
-    choice->hit_rate = verdict->hit_rate;
-    choice->prompt_hits = mlpc_ratio(mlpc_tally_total(&verdict->tally).hits - generated, generated);
+    choice->hit_rate = jury->scores_all ? verdict->hit_rate : mlpc_hit_rate(sought);
+    choice->prompt_hits = mlpc_ratio(mlpc_tally_of_kind(tally, MLPC_KIND_PROMPT).hits, sought.hits);
     return MLPC_OK;
 }
 
@@ -199,25 +212,26 @@ static mlpc_status find_price(search *work, attempt *choice, mlpc_error *error) 
 static void lower_caps(search *work, const mlpc_recipe *recipe, const mlpc_packed *packed,
                        double excess) {
     const mlpc_workshop *workshop = work->workshop;
-    double ratios[MLPC_MAX_LAYERS] = {0};
+    double ratios[MLPC_COUNT(recipe->taus)] = {0};
     double costs = 0;
     double weighted = 0;
     for (size_t index = 0; index < workshop->count; index++) {
-        const size_t layer = workshop->layers[index];
-        const mlpc_manifest *manifest = &packed->contents[layer].manifest;
-        const double home = mlpc_ratio(manifest->tune_hits + 1, manifest->tune_rows + 2);
-        const double cost =
-            work->sensitivities[layer] * mlpc_tally_of_layer(&work->verdict->tally, layer).errors;
-        ratios[layer] = cost / (home * (1 - home));
+        const mlpc_slot slot = workshop->slots[index];
+        const mlpc_part_record *record = &packed->contents[slot.layer].parts[slot.part].record;
+        const double home = mlpc_ratio(record->tune_hits + 1, record->tune_rows + 2);
+        const double errors = slot.part == MLPC_OTHER
+                                  ? mlpc_tally_of_layer(&work->verdict->tally, slot.layer).errors
+                                  : 0;
+        const double cost = work->sensitivities[index] * errors;
+        ratios[index] = cost / (home * (1 - home));
         costs += cost;
-        weighted += cost * ratios[layer];
+        weighted += cost * ratios[index];
     }
     for (size_t index = 0; index < workshop->count; index++) {
-        const size_t layer = workshop->layers[index];
-        if (ratios[layer] > 0) {
-            const double power = fmin(sqrt(ratios[layer] * costs / weighted), 1.5);
-            work->caps.taus[layer] =
-                recipe->taus[layer] / pow(fmin(excess, BLIND_STEP), FOREIGN_POWER * power);
+        if (ratios[index] > 0) {
+            const double power = fmin(sqrt(ratios[index] * costs / weighted), 1.5);
+            work->caps.taus[index] =
+                recipe->taus[index] / pow(fmin(excess, BLIND_STEP), FOREIGN_POWER * power);
         }
     }
 }
@@ -309,14 +323,14 @@ mlpc_status mlpc_search(mlpc_pool *pool, const mlpc_workshop *workshop, const ml
     const mlpc_fit *fit = workshop->fit;
     mlpc_search_record *record = &result->record;
     for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
-        record->sensitivities[layer] = NAN;
+        record->sensitivities[layer][MLPC_OTHER] = record->sensitivities[layer][MLPC_VISION] = NAN;
     }
     recipe->mlp_bytes = model->mlp_bytes;
     recipe->prices_error = true;
     search work = {.workshop = workshop,
                    .progress = progress,
                    .caps = *recipe,
-                   .sensitivities = record->sensitivities,
+                   .sensitivities = MLPC_NEW(pool, double, workshop->count),
                    .max_kl = max_kl,
                    .max_foreign_kl = max_foreign_kl,
                    .nearest_kl = NAN,
@@ -347,6 +361,10 @@ mlpc_status mlpc_search(mlpc_pool *pool, const mlpc_workshop *workshop, const ml
         best = (attempt){.price = highest_price(&work), .skips_prompt = best.skips_prompt};
     }
     *recipe = recipe_at(&work, &best);
+    for (size_t index = 0; index < workshop->count; index++) {
+        const mlpc_slot slot = workshop->slots[index];
+        record->sensitivities[slot.layer][slot.part] = work.sensitivities[index];
+    }
     record->max_kl = max_kl;
     record->tune_kl = best.kl;
     record->foreign_kl = work.foreign_kl;

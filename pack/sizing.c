@@ -21,32 +21,49 @@ enum {
 };
 
 mlpc_pack_shape mlpc_pack_shape_of(const mlpc_fitter *fitter, const mlpc_fit_shape *shape) {
-    const mlpc_fit_plan plan = mlpc_plan_fit(fitter, shape->fit_rows, shape->width);
+    const mlpc_fit_totals totals = mlpc_fit_totals_of(fitter, shape);
     return (mlpc_pack_shape){.width = shape->width,
                              .layer_count = shape->layer_count,
-                             .regions = plan.regions,
-                             .rank = plan.rank,
+                             .parts = totals.parts,
+                             .regions = totals.regions,
+                             .rank = totals.rank,
                              .tune_rows = shape->tune_rows,
-                             .predictor_bytes =
-                                 mlpc_fit_result_bytes(fitter, shape->fit_rows, shape->width),
+                             .predictor_bytes = totals.result_bytes,
                              .documents = shape->documents,
-                             .tokens = shape->tokens};
+                             .tokens = shape->tokens,
+                             .image_bytes = shape->image_bytes};
+}
+
+static size_t router_bytes(size_t parts, size_t regions, size_t width) {
+    return (parts * width + regions) * (ROUTER_DIMENSIONS + 2 * sizeof(float));
+}
+
+static size_t predictor_bytes(const mlpc_fit_summary *summary, size_t width) {
+    return router_bytes(1, summary->regions, width) +
+           summary->fitted * mlpc_predictor_cost(width, 1) +
+           summary->directions * (2 * width + MLPC_TRAIT_COUNT * sizeof(float));
 }
 
 mlpc_pack_shape mlpc_pack_shape_of_fit(const mlpc_fit *fit, const mlpc_layers *layers) {
+    const mlpc_part_outline *parts = fit->outline.parts;
     mlpc_pack_shape shape = {.width = fit->origin.width,
                              .layer_count = mlpc_layers_count(layers),
+                             .parts = mlpc_fit_part_count(&fit->outline),
                              .rank = mlpc_min(fit->rank, fit->origin.width),
-                             .tune_rows = fit->outline.tune_rows,
+                             .tune_rows =
+                                 parts[MLPC_OTHER].tune_rows + parts[MLPC_VISION].tune_rows,
                              .documents = fit->corpus.count,
-                             .tokens = fit->corpus.token_count};
+                             .tokens = fit->corpus.token_count,
+                             .image_bytes = mlpc_corpus_image_bytes(&fit->corpus)};
     for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
-        if (layers->has[layer]) {
-            const mlpc_fit_summary *summary = &fit->outline.summaries[layer];
-            shape.regions = mlpc_max(shape.regions, summary->regions);
-            shape.predictor_bytes =
-                mlpc_max(shape.predictor_bytes, mlpc_pack_predictor_bytes(summary, shape.width));
+        size_t regions = 0;
+        size_t bytes = 0;
+        for (size_t part = 0; layers->has[layer] && part < shape.parts; part++) {
+            regions += parts[part].summaries[layer].regions;
+            bytes += predictor_bytes(&parts[part].summaries[layer], shape.width);
         }
+        shape.regions = mlpc_max(shape.regions, regions);
+        shape.predictor_bytes = mlpc_max(shape.predictor_bytes, bytes);
     }
     return shape;
 }
@@ -56,34 +73,26 @@ static size_t drafts_bytes(const mlpc_pack_options *options, const mlpc_pack_sha
     return options->no_drafts ? 0 : entries * NGRAM_BYTES;
 }
 
-static size_t router_bytes(size_t regions, size_t width) {
-    return (width + regions) * (ROUTER_DIMENSIONS + 2 * sizeof(float));
-}
-
-size_t mlpc_pack_predictor_bytes(const mlpc_fit_summary *summary, size_t width) {
-    return router_bytes(summary->regions, width) + summary->fitted * mlpc_predictor_cost(width, 1) +
-           summary->directions * (2 * width + MLPC_TRAIT_COUNT * sizeof(float));
-}
-
 static size_t table_layer_bytes(const mlpc_pack_options *options, const mlpc_pack_shape *shape) {
     return mlpc_min(options->budget,
-                    shape->predictor_bytes + mlpc_table_layer_overhead(shape->regions));
+                    shape->predictor_bytes + shape->parts * mlpc_part_overhead(shape->regions));
 }
 
 size_t mlpc_pack_disk_bytes(const mlpc_pack_options *options, const mlpc_pack_shape *shape) {
     const size_t layers = shape->layer_count * table_layer_bytes(options, shape);
     return (options->total_budget > 0 ? mlpc_min(layers, options->total_budget) : layers) +
-           shape->layer_count * (router_bytes(shape->regions, shape->width) + FILE_BYTES) +
+           shape->layer_count *
+               (router_bytes(shape->parts, shape->regions, shape->width) + FILE_BYTES) +
            mlpc_corpus_bytes(shape->documents, 0) + drafts_bytes(options, shape) + FILE_BYTES;
 }
 
 mlpc_status mlpc_pack_check_output(const mlpc_pack_options *options, const mlpc_pack_shape *shape,
                                    mlpc_error *error) {
     if (options->total_budget > 0) {
-        MLPC_TRY(mlpc_total_budget_check(options->total_budget, shape->layer_count, shape->regions,
-                                         shape->width, error));
+        MLPC_TRY(mlpc_total_budget_check(options->total_budget, shape->layer_count * shape->parts,
+                                         shape->regions, shape->width, error));
     }
-    MLPC_TRY(mlpc_budget_check(options->budget, shape->regions, shape->width, error));
+    MLPC_TRY(mlpc_budget_check(options->budget, shape->parts, shape->regions, shape->width, error));
     return mlpc_allowance_check(mlpc_disk_allowance(0, options->output, 0),
                                 mlpc_pack_disk_bytes(options, shape), "the table",
                                 "give a lower --budget or fewer --layers", error);
@@ -103,7 +112,8 @@ size_t mlpc_pack_memory(const mlpc_pack_options *options, const mlpc_pack_shape 
                          mlpc_samples_bytes(shape->tune_rows, shape->width) +
                          threads * THREAD_FLOATS * (shape->width + shape->regions) * sizeof(float);
     const size_t drafts = COUNTING_COPIES * drafts_bytes(options, shape);
-    return mlpc_max(layer, drafts) + mlpc_corpus_bytes(shape->documents, shape->tokens);
+    return mlpc_max(layer, drafts) + mlpc_corpus_bytes(shape->documents, shape->tokens) +
+           shape->image_bytes;
 }
 
 mlpc_status mlpc_pack_check_judging(const mlpc_pack_options *options, const mlpc_fit *fit,
@@ -133,7 +143,7 @@ size_t mlpc_pack_control_bytes(const mlpc_pack_shape *shape) {
     const size_t control =
         shape->regions * (sizeof(mlpc_predictor) + shape->rank * MLPC_TRAIT_COUNT * sizeof(float));
     return shape->layer_count * 2 *
-           (control + router_bytes(shape->regions, shape->width) + FILE_BYTES);
+           (control + router_bytes(shape->parts, shape->regions, shape->width) + FILE_BYTES);
 }
 
 /* A tune row reads its predictor from memory, at a fraction of a large product's speed. The fit is

@@ -5,25 +5,24 @@
 #include "fit/sizing.h"
 #include "pack/pack.h"
 
-/* Each size is a bound for every layer. */
+/* Each size is a bound for every layer, with its parts together. */
 typedef struct mlpc_pack_shape {
     size_t width;
     size_t layer_count;
+    size_t parts;
     size_t regions;
     size_t rank;
     size_t tune_rows;
-    size_t predictor_bytes; /* of the fit, with its router */
+    size_t predictor_bytes; /* of the fit, with its routers */
     size_t documents;
     size_t tokens;
+    size_t image_bytes;
 } mlpc_pack_shape;
 
 /* That of the fit which `fitter` makes from a capture's shape. */
 mlpc_pack_shape mlpc_pack_shape_of(const mlpc_fitter *fitter, const mlpc_fit_shape *shape);
 
 mlpc_pack_shape mlpc_pack_shape_of_fit(const mlpc_fit *fit, const mlpc_layers *layers);
-
-/* That bound for a layer that has been fitted. */
-size_t mlpc_pack_predictor_bytes(const mlpc_fit_summary *summary, size_t width);
 
 /* Refuses a budget that is too small, or a table set that its disk has no room for. */
 mlpc_status mlpc_pack_check_output(const mlpc_pack_options *options, const mlpc_pack_shape *shape,

@@ -23,7 +23,7 @@ size_t mlpc_ladder_length(const mlpc_predictor *predictor) {
 typedef struct trying {
     const mlpc_kernels *kernels;
     mlpc_routing routing;
-    const mlpc_fit_layer *fit;
+    const mlpc_fit_part *fit;
     mlpc_trial *trials;
 } trying;
 
@@ -72,7 +72,7 @@ static mlpc_status try_block(void *context, size_t block, mlpc_pool *scratch, ml
 }
 
 mlpc_status mlpc_try_predictors(mlpc_pool *pool, const mlpc_packer *packer,
-                                const mlpc_fit_layer *fit, mlpc_trial **trials, mlpc_error *error) {
+                                const mlpc_fit_part *fit, mlpc_trial **trials, mlpc_error *error) {
     const size_t rows = fit->tune.count;
     size_t top_rank = 0;
     for (size_t region = 0; region < fit->router.region_count; region++) {
@@ -89,8 +89,8 @@ mlpc_status mlpc_try_predictors(mlpc_pool *pool, const mlpc_packer *packer,
     return mlpc_parallel(packer->threads, mlpc_divide_up(rows, BLOCK_ROWS), try_block, &job, error);
 }
 
-mlpc_status mlpc_keep_generated(mlpc_pool *pool, const mlpc_tried_layer *all,
-                                mlpc_tried_layer *generated, mlpc_error *error) {
+mlpc_status mlpc_keep_generated(mlpc_pool *pool, const mlpc_tried_part *all,
+                                mlpc_tried_part *generated, mlpc_error *error) {
     const mlpc_samples *tune = &all->fit.tune;
     mlpc_trial *trials = MLPC_NEW(pool, mlpc_trial, tune->count);
     uint32_t *documents = MLPC_NEW(pool, uint32_t, tune->count);
@@ -102,7 +102,7 @@ mlpc_status mlpc_keep_generated(mlpc_pool *pool, const mlpc_tried_layer *all,
             documents[count++] = tune->documents[row];
         }
     }
-    *generated = (mlpc_tried_layer){all->fit, trials};
+    *generated = (mlpc_tried_part){all->fit, trials};
     generated->fit.tune =
         (mlpc_samples){.count = count, .width = tune->width, .documents = documents};
     return MLPC_OK;

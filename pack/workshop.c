@@ -2,17 +2,21 @@
 
 #include "base/size.h"
 
-static mlpc_status try_layer(mlpc_pool *pool, mlpc_workshop *workshop, size_t index,
-                             mlpc_error *error) {
-    mlpc_tried_layer *tried = &workshop->all[index];
+static mlpc_status try_slot(mlpc_pool *pool, mlpc_workshop *workshop, size_t index,
+                            mlpc_error *error) {
+    mlpc_tried_part *tried = &workshop->all[index];
     mlpc_trial *trials;
-    MLPC_TRY(mlpc_fit_open_layer(pool, workshop->fit, workshop->layers[index], &tried->fit, error));
+    const mlpc_slot slot = workshop->slots[index];
+    MLPC_TRY(mlpc_fit_open_part(pool, workshop->fit, slot.layer, slot.part, &tried->fit, error));
     MLPC_TRY(mlpc_try_predictors(pool, &workshop->packer, &tried->fit, &trials, error));
     tried->trials = trials;
     const mlpc_samples *tune = &tried->fit.tune;
     mlpc_mapping_evict(tune->inputs, tune->count * tune->width * sizeof *tune->inputs);
     mlpc_mapping_evict(tune->outputs, tune->count * tune->width * sizeof *tune->outputs);
-    return mlpc_keep_generated(pool, tried, &workshop->generated[index], error);
+    workshop->promptless[index] = *tried;
+    return slot.part == MLPC_OTHER
+               ? mlpc_keep_generated(pool, tried, &workshop->promptless[index], error)
+               : MLPC_OK;
 }
 
 mlpc_status mlpc_workshop_open(mlpc_pool *pool, const mlpc_fit *fit, const mlpc_layers *layers,
@@ -20,44 +24,43 @@ mlpc_status mlpc_workshop_open(mlpc_pool *pool, const mlpc_fit *fit, const mlpc_
                                mlpc_workshop *workshop, mlpc_error *error) {
     *workshop = (mlpc_workshop){.fit = fit, .packer = *packer};
     for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
-        if (layers->has[layer]) {
-            workshop->layers[workshop->count++] = layer;
+        for (mlpc_part part = 0; layers->has[layer] && part < mlpc_fit_part_count(&fit->outline);
+             part++) {
+            workshop->slots[workshop->count++] = (mlpc_slot){layer, part};
         }
     }
-    workshop->all = MLPC_NEW(pool, mlpc_tried_layer, workshop->count);
-    workshop->generated = MLPC_NEW(pool, mlpc_tried_layer, workshop->count);
+    workshop->all = MLPC_NEW(pool, mlpc_tried_part, workshop->count);
+    workshop->promptless = MLPC_NEW(pool, mlpc_tried_part, workshop->count);
     MLPC_TRY(mlpc_pool_check(pool, error));
     for (size_t index = 0; index < workshop->count; index++) {
-        MLPC_TRY(try_layer(pool, workshop, index, error));
-        mlpc_progress_update(progress, "try", "layers", index + 1, workshop->count);
+        MLPC_TRY(try_slot(pool, workshop, index, error));
+        mlpc_progress_update(progress, "try", "routers", index + 1, workshop->count);
     }
     return MLPC_OK;
 }
 
 mlpc_recipe mlpc_recipe_of(const mlpc_packer *packer, double tau) {
     mlpc_recipe recipe = {.violation_target = packer->violation_target, .budget = packer->budget};
-    for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
-        recipe.taus[layer] = tau;
+    for (size_t index = 0; index < MLPC_COUNT(recipe.taus); index++) {
+        recipe.taus[index] = tau;
     }
     return recipe;
 }
 
 typedef struct packing_job {
     const mlpc_workshop *workshop;
-    const mlpc_tried_layer *layers;
+    const mlpc_tried_part *parts;
     mlpc_packer *packers;
-    mlpc_pool *pools; /* one for each layer, since a pool serves one thread */
+    mlpc_pool *pools; /* one for each slot, since a pool serves one thread */
     mlpc_table_layer *contents;
 } packing_job;
 
-static mlpc_status pack_layer(void *context, size_t index, mlpc_pool *scratch, mlpc_error *error) {
+static mlpc_status pack_slot(void *context, size_t index, mlpc_pool *scratch, mlpc_error *error) {
     (void)scratch;
     const packing_job *job = context;
-    const size_t layer = job->workshop->layers[index];
-    MLPC_TRY(mlpc_pack_tried(&job->pools[index], &job->packers[index], &job->layers[index],
-                             &job->contents[layer], error));
-    job->contents[layer].manifest.layer = layer;
-    return MLPC_OK;
+    const mlpc_slot slot = job->workshop->slots[index];
+    return mlpc_pack_tried(&job->pools[index], &job->packers[index], &job->parts[index],
+                           &job->contents[slot.layer].parts[slot.part], error);
 }
 
 static void clear_pool(void *pool) {
@@ -67,7 +70,7 @@ static void clear_pool(void *pool) {
 static mlpc_packer packer_for(const mlpc_workshop *workshop, const mlpc_recipe *recipe,
                               size_t index) {
     mlpc_packer packer = workshop->packer;
-    packer.tau = recipe->taus[workshop->layers[index]];
+    packer.tau = recipe->taus[index];
     packer.violation_target = recipe->violation_target;
     packer.budget = recipe->budget;
     packer.prices_error = recipe->prices_error;
@@ -78,22 +81,32 @@ static mlpc_packer packer_for(const mlpc_workshop *workshop, const mlpc_recipe *
     return packer;
 }
 
-/* Fills in what writing the layer would have. */
-static size_t measure_layer(mlpc_table_layer *content) {
-    mlpc_manifest *manifest = &content->manifest;
-    manifest->regions = content->router.region_count;
-    size_t bytes = mlpc_table_layer_overhead(manifest->regions);
-    for (size_t region = 0; region < manifest->regions; region++) {
-        manifest->predictors += content->predictors[region].rank > 0;
+static size_t part_bytes(const mlpc_table_part *content) {
+    size_t bytes = mlpc_part_overhead(content->router.region_count);
+    for (size_t region = 0; region < content->router.region_count; region++) {
         bytes += mlpc_predictor_cost(content->router.width, content->predictors[region].rank);
     }
     return bytes;
 }
 
+/* A layer's parts share its budget, and within those shares all share the total. */
+static mlpc_status share_budgets(mlpc_pool *pool, const packing_job *job, const mlpc_recipe *recipe,
+                                 mlpc_error *error) {
+    const size_t count = job->workshop->count;
+    const size_t parts = mlpc_fit_part_count(&job->workshop->fit->outline);
+    for (size_t first = 0; parts > 1 && first < count; first += parts) {
+        MLPC_TRY(mlpc_share_budget(pool, job->packers + first, job->parts + first, parts,
+                                   recipe->budget, error));
+    }
+    return recipe->total_budget > 0 ? mlpc_share_budget(pool, job->packers, job->parts, count,
+                                                        recipe->total_budget, error)
+                                    : MLPC_OK;
+}
+
 mlpc_status mlpc_workshop_pack(mlpc_pool *pool, const mlpc_workshop *workshop,
                                const mlpc_recipe *recipe, mlpc_packed *packed, mlpc_error *error) {
     const size_t count = workshop->count;
-    packing_job job = {workshop, recipe->skips_prompt ? workshop->generated : workshop->all,
+    packing_job job = {workshop, recipe->skips_prompt ? workshop->promptless : workshop->all,
                        MLPC_NEW(pool, mlpc_packer, count), MLPC_NEW(pool, mlpc_pool, count),
                        MLPC_NEW(pool, mlpc_table_layer, MLPC_MAX_LAYERS)};
     mlpc_table_config *config = MLPC_NEW(pool, mlpc_table_config, 1);
@@ -103,19 +116,19 @@ mlpc_status mlpc_workshop_pack(mlpc_pool *pool, const mlpc_workshop *workshop,
         mlpc_pool_adopt(pool, &job.pools[index], clear_pool);
     }
     MLPC_TRY(mlpc_pool_check(pool, error));
-    if (recipe->total_budget > 0) {
-        MLPC_TRY(
-            mlpc_share_budget(pool, job.packers, job.layers, count, recipe->total_budget, error));
-    }
-    MLPC_TRY(mlpc_parallel(workshop->packer.threads, count, pack_layer, &job, error));
+    MLPC_TRY(share_budgets(pool, &job, recipe, error));
+    MLPC_TRY(mlpc_parallel(workshop->packer.threads, count, pack_slot, &job, error));
 
     *packed = (mlpc_packed){.contents = job.contents};
     config->origin = workshop->fit->origin;
     config->skips_prompt = recipe->skips_prompt;
     for (size_t index = 0; index < count; index++) {
-        mlpc_table_layer *content = &job.contents[workshop->layers[index]];
-        packed->bytes += measure_layer(content);
-        config->enabled.has[workshop->layers[index]] = content->manifest.predictors > 0;
+        const mlpc_slot slot = workshop->slots[index];
+        mlpc_table_layer *content = &job.contents[slot.layer];
+        content->manifest =
+            (mlpc_manifest){.layer = slot.layer, .violation_target = recipe->violation_target};
+        packed->bytes += part_bytes(&content->parts[slot.part]);
+        config->enabled.has[slot.layer] |= content->parts[slot.part].record.predictors > 0;
     }
     return mlpc_table_assemble(pool, config, job.contents, &packed->table, error);
 }

@@ -7,13 +7,18 @@
 #include "pack/core.h"
 #include "runtime/table.h"
 
+typedef struct mlpc_slot {
+    size_t layer;
+    mlpc_part part;
+} mlpc_slot;
+
 typedef struct mlpc_workshop {
     const mlpc_fit *fit;
     mlpc_packer packer; /* its budget and τ are a recipe's to set */
     size_t count;
-    size_t layers[MLPC_MAX_LAYERS];
-    mlpc_tried_layer *all; /* [count] */
-    mlpc_tried_layer *generated;
+    mlpc_slot slots[MLPC_MAX_LAYERS * MLPC_PART_COUNT]; /* layer after layer */
+    mlpc_tried_part *all;                               /* [count] */
+    mlpc_tried_part *promptless;                        /* without the prompt's text */
 } mlpc_workshop;
 
 /* It borrows `fit`. */
@@ -22,16 +27,16 @@ mlpc_status mlpc_workshop_open(mlpc_pool *pool, const mlpc_fit *fit, const mlpc_
                                mlpc_workshop *workshop, mlpc_error *error);
 
 typedef struct mlpc_recipe {
-    double taus[MLPC_MAX_LAYERS];
+    double taus[MLPC_MAX_LAYERS * MLPC_PART_COUNT]; /* for each of the workshop's slots */
     double violation_target;
     size_t budget;
     size_t total_budget; /* 0 for none */
     bool skips_prompt;
     bool prices_error; /* as in mlpc_packer */
-    size_t mlp_bytes; /* if not 0, a layer is off unless its hits save more than its router reads */
+    size_t mlp_bytes;  /* if not 0, a part is off unless its hits save more than its router reads */
 } mlpc_recipe;
 
-/* One τ for every layer, and the rest as in the packer. */
+/* One τ for every slot, and the rest as in the packer. */
 mlpc_recipe mlpc_recipe_of(const mlpc_packer *packer, double tau);
 
 typedef struct mlpc_packed {

@@ -34,12 +34,13 @@ static bool wants_all(void *context, size_t layer, const mlpc_row *row) {
 
 const mlpc_auditor mlpc_audit_all = {wants_all, NULL};
 
-float mlpc_audit_hit(const mlpc_table *table, size_t layer, const float *predicted,
+float mlpc_audit_hit(const mlpc_table *table, size_t layer, mlpc_kind kind, const float *predicted,
                      const float *actual, float state_energy, mlpc_counts *counts) {
     const float error = mlpc_prediction_error(table->kernels, predicted, actual, state_energy,
                                               mlpc_table_width(table));
     counts->audited++;
-    counts->violations += !(error <= table->layers[layer]->content.manifest.tau);
+    counts->violations +=
+        !(error <= table->layers[layer]->parts[mlpc_part_of(kind)].content.record.tau);
     counts->errors += error;
     return error;
 }
@@ -74,11 +75,16 @@ static void count_costs(attachment *self, size_t threads, double seconds) {
     costs->predicting_seconds += seconds * (1 - share);
 }
 
+static bool may_hit(const attachment *self, const mlpc_mlp_call *call, size_t row) {
+    return self->misses[row] < MLPC_PATIENCE &&
+           mlpc_table_part_at(self->table, call->layer, mlpc_part_of(call->rows[row].kind)) != NULL;
+}
+
 static void choose_rows(attachment *self, const mlpc_mlp_call *call) {
     self->asked_count = 0;
     for (size_t row = 0; row < call->row_count; row++) {
         const mlpc_row *place = &call->rows[row];
-        self->modalities[row] = self->misses[row] < MLPC_PATIENCE
+        self->modalities[row] = may_hit(self, call, row)
                                     ? mlpc_modality_at(self->table, place->position, place->kind)
                                     : MLPC_MODALITY_NONE;
         self->hit[row] = false;
@@ -135,7 +141,7 @@ static void audit_hits(attachment *self, const mlpc_mlp_call *call) {
         if (self->hit[row] && !self->skipped[row]) {
             backend->kernels->add_scaled(state, state, 1, actual, width);
             const float error =
-                mlpc_audit_hit(self->table, call->layer, predicted, actual,
+                mlpc_audit_hit(self->table, call->layer, call->rows[row].kind, predicted, actual,
                                backend->kernels->dot(state, state, width),
                                &self->tally->counts[call->layer][call->rows[row].kind]);
             self->tally->error_bins[mlpc_error_bin(error)]++;
@@ -163,7 +169,7 @@ static mlpc_status answer(void *context, const mlpc_mlp_call *call, mlpc_error *
     size_t skipped = 0;
     for (size_t row = 0; row < call->row_count; row++) {
         const bool hit = self->hit[row];
-        self->misses[row] = hit ? 0 : self->misses[row] + 1;
+        self->misses[row] = hit ? 0 : self->misses[row] + may_hit(self, call, row);
         self->skipped[row] =
             hit &&
             (auditor == NULL || !auditor->wants(auditor->context, call->layer, &call->rows[row]));
@@ -188,8 +194,7 @@ size_t mlpc_table_mapped_bytes(const mlpc_table *table, const mlpc_model *model)
     const bool counts = table != NULL && model->memory.flag != NULL;
     size_t bytes = 0;
     for (size_t layer = 0; counts && layer < MLPC_MAX_LAYERS; layer++) {
-        bytes +=
-            table->layers[layer] != NULL ? table->layers[layer]->content.manifest.payload_bytes : 0;
+        bytes += table->layers[layer] != NULL ? table->layers[layer]->manifest.payload_bytes : 0;
     }
     return bytes;
 }

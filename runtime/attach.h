@@ -26,7 +26,7 @@ mlpc_status mlpc_attach(mlpc_pool *pool, const mlpc_model *model, const mlpc_tab
 size_t mlpc_table_mapped_bytes(const mlpc_table *table, const mlpc_model *model);
 
 /* Counts a hit that was compared with the MLP's `actual` output, and returns its error. */
-float mlpc_audit_hit(const mlpc_table *table, size_t layer, const float *predicted,
+float mlpc_audit_hit(const mlpc_table *table, size_t layer, mlpc_kind kind, const float *predicted,
                      const float *actual, float state_energy, mlpc_counts *counts);
 
 #endif

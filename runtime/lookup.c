@@ -47,28 +47,33 @@ mlpc_status mlpc_workspace_create_in(mlpc_pool *pool, const mlpc_table *table,
 
 /* Two threads may both check a predictor; the flag orders nothing else, since the bytes never
  * change. */
-static mlpc_status check_once(const mlpc_open_layer *layer, size_t region, mlpc_error *error) {
-    if (!atomic_load_explicit(&layer->checked[region], memory_order_relaxed)) {
-        MLPC_TRY(mlpc_table_layer_check(&layer->content, region, error));
-        atomic_store_explicit(&layer->checked[region], true, memory_order_relaxed);
+static mlpc_status check_once(const mlpc_open_part *part, size_t region, mlpc_error *error) {
+    if (!atomic_load_explicit(&part->checked[region], memory_order_relaxed)) {
+        MLPC_TRY(mlpc_table_part_check(&part->content, region, error));
+        atomic_store_explicit(&part->checked[region], true, memory_order_relaxed);
     }
     return MLPC_OK;
 }
 
-mlpc_status mlpc_table_warm(const mlpc_table *table, mlpc_error *error) {
-    for (size_t index = 0; index < MLPC_MAX_LAYERS; index++) {
-        const mlpc_open_layer *layer = table->layers[index];
-        for (size_t region = 0; layer != NULL && region < layer->content.manifest.regions;
-             region++) {
-            if (layer->content.predictors[region].rank > 0) {
-                MLPC_TRY(check_once(layer, region, error));
-            }
+static mlpc_status warm_part(const mlpc_open_part *part, mlpc_error *error) {
+    for (size_t region = 0; part != NULL && region < part->content.router.region_count; region++) {
+        if (part->content.predictors[region].rank > 0) {
+            MLPC_TRY(check_once(part, region, error));
         }
     }
     return MLPC_OK;
 }
 
-static bool is_candidate(const mlpc_table_layer *content, const mlpc_route *route) {
+mlpc_status mlpc_table_warm(const mlpc_table *table, mlpc_error *error) {
+    for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
+        for (mlpc_part part = 0; part < MLPC_PART_COUNT; part++) {
+            MLPC_TRY(warm_part(mlpc_table_part_at(table, layer, part), error));
+        }
+    }
+    return MLPC_OK;
+}
+
+static bool is_candidate(const mlpc_table_part *content, const mlpc_route *route) {
     if (route->region == MLPC_NO_REGION || content->predictors[route->region].rank == 0) {
         return false;
     }
@@ -77,11 +82,12 @@ static bool is_candidate(const mlpc_table_layer *content, const mlpc_route *rout
     return mlpc_gate_passes(&content->screen, route->region, features);
 }
 
-/* These tables have no Vision router, so image tokens miss. */
-static size_t pick_rows(uint8_t *picks, const mlpc_modality *modalities, size_t rows) {
+static size_t pick_rows(uint8_t *picks, mlpc_part part, const mlpc_modality *modalities,
+                        size_t rows) {
+    const mlpc_modality wanted = part == MLPC_VISION ? MLPC_MODALITY_VISION : MLPC_MODALITY_OTHER;
     size_t count = 0;
     for (size_t row = 0; row < rows; row++) {
-        if (modalities == NULL || modalities[row] == MLPC_MODALITY_OTHER) {
+        if ((modalities != NULL ? modalities[row] : MLPC_MODALITY_OTHER) == wanted) {
             picks[count++] = (uint8_t)row;
         }
     }
@@ -89,7 +95,7 @@ static size_t pick_rows(uint8_t *picks, const mlpc_modality *modalities, size_t 
 }
 
 /* Lists them in the order of their regions. */
-static size_t list_candidates(const mlpc_table_layer *content, mlpc_workspace *workspace,
+static size_t list_candidates(const mlpc_table_part *content, mlpc_workspace *workspace,
                               size_t picked) {
     const mlpc_route *routes = workspace->routes;
     uint8_t *candidates = workspace->candidates;
@@ -122,10 +128,10 @@ static void fetch_beginnings(const mlpc_predictor *predictor) {
     }
 }
 
-static bool answer_row(const mlpc_open_layer *layer, mlpc_workspace *workspace,
+static bool answer_row(const mlpc_open_part *part, mlpc_workspace *workspace,
                        const mlpc_route *route, const float *input, float *output) {
-    const mlpc_kernels *kernels = layer->routing.kernels;
-    const mlpc_predictor *predictor = &layer->content.predictors[route->region];
+    const mlpc_kernels *kernels = part->routing.kernels;
+    const mlpc_predictor *predictor = &part->content.predictors[route->region];
     const size_t half_bytes = (predictor->rank + sizeof(float)) * predictor->width;
     float *coordinates = workspace->floats + predictor->width;
     fetch_beginnings(predictor);
@@ -137,7 +143,7 @@ static bool answer_row(const mlpc_open_layer *layer, mlpc_workspace *workspace,
     }
     float features[MLPC_GATE_FEATURES];
     mlpc_gate_features(kernels, predictor, route, offset_energy, coordinates, features);
-    if (!mlpc_gate_passes(&layer->content.gate, route->region, features)) {
+    if (!mlpc_gate_passes(&part->content.gate, route->region, features)) {
         return false;
     }
     mlpc_predictor_expand(kernels, predictor, coordinates, output);
@@ -149,25 +155,25 @@ static double now(const mlpc_workspace *workspace) {
     return workspace->clock != NULL ? workspace->clock() : 0;
 }
 
-static mlpc_status look_up_block(const mlpc_open_layer *layer, mlpc_workspace *workspace,
-                                 const float *inputs, const mlpc_modality *modalities, size_t rows,
-                                 float *outputs, bool *hit, mlpc_error *error) {
-    const mlpc_router *router = &layer->content.router;
+static mlpc_status look_up_picks(const mlpc_open_part *part, mlpc_workspace *workspace,
+                                 const float *inputs, size_t picked, float *outputs, bool *hit,
+                                 mlpc_error *error) {
+    const mlpc_router *router = &part->content.router;
     mlpc_lookup_costs *costs = &workspace->costs;
     const double began = now(workspace);
-    const size_t picked = pick_rows(workspace->picks, modalities, rows);
-    mlpc_route_picks(&layer->routing, inputs, workspace->picks, picked, workspace->floats,
+
+    mlpc_route_picks(&part->routing, inputs, workspace->picks, picked, workspace->floats,
                      workspace->routes);
-    const size_t count = list_candidates(&layer->content, workspace, picked);
+    const size_t count = list_candidates(&part->content, workspace, picked);
     const double routed = now(workspace);
     for (size_t index = 0; index < count; index++) {
         const size_t row = workspace->picks[workspace->candidates[index]];
         const mlpc_route *route = &workspace->routes[workspace->candidates[index]];
-        MLPC_TRY(check_once(layer, route->region, error));
-        hit[row] = answer_row(layer, workspace, route, inputs + row * router->width,
+        MLPC_TRY(check_once(part, route->region, error));
+        hit[row] = answer_row(part, workspace, route, inputs + row * router->width,
                               outputs + row * router->width);
     }
-    costs->bytes += picked > 0 ? mlpc_router_bytes(router) : 0;
+    costs->bytes += mlpc_router_bytes(router);
     costs->routing_seconds += routed - began;
     costs->predicting_seconds += now(workspace) - routed;
     return MLPC_OK;
@@ -184,15 +190,18 @@ mlpc_status mlpc_lookup(const mlpc_table *table, mlpc_workspace *workspace, int 
                  mlpc_table_layer_count(table) - 1);
     MLPC_FAIL_IF(workspace->float_count < table->scratch_floats, error, MLPC_ERROR_USAGE,
                  "this workspace was created for a smaller table; create one for this table");
-    if (!mlpc_table_can_hit(table, (size_t)layer)) {
-        return MLPC_OK;
-    }
-    const mlpc_open_layer *open = table->layers[layer];
     const size_t width = mlpc_table_width(table);
-    for (size_t first = 0; first < row_count; first += BLOCK_ROWS) {
-        MLPC_TRY(look_up_block(
-            open, workspace, inputs + first * width, modalities != NULL ? modalities + first : NULL,
-            mlpc_min(BLOCK_ROWS, row_count - first), outputs + first * width, hit + first, error));
+    for (mlpc_part part = 0; part < MLPC_PART_COUNT; part++) {
+        const mlpc_open_part *open = mlpc_table_part_at(table, (size_t)layer, part);
+        for (size_t first = 0; open != NULL && first < row_count; first += BLOCK_ROWS) {
+            const size_t picked =
+                pick_rows(workspace->picks, part, modalities != NULL ? modalities + first : NULL,
+                          mlpc_min(BLOCK_ROWS, row_count - first));
+            if (picked > 0) {
+                MLPC_TRY(look_up_picks(open, workspace, inputs + first * width, picked,
+                                       outputs + first * width, hit + first, error));
+            }
+        }
     }
     return MLPC_OK;
 }

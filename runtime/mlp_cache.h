@@ -26,7 +26,7 @@ extern "C" {
 typedef struct mlpc_table mlpc_table;
 typedef struct mlpc_workspace mlpc_workspace;
 
-/* Which router a row goes to. */
+/* Which router a row goes to. A table that was built without images misses on theirs. */
 typedef enum mlpc_modality {
     MLPC_MODALITY_OTHER = 0,
     MLPC_MODALITY_VISION = 1,
@@ -54,8 +54,8 @@ MLPC_API int mlpc_table_layer_count(const mlpc_table *table);
 /* False for a layer that always misses because it is absent or not enabled. */
 MLPC_API bool mlpc_table_has_layer(const mlpc_table *table, int layer);
 
-/* If false, the table's quality was measured with the prompt left to the MLP: look up only the
- * positions whose input token the model wrote. */
+/* If false, the table's quality was measured with the prompt's text left to the MLP: look up only
+ * image tokens, and the positions whose input token the model wrote. */
 MLPC_API bool mlpc_table_caches_prompt(const mlpc_table *table);
 
 /* On failure *workspace is NULL. Free accepts NULL. */

@@ -2,14 +2,14 @@
 
 #include "base/size.h"
 
-static mlpc_status add_layer(mlpc_table *table, size_t layer, const mlpc_table_layer *content,
-                             mlpc_error *error) {
+static mlpc_status open_part(mlpc_table *table, const mlpc_table_part *content,
+                             mlpc_open_part *open, mlpc_error *error) {
     mlpc_pool *pool = &table->pool;
     const mlpc_router *router = &content->router;
-    mlpc_open_layer *open = MLPC_NEW(pool, mlpc_open_layer, 1);
+
     atomic_bool *checked = MLPC_NEW(pool, atomic_bool, router->region_count);
     MLPC_TRY(mlpc_pool_check(pool, error));
-    *open = (mlpc_open_layer){
+    *open = (mlpc_open_part){
         .content = *content, .packed_threshold = *content->gate.threshold, .checked = checked};
     open->content.gate.threshold = &open->threshold;
     /* What never lay in a file has no checksum. */
@@ -17,18 +17,34 @@ static mlpc_status add_layer(mlpc_table *table, size_t layer, const mlpc_table_l
         atomic_init(&checked[region], content->checksums == NULL);
     }
     MLPC_TRY(mlpc_routing_create(pool, table->kernels, router, &open->routing, error));
-    table->layers[layer] = open;
+
     /* A route's scratch, or a predictor's coordinates and scratch. */
     table->scratch_floats =
         mlpc_max(table->scratch_floats, mlpc_max(open->routing.scratch_floats, 2 * router->width));
     return MLPC_OK;
 }
 
+static mlpc_status add_layer(mlpc_table *table, size_t layer, const mlpc_table_layer *content,
+                             mlpc_error *error) {
+    mlpc_open_layer *open = MLPC_NEW(&table->pool, mlpc_open_layer, 1);
+    MLPC_TRY(mlpc_pool_check(&table->pool, error));
+    open->manifest = content->manifest;
+    for (mlpc_part part = 0; part < MLPC_PART_COUNT; part++) {
+        if (content->parts[part].record.predictors > 0) {
+            MLPC_TRY(open_part(table, &content->parts[part], &open->parts[part], error));
+            table->sees_images |= part == MLPC_VISION;
+        }
+    }
+    table->layers[layer] = open;
+    return MLPC_OK;
+}
+
 void mlpc_table_shift_gates(mlpc_table *table, double shift) {
     table->config.gate_shift = shift;
     for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
-        if (table->layers[layer] != NULL) {
-            table->layers[layer]->threshold = table->layers[layer]->packed_threshold + (float)shift;
+        for (mlpc_part part = 0; table->layers[layer] != NULL && part < MLPC_PART_COUNT; part++) {
+            mlpc_open_part *open = &table->layers[layer]->parts[part];
+            open->threshold = open->packed_threshold + (float)shift;
         }
     }
 }

@@ -7,12 +7,17 @@
 #include "runtime/mlp_cache.h"
 #include "runtime/predict.h"
 
-typedef struct mlpc_open_layer {
-    mlpc_table_layer content;
+typedef struct mlpc_open_part {
+    mlpc_table_part content;
     mlpc_routing routing;
     float packed_threshold; /* the gate's, without the config's shift and with it */
     float threshold;
     atomic_bool *checked; /* for each region; the one thing that lookups change */
+} mlpc_open_part;
+
+typedef struct mlpc_open_layer {
+    mlpc_manifest manifest;
+    mlpc_open_part parts[MLPC_PART_COUNT];
 } mlpc_open_layer;
 
 struct mlpc_table {
@@ -20,18 +25,29 @@ struct mlpc_table {
     const mlpc_kernels *kernels;
     mlpc_table_config config;
     mlpc_open_layer *layers[MLPC_MAX_LAYERS]; /* NULL where not enabled */
+    bool sees_images;                         /* some layer has Vision predictors */
     size_t scratch_floats;
 };
 
+/* NULL where the table has no predictors. */
+static inline const mlpc_open_part *mlpc_table_part_at(const mlpc_table *table, size_t layer,
+                                                       mlpc_part part) {
+    const mlpc_open_layer *open = table->layers[layer];
+    return open != NULL && open->parts[part].content.record.predictors > 0 ? &open->parts[part]
+                                                                           : NULL;
+}
+
 static inline bool mlpc_table_can_hit(const mlpc_table *table, size_t layer) {
-    return table->layers[layer] != NULL && table->layers[layer]->content.manifest.predictors > 0;
+    return mlpc_table_part_at(table, layer, MLPC_OTHER) != NULL ||
+           mlpc_table_part_at(table, layer, MLPC_VISION) != NULL;
 }
 
 /* MLPC_MODALITY_NONE for a position that the table leaves to the MLP. */
 static inline mlpc_modality mlpc_modality_at(const mlpc_table *table, size_t position,
                                              mlpc_kind kind) {
     if (position < MLPC_FIRST_CACHED_POSITION ||
-        (table->config.skips_prompt && kind != MLPC_KIND_GENERATED)) {
+        (kind == MLPC_KIND_PROMPT && table->config.skips_prompt) ||
+        (kind == MLPC_KIND_IMAGE && !table->sees_images)) {
         return MLPC_MODALITY_NONE;
     }
     return kind == MLPC_KIND_IMAGE ? MLPC_MODALITY_VISION : MLPC_MODALITY_OTHER;

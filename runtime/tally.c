@@ -61,17 +61,23 @@ void mlpc_tally_report(const mlpc_tally *tally, mlpc_report report) {
     const mlpc_counts generated = mlpc_tally_of_kind(tally, MLPC_KIND_GENERATED);
     const mlpc_counts vision = mlpc_tally_of_kind(tally, MLPC_KIND_IMAGE);
     const mlpc_counts prompt = mlpc_counts_add(text_prompt, vision);
+    const mlpc_counts other = mlpc_counts_add(text_prompt, generated);
     const mlpc_counts combined = mlpc_counts_add(prompt, generated);
     cJSON *rates = mlpc_json_put_object(report.json, "hit_rate");
     mlpc_json_put_number(rates, "combined", mlpc_hit_rate(combined));
     mlpc_json_put_number(rates, "prompt", mlpc_hit_rate(prompt));
     mlpc_json_put_number(rates, "generated", mlpc_hit_rate(generated));
     mlpc_json_put_number(rates, "vision", mlpc_hit_rate(vision));
-    mlpc_json_put_number(rates, "other", mlpc_hit_rate(mlpc_counts_add(text_prompt, generated)));
+    mlpc_json_put_number(rates, "other", mlpc_hit_rate(other));
     if (combined.calls > 0) {
         mlpc_buffer_format(report.text, "Hit rate: %s of %zu MLP calls (prompt %s, generated %s)\n",
                            mlpc_percent(mlpc_hit_rate(combined)).text, combined.calls,
                            mlpc_percent(mlpc_hit_rate(prompt)).text,
                            mlpc_percent(mlpc_hit_rate(generated)).text);
+    }
+    if (vision.calls > 0) {
+        mlpc_buffer_format(report.text, "By router: Vision %s, Other %s\n",
+                           mlpc_percent(mlpc_hit_rate(vision)).text,
+                           mlpc_percent(mlpc_hit_rate(other)).text);
     }
 }

@@ -51,7 +51,7 @@ mlpc_auditor mlpc_watch_auditor(mlpc_watch *watch) {
     return (mlpc_auditor){wants_share, watch};
 }
 
-/* Over the calls that the table may answer. */
+/* Over the calls of text that the table may answer. */
 typedef struct expectation {
     mlpc_counts live;
     size_t positions;
@@ -63,8 +63,8 @@ static expectation expect(const mlpc_table *table, const mlpc_tally *tally) {
     expectation result = {0};
     mlpc_counts tune = {0};
     for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
-        if (mlpc_table_can_hit(table, layer)) {
-            const mlpc_manifest *manifest = &table->layers[layer]->content.manifest;
+        const mlpc_open_part *text = mlpc_table_part_at(table, layer, MLPC_OTHER);
+        if (text != NULL) {
             /* The tune rows have a shared prefix once, and live prompts have it each time. */
             const mlpc_counts live =
                 table->config.origin.settings.raw && !table->config.skips_prompt
@@ -72,9 +72,12 @@ static expectation expect(const mlpc_table *table, const mlpc_tally *tally) {
                     : tally->counts[layer][MLPC_KIND_GENERATED];
             result.live = mlpc_counts_add(result.live, live);
             result.positions = live.calls;
-            result.violation_rate = fmax(result.violation_rate, manifest->violation_target);
-            tune.calls += manifest->tune_rows;
-            tune.hits += manifest->tune_hits;
+            tune.calls += text->content.record.tune_rows;
+            tune.hits += text->content.record.tune_hits;
+        }
+        if (mlpc_table_can_hit(table, layer)) {
+            result.violation_rate =
+                fmax(result.violation_rate, table->layers[layer]->manifest.violation_target);
         }
     }
     result.hit_rate = mlpc_hit_rate(tune);

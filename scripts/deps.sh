@@ -15,9 +15,10 @@ packages_of() {
         echo gcc libc6-dev 'pkg-config|pkgconf' ca-certificates libcjson-dev libhdf5-dev \
             libzstd-dev libzip-dev libdeflate-dev libcsv-dev \
             'libcurl4-openssl-dev|libcurl4-gnutls-dev|libcurl4-nss-dev' libssl-dev \
-            libopenblas-dev liblapacke-dev libpcre2-dev libutf8proc-dev
+            libopenblas-dev liblapacke-dev libpcre2-dev libutf8proc-dev libpng-dev libjpeg-dev \
+            libexif-dev
         ;;
-    test) echo libcmocka-dev libsimde-dev python3 python3-venv ;;
+    test) echo fonts-dejavu-core libcmocka-dev libsimde-dev python3 python3-venv ;;
     lint) echo clang-format clang-tidy libomp-dev shellcheck ;;
     *)
         say "unknown group '$1'; choose from build, test and lint"

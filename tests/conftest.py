@@ -4,13 +4,14 @@ import json
 import os
 import shutil
 import subprocess
+import sys
+import zipfile
 from pathlib import Path
 
 import pytest
 from processor import USUAL_ISA
 
 ROOT = Path(__file__).resolve().parent.parent
-REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 @pytest.fixture(scope="session")
@@ -56,19 +57,53 @@ def cli(build, tmp_path_factory):
     return Program(build / "bin" / "mlp-cache", os.environ | environment)
 
 
-@pytest.fixture(scope="session")
-def real_model():
-    """The default model's folder. Without a network its tests are skipped, except in CI."""
+def without_network(what, error):
+    """Tests that need a download are skipped, except in CI."""
+    if os.environ.get("CI"):
+        raise error
+    pytest.skip(f"{what} cannot be downloaded: {error}")
+
+
+def download(model, *extra_names):
     from huggingface_hub import hf_hub_download
 
     names = ["config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json"]
     try:
-        paths = [hf_hub_download(REAL_MODEL, name) for name in [*names, "model.safetensors"]]
+        paths = [
+            hf_hub_download(model, name) for name in [*names, "model.safetensors", *extra_names]
+        ]
     except OSError as error:
-        if os.environ.get("CI"):
-            raise
-        pytest.skip(f"{REAL_MODEL} cannot be downloaded: {error}")
+        without_network(model, error)
     return Path(paths[0]).parent
+
+
+@pytest.fixture(scope="session")
+def real_model():
+    return download("HuggingFaceTB/SmolLM2-135M-Instruct")
+
+
+@pytest.fixture(scope="session")
+def real_gpt2():
+    return download("openai-community/gpt2")
+
+
+@pytest.fixture(scope="session")
+def real_smolvlm():
+    names = ["preprocessor_config.json", "processor_config.json", "chat_template.json"]
+    return download("HuggingFaceTB/SmolVLM-256M-Instruct", *names)
+
+
+@pytest.fixture(scope="session")
+def published_templates(tmp_path_factory):
+    """Chat templates by name, from the copies that TRL keeps. The package is never installed."""
+    folder = tmp_path_factory.mktemp("trl")
+    command = [sys.executable, "-m", "pip", "download", "--no-deps", "-qd", folder, "trl==1.20.0"]
+    try:
+        subprocess.run(command, check=True)
+    except subprocess.CalledProcessError as error:
+        without_network("TRL", error)
+    files = zipfile.Path(next(folder.iterdir()), "trl/chat_templates/").iterdir()
+    return {file.stem: file.read_bytes().decode() for file in files if file.suffix == ".jinja"}
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from tiny_models import STOP_TOKEN, make_llama
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
-from transformers import LlamaForCausalLM, PreTrainedTokenizerFast
+from transformers import AutoModelForCausalLM, PreTrainedTokenizerFast
 
 torch.set_num_threads(1)
 
@@ -41,22 +41,28 @@ def edit_json(path, drop=(), **changes):
     path.write_text(json.dumps(kept | changes))
 
 
-def save_chat_model(folder):
-    """Saves a tiny model with a byte-level tokenizer and ChatML, as a fine-tune is saved."""
+def make_tokenizer(extra_tokens=(), template=CHATML):
+    """A byte-level one."""
     backend = Tokenizer(models.BPE())
     backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     backend.decoder = decoders.ByteLevel()
     trainer = trainers.BpeTrainer(
-        vocab_size=330,
-        special_tokens=["<|endoftext|>", "<|im_start|>", "<|im_end|>"],
+        vocab_size=330 + len(extra_tokens),
+        special_tokens=["<|endoftext|>", "<|im_start|>", "<|im_end|>", *extra_tokens],
         initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
         show_progress=False,
     )
     backend.train_from_iterator(TRAINING_TEXT, trainer)
     tokenizer = PreTrainedTokenizerFast(
-        tokenizer_object=backend, eos_token="<|im_end|>", chat_template=CHATML
+        tokenizer_object=backend, eos_token="<|im_end|>", chat_template=template
     )
     assert tokenizer.eos_token_id == STOP_TOKEN
+    return tokenizer
+
+
+def save_chat_model(folder):
+    """Saves a tiny model with a tokenizer and ChatML, as a fine-tune is saved."""
+    tokenizer = make_tokenizer()
     tokenizer.save_pretrained(folder)
     model = make_llama(vocab_size=len(tokenizer))
     model.save_pretrained(folder)
@@ -70,7 +76,7 @@ def chat_ids(tokenizer, messages, open_answer=True):
 
 
 def load_oracle(folder):
-    return LlamaForCausalLM.from_pretrained(folder, dtype=torch.float32).eval()
+    return AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32).eval()
 
 
 def greedy(model, prompt, max_new_tokens, **options):
@@ -91,17 +97,22 @@ def their_logits(model, prompts):
     return np.concatenate([model(torch.tensor([ids])).logits[0].numpy() for ids in prompts])
 
 
-def our_logits(cli, build, folder, prompts, *flags, isa="", threads=1):
-    """As their_logits, from tests/tools/dump_logits.c."""
+def dump_logits(cli, build, folder, lines, *flags, isa="", threads=1):
+    """Those of every token of some JSON Lines, flat, from tests/tools/dump_logits.c."""
     arguments = ["-m", folder, "-f", "-", "--threads", threads, *flags]
     done = subprocess.run(
         [build / "tests/tools/dump_logits", *map(str, arguments)],
-        input=id_lines(prompts).encode(),
+        input=lines.encode(),
         capture_output=True,
         env=cli.environment | ({"MLP_CACHE_ISA": isa} if isa else {}),
     )
     assert done.returncode == 0, done.stderr.decode()
-    return np.frombuffer(done.stdout, np.float32).reshape(sum(map(len, prompts)), -1)
+    return np.frombuffer(done.stdout, np.float32)
+
+
+def our_logits(cli, build, folder, prompts, *flags, **options):
+    logits = dump_logits(cli, build, folder, id_lines(prompts), *flags, **options)
+    return logits.reshape(sum(map(len, prompts)), -1)
 
 
 def divergences(theirs, ours):

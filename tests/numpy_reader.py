@@ -44,7 +44,7 @@ def router_layout(width, dimensions, regions):
     }
 
 
-def control_layout(regions, directions):
+def control_layout(regions, directions, part="other"):
     """In the order of the hash."""
     arrays = {
         "offset": ("u8", (regions,)),
@@ -59,7 +59,7 @@ def control_layout(regions, directions):
         "rows": ("u4", (regions,)),
         "mean_energy": ("f4", (regions,)),
     } | dict.fromkeys(PER_DIRECTION, ("f4", (directions,)))
-    return {f"other_{name}": kind for name, kind in arrays.items()}
+    return {f"{part}_{name}": kind for name, kind in arrays.items()}
 
 
 def scaled(matrix, scale):
@@ -74,24 +74,29 @@ class Answers:
 
 
 class Layer:
-    def __init__(self, cache, name, layer, manifest_sha256, gate_shift):
-        self.gate_shift = gate_shift
+    """Its part for one router. The Other part holds the Vision one as `vision`, if there is one."""
+
+    def __init__(self, cache, name, layer, manifest_sha256, gate_shift, part="other"):
+        self.gate_shift, self.part = gate_shift, part
         self.folder = cache / name / f"layer_{layer:02}"
         assert sha256((self.folder / "manifest.json").read_bytes()) == manifest_sha256
         self.manifest = read_json(self.folder / "manifest.json", "layer")
         assert self.manifest["layer"] == layer
         self.width = self.manifest["width"]
-        self._read_router(cache / "routers" / self.folder.name / "other.safetensors")
+        self._read_router(cache / "routers" / self.folder.name / f"{part}.safetensors")
         self._read_control()
         self._read_payload()
+        self.tau = self.manifest[part].get("tau", self.manifest["tau"])
+        if part == "other" and "vision" in self.manifest:
+            self.vision = Layer(cache, name, layer, manifest_sha256, gate_shift, "vision")
 
     def _read_router(self, path):
-        other = self.manifest["other"]
-        assert sha256(path.read_bytes()) == other["router_sha256"]
+        record = self.manifest[self.part]
+        assert sha256(path.read_bytes()) == record["router_sha256"]
         router = load_file(path)
         dimensions = len(router["projection"])
         assert dimensions <= self.width
-        assert layout(router) == router_layout(self.width, dimensions, other["regions"])
+        assert layout(router) == router_layout(self.width, dimensions, record["regions"])
         self.mean = router["mean"].astype(np.float64)
         self.projection = scaled(router["projection"], router["projection_scale"])
         self.centroid = scaled(router["centroid"], router["centroid_scale"])
@@ -99,18 +104,21 @@ class Layer:
         np.testing.assert_allclose(self.centroid_energy, (self.centroid**2).sum(1), rtol=1e-5)
 
     def _read_control(self):
-        other = self.manifest["other"]
+        record = self.manifest[self.part]
         with np.load(self.folder / "control.npz") as archive:
             arrays = dict(archive)
-        expected = control_layout(other["regions"], other["directions"])
+        expected = {}
+        for part in "other", "vision":
+            if stored := self.manifest.get(part):
+                expected |= control_layout(stored["regions"], stored["directions"], part)
         assert layout(arrays) == expected
         assert all(np.isfinite(array).all() for array in arrays.values())
         values = b"".join(arrays[name].tobytes() for name in expected)
         assert sha256(values) == self.manifest["control_arrays_sha256"]
-        self.control = {name.removeprefix("other_"): array for name, array in arrays.items()}
+        self.control = {name.removeprefix(f"{self.part}_"): array for name, array in arrays.items()}
         self.ranks = self.control["rank"].astype(int)
-        assert self.ranks.sum() == other["directions"] and self.ranks.max() <= self.width
-        assert np.count_nonzero(self.ranks) == other["predictors"]
+        assert self.ranks.sum() == record["directions"] and self.ranks.max() <= self.width
+        assert np.count_nonzero(self.ranks) == record["predictors"]
 
     def _read_payload(self):
         payload = (self.folder / "payload.bin").read_bytes()

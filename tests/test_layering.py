@@ -20,9 +20,12 @@ FOLDERS = [
 ]
 CORE = [
     *(f"base/{name}.c" for name in ["dtype", "error", "parallel", "pool"]),
-    *(f"kernels/cpu/{name}.c" for name in ["attention", "backend", "bandwidth", "matrix"]),
+    *(
+        f"kernels/cpu/{name}.c"
+        for name in ["attention", "backend", "bandwidth", "delta_net", "full_attention", "matrix"]
+    ),
     "kernels/panels.c",
-    *(f"model/{name}.c" for name in ["attention", "forward", "sampling"]),
+    *(f"model/{name}.c" for name in ["attention", "delta_net", "forward", "sampling"]),
     *(
         f"fit/{name}.c"
         for name in [

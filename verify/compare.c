@@ -14,9 +14,11 @@ mlpc_status mlpc_compare(mlpc_pool *pool, const mlpc_table *table, const mlpc_wo
     MLPC_TRY(mlpc_attach(pool, model, table, &mlpc_audit_all, &result->tally, &hook, error));
     result->certified = mlpc_certificate_applies(table, model, progress);
     size_t count = 0;
+    size_t kept = mlpc_table_mapped_bytes(table, model);
     for (size_t index = 0; index < all->count; index++) {
         if (!mlpc_key_set_has(seen, all->items[index].key)) {
             prompts[count++] = all->items[index];
+            kept += mlpc_images_bytes(all->items[index].images, model->width);
         }
     }
     if (count == 0) {
@@ -30,9 +32,8 @@ mlpc_status mlpc_compare(mlpc_pool *pool, const mlpc_table *table, const mlpc_wo
     mlpc_generation generation = workload->generation;
     generation.progress = progress;
     generation.task = "answer";
-    const size_t mapped = mlpc_table_mapped_bytes(table, model);
     MLPC_TRY(mlpc_footprint_limit(&generation, prompts, count,
-                                  mapped + mlpc_transcripts_bytes(prompts, count), NULL, error));
+                                  kept + mlpc_transcripts_bytes(prompts, count), NULL, error));
     mlpc_passages passages;
     mlpc_study *study;
     MLPC_TRY(mlpc_passages_write(pool, &generation, prompts, count, &passages, error));

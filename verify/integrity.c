@@ -49,6 +49,15 @@ static mlpc_status require_listed(const audit *work, mlpc_path path, mlpc_error 
                : mlpc_checksums_check(&work->checksums, work->cache, path.text, finding);
 }
 
+static mlpc_status check_predictors(const mlpc_table_part *content, mlpc_error *finding) {
+    for (size_t region = 0; region < content->router.region_count; region++) {
+        if (content->predictors[region].rank > 0) {
+            MLPC_TRY(mlpc_table_part_check(content, region, finding));
+        }
+    }
+    return MLPC_OK;
+}
+
 static mlpc_status check_layer(mlpc_pool *pool, const audit *work, const mlpc_table_config *config,
                                size_t layer, mlpc_error *finding) {
     mlpc_table_layer content;
@@ -59,17 +68,16 @@ static mlpc_status check_layer(mlpc_pool *pool, const audit *work, const mlpc_ta
                             finding));
     MLPC_TRY(require_listed(work, mlpc_table_layer_path(config->name, layer, MLPC_MANIFEST_NAME),
                             finding));
-    MLPC_TRY(require_listed(work, mlpc_router_path(layer), finding));
+
     const mlpc_checksum *listed = mlpc_checksums_find(&work->checksums, payload.text);
     MLPC_FAIL_IF(!mlpc_digest_equal(&listed->digest, &content.manifest.payload_hash), finding,
                  MLPC_ERROR_CHECKSUM,
                  "%s: its manifest and " MLPC_CHECKSUMS_NAME
                  " give it different hashes; restore the cache or pack again",
-                 content.payload_path);
-    for (size_t region = 0; region < content.router.region_count; region++) {
-        if (content.predictors[region].rank > 0) {
-            MLPC_TRY(mlpc_table_layer_check(&content, region, finding));
-        }
+                 content.parts->payload_path);
+    for (mlpc_part part = 0; part < mlpc_manifest_part_count(&content.manifest); part++) {
+        MLPC_TRY(require_listed(work, mlpc_router_path(layer, part), finding));
+        MLPC_TRY(check_predictors(&content.parts[part], finding));
     }
     return MLPC_OK;
 }

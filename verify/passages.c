@@ -18,7 +18,8 @@ static mlpc_passage passage_at(const mlpc_corpus *corpus, size_t document, size_
                           .length = length,
                           .read = length - (prompt_length < length),
                           .prompt_length = prompt_length,
-                          .key = corpus->keys[document]};
+                          .key = corpus->keys[document],
+                          .images = mlpc_corpus_images(corpus, document)};
 }
 
 static int by_key(const void *left, const void *right) {
@@ -66,17 +67,24 @@ mlpc_passages mlpc_passages_first(mlpc_passages passages, bool scores_all, size_
 }
 
 mlpc_status mlpc_passages_write(mlpc_pool *pool, const mlpc_generation *generation,
-                                const mlpc_prompt *prompts, size_t count, mlpc_passages *passages,
+                                mlpc_prompt *prompts, size_t count, mlpc_passages *passages,
                                 mlpc_error *error) {
     mlpc_transcript *transcripts = MLPC_NEW(pool, mlpc_transcript, count);
     *passages = (mlpc_passages){MLPC_NEW(pool, mlpc_passage, count), count};
     MLPC_TRY(mlpc_pool_check(pool, error));
+    for (size_t index = 0; index < count; index++) {
+        mlpc_prompt *prompt = &prompts[index];
+        MLPC_TRY(mlpc_images_embed(pool, generation->model, prompt->kinds, 0, prompt->length,
+                                   &prompt->images, error));
+        mlpc_progress_update(prompt->images.count > 0 ? generation->progress : NULL, "images",
+                             "documents", index + 1, count);
+    }
     MLPC_TRY(mlpc_generate(pool, generation, prompts, count, transcripts, error));
     for (size_t index = 0; index < count; index++) {
         const mlpc_transcript *written = &transcripts[index];
-        passages->items[index] =
-            (mlpc_passage){written->tokens, written->kinds,        written->length,
-                           written->read,   prompts[index].length, prompts[index].key};
+        passages->items[index] = (mlpc_passage){
+            written->tokens,       written->kinds,     written->length,      written->read,
+            prompts[index].length, prompts[index].key, prompts[index].images};
     }
     return MLPC_OK;
 }

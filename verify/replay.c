@@ -41,7 +41,7 @@ static mlpc_status replay_block(void *context, size_t block, mlpc_pool *scratch,
         if (hit) {
             mlpc_sample_output(actual, samples, index);
             work->counts[block][kind].hits++;
-            mlpc_audit_hit(work->table, work->layer, predicted, actual,
+            mlpc_audit_hit(work->table, work->layer, kind, predicted, actual,
                            samples->state_energies[index], &work->counts[block][kind]);
         }
     }

@@ -62,6 +62,7 @@ static mlpc_segment next_segment(const mlpc_study *study, size_t index, mlpc_seq
     return (mlpc_segment){.sequence = sequence,
                           .tokens = passage->tokens + start,
                           .kinds = passage->kinds + start,
+                          .images = passage->images,
                           .count = end - start,
                           .logit_count = end - mlpc_min(scored, end),
                           .tag = index};
@@ -145,7 +146,8 @@ static void score_position(const mlpc_study *study, const mlpc_passage *passage,
     const size_t vocabulary = study->model->vocabulary;
     const bool agrees =
         kernels->argmax(original, vocabulary) == kernels->argmax(variant, vocabulary);
-    const bool has_target = position + 1 < passage->length;
+    const bool has_target =
+        position + 1 < passage->length && passage->kinds[position + 1] != MLPC_KIND_IMAGE;
     total->answer_changes |= !agrees && has_target && position + 1 >= passage->prompt_length;
     if (!study->scores_all && passage->kinds[position] != MLPC_KIND_GENERATED) {
         return;

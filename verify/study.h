@@ -13,7 +13,16 @@ typedef struct mlpc_passage {
     size_t read;          /* the tokens that the model is fed */
     size_t prompt_length; /* `length` if the model wrote no answer */
     uint64_t key;
+    mlpc_images images; /* with their embeddings */
 } mlpc_passage;
+
+/* Its first `length` tokens. */
+static inline mlpc_prompt mlpc_passage_prompt(const mlpc_passage *passage, size_t length) {
+    return (mlpc_prompt){.tokens = passage->tokens,
+                         .kinds = passage->kinds,
+                         .images = passage->images,
+                         .length = length};
+}
 
 typedef struct mlpc_passages {
     mlpc_passage *items;
@@ -24,9 +33,9 @@ typedef struct mlpc_passages {
 mlpc_status mlpc_passages_of_split(mlpc_pool *pool, const mlpc_corpus *corpus, mlpc_split split,
                                    mlpc_passages *passages, mlpc_error *error);
 
-/* Has the model answer the prompts. */
+/* Has the model answer the prompts, which keep their images' embeddings for later readings. */
 mlpc_status mlpc_passages_write(mlpc_pool *pool, const mlpc_generation *generation,
-                                const mlpc_prompt *prompts, size_t count, mlpc_passages *passages,
+                                mlpc_prompt *prompts, size_t count, mlpc_passages *passages,
                                 mlpc_error *error);
 
 /* Quality is taken over the generated positions or, if `scores_all`, over all. */

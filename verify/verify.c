@@ -20,8 +20,7 @@ static void note_sizes(const mlpc_table *table, bool by_layer, mlpc_verify_resul
     for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
         if (table->layers[layer] != NULL) {
             result->layers.has[layer] = by_layer;
-            result->layer_bytes[layer] =
-                mlpc_manifest_bytes(&table->layers[layer]->content.manifest);
+            result->layer_bytes[layer] = mlpc_manifest_bytes(&table->layers[layer]->manifest);
             result->table_bytes += result->layer_bytes[layer];
         }
     }
@@ -132,7 +131,8 @@ static mlpc_status verify(mlpc_pool *pool, const mlpc_verify_options *options,
 mlpc_status mlpc_verify(const mlpc_verify_options *options, const mlpc_progress *progress,
                         mlpc_verify_result *result, mlpc_error *error) {
     memset(result, 0, sizeof *result);
-    result->compares = options->workload.source.files.count > 0;
+    result->compares =
+        options->workload.source.files.count > 0 || options->workload.source.question != NULL;
     result->comparison = (mlpc_comparison){.kl = NAN,
                                            .kl_standard_error = NAN,
                                            .top1_agreement = NAN,

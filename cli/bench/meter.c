@@ -17,12 +17,12 @@ void mlpc_reading_add(mlpc_reading *sum, const mlpc_reading *more) {
     sum->tokens += more->tokens;
     sum->seconds += more->seconds;
     sum->bytes += more->bytes;
-    for (size_t part = 0; part < MLPC_PART_COUNT; part++) {
+    for (size_t part = 0; part < MLPC_LAP_COUNT; part++) {
         sum->part_seconds[part] += more->part_seconds[part];
     }
 }
 
-static void end_lap(mlpc_meter *self, mlpc_part part) {
+static void end_lap(mlpc_meter *self, mlpc_lap part) {
     const double now = mlpc_seconds();
     self->current->seconds += now - self->lap_began;
     self->current->part_seconds[part] += now - self->lap_began;
@@ -48,9 +48,9 @@ static void begin_pass(mlpc_meter *self, const mlpc_mlp_call *call) {
 static void credit_table(const mlpc_meter *self) {
     mlpc_tally *tally = self->tally;
     double *parts = self->current->part_seconds;
-    parts[MLPC_PART_ROUTER] += tally->costs.routing_seconds;
-    parts[MLPC_PART_PREDICTOR] += tally->costs.predicting_seconds;
-    parts[MLPC_PART_MLP] -= tally->costs.routing_seconds + tally->costs.predicting_seconds;
+    parts[MLPC_LAP_ROUTER] += tally->costs.routing_seconds;
+    parts[MLPC_LAP_PREDICTOR] += tally->costs.predicting_seconds;
+    parts[MLPC_LAP_MLP] -= tally->costs.routing_seconds + tally->costs.predicting_seconds;
     self->current->bytes += (double)tally->costs.bytes -
                             (double)(tally->skipped_mlps * self->generation.model->mlp_bytes);
     tally->costs = (mlpc_lookup_costs){0};
@@ -62,10 +62,10 @@ static mlpc_status time_mlp(void *context, const mlpc_mlp_call *call, mlpc_error
     if (call->layer == 0) {
         begin_pass(self, call);
     }
-    end_lap(self, MLPC_PART_ATTENTION);
+    end_lap(self, MLPC_LAP_ATTENTION);
     MLPC_TRY(self->table_hook.run(self->table_hook.context, call, error));
     MLPC_TRY(call->backend->finish(call->backend, error));
-    end_lap(self, MLPC_PART_MLP);
+    end_lap(self, MLPC_LAP_MLP);
     credit_table(self);
     return MLPC_OK;
 }
@@ -73,7 +73,7 @@ static mlpc_status time_mlp(void *context, const mlpc_mlp_call *call, mlpc_error
 static void on_token(void *context, int32_t token) {
     (void)token;
     mlpc_meter *self = context;
-    end_lap(self, MLPC_PART_HEAD);
+    end_lap(self, MLPC_LAP_HEAD);
     self->current->tokens += self->current == &self->readings[MLPC_DECODE];
 }
 

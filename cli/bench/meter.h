@@ -8,19 +8,19 @@
 
 typedef enum mlpc_phase { MLPC_PREFILL, MLPC_DECODE, MLPC_PHASE_COUNT } mlpc_phase;
 
-typedef enum mlpc_part {
-    MLPC_PART_ATTENTION, /* with its projections */
-    MLPC_PART_MLP,
-    MLPC_PART_ROUTER,
-    MLPC_PART_PREDICTOR,
-    MLPC_PART_HEAD, /* with sampling */
-    MLPC_PART_COUNT
-} mlpc_part;
+typedef enum mlpc_lap {
+    MLPC_LAP_ATTENTION, /* with its projections */
+    MLPC_LAP_MLP,
+    MLPC_LAP_ROUTER,
+    MLPC_LAP_PREDICTOR,
+    MLPC_LAP_HEAD, /* with sampling */
+    MLPC_LAP_COUNT
+} mlpc_lap;
 
 typedef struct mlpc_reading {
     size_t tokens;
     double seconds;
-    double part_seconds[MLPC_PART_COUNT];
+    double part_seconds[MLPC_LAP_COUNT];
     double bytes; /* of weights, tables and sequences' state that had to be read */
 } mlpc_reading;
 

@@ -4,8 +4,8 @@
 
 static const char *const PHASE_KEYS[MLPC_PHASE_COUNT] = {"prefill", "decode"};
 static const char *const PHASE_TITLES[MLPC_PHASE_COUNT] = {"Prefill", "Decode"};
-static const char *const PART_KEYS[MLPC_PART_COUNT] = {"attention", "mlp", "router", "predictor",
-                                                       "head"};
+static const char *const PART_KEYS[MLPC_LAP_COUNT] = {"attention", "mlp", "router", "predictor",
+                                                      "head"};
 
 void mlpc_range_put(cJSON *parent, const char *key, mlpc_range figure) {
     cJSON *object = mlpc_json_put_object(parent, key);
@@ -34,12 +34,12 @@ static void report_phase(const mlpc_race *race, const mlpc_contender *contender,
                            mlpc_race_speed(race, contender, NULL, phase).overall, ratio.overall,
                            ratio.lowest, ratio.highest);
     }
-    for (size_t part = 0; part < MLPC_PART_COUNT; part++) {
+    for (size_t part = 0; part < MLPC_LAP_COUNT; part++) {
         const double seconds = total.part_seconds[part] * mlpc_ratio(1, total.tokens);
         mlpc_json_put_number(parts, PART_KEYS[part], seconds);
         if (total.tokens > 0) {
             mlpc_buffer_format(report.text, " %9.0f%s", 1e6 * seconds,
-                               part + 1 == MLPC_PART_COUNT ? "\n" : "");
+                               part + 1 == MLPC_LAP_COUNT ? "\n" : "");
         }
     }
 }
@@ -93,7 +93,7 @@ void mlpc_race_report(const mlpc_race *race, mlpc_report report) {
     for (mlpc_phase phase = 0; phase < MLPC_PHASE_COUNT; phase++) {
         mlpc_buffer_format(report.text, "\n%44s%s\n%-11s tokens/s  speed-up (by round) ", "",
                            "microseconds a token in", PHASE_TITLES[phase]);
-        for (size_t part = 0; part < MLPC_PART_COUNT; part++) {
+        for (size_t part = 0; part < MLPC_LAP_COUNT; part++) {
             mlpc_buffer_format(report.text, " %9s", PART_KEYS[part]);
         }
         mlpc_buffer_format(report.text, "\n");

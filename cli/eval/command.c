@@ -13,14 +13,17 @@ typedef struct eval_options {
     mlpc_names tasks;
     size_t limit;
     uint64_t seed;
-    mlpc_model_options model;
+    mlpc_workload_options workload; /* its model, and how images are put to it */
 } eval_options;
 
 typedef struct examiner {
-    mlpc_tokenizer *tokenizer;
+    mlpc_prompt_source source;
+    mlpc_prompt_settings settings;
+    mlpc_encoder encoder;
     mlpc_generation original;
     mlpc_generation cached; /* has no hook without a table */
-    bool changes_context;   /* if not, the two read it alike */
+    bool changes_text;      /* where neither holds, the two read a context alike */
+    bool changes_images;
     mlpc_mlp_hook hook;
     mlpc_tally tally;
 } examiner;
@@ -33,13 +36,14 @@ static mlpc_status parse(mlpc_command *command, eval_options *options, mlpc_erro
                         "use N questions of each task, drawn at random"),
     };
     MLPC_ADD_FLAGS(command, flags);
-    mlpc_add_model_flags(command, &options->model);
+    mlpc_add_model_flags(command, &options->workload.model);
+    mlpc_add_message_flags(command, &options->workload.settings);
     mlpc_add_table_flags(command, &options->cache, &options->table, &options->layers);
     mlpc_add_seed_flag(command, &options->seed);
     MLPC_TRY(mlpc_command_parse(command, error));
     MLPC_FAIL_IF(options->tasks.count == 0, error, MLPC_ERROR_USAGE,
                  "no task; give --task FILE.jsonl");
-    options->model.threads = command->threads;
+    options->workload.model.threads = command->threads;
     return mlpc_check_table_flags(options->cache, options->table, options->layers, error);
 }
 
@@ -64,31 +68,35 @@ static mlpc_status open_models(mlpc_command *command, const eval_options *option
                                     error));
     }
     mlpc_model *model;
-    MLPC_TRY(mlpc_workload_load_model(pool, &options->model,
+    MLPC_TRY(mlpc_workload_load_model(pool, &options->workload.model,
                                       table != NULL ? &table->config.origin : NULL,
                                       command->progress, &model, error));
-    MLPC_TRY(mlpc_tokenizer_load(pool, model->location.folder.text, &self->tokenizer, error));
+    self->settings =
+        mlpc_workload_settings(&options->workload, table != NULL ? &table->config.origin : NULL);
+    self->settings.raw = false;
+    self->encoder = (mlpc_encoder){
+        .pool = pool, .model = model, .source = &self->source, .settings = &self->settings};
     self->original.model = model;
     MLPC_TRY(mlpc_session_create(pool, model, &self->original.session, error));
     self->cached = self->original;
-    self->changes_context = table != NULL && mlpc_table_caches_prompt(table);
+    self->changes_text = table != NULL && mlpc_table_caches_prompt(table);
+    self->changes_images = table != NULL && table->sees_images;
     self->cached.hook = table != NULL ? &self->hook : NULL;
     return mlpc_attach(pool, model, table, NULL, &self->tally, &self->hook, error);
 }
 
-static mlpc_status ask(mlpc_pool *pool, const examiner *self, const mlpc_question *question,
+static mlpc_status ask(mlpc_pool *pool, examiner *self, const mlpc_question *question,
                        mlpc_marks *marks, mlpc_error *error) {
     mlpc_encoded_question encoded;
     double original[MLPC_MAX_CHOICES];
     double cached[MLPC_MAX_CHOICES];
-    MLPC_TRY(mlpc_question_encode(pool, self->original.model, self->tokenizer, marks->path,
-                                  question, &encoded, error));
+    MLPC_TRY(mlpc_question_encode(pool, &self->encoder, marks->path, question, &encoded, error));
     mlpc_sequence context;
     MLPC_TRY(mlpc_question_read(pool, &self->cached, &encoded, &context, error));
     if (self->cached.hook != NULL) {
         MLPC_TRY(mlpc_question_score(pool, &self->cached, &encoded, &context, cached, error));
     }
-    if (self->changes_context) {
+    if (self->changes_text || (self->changes_images && question->image_count > 0)) {
         MLPC_TRY(mlpc_question_read(pool, &self->original, &encoded, &context, error));
     }
     MLPC_TRY(mlpc_question_score(pool, &self->original, &encoded, &context, original, error));
@@ -98,7 +106,7 @@ static mlpc_status ask(mlpc_pool *pool, const examiner *self, const mlpc_questio
 
 mlpc_status mlpc_eval_command(mlpc_command *command, mlpc_error *error) {
     mlpc_pool *pool = &command->pool;
-    eval_options options = {0};
+    eval_options options = {.workload = MLPC_WORKLOAD_DEFAULTS};
     MLPC_TRY(parse(command, &options, error));
     const size_t count = options.tasks.count;
     mlpc_task *tasks = MLPC_NEW(pool, mlpc_task, count);

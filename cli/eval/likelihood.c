@@ -2,13 +2,17 @@
 
 #include "base/size.h"
 #include "formats/documents/cursor.h"
+#include "formats/documents/images.h"
 
 typedef struct encoder {
     mlpc_pool *pool;
     const mlpc_model *model;
     mlpc_tokenizer *tokenizer;
     const char *path;
-    size_t line;
+    const mlpc_question *question;
+    mlpc_encoder *chat;
+    const char *context; /* the latest that was put as a message, and its prompt */
+    mlpc_prompt message;
     mlpc_buffer ids;
 } encoder;
 
@@ -46,16 +50,57 @@ static mlpc_status encode_pair(encoder *work, const mlpc_choice *choice, size_t 
     return status;
 }
 
-/* A context that is too long loses its beginning. */
+/* The images are the same for every choice, and are seen once. */
+static mlpc_status put_as_message(encoder *work, const char *context, mlpc_error *error) {
+    const mlpc_question *question = work->question;
+    mlpc_document document = {.path = work->path,
+                              .line = question->line,
+                              .form = MLPC_DOCUMENT_TEXT,
+                              .text = {context, strlen(context)},
+                              .images = question->images,
+                              .image_count = question->image_count};
+    const mlpc_images seen = work->message.images;
+    const char *reason;
+    MLPC_TRY(mlpc_document_finish_images(work->pool, NULL, &document, error));
+    MLPC_TRY(mlpc_encode(work->chat, work->pool, &document, &work->message, &reason, error));
+    if (reason != NULL) {
+        return mlpc_fail_at(error, work->path, question->line,
+                            "cannot be asked (%s); choose another model with -m, or leave it out",
+                            reason);
+    }
+    mlpc_prompt *message = &work->message;
+    work->context = context;
+    message->images = seen.count > 0 ? seen : message->images;
+    return mlpc_images_embed(work->pool, work->model, message->kinds, 0, message->length,
+                             &message->images, error);
+}
+
+/* With images, the context is a user's message, and the continuation begins the answer. */
+static mlpc_status encode_exchange(encoder *work, const mlpc_choice *choice, size_t *context_length,
+                                   mlpc_error *error) {
+    if (work->context != choice->context) {
+        MLPC_TRY(put_as_message(work, choice->context, error));
+    }
+    *context_length = work->message.length;
+    mlpc_buffer_append(&work->ids, work->message.tokens, work->message.length * sizeof(int32_t));
+    const char *answer =
+        mlpc_pool_format(work->pool, "%s%s", work->chat->ends_with_space ? "" : " ",
+                         choice->continuation + strspn(choice->continuation, " "));
+    MLPC_TRY(mlpc_pool_check(work->pool, error));
+    return mlpc_tokenizer_encode(work->tokenizer, answer, strlen(answer), false, &work->ids, error);
+}
+
+/* Without images, a context that is too long loses its beginning. */
 static mlpc_status encode_choice(encoder *work, const mlpc_choice *choice, mlpc_prompt *prompt,
                                  size_t *context_length, mlpc_error *error) {
     mlpc_buffer_truncate(&work->ids, 0);
-    MLPC_TRY(encode_pair(work, choice, context_length, error));
+    const bool has_images = work->question->image_count > 0;
+    MLPC_TRY((has_images ? encode_exchange : encode_pair)(work, choice, context_length, error));
     MLPC_TRY(mlpc_buffer_check(&work->ids, error));
     const size_t length = mlpc_min(id_count(work), work->model->max_tokens + 1);
     const size_t cut = id_count(work) - length;
-    if (*context_length == id_count(work) || cut >= *context_length) {
-        return mlpc_fail_at(error, work->path, work->line,
+    if (*context_length == id_count(work) || cut >= (has_images ? 1 : *context_length)) {
+        return mlpc_fail_at(error, work->path, work->question->line,
                             "a choice adds no token to its context, or more than the model reads; "
                             "begin it with a space, or shorten it");
     }
@@ -64,16 +109,25 @@ static mlpc_status encode_choice(encoder *work, const mlpc_choice *choice, mlpc_
     uint8_t *kinds = MLPC_NEW(work->pool, uint8_t, length);
     MLPC_TRY(mlpc_pool_check(work->pool, error));
     memcpy(tokens, work->ids.data + cut * sizeof *tokens, length * sizeof *tokens);
+    if (has_images) {
+        memcpy(kinds, work->message.kinds, *context_length);
+    }
     memset(kinds + *context_length, MLPC_KIND_GENERATED, length - *context_length);
-    *prompt = (mlpc_prompt){.tokens = tokens, .kinds = kinds, .length = length};
+    *prompt = (mlpc_prompt){
+        .tokens = tokens, .kinds = kinds, .images = work->message.images, .length = length};
     return MLPC_OK;
 }
 
-mlpc_status mlpc_question_encode(mlpc_pool *pool, const mlpc_model *model,
-                                 mlpc_tokenizer *tokenizer, const char *path,
+mlpc_status mlpc_question_encode(mlpc_pool *pool, mlpc_encoder *chat, const char *path,
                                  const mlpc_question *question, mlpc_encoded_question *encoded,
                                  mlpc_error *error) {
-    encoder work = {pool, model, tokenizer, path, question->line, {0}};
+    MLPC_TRY(mlpc_encoder_prepare(chat, error));
+    encoder work = {.pool = pool,
+                    .model = chat->model,
+                    .tokenizer = chat->tokenizer,
+                    .path = path,
+                    .question = question,
+                    .chat = chat};
     mlpc_status status = MLPC_OK;
     encoded->count = question->choice_count;
     for (size_t index = 0; index < encoded->count && status == MLPC_OK; index++) {
@@ -108,6 +162,7 @@ static size_t plan_batch(const mlpc_encoded_question *question, mlpc_sequence *s
             segments[count++] = (mlpc_segment){.sequence = &sequences[index],
                                                .tokens = choice->tokens + start,
                                                .kinds = choice->kinds + start,
+                                               .images = choice->images,
                                                .count = end - start,
                                                .logit_count = end - mlpc_min(first_scored, end),
                                                .tag = index};

@@ -3,6 +3,7 @@
 #define MLPC_CLI_EVAL_LIKELIHOOD_H
 
 #include "formats/tasks.h"
+#include "model/encoder.h"
 #include "model/generate.h"
 
 typedef struct mlpc_encoded_question {
@@ -12,9 +13,8 @@ typedef struct mlpc_encoded_question {
     size_t count;
 } mlpc_encoded_question;
 
-/* `path` is for messages. `pool` owns the tokens. */
-mlpc_status mlpc_question_encode(mlpc_pool *pool, const mlpc_model *model,
-                                 mlpc_tokenizer *tokenizer, const char *path,
+/* `path` is for messages. `pool` owns the tokens and the images' embeddings. */
+mlpc_status mlpc_question_encode(mlpc_pool *pool, mlpc_encoder *chat, const char *path,
                                  const mlpc_question *question, mlpc_encoded_question *encoded,
                                  mlpc_error *error);
 

@@ -14,10 +14,10 @@ typedef enum mlpc_scale {
     MLPC_SCALE_BYTES
 } mlpc_scale;
 
-typedef struct mlpc_axis {
+typedef struct mlpc_chart_axis {
     const char *title;
     mlpc_scale scale;
-} mlpc_axis;
+} mlpc_chart_axis;
 
 enum { MLPC_MAX_POINTS = 16, MLPC_MAX_SERIES = 24 };
 
@@ -38,8 +38,8 @@ typedef struct mlpc_series {
 
 typedef struct mlpc_chart {
     const char *title;
-    mlpc_axis x;
-    mlpc_axis y;
+    mlpc_chart_axis x;
+    mlpc_chart_axis y;
     mlpc_series series[MLPC_MAX_SERIES];
     size_t count;
 } mlpc_chart;

@@ -20,12 +20,9 @@ mlpc_status mlpc_jury_prompts(mlpc_pool *pool, const mlpc_jury *jury, size_t cou
         const bool has_answer = passage->prompt_length < passage->length;
         const size_t length =
             has_answer ? passage->prompt_length : mlpc_min((passage->length + 1) / 2, RAW_PROMPT);
-        prompts->items[index] =
-            (mlpc_prompt){.tokens = passage->tokens,
-                          .kinds = passage->kinds,
-                          .length = length,
-                          .max_new_tokens = mlpc_min(passage->length - length,
-                                                     has_answer ? LONGEST_ANSWER : USUAL_ANSWER)};
+        prompts->items[index] = mlpc_passage_prompt(passage, length);
+        prompts->items[index].max_new_tokens =
+            mlpc_min(passage->length - length, has_answer ? LONGEST_ANSWER : USUAL_ANSWER);
     }
     return MLPC_OK;
 }
@@ -39,7 +36,7 @@ static const char *as_text(mlpc_pool *pool, const mlpc_tokenizer *tokenizer, con
     for (size_t index = first; index < end; index++) {
         if (tokenizer != NULL) {
             mlpc_detokenizer_push(&detokenizer, tokens[index], &text);
-        } else {
+        } else if (tokens[index] >= 0) {
             mlpc_buffer_format(&text, " %d", tokens[index]);
         }
     }

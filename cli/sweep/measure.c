@@ -48,9 +48,9 @@ static mlpc_status open_engine(mlpc_pool *pool, bench *self, bool int8, mlpc_err
 static mlpc_status check_memory(const bench *self, mlpc_error *error) {
     const mlpc_sweep *sweep = self->sweep;
     const mlpc_model *model = self->engines[0].model;
-    const size_t rows =
-        mlpc_layers_count(&sweep->layers) * model->width +
-        (size_t)model->backend->threads * (2 * sweep->fit.outline.tune_rows + model->width);
+    const mlpc_pack_shape shape = mlpc_pack_shape_of_fit(&sweep->fit, &sweep->layers);
+    const size_t rows = shape.layer_count * shape.parts * model->width +
+                        (size_t)model->backend->threads * (2 * shape.tune_rows + model->width);
     return mlpc_pack_check_judging(
         &sweep->options, &sweep->fit, &sweep->layers, model,
         mlpc_embedding_bytes(model) + rows * (model->width + 1) * sizeof(float), error);

@@ -94,10 +94,10 @@ static double speedup_of(const mlpc_setting *setting) {
 }
 
 /* A line over τ for each budget, of a figure against the hits. */
-static void begin_chart(mlpc_chart *chart, const mlpc_sweep *sweep, const char *title, mlpc_axis y,
-                        double (*figure)(const mlpc_setting *)) {
+static void begin_chart(mlpc_chart *chart, const mlpc_sweep *sweep, const char *title,
+                        mlpc_chart_axis y, double (*figure)(const mlpc_setting *)) {
     chart->title = title;
-    chart->x = (mlpc_axis){"Hits", MLPC_SCALE_PERCENT};
+    chart->x = (mlpc_chart_axis){"Hits", MLPC_SCALE_PERCENT};
     chart->y = y;
     chart->count = 0;
     const mlpc_setting *setting = sweep->settings;
@@ -118,8 +118,8 @@ static void put_charts(const mlpc_sweep *sweep, mlpc_chart *chart, mlpc_buffer *
     const mlpc_setting *plain = sweep->settings + mlpc_sweep_table_count(sweep);
     const mlpc_setting *largest = mlpc_sweep_largest(sweep);
     mlpc_buffer_format(html, "<div class=grid>");
-    begin_chart(chart, sweep, "What hits cost", (mlpc_axis){"KL, nats a token", MLPC_SCALE_LOG},
-                kl_of);
+    begin_chart(chart, sweep, "What hits cost",
+                (mlpc_chart_axis){"KL, nats a token", MLPC_SCALE_LOG}, kl_of);
     for (size_t index = 0; index < MLPC_STAND_IN_COUNT; index++) {
         mlpc_series *series = add_series(chart, stand_ins[index], 3 + index, true);
         for (const mlpc_setting *each = largest; each < largest + sweep->tau_count; each++) {
@@ -135,7 +135,7 @@ static void put_charts(const mlpc_sweep *sweep, mlpc_chart *chart, mlpc_buffer *
     mlpc_chart_draw(chart, html);
 
     begin_chart(chart, sweep, "What they save",
-                (mlpc_axis){"Decoding speed over plain BF16", MLPC_SCALE_RATIO}, speedup_of);
+                (mlpc_chart_axis){"Decoding speed over plain BF16", MLPC_SCALE_RATIO}, speedup_of);
     for (const mlpc_setting *other = plain + 1; isnan(other->tau); other++) {
         add_point(add_series(chart, mlpc_setting_name(other).text,
                              other->exact ? 5 - other->int8 : 6, true),
@@ -143,7 +143,7 @@ static void put_charts(const mlpc_sweep *sweep, mlpc_chart *chart, mlpc_buffer *
     }
     mlpc_chart_draw(chart, html);
 
-    begin_chart(chart, sweep, "What they take", (mlpc_axis){"", MLPC_SCALE_BYTES}, bytes_of);
+    begin_chart(chart, sweep, "What they take", (mlpc_chart_axis){"", MLPC_SCALE_BYTES}, bytes_of);
     mlpc_chart_draw(chart, html);
     mlpc_buffer_format(
         html, "</div>\n<p class=note>Each solid line runs from the smallest τ to the largest. The "

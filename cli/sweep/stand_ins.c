@@ -68,9 +68,9 @@ typedef struct replacer {
     const mlpc_workshop *workshop;
     const mlpc_table *table;
     float *const *maps;
-    size_t indices[MLPC_MAX_LAYERS]; /* each layer's in the workshop */
-    size_t *offsets;                 /* of each document's positions */
-    mlpc_layers *hits;               /* for each position */
+    size_t indices[MLPC_MAX_LAYERS][MLPC_PART_COUNT]; /* of the workshop's slots */
+    size_t *offsets;                                  /* of each document's positions */
+    mlpc_layers *hits;                                /* for each position */
     mlpc_stand_in stand_in;
     float *inputs; /* [MLPC_BATCH_ROWS, width] */
     float *outputs;
@@ -86,14 +86,16 @@ static bool note_hit(void *context, size_t layer, const mlpc_row *row) {
     return false;
 }
 
-static void replace_row(const replacer *self, size_t layer, const float *input, float *output) {
-    const size_t index = self->indices[layer];
+static void replace_row(const replacer *self, size_t layer, mlpc_part part, const float *input,
+                        float *output) {
+    const size_t index = self->indices[layer][part];
     const size_t width = mlpc_table_width(self->table);
     memset(output, 0, width * sizeof *output);
     if (self->stand_in == MLPC_REGION_MEAN) {
         const mlpc_predictor *predictors = self->workshop->all[index].fit.predictors;
         mlpc_route route;
-        mlpc_route_rows(&self->table->layers[layer]->routing, input, 1, self->scratch, &route);
+        mlpc_route_rows(&self->table->layers[layer]->parts[part].routing, input, 1, self->scratch,
+                        &route);
         if (route.region != MLPC_NO_REGION && predictors[route.region].rank > 0) {
             memcpy(output, predictors[route.region].mean, width * sizeof *output);
         }
@@ -114,8 +116,8 @@ static mlpc_status replace_hits(void *context, const mlpc_mlp_call *call, mlpc_e
     backend->download(backend, self->outputs, call->outputs, bytes);
     for (size_t row = 0; row < call->row_count; row++) {
         if (*hit_at(self, call->layer, &call->rows[row])) {
-            replace_row(self, call->layer, self->inputs + row * call->width,
-                        self->outputs + row * call->width);
+            replace_row(self, call->layer, mlpc_part_of(call->rows[row].kind),
+                        self->inputs + row * call->width, self->outputs + row * call->width);
         }
     }
     backend->upload(backend, call->outputs, self->outputs, bytes);
@@ -139,7 +141,7 @@ mlpc_status mlpc_judge_stand_ins(mlpc_pool *scratch, const mlpc_workshop *worksh
     mlpc_verdict *verdict = MLPC_NEW(scratch, mlpc_verdict, 1);
     MLPC_TRY(mlpc_pool_check(scratch, error));
     for (size_t index = 0; index < workshop->count; index++) {
-        self.indices[workshop->layers[index]] = index;
+        self.indices[workshop->slots[index].layer][workshop->slots[index].part] = index;
     }
     for (size_t index = 1; index < passages.count; index++) {
         self.offsets[index] = self.offsets[index - 1] + passages.items[index - 1].read;

@@ -85,8 +85,8 @@ mlpc_status mlpc_sweep_measure(mlpc_pool *pool, mlpc_sweep *sweep, const mlpc_pr
 mlpc_status mlpc_jury_prompts(mlpc_pool *pool, const mlpc_jury *jury, size_t count,
                               mlpc_prompts *prompts, mlpc_error *error);
 
-/* One affine map for each layer, fitted on its tune rows: [width, width + 1], by the workshop's
- * index. */
+/* One affine map for each layer's part, fitted on its tune rows: [width, width + 1], by the
+ * workshop's index. */
 mlpc_status mlpc_fit_global_maps(mlpc_pool *pool, const mlpc_workshop *workshop, float ***maps,
                                  mlpc_error *error);
 mlpc_status mlpc_judge_stand_ins(mlpc_pool *scratch, const mlpc_workshop *workshop,

@@ -7,6 +7,8 @@
 #include "formats/stamp.h"
 
 static const char NONE[] = "its config has no certificate";
+static const char *const SENSITIVITY_KEYS[MLPC_PART_COUNT] = {"sensitivities",
+                                                              "vision_sensitivities"};
 
 /* Of everything that decides a hit. Empty if hashing fails, which voids the certificate. */
 static mlpc_digest hash_table(const mlpc_table_config *config) {
@@ -49,9 +51,11 @@ static void put_search(cJSON *object, const mlpc_table_config *config) {
     mlpc_json_put_number(object, "test_kl", search->test_kl);
     mlpc_json_put_number(object, "test_hit_rate", search->test_hit_rate);
     mlpc_json_put_number(object, "foreign_kl", search->foreign_kl);
-    cJSON *list = mlpc_json_put_array(object, "sensitivities");
-    for (size_t layer = 0; layer < config->origin.layer_count; layer++) {
-        mlpc_json_put_number(list, NULL, search->sensitivities[layer]);
+    for (mlpc_part part = 0; part < MLPC_PART_COUNT; part++) {
+        cJSON *list = mlpc_json_put_array(object, SENSITIVITY_KEYS[part]);
+        for (size_t layer = 0; layer < config->origin.layer_count; layer++) {
+            mlpc_json_put_number(list, NULL, search->sensitivities[layer][part]);
+        }
     }
 }
 
@@ -115,8 +119,10 @@ void mlpc_findings_get(mlpc_json_reader *reader, const cJSON *root, mlpc_table_c
     search->test_kl = figure_of(mlpc_json_get(object, "test_kl"));
     search->test_hit_rate = figure_of(mlpc_json_get(object, "test_hit_rate"));
     search->foreign_kl = figure_of(mlpc_json_get(object, "foreign_kl"));
-    const cJSON *list = mlpc_json_array(reader, object, "sensitivities");
-    for (size_t layer = 0; layer < config->origin.layer_count; layer++) {
-        search->sensitivities[layer] = figure_of(cJSON_GetArrayItem(list, (int)layer));
+    for (mlpc_part part = 0; part < MLPC_PART_COUNT; part++) {
+        const cJSON *list = mlpc_json_get(object, SENSITIVITY_KEYS[part]);
+        for (size_t layer = 0; layer < config->origin.layer_count; layer++) {
+            search->sensitivities[layer][part] = figure_of(cJSON_GetArrayItem(list, (int)layer));
+        }
     }
 }

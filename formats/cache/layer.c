@@ -30,34 +30,46 @@ typedef struct control {
     mlpc_gate gate;
 } control;
 
+enum { PART_FIELDS = 8 + MLPC_REGION_FIELDS };
+
 typedef struct control_fields {
-    mlpc_field items[8 + MLPC_REGION_FIELDS];
+    mlpc_field items[MLPC_PART_COUNT * PART_FIELDS];
+    size_t count;
 } control_fields;
 
-static control_fields describe(const control *stored) {
+static void describe_part(const control *stored, mlpc_part part, mlpc_field *fields) {
     const size_t regions = stored->regions.count;
-    control_fields fields = {{
-        MLPC_FIELD_1D("other_offset", MLPC_U64, stored->offsets, regions),
-        MLPC_FIELD_1D("other_crc32", MLPC_U32, stored->checksums, regions),
-        MLPC_FIELD_1D("other_screen_weights", MLPC_F32, stored->screen.weights,
+    const mlpc_field own[PART_FIELDS - MLPC_REGION_FIELDS] = {
+        MLPC_FIELD_1D(MLPC_PART_ARRAY(part, "offset"), MLPC_U64, stored->offsets, regions),
+        MLPC_FIELD_1D(MLPC_PART_ARRAY(part, "crc32"), MLPC_U32, stored->checksums, regions),
+        MLPC_FIELD_1D(MLPC_PART_ARRAY(part, "screen_weights"), MLPC_F32, stored->screen.weights,
                       MLPC_SCREEN_FEATURES),
-        MLPC_FIELD_1D("other_screen_bias", MLPC_F32, stored->screen.biases, regions),
-        MLPC_FIELD_1D("other_screen_threshold", MLPC_F32, stored->screen.threshold, 1),
-        MLPC_FIELD_1D("other_gate_weights", MLPC_F32, stored->gate.weights, MLPC_GATE_FEATURES),
-        MLPC_FIELD_1D("other_gate_bias", MLPC_F32, stored->gate.biases, regions),
-        MLPC_FIELD_1D("other_gate_threshold", MLPC_F32, stored->gate.threshold, 1),
-    }};
-    mlpc_regions_describe(&stored->regions,
-                          fields.items + MLPC_COUNT(fields.items) - MLPC_REGION_FIELDS);
+        MLPC_FIELD_1D(MLPC_PART_ARRAY(part, "screen_bias"), MLPC_F32, stored->screen.biases,
+                      regions),
+        MLPC_FIELD_1D(MLPC_PART_ARRAY(part, "screen_threshold"), MLPC_F32, stored->screen.threshold,
+                      1),
+        MLPC_FIELD_1D(MLPC_PART_ARRAY(part, "gate_weights"), MLPC_F32, stored->gate.weights,
+                      MLPC_GATE_FEATURES),
+        MLPC_FIELD_1D(MLPC_PART_ARRAY(part, "gate_bias"), MLPC_F32, stored->gate.biases, regions),
+        MLPC_FIELD_1D(MLPC_PART_ARRAY(part, "gate_threshold"), MLPC_F32, stored->gate.threshold, 1),
+    };
+    mlpc_regions_describe(&stored->regions, part, mempcpy(fields, own, sizeof own));
+}
+
+static control_fields describe(const control *stored, mlpc_part part_count) {
+    control_fields fields = {.count = (size_t)part_count * PART_FIELDS};
+    for (mlpc_part part = 0; part < part_count; part++) {
+        describe_part(&stored[part], part, fields.items + (size_t)part * PART_FIELDS);
+    }
     return fields;
 }
 
 static mlpc_status hash_arrays(const control_fields *fields, mlpc_digest *digest,
                                mlpc_error *error) {
     mlpc_array arrays[MLPC_COUNT(fields->items)];
-    mlpc_fields_collect(arrays, fields->items, MLPC_COUNT(arrays));
+    mlpc_fields_collect(arrays, fields->items, fields->count);
     mlpc_hasher hasher = mlpc_hasher_begin();
-    for (size_t index = 0; index < MLPC_COUNT(arrays); index++) {
+    for (size_t index = 0; index < fields->count; index++) {
         mlpc_hasher_add(&hasher, arrays[index].values, mlpc_array_bytes(&arrays[index]));
     }
     return mlpc_hasher_end(&hasher, digest, error);
@@ -68,10 +80,11 @@ size_t mlpc_predictor_cost(size_t width, size_t rank) {
                      : 2 * half_record_bytes(width, rank) + rank * MLPC_TRAIT_COUNT * sizeof(float);
 }
 
-size_t mlpc_table_layer_overhead(size_t region_count) {
+/* A second part needs no second header, which leaves room for its longer names. */
+size_t mlpc_part_overhead(size_t region_count) {
     const control empty = {.regions = {.count = region_count}};
-    const control_fields fields = describe(&empty);
-    return sizeof PAYLOAD_HEADER + mlpc_npz_size_bound(fields.items, MLPC_COUNT(fields.items));
+    const control_fields fields = describe(&empty, 1);
+    return sizeof PAYLOAD_HEADER + mlpc_npz_size_bound(fields.items, fields.count);
 }
 
 static uint32_t put_half_record(mlpc_writer *writer, uint32_t checksum, const float *vector,
@@ -87,44 +100,52 @@ static uint32_t put_half_record(mlpc_writer *writer, uint32_t checksum, const fl
     return checksum;
 }
 
-static mlpc_status write_payload(mlpc_pool *pool, const char *path, mlpc_table_layer *content,
-                                 control *stored, mlpc_error *error) {
-    mlpc_manifest *manifest = &content->manifest;
-    uint64_t *offsets = MLPC_NEW(pool, uint64_t, manifest->regions);
-    uint32_t *checksums = MLPC_NEW(pool, uint32_t, manifest->regions);
-    MLPC_TRY(mlpc_pool_check(pool, error));
-    mlpc_writer writer;
-    MLPC_TRY(mlpc_writer_open(&writer, path, error));
-    mlpc_writer_put(&writer, PAYLOAD_HEADER, sizeof PAYLOAD_HEADER);
-    manifest->predictors = 0;
-    for (size_t region = 0; region < manifest->regions; region++) {
+static void put_records(mlpc_pool *pool, mlpc_writer *writer, mlpc_table_part *content,
+                        control *stored) {
+    uint64_t *offsets = MLPC_NEW(pool, uint64_t, stored->regions.count);
+    uint32_t *checksums = MLPC_NEW(pool, uint32_t, stored->regions.count);
+    content->record.predictors = 0;
+    for (size_t region = 0; offsets != NULL && checksums != NULL && region < stored->regions.count;
+         region++) {
         const mlpc_predictor *predictor = &content->predictors[region];
         if (predictor->rank > 0) {
-            offsets[region] = writer.size;
-            const uint32_t first = put_half_record(&writer, 0, predictor->centre, predictor->v,
+            offsets[region] = writer->size;
+            const uint32_t first = put_half_record(writer, 0, predictor->centre, predictor->v,
                                                    predictor->width, predictor->rank);
-            checksums[region] = put_half_record(&writer, first, predictor->mean, predictor->u,
+            checksums[region] = put_half_record(writer, first, predictor->mean, predictor->u,
                                                 predictor->width, predictor->rank);
-            manifest->predictors++;
+            content->record.predictors++;
         }
     }
     stored->offsets = offsets;
     stored->checksums = checksums;
+}
+
+static mlpc_status write_payload(mlpc_pool *pool, const char *path, mlpc_table_layer *content,
+                                 control *stored, mlpc_error *error) {
+    mlpc_manifest *manifest = &content->manifest;
+    mlpc_writer writer;
+    MLPC_TRY(mlpc_writer_open(&writer, path, error));
+    mlpc_writer_put(&writer, PAYLOAD_HEADER, sizeof PAYLOAD_HEADER);
+    for (mlpc_part part = 0; part < MLPC_PART_COUNT; part++) {
+        put_records(pool, &writer, &content->parts[part], &stored[part]);
+        manifest->parts[part] = content->parts[part].record;
+    }
     manifest->payload_bytes = writer.size;
     MLPC_TRY(mlpc_writer_close(&writer, error));
+    MLPC_TRY(mlpc_pool_check(pool, error));
     return mlpc_hash_file(path, &manifest->payload_hash, error);
 }
 
 static mlpc_status write_control(const char *path, const control *stored, mlpc_manifest *manifest,
                                  mlpc_error *error) {
-    const control_fields fields = describe(stored);
-    MLPC_TRY(mlpc_npz_write(path, fields.items, MLPC_COUNT(fields.items), error));
+    const control_fields fields = describe(stored, mlpc_manifest_part_count(manifest));
+    MLPC_TRY(mlpc_npz_write(path, fields.items, fields.count, error));
     struct stat facts;
     if (stat(path, &facts) != 0) {
         return mlpc_fail_errno(error, path, "read back");
     }
     manifest->control_bytes = (size_t)facts.st_size;
-    manifest->directions = stored->regions.direction_count;
     return hash_arrays(&fields, &manifest->control_hash, error);
 }
 
@@ -133,23 +154,33 @@ static mlpc_path file_path(const char *cache, const mlpc_table_config *config, s
     return mlpc_path_join(cache, mlpc_table_layer_path(config->name, layer, file).text);
 }
 
+static mlpc_status write_router(mlpc_pool *pool, const char *path, mlpc_table_part *content,
+                                control *stored, mlpc_error *error) {
+    mlpc_part_record *record = &content->record;
+    record->regions = content->router.region_count;
+    MLPC_TRY(mlpc_router_write(path, &content->router, error));
+    *stored = (control){.screen = content->screen, .gate = content->gate};
+    MLPC_TRY(
+        mlpc_regions_gather(pool, content->predictors, record->regions, &stored->regions, error));
+    record->directions = stored->regions.direction_count;
+    return mlpc_hash_file(path, &record->router_hash, error);
+}
+
 static mlpc_status write_layer(mlpc_pool *pool, const char *cache, mlpc_table_config *config,
                                mlpc_table_layer *content, mlpc_error *error) {
     mlpc_manifest *manifest = &content->manifest;
     const size_t layer = manifest->layer;
-    manifest->width = content->router.width;
-    manifest->regions = content->router.region_count;
-    const mlpc_path router = mlpc_path_join(cache, mlpc_router_path(layer).text);
-    MLPC_TRY(mlpc_router_write(router.text, &content->router, error));
-    MLPC_TRY(mlpc_hash_file(router.text, &manifest->router_hash, error));
-
-    control stored = {.screen = content->screen, .gate = content->gate};
-    MLPC_TRY(
-        mlpc_regions_gather(pool, content->predictors, manifest->regions, &stored.regions, error));
+    manifest->width = content->parts->router.width;
+    control stored[MLPC_PART_COUNT] = {0};
+    for (mlpc_part part = 0; part < MLPC_PART_COUNT && content->parts[part].router.region_count > 0;
+         part++) {
+        MLPC_TRY(write_router(pool, mlpc_path_join(cache, mlpc_router_path(layer, part).text).text,
+                              &content->parts[part], &stored[part], error));
+    }
     MLPC_TRY(mlpc_folder_create(file_path(cache, config, layer, "").text, error));
     MLPC_TRY(write_payload(pool, file_path(cache, config, layer, MLPC_PAYLOAD_NAME).text, content,
-                           &stored, error));
-    MLPC_TRY(write_control(file_path(cache, config, layer, MLPC_CONTROL_NAME).text, &stored,
+                           stored, error));
+    MLPC_TRY(write_control(file_path(cache, config, layer, MLPC_CONTROL_NAME).text, stored,
                            manifest, error));
     const mlpc_path path = file_path(cache, config, layer, MLPC_MANIFEST_NAME);
     MLPC_TRY(mlpc_manifest_write(path.text, manifest, error));
@@ -165,42 +196,40 @@ mlpc_status mlpc_table_layer_write(const char *cache, mlpc_table_config *config,
     return status;
 }
 
-static mlpc_status open_router(mlpc_pool *pool, const char *cache, mlpc_table_layer *content,
-                               mlpc_error *error) {
-    const mlpc_manifest *manifest = &content->manifest;
-    const mlpc_path path = mlpc_path_join(cache, mlpc_router_path(manifest->layer).text);
+static mlpc_status open_router(mlpc_pool *pool, const char *cache, const mlpc_manifest *manifest,
+                               mlpc_part part, mlpc_router *router, mlpc_error *error) {
+    const mlpc_part_record *record = &manifest->parts[part];
+    const mlpc_path path = mlpc_path_join(cache, mlpc_router_path(manifest->layer, part).text);
     mlpc_digest digest;
     MLPC_TRY(mlpc_hash_file(path.text, &digest, error));
-    MLPC_TRY(mlpc_router_open(pool, path.text, manifest->width, &content->router, error));
-    MLPC_FAIL_IF(!mlpc_digest_equal(&digest, &manifest->router_hash) ||
-                     content->router.region_count != manifest->regions,
+    MLPC_TRY(mlpc_router_open(pool, path.text, manifest->width, router, error));
+    MLPC_FAIL_IF(!mlpc_digest_equal(&digest, &record->router_hash) ||
+                     router->region_count != record->regions,
                  error, MLPC_ERROR_CHECKSUM,
                  "%s: is not the router that this table was packed with; restore it or pack again",
                  path.text);
     return MLPC_OK;
 }
 
-static mlpc_status open_control(mlpc_pool *pool, const char *path, mlpc_table_layer *content,
+static mlpc_status open_control(mlpc_pool *pool, const char *path, const mlpc_manifest *manifest,
                                 control *stored, mlpc_error *error) {
-    const mlpc_manifest *manifest = &content->manifest;
-    *stored =
-        (control){.regions = {.count = manifest->regions, .direction_count = manifest->directions},
-                  .screen = {.feature_count = MLPC_SCREEN_FEATURES},
-                  .gate = {.feature_count = MLPC_GATE_FEATURES}};
-    const control_fields fields = describe(stored);
+    for (mlpc_part part = 0; part < MLPC_PART_COUNT; part++) {
+        const mlpc_part_record *record = &manifest->parts[part];
+        stored[part] =
+            (control){.regions = {.count = record->regions, .direction_count = record->directions},
+                      .screen = {.feature_count = MLPC_SCREEN_FEATURES},
+                      .gate = {.feature_count = MLPC_GATE_FEATURES}};
+    }
+    const control_fields fields = describe(stored, mlpc_manifest_part_count(manifest));
     mlpc_arrays arrays;
-    MLPC_TRY(mlpc_npz_read(pool, path, mlpc_npz_size_bound(fields.items, MLPC_COUNT(fields.items)),
-                           &arrays, error));
-    MLPC_TRY(mlpc_fields_bind(&arrays, fields.items, MLPC_COUNT(fields.items), error));
+    MLPC_TRY(
+        mlpc_npz_read(pool, path, mlpc_npz_size_bound(fields.items, fields.count), &arrays, error));
+    MLPC_TRY(mlpc_fields_bind(&arrays, fields.items, fields.count, error));
     mlpc_digest digest;
     MLPC_TRY(hash_arrays(&fields, &digest, error));
     MLPC_FAIL_IF(!mlpc_digest_equal(&digest, &manifest->control_hash), error, MLPC_ERROR_CHECKSUM,
                  "%s: its arrays do not match the manifest's hash; restore it or pack again", path);
-    content->screen = stored->screen;
-    content->gate = stored->gate;
-    content->checksums = stored->checksums;
-    return mlpc_regions_spread(pool, &stored->regions, manifest->width, path, &content->predictors,
-                               error);
+    return MLPC_OK;
 }
 
 static mlpc_status locate_records(mlpc_mapping payload, const char *control_path,
@@ -225,11 +254,13 @@ static mlpc_status locate_records(mlpc_mapping payload, const char *control_path
 mlpc_status mlpc_table_layer_open(mlpc_pool *pool, const char *cache,
                                   const mlpc_table_config *config, size_t layer,
                                   mlpc_table_layer *content, mlpc_error *error) {
+    *content = (mlpc_table_layer){0};
+    const mlpc_manifest *manifest = &content->manifest;
     MLPC_TRY(mlpc_manifest_open(cache, config, layer, &content->manifest, error));
     const char *path =
         mlpc_pool_format(pool, "%s", file_path(cache, config, layer, MLPC_PAYLOAD_NAME).text);
     MLPC_TRY(mlpc_pool_check(pool, error));
-    content->payload_path = path;
+
     mlpc_mapping payload;
     MLPC_TRY(mlpc_file_map(pool, path, &payload, error));
     MLPC_FAIL_IF(payload.size != content->manifest.payload_bytes, error, MLPC_ERROR_CORRUPT,
@@ -239,15 +270,26 @@ mlpc_status mlpc_table_layer_open(mlpc_pool *pool, const char *cache,
                      memcmp(payload.bytes, PAYLOAD_HEADER, sizeof PAYLOAD_HEADER) != 0,
                  error, MLPC_ERROR_CORRUPT, "%s: its header is damaged; restore it or pack again",
                  path);
-    MLPC_TRY(open_router(pool, cache, content, error));
     const mlpc_path control_path = file_path(cache, config, layer, MLPC_CONTROL_NAME);
-    control stored;
-    MLPC_TRY(open_control(pool, control_path.text, content, &stored, error));
-    return locate_records(payload, control_path.text, &stored, content->predictors, error);
+    control stored[MLPC_PART_COUNT];
+    MLPC_TRY(open_control(pool, control_path.text, manifest, stored, error));
+    for (mlpc_part part = 0; part < mlpc_manifest_part_count(manifest); part++) {
+        mlpc_table_part *own = &content->parts[part];
+        *own = (mlpc_table_part){.record = manifest->parts[part],
+                                 .screen = stored[part].screen,
+                                 .gate = stored[part].gate,
+                                 .checksums = stored[part].checksums,
+                                 .payload_path = path};
+        MLPC_TRY(open_router(pool, cache, manifest, part, &own->router, error));
+        MLPC_TRY(mlpc_regions_spread(pool, &stored[part].regions, manifest->width,
+                                     control_path.text, &own->predictors, error));
+        MLPC_TRY(locate_records(payload, control_path.text, &stored[part], own->predictors, error));
+    }
+    return MLPC_OK;
 }
 
-mlpc_status mlpc_table_layer_check(const mlpc_table_layer *content, size_t region,
-                                   mlpc_error *error) {
+mlpc_status mlpc_table_part_check(const mlpc_table_part *content, size_t region,
+                                  mlpc_error *error) {
     const mlpc_predictor *predictor = &content->predictors[region];
     const size_t bytes = 2 * half_record_bytes(predictor->width, predictor->rank);
     MLPC_FAIL_IF(libdeflate_crc32(0, predictor->centre, bytes) != content->checksums[region], error,

@@ -6,46 +6,71 @@
 
 static const mlpc_format FORMAT = {"layer", 1};
 
+static void put_part(cJSON *object, const mlpc_part_record *record) {
+    mlpc_json_put_string(object, "router_sha256", record->router_hash.hex);
+    mlpc_json_put_size(object, "regions", record->regions);
+    mlpc_json_put_size(object, "predictors", record->predictors);
+    mlpc_json_put_size(object, "directions", record->directions);
+    mlpc_json_put_size(object, "tune_rows", record->tune_rows);
+    mlpc_json_put_size(object, "tune_hits", record->tune_hits);
+    mlpc_json_put_size(object, "tune_violations", record->tune_violations);
+}
+
 void mlpc_manifest_put(cJSON *root, const mlpc_manifest *manifest) {
+    const mlpc_part_record *other = &manifest->parts[MLPC_OTHER];
+    const mlpc_part_record *vision = &manifest->parts[MLPC_VISION];
     mlpc_json_put_size(root, "layer", manifest->layer);
     mlpc_json_put_size(root, "width", manifest->width);
-    mlpc_json_put_number(root, "tau", manifest->tau);
+    mlpc_json_put_number(root, "tau", other->tau);
     mlpc_json_put_number(root, "violation_target", manifest->violation_target);
-    mlpc_json_put_size(root, "budget", manifest->budget);
+    mlpc_json_put_size(root, "budget", other->budget + vision->budget);
     mlpc_json_put_size(root, "payload_bytes", manifest->payload_bytes);
     mlpc_json_put_string(root, "payload_sha256", manifest->payload_hash.hex);
     mlpc_json_put_size(root, "control_bytes", manifest->control_bytes);
     mlpc_json_put_string(root, "control_arrays_sha256", manifest->control_hash.hex);
-    cJSON *other = mlpc_json_put_object(root, "other");
-    mlpc_json_put_string(other, "router_sha256", manifest->router_hash.hex);
-    mlpc_json_put_size(other, "regions", manifest->regions);
-    mlpc_json_put_size(other, "predictors", manifest->predictors);
-    mlpc_json_put_size(other, "directions", manifest->directions);
-    mlpc_json_put_size(other, "tune_rows", manifest->tune_rows);
-    mlpc_json_put_size(other, "tune_hits", manifest->tune_hits);
-    mlpc_json_put_size(other, "tune_violations", manifest->tune_violations);
+    put_part(mlpc_json_put_object(root, "other"), other);
+    if (vision->regions > 0) {
+        cJSON *object = mlpc_json_put_object(root, "vision");
+        mlpc_json_put_number(object, "tau", vision->tau);
+        mlpc_json_put_size(object, "budget", vision->budget);
+        put_part(object, vision);
+    }
+}
+
+static void get_part(mlpc_json_reader *reader, const cJSON *object, size_t most_directions,
+                     mlpc_part_record *record) {
+    record->router_hash = mlpc_json_digest(reader, object, "router_sha256");
+    record->regions = mlpc_json_size(reader, object, "regions", 1, MLPC_MAX_REGIONS);
+    record->predictors = mlpc_json_size(reader, object, "predictors", 0, record->regions);
+    record->directions = mlpc_json_size(reader, object, "directions", 0, most_directions);
+    record->tune_rows = mlpc_json_size(reader, object, "tune_rows", 0, UINT32_MAX);
+    record->tune_hits = mlpc_json_size(reader, object, "tune_hits", 0, record->tune_rows);
+    record->tune_violations =
+        mlpc_json_size(reader, object, "tune_violations", 0, record->tune_hits);
 }
 
 static void get(mlpc_json_reader *reader, const cJSON *root, mlpc_manifest *manifest) {
+    *manifest = (mlpc_manifest){0};
+    mlpc_part_record *other = &manifest->parts[MLPC_OTHER];
     manifest->layer = mlpc_json_size(reader, root, "layer", 0, MLPC_MAX_LAYERS - 1);
     manifest->width = mlpc_json_size(reader, root, "width", 1, MLPC_MAX_WIDTH);
-    manifest->tau = mlpc_json_number(reader, root, "tau", 0, FLT_MAX);
+    other->tau = mlpc_json_number(reader, root, "tau", 0, FLT_MAX);
     manifest->violation_target = mlpc_json_number(reader, root, "violation_target", 0, 1);
-    manifest->budget = mlpc_json_size(reader, root, "budget", 1, SIZE_MAX);
+    other->budget = mlpc_json_size(reader, root, "budget", 1, SIZE_MAX);
     manifest->payload_bytes = mlpc_json_size(reader, root, "payload_bytes", 1, SIZE_MAX);
     manifest->payload_hash = mlpc_json_digest(reader, root, "payload_sha256");
     manifest->control_bytes = mlpc_json_size(reader, root, "control_bytes", 1, SIZE_MAX);
     manifest->control_hash = mlpc_json_digest(reader, root, "control_arrays_sha256");
-    const cJSON *other = mlpc_json_get(root, "other");
-    manifest->router_hash = mlpc_json_digest(reader, other, "router_sha256");
-    manifest->regions = mlpc_json_size(reader, other, "regions", 1, MLPC_MAX_REGIONS);
-    manifest->predictors = mlpc_json_size(reader, other, "predictors", 0, manifest->regions);
-    manifest->directions = mlpc_json_size(reader, other, "directions", 0,
-                                          manifest->payload_bytes / (2 * manifest->width));
-    manifest->tune_rows = mlpc_json_size(reader, other, "tune_rows", 0, UINT32_MAX);
-    manifest->tune_hits = mlpc_json_size(reader, other, "tune_hits", 0, manifest->tune_rows);
-    manifest->tune_violations =
-        mlpc_json_size(reader, other, "tune_violations", 0, manifest->tune_hits);
+    const size_t most_directions = manifest->payload_bytes / (2 * manifest->width);
+    get_part(reader, mlpc_json_get(root, "other"), most_directions, other);
+    const cJSON *object = mlpc_json_get(root, "vision");
+    if (object != NULL) {
+        mlpc_part_record *vision = &manifest->parts[MLPC_VISION];
+        vision->tau = mlpc_json_number(reader, object, "tau", 0, FLT_MAX);
+        vision->budget = mlpc_json_size(reader, object, "budget", 0, other->budget);
+        other->budget -= vision->budget;
+        get_part(reader, object, most_directions, vision);
+    }
 }
 
 mlpc_status mlpc_manifest_read(const char *path, mlpc_manifest *manifest, mlpc_error *error) {

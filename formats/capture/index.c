@@ -9,7 +9,7 @@
 static const mlpc_format FORMAT = {"capture", 1};
 static const char ROWS_NAME[] = "rows.safetensors";
 
-const char *const mlpc_capture_files[] = {"layer_[0-9]*.h5", NULL};
+const char *const mlpc_capture_files[] = {"layer_[0-9]*.h5", MLPC_IMAGES_NAME, NULL};
 
 typedef struct row_fields {
     mlpc_field items[3];
@@ -38,6 +38,7 @@ mlpc_status mlpc_capture_write_index(const mlpc_capture *capture, mlpc_error *er
     MLPC_TRY(mlpc_safetensors_write(mlpc_path_join(capture->folder, ROWS_NAME).text, fields.items,
                                     MLPC_COUNT(fields.items), error));
     MLPC_TRY(mlpc_corpus_write(capture->folder, &capture->corpus, error));
+    MLPC_TRY(mlpc_corpus_write_images(capture->folder, &capture->corpus, error));
     mlpc_pool pool = {0};
     cJSON *root = mlpc_format_new(&pool, FORMAT);
     mlpc_origin_put(root, &capture->origin);
@@ -79,6 +80,7 @@ mlpc_status mlpc_capture_open(mlpc_pool *pool, const char *folder, mlpc_capture 
     capture->rows.count = mlpc_json_size(&reader, root, "rows", 0, UINT32_MAX);
     MLPC_TRY(reader.status);
     MLPC_TRY(mlpc_corpus_open(pool, folder, &capture->corpus, error));
+    MLPC_TRY(mlpc_corpus_open_images(pool, folder, capture->origin.width, &capture->corpus, error));
     return open_rows(pool, capture, error);
 }
 

@@ -72,7 +72,10 @@ static mlpc_status compute(mlpc_pool *pool, const mlpc_checkpoint *checkpoint, i
     mlpc_hasher hasher = mlpc_hasher_begin();
     for (size_t index = 0; index < checkpoint->taken_count; index++) {
         const mlpc_array *array = checkpoint->taken[index].array;
-        mlpc_hasher_add(&hasher, array->name, strlen(array->name) + 1);
+        const size_t prefix = strlen(MLPC_OPTIONAL_PREFIX);
+        const char *name =
+            array->name + (strncmp(array->name, MLPC_OPTIONAL_PREFIX, prefix) == 0 ? prefix : 0);
+        mlpc_hasher_add(&hasher, name, strlen(name) + 1);
         mlpc_hasher_add(&hasher, array->shape, array->axes * sizeof *array->shape);
         mlpc_hasher_add(&hasher, job.digests[index].hex, MLPC_DIGEST_LENGTH);
     }

@@ -147,12 +147,14 @@ mlpc_status mlpc_checkpoint_take(mlpc_checkpoint *checkpoint, const char *name, 
     MLPC_FAIL_IF(!holds_floats(array), error, MLPC_ERROR_INPUT,
                  "%s: %s is not BF16, F16 or F32; use the model's unquantised weights", shard->path,
                  name);
-    MLPC_FAIL_IF(array->axes != (columns == 0 ? 1 : 2) || array->shape[0] != rows ||
-                     array->shape[1] != columns,
+    const size_t actual =
+        array->axes < 2 ? 0 : mlpc_array_count(array) / mlpc_max(array->shape[0], 1);
+    MLPC_FAIL_IF((array->axes == 1) != (columns == 0) || array->shape[0] != rows ||
+                     actual != columns,
                  error, MLPC_ERROR_INPUT,
                  "%s: %s has the shape [%zu, %zu], but config.json calls for [%zu, %zu]; use the "
                  "config that belongs to these weights",
-                 shard->path, name, array->shape[0], array->shape[1], rows, columns);
+                 shard->path, name, array->shape[0], actual, rows, columns);
     note_taken(checkpoint, (mlpc_taken_tensor){array, shard->path});
     *tensor = array;
     return MLPC_OK;

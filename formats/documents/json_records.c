@@ -2,6 +2,7 @@
 
 #include "base/size.h"
 #include "formats/documents/fields.h"
+#include "formats/documents/images.h"
 #include "formats/documents/values.h"
 
 /* One field serves the whole file, and any record may be the first to have it. */
@@ -88,17 +89,6 @@ static mlpc_status find_member(const mlpc_json_scanner *scanner, const char *wan
     return MLPC_OK;
 }
 
-static bool has_image(const cJSON *record) {
-    for (const cJSON *member = record->child; member != NULL; member = member->next) {
-        if ((mlpc_field_matches(member->string, "image") ||
-             mlpc_field_matches(member->string, "images")) &&
-            mlpc_json_has_content(member)) {
-            return true;
-        }
-    }
-    return false;
-}
-
 static mlpc_status visit_record(mlpc_pool *pool, const mlpc_reading *reading,
                                 const mlpc_json_scanner *scanner, const char *field,
                                 mlpc_error *error) {
@@ -107,11 +97,11 @@ static mlpc_status visit_record(mlpc_pool *pool, const mlpc_reading *reading,
     if (cJSON_IsObject(value)) {
         MLPC_TRY(find_member(scanner, field, &value, error));
     }
-    if (has_image(scanner->record)) {
-        mlpc_document_set_unusable(&document, "image");
-    } else {
-        MLPC_TRY(mlpc_document_set_json(pool, reading->text.name, field, value, &document, error));
-    }
+    MLPC_TRY(mlpc_document_set_json(pool, reading->text.name, field, value, &document, error));
+    const cJSON *images = mlpc_record_images(scanner->record);
+    MLPC_TRY(mlpc_document_finish_images(
+        pool, images != NULL ? mlpc_document_add_images(pool, images, &document) : NULL, &document,
+        error));
     if (reading->fields.group_by != NULL) {
         MLPC_TRY(find_member(scanner, reading->fields.group_by, &value, error));
         MLPC_TRY(mlpc_document_set_group(pool, value, &document, error));

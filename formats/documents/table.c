@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "formats/documents/fields.h"
+#include "formats/documents/images.h"
 #include "formats/documents/values.h"
 
 #define NO_COLUMN SIZE_MAX
@@ -15,6 +16,7 @@ typedef struct table_reader {
     const char *field;
     size_t column;
     size_t group_column;
+    size_t image_column;
     size_t short_row_count;
     size_t first_short_line;
 } table_reader;
@@ -139,6 +141,12 @@ static mlpc_status visit_row(mlpc_pool *pool, const table_reader *table, mlpc_er
         MLPC_TRY(mlpc_document_set_cell(pool, rows->start.name, table->field,
                                         mlpc_rows_cell(rows, table->column), &document, error));
     }
+    const mlpc_text image = mlpc_text_trim(mlpc_rows_cell(rows, table->image_column));
+    const char *reference = mlpc_pool_format(pool, "%.*s", (int)image.size, image.bytes);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    MLPC_TRY(mlpc_document_finish_images(
+        pool, image.size > 0 ? mlpc_document_add_image(pool, reference, &document) : NULL,
+        &document, error));
     return reading->visit(reading->context, &document, error);
 }
 
@@ -167,6 +175,7 @@ static mlpc_status read_table(table_reader *table, mlpc_error *error) {
     }
     MLPC_TRY(choose_column(table, error));
     MLPC_TRY(choose_group_column(table, error));
+    MLPC_TRY(find_column(&table->header, "image", &table->image_column, error));
     if (table->layout.title_count > 0) {
         mlpc_progress_note(progress, "%s: taking line %zu as the header and skipping what is above",
                            file, table->header.start.line);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "formats/documents/fields.h"
+#include "formats/documents/images.h"
 
 #define EMPTY_TEXT "empty text"
 #define BROKEN_ESCAPE "half of a Unicode surrogate pair"
@@ -57,10 +58,14 @@ static const char *string_member(const cJSON *object, const char *key) {
 }
 
 /* The functions that read a turn return why it cannot be used, or NULL. */
-static const char *append_part(mlpc_buffer *joined, const cJSON *part) {
+static const char *append_part(mlpc_pool *pool, mlpc_buffer *joined, const cJSON *part,
+                               mlpc_document *document) {
     const char *type = string_member(part, "type");
     if (type != NULL && strstr(type, "image") != NULL) {
-        return "image";
+        mlpc_buffer_append(joined, &(char){MLPC_IMAGE_MARK}, 1);
+        /* A part with only its type leaves the image to the record's own list. */
+        return mlpc_image_reference(part) != NULL ? mlpc_document_add_images(pool, part, document)
+                                                  : NULL;
     }
     if (type != NULL && strstr(type, "tool") != NULL) {
         return "tool call";
@@ -75,22 +80,24 @@ static const char *append_part(mlpc_buffer *joined, const cJSON *part) {
     return NULL;
 }
 
-static const char *read_content(mlpc_pool *pool, const cJSON *content, mlpc_text *text) {
+static const char *read_content(mlpc_pool *pool, const cJSON *content, mlpc_text *text,
+                                mlpc_document *document) {
     mlpc_buffer joined = {0};
     const char *reason = NULL;
     if (cJSON_IsArray(content)) {
         for (const cJSON *part = content->child; part != NULL && reason == NULL;
              part = part->next) {
-            reason = append_part(&joined, part);
+            reason = append_part(pool, &joined, part, document);
         }
     } else {
-        reason = append_part(&joined, content);
+        reason = append_part(pool, &joined, content, document);
     }
     const bool is_whole = finish_text(pool, &joined, text);
     return reason == NULL && !is_whole ? BROKEN_ESCAPE : reason;
 }
 
-static const char *read_turn(mlpc_pool *pool, const cJSON *turn, mlpc_message *message) {
+static const char *read_turn(mlpc_pool *pool, const cJSON *turn, mlpc_message *message,
+                             mlpc_document *document) {
     static const char marks[] = {MLPC_JSON_NUL, MLPC_JSON_LONE_SURROGATE, '\0'};
     message->role = string_member(turn, "role");
     if (message->role == NULL || *message->role == '\0' || strpbrk(message->role, marks) != NULL) {
@@ -101,10 +108,11 @@ static const char *read_turn(mlpc_pool *pool, const cJSON *turn, mlpc_message *m
         return "tool call";
     }
     if (mlpc_json_has_content(mlpc_json_get(turn, "images"))) {
-        return "image";
+        return "a turn's own \"images\"; give them as parts of its content";
     }
     const cJSON *content = mlpc_json_get(turn, "content");
-    return content == NULL ? "null content" : read_content(pool, content, &message->content);
+    return content == NULL ? "null content"
+                           : read_content(pool, content, &message->content, document);
 }
 
 static void set_messages(mlpc_pool *pool, const cJSON *turns, mlpc_document *document) {
@@ -112,7 +120,7 @@ static void set_messages(mlpc_pool *pool, const cJSON *turns, mlpc_document *doc
     size_t count = 0;
     bool is_blank = true;
     for (const cJSON *turn = turns->child; turn != NULL && messages != NULL; turn = turn->next) {
-        const char *reason = read_turn(pool, turn, &messages[count]);
+        const char *reason = read_turn(pool, turn, &messages[count], document);
         if (reason != NULL) {
             mlpc_document_set_unusable(document, reason);
             return;

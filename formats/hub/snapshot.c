@@ -5,8 +5,9 @@
 #include "formats/hub/contents.h"
 
 static const char *const optional_files[] = {
-    "generation_config.json",  "tokenizer.json",      "tokenizer_config.json",
-    "special_tokens_map.json", "chat_template.jinja", "chat_template.json",
+    "generation_config.json",   "tokenizer.json",        "tokenizer_config.json",
+    "special_tokens_map.json",  "chat_template.jinja",   "chat_template.json",
+    "preprocessor_config.json", "processor_config.json",
 };
 
 /* Files are asked for by commit, so a branch that moves meanwhile cannot mix two versions. */

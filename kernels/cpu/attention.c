@@ -42,10 +42,15 @@ void mlpc_cpu_copy_attention_state(mlpc_backend *self, const mlpc_attention_shap
     }
 }
 
-static void rotate_row(float *qkv, const float *rotation, const mlpc_attention_shape *shape) {
-    const size_t half = shape->head_size / 2;
+static void rotate_row(const mlpc_kernels *kernels, float *qkv, const mlpc_norm *norms,
+                       const float *rotation, const mlpc_attention_shape *shape) {
+    const size_t half = shape->rotary_pairs;
     for (size_t head = 0; head < shape->heads + shape->kv_heads; head++) {
         float *values = qkv + head * shape->head_size;
+        if (norms != NULL) {
+            const mlpc_norm *norm = &norms[head >= shape->heads];
+            kernels->rms_norm(values, values, norm->weights, norm->epsilon, shape->head_size);
+        }
 #pragma omp simd
         for (size_t index = 0; index < half; index++) {
             const float first = values[index];
@@ -56,16 +61,17 @@ static void rotate_row(float *qkv, const float *rotation, const mlpc_attention_s
     }
 }
 
-void mlpc_cpu_rotate(mlpc_backend *self, float *qkv, const float *rotations,
+void mlpc_cpu_rotate(mlpc_backend *self, float *qkv, const mlpc_norm *norms, const float *rotations,
                      const mlpc_attention_shape *shape, size_t rows) {
     const size_t size = mlpc_attention_row_size(shape);
     if (rows == 1) {
-        rotate_row(qkv, rotations, shape);
+        rotate_row(self->kernels, qkv, norms, rotations, shape);
         return;
     }
 #pragma omp parallel for num_threads(self->threads) if (rows * size >= MLPC_CPU_PARALLEL_FLOATS)
     for (size_t row = 0; row < rows; row++) {
-        rotate_row(qkv + row * size, rotations + row * shape->head_size, shape);
+        rotate_row(self->kernels, qkv + row * size, norms,
+                   rotations + row * 2 * shape->rotary_pairs, shape);
     }
 }
 

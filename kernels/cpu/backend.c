@@ -31,15 +31,51 @@ static void copy(mlpc_backend *self, void *to, const void *from, size_t bytes) {
     memcpy(to, from, bytes);
 }
 
-static void rms_norm(mlpc_backend *self, float *out, const float *in, const float *weights,
-                     float epsilon, size_t rows, size_t width) {
+static void normalise_row(const mlpc_kernels *kernels, float *out, const float *in,
+                          const mlpc_norm *norm, size_t width) {
+    if (norm->biases == NULL) {
+        kernels->rms_norm(out, in, norm->weights, norm->epsilon, width);
+        return;
+    }
+    enum { CHAINS = 16 };
+    float sums[CHAINS] = {0};
+    size_t done = 0;
+    for (; done + CHAINS <= width; done += CHAINS) {
+#pragma omp simd
+        for (size_t chain = 0; chain < CHAINS; chain++) {
+            sums[chain] += in[done + chain];
+        }
+    }
+    float sum = 0;
+    for (size_t chain = 0; chain < CHAINS; chain++) {
+        sum += sums[chain] + (done + chain < width ? in[done + chain] : 0);
+    }
+    const float mean = sum / (float)width;
+#pragma omp simd
+    for (size_t index = 0; index < width; index++) {
+        out[index] = in[index] - mean;
+    }
+    kernels->rms_norm(out, out, norm->weights, norm->epsilon, width);
+    kernels->add_scaled(out, out, 1, norm->biases, width);
+}
+
+static void normalise(mlpc_backend *self, float *out, const float *in, const mlpc_norm *norm,
+                      size_t rows, size_t width) {
     if (rows == 1) {
-        self->kernels->rms_norm(out, in, weights, epsilon, width);
+        normalise_row(self->kernels, out, in, norm, width);
         return;
     }
 #pragma omp parallel for num_threads(self->threads) if (rows * width >= MLPC_CPU_PARALLEL_FLOATS)
     for (size_t row = 0; row < rows; row++) {
-        self->kernels->rms_norm(out + row * width, in + row * width, weights, epsilon, width);
+        normalise_row(self->kernels, out + row * width, in + row * width, norm, width);
+    }
+}
+
+static void scale(mlpc_backend *self, float *out, const float *in, size_t count) {
+#pragma omp parallel for simd num_threads(self->threads) if (parallel                              \
+                                                             : count >= MLPC_CPU_PARALLEL_FLOATS)
+    for (size_t index = 0; index < count; index++) {
+        out[index] *= in[index];
     }
 }
 
@@ -121,17 +157,22 @@ mlpc_status mlpc_cpu_backend_create(mlpc_pool *pool, const mlpc_kernels *kernels
         .allocate = allocate,
         .upload = copy,
         .download = copy,
+        .copy = copy,
         .load_matrix = mlpc_cpu_load_matrix,
         .multiply = mlpc_cpu_multiply,
         .multiply_gated = mlpc_cpu_multiply_gated,
-        .rms_norm = rms_norm,
+        .multiply_activated = mlpc_cpu_multiply_activated,
+        .normalise = normalise,
         .add = add,
+        .scale = scale,
         .gather = gather,
         .scatter = scatter,
         .rotate = mlpc_cpu_rotate,
+        .attend_all = mlpc_cpu_attend_all,
         .attend = mlpc_cpu_attend,
         .attention_state_bytes = mlpc_cpu_attention_state_bytes,
         .copy_attention_state = mlpc_cpu_copy_attention_state,
+        .recur = mlpc_cpu_recur,
         .measure_bandwidth = mlpc_cpu_measure_bandwidth,
         .finish = finish,
     };

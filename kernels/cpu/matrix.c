@@ -21,6 +21,7 @@ struct mlpc_matrix {
     size_t panel_bytes;
     size_t columns;
     size_t depth;
+    float *biases; /* [columns], or NULL */
 };
 
 void *mlpc_cpu_allocate_huge(size_t bytes) {
@@ -64,6 +65,22 @@ static void pack_panel(const mlpc_matrix *matrix, size_t index, const mlpc_weigh
     }
 }
 
+static bool stack_biases(mlpc_pool *pool, mlpc_matrix *matrix, const mlpc_weights *parts,
+                         size_t part_count) {
+    for (size_t part = 0, column = 0; part < part_count; column += parts[part++].rows) {
+        if (parts[part].biases == NULL) {
+            continue;
+        }
+        matrix->biases =
+            matrix->biases != NULL ? matrix->biases : MLPC_NEW(pool, float, matrix->columns);
+        if (matrix->biases == NULL) {
+            return false;
+        }
+        memcpy(matrix->biases + column, parts[part].biases, parts[part].rows * sizeof(float));
+    }
+    return true;
+}
+
 const mlpc_matrix *mlpc_cpu_load_matrix(mlpc_backend *self, const mlpc_weights *parts,
                                         size_t part_count, size_t depth, mlpc_weight_type type) {
     mlpc_cpu *cpu = (mlpc_cpu *)self;
@@ -80,7 +97,7 @@ const mlpc_matrix *mlpc_cpu_load_matrix(mlpc_backend *self, const mlpc_weights *
     matrix->panel_bytes = mlpc_panel_bytes(matrix->format, depth);
     const size_t bytes = mlpc_round_up(panels * matrix->panel_bytes, MLPC_LINE_BYTES);
     matrix->panels = take_from_arena(cpu, bytes);
-    if (matrix->panels == NULL) {
+    if (matrix->panels == NULL || !stack_biases(cpu->pool, matrix, parts, part_count)) {
         return NULL;
     }
     self->matrix_bytes += bytes;
@@ -134,12 +151,17 @@ static mlpc_product multiply_share(const mlpc_kernels *kernels, mlpc_product pro
     product.panel_stride = matrix->panel_bytes;
     product.columns = mlpc_min(end * MLPC_PANEL, matrix->columns) - first * MLPC_PANEL;
     kernels->multipliers[matrix->format].multiply(&product);
+    for (size_t row = 0; matrix->biases != NULL && row < product.rows; row++) {
+        float *sums = product.out + row * product.out_stride;
+        kernels->add_scaled(sums, sums, 1, matrix->biases + first * MLPC_PANEL, product.columns);
+    }
     return product;
 }
 
-/* With no `up`, a plain product. */
+/* With neither `up` nor `activation`, a plain product. */
 static void multiply(mlpc_cpu *cpu, float *out, float *scratch, const float *in,
-                     const mlpc_matrix *matrix, const mlpc_matrix *up, size_t rows) {
+                     const mlpc_matrix *matrix, const mlpc_matrix *up,
+                     const mlpc_activation *activation, size_t rows) {
     const mlpc_kernels *kernels = cpu->backend.kernels;
     const size_t most_rows = mlpc_min(rows, 2 * block_rows(matrix, SIZE_MAX));
     if (!mlpc_cpu_reserve_scratch(cpu, most_rows * mlpc_encoded_floats(matrix->depth))) {
@@ -156,16 +178,25 @@ static void multiply(mlpc_cpu *cpu, float *out, float *scratch, const float *in,
                 kernels->swiglu(share.out + offset, ups + offset, share.columns);
             }
         }
+        for (size_t index = 0; activation != NULL && index < block.rows; index++) {
+            kernels->activate(share.out + index * stride, *activation, share.columns);
+        }
         row += block.rows;
     }
 }
 
 void mlpc_cpu_multiply(mlpc_backend *self, float *out, const float *in, const mlpc_matrix *matrix,
                        size_t rows) {
-    multiply((mlpc_cpu *)self, out, NULL, in, matrix, NULL, rows);
+    multiply((mlpc_cpu *)self, out, NULL, in, matrix, NULL, NULL, rows);
 }
 
 void mlpc_cpu_multiply_gated(mlpc_backend *self, float *out, float *scratch, const float *in,
                              const mlpc_matrix *gate, const mlpc_matrix *up, size_t rows) {
-    multiply((mlpc_cpu *)self, out, scratch, in, gate, up, rows);
+    multiply((mlpc_cpu *)self, out, scratch, in, gate, up, NULL, rows);
+}
+
+void mlpc_cpu_multiply_activated(mlpc_backend *self, float *out, const float *in,
+                                 const mlpc_matrix *matrix, mlpc_activation activation,
+                                 size_t rows) {
+    multiply((mlpc_cpu *)self, out, NULL, in, matrix, NULL, &activation, rows);
 }

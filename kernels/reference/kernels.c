@@ -176,6 +176,43 @@ static void swiglu(float *gate, const float *up, size_t count) {
     }
 }
 
+static float activated(float x, mlpc_activation activation) {
+    switch (activation) {
+    case MLPC_SILU:
+        return x / (1 + expf(-x));
+    case MLPC_SIGMOID:
+        return 1 / (1 + expf(-x));
+    case MLPC_GELU:
+        return 0.5F * x * erfcf(-x * (float)M_SQRT1_2);
+    default:
+        return x / (1 + expf(-2 * sqrtf((float)M_2_PI) * (x + 0.044715F * x * x * x)));
+    }
+}
+
+static void activate(float *values, mlpc_activation activation, size_t count) {
+    for (size_t index = 0; index < count; index++) {
+        values[index] = activated(values[index], activation);
+    }
+}
+
+static void delta_step(const mlpc_delta_step *step) {
+    const size_t stride = step->value_size;
+    for (size_t column = 0; column < stride; column++) {
+        float *state = step->state + column;
+        float recalled = 0;
+        for (size_t row = 0; row < step->key_size; row++) {
+            recalled += step->key[row] * state[row * stride];
+        }
+        const float change = step->rate * (step->value[column] - step->decay * recalled);
+        float sum = 0;
+        for (size_t row = 0; row < step->key_size; row++) {
+            state[row * stride] = step->decay * state[row * stride] + step->key[row] * change;
+            sum += step->query[row] * state[row * stride];
+        }
+        step->out[column] = sum;
+    }
+}
+
 static double softmax(float *values, float scale, size_t count) {
     const float largest = values[argmax(values, count)];
     double sum = 0;
@@ -202,5 +239,7 @@ const mlpc_kernels mlpc_kernels_reference = {
     .argmax = argmax,
     .rms_norm = rms_norm,
     .swiglu = swiglu,
+    .activate = activate,
+    .delta_step = delta_step,
     .softmax = softmax,
 };

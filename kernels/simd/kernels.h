@@ -6,6 +6,7 @@
 #ifndef MLPC_KERNELS_SIMD_KERNELS_H
 #define MLPC_KERNELS_SIMD_KERNELS_H
 
+#include "kernels/simd/delta.h"
 #include "kernels/simd/int8.h"
 #include "kernels/simd/multiply.h"
 
@@ -116,6 +117,25 @@ static void swiglu(float *gate, const float *up, size_t count) {
     }
 }
 
+/* All but the exact GELU are a sigmoid of a cubic in x, times x or 1. That one runs once an image.
+ */
+static void activate(float *values, mlpc_activation activation, size_t count) {
+    if (activation == MLPC_GELU) {
+        mlpc_kernels_reference.activate(values, activation, count);
+        return;
+    }
+    const float linear = -2 * sqrtf((float)M_2_PI);
+    const float cubic = 0.044715F * linear;
+    for (size_t index = 0; index < count; index += LANES) {
+        const vec x = vec_load_some(values + index, count - index, 0);
+        const vec exponent = activation == MLPC_GELU_TANH
+                                 ? x * vec_fma(x * cubic, x, vec_splat(linear))
+                                 : x * vec_splat(-1);
+        vec_store_some(values + index, count - index,
+                       (activation == MLPC_SIGMOID ? vec_splat(1) : x) / (1 + vec_exp(exponent)));
+    }
+}
+
 static double softmax(float *values, float scale, size_t count) {
     /* Over a whole vocabulary, a float sum would drop the small terms. */
     enum { SUM_BLOCK = 512 };
@@ -148,7 +168,8 @@ static double softmax(float *values, float scale, size_t count) {
                         [MLPC_PANELS_F32] = {NULL, multiply_f32}},                                 \
         .project_i8 = project_i8, .expand_i8 = expand_i8, .dot = dot,                              \
         .squared_distance = squared_distance, .add_scaled = add_scaled, .argmax = argmax,          \
-        .rms_norm = rms_norm, .swiglu = swiglu, .softmax = softmax,                                \
+        .rms_norm = rms_norm, .swiglu = swiglu, .activate = activate, .delta_step = delta_step,    \
+        .softmax = softmax,                                                                        \
     }
 
 #endif

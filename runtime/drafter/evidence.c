@@ -10,7 +10,7 @@ void mlpc_evidence_clear(mlpc_evidence *evidence) {
 
 /* NULL for a token that is none. */
 static mlpc_candidate *find(mlpc_evidence *evidence, int32_t token) {
-    const size_t place = evidence->places[token];
+    const size_t place = token >= 0 ? evidence->places[token] : 0;
     return place > 0 ? &evidence->candidates[place - 1] : NULL;
 }
 
@@ -57,7 +57,9 @@ static size_t shared_orders(const int32_t *tokens, size_t earlier, size_t positi
  */
 void mlpc_evidence_add_text(mlpc_evidence *evidence, const int32_t *tokens, size_t position) {
     for (size_t earlier = position; earlier-- > 0;) {
-        for (size_t order = shared_orders(tokens, earlier, position); order-- > 0;) {
+        /* The model cannot write an image's tokens. */
+        for (size_t order = tokens[earlier] < 0 ? 0 : shared_orders(tokens, earlier, position);
+             order-- > 0;) {
             add(evidence, MLPC_SOURCE_TEXT, order, tokens[earlier], 1);
             evidence->totals[MLPC_SOURCE_TEXT][order]++;
         }

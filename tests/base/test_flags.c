@@ -30,7 +30,7 @@ static const mlpc_flag FLAGS[] = {
 static mlpc_status parse(char **arguments) {
     memset(&given, 0, sizeof given);
     given.tau = 0.5;
-    return mlpc_flags_parse(&test_pool, FLAGS, MLPC_COUNT(FLAGS), arguments, &test_error);
+    return mlpc_flags_parse(&test_pool, FLAGS, MLPC_COUNT(FLAGS), arguments, NULL, &test_error);
 }
 #define PARSE(...) parse((char *[]){__VA_ARGS__, NULL})
 

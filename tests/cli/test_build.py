@@ -1,10 +1,13 @@
 """build is the four stages in one go."""
 
+import json
 import re
+from pathlib import Path
 
 import pytest
-from tiny_models import write_prompts
-from tiny_pipeline import FIT_FLAGS, PACK_FLAGS, hashes
+from numpy_reader import Table
+from tiny_models import make_llama, write_prompts
+from tiny_pipeline import FIT_FLAGS, PACK_FLAGS, TAU, hashes, narrow_prompts
 
 
 @pytest.fixture
@@ -88,3 +91,49 @@ def test_too_little_data_says_how_much_is_needed(cli, pipeline, tmp_path, count)
     have, need = re.search(r"too little data: have (\d+).*?, need (\d+).* -f\b", refusal).groups()
     assert int(have) < int(need)
     assert not (tmp_path / "cache").exists()
+
+
+def test_the_papers_preset_fits_a_model_of_its_depth(cli, tmp_path):
+    make_llama(num_hidden_layers=32).save_pretrained(tmp_path / "model")
+    documents = write_prompts(tmp_path / "documents.jsonl", narrow_prompts(150, seed=0))
+    preset = json.loads((Path(__file__).parents[2] / "configs/paper.json").read_text())
+    assert preset.pop("revision") == "c202236235762e1c871ad0ccb60c8ee5ba337b9a"
+    (tmp_path / "paper.json").write_text(json.dumps(preset))
+    flags = ["-m", tmp_path / "model", "-f", documents, "--max-new-tokens", 2, "--no-certificate"]
+    cli("build", "--config", tmp_path / "paper.json", *flags, "-o", tmp_path / "cache")
+    for name, tau, budget in ("cache_1gib", 0.001, 2**30), ("cache_4gib", 0.003, 2**32):
+        table = Table(tmp_path / "cache", name)
+        assert set(range(32)) - set(table.layers) == {0, 1, 3, 31}
+        assert (table.layers[2].tau, table.config["budget"]) == (tau, budget)
+
+
+def test_flags_overrule_a_preset(cli, pipeline, command, tmp_path):
+    preset = {
+        "tau": 0.5,
+        "layers": "1",
+        "no_certificate": True,
+        "tables": [{"table": "a"}, {"table": "b"}],
+    }
+    (tmp_path / "preset.json").write_text(json.dumps(preset), encoding="utf-8-sig")
+    cli(*command, "--config", tmp_path / "preset.json", "--table", "b", "-o", tmp_path / "cache")
+    table = Table(tmp_path / "cache")
+    assert {
+        layer.folder.parent.name: (number, layer.tau) for number, layer in table.layers.items()
+    } == {"b": (1, TAU)}
+
+
+@pytest.mark.parametrize(
+    "text, phrase",
+    [
+        ('{"taus": 1}', "taus"),
+        ('{"seed": "first"}', "seed"),
+        ('{"tables": [{"model": "other"}]}', "model"),
+        ('{"tables": 1}', "tables"),
+        ("[]", "object"),
+        ("{", "JSON"),
+    ],
+)
+def test_a_faulty_preset_is_named(cli, command, tmp_path, text, phrase):
+    (tmp_path / "preset.json").write_text(text)
+    refusal = cli.refusal(*command, "--config", tmp_path / "preset.json", "-o", tmp_path / "cache")
+    assert "preset.json" in refusal and phrase in refusal

@@ -128,7 +128,7 @@ def test_what_cannot_be_rendered_is_dropped_with_a_reason(collect, tokenizer):
     assert capture.report["drop_reasons"] == {
         "null content": 1,
         "tool call": 2,
-        "image": 1,
+        "an image, which this model cannot read": 1,
         "longer than the model's context or --max-tokens": 1,
         "empty text": 1,
     }

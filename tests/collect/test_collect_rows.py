@@ -71,7 +71,7 @@ def test_the_description_and_the_report(collect):
     assert description["model"]["name"] == str(collect.model_folder.resolve())
     assert (description["model"]["width"], description["model"]["layer_count"]) == (44, 3)
     assert description["prompt"] == dict(
-        system=None, chat_template=None, max_new_tokens=5, raw=True
+        system=None, chat_template=None, max_new_tokens=5, raw=True, thinking=False
     )
     tokens = np.concatenate(capture.texts()).astype("<i4")
     assert description["data_sha256"] == hashlib.sha256(tokens).hexdigest()

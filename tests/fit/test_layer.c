@@ -15,7 +15,7 @@ static void assert_finite(const float *values, size_t count) {
 }
 
 /* Also checks that all that would be stored is finite. */
-static double mean_error(const mlpc_fit_layer *layer, calls rows) {
+static double mean_error(const mlpc_fit_part *layer, calls rows) {
     const mlpc_router *router = &layer->router;
     assert_finite(router->projection_scales, router->dimensions);
     assert_finite(router->centroid_scales, router->region_count);
@@ -43,7 +43,7 @@ static void a_mixture_of_affine_maps_is_recovered(void **state) {
     for (const mixture *source = sources; source < sources + MLPC_COUNT(sources); source++) {
         const mlpc_fitter fitter = make_fitter(CLUSTERS, 8);
         mlpc_fit_summary summary;
-        const mlpc_fit_layer layer = fit_calls(&fitter, draw_calls(source, 8000, 1), &summary);
+        const mlpc_fit_part layer = fit_calls(&fitter, draw_calls(source, 8000, 1), &summary);
         assert_int_equal(summary.fitted, CLUSTERS);
         assert_int_equal(summary.stiffened, 0);
         for (size_t region = 0; region < CLUSTERS; region++) {
@@ -63,7 +63,7 @@ static void the_support_holds_the_fit_rows_and_no_foreign_one(void **state) {
     (void)state;
     const mlpc_fitter fitter = make_fitter(CLUSTERS, RANK);
     const calls rows = draw_calls(&MIXTURE, ROWS, 1);
-    const mlpc_fit_layer layer = fit_calls(&fitter, rows, NULL);
+    const mlpc_fit_part layer = fit_calls(&fitter, rows, NULL);
     const mlpc_samples own = as_samples(rows);
     for (size_t index = 0; index < rows.count * WIDTH; index++) {
         rows.inputs[index] *= 30;
@@ -91,7 +91,7 @@ static void the_support_holds_new_rows_at_a_high_rank(void **state) {
     const mlpc_samples all = as_samples(rows);
     rows.count = FEW_ROWS;
     const mlpc_fitter fitter = make_fitter(1, HIGH_RANK);
-    const mlpc_fit_layer layer = fit_calls(&fitter, rows, NULL);
+    const mlpc_fit_part layer = fit_calls(&fitter, rows, NULL);
     size_t supported = 0;
     for (size_t row = FEW_ROWS; row < all.count; row++) {
         supported += predict(&layer.router, layer.predictors, &all, row).supported;
@@ -165,7 +165,7 @@ static void degenerate_and_extreme_channels_are_fitted(void **state) {
         tiny,          channel_at_70000};
     const mlpc_fitter fitter = make_fitter(CLUSTERS, 8);
     for (size_t index = 0; index < MLPC_COUNT(changes); index++) {
-        const mlpc_fit_layer layer =
+        const mlpc_fit_part layer =
             fit_calls(&fitter, changed_calls(changes[index], ROWS, 1), NULL);
         assert_close(mean_error(&layer, changed_calls(changes[index], FRESH_ROWS, 2)), 0,
                      ROUNDING_ERROR);
@@ -194,10 +194,10 @@ static void spikes_do_not_harm_the_other_rows(void **state) {
     static const change changes[] = {one_row_at_70000, spike_on_first_tokens, spike_in_outputs};
     const mlpc_fitter fitter = make_fitter((size_t)3 * CLUSTERS, 8);
     const calls fresh = changed_calls(NULL, FRESH_ROWS, 2);
-    const mlpc_fit_layer clean = fit_calls(&fitter, changed_calls(NULL, ROWS, 1), NULL);
+    const mlpc_fit_part clean = fit_calls(&fitter, changed_calls(NULL, ROWS, 1), NULL);
     const double usual = mean_error(&clean, fresh);
     for (size_t index = 0; index < MLPC_COUNT(changes); index++) {
-        const mlpc_fit_layer layer =
+        const mlpc_fit_part layer =
             fit_calls(&fitter, changed_calls(changes[index], ROWS, 1), NULL);
         assert_close(mean_error(&layer, fresh), 0, 2 * usual);
     }
@@ -220,7 +220,7 @@ static void rows_that_span_three_dimensions_get_rank_three(void **state) {
     }
     const mlpc_fitter fitter = make_fitter(1, 8);
     mlpc_fit_summary summary;
-    const mlpc_fit_layer layer = fit_calls(&fitter, rows, &summary);
+    const mlpc_fit_part layer = fit_calls(&fitter, rows, &summary);
     assert_int_equal(summary.directions, 3);
     assert_close(mean_error(&layer, rows), 0, ROUNDING_ERROR);
 }
@@ -260,7 +260,7 @@ static void copies_give_the_true_number_of_regions(void **state) {
         }
         const mlpc_fitter fitter = make_fitter(300, 8);
         mlpc_fit_summary summary;
-        const mlpc_fit_layer layer = fit_calls(&fitter, rows, &summary);
+        const mlpc_fit_part layer = fit_calls(&fitter, rows, &summary);
         assert_int_equal(summary.regions, *count > 1 ? 2 : 1);
         assert_int_equal(summary.fitted, *count == 249);
         const mlpc_samples samples = as_samples(two);
@@ -279,7 +279,7 @@ static void a_row_that_is_not_finite_is_refused(void **state) {
         const calls rows = draw_calls(&MIXTURE, 200, 1);
         rows.inputs[123 * WIDTH + 4] = faults[index];
         const mlpc_samples samples = as_samples(rows);
-        mlpc_fit_layer layer;
+        mlpc_fit_part layer;
         mlpc_fit_summary summary;
         assert_int_not_equal(
             mlpc_fit_samples(&test_pool, &fitter, &samples, &layer, &summary, &test_error),
@@ -292,9 +292,9 @@ static mlpc_digest hash_of_fit(int threads, uint64_t seed) {
     fitter.threads = threads;
     fitter.seed = seed;
     const mixture source = {WIDTH, CLUSTERS, RANK, 0.1F};
-    mlpc_fit_layer layer = fit_calls(&fitter, draw_calls(&source, 3000, 1), NULL);
+    mlpc_fit_part layer = fit_calls(&fitter, draw_calls(&source, 3000, 1), NULL);
     layer.tune = as_samples(draw_calls(&source, 10, 2));
-    assert_ok(mlpc_fit_write_layer("fit", 0, &layer, &test_error));
+    assert_ok(mlpc_fit_write_part("fit", 0, MLPC_OTHER, &layer, &test_error));
     assert_ok(mlpc_checksums_write("fit", NULL, 1, &test_error));
     mlpc_digest digest;
     assert_ok(mlpc_hash_file("fit/" MLPC_CHECKSUMS_NAME, &digest, &test_error));

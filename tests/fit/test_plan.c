@@ -32,7 +32,8 @@ static void a_small_budget_gets_fewer_regions_and_a_lower_rank(void **state) {
             mlpc_plan_fit(&(mlpc_fitter){.budget = expected[index][0]}, ROWS, NARROW);
         assert_int_equal(plan.regions, expected[index][1]);
         assert_int_equal(plan.rank, expected[index][2]);
-        const mlpc_fitter later = {.budget = MIB, .near_regions = plan.regions - plan.regions / 10};
+        const mlpc_fitter later = {.budget = MIB,
+                                   .near_regions = {plan.regions - plan.regions / 10}};
         assert_int_equal(mlpc_plan_fit(&later, ROWS, NARROW).regions, plan.regions);
     }
 }

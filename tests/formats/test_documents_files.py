@@ -222,11 +222,14 @@ def test_conversations_and_token_ids(reader):
     [
         ({"messages": [USER, {"role": "assistant", "content": None}]}, "null content"),
         ({"messages": [USER, {"role": "assistant", "tool_calls": [{"id": "1"}]}]}, "tool call"),
-        ({"messages": [{**USER, "content": [{"type": "image_url"}]}]}, "image"),
+        (
+            {"messages": [{**USER, "content": [{"type": "image_url"}]}]},
+            "more or fewer images than its turns have places for",
+        ),
         ({"messages": [{**USER, "content": [{"type": "audio"}]}]}, "content that is not text"),
         ({"messages": [{"from": "human", "value": "Hi"}]}, "turn without a role"),
         ({"messages": []}, "empty text"),
-        ({"text": "What is this?", "image": "a.png"}, "image"),
+        ({"text": "What is this?", "image": 7}, "an image that is neither a path nor a data: URL"),
         ({"text": " "}, "empty text"),
         ({"text": 42}, "field that is not text"),
         ({"text": "cut \ud83d"}, "half of a Unicode surrogate pair"),

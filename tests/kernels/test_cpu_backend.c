@@ -51,8 +51,9 @@ static const mlpc_matrix *load_matrix(mlpc_backend *backend, mlpc_random *random
     mlpc_bf16 *narrow = guarded_bytes(count * sizeof *narrow);
     mlpc_floats_round(narrow, wide, MLPC_F32, 0, count);
     *rounded = narrow;
-    const mlpc_weights parts[] = {{wide, MLPC_F32, cut},
-                                  {narrow + cut * sizes->depth, MLPC_BF16, sizes->columns - cut}};
+    const mlpc_weights parts[] = {
+        {wide, MLPC_F32, cut, NULL},
+        {narrow + cut * sizes->depth, MLPC_BF16, sizes->columns - cut, NULL}};
     const mlpc_matrix *matrix = backend->load_matrix(backend, parts, 2, sizes->depth, sizes->type);
     assert_non_null(matrix);
     return matrix;
@@ -143,7 +144,7 @@ static void int8_groups_are_scaled_apart(void **state) {
     for (size_t table = 0; kernels_under_test(table) != NULL; table++) {
         mlpc_backend *backend = create_backend(kernels_under_test(table), 1);
         const mlpc_matrix *matrix = backend->load_matrix(
-            backend, &(mlpc_weights){weights, MLPC_F32, 1}, 1, DEPTH, MLPC_WEIGHTS_INT8);
+            backend, &(mlpc_weights){weights, MLPC_F32, 1, NULL}, 1, DEPTH, MLPC_WEIGHTS_INT8);
         float out[DEPTH];
         backend->multiply(backend, out, &identity[0][0], matrix, DEPTH);
         for (size_t k = 0; k < DEPTH; k++) {
@@ -159,7 +160,7 @@ static result normalise_and_add(mlpc_backend *backend, const void *context) {
     const float *in = guarded_floats(&random, rows * WIDTH);
     const float *weights = guarded_floats(&random, WIDTH);
     float *out = guarded_floats(&random, rows * WIDTH);
-    backend->rms_norm(backend, out, in, weights, 0.01F, rows, WIDTH);
+    backend->normalise(backend, out, in, &(mlpc_norm){weights, NULL, 0.01F}, rows, WIDTH);
     backend->add(backend, out, in, rows * WIDTH);
     for (size_t start = 0; start < rows * WIDTH; start += WIDTH) {
         float expected[WIDTH];
@@ -178,7 +179,7 @@ static result rotate(mlpc_backend *backend, const void *context) {
     const float *rotations = guarded_floats(&random, rows * HEAD);
     const float *before = random_floats(&(mlpc_random){4}, rows * ROW);
     float *qkv = guarded_floats(&(mlpc_random){4}, rows * ROW);
-    backend->rotate(backend, qkv, rotations, &(mlpc_attention_shape){9, 2, HEAD}, rows);
+    backend->rotate(backend, qkv, NULL, rotations, &(mlpc_attention_shape){9, 2, HEAD, HALF}, rows);
     for (size_t index = 0; index < rows * ROW; index++) {
         const float *cosine = rotations + index / ROW * HEAD + index % HALF;
         const double partner = index % HEAD < HALF ? -before[index + HALF] : before[index - HALF];
@@ -212,28 +213,29 @@ static void gather_and_scatter_move_the_chosen_rows(void **state) {
     assert_memory_equal(all, ((float[]){0, 1, 0, 1, 30, 31, 30, 31, 40, 41}), sizeof all);
 }
 
-enum { TOKENS = 32, OTHER_TOKENS = 11 };
+enum { TOKENS = 32, OTHER_TOKENS = 11, PATCHES = 109 };
 
-/* Checks one head of one token, in a sequence whose first rows are at `out` and `qkv`. */
+/* Checks one head of a token that sees the first `seen_count`, in a sequence whose first rows are
+ * at `out` and `qkv`. */
 static void check_head(const float *out, const float *qkv, const mlpc_attention_shape *shape,
-                       size_t token, size_t head) {
+                       size_t token, size_t head, size_t seen_count, double tolerance) {
     const size_t size = shape->head_size;
     const size_t row = mlpc_attention_row_size(shape);
     const float *query = qkv + token * row + head * size;
     const float *keys = qkv + (shape->heads + head / (shape->heads / shape->kv_heads)) * size;
     const float *values = keys + shape->kv_heads * size;
-    double weights[TOKENS];
+    double weights[PATCHES];
     double total = 0;
-    for (size_t seen = 0; seen <= token; seen++) {
+    for (size_t seen = 0; seen < seen_count; seen++) {
         weights[seen] = exp(exact_kernels.dot(query, keys + seen * row, size) / sqrt((double)size));
         total += weights[seen];
     }
     for (size_t index = 0; index < size; index++) {
         double sum = 0;
-        for (size_t seen = 0; seen <= token; seen++) {
+        for (size_t seen = 0; seen < seen_count; seen++) {
             sum += weights[seen] * values[seen * row + index];
         }
-        assert_close(out[(token * shape->heads + head) * size + index], sum / total, 5e-6);
+        assert_close(out[(token * shape->heads + head) * size + index], sum / total, tolerance);
     }
 }
 
@@ -268,7 +270,7 @@ static result attend(mlpc_backend *backend, const void *context) {
     for (const mlpc_span *span = batch; span < batch + MLPC_COUNT(batch); span++) {
         for (size_t index = 0; index < span->rows * shape->heads; index++) {
             check_head(out + span->first_row * out_row, qkv + span->first_row * in_row, shape,
-                       index / shape->heads, index % shape->heads);
+                       index / shape->heads, index % shape->heads, index / shape->heads + 1, 5e-6);
         }
     }
 
@@ -287,13 +289,28 @@ static result attend(mlpc_backend *backend, const void *context) {
     return (result){out, (TOKENS + OTHER_TOKENS) * out_row};
 }
 
-static const mlpc_attention_shape SHAPES[] = {{6, 2, 16}, {2, 2, 6}, {3, 1, 72}};
+static result attend_all(mlpc_backend *backend, const void *context) {
+    const mlpc_attention_shape *shape = context;
+    const size_t count = PATCHES * shape->heads * shape->head_size;
+    mlpc_random random = {7};
+    const float *qkv = guarded_floats(&random, PATCHES * mlpc_attention_row_size(shape));
+    float *out = guarded_floats(&random, count);
+    backend->attend_all(backend, out, qkv, shape, PATCHES);
+    for (size_t index = 0; index < PATCHES * shape->heads; index++) {
+        check_head(out, qkv, shape, index / shape->heads, index % shape->heads, PATCHES,
+                   rounds_to_bf16(backend->kernels) ? 2e-2 : 5e-6);
+    }
+    return (result){out, count};
+}
+
+static const mlpc_attention_shape SHAPES[] = {{6, 2, 16, 0}, {2, 2, 6, 0}, {3, 1, 72, 0}};
 
 static void attention_matches_double_arithmetic(void **state) {
     (void)state;
     for (size_t index = 0; index < MLPC_COUNT(SHAPES); index++) {
         on_every_backend(attend, &SHAPES[index]);
     }
+    on_every_backend(attend_all, &(mlpc_attention_shape){3, 3, 18, 0});
 }
 
 /* The sequence's state is used before, as a finished document's is. */

@@ -192,6 +192,27 @@ static outcome swiglu(trial *test) {
     return (outcome){gate, test->width, 1e-27F};
 }
 
+static outcome activate(trial *test) {
+    float *values = main_operand(test, test->width, (float)test->rows);
+    test->kernels->activate(values, (mlpc_activation)(test->depth % (MLPC_GELU_TANH + 1)),
+                            test->width);
+    return (outcome){values, test->width, 1};
+}
+
+/* The outputs, and then the new state. */
+static outcome delta_step(trial *test) {
+    const size_t count = (1 + test->depth) * test->width;
+    mlpc_delta_step step = {
+        .decay = 0.9F, .rate = 0.6F, .key_size = test->depth, .value_size = test->width};
+    step.out = operand(test, count, 1);
+    step.state = step.out + test->width;
+    step.query = operand(test, test->depth, 0.2F);
+    step.key = operand(test, test->depth, 0.2F);
+    step.value = main_operand(test, test->width, 1);
+    test->kernels->delta_step(&step);
+    return (outcome){step.out, count, 1};
+}
+
 static outcome softmax(trial *test) {
     float *values = main_operand(test, test->width, 8 * (float)test->rows);
     test->kernels->softmax(values, 0.125F, test->width);
@@ -221,6 +242,8 @@ static const operation OPERATIONS[] = {
     {"argmax", argmax, 0},
     {"rms_norm", rms_norm, 1e-6},
     {"swiglu", swiglu, 1e-6},
+    {"activate", activate, 1e-6},
+    {"delta_step", delta_step, 2e-6},
     {"softmax", softmax, 5e-6},
     {"log_sum_exp", log_sum_exp, 1e-6},
 };

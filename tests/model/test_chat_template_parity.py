@@ -84,6 +84,17 @@ UNKNOWN = {
     "cut short": CHATML[:50],
     "empty": "",
 }
+PUBLISHED = {
+    "llama3": "llama3",
+    "llama3_1": "llama3.1",
+    "qwen2": "smollm2",
+    "qwen2_5": "qwen2",
+    "qwen3": "qwen3",
+    "qwen3_5_think": "qwen3.5",
+    "qwen3_5_nothink": "qwen3.5",
+    "smollm2": "smollm2",
+    "smolvlm": "smolvlm",
+}
 HELLO = [{"role": "user", "content": "Hello"}]
 
 
@@ -106,10 +117,14 @@ def write_model(folder, template=None, **config):
         (folder / "chat_template.jinja").write_bytes(template.encode())
 
 
-def run_template(template, chats, open_answer):
+def run_template(template, chats, open_answer, **variables):
     jinja = PreTrainedTokenizerFast(tokenizer_object=Tokenizer(models.BPE()), bos_token="<s>")
     return jinja.apply_chat_template(
-        chats, chat_template=template, add_generation_prompt=open_answer, tokenize=False
+        chats,
+        chat_template=template,
+        add_generation_prompt=open_answer,
+        tokenize=False,
+        **variables,
     )
 
 
@@ -181,7 +196,7 @@ def test_unknown_template_needs_a_name(build, tmp_path, template):
     write_model(tmp_path, template)
     driver = Driver(build, tmp_path)
     with pytest.raises(
-        Refused, match="--chat-template.*chatml, smollm2 or llama3.*--raw.*input_ids"
+        Refused, match="--chat-template.*chatml, smollm2, llama3, .*--raw.*input_ids"
     ):
         driver.render([HELLO])
     assert driver.render([HELLO], name="chatml")[1] == run_template(CHATML, [HELLO], False)
@@ -215,3 +230,38 @@ def test_order_of_files(build, tmp_path):
     assert driver.render([])[0] == "llama3"
     (tmp_path / "chat_template.jinja").write_text(FINE_TUNE)
     assert driver.render([])[0] == "smollm2"
+
+
+def dialogues(count):
+    """In the order that strict templates ask for. Some logged answers hold reasoning."""
+    draw, texts = random.Random(1), random_texts(200, ["%s"])
+    for _ in range(count):
+        roles = ["system"] * draw.randrange(2) + (["user", "assistant"] * 3)[: draw.randint(1, 6)]
+        chat = [{"role": role, "content": draw.choice(texts)} for role in roles]
+        for turn in chat:
+            if turn["role"] == "assistant" and draw.random() < 0.5:
+                turn["content"] = f"<think>\n{draw.choice(texts)}\n</think>\n\n{turn['content']}"
+        yield chat
+
+
+@pytest.mark.slow
+def test_published_templates_are_followed_or_refused(build, tmp_path, published_templates):
+    chats, found = list(dialogues(60)), {}
+    in_parts = [
+        [turn | {"content": [{"type": "text", "text": turn["content"]}]} for turn in chat]
+        for chat in chats
+    ]
+    driver = Driver(build, tmp_path)
+    for name, template in published_templates.items():
+        if name.endswith("_training"):  # TRL's own edits
+            continue
+        write_model(tmp_path, template)
+        try:
+            found[name], _ = driver.render([HELLO])
+        except Refused:
+            continue
+        given = in_parts if found[name] == "smolvlm" else chats
+        for opens, thinks in (False, False), (True, False), (True, True):
+            expected = run_template(template, given, opens, enable_thinking=thinks)
+            assert driver.render(chats, opens, thinking=thinks)[1] == expected, name
+    assert found.items() >= PUBLISHED.items()

@@ -25,11 +25,11 @@ PROMPT = [5, 17, 42]
 WEIGHT = "model.layers.1.mlp.down_proj.weight"
 INDEX = "model.safetensors.index.json"
 SETTLING_SECONDS = 3  # The fingerprint of a file that changed more recently is not remembered.
-LLAMA3_ROPE = {"rope_type": "llama3", "factor": 8.0, "rope_theta": 500000.0}
+YARN_ROPE = {"rope_type": "yarn", "factor": 8.0, "rope_theta": 500000.0}
 BAD_CONFIGS = [
     ({"model_type": "mamba"}, ['"mamba"', "llama"]),
     ({"hidden_act": "gelu"}, ["hidden_act", '"gelu"']),
-    ({"rope_parameters": LLAMA3_ROPE}, ["RoPE scaling", '"llama3"']),
+    ({"rope_parameters": YARN_ROPE}, ["RoPE scaling", '"yarn"']),
     ({"rope_scaling": {"rope_type": "yarn", "factor": 4.0}}, ["RoPE scaling", '"yarn"']),
     ({"rope_scaling": {"type": "linear", "factor": 2.0}}, ["RoPE scaling", '"linear"']),
     ({"attention_bias": True}, ["attention_bias"]),

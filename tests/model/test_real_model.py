@@ -1,9 +1,11 @@
-"""The default model, against Transformers in FP32."""
+"""Real weights, against Transformers in FP32."""
 
 import pytest
+import torch
 from engine_support import (
     chat_ids,
     divergences,
+    dump_logits,
     greedy,
     json_lines,
     load_oracle,
@@ -11,8 +13,10 @@ from engine_support import (
     their_logits,
     turns,
 )
+from PIL import Image, ImageDraw
 from processor import ROUNDING_ISA, case
-from transformers import AutoTokenizer
+from tiny_families import SmolVlm
+from transformers import AutoModelForImageTextToText, AutoProcessor, AutoTokenizer
 
 pytestmark = pytest.mark.slow
 
@@ -96,3 +100,35 @@ def test_prompts_and_greedy_answers(cli, real_model, oracle, tokenizer):
         assert result["text"] == tokenizer.decode(result["ids"], skip_special_tokens=True)
     assert "Lisbon" in report["results"][0]["text"]
     assert report["results"][0]["ids"][-1] == tokenizer.eos_token_id
+
+
+def test_gpt2(cli, build, real_gpt2):
+    """Its weights are F32, and ours are their nearest BF16."""
+    oracle, ids = load_oracle(real_gpt2), AutoTokenizer.from_pretrained(real_gpt2).encode(PROSE)
+    ours = dump_logits(cli, build, real_gpt2, json_lines([{"text": PROSE}]), "--raw")
+    theirs = their_logits(oracle, [ids])
+    assert divergences(theirs, ours.reshape(theirs.shape)).mean() <= 1e-4
+    assert abs(ours - theirs.ravel()).mean() <= 0.2
+
+
+@pytest.mark.parametrize("splitting", ["off", "on"])
+def test_smolvlm(cli, build, real_smolvlm, tmp_path, splitting):
+    """A wide picture makes four tiles, the fewest there can be."""
+    picture = Image.new("RGB", (600, 140), "white")
+    ImageDraw.Draw(picture).text((30, 40), "Gate 27 is closed", "navy", font_size=60)
+    picture.save(tmp_path / "sign.png")
+    model = AutoModelForImageTextToText.from_pretrained(real_smolvlm, dtype=torch.float32)
+    seer = SmolVlm(real_smolvlm, model, AutoProcessor.from_pretrained(real_smolvlm))
+    question = "What does the sign say?"
+    inputs = seer.inputs("<image>" + question, [picture], do_image_splitting=splitting == "on")
+    with torch.no_grad():
+        theirs = model(**inputs).logits[0].numpy()
+    lines = json_lines([{"text": question, "image": str(tmp_path / "sign.png")}])
+    flags = ["--image-splitting", splitting]
+    ours = dump_logits(cli, build, real_smolvlm, lines, *flags).reshape(theirs.shape)
+    assert divergences(theirs, ours).mean() <= 1e-6
+    if splitting == "off":
+        done = cli(
+            "run", "-m", real_smolvlm, "-f", "-", *flags, "--max-new-tokens", 16, input=lines
+        )
+        assert "27" in done.stdout

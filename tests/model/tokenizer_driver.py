@@ -88,12 +88,12 @@ class Driver:
         records = [array("i", ids).tobytes() for ids in sequences]
         return [text.decode() for text in self.run("decode", records)]
 
-    def render(self, conversations, open_answer=False, name=None):
+    def render(self, conversations, open_answer=False, name=None, thinking=False):
         """The template's name, and each conversation's text."""
         records = [
             pack(message[key].encode() for message in messages for key in ("role", "content"))
             for messages in conversations
         ]
-        command = "render-open" if open_answer else "render"
+        command = "render-thinking" if thinking else "render-open" if open_answer else "render"
         found, *texts = self.run(command, records, *([name] if name else []))
         return found.decode(), [text.decode() for text in texts]

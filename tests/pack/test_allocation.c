@@ -7,7 +7,7 @@
 enum { REGIONS = 5, WIDTH = 512, TOP_RANK = 20, MAX_ROWS = 60 };
 
 typedef struct market {
-    mlpc_fit_layer fit;
+    mlpc_fit_part fit;
     mlpc_trial *trials;
     size_t hits[REGIONS][MLPC_LADDER_STEPS + 1]; /* by the steps bought */
     size_t most_rows;                            /* in one region */
@@ -64,7 +64,7 @@ static mlpc_status allocate(const market *offer, size_t budget, size_t *steps) {
 
 static size_t hits_bought(const market *offer, size_t room) {
     size_t steps[REGIONS];
-    assert_ok(allocate(offer, mlpc_table_layer_overhead(REGIONS) + room, steps));
+    assert_ok(allocate(offer, mlpc_part_overhead(REGIONS) + room, steps));
     size_t hits = 0;
     size_t bytes = 0;
     for (size_t region = 0; region < REGIONS; region++) {
@@ -103,7 +103,7 @@ static void the_allocation_is_near_the_best(void **state) {
 static void a_budget_too_small_names_one_that_works(void **state) {
     (void)state;
     const market offer = draw_market(1);
-    const size_t least = mlpc_table_layer_overhead(REGIONS) + mlpc_predictor_cost(WIDTH, 1);
+    const size_t least = mlpc_part_overhead(REGIONS) + mlpc_predictor_cost(WIDTH, 1);
     size_t steps[REGIONS];
     const char *remedy = mlpc_pool_format(&test_pool, "give %zuB or more", least);
     assert_fails(allocate(&offer, 0, steps), MLPC_ERROR_USAGE, remedy);

@@ -26,22 +26,21 @@ static mlpc_gate_row *draw_rows(size_t count, double shift, double noise, uint64
     return rows;
 }
 
-static mlpc_table_layer fit_gate(const mlpc_gate_row *rows, size_t count, double target) {
+static mlpc_table_part fit_gate(const mlpc_gate_row *rows, size_t count, double target) {
     const mlpc_packer packer = {
         .algebra = mlpc_algebra_blas(), .threads = 1, .tau = TAU, .violation_target = target};
-    mlpc_table_layer table = {.router = {.region_count = REGIONS}};
+    mlpc_table_part table = {.router = {.region_count = REGIONS}};
     assert_ok(mlpc_fit_gate(&test_pool, &packer, rows, count, &table, &test_error));
     const mlpc_gate *gate = &table.gate;
     assert_int_equal(mlpc_floats_find_beyond(gate->weights, MLPC_GATE_FEATURES, FLT_MAX),
                      MLPC_GATE_FEATURES);
     assert_int_equal(mlpc_floats_find_beyond(gate->biases, REGIONS, FLT_MAX), REGIONS);
     assert_true(isfinite(*gate->threshold));
-    assert_true((double)table.manifest.tune_violations <=
-                target * (double)table.manifest.tune_hits);
+    assert_true((double)table.record.tune_violations <= target * (double)table.record.tune_hits);
     return table;
 }
 
-static bool passes(const mlpc_table_layer *table, const mlpc_gate_row *row) {
+static bool passes(const mlpc_table_part *table, const mlpc_gate_row *row) {
     return mlpc_gate_passes(&table->screen, row->region, row->features) &&
            mlpc_gate_passes(&table->gate, row->region, row->features);
 }
@@ -52,7 +51,7 @@ static void violations_on_fresh_rows_are_near_their_target(void **state) {
     const mlpc_gate_row *tune = draw_rows(ROWS, 0, 0.6, 1);
     const mlpc_gate_row *fresh = draw_rows(ROWS, 0, 0.6, 2);
     for (size_t index = 0; index < MLPC_COUNT(targets); index++) {
-        const mlpc_table_layer table = fit_gate(tune, ROWS, targets[index]);
+        const mlpc_table_part table = fit_gate(tune, ROWS, targets[index]);
         double hits = 0;
         double violations = 0;
         for (const mlpc_gate_row *row = fresh; row < fresh + ROWS; row++) {
@@ -60,7 +59,7 @@ static void violations_on_fresh_rows_are_near_their_target(void **state) {
             violations += passes(&table, row) && row->error > TAU;
         }
         assert_close(violations / hits, targets[index], 0.012);
-        assert_close(hits / ROWS, (double)table.manifest.tune_hits / ROWS, 0.015);
+        assert_close(hits / ROWS, (double)table.record.tune_hits / ROWS, 0.015);
         assert_true(hits / ROWS >= 0.15);
     }
 }
@@ -71,7 +70,7 @@ static void the_threshold_never_passes_tau(void **state) {
     static const double targets[] = {0.3, 1};
     const mlpc_gate_row *rows = draw_rows(ROWS, -0.7, 0, 1);
     for (size_t index = 0; index < MLPC_COUNT(targets); index++) {
-        const mlpc_table_layer table = fit_gate(rows, ROWS, targets[index]);
+        const mlpc_table_part table = fit_gate(rows, ROWS, targets[index]);
         for (const mlpc_gate_row *row = rows; row < rows + ROWS; row++) {
             assert_true(mlpc_gate_passes(&table.gate, row->region, row->features)
                             ? row->error <= 1.15 * TAU
@@ -82,7 +81,7 @@ static void the_threshold_never_passes_tau(void **state) {
 
 static void the_screen_stops_many_misses_and_few_hits(void **state) {
     (void)state;
-    const mlpc_table_layer table = fit_gate(draw_rows(ROWS, 0, 0.3, 1), ROWS, 0.05);
+    const mlpc_table_part table = fit_gate(draw_rows(ROWS, 0, 0.3, 1), ROWS, 0.05);
     const mlpc_gate_row *fresh = draw_rows(ROWS, 0, 0.3, 2);
     double rows[2] = {0};
     double stopped[2] = {0};
@@ -104,9 +103,9 @@ static void without_evidence_nothing_passes(void **state) {
     const mlpc_gate_row *easy = draw_rows(100, -9, 0, 2);
     for (size_t index = 0; index < MLPC_COUNT(cases); index++) {
         const size_t count = cases[index].count;
-        const mlpc_table_layer table =
+        const mlpc_table_part table =
             fit_gate(draw_rows(count, cases[index].shift, 0, 1), count, 0.05);
-        assert_int_equal(table.manifest.tune_hits, 0);
+        assert_int_equal(table.record.tune_hits, 0);
         for (size_t row = 0; row < 100; row++) {
             assert_false(passes(&table, &easy[row]));
         }
@@ -119,7 +118,7 @@ static void errors_of_zero_and_infinity_leave_a_working_gate(void **state) {
     rows[10].error = 0;
     rows[20].error = INFINITY;
     rows[30].error = NAN;
-    assert_true(fit_gate(rows, ROWS, 0.05).manifest.tune_hits >= ROWS / 2);
+    assert_true(fit_gate(rows, ROWS, 0.05).record.tune_hits >= ROWS / 2);
 }
 
 int main(void) {

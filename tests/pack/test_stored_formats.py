@@ -46,6 +46,7 @@ def test_all_three_record_their_origin(pipeline):
             "chat_template": None,
             "max_new_tokens": NEW_TOKENS,
             "raw": False,
+            "thinking": False,
         },
         "data_sha256": sha256(pipeline.corpus["token"].tobytes()),
         "layers": LAYERS,

@@ -44,12 +44,13 @@ static void write_cache(const char *cache, size_t width) {
             predictors[region].traits[trait] = &traits[trait];
         }
     }
-    mlpc_table_layer content = {
-        .manifest = {.layer = LAYER, .budget = 1},
+    const mlpc_table_part part = {
+        .record = {.budget = 1},
         .router = {width, 1, REGIONS, zeros, first, ones, (const int8_t[]){-1, 1}, ones, ones},
         .predictors = predictors,
         .screen = {.weights = ones, .biases = zeros, .threshold = &SCREEN},
         .gate = {.weights = zeros, .biases = zeros, .threshold = ones}};
+    mlpc_table_layer content = {.manifest.layer = LAYER, .parts[MLPC_OTHER] = part};
     mlpc_table_config config = {
         .name = "table",
         .origin = {.model = "owner/model", .width = width, .layer_count = LAYER_COUNT},

@@ -136,6 +136,37 @@ static void swiglu(float *gate, const float *up, size_t count) {
     }
 }
 
+static void activate(float *values, mlpc_activation activation, size_t count) {
+    for (size_t index = 0; index < count; index++) {
+        const double x = values[index];
+        const double results[] = {
+            [MLPC_SILU] = x / (1 + exp(-x)),
+            [MLPC_SIGMOID] = 1 / (1 + exp(-x)),
+            [MLPC_GELU] = x / 2 * (1 + erf(x / sqrt(2))),
+            [MLPC_GELU_TANH] = x / 2 * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x))),
+        };
+        values[index] = (float)results[activation];
+    }
+}
+
+static void delta_step(const mlpc_delta_step *step) {
+    for (size_t column = 0; column < step->value_size; column++) {
+        float *state = step->state + column;
+        double surprise = step->value[column];
+        double out = 0;
+        for (size_t row = 0; row < step->key_size; row++) {
+            surprise -= (double)step->decay * state[row * step->value_size] * step->key[row];
+        }
+        for (size_t row = 0; row < step->key_size; row++, state += step->value_size) {
+            const double next =
+                (double)step->decay * *state + surprise * step->rate * step->key[row];
+            out += next * step->query[row];
+            *state = (float)next;
+        }
+        step->out[column] = (float)out;
+    }
+}
+
 static double softmax(float *values, float scale, size_t count) {
     const double largest = values[argmax(values, count)];
     double sum = 0;
@@ -161,5 +192,7 @@ const mlpc_kernels exact_kernels = {
     .argmax = argmax,
     .rms_norm = rms_norm,
     .swiglu = swiglu,
+    .activate = activate,
+    .delta_step = delta_step,
     .softmax = softmax,
 };

@@ -70,9 +70,9 @@ mlpc_fitter make_fitter(size_t regions, size_t rank) {
     return fitter;
 }
 
-mlpc_fit_layer fit_calls(const mlpc_fitter *fitter, calls rows, mlpc_fit_summary *summary) {
+mlpc_fit_part fit_calls(const mlpc_fitter *fitter, calls rows, mlpc_fit_summary *summary) {
     const mlpc_samples samples = as_samples(rows);
-    mlpc_fit_layer layer = {0};
+    mlpc_fit_part layer = {0};
     mlpc_fit_summary unused;
     assert_ok(mlpc_fit_samples(&test_pool, fitter, &samples, &layer,
                                summary != NULL ? summary : &unused, &test_error));

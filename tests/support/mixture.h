@@ -28,7 +28,7 @@ mlpc_samples as_samples(calls rows);
 
 /* On one thread. */
 mlpc_fitter make_fitter(size_t regions, size_t rank);
-mlpc_fit_layer fit_calls(const mlpc_fitter *fitter, calls rows, mlpc_fit_summary *summary);
+mlpc_fit_part fit_calls(const mlpc_fitter *fitter, calls rows, mlpc_fit_summary *summary);
 
 /* One sample under the predictor of its region, which is NULL if the region has none. */
 typedef struct prediction {

@@ -8,11 +8,14 @@ static mlpc_status dump(mlpc_pool *pool, const mlpc_workload *workload, const ml
     const mlpc_model *model = workload->model;
     mlpc_sequence sequence;
     MLPC_TRY(mlpc_sequence_create(pool, model, prompt->length, NULL, &sequence, error));
+    mlpc_images images = prompt->images;
+    MLPC_TRY(mlpc_images_embed(pool, model, prompt->kinds, 0, prompt->length, &images, error));
     for (size_t done = 0; done < prompt->length; done += chunk) {
         const size_t count = mlpc_min(chunk, prompt->length - done);
         const mlpc_segment segment = {.sequence = &sequence,
                                       .tokens = prompt->tokens + done,
                                       .kinds = prompt->kinds + done,
+                                      .images = images,
                                       .count = count,
                                       .logit_count = count};
         float *logits;

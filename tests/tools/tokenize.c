@@ -1,7 +1,7 @@
 /* Drives the tokenizer and the chat template for the Python tests.
  *
  *   tokenize encode|encode-document|decode FOLDER
- *   tokenize render|render-open FOLDER [TEMPLATE]
+ *   tokenize render|render-open|render-thinking FOLDER [TEMPLATE]
  *
  * Standard input and output are series of records: a uint32_t size and that many bytes. A record
  * holds text or int32_t ids, or for `render` a series of its own, of roles and contents in turn.
@@ -73,9 +73,10 @@ static mlpc_status render(session *work, mlpc_text series, mlpc_error *error) {
         messages[count++].role = mlpc_pool_format(&work->pool, "%.*s", (int)role.size, role.bytes);
     }
     MLPC_TRY(mlpc_pool_check(&work->pool, error));
-    const bool open = strcmp(work->command, "render-open") == 0;
-    const char *reason =
-        mlpc_chat_template_render(work->chat, messages, count, open, &work->result);
+    const bool thinks = strcmp(work->command, "render-thinking") == 0;
+    const bool open = thinks || strcmp(work->command, "render-open") == 0;
+    const char *reason = mlpc_chat_template_render(
+        work->chat, &(mlpc_conversation){messages, count, open, thinks, NULL}, &work->result);
     MLPC_FAIL_IF(reason != NULL, error, MLPC_ERROR_INPUT, "%s", reason);
     return MLPC_OK;
 }

@@ -1,0 +1,36 @@
+/* One layer of a Transformer, be it a language model or a vision tower. */
+#ifndef MLPC_MODEL_BLOCK_H
+#define MLPC_MODEL_BLOCK_H
+
+#include "model/mixer.h"
+
+/* down(silu(gate x) × up x) or, with no gate, down(activation(up x)) */
+typedef struct mlpc_mlp {
+    const mlpc_matrix *gate;
+    const mlpc_matrix *up;
+    const mlpc_matrix *down;
+    mlpc_activation activation;
+    size_t width; /* between its two products */
+} mlpc_mlp;
+
+/* h += mixer(norm(h)); h += mlp(x), where x = norm(h) is the MLP's input. */
+typedef struct mlpc_block {
+    mlpc_norm mixer_norm;
+    const mlpc_mixer *mixer;
+    mlpc_norm mlp_norm;
+    mlpc_mlp mlp;
+} mlpc_block;
+
+/* `out` may be `in`, and `scratch` is [rows, 2 × its width]. */
+static inline void mlpc_mlp_apply(mlpc_backend *backend, const mlpc_mlp *mlp, float *out,
+                                  const float *in, float *scratch, size_t rows) {
+    if (mlp->gate != NULL) {
+        backend->multiply_gated(backend, scratch, scratch + rows * mlp->width, in, mlp->gate,
+                                mlp->up, rows);
+    } else {
+        backend->multiply_activated(backend, scratch, in, mlp->up, mlp->activation, rows);
+    }
+    backend->multiply(backend, out, scratch, mlp->down, rows);
+}
+
+#endif

@@ -1,0 +1,76 @@
+/* Gated DeltaNet. Its state cannot be cut back, so rows that may have to be forgotten leave their
+ * projections and the state before them, from which those that stay are run again. */
+#include "model/mixer.h"
+
+typedef struct delta_net {
+    mlpc_mixer mixer; /* first, so that a mixer is also its delta_net */
+    mlpc_delta_net net;
+    const mlpc_matrix *input;
+    const mlpc_matrix *output;
+} delta_net;
+
+static const mlpc_delta_net *net_of(const mlpc_mixer *self) {
+    return &((const delta_net *)self)->net;
+}
+
+static size_t state_bytes(const mlpc_mixer *self, size_t capacity) {
+    (void)capacity;
+    return mlpc_delta_state_floats(net_of(self)) * sizeof(float);
+}
+
+static void copy_state(const mlpc_mixer *self, const mlpc_span *to, const mlpc_span *from) {
+    self->backend->copy(self->backend, to->state, from->state, state_bytes(self, 0));
+}
+
+static size_t undo_bytes(const mlpc_mixer *self, size_t rows) {
+    return state_bytes(self, 0) + rows * mlpc_delta_row_size(net_of(self)) * sizeof(float);
+}
+
+static float *undo_rows(const mlpc_mixer *self, const mlpc_span *span) {
+    return (float *)span->undo + mlpc_delta_state_floats(net_of(self));
+}
+
+static void rewind_state(const mlpc_mixer *self, const mlpc_span *kept, float *scratch) {
+    const mlpc_delta_net *net = net_of(self);
+    mlpc_backend *backend = self->backend;
+    backend->copy(backend, kept->state, kept->undo, state_bytes(self, 0));
+    backend->recur(backend, scratch, scratch + kept->rows * mlpc_delta_output_size(net),
+                   undo_rows(self, kept), net, kept, 1);
+}
+
+static void apply(const mlpc_mixer *self, const mlpc_mixer_call *call) {
+    const delta_net *layer = (const delta_net *)self;
+    const mlpc_delta_net *net = &layer->net;
+    mlpc_backend *backend = self->backend;
+    const size_t row_size = mlpc_delta_row_size(net);
+    float *projected = call->scratch;
+    float *mixed = projected + call->rows * row_size;
+    backend->multiply(backend, projected, call->in, layer->input, call->rows);
+    for (const mlpc_span *span = call->spans; span < call->spans + call->span_count; span++) {
+        if (span->undo != NULL) {
+            backend->copy(backend, span->undo, span->state, state_bytes(self, 0));
+            backend->copy(backend, undo_rows(self, span), projected + span->first_row * row_size,
+                          span->rows * row_size * sizeof(float));
+        }
+    }
+    backend->recur(backend, mixed, mixed + call->rows * mlpc_delta_output_size(net), projected, net,
+                   call->spans, call->span_count);
+    backend->multiply(backend, call->out, mixed, layer->output, call->rows);
+}
+
+const mlpc_mixer *mlpc_delta_net_create(mlpc_pool *pool, mlpc_backend *backend,
+                                        const mlpc_delta_net *net, const mlpc_matrix *input,
+                                        const mlpc_matrix *output) {
+    delta_net *layer = MLPC_NEW(pool, delta_net, 1);
+    if (layer == NULL) {
+        return NULL;
+    }
+    const size_t scratch_floats =
+        mlpc_delta_row_size(net) + mlpc_delta_output_size(net) + mlpc_delta_channels(net);
+    *layer = (delta_net){
+        {backend, scratch_floats, state_bytes, copy_state, apply, undo_bytes, rewind_state},
+        *net,
+        input,
+        output};
+    return &layer->mixer;
+}
