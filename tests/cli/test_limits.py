@@ -10,6 +10,7 @@ import threading
 import pytest
 from engine_support import json_lines
 from numpy_reader import read_json, sequence_key, split_of
+from tiny_families import TinyQwen35, make_picture
 from tiny_models import make_llama, random_prompts, write_prompts
 from tiny_pipeline import FIT_FLAGS, PACK_FLAGS, hashes, narrow_prompts
 
@@ -250,3 +251,13 @@ def test_every_stage_keeps_within_the_least_memory_that_it_accepts(cli, wide, tm
     assert peak_memory(cli, *command, "--max-rows", rows) <= limit
     outline = read_json(tmp_path / "fewer" / "fit.json", "fit")
     assert rows - 2 <= outline["fit_rows"] + outline["tune_rows"] <= rows
+
+
+@measures_memory
+def test_large_images_count_toward_the_memory(cli, tmp_path):
+    seer = TinyQwen35(tmp_path / "model")
+    make_picture(3000, 2000).save(tmp_path / "photo.jpg", progressive=True)
+    question = ["--image", tmp_path / "photo.jpg", "--question", "What?", "--max-new-tokens", 2]
+    command = ["collect", "-m", seer.folder, *seer.flags, *question, "-o", tmp_path / "capture"]
+    memory = least_memory(cli, *command)
+    assert peak_memory(cli, *command, "--force", "--memory", f"{memory}B") <= memory
