@@ -10,9 +10,8 @@ void mlpc_pack_add_flags(mlpc_command *command, mlpc_pack_options *options) {
                         "the error budget of one call (default 0.001); with --max-kl, a cap"),
         MLPC_RANGE_FLAG(NUMBER, "--max-kl", "X", &options->max_kl, 1e-9, 1e6,
                         "search for the most hits within this mean KL; runs the model"),
-        MLPC_RANGE_FLAG(
-            NUMBER, "--max-foreign-kl", "X", &options->max_foreign_kl, 1e-12, 1e6,
-            "and within this one on unrelated questions (default: a third of --max-kl)"),
+        MLPC_RANGE_FLAG(NUMBER, "--max-foreign-kl", "X", &options->max_foreign_kl, 1e-12, 1e6,
+                        "and within this one on unrelated questions (default: half of --max-kl)"),
         MLPC_FLAG(BYTES, "--budget", "SIZE", &options->budget,
                   "the most bytes for each layer; 1 means 1 GiB (default 32MiB)"),
         MLPC_FLAG(BYTES, "--total-budget", "SIZE", &options->total_budget,

@@ -21,7 +21,7 @@ mlpc_status mlpc_pack_settle(mlpc_pack_options *options, mlpc_error *error) {
                  "--max-foreign-kl limits the search; give --max-kl too");
     /* One foreign workload may lose half as much again as our mixture of questions does. */
     if (isnan(options->max_foreign_kl)) {
-        options->max_foreign_kl = options->max_kl / 3;
+        options->max_foreign_kl = options->max_kl / 2;
     }
     if (isnan(options->tau)) {
         options->tau = isnan(options->max_kl) ? usual_tau : usual_cap;

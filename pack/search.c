@@ -44,6 +44,9 @@ static const double ENOUGH_HITS = 0.9;
 /* τ shrinks by this power of the foreign KL's excess, which is first raised by the margin. */
 static const double FOREIGN_POWER = 0.75;
 static const double FOREIGN_MARGIN = 1.15;
+/* A layer that would shrink by less than this share of that power gets no cap, so that a higher
+ * price can spend there what the others save. */
+static const double LEAST_POWER = 0.5;
 
 typedef struct search {
     const mlpc_workshop *workshop;
@@ -228,8 +231,9 @@ static void lower_caps(search *work, const mlpc_recipe *recipe, const mlpc_packe
         weighted += cost * ratios[index];
     }
     for (size_t index = 0; index < workshop->count; index++) {
-        if (ratios[index] > 0) {
-            const double power = fmin(sqrt(ratios[index] * costs / weighted), 1.5);
+        const double power =
+            ratios[index] > 0 ? fmin(sqrt(ratios[index] * costs / weighted), 1.5) : 0;
+        if (power >= LEAST_POWER) {
             work->caps.taus[index] =
                 recipe->taus[index] / pow(fmin(excess, BLIND_STEP), FOREIGN_POWER * power);
         }
