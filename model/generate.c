@@ -215,6 +215,9 @@ static mlpc_status run(scheduler *work, mlpc_pool *pool, mlpc_error *error) {
 mlpc_status mlpc_generate(mlpc_pool *pool, const mlpc_generation *generation,
                           const mlpc_prompt *prompts, size_t count, mlpc_transcript *transcripts,
                           mlpc_error *error) {
+    if (count == 0) {
+        return MLPC_OK;
+    }
     scheduler work = {
         .generation = generation, .prompts = prompts, .transcripts = transcripts, .count = count};
     const mlpc_status status = run(&work, pool, error);

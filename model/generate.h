@@ -53,8 +53,8 @@ mlpc_status mlpc_read_prefix(mlpc_pool *pool, const mlpc_generation *generation,
                              const mlpc_prompt *prompt, size_t length, mlpc_sequence *sequence,
                              mlpc_error *error);
 
-/* Fills a transcript, in `pool`, for each prompt. Prompts start in order. The tokens with which all
- * of them begin are computed once, and reach the hook as rows of the first prompt. */
+/* Fills a transcript, in `pool`, for each prompt, if any. Prompts start in order. The tokens with
+ * which all of them begin are computed once, and reach the hook as rows of the first prompt. */
 mlpc_status mlpc_generate(mlpc_pool *pool, const mlpc_generation *generation,
                           const mlpc_prompt *prompts, size_t count, mlpc_transcript *transcripts,
                           mlpc_error *error);

@@ -19,7 +19,7 @@ mlpc_status mlpc_pack_settle(mlpc_pack_options *options, mlpc_error *error) {
                  "--alpha and --no-certificate contradict each other; give one");
     MLPC_FAIL_IF(isnan(options->max_kl) && !isnan(options->max_foreign_kl), error, MLPC_ERROR_USAGE,
                  "--max-foreign-kl limits the search; give --max-kl too");
-    /* One foreign workload may lose half as much again as our mixture of questions does. */
+    /* Foreign traffic gains little from the table, so it should lose less. */
     if (isnan(options->max_foreign_kl)) {
         options->max_foreign_kl = options->max_kl / 2;
     }
