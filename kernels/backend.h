@@ -74,14 +74,14 @@ static inline size_t mlpc_delta_state_floats(const mlpc_delta_net *net) {
 }
 
 /* Consecutive rows of a batch that continue one sequence. */
-typedef struct mlpc_span {
+typedef struct mlpc_row_span {
     void *state;     /* the sequence's buffer for the layer at hand */
     void *undo;      /* where a recurrent mixer keeps what it needs to forget rows; may be NULL */
     size_t capacity; /* the tokens that the state has room for */
     size_t position; /* of the first row */
     size_t first_row;
     size_t rows;
-} mlpc_span;
+} mlpc_row_span;
 
 typedef struct mlpc_backend mlpc_backend;
 
@@ -134,16 +134,17 @@ struct mlpc_backend {
     /* Adds the rows' keys and values to their sequences' state, and writes causal
      * attention to out [rows, heads, head_size]. `spans` is host memory. */
     void (*attend)(mlpc_backend *self, float *out, const float *qkv,
-                   const mlpc_attention_shape *shape, const mlpc_span *spans, size_t span_count);
+                   const mlpc_attention_shape *shape, const mlpc_row_span *spans,
+                   size_t span_count);
     size_t (*attention_state_bytes)(const mlpc_attention_shape *shape, size_t capacity);
     /* Copies the state of the tokens before from->position. */
     void (*copy_attention_state)(mlpc_backend *self, const mlpc_attention_shape *shape,
-                                 const mlpc_span *to, const mlpc_span *from);
+                                 const mlpc_row_span *to, const mlpc_row_span *from);
 
     /* Runs the rows through their sequences' state, and writes out [rows, output_size]. `scratch`
      * is [rows, channels], and `spans` is host memory. */
     void (*recur)(mlpc_backend *self, float *out, float *scratch, const float *in,
-                  const mlpc_delta_net *net, const mlpc_span *spans, size_t span_count);
+                  const mlpc_delta_net *net, const mlpc_row_span *spans, size_t span_count);
 
     /* The bytes a second at which it can now read a buffer as large as its matrices, up to 1 GiB.
      * NaN if memory is short. */

@@ -13,7 +13,7 @@ static size_t state_bytes(const mlpc_mixer *self, size_t capacity) {
     return self->backend->attention_state_bytes(&parts_of(self)->shape, capacity);
 }
 
-static void copy_state(const mlpc_mixer *self, const mlpc_span *to, const mlpc_span *from) {
+static void copy_state(const mlpc_mixer *self, const mlpc_row_span *to, const mlpc_row_span *from) {
     self->backend->copy_attention_state(self->backend, &parts_of(self)->shape, to, from);
 }
 

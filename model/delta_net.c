@@ -18,7 +18,7 @@ static size_t state_bytes(const mlpc_mixer *self, size_t capacity) {
     return mlpc_delta_state_floats(net_of(self)) * sizeof(float);
 }
 
-static void copy_state(const mlpc_mixer *self, const mlpc_span *to, const mlpc_span *from) {
+static void copy_state(const mlpc_mixer *self, const mlpc_row_span *to, const mlpc_row_span *from) {
     self->backend->copy(self->backend, to->state, from->state, state_bytes(self, 0));
 }
 
@@ -26,11 +26,11 @@ static size_t undo_bytes(const mlpc_mixer *self, size_t rows) {
     return state_bytes(self, 0) + rows * mlpc_delta_row_size(net_of(self)) * sizeof(float);
 }
 
-static float *undo_rows(const mlpc_mixer *self, const mlpc_span *span) {
+static float *undo_rows(const mlpc_mixer *self, const mlpc_row_span *span) {
     return (float *)span->undo + mlpc_delta_state_floats(net_of(self));
 }
 
-static void rewind_state(const mlpc_mixer *self, const mlpc_span *kept, float *scratch) {
+static void rewind_state(const mlpc_mixer *self, const mlpc_row_span *kept, float *scratch) {
     const mlpc_delta_net *net = net_of(self);
     mlpc_backend *backend = self->backend;
     backend->copy(backend, kept->state, kept->undo, state_bytes(self, 0));
@@ -46,7 +46,7 @@ static void apply(const mlpc_mixer *self, const mlpc_mixer_call *call) {
     float *projected = call->scratch;
     float *mixed = projected + call->rows * row_size;
     backend->multiply(backend, projected, call->in, layer->input, call->rows);
-    for (const mlpc_span *span = call->spans; span < call->spans + call->span_count; span++) {
+    for (const mlpc_row_span *span = call->spans; span < call->spans + call->span_count; span++) {
         if (span->undo != NULL) {
             backend->copy(backend, span->undo, span->state, state_bytes(self, 0));
             backend->copy(backend, undo_rows(self, span), projected + span->first_row * row_size,

@@ -9,7 +9,7 @@ struct mlpc_session {
     const mlpc_model *model;
     const mlpc_state_source *source;
     mlpc_row rows[MLPC_BATCH_ROWS];
-    mlpc_span spans[MLPC_BATCH_ROWS];
+    mlpc_row_span spans[MLPC_BATCH_ROWS];
     bool wants_logits[MLPC_BATCH_ROWS];
     float *host_embeddings; /* with a spare row */
     float *host_rotations;
@@ -68,10 +68,10 @@ size_t mlpc_sequence_bytes(const mlpc_model *model, size_t capacity) {
     return bytes;
 }
 
-static mlpc_span span_of(const mlpc_sequence *sequence, size_t layer) {
-    return (mlpc_span){.state = sequence->states[layer],
-                       .capacity = sequence->capacity,
-                       .position = sequence->length};
+static mlpc_row_span span_of(const mlpc_sequence *sequence, size_t layer) {
+    return (mlpc_row_span){.state = sequence->states[layer],
+                           .capacity = sequence->capacity,
+                           .position = sequence->length};
 }
 
 mlpc_status mlpc_sequence_create(mlpc_pool *pool, const mlpc_model *model, size_t capacity,
@@ -92,8 +92,8 @@ mlpc_status mlpc_sequence_create(mlpc_pool *pool, const mlpc_model *model, size_
             model->backend->allocate(model->backend, pool, mixer->state_bytes(mixer, capacity));
         MLPC_TRY(mlpc_pool_check(pool, error));
         if (start != NULL) {
-            const mlpc_span to = span_of(sequence, layer);
-            const mlpc_span from = span_of(start, layer);
+            const mlpc_row_span to = span_of(sequence, layer);
+            const mlpc_row_span from = span_of(start, layer);
             mixer->copy_state(mixer, &to, &from);
         }
     }
@@ -120,7 +120,7 @@ void mlpc_sequence_forget(mlpc_session *session, mlpc_sequence *sequence, size_t
     for (size_t layer = 0; count > 0 && layer < model->layer_count; layer++) {
         const mlpc_mixer *mixer = model->blocks[layer].mixer;
         if (mixer->rewind != NULL) {
-            mlpc_span kept = span_of(sequence, layer);
+            mlpc_row_span kept = span_of(sequence, layer);
             kept.undo = sequence->undo[layer];
             kept.position -= sequence->last_rows;
             kept.rows = sequence->last_rows - count;
@@ -272,7 +272,7 @@ static void run_mixer(mlpc_session *session, size_t layer, const mlpc_segment *s
     size_t rows = 0;
     for (size_t index = 0; index < count; index++) {
         const mlpc_sequence *sequence = segments[index].sequence;
-        mlpc_span *span = &session->spans[index];
+        mlpc_row_span *span = &session->spans[index];
         *span = span_of(sequence, layer);
         span->first_row = rows;
         span->rows = segments[index].count;

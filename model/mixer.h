@@ -6,11 +6,11 @@
 
 /* All but `spans` are the backend's buffers. */
 typedef struct mlpc_mixer_call {
-    float *out;             /* [rows, width] */
-    const float *in;        /* [rows, width] */
-    float *scratch;         /* [rows, scratch_floats] */
-    const float *rotations; /* [rows, 2 × rotary_pairs] */
-    const mlpc_span *spans; /* NULL for an image's patches, which all see each other */
+    float *out;                 /* [rows, width] */
+    const float *in;            /* [rows, width] */
+    float *scratch;             /* [rows, scratch_floats] */
+    const float *rotations;     /* [rows, 2 × rotary_pairs] */
+    const mlpc_row_span *spans; /* NULL for an image's patches, which all see each other */
     size_t span_count;
     size_t rows;
 } mlpc_mixer_call;
@@ -22,14 +22,14 @@ struct mlpc_mixer {
     size_t scratch_floats;
     /* What one sequence needs in order to reach `capacity` tokens. A new state is all zeros. */
     size_t (*state_bytes)(const mlpc_mixer *self, size_t capacity);
-    void (*copy_state)(const mlpc_mixer *self, const mlpc_span *to, const mlpc_span *from);
+    void (*copy_state)(const mlpc_mixer *self, const mlpc_row_span *to, const mlpc_row_span *from);
     /* It leaves in a span's `undo`, if there is one, what `rewind` needs. */
     void (*apply)(const mlpc_mixer *self, const mlpc_mixer_call *call);
 
     /* These are NULL for a mixer that overwrites whatever lies past a sequence's length. `rewind`
      * leaves the state as if the last call had had only the rows of `kept`. */
     size_t (*undo_bytes)(const mlpc_mixer *self, size_t rows);
-    void (*rewind)(const mlpc_mixer *self, const mlpc_span *kept, float *scratch);
+    void (*rewind)(const mlpc_mixer *self, const mlpc_row_span *kept, float *scratch);
 };
 
 /* Grouped-query attention with rotary positions. */

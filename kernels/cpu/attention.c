@@ -15,7 +15,7 @@ typedef struct head_state {
     float *values; /* [capacity, head_size] */
 } head_state;
 
-static head_state locate_head(const mlpc_attention_shape *shape, const mlpc_span *span,
+static head_state locate_head(const mlpc_attention_shape *shape, const mlpc_row_span *span,
                               size_t kv_head) {
     const size_t floats = mlpc_round_up(span->capacity, MLPC_PANEL) * shape->head_size;
     float *keys = (float *)span->state + kv_head * 2 * floats;
@@ -30,7 +30,7 @@ size_t mlpc_cpu_attention_state_bytes(const mlpc_attention_shape *shape, size_t 
 }
 
 void mlpc_cpu_copy_attention_state(mlpc_backend *self, const mlpc_attention_shape *shape,
-                                   const mlpc_span *to, const mlpc_span *from) {
+                                   const mlpc_row_span *to, const mlpc_row_span *from) {
     (void)self;
     const size_t bytes =
         mlpc_round_up(from->position, MLPC_PANEL) * shape->head_size * sizeof(float);
@@ -75,7 +75,7 @@ void mlpc_cpu_rotate(mlpc_backend *self, float *qkv, const mlpc_norm *norms, con
     }
 }
 
-static void remember(const float *qkv, const mlpc_attention_shape *shape, const mlpc_span *span,
+static void remember(const float *qkv, const mlpc_attention_shape *shape, const mlpc_row_span *span,
                      size_t kv_head) {
     const size_t size = shape->head_size;
     const head_state state = locate_head(shape, span, kv_head);
@@ -95,8 +95,8 @@ static void remember(const float *qkv, const mlpc_attention_shape *shape, const 
 /* `block` has at most QUERY_BLOCK rows. Its later keys get a weight of exactly 0, which leaves a
  * sum as it was, so a token's result is the same in any block. */
 static void attend_block(const mlpc_kernels *kernels, float *out, const float *qkv,
-                         const mlpc_attention_shape *shape, const mlpc_span *block, size_t kv_head,
-                         float *scratch) {
+                         const mlpc_attention_shape *shape, const mlpc_row_span *block,
+                         size_t kv_head, float *scratch) {
     const size_t size = shape->head_size;
     const size_t group = shape->heads / shape->kv_heads;
     const size_t queries = block->rows * group;
@@ -144,7 +144,8 @@ static void attend_block(const mlpc_kernels *kernels, float *out, const float *q
 }
 
 void mlpc_cpu_attend(mlpc_backend *self, float *out, const float *qkv,
-                     const mlpc_attention_shape *shape, const mlpc_span *spans, size_t span_count) {
+                     const mlpc_attention_shape *shape, const mlpc_row_span *spans,
+                     size_t span_count) {
     size_t context = 0;
     size_t blocks = 0;
     for (size_t span = 0; span < span_count; span++) {
@@ -171,7 +172,7 @@ void mlpc_cpu_attend(mlpc_backend *self, float *out, const float *qkv,
         for (size_t job = 0; job < heads * blocks; job++) {
             const size_t kv_head = job / blocks % shape->kv_heads;
             const size_t skipped = job % blocks * QUERY_BLOCK;
-            mlpc_span block = spans[job / blocks / shape->kv_heads];
+            mlpc_row_span block = spans[job / blocks / shape->kv_heads];
             if (blocks == 1) {
                 remember(qkv, shape, &block, kv_head);
             }

@@ -41,14 +41,15 @@ double mlpc_cpu_measure_bandwidth(mlpc_backend *self);
 void mlpc_cpu_rotate(mlpc_backend *self, float *qkv, const mlpc_norm *norms, const float *rotations,
                      const mlpc_attention_shape *shape, size_t rows);
 void mlpc_cpu_attend(mlpc_backend *self, float *out, const float *qkv,
-                     const mlpc_attention_shape *shape, const mlpc_span *spans, size_t span_count);
+                     const mlpc_attention_shape *shape, const mlpc_row_span *spans,
+                     size_t span_count);
 void mlpc_cpu_attend_all(mlpc_backend *self, float *out, const float *qkv,
                          const mlpc_attention_shape *shape, size_t rows);
 size_t mlpc_cpu_attention_state_bytes(const mlpc_attention_shape *shape, size_t capacity);
 void mlpc_cpu_copy_attention_state(mlpc_backend *self, const mlpc_attention_shape *shape,
-                                   const mlpc_span *to, const mlpc_span *from);
+                                   const mlpc_row_span *to, const mlpc_row_span *from);
 
 void mlpc_cpu_recur(mlpc_backend *self, float *out, float *scratch, const float *in,
-                    const mlpc_delta_net *net, const mlpc_span *spans, size_t span_count);
+                    const mlpc_delta_net *net, const mlpc_row_span *spans, size_t span_count);
 
 #endif

@@ -9,7 +9,7 @@ enum { CHANNEL_BLOCK = 512 };
 
 /* The past is a ring, in which a token's channels lie at its position modulo the taps. */
 static void convolve(const mlpc_kernels *kernels, float *out, const float *in,
-                     const mlpc_delta_net *net, const mlpc_span *span, size_t first) {
+                     const mlpc_delta_net *net, const mlpc_row_span *span, size_t first) {
     const size_t channels = mlpc_delta_channels(net);
     const size_t count = mlpc_min(CHANNEL_BLOCK, channels - first);
     float *past = (float *)span->state + net->key_size * mlpc_delta_output_size(net) + first;
@@ -47,8 +47,8 @@ static float softplus(float x) {
 
 /* `scratch` is [2 × key_size + value_size]. */
 static void run_head(const mlpc_kernels *kernels, float *out, const float *convolved,
-                     const float *in, const mlpc_delta_net *net, const mlpc_span *span, size_t head,
-                     float *scratch) {
+                     const float *in, const mlpc_delta_net *net, const mlpc_row_span *span,
+                     size_t head, float *scratch) {
     const size_t key_size = net->key_size;
     const size_t size = net->value_size;
     const size_t key_head = head / (net->value_heads / net->key_heads);
@@ -82,7 +82,7 @@ static void run_head(const mlpc_kernels *kernels, float *out, const float *convo
 }
 
 void mlpc_cpu_recur(mlpc_backend *self, float *out, float *scratch, const float *in,
-                    const mlpc_delta_net *net, const mlpc_span *spans, size_t span_count) {
+                    const mlpc_delta_net *net, const mlpc_row_span *spans, size_t span_count) {
     mlpc_cpu *cpu = (mlpc_cpu *)self;
     if (!mlpc_cpu_reserve_scratch(cpu, 2 * net->key_size + net->value_size)) {
         return;

@@ -239,15 +239,15 @@ static void check_head(const float *out, const float *qkv, const mlpc_attention_
     }
 }
 
-static mlpc_span new_sequence(const mlpc_backend *backend, const mlpc_attention_shape *shape,
-                              size_t capacity) {
-    return (mlpc_span){.state = guarded_bytes(backend->attention_state_bytes(shape, capacity)),
-                       .capacity = capacity};
+static mlpc_row_span new_sequence(const mlpc_backend *backend, const mlpc_attention_shape *shape,
+                                  size_t capacity) {
+    return (mlpc_row_span){.state = guarded_bytes(backend->attention_state_bytes(shape, capacity)),
+                           .capacity = capacity};
 }
 
 /* Feeds the sequence's next rows, which lie in `qkv` at their positions. */
 static void advance(mlpc_backend *backend, float *out, const float *qkv,
-                    const mlpc_attention_shape *shape, mlpc_span *sequence, size_t rows) {
+                    const mlpc_attention_shape *shape, mlpc_row_span *sequence, size_t rows) {
     sequence->first_row = sequence->position;
     sequence->rows = rows;
     backend->attend(backend, out, qkv, shape, sequence, 1);
@@ -262,12 +262,12 @@ static result attend(mlpc_backend *backend, const void *context) {
     mlpc_random random = {5};
     const float *qkv = guarded_floats(&random, (TOKENS + OTHER_TOKENS) * in_row);
     float *out = guarded_floats(&random, (TOKENS + OTHER_TOKENS) * out_row);
-    mlpc_span batch[] = {new_sequence(backend, shape, TOKENS),
-                         new_sequence(backend, shape, OTHER_TOKENS)};
+    mlpc_row_span batch[] = {new_sequence(backend, shape, TOKENS),
+                             new_sequence(backend, shape, OTHER_TOKENS)};
     batch[0].rows = batch[1].first_row = TOKENS;
     batch[1].rows = OTHER_TOKENS;
     backend->attend(backend, out, qkv, shape, batch, MLPC_COUNT(batch));
-    for (const mlpc_span *span = batch; span < batch + MLPC_COUNT(batch); span++) {
+    for (const mlpc_row_span *span = batch; span < batch + MLPC_COUNT(batch); span++) {
         for (size_t index = 0; index < span->rows * shape->heads; index++) {
             check_head(out + span->first_row * out_row, qkv + span->first_row * in_row, shape,
                        index / shape->heads, index % shape->heads, index / shape->heads + 1, 5e-6);
@@ -276,8 +276,8 @@ static result attend(mlpc_backend *backend, const void *context) {
 
     /* A few single tokens and a block, then a move to a larger state, then the same again. */
     float *again = guarded_floats(&random, TOKENS * out_row);
-    mlpc_span small = new_sequence(backend, shape, 19);
-    mlpc_span large = new_sequence(backend, shape, 70);
+    mlpc_row_span small = new_sequence(backend, shape, 19);
+    mlpc_row_span large = new_sequence(backend, shape, 70);
     advance(backend, again, qkv, shape, &small, 1);
     advance(backend, again, qkv, shape, &small, 1);
     advance(backend, again, qkv, shape, &small, 17);
@@ -324,7 +324,7 @@ static void single_tokens_give_the_bits_of_one_block(void **state) {
         mlpc_backend *backend = create_backend(kernels_under_test(table), 1);
         float *block = guarded_floats(&random, out_count);
         float *singly = guarded_floats(&random, out_count);
-        mlpc_span sequence = new_sequence(backend, shape, TOKENS);
+        mlpc_row_span sequence = new_sequence(backend, shape, TOKENS);
         advance(backend, block, qkv, shape, &sequence, TOKENS);
         memset(sequence.state, 0xff, backend->attention_state_bytes(shape, TOKENS));
         for (sequence.position = 0; sequence.position < TOKENS;) {
