@@ -216,9 +216,8 @@ mlpc_status mlpc_run_command(mlpc_command *command, mlpc_error *error) {
                                  : open_table(self, &options, error));
     mlpc_workload *workload = &self->workload;
     mlpc_tokenizer *tokenizer = workload->prompts.tokenizer;
-    if (tokenizer == NULL && mlpc_tokenizer_load(pool, workload->model->location.folder.text,
-                                                 &tokenizer, NULL) != MLPC_OK) {
-        tokenizer = NULL;
+    if (tokenizer == NULL) {
+        tokenizer = mlpc_tokenizer_if_any(pool, workload->model->location.folder.text);
     }
     mlpc_mlp_hook hook;
     self->watch = (mlpc_watch){.share = options.audit, .random = {options.workload.source.seed}};

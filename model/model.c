@@ -58,7 +58,6 @@ static bool add_stop_token(mlpc_model *model, const cJSON *item) {
 /* A model with a text_config may name only the end of a text there, and not the end of a turn. */
 static mlpc_status add_end_of_turn(const mlpc_loader *loader, mlpc_error *error) {
     mlpc_model *model = loader->model;
-    mlpc_tokenizer *tokenizer;
     mlpc_tokenizer_config config;
     mlpc_pool pool = {0};
     mlpc_buffer ids = {0};
@@ -66,8 +65,9 @@ static mlpc_status add_end_of_turn(const mlpc_loader *loader, mlpc_error *error)
     const char *end = mlpc_tokenizer_config_read(&pool, folder, &config, NULL) == MLPC_OK
                           ? mlpc_token_content(mlpc_json_get(config.root, "eos_token"))
                           : NULL;
+    mlpc_tokenizer *tokenizer = end != NULL ? mlpc_tokenizer_if_any(&pool, folder) : NULL;
     mlpc_status status = MLPC_OK;
-    if (end != NULL && mlpc_tokenizer_load(&pool, folder, &tokenizer, NULL) == MLPC_OK) {
+    if (tokenizer != NULL) {
         status = mlpc_tokenizer_encode(tokenizer, end, strlen(end), false, &ids, error);
     }
     if (ids.size == sizeof(int32_t) && model->stop_token_count < MLPC_MAX_STOP_TOKENS) {

@@ -61,11 +61,8 @@ mlpc_status mlpc_find_examples(mlpc_pool *pool, mlpc_sweep *sweep, const mlpc_ju
     MLPC_TRY(mlpc_attach(pool, generation->model, table, NULL, tally, &hook, error));
     MLPC_TRY(mlpc_generate(pool, generation, prompts.items, prompts.count, originals, error));
     MLPC_TRY(mlpc_generate(pool, &hooked, prompts.items, prompts.count, cached, error));
-    mlpc_tokenizer *tokenizer;
-    if (mlpc_tokenizer_load(pool, generation->model->location.folder.text, &tokenizer, NULL) !=
-        MLPC_OK) {
-        tokenizer = NULL;
-    }
+    const mlpc_tokenizer *tokenizer =
+        mlpc_tokenizer_if_any(pool, generation->model->location.folder.text);
     const size_t shared = mlpc_common_prefix(prompts.items, prompts.count);
     for (size_t index = 0; index < prompts.count && sweep->example_count < MLPC_MAX_EXAMPLES;
          index++) {

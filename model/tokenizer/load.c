@@ -195,3 +195,8 @@ mlpc_status mlpc_tokenizer_load(mlpc_pool *pool, const char *folder, mlpc_tokeni
     loader load = {.pool = pool, .path = path.text, .error = error, .tokenizer = *tokenizer};
     return read_steps(&load, root, &config);
 }
+
+mlpc_tokenizer *mlpc_tokenizer_if_any(mlpc_pool *pool, const char *folder) {
+    mlpc_tokenizer *tokenizer = NULL;
+    return mlpc_tokenizer_load(pool, folder, &tokenizer, NULL) == MLPC_OK ? tokenizer : NULL;
+}
