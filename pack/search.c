@@ -1,7 +1,7 @@
 /* A hit of error e in a layer of sensitivity s adds about s × e to the KL. The most hits within a
  * KL are therefore those whose s × e is below one price, and each layer's τ is that price over its
  * sensitivity. The price is found on the tune documents, with all layers on. A layer's Vision part
- * counts as a layer of its own, and an image token's hit as much as a generated one's.
+ * counts as a layer of its own, whose hits are worth less, and so may cost less.
  *
  * Those documents say nothing of other traffic, which mostly hits in the early layers, where a low
  * sensitivity gives a high τ. So a second jury of foreign questions sets caps on τ. */
@@ -33,7 +33,7 @@ static const double CLOSE_ENOUGH = 0.96;
 static const double LARGEST_MARGIN = 0.05;
 static const double LARGEST_STEP = 4;
 static const double BLIND_STEP = 32; /* while nothing hits */
-/* Prompts are read in batches, where a hit saves arithmetic and no bytes. */
+/* Prompts and their images are read in batches, where a hit saves arithmetic and no bytes. */
 static const double PROMPT_HIT_WORTH = 0.05;
 /* The share of the generated hits that is lost as the KL shrinks by a factor of e. */
 static const double HITS_PER_LOG_KL = 0.25;
@@ -120,11 +120,18 @@ static mlpc_status measure_sensitivities(mlpc_pool *pool, const search *work, ml
     return MLPC_OK;
 }
 
+/* The price at which the slot's τ would be 1. */
+static double price_of_error(const search *work, size_t index) {
+    const bool is_cheap =
+        work->workshop->slots[index].part == MLPC_VISION && !work->jury.scores_all;
+    return work->sensitivities[index] / (is_cheap ? PROMPT_HIT_WORTH : 1);
+}
+
 static mlpc_recipe recipe_at(const search *work, const attempt *choice) {
     mlpc_recipe recipe = work->caps;
     recipe.skips_prompt = choice->skips_prompt;
     for (size_t index = 0; index < work->workshop->count; index++) {
-        recipe.taus[index] = fmin(recipe.taus[index], choice->price / work->sensitivities[index]);
+        recipe.taus[index] = fmin(recipe.taus[index], choice->price / price_of_error(work, index));
     }
     return recipe;
 }
@@ -133,7 +140,7 @@ static mlpc_recipe recipe_at(const search *work, const attempt *choice) {
 static double highest_price(const search *work) {
     double price = 0;
     for (size_t index = 0; index < work->workshop->count; index++) {
-        price = fmax(price, work->caps.taus[index] * work->sensitivities[index]);
+        price = fmax(price, work->caps.taus[index] * price_of_error(work, index));
     }
     return price;
 }
@@ -157,7 +164,9 @@ static mlpc_status judge(const search *work, const mlpc_jury *jury, attempt *cho
     const mlpc_tally *tally = &verdict->tally;
     mlpc_counts sought = mlpc_tally_of_kind(tally, MLPC_KIND_GENERATED);
     if (mlpc_fit_part_count(&work->workshop->fit->outline) > MLPC_VISION) {
-        sought = mlpc_counts_add(sought, mlpc_tally_of_kind(tally, MLPC_KIND_IMAGE));
+        const mlpc_counts images = mlpc_tally_of_kind(tally, MLPC_KIND_IMAGE);
+        sought.calls += (size_t)ceil(PROMPT_HIT_WORTH * (double)images.calls);
+        sought.hits += (size_t)ceil(PROMPT_HIT_WORTH * (double)images.hits);
     }
     choice->kl = verdict->comparison.kl;
     choice->bound =

@@ -154,6 +154,15 @@ def test_max_kl_and_sweep_need_no_image_files(cli, scans, tmp_path):
     assert max(setting["hit_rate"]["vision"] or 0 for setting in sweep["settings"]) > 0
 
 
+def test_max_kl_pays_a_twentieth_for_an_image_hit(cli, scans, tmp_path):
+    flags = "--max-kl", 1e-4, "--max-foreign-kl", 1, "--tau", 1
+    report = cli.json("pack", scans.kept / "fit", *flags, "-o", tmp_path / "cache")
+    search, layer = report["search"], report["layers"][0]
+    text_price = layer["tau"] * search["sensitivities"][0]
+    image_price = layer["vision"]["tau"] * search["vision_sensitivities"][0]
+    assert image_price == pytest.approx(text_price / 20)
+
+
 def test_a_damaged_vision_router_is_named(cli, scans, tmp_path):
     cache = shutil.copytree(scans.cache, tmp_path / "cache")
     router = cache / "routers/layer_01/vision.safetensors"
