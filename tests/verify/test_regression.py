@@ -19,8 +19,10 @@ DATA = Path(__file__).resolve().parents[2] / "datasets" / "support_desk"
 BASELINE = Path(__file__).with_name("support_desk_baseline.json")
 TABLE = "cache_32mib"
 LAYER = 15
-# Processors round differently, and so write other answers and fit other regions.
-TOLERANCES = ["--hit-tolerance", 0.05, "--violation-tolerance", 0.04]
+# Processors round differently, and so write other answers and fit other regions. Over processors
+# and seeds, one layer's hit rate spans 0.08 and the mean of the four spans 0.02.
+TOLERANCES = ["--hit-tolerance", 0.12, "--violation-tolerance", 0.04]
+MEAN_HIT_TOLERANCE = 0.03
 
 
 @pytest.fixture(scope="module")
@@ -36,10 +38,17 @@ def verify(cache):
     return ["verify", "--cache", cache, "-f", DATA / "test.csv", "--column", "text", "--limit", 50]
 
 
+def mean_hit_rate(report):
+    return np.mean([layer["hit_rate"] for layer in report["layers"]])
+
+
 def test_no_layer_has_got_worse(cli, built):
     if os.environ.get("MLP_CACHE_RECORD"):
         BASELINE.write_text(json.dumps(cli.json(*verify(built)), indent=2) + "\n")
-    assert cli.json(*verify(built), "--baseline", BASELINE, *TOLERANCES)["ok"]
+    report = cli.json(*verify(built), "--baseline", BASELINE, *TOLERANCES)
+    assert report["ok"]
+    recorded = json.loads(BASELINE.read_text())
+    assert mean_hit_rate(report) >= mean_hit_rate(recorded) - MEAN_HIT_TOLERANCE
 
 
 def test_a_gate_that_passes_too_much_is_caught(cli, built, tmp_path):
