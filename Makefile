@@ -1,8 +1,10 @@
-# make            the programs in build/bin, and the lookup library in build/lib
+# make            the programs in build/bin, the lookup library in build/lib, and beside it
+#                 the CUDA backend if nvcc is found (NVCC= leaves it out)
 # make demo       builds a table from datasets/, verifies it, and answers a question with it
 # make test       every test; `make unit` runs the C tests alone
 # make sanitize   the tests under AddressSanitizer and UndefinedBehaviorSanitizer
 # make lint       formatting and static analysis; `make format` mends the formatting
+# make gpu-check  parity and timings on a GPU; needs only a C compiler and the CUDA toolkit
 # make deps       installs the Debian packages that are missing
 # make install    into PREFIX, under DESTDIR
 
@@ -11,6 +13,8 @@ PREFIX ?= /usr/local
 CFLAGS ?= -O2 -g
 VENV ?= build/venv
 PYTEST_FLAGS ?=
+NVCC ?= $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc))
+CUDA_ARCHITECTURES ?= 80 90
 
 LOOKUP_PACKAGES := libcjson libcrypto libzip libdeflate
 PACKAGES := $(LOOKUP_PACKAGES) hdf5 libzstd libcurl libpcre2-8 libutf8proc libpng libjpeg libexif openblas lapacke
@@ -25,7 +29,21 @@ WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-pr
             -Wformat=2 -Wvla $(if $(WERROR),-Werror)
 SANITIZERS := $(if $(SANITIZE),-fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all \
               -fno-omit-frame-pointer)
+COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(SANITIZERS) -fPIC -fvisibility=hidden $(CPPFLAGS) $(CFLAGS) -MMD -MP
 LINK = $(CC) $(SANITIZERS) $(CFLAGS) -Wl,--as-needed $(LDFLAGS)
+# Where programs and the lookup library find the CUDA backend.
+OWN_LIBRARIES := -Wl,-rpath,'$$ORIGIN/../lib'
+
+# The newest architecture's PTX serves later GPUs.
+CUDA_HOME := $(if $(NVCC),$(realpath $(dir $(realpath $(shell command -v $(NVCC))))..))
+CUDA_LIB := $(firstword $(wildcard $(CUDA_HOME)/lib64 $(CUDA_HOME)/lib))
+NVCC_FLAGS := -O3 -I. -Xcompiler -fPIC,-fvisibility=hidden,-Wall,-Wextra \
+              $(if $(WERROR),-Werror all-warnings -Xcompiler -Werror) \
+              $(foreach number,$(CUDA_ARCHITECTURES),-gencode arch=compute_$(number),code=sm_$(number)) \
+              $(foreach number,$(lastword $(CUDA_ARCHITECTURES)),-gencode arch=compute_$(number),code=compute_$(number))
+CUDA_LIBRARIES := -L$(CUDA_LIB) -Wl,-rpath,$(CUDA_LIB) -lcudart -lcublas -lcusolver -lm
+STAND_IN_FLAGS := -Itests/stand_in
+STAND_IN_KERNEL_FLAGS := $(STAND_IN_FLAGS) -x c -include device_code.h -fno-strict-aliasing
 
 # Only these files get wider instructions, and they run only where the CPU has them.
 ifneq ($(findstring x86_64,$(shell $(CC) -dumpmachine 2>/dev/null)),)
@@ -35,42 +53,76 @@ isa_flags = $(if $(filter kernels/avx2/%,$(1)),-mavx2 -mfma) \
 endif
 
 FOLDERS := base formats kernels model runtime collect fit verify pack cli
+CUDA_SOURCES := $(wildcard kernels/cuda/*.c)
+KERNEL_SOURCES := $(wildcard kernels/cuda/device/*.cu)
 SOURCES := $(sort $(foreach folder,$(FOLDERS),$(wildcard $(folder)/*.c $(folder)/*/*.c)))
+SOURCES := $(filter-out $(CUDA_SOURCES),$(SOURCES))
 LOOKUP_SOURCES := $(addprefix base/,buffer.c dtype.c error.c files.c hash.c layers.c pool.c size.c) \
                   $(addprefix formats/,arrays.c json.c npz.c regions.c safetensors.c stamp.c) \
                   $(wildcard formats/cache/*.c kernels/avx*/*.c) \
-                  $(addprefix kernels/,panels.c reference/kernels.c select.c) \
-                  $(addprefix runtime/,lookup.c predict.c route.c table.c)
-objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
+                  $(addprefix kernels/,device.c panels.c parity/trial.c reference/kernels.c select.c) \
+                  $(addprefix runtime/,cuda_table.c lookup.c parity.c predict.c route.c table.c)
+BACKEND_BASE_SOURCES := $(addprefix base/,dtype.c error.c pool.c progress.c) kernels/panels.c
+CHECK_OWN_SOURCES := $(wildcard bench/gpu/*.c)
+CHECK_SOURCES := $(CHECK_OWN_SOURCES) \
+                 $(addprefix base/,buffer.c dtype.c error.c parallel.c pool.c progress.c) \
+                 $(filter-out kernels/choice.c kernels/blas.c,$(filter kernels/%,$(SOURCES))) \
+                 $(addprefix model/,attention.c delta_net.c forward.c) \
+                 $(addprefix runtime/,parity.c predict.c resident.c route.c) \
+                 $(addprefix fit/,batches.c draw.c eigen.c kmeans.c layer.c moments.c plan.c region.c \
+                                  regression.c router.c support.c)
+objects = $(patsubst %,$(BUILD)/obj/%.o,$(basename $(1)))
 
 PROGRAMS := $(BUILD)/bin/mlp-cache $(addprefix $(BUILD)/bin/mlp-cache-,collect fit pack verify)
 TOOLKIT := $(BUILD)/obj/toolkit.a
 SONAME := libmlpcache.so.0
 LOOKUP := $(addprefix $(BUILD)/lib/,libmlpcache.a libmlpcache.so $(SONAME)) $(BUILD)/include/mlp_cache.h
+BACKEND := $(if $(NVCC),$(BUILD)/lib/libmlpcache-cuda.so)
+GPU_CHECK := $(BUILD)/bench/gpu-check
 
-TEST_SOURCES := $(wildcard tests/*/*.c)
+TEST_SOURCES := $(wildcard tests/*/*.c) $(CHECK_OWN_SOURCES)
+STAND_IN := $(BUILD)/tests/libstand-in.so
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/*/test_*.c))
 TEST_TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/tools/*.c))
 TEST_SUPPORT := $(call objects,$(wildcard tests/support/*.c) $(addprefix emulated/,$(wildcard kernels/avx512/*.c)))
-HEADERS := $(foreach folder,$(FOLDERS) tests,$(wildcard $(folder)/*.h $(folder)/*/*.h))
+HEADERS := $(foreach folder,$(FOLDERS) bench tests,$(wildcard $(folder)/*.h $(folder)/*/*.h)) \
+           $(wildcard kernels/cuda/device/*.cuh)
+LINTED := $(SOURCES) $(CUDA_SOURCES) $(KERNEL_SOURCES) $(TEST_SOURCES)
 
 # Targets that install packages go on in a second make, which then finds them, on every core.
 AGAIN = $(MAKE) --no-print-directory $(if $(findstring -j,$(MAKEFLAGS)),,-j$(shell nproc))
 
-.PHONY: all test-programs deps demo test unit sanitize lint tidy format install clean packages
+.PHONY: all test-programs deps demo gpu-check test unit sanitize lint tidy format install clean packages
 .SECONDARY:
 .DELETE_ON_ERROR:
 
-all: $(PROGRAMS) $(LOOKUP)
+all: $(PROGRAMS) $(LOOKUP) $(BACKEND)
 
 packages:
+ifneq ($(MAKECMDGOALS),gpu-check)
 	@pkg-config --print-errors --exists $(PACKAGES) || { echo "Run 'make deps' first." >&2; exit 1; }
+endif
 
 $(BUILD)/obj/%.o: %.c Makefile | packages
 	@mkdir -p $(@D)
 	@echo "  CC    $<"
-	@$(CC) $(LANGUAGE) $(WARNINGS) $(SANITIZERS) $(call isa_flags,$<) -fPIC -fvisibility=hidden \
-	    $(CPPFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
+	@$(COMPILE) $(call isa_flags,$<) $(if $(filter $(CUDA_SOURCES),$<),-isystem $(CUDA_HOME)/include) -c $< -o $@
+
+$(BUILD)/obj/%.o: %.cu Makefile
+	@mkdir -p $(@D)
+	@echo "  NVCC  $<"
+	@$(NVCC) $(NVCC_FLAGS) -MMD -MP -c $< -o $@
+
+# The CUDA backend again, kernels and all, for the host.
+$(BUILD)/obj/stand_in/%.o: %.c Makefile | packages
+	@mkdir -p $(@D)
+	@echo "  CC    $< (stand-in)"
+	@$(COMPILE) $(STAND_IN_FLAGS) -c $< -o $@
+
+$(BUILD)/obj/stand_in/%.o: %.cu Makefile | packages
+	@mkdir -p $(@D)
+	@echo "  CC    $< (stand-in)"
+	@$(COMPILE) $(STAND_IN_KERNEL_FLAGS) -c $< -o $@
 
 # The AVX-512 sources again, on plain C. Their 64-byte vectors never cross a library boundary, so
 # the note on their ABI does not apply.
@@ -88,7 +140,25 @@ $(TOOLKIT) $(BUILD)/lib/libmlpcache.a:
 $(BUILD)/lib/$(SONAME): $(call objects,$(LOOKUP_SOURCES))
 	@mkdir -p $(@D)
 	@echo "  LINK  $@"
-	@$(LINK) -shared -Wl,-soname,$(SONAME) -Wl,-z,defs $^ $(LOOKUP_LIBRARIES) -o $@
+	@$(LINK) -shared -Wl,-soname,$(SONAME) -Wl,-z,defs $(OWN_LIBRARIES) $^ $(LOOKUP_LIBRARIES) -o $@
+
+define link_backend
+@mkdir -p $(@D)
+@echo "  LINK  $@"
+@$(LINK) -shared -fopenmp -Wl,-z,defs $^ $(1) -o $@
+endef
+
+$(BUILD)/lib/libmlpcache-cuda.so: $(call objects,$(CUDA_SOURCES) $(KERNEL_SOURCES) $(BACKEND_BASE_SOURCES))
+	$(call link_backend,$(CUDA_LIBRARIES) -lstdc++)
+
+$(STAND_IN): $(call objects,$(addprefix stand_in/,$(CUDA_SOURCES) $(KERNEL_SOURCES)) \
+                            $(wildcard tests/stand_in/*.c) $(BACKEND_BASE_SOURCES))
+	$(call link_backend,$(LIBRARIES))
+
+$(GPU_CHECK): $(call objects,$(CHECK_SOURCES))
+	@mkdir -p $(@D)
+	@echo "  LINK  $@"
+	@$(LINK) -fopenmp $(OWN_LIBRARIES) $^ -lm -o $@
 
 $(BUILD)/lib/libmlpcache.so: $(BUILD)/lib/$(SONAME)
 	@ln -sf $(SONAME) $@
@@ -101,7 +171,7 @@ $(BUILD)/include/mlp_cache.h: runtime/mlp_cache.h base/status.h
 define link_program
 @mkdir -p $(@D)
 @echo "  LINK  $@"
-@$(LINK) -fopenmp $^ $(LIBRARIES) $(1) -o $@
+@$(LINK) -fopenmp $(OWN_LIBRARIES) $^ $(LIBRARIES) $(1) -o $@
 endef
 
 $(BUILD)/bin/mlp-cache: $(call objects,$(filter cli/%,$(SOURCES))) $(TOOLKIT)
@@ -116,7 +186,11 @@ $(TEST_TOOLS): $(BUILD)/%: $(BUILD)/obj/%.o $(TOOLKIT)
 $(UNIT_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(TEST_SUPPORT) $(TOOLKIT)
 	$(call link_program,-lcmocka)
 
-test-programs: all $(UNIT_TESTS) $(TEST_TOOLS)
+test-programs: all $(UNIT_TESTS) $(TEST_TOOLS) $(STAND_IN) $(GPU_CHECK)
+
+gpu-check: $(GPU_CHECK) $(BACKEND)
+	@test -n "$(NVCC)" || { echo "No nvcc was found; install the CUDA toolkit, or set NVCC." >&2; exit 1; }
+	$(GPU_CHECK)
 
 deps:
 	@scripts/deps.sh build
@@ -125,8 +199,8 @@ demo: deps
 	@+$(AGAIN) all
 	@scripts/demo.sh $(BUILD)
 
-unit: $(UNIT_TESTS)
-	@failed=0; for test in $^; do $$test || failed=1; done; exit $$failed
+unit: $(UNIT_TESTS) $(STAND_IN)
+	@failed=0; for test in $(UNIT_TESTS); do $$test || failed=1; done; exit $$failed
 
 test:
 	@scripts/deps.sh build test
@@ -137,38 +211,49 @@ test:
 	    -n logical --maxprocesses 4 --dist loadfile $(PYTEST_FLAGS)
 
 # The real model's tests would take too long under the sanitizers, and reach no other code.
+# This is also the build without nvcc.
 sanitize:
-	@+$(AGAIN) test SANITIZE=1 BUILD=$(BUILD)/sanitize CFLAGS="-O1 -g" PYTEST_FLAGS="-m 'not slow'"
+	@+$(AGAIN) test SANITIZE=1 NVCC= BUILD=$(BUILD)/sanitize CFLAGS="-O1 -g" PYTEST_FLAGS="-m 'not slow'"
 
 lint:
 	@scripts/deps.sh build test lint
 	@scripts/venv.sh $(VENV) tests/requirements.txt
 	@scripts/venv.sh $(VENV) scripts/lint-requirements.txt
-	@clang-format --dry-run --Werror $(SOURCES) $(TEST_SOURCES) $(HEADERS)
+	@clang-format --dry-run --Werror $(LINTED) $(HEADERS)
 	@+$(AGAIN) test-programs tidy WERROR=1 BUILD=$(BUILD)/lint
 	shellcheck scripts/*.sh .ci/run
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/mypy bench datasets
 
-tidy: $(patsubst %.c,$(BUILD)/tidy/%.ok,$(SOURCES) $(TEST_SOURCES))
+tidy: $(patsubst %,$(BUILD)/tidy/%.ok,$(LINTED))
+
+define run_tidy
+@echo "  TIDY  $<"
+@mkdir -p $(@D)
+@clang-tidy --quiet $< -- $(LANGUAGE) $(1) > $@.log 2>&1 || { cat $@.log; exit 1; }
+@mv $@.log $@
+endef
 
 # The object stands for the source and every header that it includes.
-$(BUILD)/tidy/%.ok: %.c $(BUILD)/obj/%.o .clang-tidy
-	@echo "  TIDY  $<"
-	@mkdir -p $(@D)
-	@clang-tidy --quiet $< -- $(LANGUAGE) $(call isa_flags,$<) > $@.log 2>&1 || { cat $@.log; exit 1; }
-	@mv $@.log $@
+$(BUILD)/tidy/%.c.ok: %.c $(BUILD)/obj/%.o .clang-tidy
+	$(call run_tidy,$(call isa_flags,$<))
+
+$(BUILD)/tidy/kernels/cuda/%.c.ok: kernels/cuda/%.c $(BUILD)/obj/stand_in/kernels/cuda/%.o .clang-tidy
+	$(call run_tidy,$(STAND_IN_FLAGS))
+
+$(BUILD)/tidy/%.cu.ok: %.cu $(BUILD)/obj/stand_in/%.o .clang-tidy
+	$(call run_tidy,$(STAND_IN_KERNEL_FLAGS))
 
 format:
 	@scripts/venv.sh $(VENV) scripts/lint-requirements.txt
-	@clang-format -i $(SOURCES) $(TEST_SOURCES) $(HEADERS)
+	@clang-format -i $(LINTED) $(HEADERS)
 	$(VENV)/bin/ruff format .
 
 install: all
 	install -d $(addprefix "$(DESTDIR)$(PREFIX)"/,bin lib include)
 	install -m 755 $(PROGRAMS) "$(DESTDIR)$(PREFIX)/bin"
-	install -m 644 $(BUILD)/lib/libmlpcache.a $(BUILD)/lib/$(SONAME) "$(DESTDIR)$(PREFIX)/lib"
+	install -m 644 $(BUILD)/lib/libmlpcache.a $(BUILD)/lib/$(SONAME) $(BACKEND) "$(DESTDIR)$(PREFIX)/lib"
 	ln -sf $(SONAME) "$(DESTDIR)$(PREFIX)/lib/libmlpcache.so"
 	install -m 644 $(BUILD)/include/mlp_cache.h "$(DESTDIR)$(PREFIX)/include"
 

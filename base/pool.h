@@ -12,6 +12,7 @@
 typedef struct mlpc_pool {
     struct mlpc_pool_entry *newest;
     bool failed; /* an allocation has failed: take several, then call mlpc_pool_check once */
+    bool failed_on_device; /* and one that did was of a GPU's memory */
 } mlpc_pool;
 
 /* Zeroed and aligned to 64 bytes. NULL if memory is short or count × size overflows. */
@@ -34,7 +35,11 @@ static inline mlpc_status mlpc_out_of_memory(mlpc_error *error) {
     return mlpc_fail(error, MLPC_ERROR_MEMORY, "out of memory; free some, or give a smaller job");
 }
 
+#define MLPC_DEVICE_MEMORY_MESSAGE                                                                 \
+    "out of GPU memory; free some, or give a smaller job, --weights int8 or --device cpu"
+
 static inline mlpc_status mlpc_pool_check(const mlpc_pool *pool, mlpc_error *error) {
+    MLPC_FAIL_IF(pool->failed_on_device, error, MLPC_ERROR_MEMORY, MLPC_DEVICE_MEMORY_MESSAGE);
     return pool->failed ? mlpc_out_of_memory(error) : MLPC_OK;
 }
 

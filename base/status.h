@@ -14,7 +14,8 @@ typedef enum mlpc_status {
     MLPC_ERROR_WRONG_MODEL = 6, /* a table was built for other weights */
     MLPC_ERROR_IO = 7,          /* the disk or the operating system failed */
     MLPC_ERROR_MEMORY = 8,
-    MLPC_ERROR_NETWORK = 9
+    MLPC_ERROR_NETWORK = 9,
+    MLPC_ERROR_DEVICE = 10 /* there is no usable GPU, or it failed */
 } mlpc_status;
 
 /* Owned by the caller and filled by a call that fails. Every call also accepts NULL. */

@@ -35,6 +35,8 @@ static void connect(mlpc_build *build, size_t threads) {
     build->collect.workload.model.threads = build->verify.workload.model.threads = threads;
     build->fit.threads = build->pack.threads = threads;
     build->collect.workload.model.memory = build->limits.memory;
+    build->fit.device = build->verify.workload.model.device = build->collect.workload.model.device;
+    build->fit.device_memory = build->limits.memory;
     build->pack.model = build->collect.workload.model;
     build->pack.model.name = build->pack.model.revision = NULL; /* the capture names it */
     /* The later stages' memory is checked before collecting, and not again after it. */
@@ -70,7 +72,7 @@ static mlpc_status open_and_measure(mlpc_pool *pool, mlpc_build *build, mlpc_bui
         build->fit.budget =
             mlpc_max(build->fit.budget, share > 0 ? mlpc_min(share, pack->budget) : pack->budget);
     }
-    MLPC_TRY(mlpc_build_measure(build, size, error));
+    MLPC_TRY(mlpc_build_measure(pool, build, size, error));
     build->fit.threads = (size_t)size->fitter.threads;
     if (size->in_groups) {
         mlpc_progress_note(

@@ -48,7 +48,8 @@ mlpc_fit_shape mlpc_build_shape(const mlpc_collector *collector);
 
 /* Both take a build whose collector is open and has not run. The first refuses one that does not
  * fit its limits. */
-mlpc_status mlpc_build_measure(const mlpc_build *build, mlpc_build_size *size, mlpc_error *error);
+mlpc_status mlpc_build_measure(mlpc_pool *pool, const mlpc_build *build, mlpc_build_size *size,
+                               mlpc_error *error);
 mlpc_status mlpc_build_time(const mlpc_build *build, mlpc_build_size *size, mlpc_error *error);
 
 #define MLPC_FITTED_SPLITS ((mlpc_splits){MLPC_SPLIT_FIT, MLPC_SPLIT_CERTIFY})

@@ -94,9 +94,10 @@ static mlpc_status measure_disk(const mlpc_build *build, mlpc_build_size *size, 
         "give a lower --max-rows, or another disk with --scratch-dir", error);
 }
 
-mlpc_status mlpc_build_measure(const mlpc_build *build, mlpc_build_size *size, mlpc_error *error) {
+mlpc_status mlpc_build_measure(mlpc_pool *pool, const mlpc_build *build, mlpc_build_size *size,
+                               mlpc_error *error) {
     *size = (mlpc_build_size){.shape = mlpc_build_shape(&build->collector)};
-    MLPC_TRY(mlpc_fitter_create(&build->fit, &size->fitter, error));
+    MLPC_TRY(mlpc_fitter_create(pool, &build->fit, build->progress, &size->fitter, error));
     const mlpc_pack_shape table = mlpc_pack_shape_of(&size->fitter, &size->shape);
     for (size_t index = build->current; index < build->table_count; index++) {
         MLPC_TRY(mlpc_pack_check_output(&build->tables[index], &table, error));

@@ -208,9 +208,11 @@ mlpc_status mlpc_probe_command(mlpc_command *command, mlpc_error *error) {
     prober *self = MLPC_NEW(&command->pool, prober, 1);
     MLPC_TRY(mlpc_pool_check(&command->pool, error));
     MLPC_TRY(parse(command, self, error));
-    MLPC_TRY(mlpc_fitter_create(&(mlpc_fit_options){.threads = command->threads,
+    MLPC_TRY(mlpc_fitter_create(&command->pool,
+                                &(mlpc_fit_options){.threads = command->threads,
+                                                    .device = self->collect.workload.model.device,
                                                     .seed = self->collect.workload.source.seed},
-                                &self->fitter, error));
+                                command->progress, &self->fitter, error));
     MLPC_TRY(mlpc_packer_create(&self->pack, &self->packer, error));
     self->packer.threads = self->fitter.threads;
     self->packer.budget = SIZE_MAX;

@@ -3,7 +3,9 @@
  * A Cholesky factorisation with random pivots gives the first basis. Unlike a Gaussian one it is
  * graded, the large directions first, so F32 can orthonormalise it however fast the eigenvalues
  * fall. The basis is multiplied by A until the energy that it captures settles. If it does not, or
- * the matrix is too small for any of this to pay, LAPACK finds all the eigenvectors. */
+ * the matrix is too small for any of this to pay, the backend finds all the eigenvectors. A device
+ * always does: it solves a whole batch in one call, where each pivot would be a trip to the host.
+ */
 #include <math.h>
 
 #include "base/size.h"
@@ -133,25 +135,25 @@ static bool iterate(iteration *state) {
     return false;
 }
 
-static mlpc_status solve_exactly(mlpc_pool *scratch, const mlpc_algebra *algebra,
+static mlpc_status solve_exactly(mlpc_pool *scratch, const mlpc_fitter *fitter,
                                  mlpc_eigenproblem *problem, mlpc_error *error) {
-    const size_t size = problem->size;
-    float *vectors = MLPC_NEW(scratch, float, size *size);
-    float *values = MLPC_NEW(scratch, float, size);
-    MLPC_TRY(mlpc_pool_check(scratch, error));
-    memcpy(vectors, problem->matrix, size * size * sizeof *vectors);
-    if (!algebra->eigenvectors(vectors, values, size) || !isfinite(values[0])) {
+    const mlpc_fitting backend = mlpc_fitting_of(fitter);
+    const mlpc_batch shape = {problem->matrices, problem->count, problem->size};
+    backend.operations->eigenvectors(&backend, scratch, problem->vectors, shape, problem->matrix,
+                                     problem->values);
+    if (problem->matrices == 1 && !isfinite(problem->values[0])) {
         problem->count = 0;
     }
-    memcpy(problem->vectors, vectors, problem->count * size * sizeof *vectors);
-    memcpy(problem->values, values, problem->count * sizeof *values);
-    return MLPC_OK;
+    return mlpc_fitting_finish(&backend, scratch, error);
 }
 
 mlpc_status mlpc_leading_eigenvectors(mlpc_pool *scratch, const mlpc_fitter *fitter,
                                       mlpc_eigenproblem *problem, mlpc_error *error) {
     const size_t size = problem->size;
     const size_t vectors = problem->count + SPARE_VECTORS;
+    if (fitter->device != NULL) {
+        return solve_exactly(scratch, fitter, problem, error);
+    }
     mirror_lower(problem->matrix, size);
     if (2 * size >= 3 * vectors) {
         iteration state = {.fitter = fitter,
@@ -167,5 +169,5 @@ mlpc_status mlpc_leading_eigenvectors(mlpc_pool *scratch, const mlpc_fitter *fit
             return MLPC_OK;
         }
     }
-    return solve_exactly(scratch, fitter->algebra, problem, error);
+    return solve_exactly(scratch, fitter, problem, error);
 }

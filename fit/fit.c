@@ -35,8 +35,8 @@ static mlpc_status open_captures(mlpc_pool *pool, const mlpc_fit_options *option
     return mlpc_fit_source_select(pool, captures, folders->count, options->max_rows, source, error);
 }
 
-static mlpc_status prepare(mlpc_pool *pool, const mlpc_fit_options *options, job *work,
-                           mlpc_error *error) {
+static mlpc_status prepare(mlpc_pool *pool, const mlpc_fit_options *options,
+                           const mlpc_progress *progress, job *work, mlpc_error *error) {
     MLPC_TRY(open_captures(pool, options, &work->source, error));
     const mlpc_union *all = &work->source.all;
     mlpc_fit *fit = &work->fit;
@@ -48,7 +48,7 @@ static mlpc_status prepare(mlpc_pool *pool, const mlpc_fit_options *options, job
                                 &fit->outline.layers, error));
     MLPC_FAIL_IF(mlpc_layers_count(&fit->outline.layers) == 0, error, MLPC_ERROR_USAGE,
                  "--layers none leaves nothing to fit; name some layers");
-    MLPC_TRY(mlpc_fitter_create(options, &work->fitter, error));
+    MLPC_TRY(mlpc_fitter_create(pool, options, progress, &work->fitter, error));
     work->shape = mlpc_fit_source_shape(&work->source, mlpc_layers_count(&fit->outline.layers));
     fit->origin = all->origin;
     fit->rank = mlpc_fit_totals_of(&work->fitter, &work->shape).rank;
@@ -107,7 +107,7 @@ static mlpc_status fit_capture(mlpc_pool *pool, const mlpc_fit_options *options,
                                const mlpc_progress *progress, mlpc_fit_outline *result,
                                mlpc_error *error) {
     job work = {0};
-    MLPC_TRY(prepare(pool, options, &work, error));
+    MLPC_TRY(prepare(pool, options, progress, &work, error));
     mlpc_output *output;
     MLPC_TRY(mlpc_fit_claim(pool, options, &output, error));
     note_other_prompts(&work.source.all, progress);
@@ -130,7 +130,7 @@ mlpc_status mlpc_fit_capture(const mlpc_fit_options *options, const mlpc_progres
 static mlpc_status predict(mlpc_pool *pool, const mlpc_fit_options *options,
                            mlpc_forecast *forecast, mlpc_error *error) {
     job work = {0};
-    MLPC_TRY(prepare(pool, options, &work, error));
+    MLPC_TRY(prepare(pool, options, NULL, &work, error));
     mlpc_speed speed;
     MLPC_TRY(mlpc_speed_measure(work.fitter.threads, &speed, error));
     *forecast = work.forecast;

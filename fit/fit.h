@@ -16,7 +16,9 @@ typedef struct mlpc_fit_options {
     size_t max_rows; /* fit and tune rows together; 0 for all */
     uint64_t seed;
     mlpc_limits limits;
-    size_t threads; /* 0 for all */
+    size_t threads;       /* 0 for all */
+    int device;           /* an mlpc_device_choice */
+    size_t device_memory; /* 0 for what is free */
     const char *output;
     bool force;
 } mlpc_fit_options;

@@ -1,7 +1,7 @@
 #include "base/size.h"
 #include "fit/core.h"
 
-enum { ROUNDS = 12, BLOCK_ROWS = 256 };
+enum { ROUNDS = 12, BLOCK_ROWS = 256, DEVICE_BLOCK_SCORES = 16 << 20 };
 
 typedef struct clustering {
     const mlpc_fitter *fitter;
@@ -37,23 +37,54 @@ static void seed_centroids(clustering *state, float *distances) {
     }
 }
 
+/* One round's assignment. The arrays are the backend's. */
+typedef struct assignment {
+    const clustering *state;
+    mlpc_fitting backend;
+    size_t block_rows;
+    const float *points;
+    const float *centroids;
+    const float *energies;
+} assignment;
+
 static mlpc_status assign_block(void *context, size_t block, mlpc_pool *scratch,
                                 mlpc_error *error) {
-    const clustering *state = context;
-    const mlpc_kernels *kernels = state->fitter->kernels;
-    const size_t first = block * BLOCK_ROWS;
-    const size_t rows = mlpc_min(BLOCK_ROWS, state->count - first);
-    const size_t centroids = state->centroid_count;
-    float *scores = MLPC_NEW(scratch, float, rows *centroids);
+    const assignment *job = context;
+    const clustering *state = job->state;
+    const mlpc_fitting *backend = &job->backend;
+    const size_t first = block * job->block_rows;
+    const mlpc_batch shape = {1, mlpc_min(job->block_rows, state->count - first),
+                              state->centroid_count};
+    float *scores =
+        mlpc_fitting_allocate(backend, scratch, mlpc_batch_floats(shape), sizeof *scores);
+    uint32_t *chosen = mlpc_fitting_allocate(backend, scratch, shape.rows, sizeof *chosen);
     MLPC_TRY(mlpc_pool_check(scratch, error));
-    state->fitter->algebra->multiply(scores, 0, 1, state->points + first * state->dimensions,
-                                     MLPC_AS_IS, state->centroids, MLPC_TRANSPOSED, rows, centroids,
-                                     state->dimensions);
-    for (size_t row = 0; row < rows; row++, scores += centroids) {
-        kernels->add_scaled(scores, scores, -0.5F, state->energies, centroids);
-        state->nearest[first + row] = (uint32_t)kernels->argmax(scores, centroids);
-    }
+    backend->operations->multiply(backend, scores, shape, job->points + first * state->dimensions,
+                                  MLPC_AS_IS, job->centroids, MLPC_TRANSPOSED, state->dimensions);
+    backend->operations->choose(backend, scores, shape, job->energies, chosen);
+    const uint32_t *nearest =
+        mlpc_fitting_view(backend, scratch, chosen, shape.rows * sizeof *chosen);
+    MLPC_TRY(mlpc_fitting_finish(backend, scratch, error));
+    memcpy(state->nearest + first, nearest, shape.rows * sizeof *nearest);
     return MLPC_OK;
+}
+
+static mlpc_status assign_points(mlpc_pool *pool, assignment job, mlpc_error *error) {
+    const clustering *state = job.state;
+    const size_t count = state->centroid_count;
+    const size_t dimensions = state->dimensions;
+    for (size_t centroid = 0; centroid < count; centroid++) {
+        const float *values = state->centroids + centroid * dimensions;
+        state->energies[centroid] = state->fitter->kernels->dot(values, values, dimensions);
+    }
+    job.block_rows =
+        job.backend.device != NULL ? mlpc_divide_up(DEVICE_BLOCK_SCORES, count) : BLOCK_ROWS;
+    job.centroids = mlpc_fitting_share(&job.backend, pool, state->centroids,
+                                       count * dimensions * sizeof(float));
+    job.energies = mlpc_fitting_share(&job.backend, pool, state->energies, count * sizeof(float));
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    return mlpc_parallel(mlpc_backend_threads(state->fitter),
+                         mlpc_divide_up(state->count, job.block_rows), assign_block, &job, error);
 }
 
 static void move_centroids(clustering *state) {
@@ -94,15 +125,13 @@ mlpc_status mlpc_kmeans(mlpc_pool *pool, const mlpc_fitter *fitter, const float 
                         .sizes = MLPC_NEW(pool, size_t, *centroid_count)};
     state.centroids = centroids;
     float *distances = MLPC_NEW(pool, float, count);
+    assignment job = {.state = &state, .backend = mlpc_fitting_of(fitter)};
+    job.points =
+        mlpc_fitting_share(&job.backend, pool, points, count * dimensions * sizeof *points);
     MLPC_TRY(mlpc_pool_check(pool, error));
     seed_centroids(&state, distances);
     for (size_t round = 0; round < ROUNDS; round++) {
-        for (size_t centroid = 0; centroid < state.centroid_count; centroid++) {
-            const float *values = centroids + centroid * dimensions;
-            state.energies[centroid] = fitter->kernels->dot(values, values, dimensions);
-        }
-        MLPC_TRY(mlpc_parallel(fitter->threads, mlpc_divide_up(count, BLOCK_ROWS), assign_block,
-                               &state, error));
+        MLPC_TRY(assign_points(pool, job, error));
         move_centroids(&state);
     }
     *centroid_count = state.centroid_count;

@@ -70,12 +70,6 @@ static float unit_length(const fitting *work) {
     return variance > 1e-20 ? (float)sqrt(variance) : 1;
 }
 
-static mlpc_status fit_region(void *context, size_t index, mlpc_pool *scratch, mlpc_error *error) {
-    const fitting *work = context;
-    return mlpc_fit_region(scratch, work->fitter, &work->regions[index],
-                           &work->layer->predictors[index], error);
-}
-
 static mlpc_fit_summary summarise(const fitting *work) {
     mlpc_fit_summary summary = {.regions = work->layer->router.region_count};
     for (size_t index = 0; index < summary.regions; index++) {
@@ -86,10 +80,12 @@ static mlpc_fit_summary summarise(const fitting *work) {
     return summary;
 }
 
-mlpc_status mlpc_fit_samples(mlpc_pool *pool, const mlpc_fitter *fitter,
-                             const mlpc_samples *samples, mlpc_fit_part *layer,
-                             mlpc_fit_summary *summary, mlpc_error *error) {
-    MLPC_TRY(mlpc_fit_router(pool, fitter, samples, &layer->router, error));
+static mlpc_status fit_samples(mlpc_pool *pool, mlpc_pool *scratch, const mlpc_fitter *fitter,
+                               const mlpc_samples *samples, mlpc_fit_part *layer,
+                               mlpc_fit_summary *summary, mlpc_error *error) {
+    mlpc_held_rows rows;
+    MLPC_TRY(mlpc_hold_rows(scratch, fitter, samples, &rows, error));
+    MLPC_TRY(mlpc_fit_router(pool, fitter, samples, &rows.inputs, &layer->router, error));
     const size_t count = layer->router.region_count;
     layer->predictors = MLPC_NEW(pool, mlpc_predictor, count);
     fitting work = {fitter,
@@ -100,6 +96,7 @@ mlpc_status mlpc_fit_samples(mlpc_pool *pool, const mlpc_fitter *fitter,
                     MLPC_NEW(pool, double, count),
                     {0}};
     uint32_t *members = MLPC_NEW(pool, uint32_t, samples->count);
+    mlpc_region **list = MLPC_NEW(pool, mlpc_region *, count);
     MLPC_TRY(mlpc_pool_check(pool, error));
 
     MLPC_TRY(mlpc_routing_create(pool, fitter->kernels, &layer->router, &work.routing, error));
@@ -107,14 +104,24 @@ mlpc_status mlpc_fit_samples(mlpc_pool *pool, const mlpc_fitter *fitter,
                            &work, error));
     list_members(&work, members);
     MLPC_TRY(mlpc_parallel(fitter->threads, count, find_scatter, &work, error));
-    const float unit = unit_length(&work);
-    for (mlpc_region *region = work.regions; region < work.regions + count; region++) {
+    for (size_t index = 0; index < count; index++) {
+        mlpc_region *region = list[index] = &work.regions[index];
         region->samples = samples;
-        region->unit = unit;
+        region->predictor = &layer->predictors[index];
         region->storage = mlpc_pool_alloc(pool, mlpc_region_storage_bytes(fitter, region), 1);
     }
     MLPC_TRY(mlpc_pool_check(pool, error));
-    MLPC_TRY(mlpc_parallel(fitter->threads, count, fit_region, &work, error));
+    MLPC_TRY(mlpc_fit_regions(fitter, (mlpc_region_batch){list, count, rows, unit_length(&work)},
+                              error));
     *summary = summarise(&work);
     return MLPC_OK;
+}
+
+mlpc_status mlpc_fit_samples(mlpc_pool *pool, const mlpc_fitter *fitter,
+                             const mlpc_samples *samples, mlpc_fit_part *layer,
+                             mlpc_fit_summary *summary, mlpc_error *error) {
+    mlpc_pool scratch = {0};
+    const mlpc_status status = fit_samples(pool, &scratch, fitter, samples, layer, summary, error);
+    mlpc_pool_clear(&scratch);
+    return status;
 }

@@ -1,4 +1,5 @@
 #include "fit/fit.h"
+#include "kernels/choice.h"
 
 static mlpc_status body(mlpc_command *command, mlpc_error *error) {
     mlpc_fit_options options = MLPC_FIT_DEFAULTS;
@@ -9,6 +10,7 @@ static mlpc_status body(mlpc_command *command, mlpc_error *error) {
                         "the most rows to fit and tune each layer on (default: all)"),
         MLPC_FLAG(BYTES, "--budget", "SIZE", &options.budget,
                   "suit the regions and the rank to this budget for each layer (default: any)"),
+        MLPC_DEVICE_FLAG(&options.device),
     };
     MLPC_ADD_FLAGS(command, flags);
     mlpc_fit_add_flags(command, &options);
@@ -19,6 +21,7 @@ static mlpc_status body(mlpc_command *command, mlpc_error *error) {
     MLPC_TRY(mlpc_command_parse(command, error));
     options.threads = command->threads;
     options.limits = command->limits;
+    options.device_memory = command->limits.memory;
     if (command->dry_run) {
         mlpc_forecast forecast;
         MLPC_TRY(mlpc_fit_forecast(&options, &forecast, error));

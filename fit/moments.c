@@ -3,7 +3,7 @@
 #include "base/size.h"
 #include "fit/core.h"
 
-enum { PARTS = MLPC_COVARIANCE_PARTS, BLOCK_ROWS = 512 };
+enum { PARTS = MLPC_COVARIANCE_PARTS, BLOCK_ROWS = 512, DEVICE_BLOCK_ROWS = 4096 };
 
 static mlpc_status average_inputs(mlpc_pool *scratch, const mlpc_samples *samples,
                                   const uint32_t *rows, size_t count, float *mean,
@@ -39,9 +39,9 @@ mlpc_status mlpc_scatter(mlpc_pool *scratch, const mlpc_fitter *fitter, const ml
 }
 
 typedef struct summing {
-    const mlpc_fitter *fitter;
-    const mlpc_samples *samples;
-    const float *mean;
+    mlpc_fitting backend;
+    const mlpc_row_store *inputs;
+    const float *mean; /* the backend's, as are the parts */
     size_t count;
     uint32_t *rows;
     float *parts; /* [PARTS, width, width] */
@@ -49,30 +49,30 @@ typedef struct summing {
 
 static mlpc_status sum_part(void *context, size_t part, mlpc_pool *scratch, mlpc_error *error) {
     const summing *job = context;
-    const size_t width = job->samples->width;
-    float *block = MLPC_NEW(scratch, float, BLOCK_ROWS *width);
+    const mlpc_fitting *backend = &job->backend;
+    const size_t width = job->inputs->width;
+    const size_t most =
+        mlpc_min(backend->device != NULL ? DEVICE_BLOCK_ROWS : BLOCK_ROWS, job->count);
+    float *block = mlpc_fitting_allocate(backend, scratch, most * width, sizeof *block);
     MLPC_TRY(mlpc_pool_check(scratch, error));
     const size_t end = job->count * (part + 1) / PARTS;
-    for (size_t first = job->count * part / PARTS; first < end; first += BLOCK_ROWS) {
-        const size_t count = mlpc_min(BLOCK_ROWS, end - first);
-        for (size_t index = 0; index < count; index++) {
-            float *centred = block + index * width;
-            mlpc_sample_input(centred, job->samples, job->rows[first + index]);
-            job->fitter->kernels->add_scaled(centred, centred, -1, job->mean, width);
-        }
-        job->fitter->algebra->gram(job->parts + part * width * width, 1, block, MLPC_TRANSPOSED,
-                                   width, count);
+    for (size_t first = job->count * part / PARTS; first < end; first += most) {
+        const size_t count = mlpc_min(most, end - first);
+        backend->operations->gather(backend, block, job->inputs, job->rows + first, count,
+                                    job->mean);
+        backend->operations->gram(backend, job->parts + part * width * width,
+                                  (mlpc_batch){1, width, width}, 1, block, MLPC_TRANSPOSED, count);
     }
     return MLPC_OK;
 }
 
-static void add_parts(const summing *job, float *covariance) {
-    const size_t width = job->samples->width;
+static void add_parts(const summing *job, const float *parts, float *covariance) {
+    const size_t width = job->inputs->width;
     for (size_t row = 0; row < width; row++) {
         for (size_t column = 0; column <= row; column++) {
             double sum = 0;
             for (size_t part = 0; part < PARTS; part++) {
-                sum += job->parts[(part * width + row) * width + column];
+                sum += parts[(part * width + row) * width + column];
             }
             covariance[row * width + column] = (float)(sum / (double)job->count);
         }
@@ -80,30 +80,36 @@ static void add_parts(const summing *job, float *covariance) {
 }
 
 static mlpc_status find_moments(mlpc_pool *scratch, const mlpc_fitter *fitter,
-                                const mlpc_samples *samples, float *mean, float *covariance,
-                                mlpc_error *error) {
+                                const mlpc_samples *samples, const mlpc_row_store *inputs,
+                                float *mean, float *covariance, mlpc_error *error) {
     const size_t width = samples->width;
     const size_t count = mlpc_plan_fit(fitter, samples->count, width).covariance_rows;
-    summing job = {fitter,
-                   samples,
-                   mean,
-                   count,
-                   MLPC_NEW(scratch, uint32_t, count),
-                   MLPC_NEW(scratch, float, PARTS *width *width)};
+    const size_t part_bytes = PARTS * width * width * sizeof(float);
+    summing job = {.backend = mlpc_fitting_of(fitter),
+                   .inputs = inputs,
+                   .count = count,
+                   .rows = MLPC_NEW(scratch, uint32_t, count)};
+    job.parts = mlpc_fitting_allocate(&job.backend, scratch, part_bytes, 1);
     MLPC_TRY(mlpc_pool_check(scratch, error));
     for (size_t index = 0; index < count; index++) {
         job.rows[index] = (uint32_t)mlpc_spread(0, index, count, samples->count);
     }
     MLPC_TRY(average_inputs(scratch, samples, job.rows, count, mean, error));
-    MLPC_TRY(mlpc_parallel(fitter->threads, PARTS, sum_part, &job, error));
-    add_parts(&job, covariance);
+    job.mean = mlpc_fitting_share(&job.backend, scratch, mean, width * sizeof *mean);
+    MLPC_TRY(mlpc_pool_check(scratch, error));
+    MLPC_TRY(mlpc_parallel(mlpc_backend_threads(fitter), PARTS, sum_part, &job, error));
+    const float *parts = mlpc_fitting_view(&job.backend, scratch, job.parts, part_bytes);
+    MLPC_TRY(mlpc_fitting_finish(&job.backend, scratch, error));
+    add_parts(&job, parts, covariance);
     return MLPC_OK;
 }
 
-mlpc_status mlpc_covariance(const mlpc_fitter *fitter, const mlpc_samples *samples, float *mean,
-                            float *covariance, mlpc_error *error) {
+mlpc_status mlpc_covariance(const mlpc_fitter *fitter, const mlpc_samples *samples,
+                            const mlpc_row_store *inputs, float *mean, float *covariance,
+                            mlpc_error *error) {
     mlpc_pool scratch = {0};
-    const mlpc_status status = find_moments(&scratch, fitter, samples, mean, covariance, error);
+    const mlpc_status status =
+        find_moments(&scratch, fitter, samples, inputs, mean, covariance, error);
     mlpc_pool_clear(&scratch);
     return status;
 }

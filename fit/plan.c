@@ -96,18 +96,21 @@ static size_t thread_bytes(size_t floats, size_t longest_side) {
            PANEL_DEPTH * (PANEL_ROWS + longest_side) * sizeof(float);
 }
 
+size_t mlpc_region_floats(size_t rows, size_t rank, size_t width) {
+    const size_t size = mlpc_min(rows, width);
+    return 2 * (rows + rank + size) * width + rank * width / 2 + 5 * size * size;
+}
+
 size_t mlpc_fit_peak_bytes(const mlpc_fitter *fitter, size_t rows, size_t width) {
     enum { BLOCK_ROWS = 1024 };
     const mlpc_fit_plan plan = mlpc_plan_fit(fitter, rows, width);
-    const size_t size = mlpc_min(plan.region_rows, width);
     const size_t threads = (size_t)fitter->threads;
     const size_t side = mlpc_max(mlpc_max(width, plan.regions), plan.region_rows);
     const size_t router_floats = (MLPC_COVARIANCE_PARTS + 1) * width * width +
                                  (plan.clustered_rows + 4 * plan.regions) * (plan.dimensions + 2);
     const size_t routing = router_floats * sizeof(float) +
                            threads * thread_bytes(BLOCK_ROWS * (width + plan.regions), side);
-    const size_t region_floats =
-        2 * (plan.region_rows + plan.rank + size) * width + 5 * size * size;
+    const size_t region_floats = mlpc_region_floats(plan.region_rows, plan.rank, width);
     const size_t regressing = mlpc_fit_result_bytes(fitter, rows, width) +
                               width * width * sizeof(float) +
                               threads * thread_bytes(region_floats, side);

@@ -1,210 +1,210 @@
-/* One region's predictor: weigh and centre its rows, regress, quantise, and measure the support. */
+/* The predictors of a batch of regions: weigh and centre their rows, regress, quantise, and measure
+ * the support. A region with fewer rows than the first is padded with rows of no weight. */
 #include <math.h>
 
 #include "base/size.h"
 #include "fit/core.h"
 
 static const float MAX_WEIGHT = 8;
-static const float SUPPORT_MARGIN = 1.25F;
-static const float SMOOTHING = 0.05F;
-static const float MAX_WIDENING = 4;
-
-/* A predictor's arrays, while they may still be written. */
-typedef struct parts {
-    float *centre;
-    float *mean;
-    float *traits[MLPC_TRAIT_COUNT];
-    int8_t *v;
-    int8_t *u;
-} parts;
 
 typedef struct design {
-    size_t rows;
-    float *x;       /* [rows, width] */
-    float *y;       /* [rows, width] */
-    float *weights; /* [rows], with a mean of 1 */
+    const mlpc_fitter *fitter;
+    mlpc_fitting backend;
+    const mlpc_region_batch *batch;
+    mlpc_batch shape;
+    float *weights; /* host memory, [count, rows]; a region's own have a mean of 1 */
+    float *x;
+    float *y;
+    float *centres; /* [count, width] */
+    float *means;
 } design;
+
+/* The batch's results, in host memory. */
+typedef struct results {
+    size_t rank; /* the directions that each region has room for */
+    const float *centres;
+    const float *means;
+    const int8_t *v;
+    const int8_t *u;
+    const float *v_scales;
+    const float *u_scales;
+    const float *coordinates; /* [count, rows, rank] */
+} results;
 
 static mlpc_fit_plan plan_of(const mlpc_fitter *fitter, const mlpc_region *region) {
     return mlpc_plan_fit(fitter, region->samples->count, region->samples->width);
 }
 
-static size_t highest_rank(const mlpc_fitter *fitter, const mlpc_region *region) {
+size_t mlpc_region_rank(const mlpc_fitter *fitter, const mlpc_region *region) {
     return region->member_count < MLPC_MIN_REGION_ROWS
                ? 0
                : mlpc_min(plan_of(fitter, region).rank, region->member_count - 1);
 }
 
-size_t mlpc_region_storage_bytes(const mlpc_fitter *fitter, const mlpc_region *region) {
-    const size_t width = region->samples->width;
-    const size_t rank = highest_rank(fitter, region);
-    return (2 * width + MLPC_TRAIT_COUNT * rank) * sizeof(float) + 2 * rank * width;
+size_t mlpc_region_rows(const mlpc_fitter *fitter, const mlpc_region *region) {
+    return mlpc_min(region->member_count, plan_of(fitter, region).region_rows);
 }
 
-static parts carve(float *storage, size_t width, size_t rank) {
-    parts result = {.centre = storage, .mean = storage + width};
-    for (size_t trait = 0; trait < MLPC_TRAIT_COUNT; trait++) {
-        result.traits[trait] = storage + 2 * width + trait * rank;
-    }
-    result.v = (int8_t *)(storage + 2 * width + MLPC_TRAIT_COUNT * rank);
-    result.u = result.v + rank * width;
-    return result;
+size_t mlpc_region_storage_bytes(const mlpc_fitter *fitter, const mlpc_region *region) {
+    const size_t width = region->samples->width;
+    const size_t rank = mlpc_region_rank(fitter, region);
+    return (2 * width + MLPC_TRAIT_COUNT * rank) * sizeof(float) + 2 * rank * width;
 }
 
 /* The error is relative to ‖h‖², so a row weighs its inverse: one with huge activations then cannot
  * pull the fit away from the others. The cap keeps one with tiny activations from doing so. */
-static void load_rows(const mlpc_region *region, const design *data) {
-    const mlpc_samples *samples = region->samples;
+static void pick_rows(const mlpc_region *region, size_t rows, uint32_t *picks, float *weights) {
     double log_sum = 0;
-    for (size_t index = 0; index < data->rows; index++) {
-        const size_t row = region->members[mlpc_spread(0, index, data->rows, region->member_count)];
-        mlpc_sample_input(data->x + index * samples->width, samples, row);
-        mlpc_sample_output(data->y + index * samples->width, samples, row);
-        data->weights[index] = fmaxf(samples->state_energies[row], 1e-12F);
-        log_sum += logf(data->weights[index]);
+    for (size_t index = 0; index < rows; index++) {
+        picks[index] = region->members[mlpc_spread(0, index, rows, region->member_count)];
+        weights[index] = fmaxf(region->samples->state_energies[picks[index]], 1e-12F);
+        log_sum += logf(weights[index]);
     }
-    const float typical = (float)exp(log_sum / (double)data->rows);
+    const float typical = (float)exp(log_sum / (double)rows);
     double sum = 0;
-    for (size_t index = 0; index < data->rows; index++) {
-        data->weights[index] = fminf(fmaxf(typical / data->weights[index], 1e-12F), MAX_WEIGHT);
-        sum += data->weights[index];
+    for (size_t index = 0; index < rows; index++) {
+        weights[index] = fminf(fmaxf(typical / weights[index], 1e-12F), MAX_WEIGHT);
+        sum += weights[index];
     }
-    for (size_t index = 0; index < data->rows; index++) {
-        data->weights[index] *= (float)((double)data->rows / sum);
-    }
-}
-
-static void centre_and_weigh(float *values, const design *data, size_t width, float unit,
-                             double *sums, float *mean) {
-    memset(sums, 0, width * sizeof *sums);
-    double total = 0;
-    for (size_t row = 0; row < data->rows; row++) {
-        const double weight = data->weights[row];
-#pragma omp simd
-        for (size_t index = 0; index < width; index++) {
-            sums[index] += weight * values[row * width + index];
-        }
-        total += weight;
-    }
-    for (size_t index = 0; index < width; index++) {
-        mean[index] = (float)(sums[index] / total);
-    }
-    for (size_t row = 0; row < data->rows; row++) {
-        const float scale = sqrtf(data->weights[row]) / unit;
-#pragma omp simd
-        for (size_t index = 0; index < width; index++) {
-            values[row * width + index] = (values[row * width + index] - mean[index]) * scale;
-        }
+    for (size_t index = 0; index < rows; index++) {
+        weights[index] *= (float)((double)rows / sum);
     }
 }
 
-/* The directions were chosen on the region's own rows, so the later ones are those along which
- * these rows happen to vary little, and new rows spread further. Returns how much further, by
- * Ledoit and Péché's formula: 1 / |1 - Σ e / (e - z) / rows|, over all directions' energies e, with
- * z just off this one's in the complex plane. */
-static float spread_of_new_rows(const float *energies, size_t rank, size_t direction, size_t rows) {
-    const float offset = SMOOTHING * energies[direction];
-    float real = (float)rows;
-    float imaginary = 0;
-    for (size_t other = 0; other < rank; other++) {
-        const float gap = (energies[other] - energies[direction]) / offset;
-        const float term = energies[other] / offset / (gap * gap + 1);
-        real -= term * gap;
-        imaginary += term;
-    }
-    /* A direction of no energy gives NaN, and so 1. */
-    return fminf(fmaxf((float)rows / hypotf(real, imaginary), 1), MAX_WIDENING);
+static float *new_floats(mlpc_pool *scratch, const design *data, size_t each) {
+    return mlpc_fitting_allocate(&data->backend, scratch, data->shape.count * each, sizeof(float));
 }
 
-/* On the quantised V, since that is what runs. It overwrites the regression's v, and y. */
-static void measure_support(const mlpc_fitter *fitter, const mlpc_regression *regression,
-                            const design *data, const parts *out) {
-    const size_t width = regression->width;
+static mlpc_status load_rows(mlpc_pool *scratch, design *data, mlpc_error *error) {
+    const mlpc_region_batch *batch = data->batch;
+    const mlpc_fitting *backend = &data->backend;
+    const mlpc_batch shape = data->shape;
+    const size_t rows = shape.count * shape.rows;
+    uint32_t *picks = MLPC_NEW(scratch, uint32_t, rows);
+    data->weights = MLPC_NEW(scratch, float, rows);
+    data->x = new_floats(scratch, data, shape.rows * shape.columns);
+    data->y = new_floats(scratch, data, shape.rows * shape.columns);
+    data->centres = new_floats(scratch, data, shape.columns);
+    data->means = new_floats(scratch, data, shape.columns);
+    MLPC_TRY(mlpc_pool_check(scratch, error));
+    for (size_t row = 0; row < rows; row++) {
+        picks[row] = MLPC_NO_ROW;
+    }
+    for (size_t item = 0; item < shape.count; item++) {
+        const mlpc_region *region = batch->regions[item];
+        pick_rows(region, mlpc_region_rows(data->fitter, region), picks + item * shape.rows,
+                  data->weights + item * shape.rows);
+    }
+    const float *weights =
+        mlpc_fitting_share(backend, scratch, data->weights, rows * sizeof(float));
+    MLPC_TRY(mlpc_pool_check(scratch, error));
+    backend->operations->gather(backend, data->x, &batch->rows.inputs, picks, rows, NULL);
+    backend->operations->centre(backend, data->x, shape, data->centres, weights, batch->unit);
+    backend->operations->gather(backend, data->y, &batch->rows.outputs, picks, rows, NULL);
+    backend->operations->centre(backend, data->y, shape, data->means, weights, 1);
+    return MLPC_OK;
+}
+
+static mlpc_status quantise(mlpc_pool *scratch, const design *data, float *values, size_t rank,
+                            const int8_t **integers, const float **scales, mlpc_error *error) {
+    const mlpc_fitting *backend = &data->backend;
+    const mlpc_batch shape = {data->shape.count, rank, data->shape.columns};
+    int8_t *narrow = mlpc_fitting_allocate(backend, scratch, mlpc_batch_floats(shape), 1);
+    float *steps = new_floats(scratch, data, rank);
+    MLPC_TRY(mlpc_pool_check(scratch, error));
+    backend->operations->quantise(backend, values, shape, narrow, steps);
+    *integers = mlpc_fitting_view(backend, scratch, narrow, mlpc_batch_floats(shape));
+    *scales = mlpc_fitting_view(backend, scratch, steps, shape.count * rank * sizeof *steps);
+    return MLPC_OK;
+}
+
+/* The coordinates are those of the quantised V, since that is what runs. They overwrite y. */
+static mlpc_status fetch_results(mlpc_pool *scratch, const design *data,
+                                 const mlpc_regression *regression, results *out,
+                                 mlpc_error *error) {
+    const mlpc_fitting *backend = &data->backend;
     const size_t rank = regression->rank;
-    for (size_t direction = 0; direction < rank; direction++) {
-        for (size_t index = direction * width; index < (direction + 1) * width; index++) {
-            regression->v[index] = (float)out->v[index] * out->traits[MLPC_V_SCALE][direction];
-        }
-    }
-    float *coordinates = data->y;
-    fitter->algebra->multiply(coordinates, 0, 1, data->x, MLPC_AS_IS, regression->v,
-                              MLPC_TRANSPOSED, data->rows, rank, width);
-    float *low = out->traits[MLPC_LOW];
-    float *high = out->traits[MLPC_HIGH];
-    float *spread = out->traits[MLPC_INVERSE_SPREAD];
-    for (size_t row = 0; row < data->rows; row++, coordinates += rank) {
-        const float unweigh = SUPPORT_MARGIN / sqrtf(data->weights[row]);
-        for (size_t direction = 0; direction < rank; direction++) {
-            const float widened = coordinates[direction] * unweigh;
-            low[direction] = widened < low[direction] ? widened : low[direction];
-            high[direction] = widened > high[direction] ? widened : high[direction];
-            spread[direction] += coordinates[direction] * coordinates[direction];
-        }
-    }
-    for (size_t direction = 0; direction < rank; direction++) {
-        const float widening = spread_of_new_rows(spread, rank, direction, data->rows);
-        low[direction] *= widening;
-        high[direction] *= widening;
-    }
-    for (size_t direction = 0; direction < rank; direction++) {
-        spread[direction] =
-            spread[direction] > 0 ? sqrtf((float)data->rows) / sqrtf(spread[direction]) : 0;
-    }
+    const mlpc_batch shape = {data->shape.count, data->shape.rows, rank};
+    const size_t mean_bytes = shape.count * regression->width * sizeof(float);
+    out->rank = rank;
+    MLPC_TRY(quantise(scratch, data, regression->v, rank, &out->v, &out->v_scales, error));
+    MLPC_TRY(quantise(scratch, data, regression->u, rank, &out->u, &out->u_scales, error));
+    backend->operations->multiply(backend, data->y, shape, data->x, MLPC_AS_IS, regression->v,
+                                  MLPC_TRANSPOSED, regression->width);
+    out->coordinates =
+        mlpc_fitting_view(backend, scratch, data->y, mlpc_batch_floats(shape) * sizeof(float));
+    out->centres = mlpc_fitting_view(backend, scratch, data->centres, mean_bytes);
+    out->means = mlpc_fitting_view(backend, scratch, data->means, mean_bytes);
+    return mlpc_fitting_finish(backend, scratch, error);
 }
 
-static mlpc_predictor finish(const mlpc_fitter *fitter, const mlpc_region *region,
-                             const mlpc_regression *regression, const design *data,
-                             const parts *out) {
-    const size_t width = regression->width;
-    const size_t rank = regression->rank;
-    mlpc_quantise(out->v, out->traits[MLPC_V_SCALE], regression->v, rank, width);
-    mlpc_quantise(out->u, out->traits[MLPC_U_SCALE], regression->u, rank, width);
-    measure_support(fitter, regression, data, out);
-    for (size_t direction = 0; direction < rank; direction++) {
-        out->traits[MLPC_V_SCALE][direction] /= region->unit;
+static void store_predictor(const design *data, const results *found, size_t item, size_t rank) {
+    const mlpc_kernels *kernels = data->fitter->kernels;
+    const mlpc_region *region = data->batch->regions[item];
+    const size_t width = data->shape.columns;
+    const size_t first = item * found->rank;
+    float *centre = memcpy(region->storage, found->centres + item * width, width * sizeof(float));
+    float *mean = memcpy(centre + width, found->means + item * width, width * sizeof(float));
+    float *traits[MLPC_TRAIT_COUNT];
+    for (size_t trait = 0; trait < MLPC_TRAIT_COUNT; trait++) {
+        traits[trait] = mean + width + trait * rank;
     }
-    fitter->kernels->project_i8(out->traits[MLPC_MEAN_ALONG], out->u, out->traits[MLPC_U_SCALE],
-                                out->mean, rank, width);
-    mlpc_predictor predictor = {.width = width,
-                                .rank = rank,
-                                .rows = region->member_count,
-                                .mean_energy = fitter->kernels->dot(out->mean, out->mean, width),
-                                .centre = out->centre,
-                                .mean = out->mean,
-                                .v = out->v,
-                                .u = out->u};
-    memcpy(predictor.traits, out->traits, sizeof predictor.traits);
-    return predictor;
+    int8_t *v =
+        memcpy(mean + width + MLPC_TRAIT_COUNT * rank, found->v + first * width, rank * width);
+    int8_t *u = memcpy(v + rank * width, found->u + first * width, rank * width);
+    for (size_t direction = 0; direction < rank; direction++) {
+        traits[MLPC_V_SCALE][direction] = found->v_scales[first + direction] / data->batch->unit;
+        traits[MLPC_U_SCALE][direction] = found->u_scales[first + direction];
+    }
+    mlpc_measure_support(traits, rank, found->coordinates + first * data->shape.rows, found->rank,
+                         data->weights + item * data->shape.rows,
+                         mlpc_region_rows(data->fitter, region));
+    kernels->project_i8(traits[MLPC_MEAN_ALONG], u, traits[MLPC_U_SCALE], mean, rank, width);
+    *region->predictor = (mlpc_predictor){.width = width,
+                                          .rank = rank,
+                                          .rows = region->member_count,
+                                          .mean_energy = kernels->dot(mean, mean, width),
+                                          .centre = centre,
+                                          .mean = mean,
+                                          .v = v,
+                                          .u = u};
+    memcpy(region->predictor->traits, traits, sizeof traits);
 }
 
-mlpc_status mlpc_fit_region(mlpc_pool *scratch, const mlpc_fitter *fitter, mlpc_region *region,
-                            mlpc_predictor *predictor, mlpc_error *error) {
-    const size_t width = region->samples->width;
-    const size_t rank = highest_rank(fitter, region);
-    *predictor = (mlpc_predictor){.width = width, .rows = region->member_count};
-    if (rank == 0) {
-        return MLPC_OK;
-    }
-    const size_t rows = mlpc_min(region->member_count, plan_of(fitter, region).region_rows);
-    const design data = {rows, MLPC_NEW(scratch, float, rows *width),
-                         MLPC_NEW(scratch, float, rows *width), MLPC_NEW(scratch, float, rows)};
-    mlpc_regression regression = {.rows = rows,
+mlpc_status mlpc_fit_batch(mlpc_pool *scratch, const mlpc_fitter *fitter,
+                           const mlpc_region_batch *batch, mlpc_error *error) {
+    const mlpc_region *largest = batch->regions[0];
+    const size_t width = largest->samples->width;
+    const size_t rank = mlpc_region_rank(fitter, largest);
+    design data = {.fitter = fitter,
+                   .backend = mlpc_fitting_of(fitter),
+                   .batch = batch,
+                   .shape = {batch->count, mlpc_region_rows(fitter, largest), width}};
+    MLPC_TRY(load_rows(scratch, &data, error));
+    mlpc_regression regression = {.count = batch->count,
+                                  .rows = data.shape.rows,
                                   .width = width,
                                   .x = data.x,
                                   .y = data.y,
                                   .rank = rank,
-                                  .u = MLPC_NEW(scratch, float, rank *width),
-                                  .v = MLPC_NEW(scratch, float, rank *width)};
-    double *sums = MLPC_NEW(scratch, double, width);
+                                  .u = new_floats(scratch, &data, rank * width),
+                                  .v = new_floats(scratch, &data, rank * width),
+                                  .ranks = MLPC_NEW(scratch, size_t, batch->count),
+                                  .stiffened = MLPC_NEW(scratch, bool, batch->count)};
     MLPC_TRY(mlpc_pool_check(scratch, error));
-    const parts out = carve(region->storage, width, rank);
-    load_rows(region, &data);
-    centre_and_weigh(data.x, &data, width, region->unit, sums, out.centre);
-    centre_and_weigh(data.y, &data, width, 1, sums, out.mean);
+    for (size_t item = 0; item < batch->count; item++) {
+        regression.ranks[item] = mlpc_region_rank(fitter, batch->regions[item]);
+    }
     MLPC_TRY(mlpc_regress(scratch, fitter, &regression, error));
-    region->stiffened = regression.stiffened;
-    if (regression.rank > 0) {
-        *predictor = finish(fitter, region, &regression, &data, &out);
+    results found = {0};
+    MLPC_TRY(regression.rank > 0 ? fetch_results(scratch, &data, &regression, &found, error)
+                                 : MLPC_OK);
+#pragma omp parallel for num_threads(fitter->threads) if (batch->count > 1)
+    for (size_t item = 0; item < batch->count; item++) {
+        batch->regions[item]->stiffened = regression.stiffened[item];
+        if (found.rank > 0 && regression.ranks[item] > 0) {
+            store_predictor(&data, &found, item, regression.ranks[item]);
+        }
     }
     return MLPC_OK;
 }

@@ -15,84 +15,119 @@ enum { ATTEMPTS = 6 };
 
 typedef struct solver {
     const mlpc_fitter *fitter;
+    mlpc_fitting backend;
     mlpc_regression *problem;
     size_t size;
-    float *gram;   /* [size, size]: of the inputs, and then of the outputs */
-    float *factor; /* [size, size]: L */
-    float *values; /* [rank] */
+    float *gram;   /* [count, size, size]: of the inputs, and then of the outputs */
+    float *factor; /* likewise: L */
+    float *values; /* host memory, [count, rank] */
 } solver;
 
-/* Factors gram + λI, with a λ ten times larger after each failure. */
-static bool factor_with_ridge(const solver *work) {
-    const size_t size = work->size;
-    float ridge = MLPC_RIDGE;
-    for (size_t attempt = 0; attempt < ATTEMPTS; attempt++) {
-        memcpy(work->factor, work->gram, size * size * sizeof(float));
-        for (size_t index = 0; index < size; index++) {
-            work->factor[index * size + index] += ridge;
-        }
-        if (work->fitter->algebra->cholesky(work->factor, size)) {
-            return true;
-        }
-        work->problem->stiffened = true;
-        ridge *= 10;
-    }
-    return false;
+static mlpc_batch batch_of(const solver *work, size_t rows, size_t columns) {
+    return (mlpc_batch){work->problem->count, rows, columns};
 }
 
-/* The gram's leading eigenvectors [rank, size], without those that are only rounding. A constant
- * target keeps one, so that its region still answers. */
+static float *new_matrices(mlpc_pool *scratch, const solver *work, size_t rows, size_t columns) {
+    return mlpc_fitting_allocate(&work->backend, scratch, work->problem->count * rows * columns,
+                                 sizeof(float));
+}
+
+/* Factors gram + λI, with a λ ten times larger after each failure. A region that never succeeds
+ * loses its rank; if that is all of them, so does the problem. */
+static mlpc_status factor_with_ridge(mlpc_pool *scratch, const solver *work, mlpc_error *error) {
+    mlpc_regression *problem = work->problem;
+    float *ridges = MLPC_NEW(scratch, float, problem->count);
+    bool *factored = MLPC_NEW(scratch, bool, problem->count);
+    MLPC_TRY(mlpc_pool_check(scratch, error));
+    size_t failures = problem->count;
+    for (size_t attempt = 0; failures > 0 && attempt < ATTEMPTS; attempt++) {
+        for (size_t item = 0; item < problem->count; item++) {
+            ridges[item] =
+                attempt == 0 ? MLPC_RIDGE : ridges[item] * (factored[item] ? 1.0F : 10.0F);
+        }
+        work->backend.operations->factor(&work->backend, work->factor,
+                                         batch_of(work, work->size, work->size), work->gram, ridges,
+                                         factored);
+        MLPC_TRY(mlpc_fitting_finish(&work->backend, scratch, error));
+        failures = 0;
+        for (size_t item = 0; item < problem->count; item++) {
+            problem->stiffened[item] |= !factored[item];
+            failures += !factored[item];
+        }
+    }
+    for (size_t item = 0; item < problem->count; item++) {
+        problem->ranks[item] = factored[item] ? problem->ranks[item] : 0;
+    }
+    problem->rank = failures < problem->count ? problem->rank : 0;
+    return MLPC_OK;
+}
+
+/* The grams' leading eigenvectors [count, rank, size]. Those that are only rounding do not count,
+ * and get a value of 0. A constant target keeps one, so that its region still answers. */
 static mlpc_status find_directions(mlpc_pool *scratch, const solver *work, float *vectors,
                                    mlpc_error *error) {
-    mlpc_eigenproblem found = {work->size, work->problem->rank, work->gram, NULL, work->values};
+    mlpc_regression *problem = work->problem;
+    mlpc_eigenproblem found = {work->size, problem->rank, work->gram,
+                               NULL,       work->values,  problem->count};
     found.vectors = vectors;
     MLPC_TRY(mlpc_leading_eigenvectors(scratch, work->fitter, &found, error));
-    while (found.count > 1 && !(found.values[found.count - 1] > MLPC_ROUNDING * found.values[0])) {
-        found.count--;
+    for (size_t item = 0; item < problem->count; item++) {
+        float *values = work->values + item * problem->rank;
+        size_t rank = isfinite(values[0]) ? mlpc_min(problem->ranks[item], found.count) : 0;
+        while (rank > 1 && !(values[rank - 1] > MLPC_ROUNDING * values[0])) {
+            rank--;
+        }
+        memset(values + rank, 0, (problem->rank - rank) * sizeof *values);
+        problem->ranks[item] = rank;
     }
-    work->problem->rank = found.count;
+    /* One region's directions can be cut short where they lie. */
+    problem->rank = problem->count == 1 ? problem->ranks[0] : problem->rank;
     return MLPC_OK;
 }
 
 static mlpc_status solve_primal(mlpc_pool *scratch, const solver *work, mlpc_error *error) {
-    const mlpc_algebra *algebra = work->fitter->algebra;
+    const mlpc_fitting *backend = &work->backend;
+    const mlpc_fit_operations *run = backend->operations;
     const mlpc_regression *problem = work->problem;
     const size_t width = problem->width;
-    float *whitened = MLPC_NEW(scratch, float, width *width);
+    const mlpc_batch square = batch_of(work, width, width);
+    float *whitened = new_matrices(scratch, work, width, width);
     MLPC_TRY(mlpc_pool_check(scratch, error));
-    algebra->multiply(whitened, 0, 1, problem->y, MLPC_TRANSPOSED, problem->x, MLPC_AS_IS, width,
-                      width, problem->rows);
-    algebra->divide_right(whitened, work->factor, MLPC_TRANSPOSED, width, width);
-    algebra->gram(work->gram, 0, whitened, MLPC_AS_IS, width, width);
+    run->multiply(backend, whitened, square, problem->y, MLPC_TRANSPOSED, problem->x, MLPC_AS_IS,
+                  problem->rows);
+    run->divide_right(backend, whitened, square, work->factor, MLPC_TRANSPOSED);
+    run->gram(backend, work->gram, square, 0, whitened, MLPC_AS_IS, width);
     MLPC_TRY(find_directions(scratch, work, problem->u, error));
-    algebra->multiply(problem->v, 0, 1, problem->u, MLPC_AS_IS, whitened, MLPC_AS_IS, problem->rank,
-                      width, width);
-    algebra->divide_right(problem->v, work->factor, MLPC_AS_IS, problem->rank, width);
+    const mlpc_batch directions = batch_of(work, problem->rank, width);
+    run->multiply(backend, problem->v, directions, problem->u, MLPC_AS_IS, whitened, MLPC_AS_IS,
+                  width);
+    run->divide_right(backend, problem->v, directions, work->factor, MLPC_AS_IS);
     return MLPC_OK;
 }
 
 static mlpc_status solve_dual(mlpc_pool *scratch, const solver *work, mlpc_error *error) {
-    const mlpc_algebra *algebra = work->fitter->algebra;
+    const mlpc_fitting *backend = &work->backend;
+    const mlpc_fit_operations *run = backend->operations;
     const mlpc_regression *problem = work->problem;
     const size_t rows = problem->rows;
-    const size_t width = problem->width;
     /* U and V as combinations of the rows of Y and X. */
-    float *of_y = MLPC_NEW(scratch, float, problem->rank *rows);
-    float *of_x = MLPC_NEW(scratch, float, problem->rank *rows);
+    float *of_y = new_matrices(scratch, work, problem->rank, rows);
+    float *of_x = new_matrices(scratch, work, problem->rank, rows);
     MLPC_TRY(mlpc_pool_check(scratch, error));
-    algebra->gram(work->gram, 0, problem->y, MLPC_AS_IS, rows, width);
+    run->gram(backend, work->gram, batch_of(work, rows, rows), 0, problem->y, MLPC_AS_IS,
+              problem->width);
     MLPC_TRY(find_directions(scratch, work, of_y, error));
-    const size_t rank = problem->rank;
-    for (size_t direction = 0; direction < rank; direction++) {
-        mlpc_divide_by_root(of_y + direction * rows, work->values[direction], rows);
-    }
-    algebra->multiply(of_x, 0, 1, of_y, MLPC_AS_IS, work->gram, MLPC_AS_IS, rank, rows, rows);
-    algebra->divide_right(of_x, work->factor, MLPC_TRANSPOSED, rank, rows);
-    algebra->divide_right(of_x, work->factor, MLPC_AS_IS, rank, rows);
-    algebra->multiply(problem->u, 0, 1, of_y, MLPC_AS_IS, problem->y, MLPC_AS_IS, rank, width,
-                      rows);
-    algebra->multiply(problem->v, 0, 1, of_x, MLPC_AS_IS, problem->x, MLPC_AS_IS, rank, width,
-                      rows);
+    const mlpc_batch combinations = batch_of(work, problem->rank, rows);
+    const mlpc_batch directions = batch_of(work, problem->rank, problem->width);
+    const float *energies = mlpc_fitting_share(backend, scratch, work->values,
+                                               problem->count * problem->rank * sizeof *energies);
+    MLPC_TRY(mlpc_pool_check(scratch, error));
+    run->divide_by_roots(backend, of_y, combinations, energies);
+    run->multiply(backend, of_x, combinations, of_y, MLPC_AS_IS, work->gram, MLPC_AS_IS, rows);
+    run->divide_right(backend, of_x, combinations, work->factor, MLPC_TRANSPOSED);
+    run->divide_right(backend, of_x, combinations, work->factor, MLPC_AS_IS);
+    run->multiply(backend, problem->u, directions, of_y, MLPC_AS_IS, problem->y, MLPC_AS_IS, rows);
+    run->multiply(backend, problem->v, directions, of_x, MLPC_AS_IS, problem->x, MLPC_AS_IS, rows);
     return MLPC_OK;
 }
 
@@ -101,17 +136,19 @@ mlpc_status mlpc_regress(mlpc_pool *scratch, const mlpc_fitter *fitter, mlpc_reg
     const bool is_dual = regression->rows < regression->width;
     const size_t size = mlpc_min(regression->rows, regression->width);
     regression->rank = mlpc_min(regression->rank, size);
-    const solver work = {.fitter = fitter,
-                         .problem = regression,
-                         .size = size,
-                         .gram = MLPC_NEW(scratch, float, size *size),
-                         .factor = MLPC_NEW(scratch, float, size *size),
-                         .values = MLPC_NEW(scratch, float, regression->rank)};
+    solver work = {.fitter = fitter,
+                   .backend = mlpc_fitting_of(fitter),
+                   .problem = regression,
+                   .size = size,
+                   .values = MLPC_NEW(scratch, float, regression->count * regression->rank)};
+    work.gram = new_matrices(scratch, &work, size, size);
+    work.factor = new_matrices(scratch, &work, size, size);
     MLPC_TRY(mlpc_pool_check(scratch, error));
-    fitter->algebra->gram(work.gram, 0, regression->x, is_dual ? MLPC_AS_IS : MLPC_TRANSPOSED, size,
-                          mlpc_max(regression->rows, regression->width));
-    if (!factor_with_ridge(&work)) {
-        regression->rank = 0;
+    work.backend.operations->gram(&work.backend, work.gram, batch_of(&work, size, size), 0,
+                                  regression->x, is_dual ? MLPC_AS_IS : MLPC_TRANSPOSED,
+                                  mlpc_max(regression->rows, regression->width));
+    MLPC_TRY(factor_with_ridge(scratch, &work, error));
+    if (regression->rank == 0) {
         return MLPC_OK;
     }
     return is_dual ? solve_dual(scratch, &work, error) : solve_primal(scratch, &work, error);

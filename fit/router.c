@@ -6,8 +6,8 @@
 enum { BLOCK_ROWS = 1024 };
 
 static mlpc_status fit_projection(mlpc_pool *pool, mlpc_pool *scratch, const mlpc_fitter *fitter,
-                                  const mlpc_samples *samples, mlpc_router *router,
-                                  mlpc_error *error) {
+                                  const mlpc_samples *samples, const mlpc_row_store *inputs,
+                                  mlpc_router *router, mlpc_error *error) {
     const size_t width = samples->width;
     const size_t dimensions = mlpc_plan_fit(fitter, samples->count, width).dimensions;
     float *mean = MLPC_NEW(pool, float, width);
@@ -15,16 +15,28 @@ static mlpc_status fit_projection(mlpc_pool *pool, mlpc_pool *scratch, const mlp
     float *scales = MLPC_NEW(pool, float, dimensions);
 
     float *covariance = MLPC_NEW(scratch, float, width *width);
-    mlpc_eigenproblem components = {width, dimensions, covariance,
-                                    MLPC_NEW(scratch, float, dimensions *width),
-                                    MLPC_NEW(scratch, float, dimensions)};
+    float *values = MLPC_NEW(scratch, float, dimensions);
     MLPC_TRY(mlpc_pool_check(pool, error));
     MLPC_TRY(mlpc_pool_check(scratch, error));
-    MLPC_TRY(mlpc_covariance(fitter, samples, mean, covariance, error));
+    MLPC_TRY(mlpc_covariance(fitter, samples, inputs, mean, covariance, error));
+
+    const mlpc_fitting backend = mlpc_fitting_of(fitter);
+    const size_t row_bytes = width * sizeof(float);
+    mlpc_eigenproblem components = {
+        width,
+        dimensions,
+        (float *)mlpc_fitting_share(&backend, scratch, covariance, width * row_bytes),
+        mlpc_fitting_allocate(&backend, scratch, dimensions, row_bytes),
+        values,
+        1};
+    MLPC_TRY(mlpc_pool_check(scratch, error));
     MLPC_TRY(mlpc_leading_eigenvectors(scratch, fitter, &components, error));
     MLPC_FAIL_IF(components.count == 0, error, MLPC_ERROR_MEMORY,
-                 "LAPACK could not find the principal components; free some memory");
-    mlpc_quantise(projection, scales, components.vectors, components.count, width);
+                 "the solver could not find the principal components; free some memory");
+    const float *vectors =
+        mlpc_fitting_view(&backend, scratch, components.vectors, components.count * row_bytes);
+    MLPC_TRY(mlpc_fitting_finish(&backend, scratch, error));
+    mlpc_quantise(projection, scales, vectors, components.count, width);
     *router = (mlpc_router){.width = width,
                             .dimensions = components.count,
                             .mean = mean,
@@ -82,8 +94,9 @@ static mlpc_status store_centroids(mlpc_pool *pool, const float *centroids, size
 }
 
 static mlpc_status fit_router(mlpc_pool *pool, mlpc_pool *scratch, const mlpc_fitter *fitter,
-                              const mlpc_samples *samples, mlpc_router *router, mlpc_error *error) {
-    MLPC_TRY(fit_projection(pool, scratch, fitter, samples, router, error));
+                              const mlpc_samples *samples, const mlpc_row_store *inputs,
+                              mlpc_router *router, mlpc_error *error) {
+    MLPC_TRY(fit_projection(pool, scratch, fitter, samples, inputs, router, error));
     const mlpc_fit_plan plan = mlpc_plan_fit(fitter, samples->count, samples->width);
     size_t regions = plan.regions;
     const size_t count = plan.clustered_rows;
@@ -99,9 +112,9 @@ static mlpc_status fit_router(mlpc_pool *pool, mlpc_pool *scratch, const mlpc_fi
 }
 
 mlpc_status mlpc_fit_router(mlpc_pool *pool, const mlpc_fitter *fitter, const mlpc_samples *samples,
-                            mlpc_router *router, mlpc_error *error) {
+                            const mlpc_row_store *inputs, mlpc_router *router, mlpc_error *error) {
     mlpc_pool scratch = {0};
-    const mlpc_status status = fit_router(pool, &scratch, fitter, samples, router, error);
+    const mlpc_status status = fit_router(pool, &scratch, fitter, samples, inputs, router, error);
     mlpc_pool_clear(&scratch);
     return status;
 }

@@ -1,21 +1,26 @@
 #include "fit/source.h"
 
+#include "kernels/choice.h"
+
 /* Below these a predictor, or a gate, cannot be fitted at all. */
 enum { MIN_FIT_ROWS = 32, MIN_TUNE_ROWS = 16 };
 /* Below this, few workloads get many hits. */
 enum { SCANT_FIT_ROWS = 10000 };
 
-mlpc_status mlpc_fitter_create(const mlpc_fit_options *options, mlpc_fitter *fitter,
+mlpc_status mlpc_fitter_create(mlpc_pool *pool, const mlpc_fit_options *options,
+                               const mlpc_progress *progress, mlpc_fitter *fitter,
                                mlpc_error *error) {
     *fitter = (mlpc_fitter){.algebra = mlpc_algebra_blas(),
                             .threads = mlpc_thread_count(options->threads),
                             .regions = options->regions,
                             .rank = options->rank,
                             .budget = options->budget,
-
+                            .device_memory = options->device_memory,
                             .seed = options->seed};
     memcpy(fitter->near_regions, options->near_regions, sizeof fitter->near_regions);
-    return mlpc_kernels_select(&fitter->kernels, error);
+    MLPC_TRY(mlpc_kernels_select(&fitter->kernels, error));
+    return mlpc_device_open(pool, options->device, fitter->kernels, options->threads, progress,
+                            &fitter->device, error);
 }
 
 static void drop_unless(mlpc_selection *selection,

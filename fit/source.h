@@ -21,7 +21,8 @@ typedef struct mlpc_fit_source {
 } mlpc_fit_source;
 
 /* The fitter that the options describe. */
-mlpc_status mlpc_fitter_create(const mlpc_fit_options *options, mlpc_fitter *fitter,
+mlpc_status mlpc_fitter_create(mlpc_pool *pool, const mlpc_fit_options *options,
+                               const mlpc_progress *progress, mlpc_fitter *fitter,
                                mlpc_error *error);
 
 /* Selects at most `max_rows` in all, or every row for 0, and refuses too few. */

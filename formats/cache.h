@@ -5,6 +5,7 @@
 #ifndef MLPC_FORMATS_CACHE_H
 #define MLPC_FORMATS_CACHE_H
 
+#include "formats/features.h"
 #include "formats/origin.h"
 #include "formats/regions.h"
 
@@ -79,10 +80,6 @@ struct mlpc_json_reader;
 void mlpc_findings_put(struct cJSON *root, const mlpc_table_config *config);
 void mlpc_findings_get(struct mlpc_json_reader *reader, const struct cJSON *root,
                        mlpc_table_config *config);
-
-/* The screen is a gate on what the router alone tells. Most misses end there, before any byte of a
- * predictor is read. */
-enum { MLPC_SCREEN_FEATURES = 2, MLPC_GATE_FEATURES = 10 };
 
 /* A call passes if weights · features + its region's bias is at most the threshold. */
 typedef struct mlpc_gate {

@@ -52,8 +52,8 @@ int mlpc_command_main(const char *usage, char **arguments,
         return command.check_failed ? EXIT_CHECK_FAILED : EXIT_SUCCESS;
     }
     fprintf(stderr, "mlp-cache: error: %s\n", error.message);
-    const bool system_failed =
-        status == MLPC_ERROR_IO || status == MLPC_ERROR_MEMORY || status == MLPC_ERROR_NETWORK;
+    const bool system_failed = status == MLPC_ERROR_IO || status == MLPC_ERROR_MEMORY ||
+                               status == MLPC_ERROR_NETWORK || status == MLPC_ERROR_DEVICE;
     return system_failed ? EXIT_SYSTEM_FAILED : EXIT_BAD_INPUT;
 }
 

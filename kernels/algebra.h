@@ -1,5 +1,4 @@
-/* Dense linear algebra for fitting, behind a table that BLAS and LAPACK fill, and that is cut so
- * that cuBLAS and cuSOLVER can fill it too: each entry is one of their routines.
+/* Dense linear algebra on the host, behind a table that BLAS and LAPACK fill.
  *
  * Matrices are row-major and dense. A symmetric or triangular one is read in its lower triangle.
  * Each call runs on the calling thread alone, so results do not depend on the thread count. */
@@ -37,5 +36,8 @@ typedef struct mlpc_algebra {
 /* On OpenBLAS and LAPACKE. It sets OpenBLAS to one thread for the whole process, and may change its
  * kernels, so call it while no other thread works. */
 const mlpc_algebra *mlpc_algebra_blas(void);
+
+/* Plain and slow. It has no solve_f64, which fitting does not use. */
+extern const mlpc_algebra mlpc_algebra_reference;
 
 #endif

@@ -86,6 +86,7 @@ typedef struct mlpc_row_span {
 typedef struct mlpc_backend mlpc_backend;
 
 struct mlpc_backend {
+    const char *name;            /* "cpu", or the GPU's */
     const mlpc_kernels *kernels; /* for the work that stays on the host */
     int threads;
     bool is_host;        /* so that its buffers need no copying to be read or written */
@@ -151,7 +152,27 @@ struct mlpc_backend {
     double (*measure_bandwidth)(mlpc_backend *self);
 
     mlpc_status (*finish)(mlpc_backend *self, mlpc_error *error);
+
+    /* Only a device has the rest. */
+
+    size_t (*free_bytes)(mlpc_backend *self);
+    /* Until it is called with NULL, products leave untouched the rows that `mask` marks, and read
+     * no weight if it marks all. The host never learns which. It is for up to `skippable_rows`. */
+    void (*skip_rows)(mlpc_backend *self, const bool *mask);
+    size_t skippable_rows;
+    const struct mlpc_lookups *lookups;
+    const struct mlpc_fit_operations *fitting;
 };
+
+/* A new buffer that holds these bytes; NULL if `host` is, or as for `allocate`. */
+static inline void *mlpc_backend_copy_of(mlpc_backend *backend, mlpc_pool *pool, const void *host,
+                                         size_t bytes) {
+    void *buffer = host != NULL ? backend->allocate(backend, pool, bytes) : NULL;
+    if (buffer != NULL) {
+        backend->upload(backend, buffer, host, bytes);
+    }
+    return buffer;
+}
 
 /* `pool` owns the backend, and must stay at its address. For `threads`, see mlpc_thread_count. */
 mlpc_status mlpc_cpu_backend_create(mlpc_pool *pool, const mlpc_kernels *kernels, size_t threads,

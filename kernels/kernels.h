@@ -9,6 +9,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "kernels/activation.h"
 #include "kernels/panels.h"
 
 /* out[row][column] = Σ in[row][k] × B[k][column], over k < depth in rising order. B comes in panels
@@ -37,13 +38,6 @@ typedef struct mlpc_multiplier {
 /* How far ahead project_i8 and expand_i8 fetch their matrix. A mapped one lies on small pages, at
  * whose ends the hardware stops fetching. */
 enum { MLPC_FETCH_DISTANCE = 8192 };
-
-typedef enum mlpc_activation {
-    MLPC_SILU,
-    MLPC_SIGMOID,
-    MLPC_GELU,     /* with erf */
-    MLPC_GELU_TANH /* the usual approximation */
-} mlpc_activation;
 
 /* One token of the gated delta rule, on a state S [key_size, value_size]:
  *   S = decay × S;  S += key × (rate × (value - Sᵀkey))ᵀ;  out = Sᵀquery */

@@ -34,7 +34,10 @@ static void put_group(mlpc_int8_group *group, size_t column, const int8_t *value
 }
 
 /* The scale is rounded up, so that no value overflows. A group that is not finite gets NaN. */
-static mlpc_bf16 quantise_group(int8_t *out, const float *values) {
+mlpc_bf16 mlpc_quantise_group(int8_t *out, const void *source, mlpc_dtype dtype, size_t first,
+                              size_t count) {
+    float values[MLPC_GROUP] = {0};
+    mlpc_floats_widen(values, source, dtype, first, count);
     const float largest = mlpc_floats_magnitude(values, MLPC_GROUP);
     if (!(largest >= MLPC_SMALLEST_ENCODED && largest <= FLT_MAX)) {
         memset(out, 0, MLPC_GROUP);
@@ -57,10 +60,10 @@ void mlpc_panel_put_int8(void *panel, size_t column, const void *values, mlpc_dt
                          size_t first, size_t depth) {
     mlpc_int8_group *group = panel;
     for (size_t done = 0; done < depth; done += MLPC_GROUP, group++) {
-        float wide[MLPC_GROUP] = {0};
         int8_t narrow[MLPC_GROUP];
-        mlpc_floats_widen(wide, values, dtype, first + done, mlpc_min(MLPC_GROUP, depth - done));
-        put_group(group, column, narrow, quantise_group(narrow, wide));
+        const mlpc_bf16 scale = mlpc_quantise_group(narrow, values, dtype, first + done,
+                                                    mlpc_min(MLPC_GROUP, depth - done));
+        put_group(group, column, narrow, scale);
     }
 }
 

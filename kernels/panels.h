@@ -39,6 +39,10 @@ static inline size_t mlpc_encoded_floats(size_t depth) {
 
 size_t mlpc_panel_bytes(mlpc_panel_format format, size_t depth);
 
+/* Rounds `count` values from `first` to one group of INT8, padded with zeros. Returns its scale. */
+mlpc_bf16 mlpc_quantise_group(int8_t *out, const void *source, mlpc_dtype dtype, size_t first,
+                              size_t count);
+
 /* These write one column of a BF16 or an INT8 panel, from `depth` values that begin at `first`. */
 void mlpc_panel_put_bf16(void *panel, size_t column, const void *values, mlpc_dtype dtype,
                          size_t first, size_t depth);

@@ -92,13 +92,8 @@ mlpc_weights mlpc_loader_weights(mlpc_loader *loader, const char *name, size_t r
 }
 
 const float *mlpc_loader_upload(mlpc_loader *loader, const float *values, size_t count) {
-    mlpc_backend *backend = loader->model->backend;
-    float *buffer =
-        values != NULL ? backend->allocate(backend, loader->pool, count * sizeof *buffer) : NULL;
-    if (buffer != NULL) {
-        backend->upload(backend, buffer, values, count * sizeof *buffer);
-    }
-    return buffer;
+    return mlpc_backend_copy_of(loader->model->backend, loader->pool, values,
+                                count * sizeof *values);
 }
 
 mlpc_norm mlpc_loader_norm(mlpc_loader *loader, const char *name, size_t count) {

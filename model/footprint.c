@@ -29,6 +29,20 @@ size_t mlpc_embedding_bytes(const mlpc_model *model) {
     return model->vocabulary * model->width * mlpc_dtype_describe(model->embedding.dtype).size;
 }
 
+size_t mlpc_device_reserve(mlpc_backend *device) {
+    return mlpc_min(device->free_bytes(device) / 2, (size_t)8 << 30);
+}
+
+static mlpc_status check_device(mlpc_backend *device, size_t needed, const char *job,
+                                const char *remedy, mlpc_error *error) {
+    const size_t available = device->free_bytes(device);
+    MLPC_TRY(device->finish(device, error));
+    MLPC_FAIL_IF(needed > available, error, MLPC_ERROR_MEMORY,
+                 "%s: %s needs %s of GPU memory, and %s is free; free some, or %s", device->name,
+                 job, mlpc_size_format(needed).text, mlpc_size_format(available).text, remedy);
+    return MLPC_OK;
+}
+
 /* The largest tensor is the embedding or the head, which is mapped whole while it is repacked. */
 mlpc_status mlpc_footprint_check_load(const mlpc_model *model, const mlpc_checkpoint *checkpoint,
                                       mlpc_error *error) {
@@ -37,7 +51,14 @@ mlpc_status mlpc_footprint_check_load(const mlpc_model *model, const mlpc_checkp
     const size_t session = mlpc_session_bytes(largest.shape[0], largest.shape[1]);
     const size_t tokenizer =
         TOKENIZER_GROWTH * file_size(model->location.folder.text, "tokenizer.json");
-    const size_t needed = mlpc_memory_baseline(model->backend->threads) + weights + HUGE_PAGE +
+    mlpc_backend *backend = model->backend;
+    if (!backend->is_host) {
+        const size_t stored = model->weights == MLPC_WEIGHTS_INT8 ? weights / 32 * 17 : weights;
+        MLPC_TRY(check_device(backend, stored + session / 2, "loading the model",
+                              "give --weights int8 or --device cpu", error));
+    }
+    const size_t needed = mlpc_memory_baseline(backend->threads) +
+                          (backend->is_host ? weights : 0) + HUGE_PAGE +
                           mlpc_max(mlpc_array_bytes(&largest), session + tokenizer);
     return mlpc_allowance_check(model->memory, needed, "loading the model",
                                 "choose a smaller model", error);
@@ -75,17 +96,23 @@ mlpc_status mlpc_footprint_limit(mlpc_generation *generation, const mlpc_prompt 
     const int threads = model->backend->threads;
     const size_t longest = mlpc_sequence_bytes(model, tokens);
     const size_t images = seeing + embeddings * (1 + mlpc_min(generation->batch, count));
+    const size_t wanted = mlpc_size_multiply(longest, mlpc_min(generation->batch, count));
+    const char *remedy = "give a lower --max-tokens or --limit";
+    const bool is_host = model->backend->is_host;
     /* A shared prefix has a state of its own, as does a draft that may be undone. */
     const size_t fixed = mlpc_memory_baseline(threads) + other_bytes + mlpc_embedding_bytes(model) +
-                         (size_t)threads * tokens * SCORE_BYTES + longest + images;
-    MLPC_TRY(mlpc_allowance_check(model->memory, fixed + with_gaps(longest), "running the model",
-                                  "give a lower --max-tokens or --limit", error));
-    const size_t wanted = mlpc_size_multiply(longest, mlpc_min(generation->batch, count));
-    generation->state_limit = mlpc_min(mlpc_min(generation->state_limit, wanted),
-                                       without_gaps(model->memory.bytes - fixed));
+                         (is_host ? (size_t)threads * tokens * SCORE_BYTES + longest : 0) + images;
+    MLPC_TRY(mlpc_allowance_check(model->memory, fixed + (is_host ? with_gaps(longest) : 0),
+                                  "running the model", remedy, error));
+    MLPC_TRY(is_host
+                 ? MLPC_OK
+                 : check_device(model->backend, 2 * longest, "running the model", remedy, error));
+    const size_t room = is_host ? model->memory.bytes - fixed : mlpc_device_reserve(model->backend);
+    generation->state_limit =
+        mlpc_min(mlpc_min(generation->state_limit, wanted), without_gaps(room));
     if (peak != NULL) {
-        *peak = mlpc_max(fixed + with_gaps(mlpc_max(generation->state_limit, longest)),
-                         mlpc_memory_peak());
+        const size_t states = is_host ? with_gaps(mlpc_max(generation->state_limit, longest)) : 0;
+        *peak = mlpc_max(fixed + states, mlpc_memory_peak());
     }
     return MLPC_OK;
 }

@@ -15,6 +15,10 @@ mlpc_status mlpc_footprint_check_load(const mlpc_model *model, const mlpc_checkp
 mlpc_status mlpc_footprint_limit(mlpc_generation *generation, const mlpc_prompt *prompts,
                                  size_t count, size_t other_bytes, size_t *peak, mlpc_error *error);
 
+/* What is kept of a device's free memory for the sequences in flight, and so not given to a table.
+ */
+size_t mlpc_device_reserve(mlpc_backend *device);
+
 size_t mlpc_session_bytes(size_t vocabulary, size_t width);
 /* The embedding stays in its file, and becomes resident as tokens are read. */
 size_t mlpc_embedding_bytes(const mlpc_model *model);

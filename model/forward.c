@@ -136,6 +136,12 @@ void mlpc_mlp_compute(const mlpc_mlp_call *call, float *outputs, const bool *hit
     const mlpc_block *block = &session->model->blocks[call->layer];
     mlpc_backend *backend = call->backend;
     size_t rows = call->row_count;
+    if (hit != NULL && rows <= backend->skippable_rows) {
+        backend->skip_rows(backend, hit);
+        mlpc_mlp_apply(backend, &block->mlp, outputs, call->inputs, session->scratch, rows);
+        backend->skip_rows(backend, NULL);
+        return;
+    }
     if (hit != NULL) {
         rows =
             backend->gather(backend, session->packed, call->inputs, hit, false, rows, call->width);
@@ -336,14 +342,18 @@ static mlpc_status add_head_mean(mlpc_session *session, size_t rows, mlpc_error 
 static mlpc_status run_head(mlpc_session *session, size_t all_rows, mlpc_error *error) {
     const mlpc_model *model = session->model;
     mlpc_backend *backend = model->backend;
-    const size_t rows = backend->gather(backend, session->packed, session->hidden,
-                                        session->logit_mask, true, all_rows, model->width);
+    /* Decoding wants every row, and so need not wait for a device to count them. */
+    const bool wants_all = memchr(session->wants_logits, false, all_rows) == NULL;
+    const size_t rows = wants_all
+                            ? all_rows
+                            : backend->gather(backend, session->packed, session->hidden,
+                                              session->logit_mask, true, all_rows, model->width);
     if (rows == 0) {
         return backend->finish(backend, error);
     }
     const size_t count = rows * model->vocabulary;
-    backend->normalise(backend, session->packed, session->packed, &model->final_norm, rows,
-                       model->width);
+    backend->normalise(backend, session->packed, wants_all ? session->hidden : session->packed,
+                       &model->final_norm, rows, model->width);
     backend->multiply(backend, session->logits, session->packed, model->head, rows);
     backend->download(backend, session->host_logits, session->logits, count * sizeof(float));
     MLPC_TRY(backend->finish(backend, error));

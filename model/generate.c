@@ -36,7 +36,7 @@ mlpc_status mlpc_generation_create(mlpc_pool *pool, const mlpc_model *model,
         .sampler = mlpc_sampler_create(pool, model->backend->kernels, sampling, model->vocabulary),
         .seed = seed,
         .batch = MLPC_DEFAULT_BATCH,
-        .state_limit = MAX_STATE_BYTES,
+        .state_limit = model->backend->is_host ? MAX_STATE_BYTES : 4 * MAX_STATE_BYTES,
         .prefix_limit = SIZE_MAX};
     return mlpc_session_create(pool, model, &generation->session, error);
 }

@@ -1,5 +1,6 @@
 #include "model/model.h"
 
+#include "kernels/choice.h"
 #include "model/architecture.h"
 #include "model/footprint.h"
 #include "model/tokenizer/config.h"
@@ -114,7 +115,11 @@ mlpc_status mlpc_model_load(mlpc_pool *pool, const mlpc_model_options *options,
     model->memory = mlpc_memory_allowance(options->memory);
     const mlpc_kernels *kernels;
     MLPC_TRY(mlpc_kernels_select(&kernels, error));
-    MLPC_TRY(mlpc_cpu_backend_create(pool, kernels, options->threads, &model->backend, error));
+    MLPC_TRY(mlpc_device_open(pool, options->device, kernels, options->threads, progress,
+                              &model->backend, error));
+    if (model->backend == NULL) {
+        MLPC_TRY(mlpc_cpu_backend_create(pool, kernels, options->threads, &model->backend, error));
+    }
     MLPC_TRY(mlpc_hub_locate(options->name != NULL ? options->name : MLPC_DEFAULT_MODEL,
                              options->revision, progress, &model->location, error));
 

@@ -56,6 +56,7 @@ typedef struct mlpc_model_options {
     size_t memory;        /* the process's limit; 0 for what is available */
     size_t threads;       /* 0 for all */
     int weights;          /* an mlpc_weight_type */
+    int device;           /* an mlpc_device_choice */
 } mlpc_model_options;
 
 /* Downloads the model if need be. `pool` owns it, and must stay at its address. */

@@ -1,5 +1,7 @@
 #include "model/workload.h"
 
+#include "kernels/choice.h"
+
 enum { DEFAULT_NEW_TOKENS = 128 };
 
 void mlpc_add_model_flags(mlpc_command *command, mlpc_model_options *options) {
@@ -10,6 +12,7 @@ void mlpc_add_model_flags(mlpc_command *command, mlpc_model_options *options) {
                   "the model's branch, tag or commit"),
         MLPC_FLAG(CHOICE, "--weights", "bf16|int8", &options->weights,
                   "what the engine keeps the model's weights in (default bf16)"),
+        MLPC_DEVICE_FLAG(&options->device),
     };
     MLPC_ADD_FLAGS(command, flags);
 }

@@ -4,6 +4,8 @@
 
 #include "base/parallel.h"
 #include "base/progress.h"
+#include "model/footprint.h"
+#include "runtime/resident.h"
 
 typedef struct attachment {
     const mlpc_table *table;
@@ -19,12 +21,14 @@ typedef struct attachment {
     bool hit[MLPC_BATCH_ROWS];
     bool skipped[MLPC_BATCH_ROWS]; /* the hits that are not audited */
     bool *skipped_buffer;          /* the backend's copy */
-    const float *inputs; /* the call's own buffers, or these copies [MLPC_BATCH_ROWS, width] */
-    float *predicted;
-    float *input_copy;
-    float *output_copy;
+    float *predicted;              /* the call's own outputs, or their copy */
+    float *output_copy;            /* these three are [MLPC_BATCH_ROWS, width] */
     float *actual;
     float *states;
+
+    const mlpc_device_layer *layers[MLPC_MAX_LAYERS]; /* these three serve a device */
+    mlpc_resident resident;
+    bool *pass_hits; /* [layers, rows] */
 } attachment;
 
 static bool wants_all(void *context, size_t layer, const mlpc_row *row) {
@@ -53,7 +57,7 @@ static mlpc_status look_up_share(void *context, size_t share, mlpc_pool *scratch
     const size_t first = self->asked[self->asked_count * share / self->shares];
     const size_t end = self->asked[self->asked_count * (share + 1) / self->shares - 1] + 1;
     return mlpc_lookup(self->table, self->workspaces[self->shares > 1 ? omp_get_thread_num() : 0],
-                       (int)call->layer, self->inputs + first * call->width,
+                       (int)call->layer, call->inputs + first * call->width,
                        self->modalities + first, end - first, self->predicted + first * call->width,
                        self->hit + first, error);
 }
@@ -104,12 +108,7 @@ static mlpc_status look_up(attachment *self, const mlpc_mlp_call *call, mlpc_err
     mlpc_backend *backend = call->backend;
     const size_t threads = (size_t)backend->threads;
     const double began = mlpc_seconds();
-    self->inputs = backend->is_host ? call->inputs : self->input_copy;
-    self->predicted = backend->is_host && self->auditor == NULL ? call->outputs : self->output_copy;
-    if (self->inputs != call->inputs) {
-        backend->download(backend, self->input_copy, call->inputs,
-                          call->row_count * call->width * sizeof(float));
-    }
+    self->predicted = self->auditor == NULL ? call->outputs : self->output_copy;
     self->call = call;
     self->shares = mlpc_max(mlpc_min(rows, threads),
                             mlpc_min(rows / SMALLEST_SHARE, SHARES_PER_THREAD * threads));
@@ -151,19 +150,59 @@ static void audit_hits(attachment *self, const mlpc_mlp_call *call) {
     upload_outputs(call, self->actual);
 }
 
-static mlpc_status answer(void *context, const mlpc_mlp_call *call, mlpc_error *error) {
-    attachment *self = context;
+static void begin_on_device(attachment *self, const mlpc_mlp_call *call) {
+    self->asked_count = 0;
+    for (size_t row = 0; row < call->row_count; row++) {
+        const mlpc_row *place = &call->rows[row];
+        self->modalities[row] = mlpc_modality_at(self->table, place->position, place->kind);
+        self->asked_count += self->modalities[row] != MLPC_MODALITY_NONE;
+    }
+    mlpc_resident_begin(&self->resident, self->modalities, call->row_count);
+}
+
+static void count_pass(attachment *self, const mlpc_mlp_call *call) {
+    mlpc_tally *tally = self->tally;
+    tally->costs.bytes += mlpc_resident_fetch(&self->resident, self->pass_hits);
+    for (size_t layer = 0; layer <= call->layer; layer++) {
+        size_t hits = 0;
+        for (size_t row = 0; self->layers[layer] != NULL && row < call->row_count; row++) {
+            const bool hit = self->pass_hits[layer * call->row_count + row];
+            tally->counts[layer][call->rows[row].kind].hits += hit;
+            hits += hit;
+        }
+        tally->skipped_mlps += hits == call->row_count;
+    }
+}
+
+/* With no auditor to ask, the host need not know what hit until the last layer is done. */
+static mlpc_status answer_on_device(attachment *self, const mlpc_mlp_call *call,
+                                    mlpc_error *error) {
+    const bool *hit = NULL;
+    if (self->layers[call->layer] != NULL) {
+        MLPC_TRY(mlpc_resident_look_up(&self->resident, call, &hit, error));
+    }
+    mlpc_mlp_compute(call, call->outputs, hit);
+    if (call->layer + 1 == self->resident.layer_count) {
+        count_pass(self, call);
+    }
+    return MLPC_OK;
+}
+
+static mlpc_status fetch_lookup(attachment *self, const mlpc_mlp_call *call, mlpc_error *error) {
+    mlpc_backend *backend = call->backend;
+    const bool *hit;
+    MLPC_TRY(mlpc_resident_look_up(&self->resident, call, &hit, error));
+    self->predicted = self->output_copy;
+    backend->download(backend, self->hit, hit, call->row_count * sizeof *hit);
+    backend->download(backend, self->predicted, call->outputs,
+                      call->row_count * call->width * sizeof(float));
+    return MLPC_OK;
+}
+
+/* The host knows which rows hit, and runs the MLP on the others and on those that are audited. */
+static void answer_misses(attachment *self, const mlpc_mlp_call *call) {
     mlpc_backend *backend = call->backend;
     mlpc_counts *counts = self->tally->counts[call->layer];
-    for (size_t row = 0; row < call->row_count; row++) {
-        counts[call->rows[row].kind].calls++;
-        self->misses[row] = call->layer == 0 ? 0 : self->misses[row];
-    }
-    if (self->table == NULL || !mlpc_table_can_hit(self->table, call->layer)) {
-        mlpc_mlp_compute(call, call->outputs, NULL);
-        return MLPC_OK;
-    }
-    MLPC_TRY(look_up(self, call, error));
     const mlpc_auditor *auditor = self->auditor;
     size_t hits = 0;
     size_t skipped = 0;
@@ -187,7 +226,37 @@ static mlpc_status answer(void *context, const mlpc_mlp_call *call, mlpc_error *
     if (hits > skipped) {
         audit_hits(self, call);
     }
+}
+
+static mlpc_status answer(void *context, const mlpc_mlp_call *call, mlpc_error *error) {
+    attachment *self = context;
+    for (size_t row = 0; row < call->row_count; row++) {
+        self->tally->counts[call->layer][call->rows[row].kind].calls++;
+        self->misses[row] = call->layer == 0 ? 0 : self->misses[row];
+    }
+    const bool on_device = self->resident.backend != NULL;
+    if (on_device && call->layer == 0) {
+        begin_on_device(self, call);
+    }
+    const bool is_idle = self->table == NULL || (on_device && self->asked_count == 0);
+    if (!is_idle && on_device && self->auditor == NULL) {
+        return answer_on_device(self, call, error);
+    }
+    if (is_idle || !mlpc_table_can_hit(self->table, call->layer)) {
+        mlpc_mlp_compute(call, call->outputs, NULL);
+        return MLPC_OK;
+    }
+    MLPC_TRY(on_device ? fetch_lookup(self, call, error) : look_up(self, call, error));
+    answer_misses(self, call);
     return MLPC_OK;
+}
+
+static mlpc_status move_to_device(mlpc_pool *pool, attachment *self, const mlpc_model *model,
+                                  mlpc_error *error) {
+    self->pass_hits = MLPC_NEW(pool, bool, model->layer_count *MLPC_BATCH_ROWS);
+    MLPC_TRY(mlpc_table_load_on(pool, self->table, model->backend,
+                                mlpc_device_reserve(model->backend), self->layers, error));
+    return mlpc_resident_create(pool, model, self->layers, &self->resident, error);
 }
 
 size_t mlpc_table_mapped_bytes(const mlpc_table *table, const mlpc_model *model) {
@@ -211,14 +280,16 @@ mlpc_status mlpc_attach(mlpc_pool *pool, const mlpc_model *model, const mlpc_tab
                          .auditor = auditor,
                          .workspaces = MLPC_NEW(pool, mlpc_workspace *, (size_t)backend->threads),
                          .skipped_buffer = backend->allocate(backend, pool, sizeof self->hit),
-                         .input_copy = MLPC_NEW(pool, float, floats),
-                         .output_copy = MLPC_NEW(pool, float, floats),
+                         .output_copy = MLPC_NEW(pool, float, auditor != NULL ? floats : 0),
                          .actual = MLPC_NEW(pool, float, auditor != NULL ? floats : 0),
                          .states = MLPC_NEW(pool, float, auditor != NULL ? floats : 0)};
     MLPC_TRY(mlpc_pool_check(pool, error));
+    *hook = (mlpc_mlp_hook){answer, self};
+    if (table != NULL && !backend->is_host) {
+        return move_to_device(pool, self, model, error);
+    }
     for (int thread = 0; table != NULL && thread < backend->threads; thread++) {
         MLPC_TRY(mlpc_workspace_create_in(pool, table, &self->workspaces[thread], error));
     }
-    *hook = (mlpc_mlp_hook){answer, self};
     return MLPC_OK;
 }

@@ -73,15 +73,6 @@ mlpc_status mlpc_table_warm(const mlpc_table *table, mlpc_error *error) {
     return MLPC_OK;
 }
 
-static bool is_candidate(const mlpc_table_part *content, const mlpc_route *route) {
-    if (route->region == MLPC_NO_REGION || content->predictors[route->region].rank == 0) {
-        return false;
-    }
-    float features[MLPC_SCREEN_FEATURES];
-    mlpc_screen_features(route, features);
-    return mlpc_gate_passes(&content->screen, route->region, features);
-}
-
 static size_t pick_rows(uint8_t *picks, mlpc_part part, const mlpc_modality *modalities,
                         size_t rows) {
     const mlpc_modality wanted = part == MLPC_VISION ? MLPC_MODALITY_VISION : MLPC_MODALITY_OTHER;
@@ -101,7 +92,7 @@ static size_t list_candidates(const mlpc_table_part *content, mlpc_workspace *wo
     uint8_t *candidates = workspace->candidates;
     size_t count = 0;
     for (size_t pick = 0; pick < picked; pick++) {
-        if (is_candidate(content, &routes[pick])) {
+        if (mlpc_part_screens(content, &routes[pick])) {
             size_t place = count++;
             for (; place > 0 && routes[candidates[place - 1]].region > routes[pick].region;
                  place--) {
@@ -128,29 +119,6 @@ static void fetch_beginnings(const mlpc_predictor *predictor) {
     }
 }
 
-static bool answer_row(const mlpc_open_part *part, mlpc_workspace *workspace,
-                       const mlpc_route *route, const float *input, float *output) {
-    const mlpc_kernels *kernels = part->routing.kernels;
-    const mlpc_predictor *predictor = &part->content.predictors[route->region];
-    const size_t half_bytes = (predictor->rank + sizeof(float)) * predictor->width;
-    float *coordinates = workspace->floats + predictor->width;
-    fetch_beginnings(predictor);
-    const float offset_energy =
-        mlpc_predictor_project(kernels, predictor, input, coordinates, workspace->floats);
-    workspace->costs.bytes += half_bytes;
-    if (!mlpc_predictor_supports(predictor, coordinates)) {
-        return false;
-    }
-    float features[MLPC_GATE_FEATURES];
-    mlpc_gate_features(kernels, predictor, route, offset_energy, coordinates, features);
-    if (!mlpc_gate_passes(&part->content.gate, route->region, features)) {
-        return false;
-    }
-    mlpc_predictor_expand(kernels, predictor, coordinates, output);
-    workspace->costs.bytes += half_bytes;
-    return true;
-}
-
 static double now(const mlpc_workspace *workspace) {
     return workspace->clock != NULL ? workspace->clock() : 0;
 }
@@ -170,8 +138,10 @@ static mlpc_status look_up_picks(const mlpc_open_part *part, mlpc_workspace *wor
         const size_t row = workspace->picks[workspace->candidates[index]];
         const mlpc_route *route = &workspace->routes[workspace->candidates[index]];
         MLPC_TRY(check_once(part, route->region, error));
-        hit[row] = answer_row(part, workspace, route, inputs + row * router->width,
-                              outputs + row * router->width);
+        fetch_beginnings(&part->content.predictors[route->region]);
+        hit[row] = mlpc_part_answer(part->routing.kernels, &part->content, route,
+                                    inputs + row * router->width, workspace->floats,
+                                    outputs + row * router->width, &costs->bytes);
     }
     costs->bytes += mlpc_router_bytes(router);
     costs->routing_seconds += routed - began;
@@ -185,9 +155,7 @@ mlpc_status mlpc_lookup(const mlpc_table *table, mlpc_workspace *workspace, int 
     for (size_t row = 0; row < row_count; row++) {
         hit[row] = false;
     }
-    MLPC_FAIL_IF(layer < 0 || layer >= mlpc_table_layer_count(table), error, MLPC_ERROR_USAGE,
-                 "the model has no layer %d; its layers are 0 to %d", layer,
-                 mlpc_table_layer_count(table) - 1);
+    MLPC_TRY(mlpc_table_check_layer(table, layer, error));
     MLPC_FAIL_IF(workspace->float_count < table->scratch_floats, error, MLPC_ERROR_USAGE,
                  "this workspace was created for a smaller table; create one for this table");
     const size_t width = mlpc_table_width(table);

@@ -75,6 +75,30 @@ MLPC_API mlpc_status mlpc_lookup(const mlpc_table *table, mlpc_workspace *worksp
                                  const float *inputs, const mlpc_modality *modalities,
                                  size_t row_count, float *outputs, bool *hit, mlpc_error *error);
 
+/* A table's copy on a GPU. These calls load libmlpcache-cuda.so when they are first used, and fail
+ * with MLPC_ERROR_DEVICE where there is no GPU that works. CUDA starts threads of its own. */
+typedef struct mlpc_cuda_table mlpc_cuda_table;
+
+/* Checks every predictor, and copies the table to the calling thread's current device. Predictors
+ * beyond `device_bytes`, or beyond what is free, go to pinned host memory that the GPU reads.
+ * `table` must outlast the copy. On failure *cuda_table is NULL. */
+MLPC_API mlpc_status mlpc_cuda_table_create(const mlpc_table *table, size_t device_bytes,
+                                            mlpc_cuda_table **cuda_table, mlpc_error *error);
+/* Accepts NULL. No lookup may still be running. */
+MLPC_API void mlpc_cuda_table_free(mlpc_cuda_table *cuda_table);
+/* What it keeps in pinned host memory. */
+MLPC_API size_t mlpc_cuda_table_host_bytes(const mlpc_cuda_table *cuda_table);
+
+MLPC_API size_t mlpc_cuda_workspace_bytes(const mlpc_cuda_table *cuda_table, size_t row_count);
+
+/* As mlpc_lookup, but the arrays and `workspace` are the device's, and the work is only put on
+ * `stream`, a cudaStream_t of that device. It neither allocates nor waits, and so may be captured
+ * in a graph. Lookups that may run at once each need a workspace, aligned as a float is. */
+MLPC_API mlpc_status mlpc_cuda_lookup(const mlpc_cuda_table *cuda_table, void *workspace, int layer,
+                                      const float *inputs, const mlpc_modality *modalities,
+                                      size_t row_count, float *outputs, bool *hit, void *stream,
+                                      mlpc_error *error);
+
 #ifdef __cplusplus
 }
 #endif

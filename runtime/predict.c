@@ -4,9 +4,6 @@
 
 #include "base/size.h"
 
-enum { LEADING_COORDINATES = 4 };
-static const float TINY = 1e-12F;
-
 static float at_least(float value, float floor) {
     return value > floor ? value : floor;
 }
@@ -31,8 +28,8 @@ bool mlpc_predictor_supports(const mlpc_predictor *predictor, const float *coord
 }
 
 void mlpc_screen_features(const mlpc_route *route, float *features) {
-    features[0] = logf(at_least(route->distance, TINY));
-    features[1] = logf(at_least(route->outside, TINY));
+    features[0] = logf(at_least(route->distance, MLPC_TINY));
+    features[1] = logf(at_least(route->outside, MLPC_TINY));
 }
 
 /* The sum of the squares of the standardised coordinates in a range. */
@@ -53,7 +50,7 @@ void mlpc_gate_features(const mlpc_kernels *kernels, const mlpc_predictor *predi
                         float *features) {
     const size_t rank = predictor->rank;
     const size_t half = rank / 2;
-    const size_t leading = mlpc_min(LEADING_COORDINATES, rank);
+    const size_t leading = mlpc_min(MLPC_LEADING_COORDINATES, rank);
     const float upper_squares = standard_squares(predictor, coordinates, half, rank);
     const float energy = kernels->dot(coordinates, coordinates, rank);
     const float along_mean = kernels->dot(coordinates, predictor->traits[MLPC_MEAN_ALONG], rank);
@@ -69,7 +66,7 @@ void mlpc_gate_features(const mlpc_kernels *kernels, const mlpc_predictor *predi
     };
     mlpc_screen_features(route, features);
     for (size_t index = 0; index < MLPC_COUNT(values); index++) {
-        features[MLPC_SCREEN_FEATURES + index] = logf(at_least(values[index], TINY));
+        features[MLPC_SCREEN_FEATURES + index] = logf(at_least(values[index], MLPC_TINY));
     }
 }
 
@@ -88,7 +85,38 @@ void mlpc_predictor_expand(const mlpc_kernels *kernels, const mlpc_predictor *pr
                        predictor->rank, predictor->width);
 }
 
+bool mlpc_part_screens(const mlpc_table_part *content, const mlpc_route *route) {
+    if (route->region == MLPC_NO_REGION || content->predictors[route->region].rank == 0) {
+        return false;
+    }
+    float features[MLPC_SCREEN_FEATURES];
+    mlpc_screen_features(route, features);
+    return mlpc_gate_passes(&content->screen, route->region, features);
+}
+
+bool mlpc_part_answer(const mlpc_kernels *kernels, const mlpc_table_part *content,
+                      const mlpc_route *route, const float *input, float *scratch, float *output,
+                      size_t *bytes) {
+    const mlpc_predictor *predictor = &content->predictors[route->region];
+    const size_t half_bytes = (predictor->rank + sizeof(float)) * predictor->width;
+    float *coordinates = scratch + predictor->width;
+    const float offset_energy =
+        mlpc_predictor_project(kernels, predictor, input, coordinates, scratch);
+    *bytes += half_bytes;
+    if (!mlpc_predictor_supports(predictor, coordinates)) {
+        return false;
+    }
+    float features[MLPC_GATE_FEATURES];
+    mlpc_gate_features(kernels, predictor, route, offset_energy, coordinates, features);
+    if (!mlpc_gate_passes(&content->gate, route->region, features)) {
+        return false;
+    }
+    mlpc_predictor_expand(kernels, predictor, coordinates, output);
+    *bytes += half_bytes;
+    return true;
+}
+
 float mlpc_prediction_error(const mlpc_kernels *kernels, const float *predicted,
                             const float *actual, float state_energy, size_t width) {
-    return kernels->squared_distance(predicted, actual, width) / at_least(state_energy, TINY);
+    return kernels->squared_distance(predicted, actual, width) / at_least(state_energy, MLPC_TINY);
 }

@@ -36,6 +36,13 @@ static inline bool mlpc_gate_passes(const mlpc_gate *gate, size_t region, const 
 void mlpc_predictor_expand(const mlpc_kernels *kernels, const mlpc_predictor *predictor,
                            const float *coordinates, float *output);
 
+/* The steps together. A row that has passed the screen is answered if it then hits. `scratch` is
+ * [2 × width], and `bytes` grows by what is read of the predictor. */
+bool mlpc_part_screens(const mlpc_table_part *content, const mlpc_route *route);
+bool mlpc_part_answer(const mlpc_kernels *kernels, const mlpc_table_part *content,
+                      const mlpc_route *route, const float *input, float *scratch, float *output,
+                      size_t *bytes);
+
 /* ‖predicted - actual‖² / ‖h‖², which τ bounds. */
 float mlpc_prediction_error(const mlpc_kernels *kernels, const float *predicted,
                             const float *actual, float state_energy, size_t width);

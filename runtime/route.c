@@ -2,11 +2,10 @@
 
 #include <math.h>
 
+#include "formats/features.h"
+
 /* Whole register tiles on every instruction set. */
 enum { BLOCK_ROWS = 30 };
-
-/* The INT8 projection is orthonormal only to this share of the energy. */
-static const float OUTSIDE_FLOOR = 0.01F;
 
 static const void *lay_out(mlpc_pool *pool, const int8_t *matrix, size_t columns, size_t depth) {
     void *panels = mlpc_pool_alloc(pool, mlpc_divide_up(columns, MLPC_PANEL),
@@ -68,7 +67,8 @@ static mlpc_route choose(const mlpc_routing *routing, float energy, float *proje
     kernels->expand_i8(projection, router->centroids + region * dimensions,
                        router->centroid_scales + region, &(float){-1}, 1, dimensions);
     return (mlpc_route){region, kernels->dot(projection, projection, dimensions),
-                        outside > OUTSIDE_FLOOR * energy ? outside : OUTSIDE_FLOOR * energy};
+                        outside > MLPC_OUTSIDE_FLOOR * energy ? outside
+                                                              : MLPC_OUTSIDE_FLOOR * energy};
 }
 
 static void route_block(const mlpc_routing *routing, const float *const *inputs, size_t rows,

@@ -149,6 +149,13 @@ int mlpc_table_layer_count(const mlpc_table *table) {
     return (int)table->config.origin.layer_count;
 }
 
+mlpc_status mlpc_table_check_layer(const mlpc_table *table, int layer, mlpc_error *error) {
+    MLPC_FAIL_IF(layer < 0 || layer >= mlpc_table_layer_count(table), error, MLPC_ERROR_USAGE,
+                 "the model has no layer %d; its layers are 0 to %d", layer,
+                 mlpc_table_layer_count(table) - 1);
+    return MLPC_OK;
+}
+
 bool mlpc_table_has_layer(const mlpc_table *table, int layer) {
     return layer >= 0 && layer < MLPC_MAX_LAYERS && table->layers[layer] != NULL;
 }

@@ -4,6 +4,7 @@
 
 #include <stdatomic.h>
 
+#include "kernels/lookup.h"
 #include "runtime/mlp_cache.h"
 #include "runtime/predict.h"
 
@@ -73,6 +74,14 @@ mlpc_lookup_costs mlpc_workspace_take_costs(mlpc_workspace *workspace, double (*
 
 /* Reads and checks every predictor now, as its first use would. */
 mlpc_status mlpc_table_warm(const mlpc_table *table, mlpc_error *error);
+
+/* Refuses a layer that the model does not have. */
+mlpc_status mlpc_table_check_layer(const mlpc_table *table, int layer, mlpc_error *error);
+
+/* Checks every predictor, and the device's lookups if none has yet, and then fills layers
+ * [MLPC_MAX_LAYERS]. They borrow the table. `spare` is as in mlpc_lookups. */
+mlpc_status mlpc_table_load_on(mlpc_pool *pool, const mlpc_table *table, mlpc_backend *device,
+                               size_t spare, const mlpc_device_layer **layers, mlpc_error *error);
 
 /* As mlpc_table_open and mlpc_workspace_create, but `pool` owns the result. */
 mlpc_status mlpc_table_open_in(mlpc_pool *pool, const char *cache, const char *name,

@@ -35,10 +35,13 @@ static void report_phase(const mlpc_race *race, const mlpc_contender *contender,
                            ratio.lowest, ratio.highest);
     }
     for (size_t part = 0; part < MLPC_LAP_COUNT; part++) {
-        const double seconds = total.part_seconds[part] * mlpc_ratio(1, total.tokens);
+        const bool is_timed = race->model->backend->is_host;
+        const double seconds =
+            is_timed ? total.part_seconds[part] * mlpc_ratio(1, total.tokens) : NAN;
         mlpc_json_put_number(parts, PART_KEYS[part], seconds);
         if (total.tokens > 0) {
-            mlpc_buffer_format(report.text, " %9.0f%s", 1e6 * seconds,
+            mlpc_buffer_format(report.text, " %9s%s",
+                               is_timed ? mlpc_path_format("%.0f", 1e6 * seconds).text : "-",
                                part + 1 == MLPC_LAP_COUNT ? "\n" : "");
         }
     }
@@ -75,12 +78,13 @@ static void report_conditions(const mlpc_race *race, mlpc_report report) {
     mlpc_json_put_size(report.json, "rounds", race->rounds);
     mlpc_json_put_size(report.json, "threads", (size_t)backend->threads);
     mlpc_json_put_string(report.json, "isa", backend->kernels->name);
+    mlpc_json_put_string(report.json, "device", backend->name);
     mlpc_json_put_string(report.json, "weights", weights);
     mlpc_json_put_number(report.json, "memory_bytes_per_s", race->bandwidth);
     mlpc_buffer_format(report.text,
                        "%zu documents, %zu at a time, in %zu rounds; %d threads, %s, %s weights\n",
                        race->prompts->count, race->batch, race->rounds, backend->threads,
-                       backend->kernels->name, weights);
+                       backend->is_host ? backend->kernels->name : backend->name, weights);
 }
 
 void mlpc_race_report(const mlpc_race *race, mlpc_report report) {

@@ -7,6 +7,7 @@
 #include "cli/commands.h"
 #include "cli/sweep/sweep.h"
 #include "formats/stamp.h"
+#include "kernels/choice.h"
 
 #define MARKER "sweep.json"
 #define USUAL_TAUS "0.0003,0.001,0.003,0.01"
@@ -72,6 +73,7 @@ static mlpc_status parse(mlpc_command *command, mlpc_sweep *sweep, mlpc_error *e
         MLPC_FLAG(TEXT, "--layers", "LIST", &options->layers, "such as 2,4-29 (default: all)"),
         MLPC_FLAG(TEXT, "-m, --model", "MODEL", &options->model.name,
                   "if the fit's model has moved"),
+        MLPC_DEVICE_FLAG(&options->model.device),
     };
     MLPC_ADD_FLAGS(command, flags);
     mlpc_add_output_flags(command, &options->output, &options->force);

@@ -58,7 +58,8 @@ static void put_summary(const mlpc_sweep *sweep, mlpc_buffer *html) {
         ", on %zu held-out documents (%zu positions), with %d threads of %s. Hits and "
         "KL are taken at %s positions, with all layers on.</p>\n"
         "<div class=card><p><b>Recommended.</b> %s</p><pre>",
-        sweep->documents, sweep->positions, sweep->backend->threads, sweep->backend->kernels->name,
+        sweep->documents, sweep->positions, sweep->backend->threads,
+        sweep->backend->is_host ? sweep->backend->kernels->name : sweep->backend->name,
         sweep->scores_all ? "all" : "generated", mlpc_sweep_advice(sweep).text);
     mlpc_buffer commands = {0};
     mlpc_sweep_commands(sweep, &commands);

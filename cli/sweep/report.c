@@ -180,6 +180,7 @@ void mlpc_sweep_report(const mlpc_sweep *sweep, mlpc_report report) {
     mlpc_json_put_size(report.json, "documents", sweep->documents);
     mlpc_json_put_size(report.json, "positions", sweep->positions);
     mlpc_json_put_size(report.json, "threads", (size_t)sweep->backend->threads);
+    mlpc_json_put_string(report.json, "device", sweep->backend->name);
     mlpc_json_put_string(report.json, "isa", sweep->backend->kernels->name);
     mlpc_buffer_format(
         report.text,

@@ -151,6 +151,7 @@ mlpc_status mlpc_cpu_backend_create(mlpc_pool *pool, const mlpc_kernels *kernels
     MLPC_TRY(mlpc_pool_check(pool, error));
     cpu->pool = pool;
     cpu->backend = (mlpc_backend){
+        .name = "cpu",
         .kernels = kernels,
         .threads = mlpc_thread_count(threads),
         .is_host = true,

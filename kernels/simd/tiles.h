@@ -29,9 +29,12 @@ typedef struct tile {
 
 typedef vec tile_sums[TILE_ROWS][BAND_VECTORS];
 
-#define EACH_ROW(row, of) UNROLLED for (size_t row = 0; (row) < (of)->rows; (row)++)
+#define EACH_ROW(row, of)                                                                          \
+    UNROLLED                                                                                       \
+    for (size_t row = 0; (row) < (of)->rows; (row)++)
 #define EACH_VECTOR(index, of)                                                                     \
-    UNROLLED for (size_t index = 0; (index) < (of)->panels * PANEL_VECTORS; (index)++)
+    UNROLLED                                                                                       \
+    for (size_t index = 0; (index) < (of)->panels * PANEL_VECTORS; (index)++)
 
 /* Where a vector's columns lie in the current line, if each column takes `column_bytes`. */
 SPECIALISED const void *columns_of(const tile *at, size_t index, size_t column_bytes) {

@@ -30,9 +30,12 @@ static double basis(size_t vector, size_t index) {
 
 /* With NaN above the diagonal, which must not be read. */
 static mlpc_eigenproblem make_problem(spectrum value) {
-    const mlpc_eigenproblem problem = {
-        SIZE, WANTED, MLPC_NEW(&test_pool, float, (size_t)SIZE *SIZE),
-        MLPC_NEW(&test_pool, float, (size_t)WANTED *SIZE), MLPC_NEW(&test_pool, float, WANTED)};
+    const mlpc_eigenproblem problem = {SIZE,
+                                       WANTED,
+                                       MLPC_NEW(&test_pool, float, (size_t)SIZE *SIZE),
+                                       MLPC_NEW(&test_pool, float, (size_t)WANTED *SIZE),
+                                       MLPC_NEW(&test_pool, float, WANTED),
+                                       1};
     double(*roots)[SIZE] = mlpc_pool_alloc(&test_pool, SIZE, sizeof *roots);
     for (size_t row = 0; row < SIZE; row++) {
         for (size_t vector = 0; vector < SIZE; vector++) {

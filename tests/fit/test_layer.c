@@ -235,11 +235,15 @@ static void small_regions_are_left_to_the_mlp(void **state) {
         members[row] = row;
     }
     for (const size_t *size = sizes; size < sizes + MLPC_COUNT(sizes); size++) {
-        mlpc_region region = {
-            .samples = &samples, .members = members, .member_count = *size, .unit = 1};
-        region.storage = MLPC_NEW(&test_pool, char, mlpc_region_storage_bytes(&fitter, &region));
         mlpc_predictor predictor;
-        assert_ok(mlpc_fit_region(&test_pool, &fitter, &region, &predictor, &test_error));
+        mlpc_region region = {.samples = &samples,
+                              .members = members,
+                              .member_count = *size,
+                              .predictor = &predictor};
+        region.storage = MLPC_NEW(&test_pool, char, mlpc_region_storage_bytes(&fitter, &region));
+        mlpc_region_batch all = {.regions = (mlpc_region *[]){&region}, .count = 1, .unit = 1};
+        assert_ok(mlpc_hold_rows(&test_pool, &fitter, &samples, &all.rows, &test_error));
+        assert_ok(mlpc_fit_regions(&fitter, all, &test_error));
         assert_int_equal(predictor.rows, *size);
         assert_int_equal(predictor.rank > 0, *size >= MLPC_MIN_REGION_ROWS);
         assert_true(predictor.rank < MLPC_MIN_REGION_ROWS);

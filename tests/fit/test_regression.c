@@ -69,7 +69,10 @@ static float *draw_matrix(mlpc_random *random, size_t rows, size_t width, float 
 static mlpc_regression draw_problem(size_t rows, size_t width, size_t rank) {
     mlpc_random random = {rows};
     const float unit = 1 / sqrtf((float)width);
-    mlpc_regression problem = {.rows = rows, .width = width, .rank = rank};
+    mlpc_regression problem = {.count = 1, .rows = rows, .width = width, .rank = rank};
+    problem.ranks = MLPC_NEW(&test_pool, size_t, 1);
+    *problem.ranks = rank;
+    problem.stiffened = MLPC_NEW(&test_pool, bool, 1);
     problem.x = draw_matrix(&random, rows, width, unit, 0.98F);
     problem.y = draw_matrix(&random, rows, width, 1, 0.8F);
     problem.u = MLPC_NEW(&test_pool, float, rank *width);
@@ -91,7 +94,7 @@ static void every_leading_part_is_the_best_map_of_its_rank(void **state) {
         mlpc_regression problem = draw_problem(row_counts[index], WIDTH, RANK);
         solve(&problem);
         assert_int_equal(problem.rank, RANK);
-        assert_false(problem.stiffened);
+        assert_false(*problem.stiffened);
         const double *u = widen(problem.u, problem.rank * WIDTH);
         const double *v = widen(problem.v, problem.rank * WIDTH);
         for (size_t rank = 1; rank <= RANK; rank++) {
@@ -118,7 +121,7 @@ static void a_singular_system_takes_a_larger_ridge_and_says_so(void **state) {
     }
     problem.x = problem.y = x;
     solve(&problem);
-    assert_true(problem.stiffened);
+    assert_true(*problem.stiffened);
     assert_int_equal(problem.rank, 1);
     double coordinate = 0;
     for (size_t index = 0; index < WIDTH; index++) {
