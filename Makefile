@@ -34,9 +34,10 @@ LINK = $(CC) $(SANITIZERS) $(CFLAGS) -Wl,--as-needed $(LDFLAGS)
 # Where programs and the lookup library find the CUDA backend.
 OWN_LIBRARIES := -Wl,-rpath,'$$ORIGIN/../lib'
 
+# nvcc is asked where it lives, since it may be reached through a script.
+CUDA_HOME := $(if $(NVCC),$(realpath $(shell $(NVCC) --dryrun -E -x cu /dev/null 2>&1 | sed -n '/_HERE_=/{s/.*=//p;q}')/..))
+CUDA_LIB := $(firstword $(wildcard $(CUDA_HOME)/lib64 $(CUDA_HOME)/lib) $(CUDA_HOME))
 # The newest architecture's PTX serves later GPUs.
-CUDA_HOME := $(if $(NVCC),$(realpath $(dir $(realpath $(shell command -v $(NVCC))))..))
-CUDA_LIB := $(firstword $(wildcard $(CUDA_HOME)/lib64 $(CUDA_HOME)/lib))
 NVCC_FLAGS := -O3 -I. -Xcompiler -fPIC,-fvisibility=hidden,-Wall,-Wextra \
               $(if $(WERROR),-Werror all-warnings -Xcompiler -Werror) \
               $(foreach number,$(CUDA_ARCHITECTURES),-gencode arch=compute_$(number),code=sm_$(number)) \
@@ -199,8 +200,8 @@ demo: deps
 	@+$(AGAIN) all
 	@scripts/demo.sh $(BUILD)
 
-unit: $(UNIT_TESTS) $(STAND_IN)
-	@failed=0; for test in $(UNIT_TESTS); do $$test || failed=1; done; exit $$failed
+unit: $(UNIT_TESTS)
+	@failed=0; for test in $^; do CUDA_VISIBLE_DEVICES= $$test || failed=1; done; exit $$failed
 
 test:
 	@scripts/deps.sh build test

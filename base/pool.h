@@ -36,7 +36,7 @@ static inline mlpc_status mlpc_out_of_memory(mlpc_error *error) {
 }
 
 #define MLPC_DEVICE_MEMORY_MESSAGE                                                                 \
-    "out of GPU memory; free some, or give a smaller job, --weights int8 or --device cpu"
+    "out of GPU memory; free some, or give a smaller job or --device cpu"
 
 static inline mlpc_status mlpc_pool_check(const mlpc_pool *pool, mlpc_error *error) {
     MLPC_FAIL_IF(pool->failed_on_device, error, MLPC_ERROR_MEMORY, MLPC_DEVICE_MEMORY_MESSAGE);

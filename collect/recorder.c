@@ -114,7 +114,7 @@ mlpc_status mlpc_recorder_create(mlpc_pool *pool, const mlpc_recording *recordin
     recorder->outputs = MLPC_NEW(pool, float, MLPC_BATCH_ROWS *width);
     recorder->states = MLPC_NEW(pool, float, MLPC_BATCH_ROWS *width);
     *result = recorder;
-    *hook = (mlpc_mlp_hook){record, recorder};
+    *hook = (mlpc_mlp_hook){record, recorder, NULL};
     MLPC_TRY(mlpc_capture_writer_create(pool, recording->capture, MLPC_BATCH_ROWS,
                                         recording->threads, &recorder->writer, error));
     return make_room(recorder, error);

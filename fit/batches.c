@@ -10,7 +10,7 @@
 /* A region is padded by no more than one row in these many. */
 enum { PADDING_SHARE = 8 };
 
-static size_t device_room(const mlpc_fitter *fitter) {
+size_t mlpc_device_room(const mlpc_fitter *fitter) {
     const size_t available = fitter->device->free_bytes(fitter->device);
     return fitter->device_memory > 0 ? mlpc_min(available, fitter->device_memory) : available;
 }
@@ -24,7 +24,7 @@ mlpc_status mlpc_hold_rows(mlpc_pool *pool, const mlpc_fitter *fitter, const mlp
     if (fitter->device == NULL) {
         return MLPC_OK;
     }
-    size_t room = device_room(fitter);
+    size_t room = mlpc_device_room(fitter);
     if (2 * bytes <= room / 2) {
         rows->inputs.values = mlpc_fitting_share(&backend, pool, samples->inputs, bytes);
         rows->outputs.values = mlpc_fitting_share(&backend, pool, samples->outputs, bytes);

@@ -34,6 +34,9 @@ static inline mlpc_fitting mlpc_fitting_of(const mlpc_fitter *fitter) {
     return mlpc_fitting_on(fitter->device, fitter->kernels, fitter->algebra);
 }
 
+/* The bytes that a fit may still take on its device. */
+size_t mlpc_device_room(const mlpc_fitter *fitter);
+
 /* The threads that may call the backend at once. */
 static inline int mlpc_backend_threads(const mlpc_fitter *fitter) {
     return fitter->device != NULL ? 1 : fitter->threads;

@@ -77,14 +77,21 @@ static mlpc_status assign_points(mlpc_pool *pool, assignment job, mlpc_error *er
         const float *values = state->centroids + centroid * dimensions;
         state->energies[centroid] = state->fitter->kernels->dot(values, values, dimensions);
     }
-    job.block_rows =
-        job.backend.device != NULL ? mlpc_divide_up(DEVICE_BLOCK_SCORES, count) : BLOCK_ROWS;
     job.centroids = mlpc_fitting_share(&job.backend, pool, state->centroids,
                                        count * dimensions * sizeof(float));
     job.energies = mlpc_fitting_share(&job.backend, pool, state->energies, count * sizeof(float));
     MLPC_TRY(mlpc_pool_check(pool, error));
     return mlpc_parallel(mlpc_backend_threads(state->fitter),
                          mlpc_divide_up(state->count, job.block_rows), assign_block, &job, error);
+}
+
+static size_t block_rows(const mlpc_fitter *fitter, size_t centroid_count) {
+    if (fitter->device == NULL) {
+        return BLOCK_ROWS;
+    }
+    const size_t scores =
+        mlpc_min(DEVICE_BLOCK_SCORES, mlpc_device_room(fitter) / 4 / sizeof(float));
+    return mlpc_max(scores / mlpc_max(centroid_count, 1), 1);
 }
 
 static void move_centroids(clustering *state) {
@@ -130,6 +137,7 @@ mlpc_status mlpc_kmeans(mlpc_pool *pool, const mlpc_fitter *fitter, const float 
         mlpc_fitting_share(&job.backend, pool, points, count * dimensions * sizeof *points);
     MLPC_TRY(mlpc_pool_check(pool, error));
     seed_centroids(&state, distances);
+    job.block_rows = block_rows(fitter, state.centroid_count);
     for (size_t round = 0; round < ROUNDS; round++) {
         MLPC_TRY(assign_points(pool, job, error));
         move_centroids(&state);

@@ -159,7 +159,7 @@ struct mlpc_backend {
     /* Until it is called with NULL, products leave untouched the rows that `mask` marks, and read
      * no weight if it marks all. The host never learns which. It is for up to `skippable_rows`. */
     void (*skip_rows)(mlpc_backend *self, const bool *mask);
-    size_t skippable_rows;
+    size_t skippable_rows; /* up to these many, a row's product is also the same in any batch */
     const struct mlpc_lookups *lookups;
     const struct mlpc_fit_operations *fitting;
 };

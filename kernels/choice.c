@@ -40,7 +40,8 @@ mlpc_status mlpc_device_open(mlpc_pool *pool, mlpc_device_choice choice,
     }
     const bool works = verdict.failure.status == MLPC_OK;
     MLPC_FAIL_IF(!works && choice == MLPC_DEVICE_CUDA, error, verdict.failure.status,
-                 "--device cuda: %s; --device cpu needs no GPU", verdict.failure.message);
+                 "--device cuda: %s%s", verdict.failure.message,
+                 verdict.failure.status == MLPC_ERROR_MEMORY ? "" : "; --device cpu needs no GPU");
     if (choice == MLPC_DEVICE_AUTO && !verdict.is_told && progress != NULL) {
         mlpc_progress_note(progress, "using %s%s", works ? verdict.name : "the CPU: ",
                            works ? "" : verdict.failure.message);

@@ -52,11 +52,18 @@ static size_t accept(writer *self, float *logits, size_t drafted) {
     }
 }
 
+/* A device rounds a larger block otherwise than it does one row, which could change a token. */
+static size_t longest_draft(const mlpc_backend *backend) {
+    const size_t rows = backend->skippable_rows;
+    return rows > 0 ? mlpc_min(rows - 1, MLPC_MAX_DRAFT) : MLPC_MAX_DRAFT;
+}
+
 static mlpc_status write_block(writer *self, mlpc_error *error) {
     const mlpc_drafter *drafter = self->drafter;
     mlpc_transcript *transcript = self->transcript;
     /* An answer's last token is never fed to the model. */
-    const size_t limit = mlpc_min(transcript->capacity - transcript->length - 1, MLPC_MAX_DRAFT);
+    const size_t limit = mlpc_min(transcript->capacity - transcript->length - 1,
+                                  longest_draft(self->generation->model->backend));
     const size_t drafted = drafter->propose(drafter->context, transcript, limit);
     memset(transcript->kinds + transcript->length, MLPC_KIND_GENERATED, drafted);
 

@@ -378,5 +378,9 @@ mlpc_status mlpc_forward(mlpc_session *session, const mlpc_segment *segments, si
         segments[index].sequence->last_rows = segments[index].count;
     }
     *logits = session->host_logits;
-    return run_head(session, rows, error);
+    MLPC_TRY(run_head(session, rows, error));
+    if (hook != NULL && hook->end_pass != NULL) {
+        hook->end_pass(hook->context);
+    }
+    return MLPC_OK;
 }

@@ -98,6 +98,7 @@ void mlpc_mlp_compute(const mlpc_mlp_call *call, float *outputs, const bool *hit
 typedef struct mlpc_mlp_hook {
     mlpc_status (*run)(void *context, const mlpc_mlp_call *call, mlpc_error *error);
     void *context;
+    void (*end_pass)(void *context); /* may be NULL. By then a device has been waited for */
 } mlpc_mlp_hook;
 
 /* Feeds the segments, each of another sequence. `hook` may be NULL. `logits` is then host memory,

@@ -26,9 +26,10 @@ typedef struct attachment {
     float *actual;
     float *states;
 
-    const mlpc_device_layer *layers[MLPC_MAX_LAYERS]; /* these three serve a device */
+    const mlpc_device_layer *layers[MLPC_MAX_LAYERS]; /* the rest serve a device */
     mlpc_resident resident;
-    bool *pass_hits; /* [layers, rows] */
+    bool *pass_hits;           /* [layers, rows] */
+    const mlpc_row *uncounted; /* the rows of a pass whose hits are still on the device */
 } attachment;
 
 static bool wants_all(void *context, size_t layer, const mlpc_row *row) {
@@ -152,6 +153,7 @@ static void audit_hits(attachment *self, const mlpc_mlp_call *call) {
 
 static void begin_on_device(attachment *self, const mlpc_mlp_call *call) {
     self->asked_count = 0;
+    self->uncounted = NULL;
     for (size_t row = 0; row < call->row_count; row++) {
         const mlpc_row *place = &call->rows[row];
         self->modalities[row] = mlpc_modality_at(self->table, place->position, place->kind);
@@ -160,21 +162,28 @@ static void begin_on_device(attachment *self, const mlpc_mlp_call *call) {
     mlpc_resident_begin(&self->resident, self->modalities, call->row_count);
 }
 
-static void count_pass(attachment *self, const mlpc_mlp_call *call) {
+static void count_pass(void *context) {
+    attachment *self = context;
+    const mlpc_row *rows = self->uncounted;
+    const size_t row_count = self->resident.rows;
     mlpc_tally *tally = self->tally;
+    if (rows == NULL) {
+        return;
+    }
+    self->uncounted = NULL;
     tally->costs.bytes += mlpc_resident_fetch(&self->resident, self->pass_hits);
-    for (size_t layer = 0; layer <= call->layer; layer++) {
+    for (size_t layer = 0; layer < self->resident.layer_count; layer++) {
         size_t hits = 0;
-        for (size_t row = 0; self->layers[layer] != NULL && row < call->row_count; row++) {
-            const bool hit = self->pass_hits[layer * call->row_count + row];
-            tally->counts[layer][call->rows[row].kind].hits += hit;
+        for (size_t row = 0; self->layers[layer] != NULL && row < row_count; row++) {
+            const bool hit = self->pass_hits[layer * row_count + row];
+            tally->counts[layer][rows[row].kind].hits += hit;
             hits += hit;
         }
-        tally->skipped_mlps += hits == call->row_count;
+        tally->skipped_mlps += hits == row_count;
     }
 }
 
-/* With no auditor to ask, the host need not know what hit until the last layer is done. */
+/* With no auditor to ask, the host need not know what hit until the pass has ended. */
 static mlpc_status answer_on_device(attachment *self, const mlpc_mlp_call *call,
                                     mlpc_error *error) {
     const bool *hit = NULL;
@@ -182,9 +191,7 @@ static mlpc_status answer_on_device(attachment *self, const mlpc_mlp_call *call,
         MLPC_TRY(mlpc_resident_look_up(&self->resident, call, &hit, error));
     }
     mlpc_mlp_compute(call, call->outputs, hit);
-    if (call->layer + 1 == self->resident.layer_count) {
-        count_pass(self, call);
-    }
+    self->uncounted = call->rows;
     return MLPC_OK;
 }
 
@@ -284,7 +291,7 @@ mlpc_status mlpc_attach(mlpc_pool *pool, const mlpc_model *model, const mlpc_tab
                          .actual = MLPC_NEW(pool, float, auditor != NULL ? floats : 0),
                          .states = MLPC_NEW(pool, float, auditor != NULL ? floats : 0)};
     MLPC_TRY(mlpc_pool_check(pool, error));
-    *hook = (mlpc_mlp_hook){answer, self};
+    *hook = (mlpc_mlp_hook){answer, self, count_pass};
     if (table != NULL && !backend->is_host) {
         return move_to_device(pool, self, model, error);
     }

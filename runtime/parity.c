@@ -124,12 +124,13 @@ static mlpc_route route_of(const problem *work, mlpc_part part, size_t row) {
     return route;
 }
 
-/* A little above the estimates of the part's first row, so that both gates part the others. */
+/* A little above the estimates of the part's first row, so that both gates part the others.
+ * Vision's first row then misses only for lack of support. */
 static void set_thresholds(problem *work, mlpc_part part) {
     mlpc_table_part *content = &work->parts[part];
     const size_t width = content->router.width;
     const mlpc_route route = route_of(work, part, part);
-    const mlpc_predictor *predictor = &content->predictors[route.region];
+    mlpc_predictor *predictor = &content->predictors[route.region];
     float *coordinates = work->scratch + width;
     float features[MLPC_GATE_FEATURES];
     const float energy =
@@ -140,6 +141,9 @@ static void set_thresholds(problem *work, mlpc_part part) {
     work->thresholds[part][1] = mlpc_gate_estimate(&content->gate, route.region, features) + 0.01F;
     content->screen.threshold = &work->thresholds[part][0];
     content->gate.threshold = &work->thresholds[part][1];
+    if (part == MLPC_VISION) {
+        predictor->traits[MLPC_HIGH] = predictor->traits[MLPC_LOW];
+    }
 }
 
 /* The last rows are one that is not finite, one with no router, and one that is out of patience. */

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: scripts/deps.sh GROUP...    where a group is build, test or lint
+# Usage: scripts/deps.sh GROUP...    where a group is build, test, cuda or lint
 # Installs the Debian or Ubuntu packages that are missing. On another system it names them and
 # succeeds, since they may well be there under other names.
 set -eu
@@ -19,9 +19,10 @@ packages_of() {
             libexif-dev
         ;;
     test) echo fonts-dejavu-core libcmocka-dev libsimde-dev python3 python3-venv ;;
+    cuda) echo g++ ;;
     lint) echo clang-format clang-tidy libomp-dev shellcheck ;;
     *)
-        say "unknown group '$1'; choose from build, test and lint"
+        say "unknown group '$1'; choose from build, test, cuda and lint"
         exit 2
         ;;
     esac
@@ -63,7 +64,7 @@ install_packages() {
 }
 
 if [ $# -eq 0 ]; then
-    say "usage: $0 GROUP...    where a group is build, test or lint"
+    say "usage: $0 GROUP...    where a group is build, test, cuda or lint"
     exit 2
 fi
 

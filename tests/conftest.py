@@ -48,6 +48,7 @@ class Program:
 @pytest.fixture(scope="session")
 def cli(build, tmp_path_factory):
     environment = {
+        "CUDA_VISIBLE_DEVICES": "",  # many tests hold results to the CPU's bits
         "HF_HUB_OFFLINE": "1",
         "MLP_CACHE_ISA": USUAL_ISA,
         "OMP_NUM_THREADS": "1",
@@ -55,6 +56,13 @@ def cli(build, tmp_path_factory):
         "XDG_CACHE_HOME": str(tmp_path_factory.mktemp("cache_home")),
     }
     return Program(build / "bin" / "mlp-cache", os.environ | environment)
+
+
+@pytest.fixture(scope="session")
+def gpu(cli, build):
+    """Like `cli`, on a machine whose GPU is the host stand-in."""
+    stand_in = {"MLP_CACHE_CUDA_LIBRARY": str(build / "tests/libstand-in.so")}
+    return Program(cli.path, cli.environment | stand_in)
 
 
 def without_network(what, error):

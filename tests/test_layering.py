@@ -24,6 +24,8 @@ CORE = [
         f"kernels/cpu/{name}.c"
         for name in ["attention", "backend", "bandwidth", "delta_net", "full_attention", "matrix"]
     ),
+    "kernels/cpu/fitting.c",
+    "kernels/fitting.c",
     "kernels/panels.c",
     *(f"model/{name}.c" for name in ["attention", "delta_net", "forward", "sampling"]),
     *(
@@ -34,7 +36,9 @@ CORE = [
             "moments",
             "plan",
             "eigen",
-            "rows",
+            "batches",
+            "draw",
+            "support",
             "region",
             "regression",
             "router",
@@ -49,7 +53,7 @@ def test_each_folder_uses_only_those_above_it():
     includes = {
         (str(path.relative_to(ROOT)), level, FOLDERS.index(used))
         for level, folder in enumerate(FOLDERS)
-        for path in (ROOT / folder).rglob("*.[ch]")
+        for path in (ROOT / folder).rglob("*.[ch]*")
         for used in re.findall(r'#include "(?:\.\./)?(\w+)/', path.read_text())
     }
     assert {used for _, _, used in includes} == set(range(len(FOLDERS)))

@@ -101,7 +101,7 @@ static mlpc_status recall_states(void *context, float *states, size_t rows, mlpc
 
 static mlpc_status remember_passage(mlpc_pool *pool, mlpc_study *study, size_t index,
                                     mlpc_error *error) {
-    const mlpc_mlp_hook hook = {record_states, study};
+    const mlpc_mlp_hook hook = {record_states, study, NULL};
     mlpc_sequence sequence;
     MLPC_TRY(mlpc_sequence_create(pool, study->model, study->passages.items[index].read, NULL,
                                   &sequence, error));

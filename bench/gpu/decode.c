@@ -90,7 +90,7 @@ static mlpc_status decode_token(decoder *self, mlpc_sequence *sequence, const se
         return feed(self, sequence, 1, NULL, error);
     }
     self->percent = (size_t)which->percent;
-    MLPC_TRY(feed(self, sequence, 1, &(mlpc_mlp_hook){run_mlp, self}, error));
+    MLPC_TRY(feed(self, sequence, 1, &(mlpc_mlp_hook){run_mlp, self, NULL}, error));
     bool hits[MLPC_MAX_LAYERS];
     mlpc_resident_fetch(&self->resident, hits);
     MLPC_TRY(self->model.backend->finish(self->model.backend, error));

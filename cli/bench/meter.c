@@ -70,6 +70,12 @@ static mlpc_status time_mlp(void *context, const mlpc_mlp_call *call, mlpc_error
     return MLPC_OK;
 }
 
+static void end_pass(void *context) {
+    const mlpc_meter *self = context;
+    self->table_hook.end_pass(self->table_hook.context);
+    credit_table(self);
+}
+
 static void on_token(void *context, int32_t token) {
     (void)token;
     mlpc_meter *self = context;
@@ -84,7 +90,7 @@ mlpc_status mlpc_meter_create(mlpc_pool *pool, const mlpc_generation *generation
     MLPC_TRY(mlpc_pool_check(pool, error));
     *self = (mlpc_meter){.generation = *generation,
                          .drafter = drafter,
-                         .own_hook = {time_mlp, self},
+                         .own_hook = {time_mlp, self, end_pass},
                          .tally = tally};
     self->generation.hook = &self->own_hook;
     self->generation.on_token = on_token;

@@ -151,7 +151,7 @@ mlpc_status mlpc_judge_stand_ins(mlpc_pool *scratch, const mlpc_workshop *worksh
     setting->stand_in_hit_rate = verdict->hit_rate;
 
     mlpc_generation variant = jury->variant;
-    const mlpc_mlp_hook hook = {replace_hits, &self};
+    const mlpc_mlp_hook hook = {replace_hits, &self, NULL};
     variant.hook = &hook;
     for (self.stand_in = 0; self.stand_in < MLPC_STAND_IN_COUNT; self.stand_in++) {
         /* One that makes the model overflow has no KL, which is no reason to end the sweep. */

@@ -90,7 +90,7 @@ static mlpc_generation make_generation(const mlpc_model *model, const mlpc_sampl
 
 static outcome answer(mlpc_generation generation, const mlpc_drafter *drafter, size_t length) {
     outcome seen = {0};
-    const mlpc_mlp_hook hook = {record_inputs, &seen};
+    const mlpc_mlp_hook hook = {record_inputs, &seen, NULL};
     generation.hook = &hook;
     generation.on_token = record_token;
     generation.context = &seen;
@@ -167,6 +167,16 @@ static void any_number_accepted_leaves_the_state_of_plain_decoding(void **state)
     }
 }
 
+static void a_block_has_no_more_rows_than_a_device_multiplies_alike(void **state) {
+    (void)state;
+    mlpc_model *model = make_model();
+    model->backend->skippable_rows = 4;
+    const mlpc_generation generation = make_generation(model, &VARIED);
+    script drafts = perfect_script(generation);
+    assert_as_plain(generation, &drafts, ANSWER);
+    assert_int_equal(drafts.blocks, mlpc_divide_up(ANSWER - 1, 4));
+}
+
 static void the_length_limit_ends_a_draft_at_any_place(void **state) {
     (void)state;
     const mlpc_generation generation = make_generation(make_model(), &VARIED);
@@ -210,6 +220,7 @@ static void every_right_draft_is_accepted_under_any_sampling(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         scratch_test(any_number_accepted_leaves_the_state_of_plain_decoding),
+        scratch_test(a_block_has_no_more_rows_than_a_device_multiplies_alike),
         scratch_test(the_length_limit_ends_a_draft_at_any_place),
         scratch_test(a_stop_token_ends_a_draft_at_any_place),
         scratch_test(every_right_draft_is_accepted_under_any_sampling),

@@ -30,12 +30,12 @@ def awkward_rows(inputs):
     return np.concatenate(rows).astype(np.float32)
 
 
-def assert_parity(driver, cache, layer, reader, inputs, isa=""):
+def assert_parity(driver, cache, layer, reader, inputs, **env):
     done = subprocess.run(
         [driver, cache, str(layer)],
         input=inputs.tobytes(),
         capture_output=True,
-        env=os.environ | {"MLP_CACHE_ISA": isa},
+        env=os.environ | env,
     )
     assert done.returncode == 0, done.stderr
     answers = np.frombuffer(done.stdout, np.float32).reshape(len(inputs), 1 + WIDTH)
@@ -45,6 +45,7 @@ def assert_parity(driver, cache, layer, reader, inputs, isa=""):
     assert 0.05 <= expected.hit.mean() <= 0.95
     assert np.array_equal(answers[clear, 0], expected.hit[clear])
     assert abs(answers[clear, 1:] - np.nan_to_num(expected.outputs[clear])).max() <= 1e-5
+    return done.stderr
 
 
 @pytest.mark.parametrize("isa", ALL_ISAS)
@@ -52,7 +53,16 @@ def test_library_gives_the_readers_hits_and_outputs(pipeline, driver, isa):
     for layer, reader in pipeline.table.layers.items():
         assert len(set(reader.ranks)) >= 3
         inputs = awkward_rows(pipeline.activations(layer)["x"])
-        assert_parity(driver, pipeline.cache, layer, reader, inputs, isa)
+        assert_parity(driver, pipeline.cache, layer, reader, inputs, MLP_CACHE_ISA=isa)
+
+
+@pytest.mark.parametrize("table_bytes", [0, 1 << 30])
+def test_a_gpu_gives_them_on_a_callers_stream(pipeline, build, gpu, table_bytes):
+    inputs = awkward_rows(pipeline.activations(1)["x"][:1000])
+    driver, reader = build / "tests/tools/lookup_on_stream", pipeline.table.layers[1]
+    env = gpu.environment | {"TABLE_BYTES": str(table_bytes)}
+    host_bytes = int(assert_parity(driver, pipeline.cache, 1, reader, inputs, **env))
+    assert (host_bytes > 0) == (table_bytes == 0)
 
 
 @pytest.mark.parametrize("regions, rank", [(60, 1), (60, 3), (1, 128)])

@@ -51,6 +51,10 @@ cusolverStatus_t cusolverDnSpotrfBatched(cusolverDnHandle_t handle, cublasFillMo
     REQUIRE(stand_in_is_ready(handle->stream) && count > 0 && count <= LARGEST_BATCH);
     REQUIRE(stand_in_holds(matrices, (size_t)count * sizeof *matrices) &&
             stand_in_holds(infos, (size_t)count * sizeof *infos));
+    if ((size_t)count > stand_in_setting("STAND_IN_MOST_BATCH", SIZE_MAX)) {
+        stand_in_count.refusals++;
+        return CUSOLVER_STATUS_ALLOC_FAILED;
+    }
     stand_in_open_memory();
     for (int item = 0; item < count; item++) {
         float *matrix = matrices[item];

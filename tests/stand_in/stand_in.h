@@ -2,6 +2,7 @@
  * rule ends the process with status 70. It serves one thread, and does all work at once.
  *
  * STAND_IN_MEMORY      the device's bytes (default 4 GiB)
+ * STAND_IN_MOST_BATCH  cuSOLVER runs out of memory for more Cholesky factors than these
  * STAND_IN_CAPABILITY  its major number (default 9); 0 for a driver without a GPU
  * STAND_IN_TF32        1 has F32 products round their inputs, as NVIDIA_TF32_OVERRIDE=1 does
  * STAND_IN_FAILING     the name of a call that fails
