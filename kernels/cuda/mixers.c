@@ -84,12 +84,12 @@ static void attend_all(mlpc_backend *self, float *out, const float *qkv,
     for (size_t first = 0; scores != NULL && first < rows; first += block) {
         const size_t count = mlpc_min(block, rows - first);
         const mlpc_operand queries = {qkv + first * 3 * width, MLPC_AS_IS, 3 * width, size};
-        const mlpc_operand weights = {scores, MLPC_AS_IS, rows, count * rows};
+        const mlpc_operand shares = {scores, MLPC_AS_IS, rows, count * rows};
         float *mixed = out + first * width;
-        mlpc_gpu_gemm(gpu, weights, (mlpc_batch){heads, count, rows}, 0, queries, keys, size);
+        mlpc_gpu_gemm(gpu, shares, (mlpc_batch){heads, count, rows}, 0, queries, keys, size);
         MLPC_LAUNCH(gpu, mlpc_kernel_softmax, mlpc_grid_of_rows(heads * count, rows), job);
         mlpc_gpu_gemm(gpu, (mlpc_operand){mixed, MLPC_AS_IS, width, size},
-                      (mlpc_batch){heads, count, size}, 0, weights, values, rows);
+                      (mlpc_batch){heads, count, size}, 0, shares, values, rows);
     }
 }
 
