@@ -57,7 +57,6 @@ static mlpc_status collect_sample(mlpc_command *command, prober *self, mlpc_erro
     mlpc_pool *pool = &command->pool;
     mlpc_collector *collector = &self->collector;
     mlpc_pass pass = {.splits = {MLPC_SPLIT_FIT, MLPC_SPLIT_CERTIFY}, .room = SIZE_MAX};
-    MLPC_TRY(mlpc_collector_open(pool, &self->collect, command->progress, collector, error));
     const mlpc_fit_shape shape = mlpc_build_shape(collector);
     size_t peak;
     MLPC_TRY(mlpc_fit_limit(&self->fitter, &shape, shape.capture_rows, collector->resting_memory,
@@ -208,6 +207,8 @@ mlpc_status mlpc_probe_command(mlpc_command *command, mlpc_error *error) {
     prober *self = MLPC_NEW(&command->pool, prober, 1);
     MLPC_TRY(mlpc_pool_check(&command->pool, error));
     MLPC_TRY(parse(command, self, error));
+    MLPC_TRY(mlpc_collector_open(&command->pool, &self->collect, command->progress,
+                                 &self->collector, error));
     MLPC_TRY(mlpc_fitter_create(&command->pool,
                                 &(mlpc_fit_options){.threads = command->threads,
                                                     .device = self->collect.workload.model.device,

@@ -198,7 +198,7 @@ def test_a_dry_run_writes_nothing_and_bounds_the_disk(cli, pipeline, tmp_path, s
 def test_a_job_that_cannot_fit_is_refused_before_it_starts(
     cli, pipeline, tmp_path, stage, flags, pattern
 ):
-    command = [*stage_commands(pipeline)[stage], *flags, "-o", "output"]
+    command = [*stage_commands(pipeline)[stage], *flags, "--device", "cpu", "-o", "output"]
     for extra in ([], ["--dry-run"]):
         [line] = cli.refusal(*command, *extra, cwd=tmp_path).splitlines()
         assert re.search(pattern, line)
