@@ -17,6 +17,7 @@
 enum {
     MLPC_QUEUE_LAUNCHES = 2048,
     MLPC_TAPE_BYTES = 512 << 10,
+    MLPC_TAPE_ALIGNMENT = 16,
     MLPC_TAPE_READERS = 2,
     MLPC_GRAPHS = 24,
     /* What a block may share without asking for more. */
@@ -61,7 +62,7 @@ typedef struct mlpc_gpu {
     mlpc_launch queue[MLPC_QUEUE_LAUNCHES];
     size_t queued;
     bool interrupted; /* the queue was sent early, and so is only part of a pass */
-    char tape[MLPC_TAPE_BYTES];
+    _Alignas(MLPC_TAPE_ALIGNMENT) char tape[MLPC_TAPE_BYTES];
     char *device_tape;
     size_t taped;
     mlpc_graph graphs[MLPC_GRAPHS];

@@ -7,7 +7,7 @@
 #include "kernels/cuda/gpu.h"
 
 /* Fewer launches would not repay a graph's making. */
-enum { LEAST_GRAPH_LAUNCHES = 16, TAPE_ALIGNMENT = 16 };
+enum { LEAST_GRAPH_LAUNCHES = 16 };
 
 size_t mlpc_threads_for(size_t count) {
     const size_t warps = mlpc_divide_up(count, (size_t)4 * MLPC_WARP);
@@ -65,7 +65,7 @@ void *mlpc_gpu_tape(mlpc_gpu *gpu, size_t bytes, const void **device) {
     }
     void *host = gpu->tape + gpu->taped;
     *device = gpu->device_tape + gpu->taped;
-    gpu->taped += mlpc_round_up(bytes, TAPE_ALIGNMENT);
+    gpu->taped += mlpc_round_up(bytes, MLPC_TAPE_ALIGNMENT);
     return host;
 }
 
