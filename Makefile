@@ -93,7 +93,8 @@ LINTED := $(SOURCES) $(CUDA_SOURCES) $(KERNEL_SOURCES) $(TEST_SOURCES)
 # Targets that install packages go on in a second make, which then finds them, on every core.
 AGAIN = $(MAKE) --no-print-directory $(if $(findstring -j,$(MAKEFLAGS)),,-j$(shell nproc))
 
-.PHONY: all test-programs deps demo gpu-check test unit sanitize lint tidy format install clean packages
+.PHONY: all test-programs deps demo gpu-check test unit sanitize lint lint-python tidy format \
+        install clean packages
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -209,20 +210,22 @@ test:
 	@+$(AGAIN) test-programs
 	@+$(AGAIN) unit
 	MLP_CACHE_BUILD=$(BUILD) MLP_CACHE_SANITIZE=$(SANITIZE) $(VENV)/bin/python -m pytest -q \
-	    -n logical --maxprocesses 4 --dist loadfile $(PYTEST_FLAGS)
+	    -n logical --maxprocesses 4 --dist loadfile --no-loadscope-reorder $(PYTEST_FLAGS)
 
-# The real model's tests would take too long under the sanitizers, and reach no other code.
+# The slow tests would take too long under the sanitizers, and reach no other code.
 # This is also the build without nvcc.
 sanitize:
 	@+$(AGAIN) test SANITIZE=1 NVCC= BUILD=$(BUILD)/sanitize CFLAGS="-O1 -g" PYTEST_FLAGS="-m 'not slow'"
 
 lint:
 	@scripts/deps.sh build test lint
+	@clang-format --dry-run --Werror $(LINTED) $(HEADERS)
+	shellcheck scripts/*.sh .ci/run
+	@+$(AGAIN) lint-python test-programs tidy WERROR=1 BUILD=$(BUILD)/lint
+
+lint-python:
 	@scripts/venv.sh $(VENV) tests/requirements.txt
 	@scripts/venv.sh $(VENV) scripts/lint-requirements.txt
-	@clang-format --dry-run --Werror $(LINTED) $(HEADERS)
-	@+$(AGAIN) test-programs tidy WERROR=1 BUILD=$(BUILD)/lint
-	shellcheck scripts/*.sh .ci/run
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/mypy bench datasets

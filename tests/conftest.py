@@ -12,6 +12,12 @@ import pytest
 from processor import USUAL_ISA
 
 ROOT = Path(__file__).resolve().parent.parent
+LONGEST_FILES = {"test_regression.py", "test_real_model.py", "test_stages.py", "test_engine.py"}
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files start first, or one worker would be left to finish them alone."""
+    items.sort(key=lambda item: item.path.name not in LONGEST_FILES)
 
 
 @pytest.fixture(scope="session")

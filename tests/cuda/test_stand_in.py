@@ -108,6 +108,7 @@ FAULTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FAULTS)
 def test_a_planted_fault_is_found(planted, name):
     file, pattern, replacement, phrase = FAULTS[name]
@@ -124,6 +125,7 @@ BARRIERS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path, span", BARRIERS)
 def test_each_missing_barrier_is_found(planted, path, span):
     text = path.read_text()
