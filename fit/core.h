@@ -42,7 +42,7 @@ static inline int mlpc_backend_threads(const mlpc_fitter *fitter) {
     return fitter->device != NULL ? 1 : fitter->threads;
 }
 
-/* A region with fewer rows is left to the MLP. */
+/* No region with fewer rows is ever fitted. */
 enum { MLPC_MIN_REGION_ROWS = 8 };
 
 /* Fills the router and predictors of `layer`, in `pool`, from at least one row. */
@@ -62,6 +62,7 @@ typedef struct mlpc_fit_plan {
     size_t dimensions;      /* of the router's projection */
     size_t regions;         /* at most */
     size_t rank;            /* at most */
+    size_t least_rows;      /* a region with fewer is left to the MLP */
     size_t covariance_rows; /* these three cap the rows that a step samples */
     size_t clustered_rows;
     size_t region_rows;

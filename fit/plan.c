@@ -7,6 +7,7 @@
 enum {
     DIMENSIONS = 64,
     MIN_ROWS_PER_REGION = 64,
+    SPARSE_REGION_SHARE = 16,
     LEAST_MEAN_RANK = 32,
     LOW_RANK = 128,
     HIGH_RANK = 256,
@@ -63,6 +64,13 @@ static size_t cap_region_rows(size_t rank, size_t width) {
                                   : mlpc_max(MIN_REGION_ROW_CAP, ROWS_PER_UNKNOWN * width);
 }
 
+/* A region far below the mean size is often a few unrelated rows. Its predictor learns them by
+ * heart, and has too few coordinates for the support to turn a stranger away. */
+static size_t choose_least_rows(size_t mean_rows) {
+    return mlpc_max(mlpc_min(mean_rows / SPARSE_REGION_SHARE, MIN_ROWS_PER_REGION),
+                    MLPC_MIN_REGION_ROWS);
+}
+
 mlpc_fit_plan mlpc_plan_fit(const mlpc_fitter *fitter, size_t rows, size_t width) {
     const size_t regions = mlpc_max(choose_regions(fitter, rows, width), 1);
     const size_t rank = choose_rank(fitter, rows, regions, width);
@@ -70,6 +78,7 @@ mlpc_fit_plan mlpc_plan_fit(const mlpc_fitter *fitter, size_t rows, size_t width
         .dimensions = mlpc_min(DIMENSIONS, width),
         .regions = regions,
         .rank = rank,
+        .least_rows = choose_least_rows(rows / regions),
         .covariance_rows =
             mlpc_min(rows, mlpc_max(MIN_COVARIANCE_ROWS, COVARIANCE_ROWS_PER_WIDTH * width)),
         .clustered_rows =

@@ -36,9 +36,9 @@ static mlpc_fit_plan plan_of(const mlpc_fitter *fitter, const mlpc_region *regio
 }
 
 size_t mlpc_region_rank(const mlpc_fitter *fitter, const mlpc_region *region) {
-    return region->member_count < MLPC_MIN_REGION_ROWS
-               ? 0
-               : mlpc_min(plan_of(fitter, region).rank, region->member_count - 1);
+    const mlpc_fit_plan plan = plan_of(fitter, region);
+    const size_t rows = region->member_count;
+    return rows < plan.least_rows ? 0 : mlpc_min(plan.rank, rows - 1);
 }
 
 size_t mlpc_region_rows(const mlpc_fitter *fitter, const mlpc_region *region) {

@@ -250,6 +250,19 @@ static void small_regions_are_left_to_the_mlp(void **state) {
     }
 }
 
+static void a_region_far_below_the_mean_size_is_left_to_the_mlp(void **state) {
+    (void)state;
+    static const size_t rows_and_least[][2] = {{6400, 8}, {64000, 40}, {6400000, 64}};
+    const mlpc_fitter fitter = {.regions = 100};
+    for (size_t index = 0; index < MLPC_COUNT(rows_and_least); index++) {
+        const mlpc_samples samples = {.count = rows_and_least[index][0], .width = 576};
+        mlpc_region region = {.samples = &samples, .member_count = rows_and_least[index][1]};
+        assert_int_equal(mlpc_region_rank(&fitter, &region), region.member_count - 1);
+        region.member_count--;
+        assert_int_equal(mlpc_region_rank(&fitter, &region), 0);
+    }
+}
+
 /* Of two vectors, the second stands five times at most. */
 static void copies_give_the_true_number_of_regions(void **state) {
     (void)state;
@@ -321,6 +334,7 @@ int main(void) {
         scratch_test(spikes_do_not_harm_the_other_rows),
         scratch_test(rows_that_span_three_dimensions_get_rank_three),
         scratch_test(small_regions_are_left_to_the_mlp),
+        scratch_test(a_region_far_below_the_mean_size_is_left_to_the_mlp),
         scratch_test(copies_give_the_true_number_of_regions),
         scratch_test(a_row_that_is_not_finite_is_refused),
         scratch_test(the_bytes_depend_on_the_seed_and_not_on_the_threads),
