@@ -17,7 +17,8 @@ NVCC ?= $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc
 CUDA_ARCHITECTURES ?= 80 90
 
 LOOKUP_PACKAGES := libcjson libcrypto libzip libdeflate
-PACKAGES := $(LOOKUP_PACKAGES) hdf5 libzstd libcurl libpcre2-8 libutf8proc libpng libjpeg libexif openblas lapacke
+PACKAGES := $(LOOKUP_PACKAGES) hdf5 libzstd libcurl libpcre2-8 libutf8proc libpng libjpeg libexif openblas lapacke \
+            libmicrohttpd
 package_flags = $(shell pkg-config $(1) $(2) 2>/dev/null)
 PACKAGE_INCLUDES := $(patsubst -I%,-isystem %,$(call package_flags,--cflags,$(PACKAGES)))
 LOOKUP_LIBRARIES := $(call package_flags,--libs,$(LOOKUP_PACKAGES)) -lm

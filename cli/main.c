@@ -25,6 +25,11 @@ static const subcommand COMMANDS[] = {
      "run [--cache CACHE] (--question TEXT | -f FILE) [flags]\n\n"
      "Answers each document in turn. Without --cache it runs the original model.",
      mlpc_run_command},
+    {"serve", "answer requests to an OpenAI-style chat endpoint",
+     "serve [--cache CACHE] [--port N] [flags]\n\n"
+     "Serves /v1/chat/completions, /v1/models, /health and /metrics, one answer at a time, until\n"
+     "it is interrupted. Without --cache it serves the original model.",
+     mlpc_serve_command},
     {"bench", "measure the speed with a table and without",
      "bench [--cache CACHE] -f FILE [flags]\n\n"
      "Times prefill and decoding with and without a table, interleaved, on 48 of your documents\n"

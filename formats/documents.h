@@ -32,7 +32,7 @@ typedef enum mlpc_document_form {
 /* Borrowed: valid only during the visit. */
 typedef struct mlpc_document {
     const char *path;
-    size_t line; /* where it begins, from 1 */
+    size_t line; /* where it begins, from 1; 0 if it is not from a file */
     mlpc_document_form form;
     mlpc_text text;               /* TEXT */
     const mlpc_message *messages; /* MESSAGES */

@@ -28,14 +28,31 @@ static mlpc_status feed(writer *self, size_t count, size_t logit_count, float **
                         error);
 }
 
-static mlpc_status write_first_token(writer *self, mlpc_error *error) {
-    float *logits;
-    size_t unread = self->transcript->length;
-    for (; unread > MLPC_BATCH_ROWS; unread -= MLPC_BATCH_ROWS) {
-        MLPC_TRY(feed(self, MLPC_BATCH_ROWS, 0, &logits, error));
+static bool is_finished(writer *self) {
+    const mlpc_generation *generation = self->generation;
+    self->finished = self->finished ||
+                     (generation->wants_end != NULL && generation->wants_end(generation->context));
+    return self->finished;
+}
+
+/* Reads the prompt up to `end`, and offers that state to the recall. The whole prompt's logits give
+ * the first token. */
+static mlpc_status read_prompt(mlpc_pool *pool, writer *self, size_t end, mlpc_error *error) {
+    const mlpc_generation *generation = self->generation;
+    mlpc_transcript *transcript = self->transcript;
+    while (self->sequence.length < end && !is_finished(self)) {
+        const size_t done = self->sequence.length;
+        const size_t count = mlpc_min(end - done, MLPC_BATCH_ROWS);
+        const bool writes = done + count == transcript->length;
+        float *logits;
+        MLPC_TRY(mlpc_images_embed(pool, generation->model, transcript->kinds, done, done + count,
+                                   &self->images, error));
+        MLPC_TRY(feed(self, count, writes, &logits, error));
+        self->finished = writes && mlpc_transcript_write(transcript, generation, logits);
+        if (done + count == end) {
+            mlpc_recall_keep(generation->recall, transcript->tokens, &self->sequence);
+        }
     }
-    MLPC_TRY(feed(self, unread, 1, &logits, error));
-    self->finished = mlpc_transcript_write(self->transcript, self->generation, logits);
     return MLPC_OK;
 }
 
@@ -46,7 +63,7 @@ static size_t accept(writer *self, float *logits, size_t drafted) {
         const size_t position = transcript->length;
         const int32_t guess = transcript->tokens[position];
         self->finished = mlpc_transcript_write(transcript, self->generation, logits);
-        if (self->finished || row == drafted || transcript->tokens[position] != guess) {
+        if (is_finished(self) || row == drafted || transcript->tokens[position] != guess) {
             return row;
         }
     }
@@ -77,16 +94,29 @@ static mlpc_status write_block(writer *self, mlpc_error *error) {
     return MLPC_OK;
 }
 
+static mlpc_status write_token(writer *self, mlpc_error *error) {
+    float *logits;
+    MLPC_TRY(feed(self, 1, 1, &logits, error));
+    self->finished = mlpc_transcript_write(self->transcript, self->generation, logits);
+    return MLPC_OK;
+}
+
 static mlpc_status write_answer(mlpc_pool *pool, writer *self, mlpc_error *error) {
-    MLPC_TRY(mlpc_sequence_create(pool, self->generation->model, self->transcript->capacity, NULL,
-                                  &self->sequence, error));
     const mlpc_model *model = self->generation->model;
-    MLPC_TRY(mlpc_images_embed(pool, model, self->transcript->kinds, 0, self->transcript->length,
-                               &self->images, error));
-    MLPC_TRY(write_first_token(self, error));
-    MLPC_TRY(mlpc_sequence_allow_undo(pool, model, MLPC_MAX_DRAFT + 1, &self->sequence, error));
-    while (!self->finished) {
-        MLPC_TRY(write_block(self, error));
+    mlpc_transcript *transcript = self->transcript;
+    const mlpc_recollection known =
+        mlpc_recall_find(self->generation->recall, transcript->tokens, transcript->length);
+    transcript->recalled = known.start.length;
+    MLPC_TRY(mlpc_sequence_create(pool, model, transcript->capacity,
+                                  known.start.length > 0 ? &known.start : NULL, &self->sequence,
+                                  error));
+    MLPC_TRY(read_prompt(pool, self, known.branch, error));
+    MLPC_TRY(read_prompt(pool, self, transcript->length, error));
+    if (self->drafter != NULL) {
+        MLPC_TRY(mlpc_sequence_allow_undo(pool, model, MLPC_MAX_DRAFT + 1, &self->sequence, error));
+    }
+    while (!is_finished(self)) {
+        MLPC_TRY(self->drafter != NULL ? write_block(self, error) : write_token(self, error));
     }
     self->transcript->read = self->sequence.length;
     return MLPC_OK;
@@ -95,7 +125,7 @@ static mlpc_status write_answer(mlpc_pool *pool, writer *self, mlpc_error *error
 mlpc_status mlpc_answer(mlpc_pool *pool, const mlpc_generation *generation,
                         const mlpc_drafter *drafter, const mlpc_prompt *prompt,
                         mlpc_transcript *transcript, mlpc_error *error) {
-    if (drafter == NULL || prompt->max_new_tokens == 0) {
+    if (prompt->max_new_tokens == 0) {
         return mlpc_generate(pool, generation, prompt, 1, transcript, error);
     }
     MLPC_TRY(mlpc_transcript_begin(pool, prompt, transcript, error));

@@ -57,7 +57,8 @@ static mlpc_status append_image(mlpc_encoder *encoder, const mlpc_document *docu
                                                         : MLPC_OK);
     const mlpc_status status =
         mlpc_image_read(encoder->model, encoder->tokenizer, &image, ids, error);
-    if (status != MLPC_OK && strcmp(document->path, MLPC_QUESTION_PATH) != 0 &&
+    if (status != MLPC_OK && document->line > 0 &&
+        strcmp(document->path, MLPC_QUESTION_PATH) != 0 &&
         !mlpc_path_holds_images(document->path)) {
         mlpc_error_prepend(error, "%s: line %zu: ", document->path, document->line);
     }
@@ -246,12 +247,10 @@ static mlpc_status encode(mlpc_encoder *encoder, mlpc_pool *pool, const mlpc_doc
     work->wants_answer = !encoder->settings->raw || source->continue_raw;
     MLPC_TRY(tokenize_document(encoder, document, work, error));
     const size_t length = id_count(&work->ids);
-    const size_t limit = mlpc_min(encoder->model->max_tokens,
-                                  source->max_tokens > 0 ? source->max_tokens : SIZE_MAX);
+    const size_t limit = mlpc_encoder_token_limit(encoder);
     const size_t answer = work->wants_answer ? encoder->settings->max_new_tokens : 0;
     if (work->reason == NULL && (length == 0 || length + (answer > 0) > limit)) {
-        work->reason =
-            length == 0 ? "no tokens" : "longer than the model's context or --max-tokens";
+        work->reason = length == 0 ? "no tokens" : MLPC_TOO_LONG;
     }
     if (work->reason != NULL) {
         return MLPC_OK;

@@ -2,8 +2,11 @@
 #ifndef MLPC_MODEL_ENCODER_H
 #define MLPC_MODEL_ENCODER_H
 
+#include "base/size.h"
 #include "model/chat_template.h"
 #include "model/prompts.h"
+
+#define MLPC_TOO_LONG "longer than the model's context or --max-tokens"
 
 typedef struct mlpc_encoder {
     mlpc_pool *pool;
@@ -20,6 +23,12 @@ typedef struct mlpc_encoder {
  * dropped. */
 mlpc_status mlpc_encode(mlpc_encoder *encoder, mlpc_pool *pool, const mlpc_document *document,
                         mlpc_prompt *prompt, const char **reason, mlpc_error *error);
+
+/* Of a document with its answer. */
+static inline size_t mlpc_encoder_token_limit(const mlpc_encoder *encoder) {
+    const size_t given = encoder->source->max_tokens;
+    return mlpc_min(encoder->model->max_tokens, given > 0 ? given : SIZE_MAX);
+}
 
 /* Loads the tokenizer if it is not yet. */
 mlpc_status mlpc_encoder_prepare(mlpc_encoder *encoder, mlpc_error *error);

@@ -4,6 +4,7 @@
 
 #include "model/forward.h"
 #include "model/prompts.h"
+#include "model/recall.h"
 #include "model/sampling.h"
 
 enum { MLPC_DEFAULT_BATCH = 72 };
@@ -22,6 +23,9 @@ typedef struct mlpc_generation {
     /* Told of each token as soon as it is chosen; may be NULL. */
     void (*on_token)(void *context, int32_t token);
     void *context;
+    /* For mlpc_answer alone; each may be NULL. A true `wants_end` ends the answer where it is. */
+    bool (*wants_end)(void *context);
+    mlpc_recall *recall;
 } mlpc_generation;
 
 /* A generation in batches, with its own session and sampler, and no hook or progress. */
@@ -36,6 +40,7 @@ typedef struct mlpc_transcript {
     size_t length;
     size_t capacity; /* the length at which the answer is cut off */
     size_t read;     /* the tokens that the model was fed: all but the last one that it wrote */
+    size_t recalled; /* those of them whose state was remembered */
 } mlpc_transcript;
 
 mlpc_status mlpc_transcript_begin(mlpc_pool *pool, const mlpc_prompt *prompt,

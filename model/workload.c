@@ -2,8 +2,6 @@
 
 #include "kernels/choice.h"
 
-enum { DEFAULT_NEW_TOKENS = 128 };
-
 void mlpc_add_model_flags(mlpc_command *command, mlpc_model_options *options) {
     const mlpc_flag flags[] = {
         MLPC_FLAG(TEXT, "-m, --model", "MODEL", &options->name,
@@ -110,7 +108,7 @@ mlpc_prompt_settings mlpc_workload_settings(const mlpc_workload_options *options
                                             const mlpc_origin *origin) {
     const mlpc_prompt_settings usual =
         origin != NULL ? origin->settings
-                       : (mlpc_prompt_settings){.max_new_tokens = DEFAULT_NEW_TOKENS};
+                       : (mlpc_prompt_settings){.max_new_tokens = MLPC_DEFAULT_NEW_TOKENS};
     mlpc_prompt_settings settings = options->settings;
     if (settings.system == NULL) {
         settings.system = usual.system;

@@ -7,6 +7,8 @@
 
 #define MLPC_NOT_GIVEN SIZE_MAX
 
+enum { MLPC_DEFAULT_NEW_TOKENS = 128 };
+
 typedef struct mlpc_workload_options {
     mlpc_model_options model;
     mlpc_prompt_source source;

@@ -16,7 +16,7 @@ packages_of() {
             libzstd-dev libzip-dev libdeflate-dev libcsv-dev \
             'libcurl4-openssl-dev|libcurl4-gnutls-dev|libcurl4-nss-dev' libssl-dev \
             libopenblas-dev liblapacke-dev libpcre2-dev libutf8proc-dev libpng-dev libjpeg-dev \
-            libexif-dev
+            libexif-dev libmicrohttpd-dev
         ;;
     test) echo fonts-dejavu-core libcmocka-dev libsimde-dev python3 python3-venv ;;
     cuda) echo g++ ;;

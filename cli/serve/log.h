@@ -1,0 +1,15 @@
+/* --log: conversations with their answers, as the JSON Lines that `collect` reads. */
+#ifndef MLPC_CLI_SERVE_LOG_H
+#define MLPC_CLI_SERVE_LOG_H
+
+#include "cli/serve/request.h"
+
+/* Creates the file, for its owner alone, or checks that it can be added to. */
+mlpc_status mlpc_log_check(const char *path, mlpc_error *error);
+
+/* Appends a whole line or nothing. The file is opened each time, so it may be moved away. It
+ * changes the request's messages into those that the model read. `system` may be NULL. */
+mlpc_status mlpc_log_append(const char *path, const mlpc_chat_request *request, const char *system,
+                            mlpc_text answer, mlpc_error *error);
+
+#endif

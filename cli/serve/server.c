@@ -1,0 +1,281 @@
+#include "cli/serve/server.h"
+
+#include <errno.h>
+#include <netdb.h>
+#include <netinet/in.h>
+#include <openssl/crypto.h>
+#include <stdlib.h>
+#include <strings.h>
+#include <sys/random.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/size.h"
+
+#define CHAT_PATH "/v1/chat/completions"
+#define MODELS_PATH "/v1/models"
+#define BEARER "Bearer "
+
+/* A client that is still sending when the connection closes never sees its error. So a refused body
+ * is read and thrown away, up to this much. */
+#define MAX_DISCARDED_BYTES ((size_t)1 << 30)
+
+enum { IDLE_SECONDS = 60, SPARE_CONNECTIONS = 512, PARTING_SECONDS = 2 };
+
+#define REFUSE(self, status, name, ...)                                                            \
+    ((self)->refusal.http_status = (status), (self)->refusal.code = (name),                        \
+     mlpc_error_set(&(self)->refusal.error, MLPC_ERROR_INPUT, __VA_ARGS__))
+
+enum MHD_Result mlpc_exchange_send(mlpc_exchange *self, unsigned http_status, const char *type) {
+    struct MHD_Response *response =
+        self->reply.failed ? NULL
+                           : MHD_create_response_from_buffer(self->reply.size, self->reply.data,
+                                                             MHD_RESPMEM_PERSISTENT);
+    if (response == NULL) {
+        return MHD_NO;
+    }
+    MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, type);
+    if (http_status == MHD_HTTP_UNAUTHORIZED) {
+        MHD_add_response_header(response, MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer");
+    } else if (http_status == MHD_HTTP_METHOD_NOT_ALLOWED) {
+        MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW,
+                                self->is_chat ? "POST" : "GET, HEAD");
+    } else if (http_status == MHD_HTTP_SERVICE_UNAVAILABLE) {
+        MHD_add_response_header(response, MHD_HTTP_HEADER_RETRY_AFTER, "1");
+    }
+    const enum MHD_Result result = MHD_queue_response(self->connection, http_status, response);
+    MHD_destroy_response(response);
+    return result;
+}
+
+enum MHD_Result mlpc_exchange_refuse(mlpc_exchange *self) {
+    const unsigned status = self->refusal.http_status;
+    self->result = status == MHD_HTTP_SERVICE_UNAVAILABLE     ? MLPC_RESULT_BUSY
+                   : status == MHD_HTTP_INTERNAL_SERVER_ERROR ? MLPC_RESULT_FAILED
+                                                              : MLPC_RESULT_REFUSED;
+    mlpc_reply_refusal(&self->refusal, &self->reply);
+    return mlpc_exchange_send(self, status, MLPC_JSON_TYPE);
+}
+
+static const char *header(const mlpc_exchange *self, const char *name) {
+    const char *value = MHD_lookup_connection_value(self->connection, MHD_HEADER_KIND, name);
+    return value != NULL ? value : "";
+}
+
+static bool is_authorized(const mlpc_exchange *self) {
+    const char *key = self->server->api_key;
+    const char *given = header(self, MHD_HTTP_HEADER_AUTHORIZATION);
+    return key == NULL || (strncasecmp(given, BEARER, strlen(BEARER)) == 0 &&
+                           strlen(given) == strlen(BEARER) + strlen(key) &&
+                           CRYPTO_memcmp(given + strlen(BEARER), key, strlen(key)) == 0);
+}
+
+static bool names_model(const mlpc_server *server, const char *path) {
+    return strncmp(path, MODELS_PATH "/", strlen(MODELS_PATH "/")) == 0 &&
+           strcmp(path + strlen(MODELS_PATH "/"), server->model) == 0;
+}
+
+static void refuse_size(mlpc_exchange *self) {
+    REFUSE(self, MHD_HTTP_CONTENT_TOO_LARGE, "request_too_large",
+           "the request is larger than this server's --max-request of %s; send less",
+           mlpc_size_format(self->server->max_request).text);
+}
+
+static size_t announced_size(const mlpc_exchange *self) {
+    return strtoull(header(self, MHD_HTTP_HEADER_CONTENT_LENGTH), NULL, 10);
+}
+
+/* Decides what the headers alone can. */
+static void admit(mlpc_exchange *self, const char *path, const char *method) {
+    mlpc_server *server = self->server;
+    const bool is_health = strcmp(path, "/health") == 0;
+    const bool is_reading = strcmp(method, "GET") == 0 || strcmp(method, "HEAD") == 0;
+    self->is_chat = strcmp(path, CHAT_PATH) == 0;
+    if (!is_health && !is_authorized(self)) {
+        REFUSE(self, MHD_HTTP_UNAUTHORIZED, "invalid_api_key",
+               "the API key is missing or wrong; send the header Authorization: Bearer KEY");
+    } else if (!self->is_chat && !is_health && strcmp(path, "/metrics") != 0 &&
+               strcmp(path, MODELS_PATH) != 0 && !names_model(server, path)) {
+        REFUSE(self, MHD_HTTP_NOT_FOUND, "not_found",
+               "no such path; there are " CHAT_PATH ", " MODELS_PATH ", /health and /metrics");
+    } else if (self->is_chat ? strcmp(method, "POST") != 0 : !is_reading) {
+        REFUSE(self, MHD_HTTP_METHOD_NOT_ALLOWED, "method_not_allowed", "this path takes %s",
+               self->is_chat ? "POST" : "GET");
+    } else if (announced_size(self) > server->max_request) {
+        refuse_size(self);
+    } else if (self->is_chat) {
+        self->has_place = mlpc_queue_reserve(&server->queue, &self->job);
+        if (!self->has_place) {
+            REFUSE(self, MHD_HTTP_SERVICE_UNAVAILABLE, "queue_full",
+                   "the server's --queue of %zu requests is full; try again later",
+                   server->queue.limit);
+        }
+    }
+}
+
+static enum MHD_Result begin_exchange(mlpc_server *server, struct MHD_Connection *connection,
+                                      const char *path, const char *method, void **state) {
+    mlpc_exchange *self = *state = malloc(sizeof *self);
+    if (self == NULL) {
+        return MHD_NO;
+    }
+    *self = (mlpc_exchange){server,
+                            connection,
+                            {0, (size_t)time(NULL), server->model},
+                            .result = MLPC_RESULT_ABANDONED};
+    if (getrandom(&self->heading.id, sizeof self->heading.id, 0) < 0) {
+        return MHD_NO;
+    }
+    admit(self, path, method);
+    const bool may_skip_body =
+        *header(self, MHD_HTTP_HEADER_EXPECT) != '\0' || announced_size(self) > MAX_DISCARDED_BYTES;
+    return self->refusal.http_status != 0 && may_skip_body ? mlpc_exchange_refuse(self) : MHD_YES;
+}
+
+static enum MHD_Result receive(mlpc_exchange *self, const char *bytes, size_t size) {
+    self->received += size;
+    if (self->refusal.http_status == 0 && self->received > self->server->max_request) {
+        refuse_size(self);
+        mlpc_buffer_free(&self->body);
+    }
+    if (self->refusal.http_status == 0 && self->is_chat) {
+        mlpc_buffer_append(&self->body, bytes, size);
+    }
+    return self->refusal.http_status == 0 || self->received <= MAX_DISCARDED_BYTES ? MHD_YES
+                                                                                   : MHD_NO;
+}
+
+static enum MHD_Result describe(mlpc_exchange *self, const char *path) {
+    mlpc_server *server = self->server;
+    if (strcmp(path, "/metrics") == 0) {
+        mlpc_metrics_write(&server->metrics, mlpc_queue_length(&server->queue), &self->reply);
+        return mlpc_exchange_send(self, MHD_HTTP_OK, "text/plain; version=0.0.4; charset=utf-8");
+    }
+    if (strcmp(path, "/health") == 0) {
+        mlpc_buffer_format(&self->reply, "{\"status\":\"ok\"}\n");
+    } else {
+        mlpc_reply_models(&self->heading, !names_model(server, path), &self->reply);
+    }
+    return mlpc_exchange_send(self, MHD_HTTP_OK, MLPC_JSON_TYPE);
+}
+
+/* Called for the headers, for each piece of the body, and once more after the last. */
+static enum MHD_Result on_request(void *server, struct MHD_Connection *connection, const char *path,
+                                  const char *method, const char *version, const char *upload,
+                                  size_t *upload_size, void **state) {
+    (void)version;
+    mlpc_exchange *self = *state;
+    if (self == NULL) {
+        return begin_exchange(server, connection, path, method, state);
+    }
+    const size_t size = *upload_size;
+    *upload_size = 0;
+    if (size > 0) {
+        return receive(self, upload, size);
+    }
+    if (self->refusal.http_status != 0) {
+        return mlpc_exchange_refuse(self);
+    }
+    return self->is_chat ? mlpc_exchange_chat(self) : describe(self, path);
+}
+
+static void on_end(void *context, struct MHD_Connection *connection, void **state,
+                   enum MHD_RequestTerminationCode cause) {
+    (void)context, (void)connection, (void)cause;
+    mlpc_exchange *self = *state;
+    *state = NULL;
+    if (self == NULL) {
+        return;
+    }
+    if (self->is_chat) {
+        mlpc_metrics_count_request(&self->server->metrics, self->result);
+    }
+    if (self->has_place) {
+        mlpc_queue_withdraw(&self->server->queue, &self->job);
+    }
+    mlpc_buffer_free(&self->body);
+    mlpc_buffer_free(&self->reply);
+    mlpc_buffer_free(&self->text);
+    mlpc_pool_clear(&self->pool);
+    free(self);
+}
+
+static void free_addresses(void *addresses) {
+    freeaddrinfo(addresses);
+}
+
+static void close_socket(void *server) {
+    close(((mlpc_server *)server)->socket);
+}
+
+static void note_address(mlpc_server *server) {
+    union {
+        struct sockaddr any;
+        struct sockaddr_in four;
+        struct sockaddr_in6 six;
+    } own = {.six = {0}};
+    getsockname(server->socket, &own.any, &(socklen_t){sizeof own});
+    const bool is_six = own.any.sa_family == AF_INET6;
+    server->port = ntohs(is_six ? own.six.sin6_port : own.four.sin_port);
+    server->is_loopback = is_six ? IN6_IS_ADDR_LOOPBACK(&own.six.sin6_addr)
+                                 : ntohl(own.four.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+}
+
+static mlpc_status fail_to_listen(const mlpc_server *server, mlpc_error *error) {
+    const bool is_users = errno == EADDRNOTAVAIL || errno == EACCES;
+    return mlpc_fail(error, is_users ? MLPC_ERROR_USAGE : MLPC_ERROR_NETWORK,
+                     "%s, port %zu: cannot listen: %s; give another --port or --host", server->host,
+                     server->port, strerror(errno));
+}
+
+mlpc_status mlpc_server_bind(mlpc_pool *pool, mlpc_server *server, mlpc_error *error) {
+    struct addrinfo *addresses;
+    const int failure = getaddrinfo(server->host, mlpc_path_format("%zu", server->port).text,
+                                    &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &addresses);
+    MLPC_FAIL_IF(failure != 0, error, MLPC_ERROR_USAGE,
+                 "--host %s: %s; give an address of this machine, or 0.0.0.0 for all", server->host,
+                 gai_strerror(failure));
+    const struct addrinfo *chosen = mlpc_pool_adopt(pool, addresses, free_addresses);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    /* For "localhost", clients try both kinds of address, but some only the older. */
+    for (const struct addrinfo *next = chosen; next != NULL; next = next->ai_next) {
+        chosen = chosen->ai_family != AF_INET && next->ai_family == AF_INET ? next : chosen;
+    }
+    server->socket = socket(chosen->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (server->socket < 0) {
+        return fail_to_listen(server, error);
+    }
+    mlpc_pool_adopt(pool, server, close_socket);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    if (setsockopt(server->socket, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) != 0 ||
+        bind(server->socket, chosen->ai_addr, chosen->ai_addrlen) != 0) {
+        return fail_to_listen(server, error);
+    }
+    note_address(server);
+    return MLPC_OK;
+}
+
+mlpc_status mlpc_server_start(mlpc_server *server, mlpc_error *error) {
+    /* The daemon closes its socket. */
+    const int copy = listen(server->socket, SOMAXCONN) == 0 ? dup(server->socket) : -1;
+    if (copy < 0) {
+        return fail_to_listen(server, error);
+    }
+    server->daemon = MHD_start_daemon(
+        MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL,
+        on_request, server, MHD_OPTION_LISTEN_SOCKET, copy, MHD_OPTION_NOTIFY_COMPLETED, on_end,
+        NULL, MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_SECONDS, MHD_OPTION_CONNECTION_LIMIT,
+        (unsigned)(server->queue.limit + SPARE_CONNECTIONS), MHD_OPTION_END);
+    MLPC_FAIL_IF(server->daemon == NULL, error, MLPC_ERROR_IO,
+                 "cannot start the HTTP server; check the limits on threads and open files");
+    return MLPC_OK;
+}
+
+void mlpc_server_stop(mlpc_server *server) {
+    mlpc_queue_close(&server->queue);
+    const double began = mlpc_seconds();
+    while (mlpc_queue_length(&server->queue) > 0 && mlpc_seconds() - began < PARTING_SECONDS) {
+        usleep(10000);
+    }
+    MHD_stop_daemon(server->daemon);
+}
