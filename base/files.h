@@ -67,6 +67,10 @@ mlpc_status mlpc_writer_close(mlpc_writer *writer, mlpc_error *error);
 /* Open, put and close in one call. */
 mlpc_status mlpc_file_write(const char *path, const void *bytes, size_t size, mlpc_error *error);
 
+/* Gives a file a second name, and that its folder, or copies it where there are no hard links. It
+ * leaves a file that is there already. */
+mlpc_status mlpc_file_link(const char *from, const char *to, mlpc_error *error);
+
 /* Flushes a file's bytes, or a folder's entries, to the disk. */
 mlpc_status mlpc_path_sync(const char *path, mlpc_error *error);
 

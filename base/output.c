@@ -122,17 +122,6 @@ static bool matches_any(const char *relative, const char *const *patterns) {
     return *patterns != NULL;
 }
 
-/* Copies where the file system has no hard links. */
-static mlpc_status link_or_copy(mlpc_pool *pool, const char *from, const char *to,
-                                mlpc_error *error) {
-    if (linkat(AT_FDCWD, from, AT_FDCWD, to, 0) == 0 || errno == EEXIST) {
-        return MLPC_OK;
-    }
-    mlpc_mapping file;
-    MLPC_TRY(mlpc_file_map(pool, from, &file, error));
-    return mlpc_file_write(to, file.bytes, file.size, error);
-}
-
 /* A folder made private stays private. Its owner can always fill it, and later remove it. */
 static mlpc_status copy_permissions(const struct stat *old, const char *to, mlpc_error *error) {
     if (chmod(to, (old->st_mode & ALLPERMS) | S_IRWXU) != 0 && errno != EPERM) {
@@ -158,7 +147,7 @@ static mlpc_status carry_over(mlpc_pool *pool, const mlpc_output *output, const 
         const mlpc_path to = mlpc_path_join(output->staging.text, relative);
         struct stat facts;
         if (lstat(from.text, &facts) != 0 || !S_ISDIR(facts.st_mode)) {
-            MLPC_TRY(link_or_copy(pool, from.text, to.text, error));
+            MLPC_TRY(mlpc_file_link(from.text, to.text, error));
         } else if (!mlpc_path_exists(to.text) || mlpc_path_is_folder(to.text)) {
             MLPC_TRY(mlpc_folder_create(to.text, error));
             MLPC_TRY(copy_permissions(&facts, to.text, error));

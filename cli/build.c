@@ -169,8 +169,10 @@ static void report_table(mlpc_command *command, const mlpc_build *build, cJSON *
     }
     mlpc_pack_report_shortfall(&build->packed, command);
     mlpc_pack_report(&build->packed, false, section(command, parent, "pack"));
-    mlpc_buffer_format(command->report.text, "%sOn the held-out rows, each layer alone:\n",
-                       build->current == 0 ? MLPC_PRIVACY_NOTICE : "");
+    if (build->current == 0) {
+        mlpc_pack_advise_on_sharing(build->tables->output, command->report.text);
+    }
+    mlpc_buffer_format(command->report.text, "On the held-out rows, each layer alone:\n");
     mlpc_verify_report(&build->verified, false, command, section(command, parent, "verify"));
 }
 

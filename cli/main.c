@@ -49,6 +49,11 @@ static const subcommand COMMANDS[] = {
     {"inspect", "describe a capture, a fit, a cache or a table",
      "inspect PATH [flags]\n\nDescribes a capture, a fit, a cache or one of its tables.",
      mlpc_inspect_command},
+    {"download", "fetch a table from a hub repository",
+     "download --repo OWNER/NAME [--budget SIZE] -o CACHE [flags]\n\n"
+     "Adds one of a repository's table sets, with its routers, to a cache. A download that was\n"
+     "cut short goes on where it stopped.",
+     mlpc_download_command},
     {"collect", "record a model's MLP calls on your documents", NULL, NULL},
     {"fit", "fit routers and predictors to a capture", NULL, NULL},
     {"pack", "make a table from a fit, for a τ and a budget", NULL, NULL},

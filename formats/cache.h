@@ -56,6 +56,7 @@ mlpc_status mlpc_table_name_check(const char *name, mlpc_error *error);
 
 /* Paths relative to the cache. */
 mlpc_path mlpc_config_path(const char *table);
+bool mlpc_config_path_parse(const char *path, mlpc_path *table);
 mlpc_path mlpc_table_layer_path(const char *table, size_t layer, const char *file);
 
 #define MLPC_PAYLOAD_NAME "payload.bin"

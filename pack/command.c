@@ -89,6 +89,16 @@ static void describe_findings(const mlpc_table_config *config, mlpc_report repor
     mlpc_buffer_format(report.text, "%s\n", mlpc_certificate_sentence(&config->certificate).text);
 }
 
+void mlpc_pack_advise_on_sharing(const char *cache, mlpc_buffer *text) {
+    mlpc_buffer_format(
+        text, MLPC_PRIVACY_NOTICE "To share it without its drafts:\n  hf upload OWNER/NAME '%s",
+        cache[0] == '-' ? "./" : "");
+    for (const char *byte = cache; *byte != '\0'; byte++) {
+        mlpc_buffer_format(text, *byte == '\'' ? "'\\%c'" : "%c", *byte);
+    }
+    mlpc_buffer_format(text, "' . --exclude '" MLPC_DRAFTS_NAME "/*' --private\n");
+}
+
 void mlpc_pack_report_shortfall(const mlpc_pack_result *result, mlpc_command *command) {
     if (result->shortfall.text[0] != '\0') {
         mlpc_command_fail_check(command, result->shortfall.text);

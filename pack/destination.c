@@ -1,7 +1,9 @@
 #include "pack/destination.h"
 
+#include <stdlib.h>
+
 #include "base/size.h"
-#include "formats/cache.h"
+#include "formats/card.h"
 
 static bool lies_in(const char *path, const char *folder) {
     const size_t length = strlen(folder);
@@ -59,19 +61,25 @@ static mlpc_status keep_checksums(mlpc_pool *pool, mlpc_destination *destination
     const size_t count = kept->count;
     kept->count = 0;
     for (size_t index = 0; index < count; index++) {
-        if (!is_superseded(destination, kept->items[index].path)) {
+        if (!is_superseded(destination, kept->items[index].path) &&
+            strcmp(kept->items[index].path, MLPC_CARD_NAME) != 0) {
             kept->items[kept->count++] = kept->items[index];
         }
     }
     return MLPC_OK;
 }
 
-mlpc_status mlpc_destination_claim(mlpc_pool *pool, const char *cache, const char *table,
-                                   bool force, mlpc_destination *destination, mlpc_error *error) {
-    *destination = (mlpc_destination){.cache = cache, .table = table};
-    MLPC_TRY(mlpc_table_name_check(table, error));
-    MLPC_TRY(
-        mlpc_output_begin(pool, cache, MLPC_CACHE_MARKER, "a cache", &destination->output, error));
+mlpc_status mlpc_destination_lock(mlpc_pool *pool, const char *cache, mlpc_destination *destination,
+                                  mlpc_error *error) {
+    *destination = (mlpc_destination){.cache = cache};
+    return mlpc_output_begin(pool, cache, MLPC_CACHE_MARKER, "a cache", &destination->output,
+                             error);
+}
+
+mlpc_status mlpc_destination_choose(mlpc_pool *pool, const char *table, bool force,
+                                    mlpc_destination *destination, mlpc_error *error) {
+    const char *cache = destination->cache;
+    destination->table = table;
     if (!destination->output->occupied) {
         return MLPC_OK;
     }
@@ -81,6 +89,7 @@ mlpc_status mlpc_destination_claim(mlpc_pool *pool, const char *cache, const cha
                  cache, MLPC_ROUTERS_NAME);
     mlpc_names tables;
     MLPC_TRY(mlpc_cache_list(pool, cache, &tables, error));
+    destination->tables = tables;
     bool exists = false;
     for (size_t index = 0; index < tables.count; index++) {
         exists |= strcmp(tables.items[index], table) == 0;
@@ -98,6 +107,13 @@ mlpc_status mlpc_destination_claim(mlpc_pool *pool, const char *cache, const cha
     return destination->has_others ? keep_checksums(pool, destination, error) : MLPC_OK;
 }
 
+mlpc_status mlpc_destination_claim(mlpc_pool *pool, const char *cache, const char *table,
+                                   bool force, mlpc_destination *destination, mlpc_error *error) {
+    MLPC_TRY(mlpc_table_name_check(table, error));
+    MLPC_TRY(mlpc_destination_lock(pool, cache, destination, error));
+    return mlpc_destination_choose(pool, table, force, destination, error);
+}
+
 mlpc_status mlpc_destination_check_router(const mlpc_destination *destination, size_t layer,
                                           mlpc_part part, const mlpc_digest *hash,
                                           mlpc_error *error) {
@@ -111,8 +127,38 @@ mlpc_status mlpc_destination_check_router(const mlpc_destination *destination, s
     return MLPC_OK;
 }
 
-mlpc_status mlpc_destination_commit(const mlpc_destination *destination, int threads,
-                                    mlpc_error *error) {
+static bool has_users_card(mlpc_pool *pool, const char *cache) {
+    mlpc_checksums listed;
+    return mlpc_path_exists(mlpc_path_join(cache, MLPC_CARD_NAME).text) &&
+           (mlpc_checksums_read(pool, cache, &listed, NULL) != MLPC_OK ||
+            mlpc_checksums_check(&listed, cache, MLPC_CARD_NAME, NULL) != MLPC_OK);
+}
+
+static int by_name(const void *left, const void *right) {
+    return strcmp(((const mlpc_card_table *)left)->name, ((const mlpc_card_table *)right)->name);
+}
+
+static mlpc_status write_card(mlpc_pool *pool, const mlpc_destination *destination,
+                              mlpc_error *error) {
+    const char *staging = destination->output->staging.text;
+    mlpc_card_table *tables = MLPC_NEW(pool, mlpc_card_table, destination->tables.count + 1);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    size_t count = 0;
+    tables[count++] = (mlpc_card_table){staging, destination->table};
+    for (size_t index = 0; index < destination->tables.count; index++) {
+        if (strcmp(destination->tables.items[index], destination->table) != 0) {
+            tables[count++] =
+                (mlpc_card_table){destination->cache, destination->tables.items[index]};
+        }
+    }
+    qsort(tables, count, sizeof *tables, by_name);
+    return mlpc_card_write(staging, tables, count, error);
+}
+
+mlpc_status mlpc_destination_commit(mlpc_pool *pool, const mlpc_destination *destination,
+                                    int threads, mlpc_error *error) {
+    MLPC_TRY(has_users_card(pool, destination->cache) ? MLPC_OK
+                                                      : write_card(pool, destination, error));
     MLPC_TRY(mlpc_checksums_write(destination->output->staging.text, &destination->kept, threads,
                                   error));
     return mlpc_output_commit(destination->output, destination->superseded, error);

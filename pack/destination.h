@@ -9,14 +9,20 @@ typedef struct mlpc_destination {
     const char *cache;
     const char *table;
     mlpc_output *output;
+    mlpc_names tables;                           /* that were there */
     bool has_others;                             /* other table sets, whose routers must stay */
     size_t regions[MLPC_PART_COUNT];             /* the most that one of those has */
     const char *superseded[MLPC_MAX_LAYERS + 3]; /* folders that go, ending with NULL */
     mlpc_checksums kept;                         /* of the files that stay */
 } mlpc_destination;
 
-/* Claims the cache until `pool` is cleared. Without `force`, refuses a table that is already there.
- */
+/* Claims the cache until `pool` is cleared. */
+mlpc_status mlpc_destination_lock(mlpc_pool *pool, const char *cache, mlpc_destination *destination,
+                                  mlpc_error *error);
+/* Then names the table. Without `force`, refuses one that is already there. */
+mlpc_status mlpc_destination_choose(mlpc_pool *pool, const char *table, bool force,
+                                    mlpc_destination *destination, mlpc_error *error);
+/* Both in one call. */
 mlpc_status mlpc_destination_claim(mlpc_pool *pool, const char *cache, const char *table,
                                    bool force, mlpc_destination *destination, mlpc_error *error);
 
@@ -25,7 +31,8 @@ mlpc_status mlpc_destination_check_router(const mlpc_destination *destination, s
                                           mlpc_part part, const mlpc_digest *hash,
                                           mlpc_error *error);
 
-mlpc_status mlpc_destination_commit(const mlpc_destination *destination, int threads,
-                                    mlpc_error *error);
+/* Adds the model card and the checksums. A card that the user has changed stays as it is. */
+mlpc_status mlpc_destination_commit(mlpc_pool *pool, const mlpc_destination *destination,
+                                    int threads, mlpc_error *error);
 
 #endif

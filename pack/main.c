@@ -28,7 +28,7 @@ static mlpc_status body(mlpc_command *command, mlpc_error *error) {
     MLPC_TRY(mlpc_pack(&options, command->progress, result, error));
     mlpc_pack_report(result, true, command->report);
     mlpc_pack_report_shortfall(result, command);
-    mlpc_buffer_format(command->report.text, MLPC_PRIVACY_NOTICE);
+    mlpc_pack_advise_on_sharing(options.output, command->report.text);
     return MLPC_OK;
 }
 

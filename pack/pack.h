@@ -77,6 +77,9 @@ void mlpc_pack_report(const mlpc_pack_result *result, bool by_layer, mlpc_report
 /* Fails the command, and prints why, if a target was not met. */
 void mlpc_pack_report_shortfall(const mlpc_pack_result *result, mlpc_command *command);
 
+/* The privacy notice, and the command that uploads the cache. */
+void mlpc_pack_advise_on_sharing(const char *cache, mlpc_buffer *text);
+
 #define MLPC_PRIVACY_NOTICE                                                                        \
     "A cache is derived from your documents, and its config holds the system prompt.\n"            \
     "Its drafts hold the answers' text; --no-drafts leaves them out.\n"                            \

@@ -183,5 +183,5 @@ mlpc_status mlpc_packing_finish(mlpc_pool *scratch, mlpc_packing *packing,
         MLPC_TRY(certify(packing, corpus, error));
         MLPC_TRY(mlpc_config_write(staging, config, error));
     }
-    return mlpc_destination_commit(&packing->destination, packing->packer.threads, error);
+    return mlpc_destination_commit(scratch, &packing->destination, packing->packer.threads, error);
 }

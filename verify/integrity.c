@@ -1,4 +1,5 @@
 #include "base/parallel.h"
+#include "formats/card.h"
 #include "formats/checksums.h"
 #include "formats/drafts.h"
 #include "verify/steps.h"
@@ -37,6 +38,10 @@ static mlpc_status hash_file(void *context, size_t index, mlpc_pool *scratch, ml
     /* Each line stands alone, as it does for sha256sum, even if another names the same file. */
     const mlpc_checksums line = {&work->checksums.items[index], 1};
     mlpc_checksums_check(&line, work->cache, line.items->path, &work->findings[index]);
+    if (work->findings[index].status != MLPC_OK && strcmp(line.items->path, MLPC_CARD_NAME) == 0) {
+        mlpc_error_append(&work->findings[index],
+                          ". If you changed it on purpose, delete its line");
+    }
 #pragma omp critical(mlpc_verify_progress)
     mlpc_progress_update(work->progress, "hash", "files", ++work->hashed, work->checksums.count);
     return MLPC_OK;
@@ -110,6 +115,24 @@ static mlpc_status check_table(mlpc_pool *pool, const audit *work, const char *n
     return config.has_drafts ? check_drafts(pool, work, &config, finding) : MLPC_OK;
 }
 
+/* The command that `pack` prints uploads the whole list, and no drafts. */
+static void pass_over_absent_drafts(audit *work) {
+    if (mlpc_path_exists(mlpc_path_join(work->cache, MLPC_DRAFTS_NAME).text)) {
+        return;
+    }
+    mlpc_checksums *list = &work->checksums;
+    const size_t count = list->count;
+    list->count = 0;
+    for (size_t index = 0; index < count; index++) {
+        if (strncmp(list->items[index].path, MLPC_DRAFTS_NAME "/", sizeof MLPC_DRAFTS_NAME) != 0) {
+            list->items[list->count++] = list->items[index];
+        }
+    }
+    if (list->count < count) {
+        mlpc_progress_note(work->progress, "%s: its drafts were left out", work->cache);
+    }
+}
+
 mlpc_status mlpc_check_cache(mlpc_pool *pool, const char *cache, int threads,
                              const mlpc_progress *progress, mlpc_verify_result *result,
                              mlpc_error *error) {
@@ -121,6 +144,7 @@ mlpc_status mlpc_check_cache(mlpc_pool *pool, const char *cache, int threads,
     if (listed != MLPC_OK) {
         return record(&work, listed, &finding, error);
     }
+    pass_over_absent_drafts(&work);
     work.findings = MLPC_NEW(pool, mlpc_error, work.checksums.count);
     MLPC_TRY(mlpc_pool_check(pool, error));
     MLPC_TRY(mlpc_parallel(threads, work.checksums.count, hash_file, &work, error));

@@ -12,7 +12,7 @@ enum { MAX_NAME_LENGTH = 100 };
 
 mlpc_status mlpc_table_name_check(const char *name, mlpc_error *error) {
     static const char *const reserved[] = {MLPC_CACHE_MARKER, MLPC_DRAFTS_NAME, MLPC_ROUTERS_NAME,
-                                           "SHA256SUMS"};
+                                           "SHA256SUMS", "README.md"};
     bool valid = isalnum((unsigned char)name[0]) && strlen(name) <= MAX_NAME_LENGTH;
     for (const unsigned char *letter = (const unsigned char *)name; *letter != '\0'; letter++) {
         valid = valid && *letter < 0x80 && (isalnum(*letter) || strchr("._-", *letter) != NULL);
@@ -22,13 +22,23 @@ mlpc_status mlpc_table_name_check(const char *name, mlpc_error *error) {
     }
     MLPC_FAIL_IF(!valid, error, MLPC_ERROR_USAGE,
                  "--table %s: use up to %d letters, digits and . _ -, beginning with a letter or a "
-                 "digit, and not configs, drafts, routers or SHA256SUMS",
+                 "digit, and not configs, drafts, routers, SHA256SUMS or README.md",
                  name, MAX_NAME_LENGTH);
     return MLPC_OK;
 }
 
 mlpc_path mlpc_config_path(const char *table) {
     return mlpc_path_format(MLPC_CACHE_MARKER "/%s%s", table, SUFFIX);
+}
+
+bool mlpc_config_path_parse(const char *path, mlpc_path *table) {
+    *table = mlpc_path_name(path);
+    char *suffix = strrchr(table->text, '.');
+    if (suffix != NULL) {
+        *suffix = '\0';
+    }
+    return mlpc_table_name_check(table->text, NULL) == MLPC_OK &&
+           strcmp(mlpc_config_path(table->text).text, path) == 0;
 }
 
 mlpc_path mlpc_table_layer_path(const char *table, size_t layer, const char *file) {
@@ -45,18 +55,13 @@ mlpc_status mlpc_cache_list(mlpc_pool *pool, const char *cache, mlpc_names *tabl
     MLPC_TRY(mlpc_folder_list(pool, folder.text, &files, error));
     *tables = (mlpc_names){files.items, 0};
     for (size_t index = 0; index < files.count; index++) {
-        const char *suffix = strrchr(files.items[index], '.');
-        if (suffix == NULL || strcmp(suffix, SUFFIX) != 0) {
-            continue;
-        }
-        const char *name =
-            mlpc_pool_format(pool, "%.*s", (int)(suffix - files.items[index]), files.items[index]);
-        MLPC_TRY(mlpc_pool_check(pool, error));
-        if (mlpc_table_name_check(name, NULL) == MLPC_OK) {
-            tables->items[tables->count++] = name;
+        mlpc_path name;
+        if (mlpc_config_path_parse(mlpc_path_join(MLPC_CACHE_MARKER, files.items[index]).text,
+                                   &name)) {
+            tables->items[tables->count++] = mlpc_pool_format(pool, "%s", name.text);
         }
     }
-    return MLPC_OK;
+    return mlpc_pool_check(pool, error);
 }
 
 static mlpc_status choose_table(mlpc_pool *pool, const char *cache, const char *wanted,
@@ -117,7 +122,10 @@ mlpc_status mlpc_config_read(mlpc_pool *pool, const char *cache, const char *tab
             mlpc_json_reject(&reader, "layers", "a list of layers that have manifests");
         }
     }
-    config->has_drafts = mlpc_json_get(root, "drafts_sha256") != NULL;
+    /* A cache is usually shared without its drafts. */
+    config->has_drafts =
+        mlpc_json_get(root, "drafts_sha256") != NULL &&
+        mlpc_path_exists(mlpc_path_format("%s/" MLPC_DRAFTS_NAME "/%s", cache, config->name).text);
     if (config->has_drafts) {
         config->drafts = mlpc_json_digest(&reader, root, "drafts_sha256");
     }

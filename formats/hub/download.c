@@ -16,7 +16,8 @@ enum {
 
 typedef struct download {
     mlpc_remote *remote;
-    const mlpc_remote_file *file;
+    const char *revision;
+    mlpc_remote_file *file;
     mlpc_path partial;
     mlpc_path task;
     int descriptor;
@@ -48,8 +49,9 @@ static mlpc_status begin_body(download *job, const mlpc_http_response *response,
 
 static mlpc_status append(download *job, const char *bytes, size_t size, mlpc_error *error) {
     const size_t total = job->file->size;
-    MLPC_FAIL_IF(size > total - job->size, error, MLPC_ERROR_NETWORK,
-                 "the server sent more than the %zu bytes it announced; try again later", total);
+    MLPC_FAIL_IF(size > job->file->limit - job->size, error, MLPC_ERROR_NETWORK,
+                 "the server sent more than the %zu bytes that were expected; try again later",
+                 job->file->limit);
     while (size > 0) {
         const ssize_t count =
             TEMP_FAILURE_RETRY(pwrite(job->descriptor, bytes, size, (off_t)job->size));
@@ -77,9 +79,9 @@ static bool receive(void *context, const mlpc_http_response *response, const cha
 }
 
 static mlpc_status request_rest(download *job, mlpc_http_response *response, mlpc_error *error) {
-    const mlpc_remote_file *file = job->file;
+    mlpc_remote_file *file = job->file;
     /* Always through the hub, since the address that it redirects to expires. */
-    const mlpc_path url = mlpc_remote_url(job->remote, file->commit.hex, file->name);
+    const mlpc_path url = mlpc_remote_url(job->remote, job->revision, file->name);
     const mlpc_http_request request = {url.text, job->remote->http.settings->stall_seconds,
                                        job->size, receive, job};
     job->body_has_begun = false;
@@ -90,15 +92,19 @@ static mlpc_status request_rest(download *job, mlpc_http_response *response, mlp
         return mlpc_fail(error, job->failure.status, "%s", job->failure.message);
     }
     MLPC_TRY(status);
+    mlpc_commit_parse(response->commit.text, &file->commit);
+    file->exists = !mlpc_remote_lacks_file(response);
     if (response->code == 416) { /* the range lies past the end of the file */
         MLPC_TRY(start_over(job, error));
         response->transient = true;
     }
     if (response->code != 200 && response->code != 206) {
-        MLPC_FAIL_IF(response->error_code.text[0] == '\0', error, MLPC_ERROR_NETWORK,
+        MLPC_FAIL_IF(response->error_code.text[0] == '\0' && response->code != 429 &&
+                         response->code != 401,
+                     error, MLPC_ERROR_NETWORK,
                      "the server answered HTTP %ld; check any firewall or proxy, and try again",
                      response->code);
-        return mlpc_remote_refusal(job->remote, file->commit.hex, response, error);
+        return mlpc_remote_refusal(job->remote, job->revision, response, error);
     }
     response->transient = true;
     MLPC_FAIL_IF(file->size != MLPC_SIZE_UNKNOWN && job->size < file->size, error,
@@ -127,6 +133,10 @@ static mlpc_status complete(download *job, mlpc_error *error) {
 
 static mlpc_status check_hash(const download *job, bool *matches, mlpc_error *error) {
     const char *etag = job->file->etag.text;
+    *matches = etag[0] == '\0';
+    if (*matches) {
+        return MLPC_OK;
+    }
     mlpc_digest digest;
     MLPC_TRY(strlen(etag) == MLPC_DIGEST_LENGTH
                  ? mlpc_hash_file(job->partial.text, &digest, error)
@@ -141,7 +151,7 @@ static mlpc_status fill_partial(download *job, mlpc_error *error) {
         return mlpc_fail_errno(error, job->partial.text, "read");
     }
     job->size = (size_t)end;
-    if (job->size > job->file->size) {
+    if (job->size > job->file->limit) {
         MLPC_TRY(start_over(job, error));
     }
     for (int copy = 0; copy < MAX_COPIES; copy++) {
@@ -154,14 +164,15 @@ static mlpc_status fill_partial(download *job, mlpc_error *error) {
         MLPC_TRY(start_over(job, error));
     }
     return mlpc_fail(error, MLPC_ERROR_NETWORK,
-                     "it does not match the hub's hash; check any proxy or mirror, and try again");
+                     "it does not match its hash; check any proxy or mirror, and try again");
 }
 
-mlpc_status mlpc_remote_download(mlpc_remote *remote, const mlpc_remote_file *file,
+mlpc_status mlpc_remote_download(mlpc_remote *remote, const char *revision, mlpc_remote_file *file,
                                  const char *path, mlpc_error *error) {
     download job = {.remote = remote,
+                    .revision = revision,
                     .file = file,
-                    .partial = mlpc_path_format("%s.incomplete", path),
+                    .partial = mlpc_path_format("%s" MLPC_INCOMPLETE_SUFFIX, path),
                     .task = mlpc_path_format("downloading %s", file->name)};
     job.descriptor = open(job.partial.text, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
     if (job.descriptor < 0) {

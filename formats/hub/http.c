@@ -75,6 +75,7 @@ static size_t on_header(const char *line, size_t unit, size_t count, void *conte
     keep_field(line, size, "content-range:", &response->content_range);
     keep_field(line, size, "x-error-code:", &response->error_code);
     keep_field(line, size, "retry-after:", &response->retry_after);
+    keep_field(line, size, "ratelimit:", &response->rate_limit);
     return size;
 }
 

@@ -31,6 +31,7 @@ typedef struct mlpc_http_response {
     mlpc_http_field content_range;
     mlpc_http_field error_code;
     mlpc_http_field retry_after;
+    mlpc_http_field rate_limit;
 } mlpc_http_response;
 
 typedef struct mlpc_http_request {

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #define FIRST_PAUSE_SECONDS 0.25
-#define MAX_PAUSE_SECONDS 60.0
+#define MAX_PAUSE_SECONDS 300.0 /* the window of the hub's rate limits */
 #define UNRESERVED "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-._~"
 
 enum { MAX_ATTEMPTS = 5, HURRIED_SECONDS = 3 };
@@ -41,22 +41,34 @@ static bool has_error_code(const mlpc_http_response *response, const char *code)
 mlpc_status mlpc_remote_refusal(const mlpc_remote *remote, const char *revision,
                                 const mlpc_http_response *response, mlpc_error *error) {
     const char *hub = remote->http.origin.text;
+    const char *subject = remote->holds_cache ? "repository" : "model";
     const char *token_remedy = remote->http.authorization == NULL
                                    ? "set HF_TOKEN to an access token"
                                    : "check that your access token is valid and may read it";
     MLPC_FAIL_IF(has_error_code(response, "GatedRepo"), error, MLPC_ERROR_INPUT,
-                 "the model is gated; accept its terms at %s/%s and %s", hub, remote->repository,
-                 token_remedy);
+                 "the %s is gated; accept its terms at %s/%s and %s", subject, hub,
+                 remote->repository, token_remedy);
     MLPC_FAIL_IF(has_error_code(response, "RevisionNotFound"), error, MLPC_ERROR_INPUT,
                  "has no revision \"%s\"; give a branch, a tag or a commit", revision);
     /* So as not to reveal private names, the hub answers 401 for an unknown one too. */
     MLPC_FAIL_IF(response->code == 401 || response->code == 403 || response->code == 404, error,
                  MLPC_ERROR_INPUT,
-                 "no such folder, and %s shows no such model (HTTP %ld); check the name or, for a "
-                 "private model, %s",
-                 hub, response->code, token_remedy);
+                 "%s%s shows no such %s (HTTP %ld); check the name or, for a private %s, %s",
+                 remote->holds_cache ? "" : "no such folder, and ", hub, subject, response->code,
+                 subject, token_remedy);
+    MLPC_FAIL_IF(response->code == 429, error, MLPC_ERROR_NETWORK,
+                 "%s answered HTTP 429, since it limits the rate of requests; try again later%s",
+                 hub,
+                 remote->http.authorization == NULL ? ", or set HF_TOKEN for a higher limit" : "");
     return mlpc_fail(error, MLPC_ERROR_NETWORK, "%s answered HTTP %ld; try again later", hub,
                      response->code);
+}
+
+/* With a 429 the hub sends RateLimit: "BUCKET";r=REMAINING;t=SECONDS. Others send Retry-After. */
+static double asked_pause(const mlpc_http_response *response) {
+    const char *reset = strstr(response->rate_limit.text, "t=");
+    const bool is_limited = response->code == 429 && reset != NULL;
+    return (double)strtol(is_limited ? reset + strlen("t=") : response->retry_after.text, NULL, 10);
 }
 
 bool mlpc_remote_pause(const mlpc_remote *remote, const char *name,
@@ -64,7 +76,7 @@ bool mlpc_remote_pause(const mlpc_remote *remote, const char *name,
     if (!response->transient || remote->hurried || failures >= MAX_ATTEMPTS) {
         return false;
     }
-    const double asked = (double)strtol(response->retry_after.text, NULL, 10);
+    const double asked = asked_pause(response);
     const double seconds =
         fmin(fmax(ldexp(FIRST_PAUSE_SECONDS, failures - 1), asked), MAX_PAUSE_SECONDS);
     mlpc_progress_note(remote->progress, "%s: the request for %s failed; trying again in %g s",
@@ -75,7 +87,7 @@ bool mlpc_remote_pause(const mlpc_remote *remote, const char *name,
 }
 
 /* Mirrors send no error code. */
-static bool is_absent_file(const mlpc_http_response *response) {
+bool mlpc_remote_lacks_file(const mlpc_http_response *response) {
     return response->code == 404 &&
            (has_error_code(response, "EntryNotFound") || has_error_code(response, ""));
 }
@@ -88,7 +100,7 @@ static mlpc_status ask_once(mlpc_remote *remote, const char *revision, const cha
         request.seconds = HURRIED_SECONDS;
     }
     MLPC_TRY(mlpc_http_send(&remote->http, &request, response, error));
-    return response->code < 400 || is_absent_file(response)
+    return response->code < 400 || mlpc_remote_lacks_file(response)
                ? MLPC_OK
                : mlpc_remote_refusal(remote, revision, response, error);
 }
@@ -124,11 +136,11 @@ mlpc_status mlpc_remote_query(mlpc_remote *remote, const char *revision, const c
     do {
         status = ask_once(remote, revision, name, &response, error);
     } while (status != MLPC_OK && mlpc_remote_pause(remote, name, &response, ++failures));
-    if (status != MLPC_OK || is_absent_file(&response)) {
+    if (status != MLPC_OK || mlpc_remote_lacks_file(&response)) {
         return status;
     }
     file->etag = read_etag(&response);
-    file->size = read_size(&response);
+    file->size = file->limit = read_size(&response);
     file->exists =
         mlpc_commit_parse(response.commit.text, &file->commit) && mlpc_hub_is_etag(file->etag.text);
     MLPC_FAIL_IF(!file->exists, error, MLPC_ERROR_NETWORK,

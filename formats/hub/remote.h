@@ -13,6 +13,7 @@
 typedef struct mlpc_remote {
     mlpc_http http;
     const char *repository;
+    bool holds_cache; /* and not a model */
     const mlpc_progress *progress;
     bool hurried; /* ask once and briefly, since the caller has something to fall back on */
 } mlpc_remote;
@@ -21,8 +22,9 @@ typedef struct mlpc_remote_file {
     const char *name; /* borrowed */
     bool exists;      /* the rest is set only if it does */
     mlpc_commit commit;
-    mlpc_http_field etag; /* the hash of its bytes */
+    mlpc_http_field etag; /* the hash of its bytes; empty if that is unknown */
     size_t size;          /* or MLPC_SIZE_UNKNOWN */
+    size_t limit;         /* on the bytes that are accepted */
 } mlpc_remote_file;
 
 /* Asks about one file. That the file is absent is no failure; that the repository is, is. */
@@ -31,6 +33,9 @@ mlpc_status mlpc_remote_query(mlpc_remote *remote, const char *revision, const c
 
 /* A file's address. */
 mlpc_path mlpc_remote_url(const mlpc_remote *remote, const char *revision, const char *name);
+
+/* Whether an answer says that the repository is there, and the file is not. */
+bool mlpc_remote_lacks_file(const mlpc_http_response *response);
 
 /* The error for an answer that did not bring what was asked for. Never returns MLPC_OK. */
 mlpc_status mlpc_remote_refusal(const mlpc_remote *remote, const char *revision,

@@ -117,7 +117,8 @@ static mlpc_status add_while_locked(const mlpc_store *store, mlpc_remote *remote
     const mlpc_path blob = mlpc_path_format("%s/blobs/%s", store->folder.text, file->etag.text);
     if (!is_whole(blob.text, file->size)) {
         MLPC_TRY(create_parent(blob.text, error));
-        MLPC_TRY(mlpc_remote_download(remote, file, blob.text, error));
+        mlpc_remote_file wanted = *file;
+        MLPC_TRY(mlpc_remote_download(remote, file->commit.hex, &wanted, blob.text, error));
     }
     return link_blob(store, file, blob.text, error);
 }

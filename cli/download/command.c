@@ -1,0 +1,245 @@
+/* download: adds one table set of a hub repository to a cache. The small files come first, and tell
+ * whether the large ones are worth fetching. */
+#include <stdlib.h>
+
+#include "base/parallel.h"
+#include "base/size.h"
+#include "cli/commands.h"
+#include "cli/download/mirror.h"
+#include "formats/corpus.h"
+#include "pack/destination.h"
+#include "pack/pack.h"
+
+typedef struct job {
+    mlpc_command *command;
+    const char *table;
+    size_t budget;
+    const char *output;
+    bool force;
+    bool resume;
+
+    mlpc_mirror mirror;
+    mlpc_table_config config;
+    mlpc_destination destination;
+    mlpc_manifest manifests[MLPC_MAX_LAYERS];
+    size_t table_bytes;
+    bool has_begun_large_files;
+} job;
+
+static mlpc_status parse(job *work, mlpc_error *error) {
+    mlpc_mirror *mirror = &work->mirror;
+    *mirror = (mlpc_mirror){.repository = getenv("MLP_CACHE_REPO"), .revision = "main"};
+    const mlpc_flag flags[] = {
+        MLPC_FLAG(TEXT, "--repo", "OWNER/NAME", &mirror->repository,
+                  "the hub repository (default: $MLP_CACHE_REPO)"),
+        MLPC_FLAG(TEXT, "--revision", "REVISION", &mirror->revision,
+                  "its branch, tag or commit (default main)"),
+        MLPC_FLAG(BYTES, "--budget", "SIZE", &work->budget,
+                  "take the table set that was packed with this budget; 1 means 1 GiB"),
+        MLPC_FLAG(TEXT, "--table", "NAME", &work->table,
+                  "take the table set of this name (default: the only one)"),
+        MLPC_FLAG(SWITCH, "--resume", NULL, &work->resume,
+                  "succeed if the cache has this very table already"),
+    };
+    MLPC_ADD_FLAGS(work->command, flags);
+    mlpc_add_output_flags(work->command, &work->output, &work->force);
+    MLPC_TRY(mlpc_command_parse(work->command, error));
+    mirror->progress = work->command->progress;
+    MLPC_FAIL_IF(mirror->repository == NULL || mirror->repository[0] == '\0', error,
+                 MLPC_ERROR_USAGE, "no repository; give --repo OWNER/NAME, or set MLP_CACHE_REPO");
+    /* The value is not repeated, since it may be a URL with a token in it. */
+    MLPC_FAIL_IF(!mlpc_hub_is_repository(mirror->repository), error, MLPC_ERROR_USAGE,
+                 "--repo is not a hub name; give it in the form OWNER/NAME");
+    MLPC_FAIL_IF(!mlpc_hub_is_relative(mirror->revision), error, MLPC_ERROR_USAGE,
+                 "--revision %.200s: give a branch, a tag or a commit", mirror->revision);
+    return MLPC_OK;
+}
+
+static bool is_wanted(const job *work, const mlpc_table_config *config) {
+    const size_t budget = config->total_budget > 0 ? config->total_budget : config->budget;
+    return (work->table == NULL || strcmp(work->table, config->name) == 0) &&
+           (work->budget == 0 || work->budget == budget);
+}
+
+static mlpc_status fetch_config(job *work, const char *name, mlpc_table_config *config,
+                                mlpc_error *error) {
+    mlpc_mirror *mirror = &work->mirror;
+    MLPC_TRY(
+        mlpc_mirror_fetch(mirror, mlpc_config_path(name).text, MLPC_SIZE_UNKNOWN, NULL, error));
+    return mlpc_mirror_blame(
+        mirror, mlpc_config_read(&work->command->pool, mirror->folder.text, name, config, error),
+        error);
+}
+
+/* Of several with one budget, that which is named after it wins. */
+static mlpc_status choose_table(job *work, mlpc_error *error) {
+    const mlpc_checksums *list = &work->mirror.checksums;
+    const mlpc_path usual = mlpc_pack_table_name(&(mlpc_pack_options){.budget = work->budget});
+    mlpc_error offer = {0};
+    size_t matches = 0;
+    for (size_t index = 0; index < list->count; index++) {
+        mlpc_path name;
+        mlpc_table_config config;
+        if (!mlpc_config_path_parse(list->items[index].path, &name)) {
+            continue;
+        }
+        MLPC_TRY(fetch_config(work, name.text, &config, error));
+        mlpc_error_append(&offer, "%s %s (%s)", offer.message[0] != '\0' ? "," : "", name.text,
+                          mlpc_size_format(config.budget).text);
+        if (is_wanted(work, &config)) {
+            work->config = config;
+            matches++;
+            if (strcmp(name.text, usual.text) == 0) {
+                return MLPC_OK;
+            }
+        }
+    }
+    MLPC_FAIL_IF(offer.message[0] == '\0', error, MLPC_ERROR_VERSION,
+                 "%s: has no table's config, so it is in another tool's format or is no cache at "
+                 "all; give a repository that `mlp-cache pack` wrote",
+                 work->mirror.repository);
+    MLPC_FAIL_IF(matches != 1, error, MLPC_ERROR_USAGE,
+                 "%s: has %s; choose with --table or --budget from%s", work->mirror.repository,
+                 matches == 0 ? "no such table" : "several tables", offer.message);
+    return MLPC_OK;
+}
+
+static mlpc_status fetch_manifest(job *work, size_t layer, mlpc_error *error) {
+    mlpc_mirror *mirror = &work->mirror;
+    mlpc_manifest *manifest = &work->manifests[layer];
+    MLPC_TRY(mlpc_mirror_fetch(
+        mirror, mlpc_table_layer_path(work->config.name, layer, MLPC_MANIFEST_NAME).text,
+        MLPC_SIZE_UNKNOWN, NULL, error));
+    MLPC_TRY(mlpc_mirror_blame(
+        mirror, mlpc_manifest_open(mirror->folder.text, &work->config, layer, manifest, error),
+        error));
+    work->table_bytes = mlpc_size_add(work->table_bytes, mlpc_manifest_bytes(manifest));
+    for (mlpc_part part = 0; part < mlpc_manifest_part_count(manifest); part++) {
+        MLPC_TRY(mlpc_destination_check_router(&work->destination, layer, part,
+                                               &manifest->parts[part].router_hash, error));
+    }
+    return MLPC_OK;
+}
+
+static mlpc_status check_disk(const job *work, mlpc_error *error) {
+    size_t missing = work->table_bytes;
+    for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
+        const mlpc_path payload =
+            mlpc_table_layer_path(work->config.name, layer, MLPC_PAYLOAD_NAME);
+        if (mlpc_path_exists(mlpc_path_join(work->mirror.folder.text, payload.text).text)) {
+            missing -= work->manifests[layer].payload_bytes;
+        }
+    }
+    return mlpc_allowance_check(mlpc_disk_allowance(0, work->output, 0), missing, work->config.name,
+                                "take a table with a smaller --budget", error);
+}
+
+/* Fetches a file, and gives it its place in the new cache. */
+static mlpc_status stage(job *work, mlpc_path name, size_t size, mlpc_error *error) {
+    MLPC_TRY(mlpc_mirror_fetch(&work->mirror, name.text, size, NULL, error));
+    return mlpc_file_link(mlpc_path_join(work->mirror.folder.text, name.text).text,
+                          mlpc_path_join(work->destination.output->staging.text, name.text).text,
+                          error);
+}
+
+static mlpc_status stage_layer(job *work, size_t layer, mlpc_error *error) {
+    const char *table = work->config.name;
+    const mlpc_manifest *manifest = &work->manifests[layer];
+    for (mlpc_part part = 0; part < mlpc_manifest_part_count(manifest); part++) {
+        MLPC_TRY(stage(work, mlpc_router_path(layer, part), MLPC_SIZE_UNKNOWN, error));
+    }
+    MLPC_TRY(stage(work, mlpc_table_layer_path(table, layer, MLPC_MANIFEST_NAME), MLPC_SIZE_UNKNOWN,
+                   error));
+    MLPC_TRY(stage(work, mlpc_table_layer_path(table, layer, MLPC_CONTROL_NAME), MLPC_SIZE_UNKNOWN,
+                   error));
+    MLPC_TRY(stage(work, mlpc_table_layer_path(table, layer, MLPC_PAYLOAD_NAME),
+                   manifest->payload_bytes, error));
+    mlpc_pool scratch = {0};
+    mlpc_table_layer content;
+    const mlpc_status status = mlpc_table_layer_open(&scratch, work->mirror.folder.text,
+                                                     &work->config, layer, &content, error);
+    mlpc_pool_clear(&scratch);
+    return mlpc_mirror_blame(&work->mirror, status, error);
+}
+
+/* Drafts hold the answers' text, so most repositories leave them out. */
+static mlpc_status stage_drafts(job *work, mlpc_error *error) {
+    const mlpc_path manifest = mlpc_drafts_path(work->config.name, MLPC_MANIFEST_NAME);
+    bool is_absent = false;
+    MLPC_TRY(mlpc_mirror_fetch(&work->mirror, manifest.text, MLPC_SIZE_UNKNOWN, &is_absent, error));
+    work->config.has_drafts = !is_absent;
+    MLPC_TRY(is_absent ? MLPC_OK : stage(work, manifest, MLPC_SIZE_UNKNOWN, error));
+    return is_absent ? MLPC_OK
+                     : stage(work, mlpc_drafts_path(work->config.name, MLPC_NGRAMS_NAME),
+                             MLPC_SIZE_UNKNOWN, error);
+}
+
+static mlpc_status stage_table(job *work, mlpc_error *error) {
+    const mlpc_table_config *config = &work->config;
+    for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
+        MLPC_TRY(config->stored.has[layer] ? fetch_manifest(work, layer, error) : MLPC_OK);
+    }
+    MLPC_TRY(check_disk(work, error));
+    mlpc_progress_note(work->command->progress, "%s takes %s in total, for layers %s", config->name,
+                       mlpc_size_format(work->table_bytes).text,
+                       mlpc_layers_format(&config->stored).text);
+    work->has_begun_large_files = true;
+    for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
+        MLPC_TRY(config->stored.has[layer] ? stage_layer(work, layer, error) : MLPC_OK);
+    }
+    MLPC_TRY(stage(work, mlpc_path_join(config->name, MLPC_CORPUS_NAME), MLPC_SIZE_UNKNOWN, error));
+    MLPC_TRY(stage(work, mlpc_config_path(config->name), MLPC_SIZE_UNKNOWN, error));
+    return stage_drafts(work, error);
+}
+
+static mlpc_status download(mlpc_pool *pool, job *work, mlpc_error *error) {
+    mlpc_destination *destination = &work->destination;
+    mlpc_mirror *mirror = &work->mirror;
+    MLPC_TRY(mlpc_mirror_open(pool, mirror, destination->output->target.text, error));
+    MLPC_TRY(choose_table(work, error));
+    const bool is_there =
+        mlpc_checksums_check(&mirror->checksums, work->output,
+                             mlpc_config_path(work->config.name).text, NULL) == MLPC_OK;
+    MLPC_TRY(mlpc_destination_choose(
+        pool, work->config.name, work->force || (work->resume && is_there), destination, error));
+    MLPC_TRY(stage_table(work, error));
+    return mlpc_destination_commit(pool, destination, mlpc_thread_count(work->command->threads),
+                                   error);
+}
+
+static void report(const job *work, mlpc_report report) {
+    const mlpc_mirror *mirror = &work->mirror;
+    mlpc_json_put_string(report.json, "repo", mirror->repository);
+    mlpc_json_put_string(report.json, "revision", mirror->revision);
+    mlpc_json_put_string(report.json, "table", work->config.name);
+    mlpc_json_put_size(report.json, "table_bytes", work->table_bytes);
+    mlpc_json_put_size(report.json, "fetched_bytes", mirror->fetched_bytes);
+    mlpc_json_put_bool(report.json, "has_drafts", work->config.has_drafts);
+    mlpc_buffer_format(report.text, "%s now holds %s of %s at %s, %s drafts; %s were fetched.\n",
+                       work->output, work->config.name, mirror->repository, mirror->revision,
+                       work->config.has_drafts ? "with its" : "without",
+                       mlpc_size_format(mirror->fetched_bytes).text);
+}
+
+mlpc_status mlpc_download_command(mlpc_command *command, mlpc_error *error) {
+    mlpc_pool *pool = &command->pool;
+    job *work = MLPC_NEW(pool, job, 1);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    work->command = command;
+    MLPC_TRY(parse(work, error));
+    MLPC_TRY(mlpc_destination_lock(pool, work->output, &work->destination, error));
+    const mlpc_path kept = mlpc_mirror_folder(work->destination.output->target.text);
+    const bool resumes = mlpc_path_exists(kept.text);
+    const mlpc_status status = download(pool, work, error);
+    if (status != MLPC_OK && (resumes || work->has_begun_large_files)) {
+        mlpc_progress_note(command->progress,
+                           "what has arrived is kept in %s; the same command goes on from there",
+                           kept.text);
+        return status;
+    }
+    mlpc_path_remove(kept.text, NULL);
+    if (status == MLPC_OK) {
+        report(work, command->report);
+    }
+    return status;
+}
