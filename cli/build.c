@@ -24,9 +24,10 @@ static void connect(mlpc_build *build, size_t threads) {
     build->capture_folder = mlpc_path_join(build->work.text, "capture");
     build->fit_folder = mlpc_path_join(build->work.text, "fit");
     build->table = mlpc_pack_table_name(&build->pack);
-    build->collect.output = build->verify.replay = build->capture_folder.text;
-    build->fit.captures = (mlpc_names){&build->collect.output, 1};
-    build->fit.output = build->pack.fit = build->fit_folder.text;
+    build->collect.output = build->capture_folder.text;
+    build->fit.captures = build->verify.replay = (mlpc_names){&build->collect.output, 1};
+    build->fit.output = build->fit_folder.text;
+    build->pack.fits = (mlpc_names){&build->fit.output, 1};
     build->verify.cache = build->pack.output;
     build->verify.table = build->table.text;
     /* What a failed build left in CACHE.work is no finished output. */

@@ -36,7 +36,7 @@ static const subcommand COMMANDS[] = {
      "unless --limit says otherwise. Give documents that the table was not built from.",
      mlpc_bench_command},
     {"sweep", "compare τ, budgets, --exact and INT8 weights, and recommend one",
-     "sweep FIT -o FOLDER [flags]\n\n"
+     "sweep FIT... -o FOLDER [flags]\n\n"
      "Measures hits, KL, bytes and speed for each τ and budget, with no refit, and writes\n"
      "sweep.json, sweep.csv and report.html.",
      mlpc_sweep_command},

@@ -2,6 +2,7 @@
 #ifndef MLPC_COLLECT_COLLECT_H
 #define MLPC_COLLECT_COLLECT_H
 
+#include "formats/capture.h"
 #include "model/workload.h"
 
 typedef struct mlpc_collect_options {
@@ -9,6 +10,7 @@ typedef struct mlpc_collect_options {
     const char *layers;             /* NULL for all */
     size_t max_rows;                /* for each layer */
     size_t least_documents;         /* that share those rows */
+    mlpc_shard shard;               /* without its key */
     size_t scratch;                 /* 0 for all that is free */
     const char *output;
     bool force;
@@ -38,6 +40,8 @@ mlpc_status mlpc_collect_forecast(const mlpc_collect_options *options,
 
 /* All but the flags of the output and the limits. */
 void mlpc_collect_add_flags(mlpc_command *command, mlpc_collect_options *options);
+void mlpc_add_shard_flag(mlpc_command *command, const char **shard);
+mlpc_status mlpc_shard_parse(const char *text, mlpc_shard *shard, mlpc_error *error);
 void mlpc_collect_report(const mlpc_collect_result *result, mlpc_report report);
 /* The bound on the rows, for a dry run. */
 void mlpc_collect_report_bound(size_t rows, mlpc_report report);

@@ -63,10 +63,41 @@ static void keep_description(mlpc_collector *collector, const mlpc_workload *wor
     origin->revision = copy_text(collector->pool, origin->revision);
     origin->settings = workload->settings;
     collector->threads = workload->model->backend->threads;
-    const mlpc_prompts *prompts = &workload->prompts;
+}
+
+/* The first shard accounts for the documents that none has, so that the shards' reports add up. */
+static void keep_shard(mlpc_collector *collector) {
+    mlpc_draw *draw = &collector->draw;
+    collector->shard = collector->options->shard;
+    collector->reading.used -= mlpc_draw_narrow(draw, &collector->shard);
+    if (collector->shard.index > 0) {
+        collector->reading = (mlpc_collect_result){0};
+        for (size_t document = 0; document < draw->count; document++) {
+            collector->reading.used += draw->takes[document].copies;
+        }
+    }
+}
+
+mlpc_status mlpc_collector_draw(mlpc_collector *collector, const mlpc_prompts *prompts,
+                                mlpc_error *error) {
+    const mlpc_collect_options *options = collector->options;
     collector->reading = (mlpc_collect_result){
         .used = prompts->count, .dropped = prompts->dropped, .drop_count = prompts->drop_count};
     memcpy(collector->reading.drops, prompts->drops, sizeof prompts->drops);
+    const mlpc_layers all = mlpc_layers_first(collector->origin.layer_count);
+    MLPC_TRY(mlpc_layers_select(options->layers, &all, "the model", &collector->layers, error));
+    MLPC_FAIL_IF(mlpc_layers_count(&collector->layers) == 0, error, MLPC_ERROR_USAGE,
+                 "--layers none leaves nothing to collect; name some layers");
+    mlpc_draw *draw = &collector->draw;
+    MLPC_TRY(mlpc_draw_create(collector->pool, prompts->items, prompts->count,
+                              (mlpc_draw_rule){options->max_rows, options->least_documents,
+                                               options->workload.source.seed},
+                              draw, error));
+    if (options->shard.count > 1) {
+        keep_shard(collector);
+    }
+    collector->transcripts = MLPC_NEW(collector->pool, mlpc_transcript, draw->count);
+    return mlpc_pool_check(collector->pool, error);
 }
 
 static mlpc_status read_documents(mlpc_pool *engine, mlpc_collector *collector, mlpc_error *error) {
@@ -75,18 +106,8 @@ static mlpc_status read_documents(mlpc_pool *engine, mlpc_collector *collector, 
     MLPC_TRY(mlpc_workload_open(engine, &options->workload, NULL, collector->progress, &workload,
                                 error));
     keep_description(collector, &workload);
-    const mlpc_layers all = mlpc_layers_first(collector->origin.layer_count);
-    MLPC_TRY(mlpc_layers_select(options->layers, &all, "the model", &collector->layers, error));
-    MLPC_FAIL_IF(mlpc_layers_count(&collector->layers) == 0, error, MLPC_ERROR_USAGE,
-                 "--layers none leaves nothing to collect; name some layers");
-    mlpc_draw *draw = &collector->draw;
-    MLPC_TRY(mlpc_draw_create(collector->pool, workload.prompts.items, workload.prompts.count,
-                              (mlpc_draw_rule){options->max_rows, options->least_documents,
-                                               options->workload.source.seed},
-                              draw, error));
-    collector->transcripts = MLPC_NEW(collector->pool, mlpc_transcript, draw->count);
-    MLPC_TRY(mlpc_pool_check(collector->pool, error));
-
+    MLPC_TRY(mlpc_collector_draw(collector, &workload.prompts, error));
+    const mlpc_draw *draw = &collector->draw;
     const size_t recording =
         mlpc_recorder_memory(collector->origin.width, mlpc_layers_count(&collector->layers),
                              mlpc_collector_rows(collector, MLPC_ALL_SPLITS), collector->threads);

@@ -22,6 +22,7 @@ typedef struct mlpc_collector {
     mlpc_origin origin; /* without the data's hash */
     mlpc_layers layers;
     mlpc_draw draw;
+    mlpc_shard shard;
     mlpc_transcript *transcripts; /* one for each of the draw's documents; empty until it is run */
     mlpc_collect_result reading;  /* what reading the files found */
     int threads;
@@ -34,6 +35,11 @@ typedef struct mlpc_collector {
  * collector borrows `options` and `progress`. */
 mlpc_status mlpc_collector_open(mlpc_pool *pool, const mlpc_collect_options *options,
                                 const mlpc_progress *progress, mlpc_collector *collector,
+                                mlpc_error *error);
+
+/* The part of opening that needs no engine, for a collector that has its pool, options and origin.
+ */
+mlpc_status mlpc_collector_draw(mlpc_collector *collector, const mlpc_prompts *prompts,
                                 mlpc_error *error);
 
 /* The model with a session, for as long as `pool` lives. */

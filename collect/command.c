@@ -1,4 +1,6 @@
 /* collect's flags and report, which `build` shares. */
+#include <stdlib.h>
+
 #include "collect/collect.h"
 
 void mlpc_collect_add_flags(mlpc_command *command, mlpc_collect_options *options) {
@@ -16,6 +18,30 @@ void mlpc_collect_add_flags(mlpc_command *command, mlpc_collect_options *options
                         rows_help != NULL ? rows_help : ""),
     };
     MLPC_ADD_FLAGS(command, flags);
+}
+
+void mlpc_add_shard_flag(mlpc_command *command, const char **shard) {
+    *shard = "0/1";
+    const mlpc_flag flags[] = {
+        MLPC_FLAG(TEXT, "--shard", "i/N", shard,
+                  "run one of N shares of the documents; i counts from 0 or from 1")};
+    MLPC_ADD_FLAGS(command, flags);
+}
+
+/* Schedulers count from 0 or from 1, so N/N is 0/N and both cover every shard. */
+mlpc_status mlpc_shard_parse(const char *text, mlpc_shard *shard, mlpc_error *error) {
+    const char *digits = "0123456789";
+    const size_t length = strspn(text, digits);
+    const char *rest = text + length + (text[length] == '/');
+    const size_t index = strtoull(text, NULL, 10);
+    const size_t count = strtoull(rest, NULL, 10);
+    MLPC_FAIL_IF(length == 0 || rest[strspn(rest, digits)] != '\0' || count == 0 ||
+                     count > MLPC_MAX_SHARDS || index > count,
+                 error, MLPC_ERROR_USAGE,
+                 "--shard %s: give i/N, such as 2/8, with i at most N and N at most %d", text,
+                 MLPC_MAX_SHARDS);
+    *shard = (mlpc_shard){.index = index % count, .count = count};
+    return MLPC_OK;
 }
 
 void mlpc_collect_report_bound(size_t rows, mlpc_report report) {

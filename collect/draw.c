@@ -149,6 +149,50 @@ mlpc_status mlpc_draw_create(mlpc_pool *pool, const mlpc_prompt *prompts, size_t
     return status;
 }
 
+static uint64_t key_of(const mlpc_draw *draw) {
+    uint64_t key = 0;
+    for (const mlpc_take *take = draw->takes; take < draw->takes + draw->count; take++) {
+        key = mlpc_key_extend(mlpc_key_extend(key, take->key),
+                              take->count * MLPC_SPLIT_COUNT + take->split);
+    }
+    return key;
+}
+
+/* A document belongs to the shard in which its first row falls, so shards have like work. */
+static void narrow_share(mlpc_draw *draw, mlpc_share *share, const mlpc_shard *shard,
+                         size_t *given_away) {
+    size_t total = 0;
+    for (size_t document = share->next; document < share->end; document++) {
+        total += draw->takes[document].count + 1;
+    }
+    const mlpc_share whole = *share;
+    size_t rows = 0;
+    share->next = draw->count;
+    for (size_t document = whole.next, before = 0; document < whole.end; document++) {
+        const mlpc_take take = draw->takes[document];
+        if (scale(shard->count, before, total) == shard->index) {
+            draw->prompts[draw->count] = draw->prompts[document];
+            draw->takes[draw->count++] = take;
+            rows += take.count;
+        } else {
+            *given_away += take.copies;
+        }
+        before += take.count + 1;
+    }
+    share->end = draw->count;
+    share->quota = scale(rows, whole.quota, total - (whole.end - whole.next));
+}
+
+size_t mlpc_draw_narrow(mlpc_draw *draw, mlpc_shard *shard) {
+    size_t given_away = 0;
+    shard->draw = key_of(draw);
+    draw->count = 0;
+    for (size_t split = 0; split < MLPC_SPLIT_COUNT; split++) {
+        narrow_share(draw, &draw->shares[split], shard, &given_away);
+    }
+    return given_away;
+}
+
 size_t mlpc_share_admit(mlpc_share *share, const mlpc_take *takes, size_t *documents) {
     size_t room = share->quota - share->rows;
     if (room < share->quota / LAST_PART) {

@@ -5,6 +5,7 @@
 #define MLPC_COLLECT_DRAW_H
 
 #include "collect/plan.h"
+#include "formats/capture.h"
 
 /* A document that may be run, and the rows that it gives: `count` of the `span` positions from
  * `first` on, or fewer if its answer ends early. */
@@ -48,6 +49,10 @@ typedef struct mlpc_draw_rule {
 /* `pool` owns the result, which has its own copy of the tokens. */
 mlpc_status mlpc_draw_create(mlpc_pool *pool, const mlpc_prompt *prompts, size_t count,
                              mlpc_draw_rule rule, mlpc_draw *draw, mlpc_error *error);
+
+/* Keeps one stretch of each split's documents, and as much of its quota, and sets the shard's key.
+ * The shards in their order then have the draw's. Returns the copies that went to other shards. */
+size_t mlpc_draw_narrow(mlpc_draw *draw, mlpc_shard *shard);
 
 /* Lists the share's next documents: as many as fit its quota even if each answer is as long as it
  * may be. Shorter answers leave room for another round. Returns how many; 0 ends the share. */

@@ -13,10 +13,13 @@ static mlpc_status dry_run(mlpc_command *command, const mlpc_collect_options *op
 static mlpc_status body(mlpc_command *command, mlpc_error *error) {
     mlpc_collect_options options = MLPC_COLLECT_DEFAULTS;
     mlpc_collect_add_flags(command, &options);
+    const char *shard;
+    mlpc_add_shard_flag(command, &shard);
     mlpc_add_output_flags(command, &options.output, &options.force);
     mlpc_add_limit_flags(command);
     mlpc_add_dry_run_flag(command);
     MLPC_TRY(mlpc_command_parse(command, error));
+    MLPC_TRY(mlpc_shard_parse(shard, &options.shard, error));
     options.workload.model.threads = command->threads;
     options.workload.model.memory = command->limits.memory;
     options.scratch = command->limits.scratch;

@@ -174,8 +174,10 @@ static mlpc_status run(mlpc_pool *pool, mlpc_pool *scratch, mlpc_collector *coll
 
 mlpc_status mlpc_collector_run(mlpc_pool *pool, mlpc_collector *collector, const mlpc_pass *pass,
                                mlpc_capture *capture, mlpc_error *error) {
-    *capture =
-        (mlpc_capture){.folder = pass->folder, .origin = collector->origin, .layers = pass->layers};
+    *capture = (mlpc_capture){.folder = pass->folder,
+                              .origin = collector->origin,
+                              .layers = pass->layers,
+                              .shard = collector->shard};
     mlpc_memory_release();
     mlpc_pool scratch = {0};
     const mlpc_status status = run(pool, &scratch, collector, pass, capture, error);

@@ -23,7 +23,8 @@ static mlpc_status check_limits(const mlpc_fit_options *options, job *work, mlpc
 }
 
 static mlpc_status open_captures(mlpc_pool *pool, const mlpc_fit_options *options,
-                                 mlpc_fit_source *source, mlpc_error *error) {
+                                 const mlpc_progress *progress, mlpc_fit_source *source,
+                                 mlpc_error *error) {
     const mlpc_names *folders = &options->captures;
     MLPC_FAIL_IF(folders->count == 0, error, MLPC_ERROR_USAGE,
                  "no capture; give the folder that `mlp-cache collect` wrote");
@@ -32,12 +33,13 @@ static mlpc_status open_captures(mlpc_pool *pool, const mlpc_fit_options *option
     for (size_t index = 0; index < folders->count; index++) {
         MLPC_TRY(mlpc_capture_open(pool, folders->items[index], &captures[index], error));
     }
+    MLPC_TRY(mlpc_shards_arrange(captures, folders->count, progress, error));
     return mlpc_fit_source_select(pool, captures, folders->count, options->max_rows, source, error);
 }
 
 static mlpc_status prepare(mlpc_pool *pool, const mlpc_fit_options *options,
                            const mlpc_progress *progress, job *work, mlpc_error *error) {
-    MLPC_TRY(open_captures(pool, options, &work->source, error));
+    MLPC_TRY(open_captures(pool, options, progress, &work->source, error));
     const mlpc_union *all = &work->source.all;
     mlpc_fit *fit = &work->fit;
     MLPC_FAIL_IF(mlpc_layers_count(&all->layers) == 0, error, MLPC_ERROR_INPUT,

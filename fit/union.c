@@ -29,6 +29,12 @@ static int by_split(const void *left, const void *right) {
     return a->split != b->split ? a->split - b->split : by_place(a, b);
 }
 
+static bool are_of_one_capture(const mlpc_union *all, const entry *left, const entry *right) {
+    return left->capture == right->capture ||
+           mlpc_shards_belong_together(&all->captures[left->capture].shard,
+                                       &all->captures[right->capture].shard);
+}
+
 /* Returns how many are left, in the order of a corpus. Logged answers to one question share its
  * key, and within a capture all of them stay. */
 static size_t list_distinct(const mlpc_union *all, entry *entries) {
@@ -47,7 +53,7 @@ static size_t list_distinct(const mlpc_union *all, entry *entries) {
     size_t kept = 0;
     for (const entry *next = entries; next < entries + count; next++) {
         if (kept > 0 && entries[kept - 1].key == next->key &&
-            entries[kept - 1].capture != next->capture) {
+            !are_of_one_capture(all, &entries[kept - 1], next)) {
             entries[kept - 1].copies += next->copies;
         } else {
             entries[kept++] = *next;
@@ -76,6 +82,35 @@ static mlpc_status join_documents(mlpc_pool *pool, mlpc_union *all, const entry 
     }
     all->corpus = builder.corpus;
     return mlpc_corpus_hash(&all->corpus, &all->origin.data_hash, error);
+}
+
+mlpc_status mlpc_shards_arrange(mlpc_capture *captures, size_t count, const mlpc_progress *progress,
+                                mlpc_error *error) {
+    for (mlpc_capture *first = captures; first < captures + count; first++) {
+        size_t given = 0;
+        for (mlpc_capture *other = captures; other < captures + count; other++) {
+            if (!mlpc_shards_belong_together(&first->shard, &other->shard)) {
+                continue;
+            }
+            MLPC_FAIL_IF(other != first && other->shard.index == first->shard.index, error,
+                         MLPC_ERROR_INPUT,
+                         "%s: is the same shard, %zu/%zu, as %s; give each shard once",
+                         other->folder, other->shard.index, other->shard.count, first->folder);
+            given += other < first ? first->shard.count : 1;
+            if (other > first && other->shard.index < first->shard.index) {
+                const mlpc_capture later = *first;
+                *first = *other;
+                *other = later;
+            }
+        }
+        if (given < first->shard.count) {
+            mlpc_progress_note(
+                progress,
+                "%s: only %zu of its %zu shards are given, with the same documents and flags",
+                first->folder, given, first->shard.count);
+        }
+    }
+    return MLPC_OK;
 }
 
 mlpc_status mlpc_union_create(mlpc_pool *pool, const mlpc_capture *captures, size_t count,

@@ -2,6 +2,7 @@
 #ifndef MLPC_FIT_UNION_H
 #define MLPC_FIT_UNION_H
 
+#include "base/progress.h"
 #include "formats/capture.h"
 
 /* The number of a document that an earlier capture has too. */
@@ -16,6 +17,11 @@ typedef struct mlpc_union {
     mlpc_layers layers; /* that all have */
     size_t rows;
 } mlpc_union;
+
+/* Puts the shards of each capture in their order, in which they give the rows of the whole. Refuses
+ * one that is there twice, and notes if some are missing. */
+mlpc_status mlpc_shards_arrange(mlpc_capture *captures, size_t count, const mlpc_progress *progress,
+                                mlpc_error *error);
 
 /* It borrows the captures. A document that stands in several keeps its first rows and split, so
  * that none is both fitted and held out. */

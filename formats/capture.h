@@ -18,12 +18,26 @@ typedef struct mlpc_capture_rows {
     const uint8_t *kinds;
 } mlpc_capture_rows;
 
+enum { MLPC_MAX_SHARDS = 1 << 16 };
+
+/* One of `count` captures that together are one; all zeros for a whole capture. */
+typedef struct mlpc_shard {
+    size_t index;
+    size_t count;
+    uint64_t draw; /* a key of all their documents and rows */
+} mlpc_shard;
+
+static inline bool mlpc_shards_belong_together(const mlpc_shard *left, const mlpc_shard *right) {
+    return left->count > 0 && left->count == right->count && left->draw == right->draw;
+}
+
 typedef struct mlpc_capture {
     const char *folder;
     mlpc_origin origin;
     mlpc_layers layers;
     mlpc_corpus corpus;
     mlpc_capture_rows rows;
+    mlpc_shard shard;
 } mlpc_capture;
 
 /* Shell patterns for a capture's own files, ending with NULL. */

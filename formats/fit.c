@@ -1,5 +1,6 @@
 #include "formats/fit.h"
 
+#include "base/size.h"
 #include "formats/stamp.h"
 
 static const mlpc_format FORMAT = {"fit", 1};
@@ -101,8 +102,17 @@ mlpc_status mlpc_fit_write_part(const char *folder, size_t layer, mlpc_part part
     return status;
 }
 
+const mlpc_fit *mlpc_fit_holder(const mlpc_fit *fit, size_t layer) {
+    const mlpc_fit *other = fit->next;
+    while (other != NULL && !other->outline.layers.has[layer]) {
+        other = other->next;
+    }
+    return other != NULL ? other : fit;
+}
+
 mlpc_status mlpc_fit_open_part(mlpc_pool *pool, const mlpc_fit *fit, size_t layer, mlpc_part part,
                                mlpc_fit_part *content, mlpc_error *error) {
+    fit = mlpc_fit_holder(fit, layer);
     const size_t width = fit->origin.width;
     MLPC_TRY(mlpc_checksums_check(&fit->checksums, fit->folder, mlpc_router_path(layer, part).text,
                                   error));
@@ -221,4 +231,52 @@ mlpc_status mlpc_fit_open(mlpc_pool *pool, const char *folder, mlpc_fit *fit, ml
     }
     MLPC_TRY(mlpc_corpus_open(pool, folder, &fit->corpus, error));
     return mlpc_corpus_open_images(pool, folder, fit->origin.width, &fit->corpus, error);
+}
+
+static bool have_same_rows(const mlpc_fit *left, const mlpc_fit *right) {
+    bool same = mlpc_digest_equal(&left->origin.fingerprint, &right->origin.fingerprint) &&
+                mlpc_digest_equal(&left->origin.data_hash, &right->origin.data_hash) &&
+                left->origin.width == right->origin.width;
+    for (mlpc_part part = 0; part < MLPC_PART_COUNT; part++) {
+        same &= left->outline.parts[part].fit_rows == right->outline.parts[part].fit_rows &&
+                left->outline.parts[part].tune_rows == right->outline.parts[part].tune_rows;
+    }
+    return same;
+}
+
+static mlpc_status join(mlpc_fit *fit, mlpc_fit *other, mlpc_error *error) {
+    MLPC_FAIL_IF(!have_same_rows(fit, other), error, MLPC_ERROR_INPUT,
+                 "%s: was fitted on other rows than %s; fit each from the same captures, with the "
+                 "same flags but --layers",
+                 other->folder, fit->folder);
+    for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
+        if (!other->outline.layers.has[layer]) {
+            continue;
+        }
+        MLPC_FAIL_IF(fit->outline.layers.has[layer], error, MLPC_ERROR_INPUT,
+                     "%s: has layer %zu, and so has %s; give fits of different --layers",
+                     other->folder, layer, mlpc_fit_holder(fit, layer)->folder);
+        fit->outline.layers.has[layer] = true;
+        for (mlpc_part part = 0; part < MLPC_PART_COUNT; part++) {
+            fit->outline.parts[part].summaries[layer] = other->outline.parts[part].summaries[layer];
+        }
+    }
+    fit->rank = mlpc_max(fit->rank, other->rank);
+    other->next = fit->next;
+    fit->next = other;
+    return MLPC_OK;
+}
+
+mlpc_status mlpc_fit_open_all(mlpc_pool *pool, mlpc_names folders, mlpc_fit *fit,
+                              mlpc_error *error) {
+    MLPC_FAIL_IF(folders.count == 0, error, MLPC_ERROR_USAGE,
+                 "no fit; give the folder that `mlp-cache fit` wrote");
+    MLPC_TRY(mlpc_fit_open(pool, folders.items[0], fit, error));
+    for (size_t index = 1; index < folders.count; index++) {
+        mlpc_fit *other = MLPC_NEW(pool, mlpc_fit, 1);
+        MLPC_TRY(mlpc_pool_check(pool, error));
+        MLPC_TRY(mlpc_fit_open(pool, folders.items[index], other, error));
+        MLPC_TRY(join(fit, other, error));
+    }
+    return MLPC_OK;
 }

@@ -3,6 +3,7 @@
 #ifndef MLPC_FORMATS_FIT_H
 #define MLPC_FORMATS_FIT_H
 
+#include "base/files.h"
 #include "formats/checksums.h"
 #include "formats/corpus.h"
 #include "formats/origin.h"
@@ -41,7 +42,8 @@ typedef struct mlpc_fit {
     uint64_t seed;
     mlpc_fit_outline outline;
     mlpc_corpus corpus;
-    mlpc_checksums checksums; /* set by mlpc_fit_open */
+    mlpc_checksums checksums;    /* set by mlpc_fit_open */
+    const struct mlpc_fit *next; /* a further folder, with some of the outline's layers */
 } mlpc_fit;
 
 typedef struct mlpc_fit_part {
@@ -65,8 +67,14 @@ mlpc_status mlpc_fit_write_index(const mlpc_fit *fit, int threads, mlpc_error *e
 
 /* These check the hash of each file that they read. */
 mlpc_status mlpc_fit_open(mlpc_pool *pool, const char *folder, mlpc_fit *fit, mlpc_error *error);
+/* Fits of the same rows and of different layers, as one. */
+mlpc_status mlpc_fit_open_all(mlpc_pool *pool, mlpc_names folders, mlpc_fit *fit,
+                              mlpc_error *error);
 mlpc_status mlpc_fit_open_part(mlpc_pool *pool, const mlpc_fit *fit, size_t layer, mlpc_part part,
                                mlpc_fit_part *content, mlpc_error *error);
+
+/* The one of its folders that has a layer's files. */
+const mlpc_fit *mlpc_fit_holder(const mlpc_fit *fit, size_t layer);
 
 struct cJSON;
 void mlpc_fit_outline_put(struct cJSON *root, const mlpc_fit_outline *outline);

@@ -4,7 +4,8 @@
 static mlpc_status body(mlpc_command *command, mlpc_error *error) {
     mlpc_pack_options options = MLPC_PACK_DEFAULTS;
     const mlpc_flag flags[] = {
-        MLPC_FLAG(TEXT, "", "FIT", &options.fit, "the folder that `fit` wrote"),
+        MLPC_FLAG(TEXTS, "", "FIT", &options.fits,
+                  "the folder that `fit` wrote, or several of different layers"),
         MLPC_FLAG(TEXT, "--layers", "LIST", &options.layers, "such as 2,4-29 (default: all)"),
     };
     MLPC_ADD_FLAGS(command, flags);
@@ -33,7 +34,7 @@ static mlpc_status body(mlpc_command *command, mlpc_error *error) {
 }
 
 int main(int argc, char **argv) {
-    return mlpc_command_main("pack FIT -o CACHE [flags]\n\n"
+    return mlpc_command_main("pack FIT... -o CACHE [flags]\n\n"
                              "Adds a table set to a cache: ranks under the byte budget, and a gate "
                              "for τ.",
                              argv + (argc > 0), body);

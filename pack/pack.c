@@ -48,9 +48,7 @@ mlpc_path mlpc_pack_table_name(const mlpc_pack_options *options) {
 
 static mlpc_status prepare(mlpc_pool *pool, const mlpc_pack_options *options, job *work,
                            mlpc_error *error) {
-    MLPC_FAIL_IF(options->fit == NULL, error, MLPC_ERROR_USAGE,
-                 "no fit; give the folder that `mlp-cache fit` wrote");
-    MLPC_TRY(mlpc_fit_open(pool, options->fit, &work->fit, error));
+    MLPC_TRY(mlpc_fit_open_all(pool, options->fits, &work->fit, error));
     MLPC_TRY(mlpc_layers_select(options->layers, &work->fit.outline.layers, "the fit",
                                 &work->layers, error));
     MLPC_FAIL_IF(mlpc_layers_count(&work->layers) == 0, error, MLPC_ERROR_USAGE,
@@ -81,8 +79,8 @@ static mlpc_status check_routers(const job *work, const mlpc_destination *destin
                                  mlpc_error *error) {
     for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
         for (mlpc_part part = 0; work->layers.has[layer] && part < MLPC_PART_COUNT; part++) {
-            const mlpc_checksum *ours =
-                mlpc_checksums_find(&work->fit.checksums, mlpc_router_path(layer, part).text);
+            const mlpc_checksum *ours = mlpc_checksums_find(
+                &mlpc_fit_holder(&work->fit, layer)->checksums, mlpc_router_path(layer, part).text);
             MLPC_TRY(ours != NULL ? mlpc_destination_check_router(destination, layer, part,
                                                                   &ours->digest, error)
                                   : MLPC_OK);

@@ -10,7 +10,7 @@
 #include "model/model.h"
 
 typedef struct mlpc_pack_options {
-    const char *fit;
+    mlpc_names fits;
     const char *layers;    /* NULL for all of the fit's */
     const char *table;     /* NULL names it after the budget */
     double tau;            /* NaN for the default; with `max_kl`, a cap */

@@ -4,8 +4,8 @@ static mlpc_status body(mlpc_command *command, mlpc_error *error) {
     mlpc_verify_options options = MLPC_VERIFY_DEFAULTS;
     mlpc_add_table_flags(command, &options.cache, &options.table, &options.layers);
     const mlpc_flag flags[] = {
-        MLPC_FLAG(TEXT, "--replay", "CAPTURE", &options.replay,
-                  "look up this capture's held-out rows; needs no model"),
+        MLPC_FLAG(TEXTS, "--replay", "CAPTURE", &options.replay,
+                  "look up this capture's held-out rows; needs no model; repeatable"),
         MLPC_RANGE_FLAG(NUMBER, "--max-kl", "X", &options.max_kl, 0, 1e6,
                         "fail if the mean KL divergence is higher"),
         MLPC_FLAG(TEXT, "--baseline", "FILE.json", &options.baseline,

@@ -4,11 +4,11 @@
 static mlpc_status check_usage(const mlpc_verify_options *options, bool compares,
                                mlpc_error *error) {
     MLPC_FAIL_IF(options->cache == NULL, error, MLPC_ERROR_USAGE, "no cache; give --cache FOLDER");
-    MLPC_FAIL_IF(compares && options->replay != NULL, error, MLPC_ERROR_USAGE,
+    MLPC_FAIL_IF(compares && options->replay.count > 0, error, MLPC_ERROR_USAGE,
                  "--replay and -f are two different measurements; give one");
     MLPC_FAIL_IF(!compares && !isnan(options->max_kl), error, MLPC_ERROR_USAGE,
                  "--max-kl needs documents to measure on; give -f FILE");
-    MLPC_FAIL_IF(!compares && options->replay == NULL &&
+    MLPC_FAIL_IF(!compares && options->replay.count == 0 &&
                      (!isnan(options->min_hit_rate) || !isnan(options->max_violation_rate) ||
                       options->baseline != NULL),
                  error, MLPC_ERROR_USAGE,
@@ -88,13 +88,13 @@ static mlpc_status measure(mlpc_pool *pool, const mlpc_verify_options *options,
         mlpc_model *model;
         MLPC_TRY(mlpc_workload_load_model(pool, model_options, origin, progress, &model, error));
     }
-    if (options->replay == NULL) {
-        return MLPC_OK;
-    }
-    mlpc_capture capture;
-    MLPC_TRY(mlpc_capture_open(pool, options->replay, &capture, error));
     const mlpc_layers all = mlpc_layers_first(origin->layer_count);
-    return mlpc_verify_replay(options, &capture, &all, progress, result, error);
+    for (size_t index = 0; index < options->replay.count; index++) {
+        mlpc_capture capture;
+        MLPC_TRY(mlpc_capture_open(pool, options->replay.items[index], &capture, error));
+        MLPC_TRY(mlpc_verify_replay(options, &capture, &all, progress, result, error));
+    }
+    return MLPC_OK;
 }
 
 static mlpc_status verify(mlpc_pool *pool, const mlpc_verify_options *options,
@@ -114,7 +114,7 @@ static mlpc_status verify(mlpc_pool *pool, const mlpc_verify_options *options,
     }
     const char *wanted = options->table;
     mlpc_names tables = {&wanted, 1};
-    if (wanted == NULL && !result->compares && options->replay == NULL) {
+    if (wanted == NULL && !result->compares && options->replay.count == 0) {
         MLPC_TRY(mlpc_cache_list(pool, options->cache, &tables, error));
     }
     for (size_t index = 0; index < tables.count; index++) {

@@ -14,7 +14,7 @@ typedef struct mlpc_verify_options {
     const char *cache;
     const char *table;  /* NULL for the only one; to check files alone, for all */
     const char *layers; /* NULL for those that the table enables */
-    const char *replay; /* a capture, or NULL */
+    mlpc_names replay;  /* captures */
     mlpc_workload_options workload;
     double min_hit_rate; /* each gate is NaN if it is not set */
     double max_violation_rate;

@@ -62,7 +62,8 @@ static mlpc_status parse(mlpc_command *command, mlpc_sweep *sweep, mlpc_error *e
     const char *taus = USUAL_TAUS;
     const char *budgets = USUAL_BUDGETS;
     const mlpc_flag flags[] = {
-        MLPC_FLAG(TEXT, "", "FIT", &options->fit, "the folder that `fit` wrote"),
+        MLPC_FLAG(TEXTS, "", "FIT", &options->fits,
+                  "the folder that `fit` wrote, or several of different layers"),
         MLPC_FLAG(TEXT, "--tau", "LIST", &taus, "default " USUAL_TAUS),
         MLPC_FLAG(TEXT, "--budget", "LIST", &budgets,
                   "each for one layer (default " USUAL_BUDGETS ")"),

@@ -60,7 +60,9 @@ void mlpc_sweep_commands(const mlpc_sweep *sweep, mlpc_buffer *text) {
     const mlpc_pack_options *options = &sweep->options;
     const char *weights = best->int8 ? "int8" : NULL;
     mlpc_buffer_format(text, "mlp-cache pack");
-    put_word(text, options->fit);
+    for (size_t index = 0; index < options->fits.count; index++) {
+        put_word(text, options->fits.items[index]);
+    }
     if (isnan(best->tau)) {
         put_budget(text, sweep->budgets[0]);
         mlpc_buffer_format(text, " --layers %zu --no-certificate",

@@ -45,6 +45,12 @@ mlpc_status mlpc_capture_write_index(const mlpc_capture *capture, mlpc_error *er
     mlpc_layers_put(root, "layers", &capture->layers);
     mlpc_json_put_size(root, "documents", capture->corpus.count);
     mlpc_json_put_size(root, "rows", capture->rows.count);
+    if (capture->shard.count > 0) {
+        cJSON *shard = mlpc_json_put_object(root, "shard");
+        mlpc_json_put_size(shard, "index", capture->shard.index);
+        mlpc_json_put_size(shard, "count", capture->shard.count);
+        mlpc_json_put_string(shard, "draw", mlpc_path_format("%016zx", capture->shard.draw).text);
+    }
     const mlpc_status status =
         mlpc_json_write(mlpc_path_join(capture->folder, MLPC_CAPTURE_MARKER).text, root, error);
     mlpc_pool_clear(&pool);
@@ -78,6 +84,12 @@ mlpc_status mlpc_capture_open(mlpc_pool *pool, const char *folder, mlpc_capture 
     *capture = (mlpc_capture){.folder = folder, .origin = mlpc_origin_get(&reader, root)};
     capture->layers = mlpc_layers_get(&reader, root, "layers", capture->origin.layer_count);
     capture->rows.count = mlpc_json_size(&reader, root, "rows", 0, UINT32_MAX);
+    const cJSON *shard = mlpc_json_get(root, "shard");
+    if (shard != NULL) {
+        capture->shard.count = mlpc_json_size(&reader, shard, "count", 1, MLPC_MAX_SHARDS);
+        capture->shard.index = mlpc_json_size(&reader, shard, "index", 0, capture->shard.count - 1);
+        capture->shard.draw = strtoull(mlpc_json_string(&reader, shard, "draw"), NULL, 16);
+    }
     MLPC_TRY(reader.status);
     MLPC_TRY(mlpc_corpus_open(pool, folder, &capture->corpus, error));
     MLPC_TRY(mlpc_corpus_open_images(pool, folder, capture->origin.width, &capture->corpus, error));

@@ -1,0 +1,4 @@
+executor: local
+cores: all
+rerun-incomplete: true
+show-failed-logs: true
