@@ -6,7 +6,7 @@
 # make lint       formatting and static analysis; `make format` mends the formatting
 # make gpu-check  parity and timings on a GPU; needs only a C compiler and the CUDA toolkit
 # make deps       installs the Debian packages that are missing
-# make install    into PREFIX, under DESTDIR
+# make install    into PREFIX, under DESTDIR. For a wheel, `pip wheel .` calls this file
 
 BUILD ?= build
 PREFIX ?= /usr/local
@@ -15,6 +15,8 @@ VENV ?= build/venv
 PYTEST_FLAGS ?=
 NVCC ?= $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc))
 CUDA_ARCHITECTURES ?= 80 90
+OBJCOPY ?= objcopy
+VERSION := $(shell sed -n 's/.*MLPC_VERSION "\(.*\)"/\1/p' base/status.h)
 
 LOOKUP_PACKAGES := libcjson libcrypto libzip libdeflate
 PACKAGES := $(LOOKUP_PACKAGES) hdf5 libzstd libcurl libpcre2-8 libutf8proc libpng libjpeg libexif openblas lapacke \
@@ -30,7 +32,7 @@ WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-pr
             -Wformat=2 -Wvla $(if $(WERROR),-Werror)
 SANITIZERS := $(if $(SANITIZE),-fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all \
               -fno-omit-frame-pointer)
-COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(SANITIZERS) -fPIC -fvisibility=hidden $(CPPFLAGS) $(CFLAGS) -MMD -MP
+COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(SANITIZERS) -fPIC -fvisibility=hidden -ffunction-sections $(CPPFLAGS) $(CFLAGS) -MMD -MP
 LINK = $(CC) $(SANITIZERS) $(CFLAGS) -Wl,--as-needed $(LDFLAGS)
 # Where programs and the lookup library find the CUDA backend.
 OWN_LIBRARIES := -Wl,-rpath,'$$ORIGIN/../lib'
@@ -43,7 +45,9 @@ NVCC_FLAGS := -O3 -I. -Xcompiler -fPIC,-fvisibility=hidden,-Wall,-Wextra \
               $(if $(WERROR),-Werror all-warnings -Xcompiler -Werror) \
               $(foreach number,$(CUDA_ARCHITECTURES),-gencode arch=compute_$(number),code=sm_$(number)) \
               $(foreach number,$(lastword $(CUDA_ARCHITECTURES)),-gencode arch=compute_$(number),code=compute_$(number))
-CUDA_LIBRARIES := -L$(CUDA_LIB) -Wl,-rpath,$(CUDA_LIB) -lcudart -lcublas -lcusolver -lm
+# The second place is where PyTorch keeps these libraries, as seen from within a wheel.
+CUDA_LIBRARIES := -L$(CUDA_LIB) -Wl,-rpath,$(CUDA_LIB) -Wl,-rpath,'$$ORIGIN/../../../nvidia/cu13/lib' \
+                  -lcudart -lcublas -lcusolver -lm
 STAND_IN_FLAGS := -Itests/stand_in
 STAND_IN_KERNEL_FLAGS := $(STAND_IN_FLAGS) -x c -include device_code.h -fno-strict-aliasing
 
@@ -54,7 +58,7 @@ isa_flags = $(if $(filter kernels/avx2/%,$(1)),-mavx2 -mfma) \
             $(if $(filter kernels/avx512/extensions.c,$(1)),-mavx512vnni -mavx512bf16)
 endif
 
-FOLDERS := base formats kernels model runtime collect fit verify pack cli
+FOLDERS := base formats kernels model runtime collect fit verify pack bridge cli
 CUDA_SOURCES := $(wildcard kernels/cuda/*.c)
 KERNEL_SOURCES := $(wildcard kernels/cuda/device/*.cu)
 SOURCES := $(sort $(foreach folder,$(FOLDERS),$(wildcard $(folder)/*.c $(folder)/*/*.c)))
@@ -80,6 +84,7 @@ TOOLKIT := $(BUILD)/obj/toolkit.a
 SONAME := libmlpcache.so.0
 LOOKUP := $(addprefix $(BUILD)/lib/,libmlpcache.a libmlpcache.so $(SONAME)) $(BUILD)/include/mlp_cache.h
 BACKEND := $(if $(NVCC),$(BUILD)/lib/libmlpcache-cuda.so)
+BRIDGE := $(BUILD)/lib/libmlpcache-python.so
 GPU_CHECK := $(BUILD)/bench/gpu-check
 
 TEST_SOURCES := $(wildcard tests/*/*.c) $(CHECK_OWN_SOURCES)
@@ -89,21 +94,22 @@ TEST_TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/tools/*.c))
 TEST_SUPPORT := $(call objects,$(wildcard tests/support/*.c) $(addprefix emulated/,$(wildcard kernels/avx512/*.c)))
 HEADERS := $(foreach folder,$(FOLDERS) bench tests,$(wildcard $(folder)/*.h $(folder)/*/*.h)) \
            $(wildcard kernels/cuda/device/*.cuh)
-LINTED := $(SOURCES) $(CUDA_SOURCES) $(KERNEL_SOURCES) $(TEST_SOURCES)
+LINTED := $(SOURCES) $(CUDA_SOURCES) $(KERNEL_SOURCES) $(TEST_SOURCES) examples/embed.c
 
 # Targets that install packages go on in a second make, which then finds them, on every core.
 AGAIN = $(MAKE) --no-print-directory $(if $(findstring -j,$(MAKEFLAGS)),,-j$(shell nproc))
 
 .PHONY: all test-programs deps demo gpu-check test unit sanitize lint lint-python tidy format \
-        install clean packages
+        install wheel-files clean packages
 .SECONDARY:
 .DELETE_ON_ERROR:
 
-all: $(PROGRAMS) $(LOOKUP) $(BACKEND)
+all: $(PROGRAMS) $(LOOKUP) $(BRIDGE) $(BACKEND)
 
 packages:
 ifneq ($(MAKECMDGOALS),gpu-check)
-	@pkg-config --print-errors --exists $(PACKAGES) || { echo "Run 'make deps' first." >&2; exit 1; }
+	@pkg-config --print-errors --exists $(PACKAGES) && $(CC) $(CPPFLAGS) -include csv.h -E -x c /dev/null >/dev/null || \
+	    { scripts/deps.sh --advise build; exit 1; }
 endif
 
 $(BUILD)/obj/%.o: %.c Makefile | packages
@@ -115,6 +121,9 @@ $(BUILD)/obj/%.o: %.cu Makefile
 	@mkdir -p $(@D)
 	@echo "  NVCC  $<"
 	@$(NVCC) $(NVCC_FLAGS) -MMD -MP -c $< -o $@
+
+# It includes the header as it is installed.
+$(BUILD)/obj/examples/embed.o $(BUILD)/tidy/examples/embed.c.ok: private LANGUAGE += -Iruntime
 
 # The CUDA backend again, kernels and all, for the host.
 $(BUILD)/obj/stand_in/%.o: %.c Makefile | packages
@@ -134,16 +143,26 @@ $(BUILD)/obj/emulated/%.o: %.c tests/emulation/immintrin.h Makefile | packages
 	@echo "  CC    $< (emulated)"
 	@$(CC) $(LANGUAGE) $(SANITIZERS) -isystem tests/emulation -Wno-psabi -Og -MMD -MP -c $< -o $@
 
-$(TOOLKIT): $(call objects,$(filter-out %/main.c cli/%,$(SOURCES)))
-$(BUILD)/lib/libmlpcache.a: $(call objects,$(LOOKUP_SOURCES))
+$(TOOLKIT): $(call objects,$(filter-out %/main.c bridge/% cli/%,$(SOURCES)))
+$(BUILD)/lib/libmlpcache.a: $(BUILD)/obj/libmlpcache.o
 $(TOOLKIT) $(BUILD)/lib/libmlpcache.a:
 	@mkdir -p $(@D) && rm -f $@
 	@$(AR) qcs $@ $^
+
+# One object, so that the static library too exports only what the header declares.
+$(BUILD)/obj/libmlpcache.o: $(call objects,$(LOOKUP_SOURCES))
+	@$(CC) -r -nostdlib $^ -o $@
+	@$(OBJCOPY) --localize-hidden $@
 
 $(BUILD)/lib/$(SONAME): $(call objects,$(LOOKUP_SOURCES))
 	@mkdir -p $(@D)
 	@echo "  LINK  $@"
 	@$(LINK) -shared -Wl,-soname,$(SONAME) -Wl,-z,defs $(OWN_LIBRARIES) $^ $(LOOKUP_LIBRARIES) -o $@
+
+$(BRIDGE): $(call objects,$(filter bridge/%,$(SOURCES)) runtime/cuda_table.c) $(TOOLKIT)
+	@mkdir -p $(@D)
+	@echo "  LINK  $@"
+	@$(LINK) -shared -fopenmp -Wl,-z,defs -Wl,--gc-sections $(OWN_LIBRARIES) $^ $(LIBRARIES) -o $@
 
 define link_backend
 @mkdir -p $(@D)
@@ -221,7 +240,8 @@ sanitize:
 lint:
 	@scripts/deps.sh build test lint
 	@clang-format --dry-run --Werror $(LINTED) $(HEADERS)
-	shellcheck scripts/*.sh .ci/run
+	shellcheck scripts/*.sh packaging/*.sh .ci/run
+	shellcheck --shell bash packaging/completion.bash
 	@+$(AGAIN) lint-python test-programs tidy WERROR=1 BUILD=$(BUILD)/lint
 
 lint-python:
@@ -229,7 +249,7 @@ lint-python:
 	@scripts/venv.sh $(VENV) scripts/lint-requirements.txt
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/ruff check .
-	$(VENV)/bin/mypy bench datasets
+	$(VENV)/bin/mypy bench datasets packaging/wheel_backend.py python
 
 tidy: $(patsubst %,$(BUILD)/tidy/%.ok,$(LINTED))
 
@@ -255,12 +275,33 @@ format:
 	@clang-format -i $(LINTED) $(HEADERS)
 	$(VENV)/bin/ruff format .
 
-install: all
-	install -d $(addprefix "$(DESTDIR)$(PREFIX)"/,bin lib include)
-	install -m 755 $(PROGRAMS) "$(DESTDIR)$(PREFIX)/bin"
-	install -m 644 $(BUILD)/lib/libmlpcache.a $(BUILD)/lib/$(SONAME) $(BACKEND) "$(DESTDIR)$(PREFIX)/lib"
+$(BUILD)/mlpcache.pc: packaging/mlpcache.pc.in base/status.h Makefile
+	@sed -e 's/@VERSION@/$(VERSION)/' -e 's|@LIBRARIES@|$(LOOKUP_LIBRARIES) -ldl|' $< > $@
+
+$(BUILD)/man/mlp-cache.1: packaging/manual.sh $(PROGRAMS)
+	@$< $(BUILD)/bin/mlp-cache $(@D)
+
+# $(call put,MODE,FILES,FOLDER)
+put = install -d "$(DESTDIR)$(PREFIX)/$(3)" && install -m $(1) $(2) "$(DESTDIR)$(PREFIX)/$(3)"
+COMPLETIONS = $(DESTDIR)$(PREFIX)/share/bash-completion/completions
+
+install: $(PROGRAMS) $(LOOKUP) $(BACKEND) $(BUILD)/mlpcache.pc $(BUILD)/man/mlp-cache.1
+	$(call put,755,$(PROGRAMS),bin)
+	$(call put,644,$(BUILD)/lib/libmlpcache.a $(BUILD)/lib/$(SONAME) $(BACKEND),lib)
 	ln -sf $(SONAME) "$(DESTDIR)$(PREFIX)/lib/libmlpcache.so"
-	install -m 644 $(BUILD)/include/mlp_cache.h "$(DESTDIR)$(PREFIX)/include"
+	$(call put,644,$(BUILD)/mlpcache.pc,lib/pkgconfig)
+	$(call put,644,$(BUILD)/include/mlp_cache.h,include)
+	$(call put,644,$(BUILD)/man/*.1,share/man/man1)
+	$(call put,644,examples/embed.c,share/mlp-cache/examples)
+	cp -R workflow "$(DESTDIR)$(PREFIX)/share/mlp-cache"
+	install -D -m 644 packaging/completion.bash "$(COMPLETIONS)/mlp-cache"
+	for name in $(filter mlp-cache-%,$(notdir $(PROGRAMS))); do ln -sf mlp-cache "$(COMPLETIONS)/$$name"; done
+
+# What packaging/wheel_backend.py puts into the package.
+wheel-files: override PREFIX :=
+wheel-files: $(PROGRAMS) $(BRIDGE) $(BACKEND)
+	$(call put,755 -s,$(PROGRAMS),bin)
+	$(call put,755 -s,$(BRIDGE) $(BACKEND),lib)
 
 clean:
 	rm -rf $(BUILD)

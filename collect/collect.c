@@ -3,10 +3,8 @@
 #include "base/output.h"
 #include "collect/pace.h"
 
-static mlpc_status open_within_limits(mlpc_pool *pool, const mlpc_collect_options *options,
-                                      const mlpc_progress *progress, mlpc_collector *collector,
-                                      mlpc_error *error) {
-    MLPC_TRY(mlpc_collector_open(pool, options, progress, collector, error));
+mlpc_status mlpc_collector_check_disk(const mlpc_collector *collector, mlpc_error *error) {
+    const mlpc_collect_options *options = collector->options;
     return mlpc_allowance_check(mlpc_disk_allowance(options->scratch, options->output, 0),
                                 mlpc_collector_capture_bytes(collector), "the capture",
                                 "give a lower --max-rows or fewer --layers; `build` needs room for "
@@ -39,7 +37,8 @@ static mlpc_status collect(mlpc_pool *pool, const mlpc_collect_options *options,
     mlpc_output *output;
     MLPC_TRY(mlpc_collect_claim(pool, options, &output, error));
     mlpc_collector collector;
-    MLPC_TRY(open_within_limits(pool, options, progress, &collector, error));
+    MLPC_TRY(mlpc_collector_open(pool, options, progress, &collector, error));
+    MLPC_TRY(mlpc_collector_check_disk(&collector, error));
     MLPC_TRY(mlpc_collector_write(pool, &collector, output, error));
     mlpc_collector_summarise(&collector, result);
     return MLPC_OK;
@@ -57,7 +56,8 @@ static mlpc_status predict(mlpc_pool *pool, const mlpc_collect_options *options,
                            const mlpc_progress *progress, mlpc_forecast *forecast, size_t *rows,
                            mlpc_error *error) {
     mlpc_collector collector;
-    MLPC_TRY(open_within_limits(pool, options, progress, &collector, error));
+    MLPC_TRY(mlpc_collector_open(pool, options, progress, &collector, error));
+    MLPC_TRY(mlpc_collector_check_disk(&collector, error));
     mlpc_pace pace;
     MLPC_TRY(mlpc_pace_measure(&collector, &pace, error));
     *rows = mlpc_collector_rows(&collector, MLPC_ALL_SPLITS);

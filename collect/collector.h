@@ -74,9 +74,23 @@ typedef struct mlpc_pass {
 mlpc_status mlpc_collector_run(mlpc_pool *pool, mlpc_collector *collector, const mlpc_pass *pass,
                                mlpc_capture *capture, mlpc_error *error);
 
+/* The steps of a pass that need no engine. The first gives a capture with no rows yet. */
+static inline mlpc_capture mlpc_collector_capture(const mlpc_collector *collector,
+                                                  const char *folder, mlpc_layers layers) {
+    return (mlpc_capture){
+        .folder = folder, .origin = collector->origin, .layers = layers, .shard = collector->shard};
+}
+void mlpc_collector_accept(mlpc_collector *collector, size_t document,
+                           const mlpc_transcript *transcript);
+mlpc_status mlpc_collector_finish(mlpc_pool *pool, const mlpc_collector *collector,
+                                  mlpc_recorder *recorder, mlpc_capture *capture,
+                                  mlpc_error *error);
+
 /* The rows that a pass which reads these splits again puts through the model. */
 size_t mlpc_collector_reread_rows(const mlpc_collector *collector, mlpc_splits splits);
 
+/* Refuses a whole capture that the disk may not hold. */
+mlpc_status mlpc_collector_check_disk(const mlpc_collector *collector, mlpc_error *error);
 /* Claims the capture that the options name, until `pool` is cleared. */
 mlpc_status mlpc_collect_claim(mlpc_pool *pool, const mlpc_collect_options *options,
                                mlpc_output **output, mlpc_error *error);

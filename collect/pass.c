@@ -36,6 +36,13 @@ static mlpc_status line_up(mlpc_collector *collector, const mlpc_model *model, c
     return MLPC_OK;
 }
 
+void mlpc_collector_accept(mlpc_collector *collector, size_t document,
+                           const mlpc_transcript *transcript) {
+    const mlpc_take *take = &collector->draw.takes[document];
+    collector->transcripts[document] = *transcript;
+    collector->draw.shares[take->split].rows += mlpc_take_rows(take, transcript->read);
+}
+
 static mlpc_status answer(mlpc_collector *collector, mlpc_splits splits,
                           const mlpc_generation *generation, lineup *round, mlpc_error *error) {
     mlpc_draw *draw = &collector->draw;
@@ -49,9 +56,7 @@ static mlpc_status answer(mlpc_collector *collector, mlpc_splits splits,
         MLPC_TRY(mlpc_generate(collector->pool, generation, round->prompts, round->count,
                                round->transcripts, error));
         for (size_t index = 0; index < round->count; index++) {
-            const mlpc_take *take = &draw->takes[round->documents[index]];
-            collector->transcripts[round->documents[index]] = round->transcripts[index];
-            draw->shares[take->split].rows += mlpc_take_rows(take, round->transcripts[index].read);
+            mlpc_collector_accept(collector, round->documents[index], &round->transcripts[index]);
         }
     } while (round->count > 0);
     return MLPC_OK;
@@ -142,12 +147,20 @@ static mlpc_status list_documents(mlpc_pool *pool, const mlpc_collector *collect
     return MLPC_OK;
 }
 
+mlpc_status mlpc_collector_finish(mlpc_pool *pool, const mlpc_collector *collector,
+                                  mlpc_recorder *recorder, mlpc_capture *capture,
+                                  mlpc_error *error) {
+    uint32_t *numbers = MLPC_NEW(pool, uint32_t, collector->draw.count);
+    MLPC_TRY(list_documents(pool, collector, numbers, &capture->corpus, error));
+    MLPC_TRY(mlpc_recorder_finish(recorder, pool, numbers, error));
+    return mlpc_corpus_hash(&capture->corpus, &capture->origin.data_hash, error);
+}
+
 static mlpc_status run(mlpc_pool *pool, mlpc_pool *scratch, mlpc_collector *collector,
                        const mlpc_pass *pass, mlpc_capture *capture, mlpc_error *error) {
     const size_t count = collector->draw.count;
     lineup documents = {0, MLPC_NEW(scratch, size_t, count), MLPC_NEW(scratch, mlpc_prompt, count),
                         MLPC_NEW(scratch, mlpc_transcript, count)};
-    uint32_t *numbers = MLPC_NEW(scratch, uint32_t, count);
     mlpc_generation generation;
     MLPC_TRY(mlpc_collector_load(scratch, collector, &generation, error));
     const mlpc_recording recording = {.capture = capture,
@@ -167,17 +180,12 @@ static mlpc_status run(mlpc_pool *pool, mlpc_pool *scratch, mlpc_collector *coll
     generation.task = pass->rereads ? "reread" : "collect";
     MLPC_TRY(pass->rereads ? reread(scratch, collector, pass, generation, &documents, error)
                            : answer(collector, pass->splits, &generation, &documents, error));
-    MLPC_TRY(list_documents(pool, collector, numbers, &capture->corpus, error));
-    MLPC_TRY(mlpc_recorder_finish(recorder, pool, numbers, error));
-    return mlpc_corpus_hash(&capture->corpus, &capture->origin.data_hash, error);
+    return mlpc_collector_finish(pool, collector, recorder, capture, error);
 }
 
 mlpc_status mlpc_collector_run(mlpc_pool *pool, mlpc_collector *collector, const mlpc_pass *pass,
                                mlpc_capture *capture, mlpc_error *error) {
-    *capture = (mlpc_capture){.folder = pass->folder,
-                              .origin = collector->origin,
-                              .layers = pass->layers,
-                              .shard = collector->shard};
+    *capture = mlpc_collector_capture(collector, pass->folder, pass->layers);
     mlpc_memory_release();
     mlpc_pool scratch = {0};
     const mlpc_status status = run(pool, &scratch, collector, pass, capture, error);

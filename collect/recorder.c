@@ -8,7 +8,7 @@ struct mlpc_recorder {
     mlpc_buffer documents;
     mlpc_buffer positions;
     mlpc_buffer kinds;
-    bool stored[MLPC_BATCH_ROWS];
+    const mlpc_kernels *kernels;
     float *inputs; /* host copies, [MLPC_BATCH_ROWS, width] */
     float *outputs;
     float *states;
@@ -33,15 +33,19 @@ static mlpc_status make_room(mlpc_recorder *recorder, mlpc_error *error) {
     return MLPC_OK;
 }
 
-static void choose_rows(mlpc_recorder *recorder, const mlpc_mlp_call *call) {
-    for (size_t index = 0; index < call->row_count; index++) {
-        const mlpc_row *row = &call->rows[index];
-        const size_t document = recorder->job.documents[row->tag];
-        recorder->stored[index] =
-            mlpc_take_has(&recorder->job.draw->takes[document], row->position);
-        if (recorder->stored[index]) {
-            mlpc_buffer_append(&recorder->documents, &(uint32_t){(uint32_t)document},
-                               sizeof(uint32_t));
+static size_t document_of(const mlpc_recorder *recorder, const mlpc_row *row) {
+    return recorder->job.documents != NULL ? recorder->job.documents[row->tag] : row->tag;
+}
+
+static bool is_stored(const mlpc_recorder *recorder, const mlpc_row *row) {
+    return mlpc_take_has(&recorder->job.draw->takes[document_of(recorder, row)], row->position);
+}
+
+static void list_rows(mlpc_recorder *recorder, const mlpc_row *rows, size_t count) {
+    for (const mlpc_row *row = rows; row < rows + count; row++) {
+        if (is_stored(recorder, row)) {
+            mlpc_buffer_append(&recorder->documents,
+                               &(uint32_t){(uint32_t)document_of(recorder, row)}, sizeof(uint32_t));
             mlpc_buffer_append(&recorder->positions, &(uint32_t){(uint32_t)row->position},
                                sizeof(uint32_t));
             mlpc_buffer_append(&recorder->kinds, &(uint8_t){(uint8_t)row->kind}, 1);
@@ -49,30 +53,44 @@ static void choose_rows(mlpc_recorder *recorder, const mlpc_mlp_call *call) {
     }
 }
 
-static mlpc_status store_rows(mlpc_recorder *recorder, const mlpc_mlp_call *call, size_t layer,
+static mlpc_status store_rows(mlpc_recorder *recorder, const mlpc_recorded_call *call,
                               mlpc_error *error) {
-    mlpc_backend *backend = call->backend;
-    const size_t width = call->width;
-    const size_t bytes = call->row_count * width * sizeof(float);
-    backend->download(backend, recorder->inputs, call->inputs, bytes);
-    backend->download(backend, recorder->outputs, call->outputs, bytes);
-    backend->download(backend, recorder->states, call->residual, bytes);
-    backend->kernels->add_scaled(recorder->states, recorder->states, 1, recorder->outputs,
-                                 call->row_count * width);
-    for (size_t row = 0; row < call->row_count; row++) {
-        const float *state = recorder->states + row * width;
-        if (recorder->stored[row] &&
-            mlpc_capture_writer_add(recorder->writer, layer, recorder->inputs + row * width,
-                                    recorder->outputs + row * width,
-                                    backend->kernels->dot(state, state, width), error) != MLPC_OK) {
-            const size_t document = recorder->job.documents[call->rows[row].tag];
-            const mlpc_prompt *prompt = &recorder->job.draw->prompts[document];
+    const size_t width = recorder->job.capture->origin.width;
+    for (size_t index = 0; index < call->row_count; index++) {
+        const mlpc_row *row = &call->rows[index];
+        const float *state = call->states + index * width;
+        if (is_stored(recorder, row) &&
+            mlpc_capture_writer_add(recorder->writer, call->layer, call->inputs + index * width,
+                                    call->outputs + index * width,
+                                    recorder->kernels->dot(state, state, width),
+                                    error) != MLPC_OK) {
+            const mlpc_prompt *prompt = &recorder->job.draw->prompts[document_of(recorder, row)];
             mlpc_error_prepend(error, "%s, line %zu, token %zu: ", prompt->path, prompt->line,
-                               call->rows[row].position);
+                               row->position);
             return MLPC_ERROR_INPUT;
         }
     }
     return MLPC_OK;
+}
+
+mlpc_status mlpc_recorder_add(mlpc_recorder *recorder, const mlpc_recorded_call *call,
+                              mlpc_error *error) {
+    if (call->layer == recorder->job.first_layer) {
+        list_rows(recorder, call->rows, call->row_count);
+    }
+    MLPC_TRY(store_rows(recorder, call, error));
+    return mlpc_capture_writer_flush(recorder->writer, error);
+}
+
+static mlpc_recorded_call fetch(mlpc_recorder *recorder, const mlpc_mlp_call *call, size_t layer) {
+    mlpc_backend *backend = call->backend;
+    const size_t count = call->row_count * call->width;
+    backend->download(backend, recorder->inputs, call->inputs, count * sizeof(float));
+    backend->download(backend, recorder->outputs, call->outputs, count * sizeof(float));
+    backend->download(backend, recorder->states, call->residual, count * sizeof(float));
+    recorder->kernels->add_scaled(recorder->states, recorder->states, 1, recorder->outputs, count);
+    return (mlpc_recorded_call){
+        layer, call->rows, call->row_count, recorder->inputs, recorder->outputs, recorder->states};
 }
 
 static mlpc_status record(void *context, const mlpc_mlp_call *call, mlpc_error *error) {
@@ -81,10 +99,11 @@ static mlpc_status record(void *context, const mlpc_mlp_call *call, mlpc_error *
     const size_t layer = job->first_layer + call->layer;
     mlpc_mlp_compute(call, call->outputs, NULL);
     if (layer == job->first_layer) {
-        choose_rows(recorder, call);
+        list_rows(recorder, call->rows, call->row_count);
     }
     if (job->capture->layers.has[layer]) {
-        MLPC_TRY(store_rows(recorder, call, layer, error));
+        const mlpc_recorded_call fetched = fetch(recorder, call, layer);
+        MLPC_TRY(store_rows(recorder, &fetched, error));
     }
     if (layer + 1 < job->end_layer) {
         return MLPC_OK;
@@ -114,6 +133,7 @@ mlpc_status mlpc_recorder_create(mlpc_pool *pool, const mlpc_recording *recordin
     recorder->outputs = MLPC_NEW(pool, float, MLPC_BATCH_ROWS *width);
     recorder->states = MLPC_NEW(pool, float, MLPC_BATCH_ROWS *width);
     *result = recorder;
+    MLPC_TRY(mlpc_kernels_select(&recorder->kernels, error));
     *hook = (mlpc_mlp_hook){record, recorder, NULL};
     MLPC_TRY(mlpc_capture_writer_create(pool, recording->capture, MLPC_BATCH_ROWS,
                                         recording->threads, &recorder->writer, error));

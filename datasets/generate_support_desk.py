@@ -4,11 +4,12 @@ import argparse
 import csv
 import random
 import re
-import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
+
+import tomllib
 
 FOLDER = Path(__file__).resolve().parent
 SEED = 1

@@ -33,4 +33,10 @@ mlpc_status mlpc_checkpoint_take(mlpc_checkpoint *checkpoint, const char *name, 
 mlpc_status mlpc_checkpoint_fingerprint(const mlpc_checkpoint *checkpoint, int threads,
                                         mlpc_digest *fingerprint, mlpc_error *error);
 
+/* Its two steps, for tensors in any memory. `path` names the file that the values are mapped from,
+ * whose pages are then let go; it must be NULL for other memory. */
+mlpc_status mlpc_tensor_hash(const mlpc_array *array, const char *path, mlpc_digest *digest,
+                             mlpc_error *error);
+void mlpc_fingerprint_add(mlpc_hasher *hasher, const mlpc_array *array, const mlpc_digest *digest);
+
 #endif

@@ -14,6 +14,7 @@ typedef struct draft {
     mlpc_buffer image_ends; /* of size_t: the token after each of those in a text */
     mlpc_buffer answers;    /* of mlpc_answer_bytes, one for each turn */
     mlpc_buffer part_ids;
+    const uint8_t *rendered_kinds; /* if the source has a renderer */
     bool wants_answer;
     const char *reason;
 } draft;
@@ -219,6 +220,42 @@ static mlpc_status mark_answers(const mlpc_encoder *encoder, draft *work, uint8_
     return MLPC_OK;
 }
 
+static mlpc_status render_elsewhere(const mlpc_encoder *encoder, const mlpc_document *document,
+                                    draft *work, mlpc_error *error) {
+    if (document->form == MLPC_DOCUMENT_TEXT && encoder->settings->raw) {
+        const mlpc_message text = {NULL, document->text};
+        mlpc_buffer_append(&work->turns, &text, sizeof text);
+    } else {
+        MLPC_TRY(list_turns(encoder, document, work, error));
+    }
+    if (work->reason != NULL) {
+        return MLPC_OK;
+    }
+    mlpc_rendering rendering = {.turns = (mlpc_message *)work->turns.data,
+                                .turn_count = work->turns.size / sizeof(mlpc_message),
+                                .wants_answer = work->wants_answer,
+                                .thinking = encoder->settings->thinking};
+    MLPC_FAIL_IF(!encoder->source->render(&rendering), error, MLPC_ERROR_INPUT,
+                 "%s, line %zu: the tokenizer failed", document->path, document->line);
+    if (rendering.tokens == NULL) {
+        work->reason = "a conversation that the chat template refuses";
+        return MLPC_OK;
+    }
+    mlpc_buffer_append(&work->ids, rendering.tokens, rendering.length * sizeof(int32_t));
+    work->rendered_kinds = rendering.kinds;
+    return mlpc_buffer_check(&work->ids, error);
+}
+
+static void copy_answers(const draft *work, uint8_t *kinds, size_t *last_answer) {
+    for (size_t index = 0; work->rendered_kinds != NULL && index < id_count(&work->ids); index++) {
+        kinds[index] = work->rendered_kinds[index];
+        if (kinds[index] == MLPC_KIND_GENERATED &&
+            (index == 0 || kinds[index - 1] != kinds[index])) {
+            *last_answer = index;
+        }
+    }
+}
+
 static mlpc_status tokenize_document(mlpc_encoder *encoder, const mlpc_document *document,
                                      draft *work, mlpc_error *error) {
     if (document->form == MLPC_DOCUMENT_UNUSABLE) {
@@ -226,7 +263,9 @@ static mlpc_status tokenize_document(mlpc_encoder *encoder, const mlpc_document 
         return MLPC_OK;
     }
     if (document->image_count > 0 && encoder->model->vision == NULL) {
-        work->reason = "an image, which this model cannot read";
+        work->reason = encoder->source->render != NULL
+                           ? "an image, which only our own engine can collect"
+                           : "an image, which this model cannot read";
         return MLPC_OK;
     }
     if (document->form == MLPC_DOCUMENT_TOKENS) {
@@ -234,6 +273,9 @@ static mlpc_status tokenize_document(mlpc_encoder *encoder, const mlpc_document 
         MLPC_TRY(mlpc_buffer_check(&work->ids, error));
         return document->image_count > 0 ? fill_placeholders(encoder, document, work, error)
                                          : MLPC_OK;
+    }
+    if (encoder->source->render != NULL) {
+        return render_elsewhere(encoder, document, work, error);
     }
     if (document->form == MLPC_DOCUMENT_TEXT && encoder->settings->raw) {
         return tokenize(encoder, document, work, document->text, true, error);
@@ -266,7 +308,9 @@ static mlpc_status encode(mlpc_encoder *encoder, mlpc_pool *pool, const mlpc_doc
     }
     MLPC_TRY(mlpc_check_tokens(encoder->model, document, tokens, length, error));
     size_t last_answer = length;
-    if (source->answers == MLPC_ANSWERS_KEEP) {
+    if (source->answers == MLPC_ANSWERS_KEEP && source->render != NULL) {
+        copy_answers(work, kinds, &last_answer);
+    } else if (source->answers == MLPC_ANSWERS_KEEP) {
         MLPC_TRY(mark_answers(encoder, work, kinds, &last_answer, error));
     }
     const uint64_t key = mlpc_key_of_tokens(tokens, work->wants_answer ? length : last_answer);

@@ -43,6 +43,9 @@ static mlpc_status load_weights(mlpc_loader *loader, mlpc_error *error) {
     for (size_t index = 0; index < MLPC_COUNT(ARCHITECTURES); index++) {
         mlpc_error_append(error, "%s %s", index > 0 ? "," : "", ARCHITECTURES[index].model_type);
     }
+    mlpc_error_append(
+        error,
+        ". For another, `python -m mlp_cache.capture` collects, and mlp_cache.attach runs a table");
     return MLPC_ERROR_INPUT;
 }
 

@@ -2,6 +2,7 @@
 #ifndef MLPC_MODEL_PROMPTS_H
 #define MLPC_MODEL_PROMPTS_H
 
+#include "formats/documents.h"
 #include "model/images.h"
 
 typedef struct mlpc_prompt {
@@ -21,6 +22,22 @@ typedef enum mlpc_answers {
     MLPC_ANSWERS_GENERATE /* the model writes the last answer again */
 } mlpc_answers;
 
+/* A document for a tokenizer that is not ours, and what that made of it. */
+typedef struct mlpc_rendering {
+    const mlpc_message *turns; /* one without a role is running text */
+    size_t turn_count;
+    bool wants_answer;
+    bool thinking;
+
+    const int32_t
+        *tokens; /* the renderer's, until its next call; NULL if it refuses the document */
+    const uint8_t *kinds;
+    size_t length;
+} mlpc_rendering;
+
+/* False ends the reading. */
+typedef bool (*mlpc_renderer)(mlpc_rendering *rendering);
+
 typedef struct mlpc_prompt_source {
     mlpc_names files;
     /* It is asked of each image in a folder among the files. With none, or with `images`, it is
@@ -32,8 +49,9 @@ typedef struct mlpc_prompt_source {
     size_t limit;      /* 0 for all */
     size_t max_tokens; /* of a document with its answer; 0 for the model's limit */
     uint64_t seed;
-    int answers;       /* an mlpc_answers */
-    bool continue_raw; /* the model also continues running text */
+    int answers;          /* an mlpc_answers */
+    bool continue_raw;    /* the model also continues running text */
+    mlpc_renderer render; /* NULL for our own tokenizer and templates */
 } mlpc_prompt_source;
 
 enum { MLPC_MAX_DROP_REASONS = 32 };

@@ -29,12 +29,31 @@ mlpc_counts mlpc_tally_of_kind(const mlpc_tally *tally, mlpc_kind kind) {
     return sum;
 }
 
-mlpc_counts mlpc_tally_total(const mlpc_tally *tally) {
+static const struct {
+    const char *name;
+    bool has[MLPC_KIND_COUNT];
+} GROUPS[MLPC_GROUP_COUNT] = {
+    {"combined", {true, true, true}},
+    {"prompt", {[MLPC_KIND_PROMPT] = true, [MLPC_KIND_IMAGE] = true}},
+    {"generated", {[MLPC_KIND_GENERATED] = true}},
+    {"vision", {[MLPC_KIND_IMAGE] = true}},
+    {"other", {[MLPC_KIND_PROMPT] = true, [MLPC_KIND_GENERATED] = true}},
+};
+
+const char *mlpc_group_name(mlpc_group group) {
+    return GROUPS[group].name;
+}
+
+mlpc_counts mlpc_tally_of_group(const mlpc_tally *tally, mlpc_group group) {
     mlpc_counts sum = {0};
     for (mlpc_kind kind = 0; kind < MLPC_KIND_COUNT; kind++) {
-        sum = mlpc_counts_add(sum, mlpc_tally_of_kind(tally, kind));
+        sum = GROUPS[group].has[kind] ? mlpc_counts_add(sum, mlpc_tally_of_kind(tally, kind)) : sum;
     }
     return sum;
+}
+
+mlpc_counts mlpc_tally_total(const mlpc_tally *tally) {
+    return mlpc_tally_of_group(tally, MLPC_GROUP_COMBINED);
 }
 
 double mlpc_ratio(size_t part, size_t whole) {
@@ -57,27 +76,21 @@ void mlpc_tally_put_layer(const mlpc_tally *tally, size_t layer, cJSON *object) 
 }
 
 void mlpc_tally_report(const mlpc_tally *tally, mlpc_report report) {
-    const mlpc_counts text_prompt = mlpc_tally_of_kind(tally, MLPC_KIND_PROMPT);
-    const mlpc_counts generated = mlpc_tally_of_kind(tally, MLPC_KIND_GENERATED);
-    const mlpc_counts vision = mlpc_tally_of_kind(tally, MLPC_KIND_IMAGE);
-    const mlpc_counts prompt = mlpc_counts_add(text_prompt, vision);
-    const mlpc_counts other = mlpc_counts_add(text_prompt, generated);
-    const mlpc_counts combined = mlpc_counts_add(prompt, generated);
+    mlpc_figure_text shown[MLPC_GROUP_COUNT];
     cJSON *rates = mlpc_json_put_object(report.json, "hit_rate");
-    mlpc_json_put_number(rates, "combined", mlpc_hit_rate(combined));
-    mlpc_json_put_number(rates, "prompt", mlpc_hit_rate(prompt));
-    mlpc_json_put_number(rates, "generated", mlpc_hit_rate(generated));
-    mlpc_json_put_number(rates, "vision", mlpc_hit_rate(vision));
-    mlpc_json_put_number(rates, "other", mlpc_hit_rate(other));
-    if (combined.calls > 0) {
-        mlpc_buffer_format(report.text, "Hit rate: %s of %zu MLP calls (prompt %s, generated %s)\n",
-                           mlpc_percent(mlpc_hit_rate(combined)).text, combined.calls,
-                           mlpc_percent(mlpc_hit_rate(prompt)).text,
-                           mlpc_percent(mlpc_hit_rate(generated)).text);
+    for (mlpc_group group = 0; group < MLPC_GROUP_COUNT; group++) {
+        const double rate = mlpc_hit_rate(mlpc_tally_of_group(tally, group));
+        mlpc_json_put_number(rates, GROUPS[group].name, rate);
+        shown[group] = mlpc_percent(rate);
     }
-    if (vision.calls > 0) {
+    const size_t calls = mlpc_tally_total(tally).calls;
+    if (calls > 0) {
+        mlpc_buffer_format(report.text, "Hit rate: %s of %zu MLP calls (prompt %s, generated %s)\n",
+                           shown[MLPC_GROUP_COMBINED].text, calls, shown[MLPC_GROUP_PROMPT].text,
+                           shown[MLPC_GROUP_GENERATED].text);
+    }
+    if (mlpc_tally_of_kind(tally, MLPC_KIND_IMAGE).calls > 0) {
         mlpc_buffer_format(report.text, "By router: Vision %s, Other %s\n",
-                           mlpc_percent(mlpc_hit_rate(vision)).text,
-                           mlpc_percent(mlpc_hit_rate(other)).text);
+                           shown[MLPC_GROUP_VISION].text, shown[MLPC_GROUP_OTHER].text);
     }
 }

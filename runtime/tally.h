@@ -30,6 +30,19 @@ mlpc_counts mlpc_tally_of_layer(const mlpc_tally *tally, size_t layer);
 mlpc_counts mlpc_tally_of_kind(const mlpc_tally *tally, mlpc_kind kind);
 mlpc_counts mlpc_tally_total(const mlpc_tally *tally);
 
+/* The positions that rates are reported for. A prompt's include its images. */
+typedef enum mlpc_group {
+    MLPC_GROUP_COMBINED,
+    MLPC_GROUP_PROMPT,
+    MLPC_GROUP_GENERATED,
+    MLPC_GROUP_VISION,
+    MLPC_GROUP_OTHER,
+    MLPC_GROUP_COUNT
+} mlpc_group;
+
+const char *mlpc_group_name(mlpc_group group);
+mlpc_counts mlpc_tally_of_group(const mlpc_tally *tally, mlpc_group group);
+
 /* NaN where nothing was measured. */
 double mlpc_ratio(size_t part, size_t whole);
 double mlpc_hit_rate(mlpc_counts counts);

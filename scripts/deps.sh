@@ -1,7 +1,7 @@
 #!/bin/sh
-# Usage: scripts/deps.sh GROUP...    where a group is build, test, cuda or lint
+# Usage: scripts/deps.sh [--advise] GROUP...    where a group is build, test, cuda or lint
 # Installs the Debian or Ubuntu packages that are missing. On another system it names them and
-# succeeds, since they may well be there under other names.
+# succeeds, since they may well be there under other names. --advise only names them.
 set -eu
 
 say() {
@@ -63,6 +63,12 @@ install_packages() {
     apt_get "$@"
 }
 
+only_advises=
+if [ "${1-}" = --advise ]; then
+    only_advises=yes
+    shift
+fi
+
 if [ $# -eq 0 ]; then
     say "usage: $0 GROUP...    where a group is build, test, cuda or lint"
     exit 2
@@ -82,6 +88,11 @@ fi
 
 missing=$(missing_from "$wanted" "$(installed_packages)")
 if [ -z "$missing" ]; then
+    exit 0
+fi
+
+if [ -n "$only_advises" ]; then
+    say "packages are missing; as root, run: apt-get update && apt-get install$missing"
     exit 0
 fi
 

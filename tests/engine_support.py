@@ -80,7 +80,7 @@ def load_oracle(folder):
 
 
 def greedy(model, prompt, max_new_tokens, **options):
-    ids = torch.tensor([prompt])
+    ids = torch.tensor([prompt], device=model.device)
     whole = model.generate(
         ids,
         attention_mask=torch.ones_like(ids),

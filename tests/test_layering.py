@@ -16,6 +16,7 @@ FOLDERS = [
     "fit",
     "verify",
     "pack",
+    "bridge",
     "cli",
 ]
 CORE = [

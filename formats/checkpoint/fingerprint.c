@@ -36,11 +36,8 @@ static void hash_block(mlpc_hasher *hasher, const float *values, size_t count) {
     mlpc_hasher_add(hasher, low, has_low * count * sizeof *low);
 }
 
-static mlpc_status hash_tensor(void *context, size_t index, mlpc_pool *scratch, mlpc_error *error) {
-    (void)scratch;
-    const hashing *job = context;
-    const mlpc_taken_tensor *tensor = &job->checkpoint->taken[index];
-    const mlpc_array *array = tensor->array;
+mlpc_status mlpc_tensor_hash(const mlpc_array *array, const char *path, mlpc_digest *digest,
+                             mlpc_error *error) {
     const size_t total = mlpc_array_count(array);
     size_t bad = total;
     mlpc_hasher hasher = mlpc_hasher_begin();
@@ -52,16 +49,35 @@ static mlpc_status hash_tensor(void *context, size_t index, mlpc_pool *scratch, 
         bad = found < count ? first + found : total;
         hash_block(&hasher, values, count);
         /* Every thread has a tensor, so together they must not hold them whole. */
-        if (first % RESIDENT_VALUES == 0) {
+        if (path != NULL && first % RESIDENT_VALUES == 0) {
             mlpc_mapping_evict(array->values, first * mlpc_dtype_describe(array->dtype).size);
         }
     }
-    mlpc_mapping_evict(array->values, mlpc_array_bytes(array));
-    MLPC_TRY(mlpc_hasher_end(&hasher, &job->digests[index], error));
+    if (path != NULL) {
+        mlpc_mapping_evict(array->values, mlpc_array_bytes(array));
+    }
+    MLPC_TRY(mlpc_hasher_end(&hasher, digest, error));
     MLPC_FAIL_IF(bad < total, error, MLPC_ERROR_INPUT,
                  "%s: %s has a NaN or an infinity in row %zu; use an undamaged copy of the model",
-                 tensor->path, array->name, bad / mlpc_max(array->shape[1], 1));
+                 path != NULL ? path : "the model", array->name,
+                 bad / mlpc_max(array->shape[1], 1));
     return MLPC_OK;
+}
+
+static mlpc_status hash_tensor(void *context, size_t index, mlpc_pool *scratch, mlpc_error *error) {
+    (void)scratch;
+    const hashing *job = context;
+    const mlpc_taken_tensor *tensor = &job->checkpoint->taken[index];
+    return mlpc_tensor_hash(tensor->array, tensor->path, &job->digests[index], error);
+}
+
+void mlpc_fingerprint_add(mlpc_hasher *hasher, const mlpc_array *array, const mlpc_digest *digest) {
+    const size_t prefix = strlen(MLPC_OPTIONAL_PREFIX);
+    const char *name =
+        array->name + (strncmp(array->name, MLPC_OPTIONAL_PREFIX, prefix) == 0 ? prefix : 0);
+    mlpc_hasher_add(hasher, name, strlen(name) + 1);
+    mlpc_hasher_add(hasher, array->shape, array->axes * sizeof *array->shape);
+    mlpc_hasher_add(hasher, digest->hex, MLPC_DIGEST_LENGTH);
 }
 
 static mlpc_status compute(mlpc_pool *pool, const mlpc_checkpoint *checkpoint, int threads,
@@ -71,13 +87,7 @@ static mlpc_status compute(mlpc_pool *pool, const mlpc_checkpoint *checkpoint, i
     MLPC_TRY(mlpc_parallel(threads, checkpoint->taken_count, hash_tensor, &job, error));
     mlpc_hasher hasher = mlpc_hasher_begin();
     for (size_t index = 0; index < checkpoint->taken_count; index++) {
-        const mlpc_array *array = checkpoint->taken[index].array;
-        const size_t prefix = strlen(MLPC_OPTIONAL_PREFIX);
-        const char *name =
-            array->name + (strncmp(array->name, MLPC_OPTIONAL_PREFIX, prefix) == 0 ? prefix : 0);
-        mlpc_hasher_add(&hasher, name, strlen(name) + 1);
-        mlpc_hasher_add(&hasher, array->shape, array->axes * sizeof *array->shape);
-        mlpc_hasher_add(&hasher, job.digests[index].hex, MLPC_DIGEST_LENGTH);
+        mlpc_fingerprint_add(&hasher, checkpoint->taken[index].array, &job.digests[index]);
     }
     return mlpc_hasher_end(&hasher, fingerprint, error);
 }

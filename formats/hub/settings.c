@@ -51,6 +51,19 @@ static mlpc_path path_variable(const char *name, const char *folder, const char 
     return expand_home(variable(name, mlpc_path_join(folder, default_name).text));
 }
 
+/* A wheel carries Debian's libcurl, which knows only Debian's place. */
+static const char *foreign_certificates(void) {
+    static const char *const places[] = {"/etc/pki/tls/certs/ca-bundle.crt",
+                                         "/etc/ssl/ca-bundle.pem"};
+    for (size_t index = 0; index < MLPC_COUNT(places); index++) {
+        if (mlpc_path_exists(places[index]) &&
+            !mlpc_path_exists("/etc/ssl/certs/ca-certificates.crt")) {
+            return places[index];
+        }
+    }
+    return NULL;
+}
+
 mlpc_status mlpc_hub_settings_read(mlpc_hub_settings *settings, mlpc_error *error) {
     const mlpc_path home =
         path_variable("HF_HOME", variable("XDG_CACHE_HOME", "~/.cache"), "huggingface");
@@ -59,7 +72,8 @@ mlpc_status mlpc_hub_settings_read(mlpc_hub_settings *settings, mlpc_error *erro
         .cache = expand_home(variable("HF_HUB_CACHE", older_cache.text)),
         .endpoint = mlpc_path_format("%s", variable("HF_ENDPOINT", DEFAULT_ENDPOINT)),
         .token_file = path_variable("HF_TOKEN_PATH", home.text, "token"),
-        .certificates = variable("CURL_CA_BUNDLE", variable("SSL_CERT_FILE", NULL)),
+        .certificates =
+            variable("CURL_CA_BUNDLE", variable("SSL_CERT_FILE", foreign_certificates())),
         .certificate_folder = variable("SSL_CERT_DIR", NULL),
         .query_seconds = seconds_variable("HF_HUB_ETAG_TIMEOUT", DEFAULT_QUERY_SECONDS),
         .stall_seconds = seconds_variable("HF_HUB_DOWNLOAD_TIMEOUT", DEFAULT_STALL_SECONDS),

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 from engine_support import json_lines, save_chat_model, turns
-from numpy_reader import read_json
 from tiny_pipeline import FIT_FLAGS, NEW_TOKENS, PACK_FLAGS, TAU, hashes
 
 WORKFLOW = Path(__file__).resolve().parents[2] / "workflow"
@@ -102,7 +101,7 @@ def test_the_workflow_gives_the_cache_of_build_and_reruns_only_what_changed(
     built = cli.json("build", *flags, "-o", tmp_path / "built")
     assert hashes(tmp_path / "my cache") == hashes(tmp_path / "built")
     work = tmp_path / "my cache.work"
-    assert read_json(work / "verify.json")["hit_rate"] == built["verify"]["hit_rate"]
+    assert json.loads((work / "verify.json").read_text())["hit_rate"] == built["verify"]["hit_rate"]
 
     times = {log.name: log.stat().st_mtime_ns for log in (work / "logs").iterdir()}
     job["pack"]["budget"], job["fit"] = "16KiB", {"budget": "48KiB"}

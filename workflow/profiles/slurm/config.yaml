@@ -7,6 +7,8 @@ keep-going: true
 rerun-incomplete: true
 show-failed-logs: true
 latency-wait: 60
+# From sacct, the plugin takes "CANCELLED by UID" for a job that still runs, and waits for ever.
+slurm-status-command: squeue
 
 # `mlp-cache STAGE --dry-run` predicts a job's memory and time. For a GPU, add `gpu: 1`.
 default-resources:

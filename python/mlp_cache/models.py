@@ -1,0 +1,111 @@
+"""Loads a Transformers model, and asks it a question as `mlp-cache run` would."""
+
+from . import _extra  # noqa: F401
+
+# isort: split
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import transformers
+from PIL import Image, ImageOps
+
+from ._errors import MlpCacheError
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+#: A model's own generation_config may ask for other settings than the engine's.
+GREEDY = {"do_sample": False, "num_beams": 1, "repetition_penalty": 1.0}
+
+Picture = str | os.PathLike[str] | Image.Image
+
+
+def load_model(
+    name: str | os.PathLike[str] = DEFAULT_MODEL,
+    *,
+    revision: str | None = None,
+    device: str | torch.device = "auto",
+    dtype: str | torch.dtype | None = None,
+    trust_remote_code: bool = False,
+) -> tuple[Any, Any]:
+    """A model from a hub name or a folder, and its processor or tokenizer.
+
+    It goes to a GPU if there is one, in the dtype of its files. On a CPU it is widened to F32.
+    """
+    if device == "auto":
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+    dtype = dtype or (torch.float32 if torch.device(device).type == "cpu" else "auto")
+    place: dict[str, Any] = {"revision": revision, "trust_remote_code": trust_remote_code}
+    config = transformers.AutoConfig.from_pretrained(name, **place)
+    sees = hasattr(config, "vision_config")
+    kind: Any = (
+        transformers.AutoModelForImageTextToText if sees else transformers.AutoModelForCausalLM
+    )
+    reader: Any = transformers.AutoProcessor if sees else transformers.AutoTokenizer
+    model = kind.from_pretrained(name, dtype=dtype, **place).to(device).eval()
+    return model, reader.from_pretrained(name, **place)
+
+
+def _as_people_see_it(picture: Picture) -> Image.Image:
+    """Upright, and on white where it is transparent."""
+    if not isinstance(picture, Image.Image):
+        with Image.open(picture) as opened:
+            return _as_people_see_it(opened)
+    upright = ImageOps.exif_transpose(picture).convert("RGBA")
+    return Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright).convert("RGB")
+
+
+def _conversation(
+    processor: Any, question: str, images: int, system: str | None, thinking: bool
+) -> str:
+    def turn(role: str, text: str, images: int = 0) -> dict[str, Any]:
+        parts = [*[{"type": "image"}] * images, {"type": "text", "text": text}]
+        return {"role": role, "content": parts if hasattr(processor, "image_processor") else text}
+
+    if processor.chat_template is None:
+        raise MlpCacheError("the model has no chat template; give raw=True to continue the text")
+    turns = [*([] if system is None else [turn("system", system)]), turn("user", question, images)]
+    options = {"enable_thinking": thinking} if "enable_thinking" in processor.chat_template else {}
+    text: str = processor.apply_chat_template(
+        turns, add_generation_prompt=True, tokenize=False, **options
+    )
+    return text
+
+
+def generate(
+    model: Any,
+    processor: Any,
+    question: str,
+    image: Picture | Sequence[Picture] | None = None,
+    *,
+    system: str | None = None,
+    max_new_tokens: int = 128,
+    raw: bool = False,
+    thinking: bool = False,
+    image_splitting: bool | None = None,
+    max_image_pixels: int | None = None,
+    **options: Any,
+) -> list[int]:
+    """The answer's tokens, with the stop token if it reached one.
+
+    The keywords are `mlp-cache run`'s flags, and `handle.prompt` has a table's own. Any others go
+    to `model.generate`. Decoding is greedy unless they say otherwise.
+    """
+    given = [image] if isinstance(image, str | os.PathLike | Image.Image) else image or []
+    if given and (raw or not hasattr(processor, "image_processor")):
+        raise MlpCacheError("an image needs a model that sees, and a conversation; leave it out")
+    settings: dict[str, Any] = {"images": list(map(_as_people_see_it, given))} if given else {}
+    if given and image_splitting is not None:
+        settings["do_image_splitting"] = image_splitting
+    if given and max_image_pixels is not None:
+        least = min(processor.image_processor.size["shortest_edge"], max_image_pixels)
+        settings["size"] = {"shortest_edge": least, "longest_edge": max_image_pixels}
+    text = question if raw else _conversation(processor, question, len(given), system, thinking)
+    inputs = processor(text=text, add_special_tokens=raw, return_tensors="pt", **settings)
+    if max_new_tokens == 0:
+        return []
+    whole = model.generate(
+        **inputs.to(model.device), max_new_tokens=max_new_tokens, **GREEDY | options
+    )
+    tokens: list[int] = whole[0, inputs["input_ids"].shape[1] :].tolist()
+    return tokens

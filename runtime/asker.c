@@ -1,0 +1,111 @@
+#include "runtime/asker.h"
+
+#include <omp.h>
+
+#include "base/parallel.h"
+#include "base/progress.h"
+
+typedef struct lookup {
+    mlpc_asker *asker;
+    size_t layer;
+    const float *inputs;
+    float *outputs;
+    size_t shares; /* into which the asked rows are cut */
+} lookup;
+
+mlpc_status mlpc_asker_create(mlpc_pool *pool, const mlpc_table *table, int threads,
+                              size_t capacity, mlpc_asker *asker, mlpc_error *error) {
+    *asker = (mlpc_asker){.table = table,
+                          .threads = threads,
+                          .workspaces = MLPC_NEW(pool, mlpc_workspace *, (size_t)threads),
+                          .misses = MLPC_NEW(pool, size_t, capacity),
+                          .modalities = MLPC_NEW(pool, mlpc_modality, capacity),
+                          .hit = MLPC_NEW(pool, bool, capacity),
+                          .asked = MLPC_NEW(pool, size_t, capacity)};
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    for (int thread = 0; thread < threads; thread++) {
+        MLPC_TRY(mlpc_workspace_create_in(pool, table, &asker->workspaces[thread], error));
+    }
+    return MLPC_OK;
+}
+
+void mlpc_asker_begin(mlpc_asker *self, const mlpc_row *rows, size_t count) {
+    self->rows = rows;
+    self->row_count = count;
+    memset(self->misses, 0, count * sizeof *self->misses);
+}
+
+static bool may_hit(const mlpc_asker *self, size_t layer, size_t row) {
+    return self->misses[row] < MLPC_PATIENCE &&
+           mlpc_table_part_at(self->table, layer, mlpc_part_of(self->rows[row].kind)) != NULL;
+}
+
+void mlpc_asker_choose(mlpc_asker *self, size_t layer) {
+    self->asked_count = 0;
+    for (size_t row = 0; row < self->row_count; row++) {
+        const mlpc_row *place = &self->rows[row];
+        self->modalities[row] = may_hit(self, layer, row)
+                                    ? mlpc_modality_at(self->table, place->position, place->kind)
+                                    : MLPC_MODALITY_NONE;
+        self->hit[row] = false;
+        self->asked[self->asked_count] = row;
+        self->asked_count += self->modalities[row] != MLPC_MODALITY_NONE;
+    }
+}
+
+static mlpc_status look_up_share(void *context, size_t share, mlpc_pool *scratch,
+                                 mlpc_error *error) {
+    (void)scratch;
+    const lookup *job = context;
+    const mlpc_asker *self = job->asker;
+    const size_t width = mlpc_table_width(self->table);
+    const size_t first = self->asked[self->asked_count * share / job->shares];
+    const size_t end = self->asked[self->asked_count * (share + 1) / job->shares - 1] + 1;
+    return mlpc_lookup(self->table, self->workspaces[job->shares > 1 ? omp_get_thread_num() : 0],
+                       (int)job->layer, job->inputs + first * width, self->modalities + first,
+                       end - first, job->outputs + first * width, self->hit + first, error);
+}
+
+/* The threads worked at once, so their times only say how to divide the time that passed. */
+static void count_costs(const mlpc_asker *self, size_t threads, double seconds,
+                        mlpc_lookup_costs *costs) {
+    double routing = 0;
+    double both = 0;
+    for (size_t thread = 0; thread < threads; thread++) {
+        const mlpc_lookup_costs taken =
+            mlpc_workspace_take_costs(self->workspaces[thread], mlpc_seconds);
+        routing += taken.routing_seconds;
+        both += taken.routing_seconds + taken.predicting_seconds;
+        costs->bytes += taken.bytes;
+    }
+    const double share = both > 0 ? routing / both : 1;
+    costs->routing_seconds += seconds * share;
+    costs->predicting_seconds += seconds * (1 - share);
+}
+
+/* Rows differ in cost, so a large batch is cut into more shares than there are threads. */
+mlpc_status mlpc_asker_look_up(mlpc_asker *self, size_t layer, const float *inputs, float *outputs,
+                               mlpc_lookup_costs *costs, mlpc_error *error) {
+    enum { SMALLEST_SHARE = 3, SHARES_PER_THREAD = 3 };
+    const size_t rows = self->asked_count;
+    if (rows == 0) {
+        return MLPC_OK;
+    }
+    const size_t threads = (size_t)self->threads;
+    const double began = mlpc_seconds();
+    lookup job = {self, layer, inputs, NULL,
+                  mlpc_max(mlpc_min(rows, threads),
+                           mlpc_min(rows / SMALLEST_SHARE, SHARES_PER_THREAD * threads))};
+    job.outputs = outputs;
+    MLPC_TRY(job.shares == 1
+                 ? look_up_share(&job, 0, NULL, error)
+                 : mlpc_parallel(self->threads, job.shares, look_up_share, &job, error));
+    count_costs(self, job.shares == 1 ? 1 : threads, mlpc_seconds() - began, costs);
+    return MLPC_OK;
+}
+
+void mlpc_asker_settle(mlpc_asker *self, size_t layer) {
+    for (size_t row = 0; row < self->row_count; row++) {
+        self->misses[row] = self->hit[row] ? 0 : self->misses[row] + may_hit(self, layer, row);
+    }
+}
