@@ -12,7 +12,13 @@ import pytest
 from processor import USUAL_ISA
 
 ROOT = Path(__file__).resolve().parent.parent
-LONGEST_FILES = {"test_regression.py", "test_real_model.py", "test_stages.py", "test_engine.py"}
+LONGEST_FILES = {
+    "test_regression.py",
+    "test_real_model.py",
+    "test_stages.py",
+    "test_engine.py",
+    "test_install.py",
+}
 
 
 def pytest_collection_modifyitems(items):
@@ -66,7 +72,9 @@ def cli(build, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def gpu(cli, build):
-    """Like `cli`, on a machine whose GPU is the host stand-in."""
+    """Like `cli`, on a machine whose GPU is the host stand-in, or a real one if one is named."""
+    if device := os.environ.get("MLP_CACHE_TEST_GPU"):
+        return Program(cli.path, cli.environment | {"CUDA_VISIBLE_DEVICES": device})
     stand_in = {"MLP_CACHE_CUDA_LIBRARY": str(build / "tests/libstand-in.so")}
     return Program(cli.path, cli.environment | stand_in)
 

@@ -1,17 +1,13 @@
-"""The lookup library against the NumPy reader, in the build folder and as it is installed."""
+"""The lookup library against the NumPy reader."""
 
 import os
-import re
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy_reader import Table
 from processor import ALL_ISAS
 from tiny_pipeline import ROUNDING, TABLE, WIDTH, write_checksums
-
-ROOT = Path(__file__).resolve().parents[2]
 
 
 @pytest.fixture
@@ -88,40 +84,3 @@ def test_control_saved_again_is_read(cli, pipeline, driver, cache, monkeypatch, 
     assert str(path) in cli.refusal("verify", "--cache", cache, status=1)
     write_checksums(cache)
     cli("verify", "--cache", cache)
-
-
-def output_of(*command, **options):
-    done = subprocess.run(command, capture_output=True, text=True, **options)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
-
-
-@pytest.mark.skipif(bool(os.environ.get("MLP_CACHE_SANITIZE")), reason="needs a plain build")
-def test_installed_programs_and_library_stand_alone(cli, build, pipeline, tmp_path):
-    prefix = tmp_path / "a prefix"
-    make = ["make", "-C", ROOT, "--assume-old=all", f"BUILD={build}", f"PREFIX={prefix}"]
-    output_of(*make, "install", env=os.environ | {"MAKEFLAGS": ""})
-    installed = type(cli)(prefix / "bin" / "mlp-cache", cli.environment)
-    for command in ["collect", "fit", "pack"]:
-        assert installed(command, "--help").stdout.startswith(f"Usage: mlp-cache {command}")
-    replay = ["verify", "--cache", pipeline.cache, "--replay", pipeline.capture]
-    assert installed.json(*replay) == cli.json(*replay)
-
-    library = prefix / "lib" / "libmlpcache.so"
-    assert not re.search(
-        "hdf5|curl|blas|lapack|omp", output_of("ldd", library).replace(str(prefix), "")
-    )
-    symbols = output_of("nm", "--dynamic", "--defined-only", "--format=just-symbols", library)
-    header = (prefix / "include" / "mlp_cache.h").read_text()
-    assert set(symbols.split()) == set(re.findall(r"MLPC_API [^(;]*\b(mlpc_\w+)\(", header))
-
-    # The driver asks for runtime/mlp_cache.h, and gets the installed header.
-    (tmp_path / "runtime").symlink_to(prefix / "include")
-    compile = ["cc", "-std=c11", "-Wall", "-Wpedantic", "-Werror", f"-I{tmp_path}"]
-    compile += [ROOT / "tests" / "tools" / "lookup_rows.c", "-o", tmp_path / "program"]
-    needed = output_of("pkg-config", "--libs", "libcjson", "libcrypto", "libzip", "libdeflate")
-    shared = [f"-L{library.parent}", f"-Wl,-rpath,{library.parent}", "-lmlpcache"]
-    for libraries in shared, [library.with_suffix(".a"), *needed.split(), "-lm"]:
-        output_of(*compile, *libraries)
-        inputs = pipeline.activations(1)["x"]
-        assert_parity(tmp_path / "program", pipeline.cache, 1, pipeline.table.layers[1], inputs)
