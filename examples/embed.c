@@ -64,7 +64,10 @@ static mlpc_status answer_rows(const engine *self, const mlpc_table *table,
                 run_mlp(self, self->inputs + row * self->width, self->outputs + row * self->width);
             }
         }
-        fwrite(self->outputs, self->width * sizeof(float), rows, stdout);
+        if (fwrite(self->outputs, self->width * sizeof(float), rows, stdout) != rows) {
+            *error = (mlpc_error){.message = "the outputs cannot be written"};
+            return MLPC_ERROR_IO;
+        }
     }
     fprintf(stderr, "%zu of %zu rows hit\n", hits, position);
     return MLPC_OK;

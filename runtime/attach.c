@@ -172,7 +172,7 @@ static mlpc_status answer(void *context, const mlpc_mlp_call *call, mlpc_error *
     if (self->table != NULL && call->layer == 0) {
         mlpc_asker_begin(&self->asker, call->rows, call->row_count);
     }
-    const bool on_device = self->resident.backend != NULL;
+    const bool on_device = self->table != NULL && self->resident.backend != NULL;
     if (on_device && call->layer == 0) {
         begin_on_device(self, call);
     }

@@ -19,6 +19,8 @@ LONGEST_FILES = {
     "test_engine.py",
     "test_install.py",
 }
+# Python cannot load a library that was built with AddressSanitizer.
+collect_ignore = ["bridge"] if os.environ.get("MLP_CACHE_SANITIZE") else []
 
 
 def pytest_collection_modifyitems(items):

@@ -238,7 +238,7 @@ mlpc_status mlpc_server_bind(mlpc_pool *pool, mlpc_server *server, mlpc_error *e
     const struct addrinfo *chosen = mlpc_pool_adopt(pool, addresses, free_addresses);
     MLPC_TRY(mlpc_pool_check(pool, error));
     /* For "localhost", clients try both kinds of address, but some only the older. */
-    for (const struct addrinfo *next = chosen; next != NULL; next = next->ai_next) {
+    for (const struct addrinfo *next = chosen->ai_next; next != NULL; next = next->ai_next) {
         chosen = chosen->ai_family != AF_INET && next->ai_family == AF_INET ? next : chosen;
     }
     server->socket = socket(chosen->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);

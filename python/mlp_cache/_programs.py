@@ -22,4 +22,4 @@ def main() -> None:
     program = native_path(f"bin/{Path(sys.argv[0]).name}")
     # Python ignores this signal, and a program would inherit that.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    os.execv(program, [program, *sys.argv[1:]])
+    os.execv(program, [str(program), *sys.argv[1:]])

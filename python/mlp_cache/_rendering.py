@@ -42,7 +42,7 @@ class Renderer:
             if turn["role"] != "assistant" or index == 0:
                 continue
             opened = self._ids(turns[:index], True, thinking)
-            start = len(os.path.commonprefix([opened, ids]))  # type: ignore[arg-type]
+            start = len(os.path.commonprefix([opened, ids]))
             end = min(len(self._ids(turns[: index + 1], False, thinking)), len(ids))
             for position in range(start, end):
                 kinds[position] = _bridge.KIND_GENERATED

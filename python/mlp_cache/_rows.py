@@ -57,7 +57,8 @@ class RowReader:
     def read(self, arguments: dict[str, Any]) -> tuple[Tensor, Tensor]:
         """Each row's position, or PADDING, and its kind."""
         tokens = arguments.get("input_ids")
-        batch, length = arguments.get("inputs_embeds", tokens).shape[:2]
+        rows: Any = arguments.get("inputs_embeds", tokens)
+        batch, length = rows.shape[:2]
         tokens = tokens.cpu() if tokens is not None and tokens.shape == (batch, length) else None
         cache = arguments.get("cache")
         past = 0 if cache is None else int(cache.get_seq_length())

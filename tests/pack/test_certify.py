@@ -55,7 +55,7 @@ def test_alpha_tightens_the_gates_and_nothing_else(cli, pipeline, tmp_path):
     changed = {
         name for name, _ in hashes(tmp_path / "strict").items() - hashes(tmp_path / "loose").items()
     }
-    assert changed == {"SHA256SUMS", f"configs/{TABLE}.json"}
+    assert changed == {"README.md", "SHA256SUMS", f"configs/{TABLE}.json"}
 
 
 def test_an_alpha_out_of_reach_leaves_an_uncertified_table(cli, pipeline, tmp_path):

@@ -77,7 +77,7 @@ def test_table_sets_share_routers(cli, pipeline, cache):
     before = hashes(cache)
     pipeline.pack(cache, "--table", "cache", "--tau", 0.05, "--layers", "1-2")
     after = hashes(cache)
-    assert [name for name in before if before[name] != after[name]] == ["SHA256SUMS"]
+    assert [name for name in before if before[name] != after[name]] == ["README.md", "SHA256SUMS"]
     assert all(
         re.match(r"(drafts/)?cache/|configs/cache\.json", name) for name in after.keys() - before
     )

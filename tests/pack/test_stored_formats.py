@@ -124,7 +124,7 @@ def test_cache(pipeline):
     """The reader has already checked the arrays, the records and the chain of hashes."""
     parts = ["manifest.json", "control.npz", "payload.bin"]
     files = {f"{TABLE}/layer_{layer:02}/{part}" for layer in LAYERS for part in parts}
-    files |= {"SHA256SUMS", f"configs/{TABLE}.json", f"{TABLE}/documents.safetensors"}
+    files |= {"README.md", "SHA256SUMS", f"configs/{TABLE}.json", f"{TABLE}/documents.safetensors"}
     files |= {f"drafts/{TABLE}/manifest.json", f"drafts/{TABLE}/ngrams.safetensors"}
     assert set(hashes(pipeline.cache)) == files | ROUTERS
     assert all(hashes(pipeline.cache)[name] == hashes(pipeline.fit)[name] for name in ROUTERS)

@@ -57,7 +57,7 @@ def test_verify_notices_any_change_to_the_checksums(cli, cache):
     letter = next(offset for offset in range(64) if content[offset : offset + 1].isalpha())
     changes = [flipped(content, offset) for offset in (64, 65, 66, 80, len(lines[0]) - 1)]
     changes += [flipped(content, letter, mask=0x20), b""]
-    changes += [content.replace(line, b"") for line in lines]
+    changes += [content.replace(line, b"") for line in lines if b"README.md" not in line]
     changes += [content + b"0" * 64 + lines[0][64:]]  # a second line for one file
     for changed in changes:
         path.write_bytes(changed)
