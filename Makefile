@@ -58,9 +58,9 @@ isa_flags = $(if $(filter kernels/avx2/%,$(1)),-mavx2 -mfma) \
             $(if $(filter kernels/avx512/extensions.c,$(1)),-mavx512vnni -mavx512bf16)
 endif
 
-FOLDERS := base formats kernels model runtime collect fit verify pack bridge cli
-CUDA_SOURCES := $(wildcard kernels/cuda/*.c)
-KERNEL_SOURCES := $(wildcard kernels/cuda/device/*.cu)
+FOLDERS := base formats kernels model runtime collect fit verify pack distill bridge cli
+CUDA_SOURCES := $(wildcard kernels/cuda/*.c distill/cuda/*.c)
+KERNEL_SOURCES := $(wildcard kernels/cuda/device/*.cu distill/cuda/*.cu)
 SOURCES := $(sort $(foreach folder,$(FOLDERS),$(wildcard $(folder)/*.c $(folder)/*/*.c)))
 SOURCES := $(filter-out $(CUDA_SOURCES),$(SOURCES))
 LOOKUP_SOURCES := $(addprefix base/,buffer.c dtype.c error.c files.c hash.c layers.c pool.c size.c) \
@@ -73,7 +73,7 @@ CHECK_OWN_SOURCES := $(wildcard bench/gpu/*.c)
 CHECK_SOURCES := $(CHECK_OWN_SOURCES) \
                  $(addprefix base/,buffer.c dtype.c error.c parallel.c pool.c progress.c) \
                  $(filter-out kernels/choice.c kernels/blas.c,$(filter kernels/%,$(SOURCES))) \
-                 $(addprefix model/,attention.c delta_net.c forward.c) \
+                 $(addprefix model/,attention.c delta_net.c engram.c forward.c) \
                  $(addprefix runtime/,parity.c predict.c resident.c route.c) \
                  $(addprefix fit/,batches.c draw.c eigen.c kmeans.c layer.c moments.c plan.c region.c \
                                   regression.c router.c support.c)
@@ -121,6 +121,9 @@ $(BUILD)/obj/%.o: %.cu Makefile
 	@mkdir -p $(@D)
 	@echo "  NVCC  $<"
 	@$(NVCC) $(NVCC_FLAGS) -MMD -MP -c $< -o $@
+
+# Its text is assembled into the program.
+$(BUILD)/obj/distill/describe.o: distill/modeling_allgdn.py
 
 # It includes the header as it is installed.
 $(BUILD)/obj/examples/embed.o $(BUILD)/tidy/examples/embed.c.ok: private LANGUAGE += -Iruntime
@@ -249,7 +252,7 @@ lint-python:
 	@scripts/venv.sh $(VENV) scripts/lint-requirements.txt
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/ruff check .
-	$(VENV)/bin/mypy bench datasets packaging/wheel_backend.py python
+	$(VENV)/bin/mypy bench datasets distill packaging/wheel_backend.py python
 
 tidy: $(patsubst %,$(BUILD)/tidy/%.ok,$(LINTED))
 
@@ -264,7 +267,7 @@ endef
 $(BUILD)/tidy/%.c.ok: %.c $(BUILD)/obj/%.o .clang-tidy
 	$(call run_tidy,$(call isa_flags,$<))
 
-$(BUILD)/tidy/kernels/cuda/%.c.ok: kernels/cuda/%.c $(BUILD)/obj/stand_in/kernels/cuda/%.o .clang-tidy
+$(CUDA_SOURCES:%=$(BUILD)/tidy/%.ok): $(BUILD)/tidy/%.c.ok: %.c $(BUILD)/obj/stand_in/%.o .clang-tidy
 	$(call run_tidy,$(STAND_IN_FLAGS))
 
 $(BUILD)/tidy/%.cu.ok: %.cu $(BUILD)/obj/stand_in/%.o .clang-tidy

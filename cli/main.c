@@ -54,6 +54,11 @@ static const subcommand COMMANDS[] = {
      "Adds one of a repository's table sets, with its routers, to a cache. A download that was\n"
      "cut short goes on where it stopped.",
      mlpc_download_command},
+    {"distill", "replace attention with Gated DeltaNet and Engram, and train them",
+     "distill -m MODEL -f FILE -o FOLDER [flags]\n\n"
+     "Converts attention layers, so that memory no longer grows with the context, and trains what\n"
+     "is new against the original. Give --raw for running text.",
+     mlpc_distill_command},
     {"collect", "record a model's MLP calls on your documents", NULL, NULL},
     {"fit", "fit routers and predictors to a capture", NULL, NULL},
     {"pack", "make a table from a fit, for a τ and a budget", NULL, NULL},

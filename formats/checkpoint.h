@@ -16,6 +16,10 @@ mlpc_status mlpc_checkpoint_open(mlpc_pool *pool, const char *folder, mlpc_check
 
 bool mlpc_checkpoint_has(const mlpc_checkpoint *checkpoint, const char *name);
 
+/* Every tensor once, from the file that the index names for it. */
+mlpc_status mlpc_checkpoint_list(mlpc_pool *pool, const mlpc_checkpoint *checkpoint,
+                                 mlpc_arrays *arrays, mlpc_error *error);
+
 /* The values of all its tensors. `largest` is all zeros if there is none. */
 size_t mlpc_checkpoint_count_values(const mlpc_checkpoint *checkpoint, mlpc_array *largest);
 

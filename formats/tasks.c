@@ -104,3 +104,14 @@ mlpc_status mlpc_task_read(mlpc_pool *pool, const char *path, const mlpc_progres
     task->questions = mlpc_buffer_finish(&questions, pool);
     return status != MLPC_OK ? status : mlpc_pool_check(pool, error);
 }
+
+void mlpc_task_draw(mlpc_task *task, size_t limit, uint64_t seed) {
+    mlpc_random random = {seed};
+    size_t kept = 0;
+    for (size_t index = 0; index < task->count; index++) {
+        if (limit == 0 || mlpc_random_below(&random, task->count - index) < limit - kept) {
+            task->questions[kept++] = task->questions[index];
+        }
+    }
+    task->count = kept;
+}

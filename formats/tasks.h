@@ -32,4 +32,7 @@ typedef struct mlpc_task {
 mlpc_status mlpc_task_read(mlpc_pool *pool, const char *path, const mlpc_progress *progress,
                            mlpc_task *task, mlpc_error *error);
 
+/* Keeps `limit` of the questions, in their order; or all, for 0. */
+void mlpc_task_draw(mlpc_task *task, size_t limit, uint64_t seed);
+
 #endif

@@ -34,3 +34,9 @@ mlpc_status mlpc_cuda_backend_create(mlpc_pool *pool, const mlpc_kernels *kernel
                  path);
     return found->create(pool, kernels, threads, backend, error);
 }
+
+const void *mlpc_cuda_symbol(const char *name) {
+    const char *path;
+    void *library;
+    return open_library(&path, &library, NULL) == MLPC_OK ? dlsym(library, name) : NULL;
+}

@@ -4,7 +4,7 @@
 
 #include "kernels/backend.h"
 
-/* The library's one symbol. */
+/* The library's entry. */
 typedef struct mlpc_device_library {
     const char *version;
     size_t backend_bytes; /* tells builds of one version apart */
@@ -19,5 +19,8 @@ extern const mlpc_device_library mlpc_cuda_library;
  */
 mlpc_status mlpc_cuda_backend_create(mlpc_pool *pool, const mlpc_kernels *kernels, int threads,
                                      mlpc_backend **backend, mlpc_error *error);
+
+/* Another symbol of the library, for what lies outside inference; or NULL. */
+const void *mlpc_cuda_symbol(const char *name);
 
 #endif

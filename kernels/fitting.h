@@ -28,6 +28,14 @@ static inline size_t mlpc_batch_floats(mlpc_batch batch) {
     return batch.count * batch.rows * batch.columns;
 }
 
+/* Row-major matrices, whose rows lie `pitch` floats apart, and which lie `step` floats apart. */
+typedef struct mlpc_operand {
+    const float *values;
+    mlpc_orientation as;
+    size_t pitch;
+    size_t step;
+} mlpc_operand;
+
 typedef struct mlpc_fitting mlpc_fitting;
 
 typedef struct mlpc_fit_operations {

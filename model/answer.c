@@ -6,6 +6,8 @@
 #include "base/size.h"
 
 _Static_assert((int)MLPC_MAX_DRAFT < (int)MLPC_BATCH_LOGITS, "every row of a block gets logits");
+_Static_assert(MLPC_MAX_DRAFT + 1 + MLPC_MAX_ORDER + MLPC_MAX_ENGRAM_TAPS <= MLPC_ENGRAM_RING,
+               "a draft leaves in a ring what the next row needs");
 
 typedef struct writer {
     const mlpc_generation *generation;

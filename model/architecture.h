@@ -12,6 +12,7 @@ typedef struct mlpc_loader {
     mlpc_pool *pool;
     mlpc_model *model;
     const cJSON *config;     /* config.json, or the member that describes the part being loaded */
+    const cJSON *conversion; /* a converted model's config.json, whose base_config is the above */
     mlpc_json_reader reader; /* for config.json */
     mlpc_checkpoint *checkpoint;
     size_t mlp_bytes; /* of the latest block's */
@@ -80,6 +81,9 @@ mlpc_block mlpc_load_plain_block(mlpc_loader *loader, const mlpc_plain_names *na
                                  mlpc_attention_shape shape, mlpc_mlp mlp);
 /* The GELU that the config's `key` names. */
 mlpc_activation mlpc_loader_gelu(mlpc_loader *loader, const char *key);
+
+/* After the rest of a converted model. */
+void mlpc_load_engrams(mlpc_loader *loader);
 
 /* One for each model_type. */
 void mlpc_llama_load(mlpc_loader *loader);

@@ -58,3 +58,7 @@ const mlpc_mixer *mlpc_attention_create(mlpc_pool *pool, mlpc_backend *backend,
                                 .apply = apply};
     return &layer->mixer;
 }
+
+const mlpc_attention *mlpc_attention_of(const mlpc_mixer *mixer) {
+    return mixer->apply == apply ? parts_of(mixer) : NULL;
+}

@@ -2,6 +2,7 @@
 #ifndef MLPC_MODEL_BLOCK_H
 #define MLPC_MODEL_BLOCK_H
 
+#include "model/engram.h"
 #include "model/mixer.h"
 
 /* down(silu(gate x) × up x) or, with no gate, down(activation(up x)) */
@@ -19,6 +20,7 @@ typedef struct mlpc_block {
     const mlpc_mixer *mixer;
     mlpc_norm mlp_norm;
     mlpc_mlp mlp;
+    const mlpc_engram *engram; /* comes before all of that; usually NULL */
 } mlpc_block;
 
 /* `out` may be `in`, and `scratch` is [rows, 2 × its width]. */

@@ -74,3 +74,14 @@ const mlpc_mixer *mlpc_delta_net_create(mlpc_pool *pool, mlpc_backend *backend,
         output};
     return &layer->mixer;
 }
+
+const mlpc_delta_net *mlpc_delta_net_of(const mlpc_mixer *mixer, const mlpc_matrix **input,
+                                        const mlpc_matrix **output) {
+    if (mixer->apply != apply) {
+        return NULL;
+    }
+    const delta_net *layer = (const delta_net *)mixer;
+    *input = layer->input;
+    *output = layer->output;
+    return &layer->net;
+}

@@ -14,6 +14,7 @@ struct mlpc_session {
     float *host_embeddings; /* with a spare row */
     float *host_rotations;
     float *host_logits;
+    float *host_engram_rows;
 
     /* The backend's buffers, [MLPC_BATCH_ROWS, width] unless noted. */
     float *hidden;
@@ -31,8 +32,16 @@ mlpc_status mlpc_session_create(mlpc_pool *pool, const mlpc_model *model, mlpc_s
     mlpc_session *session = MLPC_NEW(pool, mlpc_session, 1);
     MLPC_TRY(mlpc_pool_check(pool, error));
     size_t scratch_floats = 2 * model->mlp_width;
+    size_t engram_floats = 0;
     for (size_t layer = 0; layer < model->layer_count; layer++) {
+        const mlpc_engram *engram = model->blocks[layer].engram;
         scratch_floats = mlpc_max(scratch_floats, model->blocks[layer].mixer->scratch_floats);
+        if (engram != NULL) {
+            engram_floats = mlpc_engram_row_size(&engram->tables.shape);
+            scratch_floats =
+                mlpc_max(scratch_floats,
+                         mlpc_divide_up(mlpc_engram_scratch_floats(engram), MLPC_BATCH_ROWS));
+        }
     }
     mlpc_backend *backend = model->backend;
     const size_t column_bytes = MLPC_BATCH_ROWS * sizeof(float);
@@ -41,6 +50,7 @@ mlpc_status mlpc_session_create(mlpc_pool *pool, const mlpc_model *model, mlpc_s
     session->host_embeddings = mlpc_pool_alloc(pool, model->width, column_bytes + sizeof(float));
     session->host_rotations = mlpc_pool_alloc(pool, 2 * model->rotary.pairs, column_bytes);
     session->host_logits = mlpc_pool_alloc(pool, 1, logit_bytes);
+    session->host_engram_rows = mlpc_pool_alloc(pool, engram_floats, column_bytes);
     session->hidden = backend->allocate(backend, pool, model->width * column_bytes);
     session->normed = backend->allocate(backend, pool, model->width * column_bytes);
     session->update = backend->allocate(backend, pool, model->width * column_bytes);
@@ -64,6 +74,7 @@ size_t mlpc_sequence_bytes(const mlpc_model *model, size_t capacity) {
     for (size_t layer = 0; layer < model->layer_count; layer++) {
         const mlpc_mixer *mixer = model->blocks[layer].mixer;
         bytes = mlpc_size_add(bytes, mixer->state_bytes(mixer, capacity));
+        bytes = mlpc_size_add(bytes, mlpc_engram_state_bytes(model->blocks[layer].engram));
     }
     return bytes;
 }
@@ -72,6 +83,22 @@ static mlpc_row_span span_of(const mlpc_sequence *sequence, size_t layer) {
     return (mlpc_row_span){.state = sequence->states[layer],
                            .capacity = sequence->capacity,
                            .position = sequence->length};
+}
+
+static mlpc_status create_rings(mlpc_pool *pool, const mlpc_model *model,
+                                const mlpc_sequence *start, mlpc_sequence *sequence,
+                                mlpc_error *error) {
+    mlpc_backend *backend = model->backend;
+    sequence->rings = MLPC_NEW(pool, void *, model->layer_count);
+    for (size_t layer = 0; !pool->failed && layer < model->layer_count; layer++) {
+        const size_t bytes = mlpc_engram_state_bytes(model->blocks[layer].engram);
+        sequence->rings[layer] = bytes > 0 ? backend->allocate(backend, pool, bytes) : NULL;
+        if (start != NULL && sequence->rings[layer] != NULL) {
+            backend->copy(backend, sequence->rings[layer], start->rings[layer], bytes);
+            memcpy(sequence->recent, start->recent, sizeof sequence->recent);
+        }
+    }
+    return mlpc_pool_check(pool, error);
 }
 
 mlpc_status mlpc_sequence_create(mlpc_pool *pool, const mlpc_model *model, size_t capacity,
@@ -97,7 +124,7 @@ mlpc_status mlpc_sequence_create(mlpc_pool *pool, const mlpc_model *model, size_
             mixer->copy_state(mixer, &to, &from);
         }
     }
-    return MLPC_OK;
+    return create_rings(pool, model, start, sequence, error);
 }
 
 mlpc_status mlpc_sequence_allow_undo(mlpc_pool *pool, const mlpc_model *model, size_t rows,
@@ -270,6 +297,50 @@ static mlpc_status prepare_batch(mlpc_session *session, const mlpc_segment *segm
     return MLPC_OK;
 }
 
+/* The token `back` places before a segment's token at `index`. An image's count as no token. */
+static int32_t earlier_token(const mlpc_segment *segment, size_t index, size_t back) {
+    const mlpc_sequence *sequence = segment->sequence;
+    if (back > sequence->length + index) {
+        return -1;
+    }
+    const int32_t token =
+        back <= index ? segment->tokens[index - back]
+                      : sequence->recent[(sequence->length + index - back) % MLPC_ENGRAM_RING];
+    return token < 0 ? -1 : token;
+}
+
+static void run_engram(mlpc_session *session, size_t layer, const mlpc_segment *segments,
+                       size_t count) {
+    const mlpc_engram *engram = session->model->blocks[layer].engram;
+    const mlpc_engram_shape *shape = &engram->tables.shape;
+    size_t row = 0;
+    for (const mlpc_segment *segment = segments; segment < segments + count; segment++) {
+        session->spans[segment - segments] =
+            (mlpc_row_span){.state = segment->sequence->rings[layer],
+                            .position = segment->sequence->length,
+                            .first_row = row,
+                            .rows = segment->count};
+        for (size_t index = 0; index < segment->count; index++, row++) {
+            int32_t recent[MLPC_MAX_ORDER];
+            for (size_t back = 0; back < MLPC_MAX_ORDER; back++) {
+                recent[back] = earlier_token(segment, index, back);
+            }
+            mlpc_engram_read(&engram->tables, recent,
+                             session->host_engram_rows + row * mlpc_engram_row_size(shape), NULL);
+        }
+    }
+    mlpc_engram_apply(session->model->backend, engram, session->hidden, session->host_engram_rows,
+                      session->scratch, session->spans, count);
+}
+
+static void advance(const mlpc_segment *segment) {
+    mlpc_sequence *sequence = segment->sequence;
+    for (size_t index = 0; index < segment->count; index++) {
+        sequence->recent[sequence->length++ % MLPC_ENGRAM_RING] = segment->tokens[index];
+    }
+    sequence->last_rows = segment->count;
+}
+
 static void run_mixer(mlpc_session *session, size_t layer, const mlpc_segment *segments,
                       size_t count) {
     const mlpc_model *model = session->model;
@@ -370,12 +441,14 @@ mlpc_status mlpc_forward(mlpc_session *session, const mlpc_segment *segments, si
     size_t rows;
     MLPC_TRY(prepare_batch(session, segments, segment_count, &rows, error));
     for (size_t layer = 0; layer < session->model->layer_count; layer++) {
+        if (session->model->blocks[layer].engram != NULL) {
+            run_engram(session, layer, segments, segment_count);
+        }
         run_mixer(session, layer, segments, segment_count);
         MLPC_TRY(run_mlp(session, layer, rows, hook, error));
     }
     for (size_t index = 0; index < segment_count; index++) {
-        segments[index].sequence->length += segments[index].count;
-        segments[index].sequence->last_rows = segments[index].count;
+        advance(&segments[index]);
     }
     *logits = session->host_logits;
     MLPC_TRY(run_head(session, rows, error));

@@ -48,4 +48,9 @@ const mlpc_mixer *mlpc_delta_net_create(mlpc_pool *pool, mlpc_backend *backend,
                                         const mlpc_delta_net *net, const mlpc_matrix *input,
                                         const mlpc_matrix *output);
 
+/* For training, which goes back through their parts. Each is NULL for a mixer of the other kind. */
+const mlpc_attention *mlpc_attention_of(const mlpc_mixer *mixer);
+const mlpc_delta_net *mlpc_delta_net_of(const mlpc_mixer *mixer, const mlpc_matrix **input,
+                                        const mlpc_matrix **output);
+
 #endif

@@ -19,7 +19,29 @@ static const struct {
     {"smolvlm", mlpc_smolvlm_load},
 };
 
+/* A converted model is its base model's architecture, with other mixers. */
+static mlpc_status enter_conversion(mlpc_loader *loader, mlpc_error *error) {
+    const cJSON *root = loader->config;
+    mlpc_json_reader *reader = &loader->reader;
+    if (strcmp(mlpc_json_string(reader, root, "model_type"), MLPC_CONVERTED_TYPE) != 0) {
+        return reader->status;
+    }
+    MLPC_FAIL_IF(mlpc_json_get(root, "base_config") == NULL, error, MLPC_ERROR_VERSION,
+                 "%s: has no \"base_config\", so another tool converted this model; convert it "
+                 "with `mlp-cache distill`",
+                 reader->path);
+    MLPC_FAIL_IF(
+        mlpc_json_size(reader, root, "format_version", 1, UINT32_MAX) > MLPC_CONVERTED_VERSION,
+        error, MLPC_ERROR_VERSION,
+        "%s: has a newer format version than mlp-cache " MLPC_VERSION " reads; upgrade mlp-cache",
+        reader->path);
+    loader->conversion = root;
+    loader->config = mlpc_json_get(root, "base_config");
+    return reader->status;
+}
+
 static mlpc_status load_weights(mlpc_loader *loader, mlpc_error *error) {
+    MLPC_TRY(enter_conversion(loader, error));
     const char *type = mlpc_json_string(&loader->reader, loader->config, "model_type");
     MLPC_TRY(loader->reader.status);
     for (size_t index = 0; index < MLPC_COUNT(ARCHITECTURES); index++) {
@@ -33,6 +55,7 @@ static mlpc_status load_weights(mlpc_loader *loader, mlpc_error *error) {
             ARCHITECTURES[index].load(loader);
             loader->config = config;
             loader->reader.path = path;
+            mlpc_load_engrams(loader);
             MLPC_TRY(loader->reader.status);
             return mlpc_pool_check(loader->pool, error);
         }

@@ -9,7 +9,9 @@
 
 #define MLPC_DEFAULT_MODEL "HuggingFaceTB/SmolLM2-135M-Instruct"
 
-enum { MLPC_MAX_STOP_TOKENS = 32 };
+#define MLPC_CONVERTED_TYPE "allgdn"
+
+enum { MLPC_MAX_STOP_TOKENS = 32, MLPC_CONVERTED_VERSION = 1 };
 
 /* A token has a position along each. They differ only within an image, and only in some models. */
 typedef enum mlpc_axis { MLPC_AXIS_TIME, MLPC_AXIS_ROW, MLPC_AXIS_COLUMN, MLPC_AXES } mlpc_axis;

@@ -38,7 +38,8 @@ mlpc_recall *mlpc_recall_create(mlpc_pool *pool, const mlpc_model *model, size_t
     if (recall != NULL) {
         *recall = (mlpc_recall){.model = model, .room = byte_limit, .can_shorten = true};
         for (size_t layer = 0; layer < model->layer_count; layer++) {
-            recall->can_shorten &= model->blocks[layer].mixer->rewind == NULL;
+            recall->can_shorten &=
+                model->blocks[layer].mixer->rewind == NULL && model->blocks[layer].engram == NULL;
         }
     }
     return recall;
@@ -82,10 +83,12 @@ mlpc_recollection mlpc_recall_find(mlpc_recall *recall, const int32_t *tokens, s
 
 /* The least recently used of the places that are taken or, with `or_free`, of all. */
 static memory *oldest(mlpc_recall *recall, bool or_free) {
-    memory *result = NULL;
-    for (memory *next = recall->memories; next < recall->memories + MEMORIES; next++) {
-        if ((or_free || next->sequence.length > 0) &&
-            (result == NULL || next->last_used < result->last_used)) {
+    memory *result = recall->memories;
+    for (size_t index = 1; index < MEMORIES; index++) {
+        memory *next = &recall->memories[index];
+        const bool has_none = !or_free && result->sequence.length == 0;
+        if (has_none ||
+            ((or_free || next->sequence.length > 0) && next->last_used < result->last_used)) {
             result = next;
         }
     }
@@ -114,9 +117,9 @@ void mlpc_recall_keep(mlpc_recall *recall, const int32_t *tokens, const mlpc_seq
         return;
     }
     memory *place = oldest(recall, true);
-    for (memory *old = place; old != NULL;
-         old = recall->room < bytes ? oldest(recall, false) : NULL) {
-        forget(recall, old);
+    forget(recall, place);
+    while (recall->room < bytes) {
+        forget(recall, oldest(recall, false));
     }
     int32_t *copy = MLPC_NEW(&place->pool, int32_t, length);
     if (mlpc_sequence_create(&place->pool, recall->model, length, sequence, &place->sequence,

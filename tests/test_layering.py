@@ -16,6 +16,7 @@ FOLDERS = [
     "fit",
     "verify",
     "pack",
+    "distill",
     "bridge",
     "cli",
 ]
@@ -28,7 +29,7 @@ CORE = [
     "kernels/cpu/fitting.c",
     "kernels/fitting.c",
     "kernels/panels.c",
-    *(f"model/{name}.c" for name in ["attention", "delta_net", "forward", "sampling"]),
+    *(f"model/{name}.c" for name in ["attention", "delta_net", "engram", "forward", "sampling"]),
     *(
         f"fit/{name}.c"
         for name in [

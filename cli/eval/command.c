@@ -47,18 +47,6 @@ static mlpc_status parse(mlpc_command *command, eval_options *options, mlpc_erro
     return mlpc_check_table_flags(options->cache, options->table, options->layers, error);
 }
 
-/* Keeps `limit` of the questions, in their order. */
-static void draw_questions(mlpc_task *task, size_t limit, uint64_t seed) {
-    mlpc_random random = {seed};
-    size_t kept = 0;
-    for (size_t index = 0; index < task->count; index++) {
-        if (limit == 0 || mlpc_random_below(&random, task->count - index) < limit - kept) {
-            task->questions[kept++] = task->questions[index];
-        }
-    }
-    task->count = kept;
-}
-
 static mlpc_status open_models(mlpc_command *command, const eval_options *options, examiner *self,
                                mlpc_error *error) {
     mlpc_pool *pool = &command->pool;
@@ -117,7 +105,7 @@ mlpc_status mlpc_eval_command(mlpc_command *command, mlpc_error *error) {
     for (size_t index = 0; index < count; index++) {
         marks[index].path = options.tasks.items[index];
         MLPC_TRY(mlpc_task_read(pool, marks[index].path, command->progress, &tasks[index], error));
-        draw_questions(&tasks[index], options.limit, options.seed);
+        mlpc_task_draw(&tasks[index], options.limit, options.seed);
         total += tasks[index].count;
     }
     MLPC_TRY(open_models(command, &options, self, error));
@@ -131,7 +119,7 @@ mlpc_status mlpc_eval_command(mlpc_command *command, mlpc_error *error) {
             mlpc_progress_update(command->progress, "eval", "questions", ++done, total);
         }
     }
-    mlpc_marks_report(marks, count, options.cache != NULL, command->report);
+    mlpc_marks_report(marks, count, options.cache != NULL ? "cached" : NULL, command->report);
     mlpc_tally_report(&self->tally, command->report);
     return MLPC_OK;
 }

@@ -74,10 +74,10 @@ static summary summarise(const mlpc_marks *tasks, size_t count, mlpc_metric metr
     return result;
 }
 
-static void report_metric(summary figures, bool is_paired, mlpc_report report) {
+static void report_metric(summary figures, const char *other, mlpc_report report) {
     mlpc_json_put_number(report.json, "original", figures.original);
     mlpc_buffer_format(report.text, "%7.1f%%", 100 * figures.original);
-    if (!is_paired) {
+    if (other == NULL) {
         mlpc_json_put_string(report.json, "cached", NULL);
         return;
     }
@@ -85,7 +85,7 @@ static void report_metric(summary figures, bool is_paired, mlpc_report report) {
     const double low = fmax(figures.centre - Z_95 * sqrt(figures.variance), -1);
     const double high = fmin(figures.centre + Z_95 * sqrt(figures.variance), 1);
     const double p_value = mlpc_sign_test(figures.gained, figures.lost);
-    mlpc_json_put_number(report.json, "cached", figures.cached);
+    mlpc_json_put_number(report.json, other, figures.cached);
     mlpc_json_put_number(report.json, "difference", change);
     cJSON *interval = mlpc_json_put_array(report.json, "interval");
     mlpc_json_put_number(interval, NULL, low);
@@ -97,32 +97,34 @@ static void report_metric(summary figures, bool is_paired, mlpc_report report) {
                        100 * figures.cached, 100 * change, 100 * low, 100 * high, p_value);
 }
 
-static void report_row(const char *name, const mlpc_marks *tasks, size_t count, bool is_paired,
+static void report_row(const char *name, const mlpc_marks *tasks, size_t count, const char *other,
                        mlpc_report report) {
     mlpc_json_put_size(report.json, "questions", summarise(tasks, count, MLPC_ACC).questions);
     for (mlpc_metric metric = 0; metric < MLPC_METRIC_COUNT; metric++) {
         const summary figures = summarise(tasks, count, metric);
         mlpc_buffer_format(report.text, "%9zu  %-8s  ", figures.questions, METRIC_NAMES[metric]);
         report_metric(
-            figures, is_paired,
+            figures, other,
             (mlpc_report){mlpc_json_put_object(report.json, METRIC_NAMES[metric]), report.text});
         mlpc_buffer_format(report.text, "  %s\n", name);
     }
 }
 
-void mlpc_marks_report(const mlpc_marks *tasks, size_t count, bool is_paired, mlpc_report report) {
-    mlpc_buffer_format(report.text, "questions  metric    original%s  task\n",
-                       is_paired ? "   cached  points   (95% interval)      p" : "");
+void mlpc_marks_report(const mlpc_marks *tasks, size_t count, const char *other,
+                       mlpc_report report) {
+    mlpc_buffer_format(
+        report.text, "questions  metric    original%s  task\n",
+        other != NULL ? mlpc_path_format(" %8s  points   (95%% interval)      p", other).text : "");
     cJSON *list = mlpc_json_put_array(report.json, "tasks");
     for (const mlpc_marks *task = tasks; task < tasks + count; task++) {
         cJSON *entry = mlpc_json_put_object(list, NULL);
         mlpc_json_put_string(entry, "task", task->path);
-        report_row(mlpc_path_name(task->path).text, task, 1, is_paired,
+        report_row(mlpc_path_name(task->path).text, task, 1, other,
                    (mlpc_report){entry, report.text});
     }
     /* One task's mean would only repeat it. */
     mlpc_buffer unused = {0};
-    report_row("(mean)", tasks, count, is_paired,
+    report_row("(mean)", tasks, count, other,
                (mlpc_report){mlpc_json_put_object(report.json, "mean"),
                              count > 1 ? report.text : &unused});
     mlpc_buffer_free(&unused);

@@ -17,7 +17,8 @@ typedef struct mlpc_marks {
 void mlpc_marks_add(mlpc_marks *marks, const mlpc_question *question, const double *original,
                     const double *cached);
 
-/* Without `is_paired`, only the original's marks are reported. */
-void mlpc_marks_report(const mlpc_marks *tasks, size_t count, bool is_paired, mlpc_report report);
+/* `other` names the second model. If it is NULL, only the original's marks are reported. */
+void mlpc_marks_report(const mlpc_marks *tasks, size_t count, const char *other,
+                       mlpc_report report);
 
 #endif

@@ -2,53 +2,8 @@
 #include <math.h>
 
 #include "base/size.h"
-#include "cli/sweep/chart.h"
+#include "cli/chart.h"
 #include "cli/sweep/sweep.h"
-
-static const char HEAD[] =
-    "<!doctype html>\n<html lang=en><head><meta charset=utf-8>"
-    "<meta name=viewport content='width=device-width,initial-scale=1'>"
-    "<meta http-equiv=Content-Security-Policy content=\"default-src 'none';style-src "
-    "'unsafe-inline'\">"
-    "<title>mlp-cache sweep</title><style>\n"
-    ":root{color-scheme:light "
-    "dark;--ink:#1c2128;--dim:#59636e;--rule:#dde1e6;--paper:#fff;--card:#f3f6fa}\n"
-    "@media(prefers-color-scheme:dark){:root{--ink:#e6e9ee;--dim:#9aa4b0;--rule:#333a44;--paper:#"
-    "14171c;--card:#1e242d}}\n"
-    "body{font:15px/1.5 "
-    "system-ui,sans-serif;color:var(--ink);background:var(--paper);max-width:1200px;margin:auto;"
-    "padding:8px 16px 48px}\n"
-    "h1{font-size:24px;margin-bottom:0}h2{font-size:18px;margin:32px 0 4px}p{margin:4px 0 "
-    "10px;overflow-wrap:anywhere}\n"
-    ".note,figure "
-    "li,th{color:var(--dim)}.card{background:var(--card);border-radius:8px;padding:10px 16px}\n"
-    "pre{white-space:pre-wrap;overflow-wrap:anywhere;margin:0 0 4px;font-size:13px}\n"
-    ".grid{display:grid;gap:8px "
-    "24px;grid-template-columns:repeat(auto-fit,minmax(min(300px,100%),1fr))}\n"
-    ".small{grid-template-columns:repeat(auto-fill,minmax(min(240px,100%),1fr))}\n"
-    "figure{margin:16px 0 0}figcaption{font-weight:600}svg{width:100%;display:block}\n"
-    "svg text{font-size:11px;fill:var(--dim)}.rule{stroke:var(--rule)}\n"
-    "g path{stroke:currentColor;stroke-width:2}g circle,g rect{fill:currentColor}g.dashed "
-    "path{stroke-dasharray:5 4;stroke-width:1.5}\n"
-    ".c0{color:#2f7ed8}.c1{color:#e07b00}.c2{color:#00a0a8}.c3{color:#c850a0}.c4{color:#d64545}.c5{"
-    "color:#8a63d2}.c6{color:#2e9e5b}.c7{color:#88919c}\n"
-    ".legend{list-style:none;padding:0;margin:0;display:flex;flex-wrap:wrap;gap:0 "
-    "14px;font-size:13px}\n"
-    ".legend i{display:inline-block;width:16px;margin:0 5px 3px 0;border-top:3px solid}.legend "
-    ".dashed{border-top:2px dashed}\n"
-    ".scroll{overflow-x:auto}table{border-collapse:collapse;width:100%;font-variant-numeric:"
-    "tabular-nums}\n"
-    "td,th{padding:4px "
-    "8px;text-align:right;white-space:nowrap;font-weight:400}td:first-child,th:first-child{text-"
-    "align:left}\n"
-    ".list td{border-top:1px solid var(--rule)}.best td{background:var(--card);font-weight:600}\n"
-    ".map td,.map th{padding:4px 3px;font-size:12px;text-align:center}\n"
-    ".example{border-top:1px solid var(--rule);padding-top:8px}.example p{white-space:pre-line}\n"
-    "@media(max-width:600px){.list{font-size:13px}.list "
-    "td:first-child{white-space:normal;min-width:"
-    "7.5em}.list span{display:none}}\n"
-    "mark{background:#e07b0033;color:inherit}\n"
-    "</style></head><body>\n<h1>mlp-cache sweep</h1>\n";
 
 static void put_summary(const mlpc_sweep *sweep, mlpc_buffer *html) {
     mlpc_buffer_format(html, "<p class=note>");
@@ -67,13 +22,6 @@ static void put_summary(const mlpc_sweep *sweep, mlpc_buffer *html) {
     mlpc_html_text(html, commands.failed ? "" : commands.data);
     mlpc_buffer_free(&commands);
     mlpc_buffer_format(html, "</pre></div>\n");
-}
-
-static mlpc_series *add_series(mlpc_chart *chart, const char *name, size_t colour, bool is_dashed) {
-    mlpc_series *series = &chart->series[chart->count++];
-    *series = (mlpc_series){.colour = colour, .is_dashed = is_dashed};
-    snprintf(series->name, sizeof series->name, "%.63s", name);
-    return series;
 }
 
 static void add_point(mlpc_series *series, double x, double y, const mlpc_setting *setting) {
@@ -106,7 +54,7 @@ static void begin_chart(mlpc_chart *chart, const mlpc_sweep *sweep, const char *
         const mlpc_path name =
             mlpc_path_format("%s a layer", mlpc_size_format(sweep->budgets[budget]).text);
         mlpc_series *series =
-            add_series(chart, name.text, (sweep->budget_count - 1 - budget) % 4, false);
+            mlpc_chart_add(chart, name.text, (sweep->budget_count - 1 - budget) % 4, false);
         for (size_t tau = 0; tau < sweep->tau_count; tau++, setting++) {
             add_point(series, setting->verdict.hit_rate, figure(setting), setting);
         }
@@ -122,24 +70,24 @@ static void put_charts(const mlpc_sweep *sweep, mlpc_chart *chart, mlpc_buffer *
     begin_chart(chart, sweep, "What hits cost",
                 (mlpc_chart_axis){"KL, nats a token", MLPC_SCALE_LOG}, kl_of);
     for (size_t index = 0; index < MLPC_STAND_IN_COUNT; index++) {
-        mlpc_series *series = add_series(chart, stand_ins[index], 3 + index, true);
+        mlpc_series *series = mlpc_chart_add(chart, stand_ins[index], 3 + index, true);
         for (const mlpc_setting *each = largest; each < largest + sweep->tau_count; each++) {
             add_point(series, each->stand_in_hit_rate, each->stand_in_kls[index], each);
         }
     }
     for (const mlpc_setting *other = plain; isnan(other->tau); other++) {
         if (other->int8 && !other->exact) {
-            add_point(add_series(chart, "INT8 weights", 6, true), NAN, kl_of(other), other);
+            add_point(mlpc_chart_add(chart, "INT8 weights", 6, true), NAN, kl_of(other), other);
         }
     }
-    add_point(add_series(chart, "Your target", 7, true), NAN, sweep->options.max_kl, plain);
+    add_point(mlpc_chart_add(chart, "Your target", 7, true), NAN, sweep->options.max_kl, plain);
     mlpc_chart_draw(chart, html);
 
     begin_chart(chart, sweep, "What they save",
                 (mlpc_chart_axis){"Decoding speed over plain BF16", MLPC_SCALE_RATIO}, speedup_of);
     for (const mlpc_setting *other = plain + 1; isnan(other->tau); other++) {
-        add_point(add_series(chart, mlpc_setting_name(other).text,
-                             other->exact ? 5 - other->int8 : 6, true),
+        add_point(mlpc_chart_add(chart, mlpc_setting_name(other).text,
+                                 other->exact ? 5 - other->int8 : 6, true),
                   NAN, speedup_of(other), other);
     }
     mlpc_chart_draw(chart, html);
@@ -262,7 +210,7 @@ static void put_examples(const mlpc_sweep *sweep, mlpc_buffer *html) {
 
 void mlpc_sweep_page(const mlpc_sweep *sweep, mlpc_buffer *html) {
     mlpc_chart chart;
-    mlpc_buffer_format(html, "%s", HEAD);
+    mlpc_html_begin(html, "mlp-cache sweep");
     put_summary(sweep, html);
     put_charts(sweep, &chart, html);
     put_settings(sweep, html);

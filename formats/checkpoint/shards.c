@@ -92,6 +92,24 @@ static const mlpc_array *find_tensor(const mlpc_checkpoint *checkpoint, const ch
     return shard == NULL ? NULL : mlpc_arrays_find(shard, name);
 }
 
+mlpc_status mlpc_checkpoint_list(mlpc_pool *pool, const mlpc_checkpoint *checkpoint,
+                                 mlpc_arrays *arrays, mlpc_error *error) {
+    const mlpc_arrays *end = checkpoint->shards + checkpoint->shard_count;
+    size_t most = 0;
+    for (const mlpc_arrays *shard = checkpoint->shards; shard < end; shard++) {
+        most += shard->count;
+    }
+    *arrays = (mlpc_arrays){checkpoint->folder, MLPC_NEW(pool, mlpc_array, most), 0};
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    for (const mlpc_arrays *shard = checkpoint->shards; shard < end; shard++) {
+        for (size_t index = 0; index < shard->count; index++) {
+            arrays->items[arrays->count] = shard->items[index];
+            arrays->count += shard_of(checkpoint, shard->items[index].name) == shard;
+        }
+    }
+    return mlpc_arrays_index(arrays, error);
+}
+
 static bool holds_floats(const mlpc_array *array) {
     return array != NULL &&
            (array->dtype == MLPC_BF16 || array->dtype == MLPC_F16 || array->dtype == MLPC_F32);

@@ -112,3 +112,8 @@ mlpc_status mlpc_contents_refuse_file(const char *path, mlpc_error *error) {
                      "%s: is a file; give the folder that holds the model's " MLPC_CONFIG_FILE,
                      path);
 }
+
+const char *const mlpc_optional_model_files[] = {
+    "generation_config.json",   "tokenizer.json",        "tokenizer_config.json",
+    "special_tokens_map.json",  "chat_template.jinja",   "chat_template.json",
+    "preprocessor_config.json", "processor_config.json", NULL};

@@ -22,6 +22,9 @@
     "Python with transformers.AutoModelForCausalLM.from_pretrained(MODEL, gguf_file=FILE)"         \
     ".save_pretrained(FOLDER) and save the tokenizer there too"
 
+/* Those besides the config and the weights, ending with NULL. */
+extern const char *const mlpc_optional_model_files[];
+
 /* The shards that a folder's index names, each once, sorted, in `pool`. */
 mlpc_status mlpc_contents_shards(mlpc_pool *pool, const char *folder, mlpc_names *shards,
                                  mlpc_error *error);

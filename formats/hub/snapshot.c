@@ -4,12 +4,6 @@
 
 #include "formats/hub/contents.h"
 
-static const char *const optional_files[] = {
-    "generation_config.json",   "tokenizer.json",        "tokenizer_config.json",
-    "special_tokens_map.json",  "chat_template.jinja",   "chat_template.json",
-    "preprocessor_config.json", "processor_config.json",
-};
-
 /* Files are asked for by commit, so a branch that moves meanwhile cannot mix two versions. */
 typedef struct snapshot {
     const mlpc_store *store;
@@ -22,9 +16,9 @@ bool mlpc_snapshot_is_usable(const mlpc_store *store, const mlpc_commit *commit)
 }
 
 bool mlpc_snapshot_has_extras(const mlpc_store *store, const mlpc_commit *commit) {
-    for (size_t index = 0; index < MLPC_COUNT(optional_files); index++) {
-        if (!mlpc_store_has(store, commit, optional_files[index]) &&
-            !mlpc_store_knows_absent(store, commit, optional_files[index])) {
+    for (size_t index = 0; mlpc_optional_model_files[index] != NULL; index++) {
+        if (!mlpc_store_has(store, commit, mlpc_optional_model_files[index]) &&
+            !mlpc_store_knows_absent(store, commit, mlpc_optional_model_files[index])) {
             return false;
         }
     }
@@ -136,8 +130,8 @@ mlpc_status mlpc_snapshot_fetch(const mlpc_store *store, mlpc_remote *remote, co
     if (!mlpc_store_has(store, commit, MLPC_CONFIG_FILE)) {
         MLPC_TRY(mlpc_store_add(store, remote, &config, error));
     }
-    for (size_t index = 0; index < MLPC_COUNT(optional_files); index++) {
-        MLPC_TRY(fetch_optional(&target, optional_files[index], error));
+    for (size_t index = 0; mlpc_optional_model_files[index] != NULL; index++) {
+        MLPC_TRY(fetch_optional(&target, mlpc_optional_model_files[index], error));
     }
     /* The weights come after the small files, and the ref last of all: a snapshot that is cut short
      * never looks usable, and the ref still leads to the one before it. */

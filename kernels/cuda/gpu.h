@@ -131,14 +131,6 @@ void *mlpc_gpu_allocate_mapped(mlpc_gpu *gpu, mlpc_pool *pool, size_t bytes, voi
 bool mlpc_gpu_use_blas(mlpc_gpu *gpu);
 bool mlpc_gpu_use_solver(mlpc_gpu *gpu);
 
-/* Row-major matrices, whose rows lie `pitch` floats apart, and which lie `step` floats apart. */
-typedef struct mlpc_operand {
-    const float *values;
-    mlpc_orientation as;
-    size_t pitch;
-    size_t step;
-} mlpc_operand;
-
 /* out = op(left) × op(right) + keep × out, in full F32. */
 void mlpc_gpu_gemm(mlpc_gpu *gpu, mlpc_operand out, mlpc_batch shape, float keep, mlpc_operand left,
                    mlpc_operand right, size_t depth);

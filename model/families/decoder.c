@@ -40,7 +40,8 @@ static mlpc_attention_shape read_sizes(mlpc_loader *loader, const mlpc_decoder *
 }
 
 static bool is_delta_layer(mlpc_loader *loader, const mlpc_decoder *decoder, size_t layer) {
-    const cJSON *types = mlpc_json_get(loader->config, "layer_types");
+    const cJSON *types = mlpc_json_get(
+        loader->conversion != NULL ? loader->conversion : loader->config, "layer_types");
     if (types == NULL) {
         return decoder->has_delta_layers &&
                (layer + 1) %
@@ -48,7 +49,8 @@ static bool is_delta_layer(mlpc_loader *loader, const mlpc_decoder *decoder, siz
                    0;
     }
     const char *type = cJSON_GetStringValue(cJSON_GetArrayItem(types, (int)layer));
-    if (type != NULL && decoder->has_delta_layers && strcmp(type, "linear_attention") == 0) {
+    if (type != NULL && (decoder->has_delta_layers || loader->conversion != NULL) &&
+        strcmp(type, "linear_attention") == 0) {
         return true;
     }
     if ((type == NULL || strcmp(type, "full_attention") != 0) && mlpc_loader_is_working(loader)) {

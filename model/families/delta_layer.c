@@ -19,12 +19,15 @@ static const float *load_vector(mlpc_loader *loader, const char *name, size_t co
 
 const mlpc_mixer *mlpc_load_delta_net(mlpc_loader *loader) {
     const size_t width = loader->model->width;
+    const cJSON *config = loader->config;
+    loader->config = loader->conversion != NULL ? loader->conversion : config;
     mlpc_delta_net net;
     net.key_heads = mlpc_loader_size(loader, "linear_num_key_heads", 16, MLPC_MAX_HEADS);
     net.value_heads = mlpc_loader_size(loader, "linear_num_value_heads", 32, MLPC_MAX_HEADS);
     net.key_size = mlpc_loader_size(loader, "linear_key_head_dim", 128, MLPC_MAX_HEAD_SIZE);
     net.value_size = mlpc_loader_size(loader, "linear_value_head_dim", 128, MLPC_MAX_HEAD_SIZE);
     net.taps = mlpc_loader_size(loader, "linear_conv_kernel_dim", 4, MAX_TAPS);
+    loader->config = config;
     if (net.value_heads % net.key_heads != 0) {
         mlpc_json_reject(&loader->reader, "linear_num_key_heads",
                          "a divisor of linear_num_value_heads");

@@ -125,6 +125,9 @@ mlpc_status mlpc_tokenizer_config_read(mlpc_pool *pool, const char *folder,
     MLPC_TRY(mlpc_tokenizer_read_optional(pool, config->path.text, &root, error));
     MLPC_TRY(mlpc_tokenizer_read_optional(pool, model_path.text, &model_config, error));
     config->root = root;
+    if (mlpc_json_get(model_config, "base_config") != NULL) {
+        model_config = cJSON_GetObjectItemCaseSensitive(model_config, "base_config");
+    }
     MLPC_TRY(find_class(class_name(root, model_config), config, error));
     MLPC_TRY(merge_special_tokens_map(pool, folder, root, error));
     return add_defaults(config->class, root, error);

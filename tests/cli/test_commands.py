@@ -13,15 +13,19 @@ COMMANDS = [
     "probe",
     "build",
     "run",
+    "serve",
     "bench",
     "sweep",
     "eval",
     "verify",
     "inspect",
+    "download",
+    "distill",
     "collect",
     "fit",
     "pack",
 ]
+TAKE_SEVERAL = ["eval", "fit", "pack", "sweep"]
 SPLITS = ["fit", "tune", "certify", "test"]
 
 
@@ -45,7 +49,7 @@ def test_help_version_and_wrong_flags(cli, command, tmp_path):
         (["--threads"], "--threads needs a value"),
         (["--threads", "0"], "--threads 0"),
         (["--json=1"], "--json"),
-        (["one", "two"], "one: " if command in ("eval", "fit") else "unexpected argument"),
+        (["one", "two"], "one" if command in TAKE_SEVERAL else "unexpected argument"),
     ):
         done = cli(command, *wrong, status=2, cwd=tmp_path)
         assert re.fullmatch(f"mlp-cache: error: .*{phrase}.*\n", done.stderr) and not done.stdout

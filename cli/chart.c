@@ -1,4 +1,4 @@
-#include "cli/sweep/chart.h"
+#include "cli/chart.h"
 
 #include <math.h>
 #include <string.h>
@@ -8,16 +8,11 @@
 
 enum { WIDTH = 400, HEIGHT = 280, LEFT = 54, RIGHT = 384, TOP = 10, BOTTOM = 240, COLOURS = 8 };
 
-void mlpc_html_text(mlpc_buffer *html, const char *text) {
-    for (const unsigned char *letter = (const unsigned char *)text; *letter != '\0'; letter++) {
-        if (strchr("<>&\"'", *letter) != NULL) {
-            mlpc_buffer_format(html, "&#%d;", *letter);
-        } else if (*letter < ' ' && *letter != '\n' && *letter != '\t') {
-            mlpc_buffer_format(html, "&#xfffd;");
-        } else {
-            mlpc_buffer_append(html, letter, 1);
-        }
-    }
+mlpc_series *mlpc_chart_add(mlpc_chart *chart, const char *name, size_t colour, bool is_dashed) {
+    mlpc_series *series = &chart->series[chart->count++];
+    *series = (mlpc_series){.colour = colour, .is_dashed = is_dashed};
+    snprintf(series->name, sizeof series->name, "%.63s", name);
+    return series;
 }
 
 /* An axis in its own units: decades, doublings or plain values. */
@@ -46,7 +41,12 @@ static ruler fit_ruler(const mlpc_chart *chart, bool is_x) {
     if (result.scale == MLPC_SCALE_PERCENT || result.low > result.high) {
         return (ruler){result.scale, 0, 1, result.scale == MLPC_SCALE_PERCENT ? 0.2 : 1};
     }
-    const double unit = result.scale == MLPC_SCALE_RATIO ? 0.25 : 1;
+    double unit = result.scale == MLPC_SCALE_RATIO ? 0.25 : 1;
+    if (result.scale >= MLPC_SCALE_PLAIN) {
+        result.low = 0;
+        unit = fmax(pow(10, floor(log10(result.high / 4))),
+                    result.scale == MLPC_SCALE_WHOLE ? 1 : 1e-9);
+    }
     result.step = unit * fmax(ceil((result.high - result.low) / unit / (is_x ? 4 : 6)), 1);
     result.low = floor(result.low / result.step) * result.step;
     result.high = fmax(ceil(result.high / result.step) * result.step, result.low + result.step);
@@ -67,6 +67,9 @@ static mlpc_path tick_text(mlpc_scale scale, double unit) {
         return mlpc_path_format("%g×", unit);
     case MLPC_SCALE_LOG:
         return mlpc_path_format("%g", pow(10, unit));
+    case MLPC_SCALE_PLAIN:
+    case MLPC_SCALE_WHOLE:
+        return mlpc_path_format("%g", unit);
     default:
         return mlpc_path_format("%g %s", exp2(unit - 10 * (double)size), sizes[size]);
     }
@@ -129,7 +132,7 @@ void mlpc_chart_draw(const mlpc_chart *chart, mlpc_buffer *html) {
     const ruler y = fit_ruler(chart, false);
     mlpc_buffer_format(
         html,
-        "<figure><figcaption>%s</figcaption><svg viewBox='0 0 %d %d' role=img aria-label='%s'>",
+        "<figure><figcaption>%s</figcaption><svg viewBox='0 0 %d %d' role=img aria-label=\"%s\">",
         chart->title, WIDTH, HEIGHT, chart->title);
     draw_axes(chart, x, y, html);
     for (size_t index = 0; index < chart->count; index++) {

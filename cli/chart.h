@@ -1,17 +1,16 @@
 /* Charts as inline SVG. Colours are the page's classes c0 to c7, so they follow its theme. */
-#ifndef MLPC_CLI_SWEEP_CHART_H
-#define MLPC_CLI_SWEEP_CHART_H
+#ifndef MLPC_CLI_CHART_H
+#define MLPC_CLI_CHART_H
 
-#include "base/buffer.h"
-
-/* Appends text, so that it stays text in an element or an attribute. */
-void mlpc_html_text(mlpc_buffer *html, const char *text);
+#include "cli/html.h"
 
 typedef enum mlpc_scale {
     MLPC_SCALE_PERCENT,
     MLPC_SCALE_RATIO,
     MLPC_SCALE_LOG,
-    MLPC_SCALE_BYTES
+    MLPC_SCALE_BYTES,
+    MLPC_SCALE_PLAIN, /* from 0 */
+    MLPC_SCALE_WHOLE  /* likewise, with ticks at whole numbers */
 } mlpc_scale;
 
 typedef struct mlpc_chart_axis {
@@ -19,7 +18,7 @@ typedef struct mlpc_chart_axis {
     mlpc_scale scale;
 } mlpc_chart_axis;
 
-enum { MLPC_MAX_POINTS = 16, MLPC_MAX_SERIES = 24 };
+enum { MLPC_MAX_POINTS = 64, MLPC_MAX_SERIES = 24 };
 
 typedef struct mlpc_point {
     double x;
@@ -43,6 +42,8 @@ typedef struct mlpc_chart {
     mlpc_series series[MLPC_MAX_SERIES];
     size_t count;
 } mlpc_chart;
+
+mlpc_series *mlpc_chart_add(mlpc_chart *chart, const char *name, size_t colour, bool is_dashed);
 
 /* A figure with its legend. Points that an axis cannot show are left out. */
 void mlpc_chart_draw(const mlpc_chart *chart, mlpc_buffer *html);

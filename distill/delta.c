@@ -1,0 +1,152 @@
+/* Gated DeltaNet in training: a new layer, or one of the teacher's. */
+#include "distill/units.h"
+
+typedef struct delta_unit {
+    mlpc_unit unit;
+    mlpc_delta_net net;
+    mlpc_linear input;
+    mlpc_linear output;
+    float *projected;
+    float *sums; /* of the convolution, and then its activations */
+    float *convolved;
+    float *mixed;
+    float *units;
+    float *changes;
+    float *results;
+} delta_unit;
+
+static size_t unit_floats(const mlpc_delta_net *net) {
+    return 2 * net->value_heads * net->key_size;
+}
+
+static size_t matrix_floats(const mlpc_delta_net *net) {
+    return net->key_size * mlpc_delta_output_size(net);
+}
+
+static mlpc_recur_step recurrence_of(const delta_unit *self, size_t rows) {
+    const mlpc_delta_net *net = &self->net;
+    return (mlpc_recur_step){.out = self->mixed,
+                             .projected = self->projected,
+                             .convolved = self->convolved,
+                             .units = self->units,
+                             .changes = self->changes,
+                             .results = self->results,
+                             .states = self->unit.studio->scratch,
+                             .log_decays = net->log_decays,
+                             .step_biases = net->step_biases,
+                             .norm = net->norm.weights,
+                             .epsilon = net->norm.epsilon,
+                             .key_heads = net->key_heads,
+                             .value_heads = net->value_heads,
+                             .key_size = net->key_size,
+                             .rows = rows};
+}
+
+static mlpc_convolve_step convolution_of(const delta_unit *self, size_t rows) {
+    return (mlpc_convolve_step){.out = self->sums,
+                                .in = self->projected,
+                                .filters = self->net.filters,
+                                .stride = self->input.outputs,
+                                .taps = self->net.taps,
+                                .rows = rows};
+}
+
+static void forward(mlpc_unit *unit, float *out, const float *in, size_t rows) {
+    delta_unit *self = (delta_unit *)unit;
+    mlpc_studio *studio = unit->studio;
+    const size_t channels = mlpc_delta_channels(&self->net);
+    const mlpc_gate_step activation = {self->convolved, self->sums, NULL, true};
+    mlpc_linear_forward(studio, &self->input, self->projected, in, rows);
+    MLPC_RUN(studio, CONVOLVE, rows, channels, convolve, convolution_of(self, rows));
+    MLPC_RUN(studio, GATE, rows, channels, gate, activation);
+    MLPC_RUN(studio, RECUR, self->net.value_heads, self->net.value_size, recur,
+             recurrence_of(self, rows));
+    mlpc_linear_forward(studio, &self->output, out, self->mixed, rows);
+}
+
+static void backward(mlpc_unit *unit, float *d_in, const float *d_out, const float *in,
+                     size_t rows) {
+    delta_unit *self = (delta_unit *)unit;
+    mlpc_studio *studio = unit->studio;
+    const mlpc_delta_net *net = &self->net;
+    const size_t channels = mlpc_delta_channels(net);
+    mlpc_recur_step recur = recurrence_of(self, rows);
+    recur.out = recur.states + matrix_floats(net);
+    recur.d_projected = recur.out + rows * self->output.inputs;
+    recur.d_convolved = recur.d_projected + rows * self->input.outputs;
+    recur.d_units = recur.d_convolved + rows * channels;
+    recur.d_log_decays = unit->parameters[MLPC_DELTA_LOG_DECAYS].gradient;
+    recur.d_step_biases = unit->parameters[MLPC_DELTA_STEP_BIASES].gradient;
+    const mlpc_gate_step activation = {recur.d_convolved, self->sums, NULL, true};
+    mlpc_convolve_step convolve = convolution_of(self, rows);
+    convolve.d_in = recur.d_projected;
+    convolve.d_filters = unit->parameters[MLPC_DELTA_FILTERS].gradient;
+
+    mlpc_linear_backward(studio, &self->output, recur.out, d_out, self->mixed, rows);
+    MLPC_RUN(studio, RECUR_BACK, net->value_heads, net->value_size, recur, recur);
+    MLPC_RUN(studio, KEYS_BACK, rows * 2 * net->key_heads, net->value_size, recur, recur);
+    MLPC_RUN(studio, GATE_BACK, rows, channels, gate, activation);
+    MLPC_RUN(studio, CONVOLVE_BACK, mlpc_divide_up(channels, MLPC_STEP_CHANNELS), channels,
+             convolve, convolve);
+    mlpc_linear_backward(studio, &self->input, d_in, recur.d_projected, in, rows);
+}
+
+static delta_unit *create(mlpc_studio *studio, const mlpc_delta_net *net, const mlpc_matrix *input,
+                          const mlpc_matrix *output) {
+    const size_t width = studio->teacher->width;
+    const size_t row_size = mlpc_delta_row_size(net);
+    const size_t channels = mlpc_delta_channels(net);
+    const size_t outputs = mlpc_delta_output_size(net);
+    delta_unit *self = MLPC_NEW(studio->pool, delta_unit, 1);
+    if (self == NULL) {
+        return NULL;
+    }
+    *self = (delta_unit){.unit = {.studio = studio, .forward = forward, .backward = backward},
+                         .net = *net,
+                         .input = mlpc_frozen(input, row_size, width),
+                         .output = mlpc_frozen(output, width, outputs),
+                         .projected = mlpc_studio_rows(studio, row_size),
+                         .sums = mlpc_studio_rows(studio, channels),
+                         .convolved = mlpc_studio_rows(studio, channels),
+                         .mixed = mlpc_studio_rows(studio, outputs),
+                         .units = mlpc_studio_rows(studio, unit_floats(net)),
+                         .changes = mlpc_studio_rows(studio, outputs),
+                         .results = mlpc_studio_rows(studio, outputs)};
+    const size_t gradients = outputs + row_size + channels + unit_floats(net);
+    studio->scratch_floats =
+        mlpc_max(studio->scratch_floats, matrix_floats(net) + studio->capacity * gradients);
+    return self;
+}
+
+mlpc_unit *mlpc_frozen_delta_unit(mlpc_studio *studio, const mlpc_mixer *mixer) {
+    const mlpc_matrix *input;
+    const mlpc_matrix *output;
+    const mlpc_delta_net *net = mlpc_delta_net_of(mixer, &input, &output);
+    return (mlpc_unit *)create(studio, net, input, output);
+}
+
+mlpc_unit *mlpc_delta_unit(mlpc_studio *studio, const mlpc_delta_net *shape) {
+    delta_unit *self = create(studio, shape, NULL, NULL);
+    if (self == NULL) {
+        return NULL;
+    }
+    const size_t counts[MLPC_UNIT_PARAMETERS] = {self->input.outputs * self->input.inputs,
+                                                 self->output.outputs * self->output.inputs,
+                                                 shape->taps * mlpc_delta_channels(shape),
+                                                 shape->value_heads,
+                                                 shape->value_heads,
+                                                 shape->value_size};
+    mlpc_parameter *own = self->unit.parameters;
+    self->unit.parameter_count = MLPC_COUNT(counts);
+    for (size_t index = 0; index < MLPC_COUNT(counts); index++) {
+        own[index] = mlpc_parameter_create(studio, NULL, counts[index], 0);
+    }
+    self->input.trained = &own[MLPC_DELTA_INPUT];
+    self->output.trained = &own[MLPC_DELTA_OUTPUT];
+    own[MLPC_DELTA_INPUT].decays = own[MLPC_DELTA_OUTPUT].decays = true;
+    self->net.filters = own[MLPC_DELTA_FILTERS].values;
+    self->net.log_decays = own[MLPC_DELTA_LOG_DECAYS].values;
+    self->net.step_biases = own[MLPC_DELTA_STEP_BIASES].values;
+    self->net.norm.weights = own[MLPC_DELTA_NORM].values;
+    return &self->unit;
+}

@@ -1,0 +1,149 @@
+#include "distill/describe.h"
+
+#include "formats/hub/contents.h"
+
+__asm__(".section .rodata\n"
+        "modeling_text: .incbin \"distill/" MLPC_CONVERTED_MARKER "\"\n"
+        ".byte 0\n"
+        ".previous");
+extern const char modeling_text[] __attribute__((visibility("hidden")));
+
+static mlpc_status read_config(mlpc_pool *pool, const mlpc_model *teacher, cJSON **config,
+                               mlpc_error *error) {
+    return mlpc_json_read(
+        pool, mlpc_path_join(teacher->location.folder.text, MLPC_CONFIG_FILE).text, config, error);
+}
+
+mlpc_status mlpc_check_convertible(const mlpc_model *teacher, mlpc_error *error) {
+    static const char *const types[] = {"llama", "qwen2", "qwen3", "qwen3_5", "qwen3_5_text"};
+    mlpc_pool pool = {0};
+    cJSON *config;
+    mlpc_status status = read_config(&pool, teacher, &config, error);
+    if (status == MLPC_OK) {
+        const char *type = cJSON_GetStringValue(mlpc_json_get(config, "model_type"));
+        size_t index = 0;
+        while (index < MLPC_COUNT(types) && strcmp(type, types[index]) != 0) {
+            index++;
+        }
+        status = index < MLPC_COUNT(types)
+                     ? MLPC_OK
+                     : mlpc_fail(error, MLPC_ERROR_INPUT,
+                                 "%s: a model of the type %s cannot be converted; give a Llama, a "
+                                 "Qwen2, a Qwen3 or a Qwen3.5",
+                                 teacher->location.name.text, type);
+    }
+    mlpc_pool_clear(&pool);
+    return status;
+}
+
+static void put_sizes(cJSON *object, const char *key, const size_t *values, size_t count) {
+    cJSON *list = mlpc_json_put_array(object, key);
+    for (size_t index = 0; index < count; index++) {
+        mlpc_json_put_size(list, NULL, values[index]);
+    }
+}
+
+static void put_engram(cJSON *object, const mlpc_network *network) {
+    const mlpc_engram_shape *shape = &network->conversion.engram;
+    mlpc_json_put_size(object, "max_order", shape->max_order);
+    mlpc_json_put_size(object, "heads", shape->heads);
+    mlpc_json_put_size(object, "slots", shape->slots);
+    mlpc_json_put_size(object, "values", shape->values);
+    mlpc_json_put_size(object, "taps", shape->taps);
+    cJSON *modules = mlpc_json_put_array(object, "modules");
+    for (size_t layer = 1; layer < network->studio.teacher->layer_count; layer++) {
+        const mlpc_engram_unit *engram = network->layers[layer].engram;
+        if (engram != NULL) {
+            cJSON *module = mlpc_json_put_object(modules, NULL);
+            mlpc_json_put_size(module, "after_layer", layer - 1);
+            put_sizes(module, "multipliers", engram->tables.multipliers, shape->max_order);
+            put_sizes(module, "moduli", engram->tables.moduli, mlpc_engram_table_count(shape));
+        }
+    }
+}
+
+static void put_mixers(cJSON *root, const mlpc_network *network) {
+    const mlpc_model *teacher = network->studio.teacher;
+    cJSON *types = mlpc_json_put_array(root, "layer_types");
+    for (size_t layer = 0; layer < teacher->layer_count; layer++) {
+        const bool attends = network->layers[layer].replacement == NULL &&
+                             mlpc_attention_of(teacher->blocks[layer].mixer) != NULL;
+        mlpc_json_put_string(types, NULL, attends ? "full_attention" : "linear_attention");
+    }
+    const mlpc_delta_net *shape = &network->shape;
+    mlpc_json_put_size(root, "linear_num_key_heads", shape->key_heads);
+    mlpc_json_put_size(root, "linear_num_value_heads", shape->value_heads);
+    mlpc_json_put_size(root, "linear_key_head_dim", shape->key_size);
+    mlpc_json_put_size(root, "linear_value_head_dim", shape->value_size);
+    mlpc_json_put_size(root, "linear_conv_kernel_dim", shape->taps);
+}
+
+/* What the engine worked out from the base config, so that the Python model need not. */
+static void put_decoder(cJSON *root, const mlpc_network *network) {
+    const mlpc_model *teacher = network->studio.teacher;
+    size_t layer = 0;
+    while (network->layers[layer].replacement == NULL) {
+        layer++;
+    }
+    const mlpc_attention_shape *shape = &mlpc_attention_of(teacher->blocks[layer].mixer)->shape;
+    mlpc_json_put_size(root, "vocab_size", teacher->vocabulary);
+    mlpc_json_put_size(root, "hidden_size", teacher->width);
+    mlpc_json_put_size(root, "intermediate_size", teacher->mlp_width);
+    mlpc_json_put_size(root, "num_hidden_layers", teacher->layer_count);
+    mlpc_json_put_size(root, "num_attention_heads", shape->heads);
+    mlpc_json_put_size(root, "num_key_value_heads", shape->kv_heads);
+    mlpc_json_put_size(root, "head_dim", shape->head_size);
+    mlpc_json_put_size(root, "max_position_embeddings", teacher->max_tokens);
+    mlpc_json_put_number(root, "rms_norm_eps", teacher->final_norm.epsilon);
+    cJSON *frequencies = mlpc_json_put_array(root, "rotary_frequencies");
+    for (size_t pair = 0; pair < teacher->rotary.pairs; pair++) {
+        mlpc_json_put_number(frequencies, NULL, teacher->rotary.frequencies[pair]);
+    }
+    cJSON *stops = teacher->stop_token_count > 0 ? mlpc_json_put_array(root, "eos_token_id") : NULL;
+    for (size_t index = 0; index < teacher->stop_token_count; index++) {
+        mlpc_json_put_number(stops, NULL, teacher->stop_tokens[index]);
+    }
+}
+
+static mlpc_status copy_companions(mlpc_pool *pool, const char *from, const char *to,
+                                   mlpc_error *error) {
+    for (const char *const *name = mlpc_optional_model_files; *name != NULL; name++) {
+        const mlpc_path source = mlpc_path_join(from, *name);
+        mlpc_mapping file;
+        if (mlpc_path_exists(source.text)) {
+            MLPC_TRY(mlpc_file_map(pool, source.text, &file, error));
+            MLPC_TRY(mlpc_file_write(mlpc_path_join(to, *name).text, file.bytes, file.size, error));
+        }
+    }
+    return MLPC_OK;
+}
+
+mlpc_status mlpc_describe_converted(mlpc_pool *pool, const mlpc_network *network,
+                                    const char *prefix, bool has_own_head, const char *folder,
+                                    mlpc_error *error) {
+    const mlpc_model *teacher = network->studio.teacher;
+    cJSON *base;
+    MLPC_TRY(read_config(pool, teacher, &base, error));
+    cJSON *root = mlpc_json_new(pool);
+    cJSON *engram = mlpc_json_new(pool);
+    mlpc_json_put_string(root, "model_type", MLPC_CONVERTED_TYPE);
+    mlpc_json_put_size(root, "format_version", MLPC_CONVERTED_VERSION);
+    mlpc_json_put_string(mlpc_json_put_array(root, "architectures"), NULL, "AllGdnForCausalLM");
+    cJSON *classes = mlpc_json_put_object(root, "auto_map");
+    mlpc_json_put_string(classes, "AutoConfig", "modeling_allgdn.AllGdnConfig");
+    mlpc_json_put_string(classes, "AutoModelForCausalLM", "modeling_allgdn.AllGdnForCausalLM");
+    mlpc_json_put_string(root, "dtype", "bfloat16");
+    mlpc_json_put_string(root, "decoder_prefix", prefix);
+    mlpc_json_put_bool(root, "has_own_head", has_own_head);
+    put_decoder(root, network);
+    put_mixers(root, network);
+    put_engram(mlpc_json_put_object(root, "engram"), network);
+    put_engram(engram, network);
+    pool->failed |= !cJSON_AddItemReferenceToObject(root, "base_config", base);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    MLPC_TRY(mlpc_json_write(mlpc_path_join(folder, MLPC_CONFIG_FILE).text, root, error));
+    MLPC_TRY(mlpc_json_write(mlpc_path_join(folder, "engram_config.json").text, engram, error));
+    MLPC_TRY(copy_companions(pool, teacher->location.folder.text, folder, error));
+    return mlpc_file_write(mlpc_path_join(folder, MLPC_CONVERTED_MARKER).text, modeling_text,
+                           strlen(modeling_text), error);
+}

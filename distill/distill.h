@@ -1,0 +1,97 @@
+/* distill: replaces attention with Gated DeltaNet, adds Engram, and trains both against the
+ * original.
+ */
+#ifndef MLPC_DISTILL_DISTILL_H
+#define MLPC_DISTILL_DISTILL_H
+
+#include "distill/lessons.h"
+
+#define MLPC_CONVERTED_MARKER "modeling_allgdn.py"
+
+typedef struct mlpc_distill_options {
+    mlpc_workload_options workload;
+    mlpc_names foreign;        /* other documents, to judge on */
+    const char *layers;        /* NULL for all that have attention */
+    const char *engram_layers; /* NULL for the usual ones that the model has */
+    mlpc_engram_shape engram;
+    size_t steps;       /* of Stage B */
+    size_t layer_steps; /* of Stage A, for each layer; MLPC_NOT_GIVEN for as many */
+    size_t length;
+    size_t batch;            /* a step has at least batch × length tokens */
+    double learning_rate;    /* as a factor on both stages' usual ones */
+    size_t checkpoint_steps; /* 0 for every few minutes */
+    const char *work;        /* the folder of the teacher's files and the checkpoint */
+} mlpc_distill_options;
+
+#define MLPC_DISTILL_DEFAULTS                                                                      \
+    {                                                                                              \
+        .workload = MLPC_WORKLOAD_DEFAULTS,                                                        \
+        .engram = {.max_order = 3, .heads = 4, .slots = 65536, .values = 128, .taps = 4},          \
+        .steps = 1000, .layer_steps = MLPC_NOT_GIVEN, .length = 256, .batch = 1,                   \
+        .learning_rate = 1                                                                         \
+    }
+
+void mlpc_distill_add_flags(mlpc_command *command, mlpc_distill_options *options);
+
+/* The models that are judged. */
+typedef enum mlpc_stage {
+    MLPC_STAGE_TEACHER,
+    MLPC_STAGE_ZEROED,
+    MLPC_STAGE_A,
+    MLPC_STAGE_B,
+    MLPC_STAGE_B_WITHOUT_ENGRAM,
+    MLPC_STAGE_COUNT
+} mlpc_stage;
+
+enum { MLPC_CURVE_POINTS = 16 };
+
+/* How far training has come, and what it has measured. A checkpoint holds its bytes. */
+typedef struct mlpc_history {
+    size_t next_layer; /* of Stage A; past the last once that is done and judged */
+    size_t step;       /* of Stage B */
+    size_t drawn;      /* windows */
+    size_t tokens;
+    double seconds;
+    double layer_errors[MLPC_MAX_LAYERS][2]; /* NMSE on held-out text, before and after */
+    double curve[MLPC_CURVE_POINTS];         /* sums of the steps' losses */
+    size_t curve_steps[MLPC_CURVE_POINTS];
+    mlpc_judgement held_out[MLPC_STAGE_COUNT];
+    mlpc_judgement foreign[MLPC_STAGE_COUNT];
+} mlpc_history;
+
+typedef struct mlpc_distillation {
+    const mlpc_distill_options *options;
+    const mlpc_progress *progress;
+    mlpc_workload workload;
+    mlpc_network network;
+    mlpc_windows training;
+    mlpc_windows held_out;
+    mlpc_windows foreign;
+    mlpc_teaching teaching;
+    mlpc_history history;
+} mlpc_distillation;
+
+/* Refuses a work folder that is not ours, or is unfinished and neither flag is given. Unless the
+ * job resumes, it is removed. */
+mlpc_status mlpc_distill_check_work(const char *work, bool resume, bool force, mlpc_error *error);
+
+/* Trains, and writes the converted model into `folder`. `pool` owns all that `self` then holds. */
+mlpc_status mlpc_distill(mlpc_pool *pool, const mlpc_distill_options *options, const char *folder,
+                         const mlpc_progress *progress, mlpc_distillation *self, mlpc_error *error);
+
+/* Its steps. The first loads the teacher, reads the documents and makes the network. */
+mlpc_status mlpc_distill_open(mlpc_pool *pool, mlpc_distillation *self, mlpc_error *error);
+mlpc_status mlpc_distill_train(mlpc_distillation *self, mlpc_error *error);
+
+/* Refuses a teacher whose architecture cannot be converted. */
+mlpc_status mlpc_check_convertible(const mlpc_model *teacher, mlpc_error *error);
+mlpc_status mlpc_save_converted(mlpc_network *network, const char *folder, mlpc_error *error);
+
+/* Shell patterns for a converted model's own files, ending with NULL. */
+extern const char *const mlpc_converted_files[];
+
+/* The checkpoint is replaced all at once. Reading an absent one changes nothing. */
+mlpc_status mlpc_training_save(mlpc_distillation *self, mlpc_error *error);
+mlpc_status mlpc_training_restore(mlpc_distillation *self, mlpc_error *error);
+
+#endif

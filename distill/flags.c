@@ -1,0 +1,38 @@
+#include "distill/distill.h"
+
+void mlpc_distill_add_flags(mlpc_command *command, mlpc_distill_options *options) {
+    mlpc_engram_shape *engram = &options->engram;
+    const mlpc_flag flags[] = {
+        MLPC_FLAG(TEXT, "--layers", "LIST", &options->layers,
+                  "the attention layers to convert, such as 3,7,11 (default: all)"),
+        MLPC_RANGE_FLAG(WHOLE, "--steps", "N", &options->steps, 0, 1e9,
+                        "steps of Stage B, on the whole model (default 1000)"),
+        MLPC_RANGE_FLAG(WHOLE, "--layer-steps", "N", &options->layer_steps, 0, 1e9,
+                        "steps of Stage A, on each new layer alone (default: as many)"),
+        MLPC_RANGE_FLAG(WHOLE, "--length", "N", &options->length, 2, 8192,
+                        "cut documents into pieces of at most N tokens (default 256)"),
+        MLPC_RANGE_FLAG(WHOLE, "--batch", "N", &options->batch, 1, 1024,
+                        "a step learns from N times --length tokens (default 1)"),
+        MLPC_RANGE_FLAG(NUMBER, "--learning-rate", "X", &options->learning_rate, 1e-6, 1e30,
+                        "a factor on both stages' usual rates (default 1)"),
+        MLPC_RANGE_FLAG(WHOLE, "--checkpoint-steps", "N", &options->checkpoint_steps, 1, 1e9,
+                        "save every N steps (default: every five minutes)"),
+        MLPC_FLAG(TEXTS, "--foreign", "FILE", &options->foreign,
+                  "also judge on these documents, which are unlike the others; repeatable"),
+        MLPC_FLAG(TEXT, "--engram-layers", "LIST", &options->engram_layers,
+                  "add Engram after these layers, or none (default 1,15)"),
+        MLPC_RANGE_FLAG(WHOLE, "--engram-order", "N", &engram->max_order, 2, MLPC_MAX_ORDER,
+                        "hash the n-grams from 2 to N tokens (default 3)"),
+        MLPC_RANGE_FLAG(WHOLE, "--engram-heads", "N", &engram->heads, 1, MLPC_MAX_ENGRAM_HEADS,
+                        "tables for each n (default 4)"),
+        MLPC_RANGE_FLAG(WHOLE, "--engram-slots", "N", &engram->slots, 2, MLPC_MAX_ENGRAM_SLOTS,
+                        "rows of a table (default 65536)"),
+        MLPC_RANGE_FLAG(WHOLE, "--engram-values", "N", &engram->values, 1, MLPC_MAX_ENGRAM_VALUES,
+                        "values in a row (default 128)"),
+        MLPC_FLAG(CHOICE, "--answers", "keep|generate", &options->workload.source.answers,
+                  "read logged answers (default), or have the model write the last one"),
+    };
+    MLPC_ADD_FLAGS(command, flags);
+    mlpc_add_workload_flags(command, &options->workload);
+    mlpc_add_sampling_flags(command, &options->workload.sampling);
+}

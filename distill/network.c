@@ -1,0 +1,212 @@
+#include "distill/network.h"
+
+#define ENTROPY_WEIGHT 0.1F
+
+enum { BEFORE_ENGRAM, BEFORE_MIXER, BEFORE_MLP, USUAL_TAPS = 4 };
+
+/* One config describes all of a model's DeltaNet layers, so new ones are like those it has. Without
+ * any, each head of attention becomes a head of its own. */
+static mlpc_delta_net choose_shape(const mlpc_model *teacher) {
+    for (size_t layer = 0; layer < teacher->layer_count; layer++) {
+        const mlpc_matrix *matrix;
+        const mlpc_delta_net *net =
+            mlpc_delta_net_of(teacher->blocks[layer].mixer, &matrix, &matrix);
+        if (net != NULL) {
+            return *net;
+        }
+    }
+    const mlpc_attention_shape *heads = &mlpc_attention_of(teacher->blocks->mixer)->shape;
+    return (mlpc_delta_net){.key_heads = heads->heads,
+                            .value_heads = heads->heads,
+                            .key_size = heads->head_size,
+                            .value_size = heads->head_size,
+                            .taps = USUAL_TAPS,
+                            .norm.epsilon = teacher->final_norm.epsilon};
+}
+
+static mlpc_network_layer create_layer(mlpc_network *self, size_t layer) {
+    mlpc_studio *studio = &self->studio;
+    const mlpc_conversion *conversion = &self->conversion;
+    const mlpc_block *block = &studio->teacher->blocks[layer];
+    const mlpc_attention *attention = mlpc_attention_of(block->mixer);
+    const size_t width = studio->teacher->width;
+    mlpc_network_layer result = {
+        .mixer = attention != NULL ? mlpc_attention_unit(studio, attention)
+                                   : mlpc_frozen_delta_unit(studio, block->mixer),
+        .mlp = mlpc_mlp_unit(studio, &block->mlp),
+        .states = {NULL, mlpc_studio_rows(studio, width), mlpc_studio_rows(studio, width)},
+        .mixer_input = mlpc_studio_rows(studio, width)};
+    if (conversion->layers.has[layer]) {
+        result.replacement = mlpc_delta_unit(studio, &self->shape);
+    }
+    if (layer > 0 && conversion->engram_layers.has[layer - 1]) {
+        result.states[BEFORE_ENGRAM] = mlpc_studio_rows(studio, width);
+        result.engram = mlpc_engram_unit_create(studio, &conversion->engram,
+                                                conversion->step_tokens + conversion->length,
+                                                mlpc_key_extend(conversion->seed, layer));
+    }
+    return result;
+}
+
+mlpc_status mlpc_network_create(mlpc_pool *pool, const mlpc_model *teacher,
+                                const mlpc_conversion *conversion, mlpc_network *self,
+                                mlpc_error *error) {
+    *self = (mlpc_network){.conversion = *conversion,
+                           .shape = choose_shape(teacher),
+                           .layers = MLPC_NEW(pool, mlpc_network_layer, teacher->layer_count),
+                           .head = mlpc_frozen(teacher->head, teacher->vocabulary, teacher->width),
+                           .top = mlpc_min(MLPC_TOP_TOKENS, teacher->vocabulary),
+                           .host_rows = MLPC_NEW(pool, float, conversion->length * teacher->width)};
+    mlpc_studio *studio = &self->studio;
+    MLPC_TRY(mlpc_studio_create(pool, teacher, conversion->length, studio, error));
+    for (size_t layer = 0; !pool->failed && layer < teacher->layer_count; layer++) {
+        self->layers[layer] = create_layer(self, layer);
+    }
+    self->hidden = mlpc_studio_rows(studio, teacher->width);
+    self->normed = mlpc_studio_rows(studio, teacher->width);
+    self->update = mlpc_studio_rows(studio, teacher->width);
+    self->logits = mlpc_studio_rows(studio, teacher->vocabulary);
+    self->losses = mlpc_studio_rows(studio, 1);
+    self->next = (int32_t *)mlpc_studio_rows(studio, 1);
+    self->top_tokens = (int32_t *)mlpc_studio_rows(studio, self->top);
+    self->top_chances = mlpc_studio_rows(studio, self->top);
+    studio->scratch_floats = mlpc_max(studio->scratch_floats, conversion->length * self->top);
+    studio->scratch = mlpc_studio_floats(studio, studio->scratch_floats);
+    return mlpc_studio_finish(studio, error);
+}
+
+/* Keeps the state in `kept`, and adds a unit's output to it. With a norm, the unit reads `normed`.
+ */
+static void add_unit(mlpc_network *self, mlpc_unit *unit, float *kept, const mlpc_norm *norm,
+                     float *normed, size_t rows) {
+    mlpc_backend *backend = self->studio.backend;
+    const size_t width = self->studio.teacher->width;
+    backend->copy(backend, kept, self->hidden, rows * width * sizeof(float));
+    if (norm != NULL) {
+        backend->normalise(backend, normed, kept, norm, rows, width);
+    }
+    unit->forward(unit, self->update, norm != NULL ? normed : kept, rows);
+    backend->add(backend, self->hidden, self->update, rows * width);
+}
+
+mlpc_status mlpc_network_forward(mlpc_network *self, mlpc_variant variant, const int32_t *tokens,
+                                 size_t rows, const mlpc_mixer_watcher *watcher,
+                                 mlpc_error *error) {
+    const mlpc_model *teacher = self->studio.teacher;
+    mlpc_backend *backend = self->studio.backend;
+    const size_t width = teacher->width;
+    for (size_t row = 0; row < rows; row++) {
+        mlpc_floats_widen(self->host_rows + row * width, teacher->embedding.values,
+                          teacher->embedding.dtype, (size_t)tokens[row] * width, width);
+    }
+    backend->upload(backend, self->hidden, self->host_rows, rows * width * sizeof(float));
+    for (size_t layer = 0; layer < teacher->layer_count; layer++) {
+        const mlpc_block *block = &teacher->blocks[layer];
+        mlpc_network_layer *own = &self->layers[layer];
+        const bool is_replaced = own->replacement != NULL && variant != MLPC_TEACHER;
+        if (own->engram != NULL && variant == MLPC_STUDENT) {
+            own->engram->tokens = tokens;
+            add_unit(self, &own->engram->unit, own->states[BEFORE_ENGRAM], NULL, NULL, rows);
+        }
+        if (!is_replaced || variant != MLPC_ZEROED) {
+            add_unit(self, is_replaced ? own->replacement : own->mixer, own->states[BEFORE_MIXER],
+                     &block->mixer_norm, own->mixer_input, rows);
+        }
+        if (watcher != NULL && own->replacement != NULL) {
+            MLPC_TRY(
+                watcher->see(watcher->context, layer, own->mixer_input, self->update, rows, error));
+        }
+        add_unit(self, own->mlp, own->states[BEFORE_MLP], &block->mlp_norm, self->normed, rows);
+    }
+    backend->normalise(backend, self->normed, self->hidden, &teacher->final_norm, rows, width);
+    mlpc_linear_forward(&self->studio, &self->head, self->logits, self->normed, rows);
+    return MLPC_OK;
+}
+
+/* Going back, `update` holds the state's gradient, and `normed` that of a unit's input. */
+static void add_norm_back(mlpc_network *self, const mlpc_norm *norm, const float *state,
+                          size_t rows) {
+    const mlpc_norm_step step = {self->update, self->normed, state, norm->weights, norm->epsilon};
+    MLPC_RUN(&self->studio, NORM_BACK, rows, self->studio.teacher->width, norm, step);
+}
+
+static size_t first_learning_layer(const mlpc_network *self) {
+    size_t layer = 0;
+    while (self->layers[layer].engram == NULL && self->layers[layer].replacement == NULL) {
+        layer++;
+    }
+    return layer;
+}
+
+static void go_back(mlpc_network *self, size_t rows) {
+    const mlpc_model *teacher = self->studio.teacher;
+    mlpc_backend *backend = self->studio.backend;
+    const size_t count = rows * teacher->width;
+    memset(self->host_rows, 0, count * sizeof(float));
+    backend->upload(backend, self->update, self->host_rows, count * sizeof(float));
+    mlpc_linear_backward(&self->studio, &self->head, self->normed, self->logits, NULL, rows);
+    add_norm_back(self, &teacher->final_norm, self->hidden, rows);
+    for (size_t layer = teacher->layer_count, first = first_learning_layer(self);
+         layer-- > first;) {
+        const mlpc_block *block = &teacher->blocks[layer];
+        const mlpc_network_layer *own = &self->layers[layer];
+        mlpc_unit *mixer = own->replacement != NULL ? own->replacement : own->mixer;
+        own->mlp->backward(own->mlp, self->normed, self->update, NULL, rows);
+        add_norm_back(self, &block->mlp_norm, own->states[BEFORE_MLP], rows);
+        mixer->backward(mixer, self->normed, self->update, own->mixer_input, rows);
+        add_norm_back(self, &block->mixer_norm, own->states[BEFORE_MIXER], rows);
+        if (own->engram != NULL) {
+            mlpc_unit *engram = &own->engram->unit;
+            engram->backward(engram, self->normed, self->update, own->states[BEFORE_ENGRAM], rows);
+            backend->add(backend, self->update, self->normed, count);
+        }
+    }
+}
+
+mlpc_status mlpc_network_sum_losses(mlpc_network *self, size_t rows, double *sum,
+                                    mlpc_error *error) {
+    mlpc_backend *backend = self->studio.backend;
+    backend->download(backend, self->host_rows, self->losses, rows * sizeof(float));
+    MLPC_TRY(mlpc_studio_finish(&self->studio, error));
+    *sum = 0;
+    for (size_t row = 0; row < rows; row++) {
+        *sum += self->host_rows[row];
+    }
+    return MLPC_OK;
+}
+
+mlpc_status mlpc_network_learn(mlpc_network *self, const int32_t *tokens, size_t rows,
+                               mlpc_targets targets, float weight, double *loss,
+                               mlpc_error *error) {
+    mlpc_studio *studio = &self->studio;
+    mlpc_backend *backend = studio->backend;
+    MLPC_TRY(mlpc_network_forward(self, MLPC_STUDENT, tokens, rows, NULL, error));
+    if (rows > 1) {
+        backend->upload(backend, self->next, tokens + 1, (rows - 1) * sizeof *tokens);
+    }
+    backend->upload(backend, self->next + rows - 1, &(int32_t){-1}, sizeof *tokens);
+    backend->upload(backend, self->top_tokens, targets.tokens, rows * self->top * sizeof(int32_t));
+    backend->upload(backend, self->top_chances, targets.chances, rows * self->top * sizeof(float));
+    const mlpc_divergence_step step = {self->logits,    self->top_tokens, self->top_chances,
+                                       studio->scratch, self->next,       self->losses,
+                                       self->top,       ENTROPY_WEIGHT,   weight};
+    MLPC_RUN(studio, DIVERGENCE, rows, studio->teacher->vocabulary, divergence, step);
+    go_back(self, rows);
+    double sum;
+    MLPC_TRY(mlpc_network_sum_losses(self, rows, &sum, error));
+    *loss += weight * sum;
+    return MLPC_OK;
+}
+
+size_t mlpc_network_learners(const mlpc_network *self, mlpc_unit **units) {
+    size_t count = 0;
+    for (size_t layer = 0; layer < self->studio.teacher->layer_count; layer++) {
+        if (self->layers[layer].engram != NULL) {
+            units[count++] = &self->layers[layer].engram->unit;
+        }
+        if (self->layers[layer].replacement != NULL) {
+            units[count++] = self->layers[layer].replacement;
+        }
+    }
+    return count;
+}

@@ -1,0 +1,174 @@
+/* The arithmetic of training that is no matrix product. Each step is written once, in the headers
+ * beside this one, and compiled for the CPU and for CUDA. It falls into independent groups: one
+ * thread takes a group on the CPU, and one block on a GPU.
+ *
+ * Pointers are the backend's. `d_x` is the loss's gradient with respect to x. The rows of a step
+ * are one sequence, from its start. */
+#ifndef MLPC_DISTILL_STEPS_JOBS_H
+#define MLPC_DISTILL_STEPS_JOBS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* Each names its job, and what a group is. */
+typedef enum mlpc_step_kind {
+    MLPC_STEP_NORM_BACK,     /* norm; a row */
+    MLPC_STEP_GATE,          /* gate; a row */
+    MLPC_STEP_GATE_BACK,     /* likewise */
+    MLPC_STEP_SOFTMAX,       /* softmax; a row of a head */
+    MLPC_STEP_SOFTMAX_BACK,  /* likewise */
+    MLPC_STEP_ROTATE_BACK,   /* rotate; a query or key head of a row */
+    MLPC_STEP_CONVOLVE,      /* convolve; a row */
+    MLPC_STEP_CONVOLVE_BACK, /* convolve; MLPC_STEP_CHANNELS channels */
+    MLPC_STEP_RECUR,         /* recur; a value head */
+    MLPC_STEP_RECUR_BACK,    /* likewise */
+    MLPC_STEP_KEYS_BACK,     /* recur; a query or key head of a row */
+    MLPC_STEP_MATCH,         /* match; a row */
+    MLPC_STEP_MATCH_BACK,    /* likewise */
+    MLPC_STEP_SQUARED_ERROR, /* error; a row */
+    MLPC_STEP_DIVERGENCE,    /* divergence; a row */
+    MLPC_STEP_SUM_SQUARES,   /* adamw; MLPC_STEP_BLOCK values */
+    MLPC_STEP_ADAMW,         /* likewise */
+} mlpc_step_kind;
+
+enum { MLPC_STEP_CHANNELS = 128, MLPC_STEP_BLOCK = 8192 };
+
+/* RMSNorm. It adds to d_in. */
+typedef struct mlpc_norm_step {
+    float *d_in;
+    const float *d_out;
+    const float *in;
+    const float *weights;
+    float epsilon;
+} mlpc_norm_step;
+
+/* out = activation(gates) × factors. Going back, `out` holds its gradient, and the other two are
+ * replaced by theirs. */
+typedef struct mlpc_gate_step {
+    float *out;
+    float *gates;
+    float *factors; /* NULL for ones */
+    bool is_silu;   /* else a sigmoid */
+} mlpc_gate_step;
+
+/* Causal, and in place, on [heads, width, width]. */
+typedef struct mlpc_softmax_step {
+    float *values;
+    float *d_values;
+    float scale;
+} mlpc_softmax_step;
+
+/* As mlpc_backend's `rotate`. The step's width is a head's size. */
+typedef struct mlpc_rotate_step {
+    float *d_qkv;
+    const float *raw_qkv; /* before the norms */
+    const float *rotations;
+    const float *norms[2]; /* may be NULL */
+    float epsilon;
+    size_t heads;
+    size_t kv_heads;
+    size_t pairs;
+} mlpc_rotate_step;
+
+/* Causal, for each channel alone. Going back, `out` holds its gradient. */
+typedef struct mlpc_convolve_step {
+    float *out;
+    const float *in; /* its rows and d_in's lie `stride` apart */
+    float *d_in;
+    const float *filters; /* [taps, width] */
+    float *d_filters;     /* is added to; may be NULL */
+    size_t stride;
+    size_t taps;
+    size_t rows;
+} mlpc_convolve_step;
+
+/* Gated DeltaNet after its convolution, laid out as mlpc_delta_net says. The step's width is
+ * value_size. Going back, `out` holds its gradient, and is spoilt. */
+typedef struct mlpc_recur_step {
+    float *out;
+    const float *projected;
+    const float *convolved;
+    float *units;   /* [rows, value_heads, 2, key_size]: queries and keys at their lengths */
+    float *changes; /* these two are like `out`: what was written to the state, and read from it */
+    float *results;
+    float *states; /* scratch [value_heads, key_size, value_size] */
+    const float *log_decays;
+    const float *step_biases;
+    const float *norm;
+    float *d_projected; /* all but its channels */
+    float *d_convolved;
+    float *d_units;
+    float *d_log_decays; /* these two are added to, and may be NULL */
+    float *d_step_biases;
+    float epsilon;
+    size_t key_heads;
+    size_t value_heads;
+    size_t key_size;
+    size_t rows;
+} mlpc_recur_step;
+
+/* Engram's gate: out = sigmoid(RMSNorm(hidden) · keys / √width) × values. Going back, `out` holds
+ * its gradient, and keys and values are replaced by theirs. */
+typedef struct mlpc_match_step {
+    float *out;
+    const float *hidden;
+    float *d_hidden;
+    float *keys;
+    float *values;
+    float epsilon;
+} mlpc_match_step;
+
+/* The two losses write each row's, and replace the values by the gradient of weight × their sum. */
+typedef struct mlpc_error_step {
+    float *values;
+    const float *targets;
+    float *losses;
+    float weight;
+} mlpc_error_step;
+
+/* KL from the teacher over its likeliest tokens, with all others as one; and cross-entropy. */
+typedef struct mlpc_divergence_step {
+    float *logits;
+    const int32_t *tokens; /* these three are [rows, top] */
+    const float *chances;
+    float *scratch;
+    const int32_t *next; /* negative where the text ends */
+    float *losses;
+    size_t top;
+    float entropy_weight;
+    float weight;
+} mlpc_divergence_step;
+
+/* It clears the gradient. The step's width is the number of values. */
+typedef struct mlpc_adamw_step {
+    float *values;
+    float *gradient;
+    float *means;
+    float *squares;
+    float *sums; /* of the gradient's squares, for each group */
+    float clipping;
+    float keep; /* what weight decay leaves */
+    float rate;
+    float betas[2];
+} mlpc_adamw_step;
+
+typedef struct mlpc_step {
+    mlpc_step_kind kind;
+    size_t groups;
+    size_t width; /* of a row */
+    union {
+        mlpc_norm_step norm;
+        mlpc_gate_step gate;
+        mlpc_softmax_step softmax;
+        mlpc_rotate_step rotate;
+        mlpc_convolve_step convolve;
+        mlpc_recur_step recur;
+        mlpc_match_step match;
+        mlpc_error_step error;
+        mlpc_divergence_step divergence;
+        mlpc_adamw_step adamw;
+    };
+} mlpc_step;
+
+#endif

@@ -1,0 +1,163 @@
+#include "distill/studio.h"
+
+#include "kernels/device.h"
+
+static mlpc_status upload_rotations(mlpc_studio *studio, mlpc_error *error) {
+    const mlpc_rotary *rotary = &studio->teacher->rotary;
+    const size_t count = studio->capacity * 2 * rotary->pairs;
+    float *angles = MLPC_NEW(studio->pool, float, count);
+    MLPC_TRY(mlpc_pool_check(studio->pool, error));
+    for (size_t row = 0; row < studio->capacity; row++) {
+        mlpc_rotary_angles(angles + row * 2 * rotary->pairs, rotary, (size_t[]){row, row, row});
+    }
+    studio->rotations =
+        mlpc_backend_copy_of(studio->backend, studio->pool, angles, count * sizeof(float));
+    return mlpc_pool_check(studio->pool, error);
+}
+
+mlpc_status mlpc_studio_create(mlpc_pool *pool, const mlpc_model *teacher, size_t capacity,
+                               mlpc_studio *studio, mlpc_error *error) {
+    mlpc_backend *backend = teacher->backend;
+    *studio = (mlpc_studio){.pool = pool,
+                            .teacher = teacher,
+                            .backend = backend,
+                            .operations = backend->is_host ? mlpc_host_training()
+                                                           : mlpc_cuda_symbol("mlpc_cuda_training"),
+                            .capacity = capacity};
+    MLPC_FAIL_IF(studio->operations == NULL || studio->operations->step_bytes != sizeof(mlpc_step),
+                 error, MLPC_ERROR_DEVICE,
+                 "the CUDA backend is of another build, and cannot train; build it again");
+    return upload_rotations(studio, error);
+}
+
+float *mlpc_studio_floats(mlpc_studio *studio, size_t count) {
+    return studio->backend->allocate(studio->backend, studio->pool,
+                                     mlpc_size_multiply(count, sizeof(float)));
+}
+
+float *mlpc_studio_rows(mlpc_studio *studio, size_t width) {
+    return mlpc_studio_floats(studio, mlpc_size_multiply(studio->capacity, width));
+}
+
+float *mlpc_studio_fetch(mlpc_studio *studio, mlpc_pool *pool, const float *buffer, size_t count) {
+    float *host = MLPC_NEW(pool, float, count);
+    if (host != NULL) {
+        studio->backend->download(studio->backend, host, buffer, count * sizeof *host);
+    }
+    return host;
+}
+
+mlpc_status mlpc_studio_finish(mlpc_studio *studio, mlpc_error *error) {
+    MLPC_TRY(studio->backend->finish(studio->backend, error));
+    return mlpc_pool_check(studio->pool, error);
+}
+
+mlpc_parameter mlpc_parameter_create(mlpc_studio *studio, const float *values, size_t count,
+                                     float scale) {
+    const mlpc_parameter result = {
+        .count = count,
+        .values = mlpc_studio_floats(studio, count),
+        .gradient = mlpc_studio_floats(studio, count),
+        .moments = {mlpc_studio_floats(studio, count), mlpc_studio_floats(studio, count)},
+        .scale = scale};
+    if (values != NULL && result.values != NULL) {
+        studio->backend->upload(studio->backend, result.values, values, count * sizeof *values);
+    }
+    return result;
+}
+
+/* A backend's layout is its own secret, so a matrix is read by multiplying the identity with it,
+ * which is exact. A row of zeros tells the biases. The result is [inputs, outputs]. */
+static mlpc_bf16 *read_transposed(mlpc_studio *studio, mlpc_pool *pool, const mlpc_linear *self) {
+    enum { BAND = 239 }; /* with the zeros, whole blocks of a product */
+    mlpc_backend *backend = studio->backend;
+    const size_t in_bytes = (BAND + 1) * self->inputs * sizeof(float);
+    const size_t out_bytes = (BAND + 1) * self->outputs * sizeof(float);
+    mlpc_bf16 *result = MLPC_NEW(pool, mlpc_bf16, self->inputs * self->outputs);
+    float *identity = mlpc_pool_alloc(pool, 1, in_bytes);
+    float *products = mlpc_pool_alloc(pool, 1, out_bytes);
+    float *in = backend->allocate(backend, pool, in_bytes);
+    float *out = backend->allocate(backend, pool, out_bytes);
+    for (size_t first = 0; !pool->failed && first < self->inputs; first += BAND) {
+        const size_t rows = mlpc_min(BAND, self->inputs - first);
+        memset(identity, 0, in_bytes);
+        for (size_t row = 0; row < rows; row++) {
+            identity[row * self->inputs + first + row] = 1;
+        }
+        backend->upload(backend, in, identity, in_bytes);
+        backend->multiply(backend, out, in, self->frozen, rows + 1);
+        backend->download(backend, products, out, (rows + 1) * self->outputs * sizeof(float));
+        for (size_t row = 0; row < rows; row++) {
+            float *weights = products + row * self->outputs;
+            backend->kernels->add_scaled(weights, weights, -1, products + rows * self->outputs,
+                                         self->outputs);
+        }
+        mlpc_floats_round(result + first * self->outputs, products, MLPC_F32, 0,
+                          rows * self->outputs);
+    }
+    return pool->failed ? NULL : result;
+}
+
+float *mlpc_linear_weights(mlpc_studio *studio, mlpc_pool *pool, const mlpc_linear *self) {
+    const mlpc_bf16 *transposed = read_transposed(studio, pool, self);
+    float *weights = MLPC_NEW(pool, float, self->outputs * self->inputs);
+    for (size_t index = 0; !pool->failed && index < self->outputs * self->inputs; index++) {
+        weights[index] = mlpc_bf16_widen(
+            transposed[index % self->inputs * self->outputs + index / self->inputs]);
+    }
+    return pool->failed ? NULL : weights;
+}
+
+/* The gradient then goes through the same tuned kernels as the forward pass. */
+static void load_transposed(mlpc_studio *studio, mlpc_linear *self) {
+    mlpc_pool scratch = {0};
+    const mlpc_weights weights = {read_transposed(studio, &scratch, self), MLPC_BF16, self->inputs,
+                                  NULL};
+    if (weights.values != NULL) {
+        self->transposed = studio->backend->load_matrix(studio->backend, &weights, 1, self->outputs,
+                                                        MLPC_WEIGHTS_BF16);
+    }
+    studio->pool->failed |= self->transposed == NULL;
+    studio->pool->failed_on_device |= scratch.failed_on_device;
+    mlpc_pool_clear(&scratch);
+}
+
+static mlpc_operand dense(const float *values, mlpc_orientation as, size_t pitch) {
+    return (mlpc_operand){values, as, pitch, 0};
+}
+
+void mlpc_linear_forward(mlpc_studio *studio, const mlpc_linear *self, float *out, const float *in,
+                         size_t rows) {
+    if (self->frozen != NULL) {
+        studio->backend->multiply(studio->backend, out, in, self->frozen, rows);
+        return;
+    }
+    studio->operations->multiply(
+        studio->backend, dense(out, MLPC_AS_IS, self->outputs),
+        (mlpc_batch){1, rows, self->outputs}, 0, dense(in, MLPC_AS_IS, self->inputs),
+        dense(self->trained->values, MLPC_TRANSPOSED, self->inputs), self->inputs);
+}
+
+void mlpc_linear_backward(mlpc_studio *studio, mlpc_linear *self, float *d_in, const float *d_out,
+                          const float *in, size_t rows) {
+    mlpc_backend *backend = studio->backend;
+    if (self->frozen != NULL) {
+        if (self->transposed == NULL) {
+            load_transposed(studio, self);
+        }
+        if (self->transposed != NULL) {
+            backend->multiply(backend, d_in, d_out, self->transposed, rows);
+        }
+        return;
+    }
+    studio->operations->multiply(backend, dense(self->trained->gradient, MLPC_AS_IS, self->inputs),
+                                 (mlpc_batch){1, self->outputs, self->inputs}, 1,
+                                 dense(d_out, MLPC_TRANSPOSED, self->outputs),
+                                 dense(in, MLPC_AS_IS, self->inputs), rows);
+    if (d_in != NULL) {
+        studio->operations->multiply(
+            backend, dense(d_in, MLPC_AS_IS, self->inputs), (mlpc_batch){1, rows, self->inputs}, 0,
+            dense(d_out, MLPC_AS_IS, self->outputs),
+            dense(self->trained->values, MLPC_AS_IS, self->inputs), self->outputs);
+    }
+}

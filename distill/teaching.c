@@ -1,0 +1,229 @@
+/* The teacher's one pass: its mixers' inputs and outputs go into a capture's files, and its
+ * likeliest tokens into one more, which is written last. */
+#include <math.h>
+
+#include "distill/lessons.h"
+#include "formats/arrays.h"
+
+#define TARGETS_NAME "targets.safetensors"
+
+typedef struct recording {
+    mlpc_network *network;
+    mlpc_capture_writer *writer;
+    float *inputs; /* host copies */
+    float *outputs;
+    float *logits;
+    int32_t *tokens; /* [rows, top] */
+    float *chances;
+} recording;
+
+size_t mlpc_teaching_bytes(const mlpc_network *network, size_t rows) {
+    return mlpc_layers_count(&network->conversion.layers) *
+               mlpc_capture_layer_bytes(rows, network->studio.teacher->width) +
+           rows * network->top * (sizeof(int32_t) + sizeof(float));
+}
+
+static mlpc_status record_mixer(void *context, size_t layer, const float *in, const float *out,
+                                size_t rows, mlpc_error *error) {
+    recording *self = context;
+    mlpc_backend *backend = self->network->studio.backend;
+    const size_t width = self->network->studio.teacher->width;
+    backend->download(backend, self->inputs, in, rows * width * sizeof(float));
+    backend->download(backend, self->outputs, out, rows * width * sizeof(float));
+    for (size_t row = 0; row < rows; row++) {
+        const float *output = self->outputs + row * width;
+        MLPC_TRY(mlpc_capture_writer_add(self->writer, layer, self->inputs + row * width, output,
+                                         backend->kernels->dot(output, output, width), error));
+    }
+    return MLPC_OK;
+}
+
+/* By insertion, which few of the later tokens reach. */
+static void keep_likeliest(const float *all, size_t vocabulary, size_t top, int32_t *tokens,
+                           float *chances) {
+    for (size_t token = 0; token < vocabulary; token++) {
+        if (token >= top && !(all[token] > chances[top - 1])) {
+            continue;
+        }
+        size_t place = mlpc_min(token, top - 1);
+        for (; place > 0 && chances[place - 1] < all[token]; place--) {
+            chances[place] = chances[place - 1];
+            tokens[place] = tokens[place - 1];
+        }
+        chances[place] = all[token];
+        tokens[place] = (int32_t)token;
+    }
+}
+
+static mlpc_status record_window(recording *self, const mlpc_window *window, size_t first_row,
+                                 mlpc_error *error) {
+    mlpc_network *network = self->network;
+    mlpc_backend *backend = network->studio.backend;
+    const size_t vocabulary = network->studio.teacher->vocabulary;
+    MLPC_TRY(mlpc_network_forward(network, MLPC_TEACHER, window->tokens, window->length,
+                                  &(mlpc_mixer_watcher){record_mixer, self}, error));
+    backend->download(backend, self->logits, network->logits,
+                      window->length * vocabulary * sizeof(float));
+    MLPC_TRY(mlpc_studio_finish(&network->studio, error));
+#pragma omp parallel for num_threads(backend->threads)
+    for (size_t row = 0; row < window->length; row++) {
+        float *all = self->logits + row * vocabulary;
+        const size_t place = (first_row + row) * network->top;
+        backend->kernels->softmax(all, 1, vocabulary);
+        keep_likeliest(all, vocabulary, network->top, self->tokens + place, self->chances + place);
+    }
+    return mlpc_capture_writer_flush(self->writer, error);
+}
+
+typedef struct target_fields {
+    mlpc_field items[2];
+} target_fields;
+
+static target_fields describe(const mlpc_targets *targets, size_t rows, size_t top) {
+    return (target_fields){{MLPC_FIELD_2D("token", MLPC_I32, targets->tokens, rows, top),
+                            MLPC_FIELD_2D("chance", MLPC_F32, targets->chances, rows, top)}};
+}
+
+static mlpc_status record(mlpc_pool *pool, mlpc_network *network, const mlpc_windows *sets[2],
+                          const mlpc_capture *capture, const mlpc_progress *progress,
+                          mlpc_error *error) {
+    const mlpc_model *teacher = network->studio.teacher;
+    const size_t length = network->conversion.length;
+    const size_t rows = capture->rows.count;
+    recording self = {.network = network,
+                      .inputs = MLPC_NEW(pool, float, length * teacher->width),
+                      .outputs = MLPC_NEW(pool, float, length * teacher->width),
+                      .logits = MLPC_NEW(pool, float, length * teacher->vocabulary),
+                      .tokens = MLPC_NEW(pool, int32_t, rows * network->top),
+                      .chances = MLPC_NEW(pool, float, rows * network->top)};
+    MLPC_TRY(mlpc_path_remove(capture->folder, error));
+    MLPC_TRY(mlpc_folder_create(capture->folder, error));
+    MLPC_TRY(mlpc_allowance_check(mlpc_disk_allowance(0, capture->folder, 0),
+                                  mlpc_teaching_bytes(network, rows), "recording the teacher",
+                                  "give fewer --steps or a lower --limit", error));
+    MLPC_TRY(mlpc_capture_writer_create(pool, capture, length, teacher->backend->threads,
+                                        &self.writer, error));
+    for (size_t set = 0, done = 0; set < 2; set++) {
+        for (size_t index = 0; index < sets[set]->count; index++) {
+            MLPC_TRY(record_window(&self, &sets[set]->items[index], done, error));
+            done += sets[set]->items[index].length;
+            mlpc_progress_update(progress, "teacher", "tokens", done, rows);
+        }
+    }
+    MLPC_TRY(mlpc_capture_writer_finish(self.writer, error));
+    for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
+        MLPC_TRY(capture->layers.has[layer]
+                     ? mlpc_path_sync(mlpc_capture_layer_path(capture->folder, layer).text, error)
+                     : MLPC_OK);
+    }
+    const mlpc_targets targets = {self.tokens, self.chances};
+    const target_fields fields = describe(&targets, rows, network->top);
+    return mlpc_safetensors_write(mlpc_path_join(capture->folder, TARGETS_NAME).text, fields.items,
+                                  MLPC_COUNT(fields.items), error);
+}
+
+static mlpc_status open_targets(mlpc_pool *pool, const mlpc_network *network,
+                                mlpc_teaching *teaching, mlpc_error *error) {
+    const size_t rows = teaching->capture.rows.count;
+    const target_fields fields = describe(&teaching->targets, rows, network->top);
+    mlpc_arrays arrays;
+    MLPC_TRY(mlpc_safetensors_open(
+        pool, mlpc_path_join(teaching->capture.folder, TARGETS_NAME).text, &arrays, error));
+    MLPC_TRY(mlpc_fields_bind(&arrays, fields.items, MLPC_COUNT(fields.items), error));
+    for (size_t index = 0; index < rows * network->top; index++) {
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): mlpc_fields_bind has set it
+        MLPC_FAIL_IF((size_t)teaching->targets.tokens[index] >= network->studio.teacher->vocabulary,
+                     error, MLPC_ERROR_CORRUPT, "%s: is damaged; delete it", arrays.path);
+    }
+    return MLPC_OK;
+}
+
+mlpc_status mlpc_teaching_open(mlpc_pool *pool, mlpc_network *network, const mlpc_windows *sets[2],
+                               const char *folder, const mlpc_progress *progress,
+                               mlpc_teaching *teaching, mlpc_error *error) {
+    /* The rows count as one document, in the order in which they are recorded. */
+    const size_t rows = sets[0]->rows + sets[1]->rows;
+    uint32_t *positions = MLPC_NEW(pool, uint32_t, rows);
+    *teaching = (mlpc_teaching){.capture = {.folder = folder,
+                                            .origin = mlpc_model_origin(network->studio.teacher),
+                                            .layers = network->conversion.layers,
+                                            .rows = {rows, MLPC_NEW(pool, uint32_t, rows),
+                                                     positions, MLPC_NEW(pool, uint8_t, rows)}}};
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    for (size_t row = 0; row < rows; row++) {
+        positions[row] = (uint32_t)row;
+    }
+    if (!mlpc_path_exists(mlpc_path_join(folder, TARGETS_NAME).text)) {
+        mlpc_pool scratch = {0};
+        const mlpc_status status =
+            record(&scratch, network, sets, &teaching->capture, progress, error);
+        mlpc_pool_clear(&scratch);
+        MLPC_TRY(status);
+    }
+    MLPC_TRY(mlpc_capture_select(pool, &teaching->capture, &(bool){true}, 0, &teaching->selection,
+                                 error));
+    return open_targets(pool, network, teaching, error);
+}
+
+/* Host memory: the logits of a window, which become chances, and the logarithms of those. */
+typedef struct verdict {
+    float *chances;
+    float *logarithms;
+} verdict;
+
+/* Adds the window's sums. With no `teacher`, it is the teacher's own. */
+static mlpc_status judge_window(mlpc_network *network, mlpc_variant variant,
+                                const mlpc_window *window, verdict own, const verdict *teacher,
+                                mlpc_judgement *sums, mlpc_error *error) {
+    mlpc_backend *backend = network->studio.backend;
+    const size_t size = network->studio.teacher->vocabulary;
+    const size_t bytes = window->length * size * sizeof(float);
+    MLPC_TRY(mlpc_network_forward(network, variant, window->tokens, window->length, NULL, error));
+    backend->download(backend, own.chances, network->logits, bytes);
+    MLPC_TRY(mlpc_studio_finish(&network->studio, error));
+    memcpy(own.logarithms, own.chances, bytes);
+    for (size_t row = 0; row + 1 < window->length; row++) {
+        float *logarithms = own.logarithms + row * size;
+        const float total = (float)backend->kernels->softmax(own.chances + row * size, 1, size);
+#pragma omp simd
+        for (size_t token = 0; token < size; token++) {
+            logarithms[token] -= total;
+        }
+        sums->loss -= logarithms[window->tokens[row + 1]];
+        if (teacher != NULL) {
+            backend->kernels->add_scaled(logarithms, logarithms, -1,
+                                         teacher->logarithms + row * size, size);
+            sums->kl -= backend->kernels->dot(teacher->chances + row * size, logarithms, size);
+        }
+    }
+    return MLPC_OK;
+}
+
+mlpc_status mlpc_judge_variants(mlpc_network *network, const mlpc_windows *windows,
+                                const mlpc_variant *variants, size_t count,
+                                const mlpc_progress *progress, mlpc_judgement *teacher,
+                                mlpc_judgement *results, mlpc_error *error) {
+    const size_t floats = network->conversion.length * network->studio.teacher->vocabulary;
+    mlpc_pool pool = {0};
+    const verdict theirs = {MLPC_NEW(&pool, float, floats), MLPC_NEW(&pool, float, floats)};
+    const verdict ours = {MLPC_NEW(&pool, float, floats), MLPC_NEW(&pool, float, floats)};
+    mlpc_status status = mlpc_pool_check(&pool, error);
+    *teacher = (mlpc_judgement){0};
+    memset(results, 0, count * sizeof *results);
+    for (size_t done = 0; status == MLPC_OK && done < windows->count; done++) {
+        const mlpc_window *window = &windows->items[done];
+        status = judge_window(network, MLPC_TEACHER, window, theirs, NULL, teacher, error);
+        for (size_t index = 0; status == MLPC_OK && index < count; index++) {
+            status = judge_window(network, variants[index], window, ours, &theirs, &results[index],
+                                  error);
+        }
+        mlpc_progress_update(progress, "judge", "texts", done + 1, windows->count);
+    }
+    mlpc_pool_clear(&pool);
+    const double tokens = (double)mlpc_max(windows->rows - windows->count, 1);
+    teacher->loss /= tokens;
+    for (size_t index = 0; index < count; index++) {
+        results[index] = (mlpc_judgement){results[index].loss / tokens, results[index].kl / tokens};
+    }
+    return status;
+}

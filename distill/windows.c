@@ -1,0 +1,130 @@
+#include <stdlib.h>
+
+#include "distill/lessons.h"
+
+/* One document in this many is held out, until there are these many tokens. */
+enum { HELD_OUT_SHARE = 20, MOST_HELD_OUT_TOKENS = 6144 };
+
+static int by_lot(const void *left, const void *right, void *seed) {
+    const mlpc_prompt *a = left;
+    const mlpc_prompt *b = right;
+    const uint64_t lot_a = mlpc_key_extend(a->group, *(const uint64_t *)seed);
+    const uint64_t lot_b = mlpc_key_extend(b->group, *(const uint64_t *)seed);
+    if (lot_a != lot_b) {
+        return lot_a < lot_b ? -1 : 1;
+    }
+    if (a->length != b->length) {
+        return a->length < b->length ? -1 : 1;
+    }
+    return memcmp(a->tokens, b->tokens, a->length * sizeof *a->tokens);
+}
+
+static size_t most_tokens_of(const mlpc_prompt *prompt) {
+    return prompt->length + prompt->max_new_tokens;
+}
+
+/* Leaves each text once, in a drawn order. Returns their tokens. */
+static size_t keep_distinct(mlpc_prompts *prompts, uint64_t seed) {
+    qsort_r(prompts->items, prompts->count, sizeof *prompts->items, by_lot, &seed);
+    size_t kept = 0;
+    size_t tokens = 0;
+    for (const mlpc_prompt *next = prompts->items; next < prompts->items + prompts->count; next++) {
+        if (most_tokens_of(next) > 1 && next->images.count == 0 &&
+            (kept == 0 || by_lot(&prompts->items[kept - 1], next, &seed) != 0)) {
+            tokens += most_tokens_of(next);
+            prompts->items[kept++] = *next;
+        }
+    }
+    prompts->count = kept;
+    return tokens;
+}
+
+/* The end of the whole groups from `first` on that reach `tokens`. */
+static size_t take_until(const mlpc_prompts *prompts, size_t first, size_t tokens) {
+    size_t end = first;
+    for (size_t taken = 0; end < prompts->count; taken += most_tokens_of(&prompts->items[end++])) {
+        if (end > first && taken >= tokens &&
+            prompts->items[end].group != prompts->items[end - 1].group) {
+            break;
+        }
+    }
+    return end;
+}
+
+/* Pieces of a document are equally long, since a short last one would teach little. */
+static mlpc_status cut(mlpc_pool *pool, const mlpc_generation *generation,
+                       const mlpc_prompt *prompts, size_t count, size_t length, size_t most_tokens,
+                       mlpc_windows *windows, mlpc_error *error) {
+    size_t most = 0;
+    for (size_t index = 0; index < count; index++) {
+        most += mlpc_divide_up(most_tokens_of(&prompts[index]), length);
+    }
+    mlpc_transcript *texts = MLPC_NEW(pool, mlpc_transcript, count);
+    *windows = (mlpc_windows){.items = MLPC_NEW(pool, mlpc_window, most)};
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    mlpc_prompt *asking = MLPC_NEW(pool, mlpc_prompt, count);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    size_t asked = 0;
+    for (size_t index = 0; index < count; index++) {
+        asking[asked] = prompts[index];
+        asked += prompts[index].max_new_tokens > 0;
+    }
+    MLPC_TRY(mlpc_generate(pool, generation, asking, asked, texts, error));
+    for (const mlpc_prompt *prompt = prompts; prompt < prompts + count; prompt++) {
+        const mlpc_transcript *answered = prompt->max_new_tokens > 0 ? texts++ : NULL;
+        const int32_t *tokens = answered != NULL ? answered->tokens : prompt->tokens;
+        const size_t total = answered != NULL ? answered->length : prompt->length;
+        const size_t pieces = mlpc_divide_up(total, length);
+        for (size_t piece = 0; piece < pieces && windows->rows < most_tokens; piece++) {
+            const size_t first = total * piece / pieces;
+            const size_t size = total * (piece + 1) / pieces - first;
+            windows->items[windows->count++] = (mlpc_window){tokens + first, size, windows->rows};
+            windows->rows += size;
+        }
+    }
+    return MLPC_OK;
+}
+
+mlpc_status mlpc_windows_cut(mlpc_pool *pool, mlpc_workload *workload, size_t length,
+                             size_t most_tokens, mlpc_windows *training, mlpc_windows *held_out,
+                             mlpc_error *error) {
+    mlpc_prompts *prompts = &workload->prompts;
+    const mlpc_generation *generation = &workload->generation;
+    const char *path = prompts->items->path;
+    const size_t tokens = keep_distinct(prompts, generation->seed);
+    const size_t share = training != NULL ? tokens / HELD_OUT_SHARE : tokens;
+    const size_t held = take_until(prompts, 0, mlpc_min(share, MOST_HELD_OUT_TOKENS));
+    MLPC_FAIL_IF(held == 0 || (training != NULL && held == prompts->count), error, MLPC_ERROR_INPUT,
+                 "%s: too little data: have %zu distinct documents of text, need %s; give -f more",
+                 path, prompts->count,
+                 training != NULL ? "one to learn from and one to judge on" : "one");
+    MLPC_TRY(
+        cut(pool, generation, prompts->items, held, length, MOST_HELD_OUT_TOKENS, held_out, error));
+    if (training == NULL) {
+        return MLPC_OK;
+    }
+    return cut(pool, generation, prompts->items + held,
+               take_until(prompts, held, most_tokens) - held, length, most_tokens, training, error);
+}
+
+static const mlpc_window *draw_window(mlpc_shuffle *self) {
+    const size_t count = self->windows->count;
+    const size_t round = self->drawn / count + 1;
+    mlpc_random random = {mlpc_key_extend(self->seed, round)};
+    for (size_t index = 0; round != self->round && index < count; index++) {
+        const size_t other = mlpc_random_below(&random, index + 1);
+        self->order[index] = self->order[other];
+        self->order[other] = index;
+    }
+    self->round = round;
+    return &self->windows->items[self->order[self->drawn++ % count]];
+}
+
+size_t mlpc_shuffle_next(mlpc_shuffle *self, size_t tokens, const mlpc_window **windows,
+                         size_t *count) {
+    size_t rows = 0;
+    for (*count = 0; rows < tokens; rows += windows[(*count)++]->length) {
+        windows[*count] = draw_window(self);
+    }
+    return rows;
+}
