@@ -76,12 +76,12 @@ typedef struct mlpc_distillation {
 mlpc_status mlpc_distill_check_work(const char *work, bool resume, bool force, mlpc_error *error);
 
 /* Trains, and writes the converted model into `folder`. `pool` owns all that `self` then holds. */
-mlpc_status mlpc_distill(mlpc_pool *pool, const mlpc_distill_options *options, const char *folder,
+mlpc_status mlpc_distill(mlpc_pool *pool, const mlpc_distill_options *given, const char *folder,
                          const mlpc_progress *progress, mlpc_distillation *self, mlpc_error *error);
 
 /* Its steps. The first loads the teacher, reads the documents and makes the network. */
 mlpc_status mlpc_distill_open(mlpc_pool *pool, mlpc_distillation *self, mlpc_error *error);
-mlpc_status mlpc_distill_train(mlpc_distillation *self, mlpc_error *error);
+mlpc_status mlpc_distill_train(mlpc_distillation *job, mlpc_error *error);
 
 /* Refuses a teacher whose architecture cannot be converted. */
 mlpc_status mlpc_check_convertible(const mlpc_model *teacher, mlpc_error *error);

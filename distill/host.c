@@ -7,10 +7,12 @@
 
 #define STEP static inline __attribute__((always_inline))
 #define PRAGMA(text) _Pragma(#text)
-#define EACH_LINE(index, count) for (size_t index = 0; index < (count); index++) // NOLINT
+// NOLINTBEGIN(bugprone-macro-parentheses): these arguments name variables
+#define EACH_LINE(index, count) for (size_t index = 0; index < (count); index++)
 #define SHARE(index, count) PRAGMA(omp simd) EACH_LINE(index, count)
 #define SHARE_SUM(index, count, sum) PRAGMA(omp simd reduction(+ : sum)) EACH_LINE(index, count)
 #define SHARE_MAX(index, count, top) PRAGMA(omp simd reduction(max : top)) EACH_LINE(index, count)
+// NOLINTEND(bugprone-macro-parentheses)
 #define ALONG_LINE SHARE_SUM
 #define TOTAL(sum) (sum)
 #define HIGHEST(value) (value)

@@ -75,13 +75,12 @@ static void add_engram(saving *self, size_t layer) {
     const mlpc_parameter *own = engram->unit.parameters;
     const mlpc_engram_shape *shape = &engram->tables.shape;
     const size_t width = self->network->studio.teacher->width;
-    const size_t row_size = mlpc_engram_row_size(shape);
+    const size_t joined = mlpc_engram_row_size(shape);
     const mlpc_path path = mlpc_path_format("engram.%zu.", layer - 1);
     const char *stem = path.text;
     add(self, stem, "tables.weight", engram->rows, engram->tables.rows.rows, shape->values);
-    add(self, stem, "key_proj.weight", rounded(self, &own[MLPC_ENGRAM_KEY], 1), width, row_size);
-    add(self, stem, "value_proj.weight", rounded(self, &own[MLPC_ENGRAM_VALUE], 1), width,
-        row_size);
+    add(self, stem, "key_proj.weight", rounded(self, &own[MLPC_ENGRAM_KEY], 1), width, joined);
+    add(self, stem, "value_proj.weight", rounded(self, &own[MLPC_ENGRAM_VALUE], 1), width, joined);
     add(self, stem, "out_proj.weight", rounded(self, &own[MLPC_ENGRAM_OUTPUT], 1), width, width);
     add(self, stem, "filters", rounded(self, &own[MLPC_ENGRAM_FILTERS], 1), shape->taps, width);
 }
