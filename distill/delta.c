@@ -96,7 +96,7 @@ static delta_unit *create(mlpc_studio *studio, const mlpc_delta_net *net, const 
     const size_t width = studio->teacher->width;
     const size_t row_size = mlpc_delta_row_size(net);
     const size_t channels = mlpc_delta_channels(net);
-    const size_t outputs = mlpc_delta_output_size(net);
+    const size_t mixed_size = mlpc_delta_output_size(net);
     delta_unit *self = MLPC_NEW(studio->pool, delta_unit, 1);
     if (self == NULL) {
         return NULL;
@@ -104,15 +104,15 @@ static delta_unit *create(mlpc_studio *studio, const mlpc_delta_net *net, const 
     *self = (delta_unit){.unit = {.studio = studio, .forward = forward, .backward = backward},
                          .net = *net,
                          .input = mlpc_frozen(input, row_size, width),
-                         .output = mlpc_frozen(output, width, outputs),
+                         .output = mlpc_frozen(output, width, mixed_size),
                          .projected = mlpc_studio_rows(studio, row_size),
                          .sums = mlpc_studio_rows(studio, channels),
                          .convolved = mlpc_studio_rows(studio, channels),
-                         .mixed = mlpc_studio_rows(studio, outputs),
+                         .mixed = mlpc_studio_rows(studio, mixed_size),
                          .units = mlpc_studio_rows(studio, unit_floats(net)),
-                         .changes = mlpc_studio_rows(studio, outputs),
-                         .results = mlpc_studio_rows(studio, outputs)};
-    const size_t gradients = outputs + row_size + channels + unit_floats(net);
+                         .changes = mlpc_studio_rows(studio, mixed_size),
+                         .results = mlpc_studio_rows(studio, mixed_size)};
+    const size_t gradients = mixed_size + row_size + channels + unit_floats(net);
     studio->scratch_floats =
         mlpc_max(studio->scratch_floats, matrix_floats(net) + studio->capacity * gradients);
     return self;
