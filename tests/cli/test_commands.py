@@ -44,7 +44,7 @@ def test_help_version_and_wrong_flags(cli, command, tmp_path):
     assert len(flags) == len(set(flags)) and {"--json", "--quiet", "--threads"} <= set(flags)
     assert cli(command, "--version").stdout == cli("--version").stdout
     for wrong, phrase in (
-        ([], "give"),
+        *([] if command == "serve" else [([], "give")]),  # serve needs no flag
         (["--bogus"], "--bogus"),
         (["--threads"], "--threads needs a value"),
         (["--threads", "0"], "--threads 0"),
