@@ -26,6 +26,7 @@ COMMANDS = [
     "pack",
 ]
 TAKE_SEVERAL = ["eval", "fit", "pack", "sweep"]
+NEED_MORE = ["download", "eval", "serve"]  # than the pipeline has: a hub, a tokenizer or a client
 SPLITS = ["fit", "tune", "certify", "test"]
 
 
@@ -56,7 +57,7 @@ def test_help_version_and_wrong_flags(cli, command, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("command", [command for command in COMMANDS if command != "eval"])
+@pytest.mark.parametrize("command", [each for each in COMMANDS if each not in NEED_MORE])
 def test_quiet_keeps_the_result_and_nothing_else(cli, pipeline, command, tmp_path):
     arguments = {
         "build": [*pipeline.collect_flags, "--limit", 60, "--layers", 0, "-o", "output"],
@@ -64,6 +65,8 @@ def test_quiet_keeps_the_result_and_nothing_else(cli, pipeline, command, tmp_pat
         "bench": [*pipeline.collect_flags, "--limit", 9, "--max-tokens", 13],
         "verify": ["--cache", pipeline.cache, "-f", pipeline.documents],
         "inspect": [pipeline.cache],
+        "distill": [*pipeline.collect_flags, "--steps", 1, "--length", 9, "--limit", 9]
+        + ["--engram-slots", 53, "--no-trials", "-o", "output"],
         "probe": [*pipeline.collect_flags, "--limit", 60, "--layers", 0],
         "sweep": [pipeline.fit, "--tau", 0.02, "--budget", "1MiB", "-o", "output"],
         "collect": [*pipeline.collect_flags, "--limit", 9, "--max-tokens", 8, "-o", "output"],
