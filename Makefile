@@ -238,7 +238,7 @@ test:
 # The slow tests would take too long under the sanitizers, and reach no other code.
 # This is also the build without nvcc.
 sanitize:
-	@+$(AGAIN) test SANITIZE=1 NVCC= BUILD=$(BUILD)/sanitize CFLAGS="-O1 -g" PYTEST_FLAGS="-m 'not slow'"
+	@+$(AGAIN) test SANITIZE=1 NVCC= BUILD=$(BUILD)/sanitize CFLAGS="-O1 -g1" PYTEST_FLAGS="-m 'not slow'"
 
 lint:
 	@scripts/deps.sh build test lint

@@ -25,6 +25,7 @@ def counted(gpu, tmp_path):
     return counted
 
 
+@pytest.mark.slow
 def test_build_and_run_give_the_cpus_hit_rate(cli, gpu, pipeline, tmp_path):
     """Rounding in `collect` sends k-means another way, as another seed does. With two regions that
     moves the CPU's own rate by 0.3 points; with 24 it moves it by two."""
