@@ -50,7 +50,7 @@ def test_help_version_and_wrong_flags(cli, command, tmp_path):
         (["--threads"], "--threads needs a value"),
         (["--threads", "0"], "--threads 0"),
         (["--json=1"], "--json"),
-        (["one", "two"], "one" if command in TAKE_SEVERAL else "unexpected argument"),
+        (["one", "two"], "one: " if command in TAKE_SEVERAL else "unexpected argument"),
     ):
         done = cli(command, *wrong, status=2, cwd=tmp_path)
         assert re.fullmatch(f"mlp-cache: error: .*{phrase}.*\n", done.stderr) and not done.stdout

@@ -119,7 +119,8 @@ cublasStatus_t cublasSgemmStridedBatched(cublasHandle_t handle, cublasOperation_
                                          long long b_step, const float *beta, float *c, int ldc,
                                          long long c_step, int count) {
     MAY_FAIL(CUBLAS_STATUS_EXECUTION_FAILED);
-    REQUIRE(stand_in_is_ready(handle->stream) && count > 0 && a_step >= 0 && b_step >= 0);
+    REQUIRE(stand_in_is_ready(handle->stream) && count > 0);
+    REQUIRE(count == 1 || (a_step > 0 && b_step > 0));
     /* The outputs do not overlap: they follow one another, or lie side by side. */
     REQUIRE(count == 1 || c_step >= (long long)ldc * n || (c_step >= m && c_step * count <= ldc));
     const float factors[] = {*alpha, *beta};
