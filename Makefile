@@ -3,6 +3,8 @@
 # make demo       builds a table from datasets/, verifies it, and answers a question with it
 # make test       every test; `make unit` runs the C tests alone
 # make sanitize   the tests under AddressSanitizer and UndefinedBehaviorSanitizer
+# make faults     interrupts every stage at every write, sync, rename and allocation
+# make fuzz       runs each of FUZZ_TARGETS (default: all) for FUZZ_SECONDS
 # make lint       formatting and static analysis; `make format` mends the formatting
 # make gpu-check  parity and timings on a GPU; needs only a C compiler and the CUDA toolkit
 # make deps       installs the Debian packages that are missing
@@ -13,6 +15,7 @@ PREFIX ?= /usr/local
 CFLAGS ?= -O2 -g
 VENV ?= build/venv
 PYTEST_FLAGS ?=
+FUZZ_SECONDS ?= 600
 NVCC ?= $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc))
 CUDA_ARCHITECTURES ?= 80 90
 OBJCOPY ?= objcopy
@@ -63,7 +66,7 @@ CUDA_SOURCES := $(wildcard kernels/cuda/*.c distill/cuda/*.c)
 KERNEL_SOURCES := $(wildcard kernels/cuda/device/*.cu distill/cuda/*.cu)
 SOURCES := $(sort $(foreach folder,$(FOLDERS),$(wildcard $(folder)/*.c $(folder)/*/*.c)))
 SOURCES := $(filter-out $(CUDA_SOURCES),$(SOURCES))
-LOOKUP_SOURCES := $(addprefix base/,buffer.c dtype.c error.c files.c hash.c layers.c pool.c size.c) \
+LOOKUP_SOURCES := $(addprefix base/,buffer.c dtype.c error.c files.c folders.c hash.c layers.c paths.c pool.c size.c) \
                   $(addprefix formats/,arrays.c json.c npz.c regions.c safetensors.c stamp.c) \
                   $(wildcard formats/cache/*.c kernels/avx*/*.c) \
                   $(addprefix kernels/,device.c panels.c parity/trial.c reference/kernels.c select.c) \
@@ -89,6 +92,10 @@ GPU_CHECK := $(BUILD)/bench/gpu-check
 
 TEST_SOURCES := $(wildcard tests/*/*.c) $(CHECK_OWN_SOURCES)
 STAND_IN := $(BUILD)/tests/libstand-in.so
+SABOTEUR := $(BUILD)/tests/libsaboteur.so
+CONCURRENT := $(BUILD)/tests/runtime/concurrent_lookups
+FUZZ_OBJECTS := $(call objects,$(filter-out %/main.c %/replay.c,$(wildcard tests/fuzz/*.c) $(filter cli/%,$(SOURCES))))
+FUZZ_WRAPS := -Wl,--wrap=mlpc_digest_equal -Wl,--wrap=fsync
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/*/test_*.c))
 TEST_TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/tools/*.c))
 TEST_SUPPORT := $(call objects,$(wildcard tests/support/*.c) $(addprefix emulated/,$(wildcard kernels/avx512/*.c)))
@@ -99,7 +106,7 @@ LINTED := $(SOURCES) $(CUDA_SOURCES) $(KERNEL_SOURCES) $(TEST_SOURCES) examples/
 # Targets that install packages go on in a second make, which then finds them, on every core.
 AGAIN = $(MAKE) --no-print-directory $(if $(findstring -j,$(MAKEFLAGS)),,-j$(shell nproc))
 
-.PHONY: all test-programs deps demo gpu-check test unit sanitize lint lint-python tidy format \
+.PHONY: all test-programs deps demo gpu-check test unit sanitize faults fuzz lint lint-python tidy format \
         install wheel-files clean packages
 .SECONDARY:
 .DELETE_ON_ERROR:
@@ -211,7 +218,30 @@ $(TEST_TOOLS): $(BUILD)/%: $(BUILD)/obj/%.o $(TOOLKIT)
 $(UNIT_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(TEST_SUPPORT) $(TOOLKIT)
 	$(call link_program,-lcmocka)
 
-test-programs: all $(UNIT_TESTS) $(TEST_TOOLS) $(STAND_IN) $(GPU_CHECK)
+$(BUILD)/tests/fuzz/replay: $(BUILD)/obj/tests/fuzz/replay.o $(FUZZ_OBJECTS) $(TOOLKIT)
+	$(call link_program,$(FUZZ_WRAPS))
+
+$(BUILD)/tests/fuzz/fuzzer: $(FUZZ_OBJECTS) $(TOOLKIT)
+	$(call link_program,$(FUZZ_WRAPS) -fsanitize=fuzzer)
+
+# ThreadSanitizer cannot join the others, so it has objects of its own.
+$(BUILD)/obj/threads/%.o: %.c Makefile | packages
+	@mkdir -p $(@D)
+	@echo "  CC    $< (threads)"
+	@$(CC) $(LANGUAGE) -fsanitize=thread -O1 -g1 $(call isa_flags,$<) -MMD -MP -c $< -o $@
+
+$(CONCURRENT): $(call objects,$(addprefix $(if $(SANITIZE),threads/),tests/runtime/concurrent_lookups.c $(LOOKUP_SOURCES)))
+	@mkdir -p $(@D)
+	@echo "  LINK  $@"
+	@$(CC) $(if $(SANITIZE),-fsanitize=thread) -pthread $^ $(LOOKUP_LIBRARIES) -o $@
+
+$(SABOTEUR): tests/faults/saboteur.c Makefile
+	@mkdir -p $(@D)
+	@echo "  LINK  $@"
+	@$(CC) $(LANGUAGE) $(WARNINGS) -O1 -U_FORTIFY_SOURCE -fPIC -shared $< -o $@
+
+test-programs: all $(UNIT_TESTS) $(TEST_TOOLS) $(STAND_IN) $(GPU_CHECK) $(SABOTEUR) $(CONCURRENT) \
+               $(BUILD)/tests/fuzz/replay
 
 gpu-check: $(GPU_CHECK) $(BACKEND)
 	@test -n "$(NVCC)" || { echo "No nvcc was found; install the CUDA toolkit, or set NVCC." >&2; exit 1; }
@@ -239,6 +269,17 @@ test:
 # This is also the build without nvcc.
 sanitize:
 	@+$(AGAIN) test SANITIZE=1 NVCC= BUILD=$(BUILD)/sanitize CFLAGS="-O1 -g1" PYTEST_FLAGS="-m 'not slow'"
+
+faults:
+	@+MLP_CACHE_ALL_FAULTS=1 $(AGAIN) test PYTEST_FLAGS="--dist load tests/faults"
+
+fuzz:
+	@scripts/deps.sh build test fuzz
+	@scripts/venv.sh $(VENV) tests/requirements.txt
+	@+$(AGAIN) $(BUILD)/fuzz/tests/fuzz/fuzzer BUILD=$(BUILD)/fuzz CC=clang SANITIZE=1 NVCC= \
+	    CFLAGS="-O1 -g1 -fsanitize=fuzzer-no-link"
+	PYTHONPATH=tests $(VENV)/bin/python tests/fuzz/stage.py $(BUILD)/fuzz/tests/fuzz/fuzzer \
+	    $(BUILD)/fuzz/work $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
 lint:
 	@scripts/deps.sh build test lint

@@ -31,6 +31,7 @@ mlpc_status mlpc_fail_errno(mlpc_error *error, const char *path, const char *act
         remedy = "; free some space or write to another disk";
     } else if (code == ENOMEM) {
         status = MLPC_ERROR_MEMORY;
+        remedy = "; free some memory";
     }
     return mlpc_fail(error, status, "%s: cannot %s: %s%s", path, action, strerror(code), remedy);
 }

@@ -3,6 +3,8 @@
 #ifndef MLPC_BASE_ERROR_H
 #define MLPC_BASE_ERROR_H
 
+#include <stdbool.h>
+
 #include "base/status.h"
 
 #define MLPC_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
@@ -13,6 +15,12 @@ void mlpc_error_set(mlpc_error *error, mlpc_status status, const char *format, .
 /* Records "PATH: cannot ACTION: REASON" from errno. A path that is absent or forbidden is the
  * user's input; anything else is the system's failure. Never returns MLPC_OK. */
 mlpc_status mlpc_fail_errno(mlpc_error *error, const char *path, const char *action);
+
+/* As against the input's: trying again may succeed. */
+static inline bool mlpc_is_system_failure(mlpc_status status) {
+    return status == MLPC_ERROR_IO || status == MLPC_ERROR_MEMORY || status == MLPC_ERROR_NETWORK ||
+           status == MLPC_ERROR_DEVICE;
+}
 
 /* Put text before or after the message that a failed callee left. */
 void mlpc_error_prepend(mlpc_error *error, const char *format, ...) MLPC_PRINTF(2);

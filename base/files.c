@@ -1,12 +1,7 @@
 #include "base/files.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
-#include <libgen.h>
-#include <stdarg.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -14,107 +9,11 @@
 
 #include "base/size.h"
 
-mlpc_path mlpc_path_format(const char *format, ...) {
-    mlpc_path path;
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(path.text, sizeof path.text, format, arguments);
-    va_end(arguments);
-    return path;
-}
+#define TEMPORARY_SUFFIX ".tmp"
 
-mlpc_path mlpc_path_join(const char *folder, const char *name) {
-    const size_t length = strlen(folder);
-    const bool has_slash = length > 0 && folder[length - 1] == '/';
-    return mlpc_path_format("%s%s%s", folder, has_slash ? "" : "/", name);
-}
-
-mlpc_path mlpc_path_parent(const char *path) {
-    mlpc_path copy = mlpc_path_format("%s", path);
-    return mlpc_path_format("%s", dirname(copy.text));
-}
-
-mlpc_path mlpc_path_name(const char *path) {
-    mlpc_path copy = mlpc_path_format("%s", path);
-    return mlpc_path_format("%s", basename(copy.text));
-}
-
-bool mlpc_path_stays_inside(const char *relative) {
-    for (const char *part = relative;; part++) {
-        const size_t length = strcspn(part, "/");
-        if (length <= 2 && strspn(part, ".") == length) {
-            return false;
-        }
-        for (const char *end = part + length; part < end; part++) {
-            if ((unsigned char)*part < ' ' || *part == '\\') {
-                return false;
-            }
-        }
-        if (*part == '\0') {
-            return true;
-        }
-    }
-}
-
-bool mlpc_path_exists(const char *path) {
-    return access(path, F_OK) == 0;
-}
-
-bool mlpc_path_is_folder(const char *path) {
+size_t mlpc_file_size(const char *path) {
     struct stat facts;
-    return stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
-}
-
-bool mlpc_path_same(const char *left, const char *right) {
-    struct stat left_facts;
-    struct stat right_facts;
-    return stat(left, &left_facts) == 0 && stat(right, &right_facts) == 0 &&
-           left_facts.st_dev == right_facts.st_dev && left_facts.st_ino == right_facts.st_ino;
-}
-
-mlpc_path mlpc_path_nearest(const char *path) {
-    mlpc_path nearest = mlpc_path_format("%s", path);
-    while (!mlpc_path_exists(nearest.text) && strlen(nearest.text) > strspn(nearest.text, "./")) {
-        nearest = mlpc_path_parent(nearest.text);
-    }
-    return nearest;
-}
-
-bool mlpc_path_same_disk(const char *left, const char *right) {
-    struct stat left_facts;
-    struct stat right_facts;
-    return stat(mlpc_path_nearest(left).text, &left_facts) == 0 &&
-           stat(mlpc_path_nearest(right).text, &right_facts) == 0 &&
-           left_facts.st_dev == right_facts.st_dev;
-}
-
-/* Where one part of a path leads from a resolved folder. What does not exist holds no links. */
-static mlpc_path follow(const char *folder, const char *part) {
-    const mlpc_path joined = mlpc_path_join(folder, part);
-    mlpc_path resolved;
-    if (realpath(joined.text, resolved.text) != NULL) {
-        return resolved;
-    }
-    if (strcmp(part, "..") == 0) {
-        return mlpc_path_parent(folder);
-    }
-    return strcmp(part, ".") == 0 ? mlpc_path_format("%s", folder) : joined;
-}
-
-/* Absolute and ending in a slash, with the links resolved in as much of it as exists. */
-static mlpc_path resolve(const char *path) {
-    mlpc_path resolved = follow(path[0] == '/' ? "/" : ".", ".");
-    mlpc_path parts = mlpc_path_format("%s", path);
-    char *rest = parts.text;
-    for (const char *part; (part = strtok_r(rest, "/", &rest)) != NULL;) {
-        resolved = follow(resolved.text, part);
-    }
-    return mlpc_path_join(resolved.text, "");
-}
-
-bool mlpc_path_lies_within(const char *path, const char *folder) {
-    const mlpc_path outer = resolve(folder);
-    return strncmp(resolve(path).text, outer.text, strlen(outer.text)) == 0;
+    return stat(path, &facts) == 0 ? (size_t)facts.st_size : 0;
 }
 
 mlpc_status mlpc_file_open(const char *path, int *descriptor, size_t *size, mlpc_error *error) {
@@ -164,6 +63,20 @@ mlpc_status mlpc_file_read(mlpc_pool *pool, const char *path, size_t limit, char
     return status;
 }
 
+mlpc_status mlpc_file_stream(const char *path, mlpc_sink sink, void *context, mlpc_error *error) {
+    int descriptor;
+    size_t size;
+    MLPC_TRY(mlpc_file_open(path, &descriptor, &size, error));
+    char block[1 << 16];
+    ssize_t count;
+    while ((count = TEMP_FAILURE_RETRY(read(descriptor, block, sizeof block))) > 0) {
+        sink(context, block, (size_t)count);
+    }
+    const mlpc_status status = count < 0 ? mlpc_fail_errno(error, path, "read") : MLPC_OK;
+    close(descriptor);
+    return status;
+}
+
 static void unmap(void *resource) {
     const mlpc_mapping *mapping = resource;
     if (mapping->bytes != NULL) {
@@ -194,9 +107,18 @@ void mlpc_mapping_evict(const void *bytes, size_t size) {
     }
 }
 
+mlpc_path mlpc_path_temporary(const char *path) {
+    return mlpc_path_format("%s.%d" TEMPORARY_SUFFIX, path, (int)gettid());
+}
+
+bool mlpc_path_is_temporary(const char *path) {
+    const char *suffix = strrchr(path, '.');
+    return suffix != NULL && strcmp(suffix, TEMPORARY_SUFFIX) == 0;
+}
+
 mlpc_status mlpc_writer_open(mlpc_writer *writer, const char *path, mlpc_error *error) {
-    *writer = (mlpc_writer){.path = mlpc_path_format("%s", path),
-                            .temporary = mlpc_path_format("%s.%d.tmp", path, (int)gettid())};
+    *writer =
+        (mlpc_writer){.path = mlpc_path_format("%s", path), .temporary = mlpc_path_temporary(path)};
     writer->stream = fopen(writer->temporary.text, "wbe");
     return writer->stream == NULL ? mlpc_fail_errno(error, path, "create") : MLPC_OK;
 }
@@ -258,80 +180,4 @@ mlpc_status mlpc_path_sync(const char *path, mlpc_error *error) {
     const mlpc_status status = synced ? MLPC_OK : mlpc_fail_errno(error, path, "sync");
     close(descriptor);
     return status;
-}
-
-static int remove_entry(const char *path, const struct stat *facts, int type, struct FTW *walk) {
-    (void)facts;
-    (void)type;
-    (void)walk;
-    return remove(path);
-}
-
-mlpc_status mlpc_path_remove(const char *path, mlpc_error *error) {
-    enum { OPEN_FOLDERS = 16 };
-    if (nftw(path, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS) != 0 && errno != ENOENT) {
-        return mlpc_fail_errno(error, path, "remove");
-    }
-    return MLPC_OK;
-}
-
-mlpc_status mlpc_folder_create(const char *path, mlpc_error *error) {
-    const size_t length = strlen(path);
-    for (size_t end = 1; end <= length; end++) {
-        if (path[end] != '/' && end < length) {
-            continue;
-        }
-        const mlpc_path part = mlpc_path_format("%.*s", (int)end, path);
-        if (mkdir(part.text, 0777) != 0) {
-            const int cause = errno == EEXIST ? ENOTDIR : errno;
-            if (!mlpc_path_is_folder(part.text)) {
-                errno = cause;
-                return mlpc_fail_errno(error, part.text, "create the folder");
-            }
-        }
-    }
-    return MLPC_OK;
-}
-
-static int is_real_entry(const struct dirent *entry) {
-    return strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
-}
-
-static int compare_entries(const struct dirent **left, const struct dirent **right) {
-    return strcmp((*left)->d_name, (*right)->d_name);
-}
-
-mlpc_status mlpc_folder_list(mlpc_pool *pool, const char *path, mlpc_names *names,
-                             mlpc_error *error) {
-    *names = (mlpc_names){0};
-    struct dirent **entries;
-    const int count = scandir(path, &entries, is_real_entry, compare_entries);
-    if (count < 0) {
-        return mlpc_fail_errno(error, path, "list");
-    }
-    names->items = MLPC_NEW(pool, const char *, (size_t)count);
-    for (int index = 0; index < count; index++) {
-        if (names->items != NULL) {
-            names->items[names->count++] = mlpc_pool_format(pool, "%s", entries[index]->d_name);
-        }
-        free(entries[index]);
-    }
-    free(entries);
-    return mlpc_pool_check(pool, error);
-}
-
-static void remove_folder(void *path) {
-    mlpc_path_remove(path, NULL);
-}
-
-mlpc_status mlpc_folder_temporary(mlpc_pool *pool, const char **path, mlpc_error *error) {
-    const char *parent = getenv("TMPDIR");
-    parent = parent != NULL && parent[0] != '\0' ? parent : "/tmp";
-    char *name = mlpc_pool_format(pool, "%s/mlp-cache-XXXXXX", parent);
-    MLPC_TRY(mlpc_pool_check(pool, error));
-    if (mkdtemp(name) == NULL) {
-        return mlpc_fail_errno(error, parent, "make a temporary folder in");
-    }
-    *path = mlpc_pool_adopt(pool, name, remove_folder);
-    return mlpc_pool_check(pool, error);
 }

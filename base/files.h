@@ -31,12 +31,19 @@ bool mlpc_path_same_disk(const char *left, const char *right);
 /* Whether `path` is `folder` or lies below it, even if neither exists yet. */
 bool mlpc_path_lies_within(const char *path, const char *folder);
 
+/* 0 if there is no such file. */
+size_t mlpc_file_size(const char *path);
+
 /* Opens a regular file for reading. The caller closes the descriptor. */
 mlpc_status mlpc_file_open(const char *path, int *descriptor, size_t *size, mlpc_error *error);
 
 /* Reads a regular file of at most `limit` bytes into `pool`, with a NUL after it. */
 mlpc_status mlpc_file_read(mlpc_pool *pool, const char *path, size_t limit, char **bytes,
                            size_t *size, mlpc_error *error);
+
+/* Hands a regular file to `sink` a block at a time, so that its size costs no memory. */
+typedef void (*mlpc_sink)(void *context, const void *bytes, size_t size);
+mlpc_status mlpc_file_stream(const char *path, mlpc_sink sink, void *context, mlpc_error *error);
 
 typedef struct mlpc_mapping {
     const unsigned char *bytes; /* NULL for an empty file */
@@ -49,6 +56,10 @@ mlpc_status mlpc_file_map(mlpc_pool *pool, const char *path, mlpc_mapping *mappi
 
 /* Lets the system reclaim the mapped pages inside a range. They are read again if touched. */
 void mlpc_mapping_evict(const void *bytes, size_t size);
+
+/* The name under which this thread writes a file until it is whole. */
+mlpc_path mlpc_path_temporary(const char *path);
+bool mlpc_path_is_temporary(const char *path);
 
 /* Writes a file under a temporary name. Every successful open needs a close, which syncs and
  * renames the file or, if any write failed, removes it and reports the first failure. */
@@ -91,5 +102,12 @@ typedef struct mlpc_names {
 /* The names in a folder, sorted bytewise, in `pool`. */
 mlpc_status mlpc_folder_list(mlpc_pool *pool, const char *path, mlpc_names *names,
                              mlpc_error *error);
+/* The relative paths of all that is below a folder and is not one itself. */
+mlpc_status mlpc_folder_list_files(mlpc_pool *pool, const char *path, mlpc_names *files,
+                                   mlpc_error *error);
+/* Their sizes together; 0 if they cannot be listed. */
+size_t mlpc_folder_bytes(const char *path);
+/* Removes the folders below it that hold no file. */
+void mlpc_folder_remove_empty(const char *path);
 
 #endif

@@ -27,7 +27,7 @@ mlpc_status mlpc_hasher_end(mlpc_hasher *hasher, mlpc_digest *digest, mlpc_error
     const bool failed = hasher->failed || !EVP_DigestFinal_ex(hasher->context, bytes, &size);
     EVP_MD_CTX_free(hasher->context);
     hasher->context = NULL;
-    MLPC_FAIL_IF(failed, error, MLPC_ERROR_MEMORY, "OpenSSL could not compute a hash");
+    MLPC_FAIL_IF(failed, error, MLPC_ERROR_MEMORY, "out of memory for a hash; free some");
     for (size_t index = 0; index < size; index++) {
         snprintf(digest->hex + 2 * index, 3, "%02x", bytes[index]);
     }
@@ -41,37 +41,38 @@ mlpc_status mlpc_hash_bytes(const void *bytes, size_t size, mlpc_digest *digest,
     return mlpc_hasher_end(&hasher, digest, error);
 }
 
-/* Adds the rest of a file, closes it, and ends the hasher. */
-static mlpc_status end_with_file(mlpc_hasher *hasher, int descriptor, const char *path,
-                                 mlpc_digest *digest, mlpc_error *error) {
-    char block[1 << 16];
-    ssize_t count;
-    while ((count = TEMP_FAILURE_RETRY(read(descriptor, block, sizeof block))) > 0) {
-        mlpc_hasher_add(hasher, block, (size_t)count);
-    }
-    const mlpc_status read_status = count < 0 ? mlpc_fail_errno(error, path, "read") : MLPC_OK;
-    close(descriptor);
+static void add_block(void *hasher, const void *bytes, size_t size) {
+    mlpc_hasher_add(hasher, bytes, size);
+}
+
+static mlpc_status end_with_file(mlpc_hasher *hasher, const char *path, mlpc_digest *digest,
+                                 mlpc_error *error) {
+    const mlpc_status status = mlpc_file_stream(path, add_block, hasher, error);
     MLPC_TRY(mlpc_hasher_end(hasher, digest, error));
-    return read_status;
+    return status;
 }
 
 mlpc_status mlpc_hash_file(const char *path, mlpc_digest *digest, mlpc_error *error) {
-    int descriptor;
-    size_t size;
-    MLPC_TRY(mlpc_file_open(path, &descriptor, &size, error));
     mlpc_hasher hasher = mlpc_hasher_begin();
-    return end_with_file(&hasher, descriptor, path, digest, error);
+    return end_with_file(&hasher, path, digest, error);
 }
 
 mlpc_status mlpc_hash_git_blob(const char *path, mlpc_digest *digest, mlpc_error *error) {
     int descriptor;
     size_t size;
     MLPC_TRY(mlpc_file_open(path, &descriptor, &size, error));
+    close(descriptor);
     char header[32];
     const int length = snprintf(header, sizeof header, "blob %zu", size);
     mlpc_hasher hasher = begin_with(EVP_sha1());
     mlpc_hasher_add(&hasher, header, (size_t)length + 1); /* with its NUL */
-    return end_with_file(&hasher, descriptor, path, digest, error);
+    return end_with_file(&hasher, path, digest, error);
+}
+
+mlpc_hasher mlpc_hasher_begin_after(const mlpc_digest *earlier) {
+    mlpc_hasher hasher = mlpc_hasher_begin();
+    mlpc_hasher_add(&hasher, earlier->hex, strlen(earlier->hex));
+    return hasher;
 }
 
 bool mlpc_digest_parse(const char *text, mlpc_digest *digest) {

@@ -20,8 +20,12 @@ typedef struct mlpc_hasher {
 } mlpc_hasher;
 
 mlpc_hasher mlpc_hasher_begin(void);
+mlpc_hasher mlpc_hasher_begin_after(const mlpc_digest *earlier);
 void mlpc_hasher_add(mlpc_hasher *hasher, const void *bytes, size_t size);
 mlpc_status mlpc_hasher_end(mlpc_hasher *hasher, mlpc_digest *digest, mlpc_error *error);
+
+/* For a value or an array with no padding. */
+#define MLPC_HASH_VALUE(hasher, value) mlpc_hasher_add(hasher, &(value), sizeof(value))
 
 mlpc_status mlpc_hash_bytes(const void *bytes, size_t size, mlpc_digest *digest, mlpc_error *error);
 mlpc_status mlpc_hash_file(const char *path, mlpc_digest *digest, mlpc_error *error);

@@ -82,11 +82,12 @@ mlpc_allowance mlpc_memory_allowance(size_t flag) {
                                               mlpc_min(version_1, version_2))};
 }
 
-mlpc_allowance mlpc_disk_allowance(size_t flag, const char *path, size_t reserved) {
+mlpc_allowance mlpc_disk_allowance(size_t flag, const char *path, size_t reserved, size_t reused) {
     path = path != NULL ? path : ".";
     struct statvfs disk;
     const bool known = statvfs(mlpc_path_nearest(path).text, &disk) == 0 && disk.f_blocks > 0;
-    const size_t free_bytes = known ? mlpc_size_multiply(disk.f_bavail, disk.f_frsize) : SIZE_MAX;
+    const size_t free_bytes =
+        known ? mlpc_size_add(mlpc_size_multiply(disk.f_bavail, disk.f_frsize), reused) : SIZE_MAX;
     const size_t left = free_bytes - mlpc_min(free_bytes, reserved);
     return flag > 0 && flag <= left ? (mlpc_allowance){flag, "--scratch", path}
                                     : (mlpc_allowance){left, NULL, path};

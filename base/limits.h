@@ -30,9 +30,9 @@ typedef struct mlpc_allowance {
 /* `flag` if it is not 0; else what this process holds and could still get, within its cgroup. */
 mlpc_allowance mlpc_memory_allowance(size_t flag);
 
-/* The free space where `path` is or will be, less `reserved`, and at most `flag` unless that is 0.
- * A NULL path is the current folder. */
-mlpc_allowance mlpc_disk_allowance(size_t flag, const char *path, size_t reserved);
+/* The free space where `path` is or will be, less `reserved` and with `reused`, and at most
+ * `flag` unless that is 0. A NULL path is the current folder. */
+mlpc_allowance mlpc_disk_allowance(size_t flag, const char *path, size_t reserved, size_t reused);
 
 /* Refuses `job`, such as "fitting a layer", if it needs more. `remedy` is a way to need less. */
 mlpc_status mlpc_allowance_check(mlpc_allowance allowance, size_t needed, const char *job,

@@ -9,12 +9,54 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+static mlpc_path holder_of(const char *target) {
+    return mlpc_path_format("%s/%s.mlpc-partial", mlpc_path_parent(target).text,
+                            mlpc_path_name(target).text);
+}
+
+/* Undoes a swap_in_two_steps that failed, or was killed, between its renames. */
+static mlpc_status restore_old(const mlpc_output *output, mlpc_error *error) {
+    const mlpc_path old = mlpc_path_join(output->holder.text, "old");
+    if (mlpc_path_exists(old.text) && !mlpc_path_exists(output->target.text) &&
+        rename(old.text, output->target.text) != 0) {
+        return mlpc_fail_errno(error, old.text, "restore");
+    }
+    return mlpc_path_remove(old.text, error);
+}
+
 static void release(void *resource) {
     const mlpc_output *output = resource;
-    if (output->lock >= 0) {
-        mlpc_path_remove(output->holder.text, NULL);
-        close(output->lock);
+    if (output->lock < 0) {
+        return;
     }
+    restore_old(output, NULL);
+    if (output->owns_unfinished && !output->keeps_unfinished) {
+        mlpc_path_remove(output->unfinished.text, NULL);
+    }
+    mlpc_path_remove(mlpc_path_join(output->holder.text, "new").text, NULL);
+    unlink(mlpc_path_join(output->holder.text, "lock").text);
+    rmdir(output->holder.text);
+    close(output->lock);
+}
+
+size_t mlpc_output_unfinished_bytes(const char *path) {
+    return path != NULL ? mlpc_folder_bytes(holder_of(path).text) : 0;
+}
+
+mlpc_status mlpc_output_remove(const char *path, mlpc_error *error) {
+    if (!mlpc_path_exists(path)) {
+        return MLPC_OK;
+    }
+    const mlpc_path holder = holder_of(path);
+    const mlpc_path aside = mlpc_path_join(holder.text, "new");
+    MLPC_TRY(mlpc_folder_create(holder.text, error));
+    MLPC_TRY(mlpc_path_remove(aside.text, error));
+    if (rename(path, aside.text) != 0) {
+        return mlpc_fail_errno(error, path, "remove");
+    }
+    MLPC_TRY(mlpc_path_remove(aside.text, error));
+    rmdir(holder.text);
+    return MLPC_OK;
 }
 
 static mlpc_status inspect_target(mlpc_pool *pool, const char *marker, mlpc_output *output,
@@ -69,16 +111,6 @@ static mlpc_status lock_holder(mlpc_output *output, mlpc_error *error) {
     return MLPC_OK;
 }
 
-/* Undoes a swap_in_two_steps that was killed between its renames. */
-static mlpc_status restore_old(const mlpc_output *output, mlpc_error *error) {
-    const mlpc_path old = mlpc_path_join(output->holder.text, "old");
-    if (mlpc_path_exists(old.text) && !mlpc_path_exists(output->target.text) &&
-        rename(old.text, output->target.text) != 0) {
-        return mlpc_fail_errno(error, old.text, "restore");
-    }
-    return mlpc_path_remove(old.text, error);
-}
-
 mlpc_status mlpc_output_begin(mlpc_pool *pool, const char *path, const char *marker,
                               const char *kind, mlpc_output **result, mlpc_error *error) {
     MLPC_FAIL_IF(path == NULL || path[0] == '\0', error, MLPC_ERROR_USAGE,
@@ -95,9 +127,8 @@ mlpc_status mlpc_output_begin(mlpc_pool *pool, const char *path, const char *mar
     if (mlpc_path_exists(path)) {
         MLPC_TRY(inspect_target(pool, marker, output, error));
     }
-    const char *target = output->target.text;
-    output->holder = mlpc_path_format("%s/%s.mlpc-partial", mlpc_path_parent(target).text,
-                                      mlpc_path_name(target).text);
+    output->holder = holder_of(output->target.text);
+    output->unfinished = mlpc_path_join(output->holder.text, "unfinished");
     output->staging = mlpc_path_join(output->holder.text, "new");
     MLPC_TRY(lock_holder(output, error));
     MLPC_TRY(restore_old(output, error));
@@ -213,5 +244,6 @@ mlpc_status mlpc_output_commit(mlpc_output *output, const char *const *supersede
     if (!swap(output)) {
         return mlpc_fail_errno(error, output->target.text, "put in place");
     }
+    output->keeps_unfinished = false;
     return mlpc_path_sync(mlpc_path_parent(output->target.text).text, error);
 }

@@ -7,12 +7,16 @@
 #define MLPC_BASE_OUTPUT_H
 
 #include "base/files.h"
+#include "base/limits.h"
 
 typedef struct mlpc_output {
-    mlpc_path target;  /* with links resolved */
-    mlpc_path staging; /* write here */
-    mlpc_path holder;  /* the locked sibling that holds `staging` */
-    const char *path;  /* as it was given; borrowed, like `kind` */
+    mlpc_path target;      /* with links resolved */
+    mlpc_path staging;     /* write here */
+    mlpc_path holder;      /* the locked sibling that holds `staging` */
+    mlpc_path unfinished;  /* in `holder`: a journal's, which is not discarded with the rest */
+    bool owns_unfinished;  /* unless this run has taken it over, */
+    bool keeps_unfinished; /* and has nothing in it to keep */
+    const char *path;      /* as it was given; borrowed, like `kind` */
     const char *kind;
     bool occupied; /* the target holds an earlier output */
     int lock;
@@ -23,6 +27,18 @@ typedef struct mlpc_output {
  * `kind`, such as "a capture", names such a folder in messages. */
 mlpc_status mlpc_output_begin(mlpc_pool *pool, const char *path, const char *marker,
                               const char *kind, mlpc_output **result, mlpc_error *error);
+
+size_t mlpc_output_unfinished_bytes(const char *path);
+
+/* The disk for an output. What an unfinished one has stored counts as free, since it is used again
+ * or removed. */
+static inline mlpc_allowance mlpc_output_allowance(size_t flag, const char *path) {
+    return mlpc_disk_allowance(flag, path, 0, mlpc_output_unfinished_bytes(path));
+}
+
+/* Removes a finished output all at once, so that a kill leaves no part that passes for the whole.
+ * Whoever has claimed it must not be using the first staging folder. */
+mlpc_status mlpc_output_remove(const char *path, mlpc_error *error);
 
 /* Refuses to replace an earlier output without `force`. */
 mlpc_status mlpc_output_check_free(const mlpc_output *output, bool force, mlpc_error *error);

@@ -1,5 +1,6 @@
 #include "base/pool.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -34,6 +35,7 @@ void *mlpc_pool_alloc(mlpc_pool *pool, size_t count, size_t size) {
     const size_t bytes = mlpc_size_multiply(count, size);
     void *memory = NULL;
     if (bytes > PTRDIFF_MAX || posix_memalign(&memory, ALIGNMENT, mlpc_max(bytes, 1)) != 0) {
+        errno = ENOMEM;
         pool->failed = true;
         return NULL;
     }

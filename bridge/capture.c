@@ -37,7 +37,7 @@ static mlpc_status parse(mlpc_bridge_capture *self, char **arguments, mlpc_error
     const char *shard;
     mlpc_collect_add_flags(command, options);
     mlpc_add_shard_flag(command, &shard);
-    mlpc_add_output_flags(command, &options->output, &options->force);
+    mlpc_add_output_flags(command, &options->output, &options->rerun.force);
     MLPC_TRY(mlpc_buffer_check(&command->flags, error));
     mlpc_flag *flags = (mlpc_flag *)command->flags.data;
     size_t count = 0;

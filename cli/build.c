@@ -30,13 +30,17 @@ static void connect(mlpc_build *build, size_t threads) {
     build->pack.fits = (mlpc_names){&build->fit.output, 1};
     build->verify.cache = build->pack.output;
     build->verify.table = build->table.text;
-    /* What a failed build left in CACHE.work is no finished output. */
-    build->collect.force = build->fit.force = build->pack.force || build->keep == NULL;
+    const mlpc_rerun rerun = build->pack.rerun;
+    build->collect.rerun = build->fit.rerun =
+        build->keep != NULL
+            ? rerun
+            : (mlpc_rerun){.force = rerun.force && !rerun.resume, .is_scratch = true};
     build->fit.seed = build->collect.workload.source.seed;
     build->collect.workload.model.threads = build->verify.workload.model.threads = threads;
     build->fit.threads = build->pack.threads = threads;
     build->collect.workload.model.memory = build->limits.memory;
     build->fit.device = build->verify.workload.model.device = build->collect.workload.model.device;
+    build->collect.scratch = build->limits.scratch;
     build->fit.device_memory = build->limits.memory;
     build->pack.model = build->collect.workload.model;
     build->pack.model.name = build->pack.model.revision = NULL; /* the capture names it */
@@ -60,13 +64,12 @@ static mlpc_status check_apart(const mlpc_build *build, mlpc_error *error) {
 }
 
 static mlpc_status remove_stages(const mlpc_build *build, mlpc_error *error) {
-    MLPC_TRY(mlpc_path_remove(build->capture_folder.text, error));
-    return mlpc_path_remove(build->fit_folder.text, error);
+    MLPC_TRY(mlpc_output_remove(build->capture_folder.text, error));
+    return mlpc_output_remove(build->fit_folder.text, error);
 }
 
-static mlpc_status open_and_measure(mlpc_pool *pool, mlpc_build *build, mlpc_build_size *size,
-                                    mlpc_error *error) {
-    MLPC_TRY(mlpc_collector_open(pool, &build->collect, build->progress, &build->collector, error));
+static mlpc_status measure(mlpc_pool *pool, mlpc_build *build, mlpc_build_size *size,
+                           mlpc_error *error) {
     for (const mlpc_pack_options *pack = build->tables; pack < build->tables + build->table_count;
          pack++) {
         const size_t share = pack->total_budget / mlpc_layers_count(&build->collector.layers);
@@ -85,46 +88,92 @@ static mlpc_status open_and_measure(mlpc_pool *pool, mlpc_build *build, mlpc_bui
     return MLPC_OK;
 }
 
-/* Every output is claimed first, so that its refusal does not come after the collecting. */
-static mlpc_status collect(mlpc_pool *pool, mlpc_pool *claims, mlpc_build *build,
-                           mlpc_build_size *size, mlpc_error *error) {
-    mlpc_packing packing;
-    MLPC_TRY(
-        mlpc_packing_begin(claims, &build->pack, build->progress, &build->packed, &packing, error));
-    memcpy(build->fit.near_regions, packing.destination.regions, sizeof build->fit.near_regions);
-    if (packing.destination.has_others && build->current == 0) {
+static mlpc_status open_journal(mlpc_pool *claim, const mlpc_build *build, mlpc_packing *packing,
+                                mlpc_error *error) {
+    mlpc_digest job = build->collector.origin.job;
+    MLPC_TRY(mlpc_fit_job(&build->fit, &job, error));
+    return mlpc_packing_open_journal(claim, packing, &job, &build->collector.layers, error);
+}
+
+/* A finished table's stages may be gone. Their claims then only clear away what a kill left. */
+static mlpc_status pass_over(mlpc_build *build, mlpc_output *capture, mlpc_output *fit,
+                             mlpc_error *error) {
+    const bool is_last = build->current + 1 == build->table_count;
+    capture->owns_unfinished = fit->owns_unfinished = is_last && build->keep == NULL;
+    mlpc_progress_note(build->progress, "its capture is gone, so only its files are checked");
+    return mlpc_verify_files(&build->verify, build->progress, &build->verified, error);
+}
+
+/* Every output is claimed first, so that its refusal does not come after the collecting. Unless it
+ * `has_capture` at the end, the table is made and verified. */
+static mlpc_status collect(mlpc_pool *pool, mlpc_pool *table_claim, mlpc_pool *claims,
+                           mlpc_build *build, mlpc_packing *packing, bool *has_capture,
+                           mlpc_error *error) {
+    memcpy(build->fit.near_regions, packing->destination.regions, sizeof build->fit.near_regions);
+    mlpc_output *fit;
+    mlpc_output *capture;
+    MLPC_TRY(mlpc_fit_claim(claims, &build->fit, &fit, error));
+    MLPC_TRY(mlpc_collect_claim(claims, &build->collect, &capture, error));
+    MLPC_TRY(mlpc_collector_open(pool, &build->collect, build->progress, &build->collector, error));
+    MLPC_TRY(open_journal(table_claim, build, packing, error));
+    if (packing->journal == NULL && !(capture->occupied && fit->occupied)) {
+        return pass_over(build, capture, fit, error);
+    }
+    if (packing->journal != NULL && packing->destination.has_others && build->current == 0) {
         mlpc_progress_note(build->progress,
                            "%s holds other tables, and takes this one only if its routers come out "
                            "the same: from the same model, documents and flags",
                            build->pack.output);
     }
-    mlpc_output *fit;
-    mlpc_output *capture;
-    MLPC_TRY(mlpc_fit_claim(claims, &build->fit, &fit, error));
-    MLPC_TRY(mlpc_collect_claim(claims, &build->collect, &capture, error));
-    MLPC_TRY(open_and_measure(pool, build, size, error));
-    if (build->keep == NULL) {
+    mlpc_build_size size;
+    MLPC_TRY(measure(pool, build, &size, error));
+    build->has_collected = true;
+    if (size.in_groups && packing->journal != NULL) {
         MLPC_TRY(remove_stages(build, error));
+        return mlpc_build_in_groups(claims, build, &size, packing, capture, fit, error);
     }
-    return size->in_groups ? mlpc_build_in_groups(build, size, &packing, capture->staging.text,
-                                                  fit->staging.text, error)
-                           : mlpc_collector_write(claims, &build->collector, capture, error);
+    *has_capture = true;
+    mlpc_journal *journal;
+    MLPC_TRY(
+        mlpc_collector_open_journal(claims, &build->collector, capture, false, &journal, error));
+    if (journal == NULL) {
+        return MLPC_OK;
+    }
+    MLPC_TRY(build->keep == NULL ? remove_stages(build, error) : MLPC_OK);
+    return mlpc_collector_write(claims, &build->collector, capture, journal, error);
 }
 
-static mlpc_status run_stages(mlpc_pool *pool, mlpc_build *build, mlpc_error *error) {
-    if (!build->has_fit) {
-        mlpc_build_size size;
+/* The table is claimed throughout, with a journal that tells a later run what this one was. */
+static mlpc_status run_stages(mlpc_pool *pool, mlpc_pool *claim, mlpc_build *build,
+                              mlpc_packing *packing, mlpc_error *error) {
+    MLPC_TRY(
+        mlpc_packing_begin(claim, &build->pack, build->progress, &build->packed, packing, error));
+    if (build->has_fit) {
+        MLPC_TRY(open_journal(claim, build, packing, error));
+    } else {
         mlpc_pool claims = {0};
-        const mlpc_status status = collect(pool, &claims, build, &size, error);
+        const mlpc_status status =
+            collect(pool, claim, &claims, build, packing, &build->has_fit, error);
         mlpc_pool_clear(&claims);
-        if (status != MLPC_OK || size.in_groups) {
+        if (status != MLPC_OK || !build->has_fit) {
             return status;
         }
         MLPC_TRY(mlpc_fit_capture(&build->fit, build->progress, &build->fitted, error));
-        build->has_fit = true;
     }
-    MLPC_TRY(mlpc_pack(&build->pack, build->progress, &build->packed, error));
+    MLPC_TRY(packing->journal != NULL ? mlpc_packing_run(packing, error) : MLPC_OK);
     return mlpc_verify(&build->verify, build->progress, &build->verified, error);
+}
+
+static mlpc_status make_table(mlpc_pool *pool, mlpc_build *build, mlpc_error *error) {
+    mlpc_pool claim = {0};
+    mlpc_packing packing = {0};
+    const mlpc_status status = run_stages(pool, &claim, build, &packing, error);
+    if (mlpc_is_system_failure(status) && packing.journal != NULL &&
+        mlpc_build_stored_bytes(build) > 0) {
+        mlpc_journal_keep(packing.journal, true);
+    }
+    mlpc_pool_clear(&claim);
+    return status;
 }
 
 static mlpc_status check_later_tables(const mlpc_build *build, mlpc_error *error) {
@@ -134,7 +183,7 @@ static mlpc_status check_later_tables(const mlpc_build *build, mlpc_error *error
         mlpc_destination destination;
         const mlpc_status status =
             mlpc_destination_claim(&claim, pack->output, mlpc_pack_table_name(pack).text,
-                                   pack->force, &destination, error);
+                                   mlpc_rerun_allows_finished(pack->rerun), &destination, error);
         mlpc_pool_clear(&claim);
         MLPC_TRY(status);
     }
@@ -143,7 +192,9 @@ static mlpc_status check_later_tables(const mlpc_build *build, mlpc_error *error
 
 static mlpc_status dry_run(mlpc_command *command, mlpc_build *build, mlpc_error *error) {
     mlpc_build_size size;
-    MLPC_TRY(open_and_measure(&command->pool, build, &size, error));
+    MLPC_TRY(mlpc_collector_open(&command->pool, &build->collect, build->progress,
+                                 &build->collector, error));
+    MLPC_TRY(measure(&command->pool, build, &size, error));
     MLPC_TRY(mlpc_build_time(build, &size, error));
     const mlpc_report report = command->report;
     mlpc_collect_report_bound(size.shape.capture_rows, report);
@@ -162,7 +213,7 @@ static mlpc_report section(const mlpc_command *command, cJSON *parent, const cha
 /* The first table's sections stand beside those of the earlier stages. */
 static void report_table(mlpc_command *command, const mlpc_build *build, cJSON *others) {
     cJSON *parent = build->current == 0 ? command->report.json : mlpc_json_put_object(others, NULL);
-    if (build->current == 0) {
+    if (build->current == 0 && build->has_collected) {
         mlpc_collect_result collected;
         mlpc_collector_summarise(&build->collector, &collected);
         mlpc_collect_report(&collected, section(command, parent, "collect"));
@@ -182,7 +233,7 @@ static mlpc_status build_tables(mlpc_command *command, mlpc_build *build, mlpc_e
     cJSON *others = mlpc_json_put_array(command->report.json, "other_tables");
     for (; build->current < build->table_count; build->current++) {
         connect(build, command->threads);
-        MLPC_TRY(run_stages(&command->pool, build, error));
+        MLPC_TRY(make_table(&command->pool, build, error));
         report_table(command, build, others);
     }
     mlpc_json_put_bool(command->report.json, "ok", !command->check_failed);
@@ -202,7 +253,8 @@ mlpc_status mlpc_build_command(mlpc_command *command, mlpc_error *error) {
     /* This removes only an empty folder. */
     if (build->keep == NULL && rmdir(build->work.text) != 0 &&
         mlpc_path_exists(build->capture_folder.text)) {
-        mlpc_progress_note(build->progress, "the finished stages are left in %s", build->work.text);
+        mlpc_progress_note(build->progress, "the finished stages are left in %s, for --resume",
+                           build->work.text);
     }
     return status;
 }

@@ -24,7 +24,8 @@ typedef struct mlpc_build {
     mlpc_path table;
     const mlpc_progress *progress;
 
-    bool has_fit; /* with its capture, for the next table */
+    bool has_fit;       /* with its capture, for the next table */
+    bool has_collected; /* not if the table was finished already, and its capture is gone */
     mlpc_collector collector;
     mlpc_fit_outline fitted;
     mlpc_pack_result packed;
@@ -40,8 +41,12 @@ typedef struct mlpc_build_size {
     mlpc_forecast forecast; /* its disk is the working files'; without the time */
     size_t table_bytes;
     size_t capture_room; /* of that disk, when in groups */
+    bool saves_passes;   /* in groups, that disk has room for checkpoints too */
     bool in_groups;      /* the disk cannot hold a whole capture and fit */
 } mlpc_build_size;
+
+/* Of the capture and the fit that are on the disk, finished or not. */
+size_t mlpc_build_stored_bytes(const mlpc_build *build);
 
 /* Bounds on the fit that an open collector will give. */
 mlpc_fit_shape mlpc_build_shape(const mlpc_collector *collector);
@@ -55,10 +60,10 @@ mlpc_status mlpc_build_time(const mlpc_build *build, mlpc_build_size *size, mlpc
 #define MLPC_FITTED_SPLITS ((mlpc_splits){MLPC_SPLIT_FIT, MLPC_SPLIT_CERTIFY})
 #define MLPC_HELD_OUT_SPLITS ((mlpc_splits){MLPC_SPLIT_CERTIFY, MLPC_SPLIT_COUNT})
 
-/* Does what the four stages would, to the byte, with a few layers at a time in `folder`. If
- * `pack` needs all the layers at once, their fits wait in `fit_folder`. */
-mlpc_status mlpc_build_in_groups(mlpc_build *build, const mlpc_build_size *size,
-                                 mlpc_packing *packing, const char *folder, const char *fit_folder,
+/* Does what the four stages would, to the byte, with a few layers at a time in the claimed
+ * `capture`. If `pack` needs all the layers at once, their fits wait in `fit`. */
+mlpc_status mlpc_build_in_groups(mlpc_pool *claims, mlpc_build *build, const mlpc_build_size *size,
+                                 mlpc_packing *packing, mlpc_output *capture, mlpc_output *fit,
                                  mlpc_error *error);
 
 #endif

@@ -54,7 +54,7 @@ mlpc_status mlpc_build_parse(mlpc_command *command, mlpc_build *build, mlpc_erro
                   "leave the capture and the fit in this folder"),
     };
     MLPC_ADD_FLAGS(command, flags);
-    mlpc_add_output_flags(command, &build->pack.output, &build->pack.force);
+    mlpc_add_rerun_flags(command, &build->pack.output, &build->pack.rerun);
     mlpc_add_limit_flags(command);
     mlpc_add_dry_run_flag(command);
     MLPC_TRY(mlpc_command_parse(command, error));

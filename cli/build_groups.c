@@ -9,6 +9,7 @@ typedef struct job {
     const mlpc_fitter *fitter;
     mlpc_packing *packing;
     mlpc_fit *kept; /* NULL if each layer is packed at once */
+    mlpc_journal *kept_journal;
     bool committed;
 } job;
 
@@ -23,8 +24,10 @@ static mlpc_status build_layer(mlpc_pool *pool, job *work, const mlpc_fit_source
                 mlpc_fit_write_part(work->kept->folder, layer, part, &fitted.parts[part], error));
         }
     }
-    return work->kept != NULL ? MLPC_OK
-                              : mlpc_packing_add(pool, work->packing, layer, &fitted, error);
+    const mlpc_fit_outline *outline = &work->build->fitted;
+    return work->kept != NULL
+               ? mlpc_fit_record_layer(work->kept_journal, outline, layer, error)
+               : mlpc_packing_add(pool, work->packing, layer, &fitted, outline, error);
 }
 
 static mlpc_status build_layers(mlpc_pool *pool, job *work, const mlpc_capture *capture,
@@ -35,7 +38,9 @@ static mlpc_status build_layers(mlpc_pool *pool, job *work, const mlpc_capture *
     mlpc_fit_source_advise(&source, work->build->fitted.parts->fit_rows == 0 ? progress : NULL);
     if (work->kept != NULL) {
         const mlpc_fit_shape shape = mlpc_fit_source_shape(&source, 0);
-        work->kept->rank = mlpc_fit_totals_of(work->fitter, &shape).rank;
+        const mlpc_fit_totals totals = mlpc_fit_totals_of(work->fitter, &shape);
+        work->kept->rank = totals.rank;
+        work->kept->regions = totals.regions;
     }
     const size_t total = mlpc_layers_count(&capture->layers);
     size_t done = 0;
@@ -102,18 +107,44 @@ static mlpc_status replay_group(void *context, const mlpc_capture *capture, mlpc
     return status;
 }
 
-mlpc_status mlpc_build_in_groups(mlpc_build *build, const mlpc_build_size *size,
-                                 mlpc_packing *packing, const char *folder, const char *fit_folder,
+static mlpc_layers layers_left(job *work) {
+    mlpc_fit_outline *outline = &work->build->fitted;
+    memset(outline, 0, sizeof *outline);
+    mlpc_layers left = work->build->collector.layers;
+    for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
+        left.has[layer] =
+            left.has[layer] &&
+            !(work->kept != NULL ? mlpc_fit_recall_layer(work->kept_journal, layer, outline)
+                                 : mlpc_packing_recall(work->packing, layer, outline));
+    }
+    return left;
+}
+
+mlpc_status mlpc_build_in_groups(mlpc_pool *claims, mlpc_build *build, const mlpc_build_size *size,
+                                 mlpc_packing *packing, mlpc_output *capture, mlpc_output *fit,
                                  mlpc_error *error) {
-    mlpc_fit kept = {.folder = fit_folder};
-    job work = {build, &size->fitter, packing,
-                mlpc_pack_needs_all_layers(&build->pack) ? &kept : NULL, false};
-    const size_t room = size->capture_room;
+    mlpc_collector *collector = &build->collector;
+    mlpc_fit kept = {.origin = collector->origin, .outline.layers = collector->layers};
+    job work = {.build = build,
+                .fitter = &size->fitter,
+                .packing = packing,
+                .kept = mlpc_pack_needs_all_layers(&build->pack) ? &kept : NULL};
+    mlpc_pass pass = {
+        .splits = MLPC_FITTED_SPLITS, .room = size->capture_room, .saves = size->saves_passes};
+    MLPC_TRY(mlpc_collector_open_journal(claims, collector, capture, true, &pass.journal, error));
+    MLPC_TRY(mlpc_fit_job(&build->fit, &kept.origin.job, error));
+    MLPC_TRY(mlpc_fit_open_journal(claims, &build->fit, &kept, fit, MLPC_NOTHING_STANDS,
+                                   build->progress, &work.kept_journal, error));
+    kept.folder = fit->staging.text;
+    pass.folder = capture->staging.text;
+    pass.layers = layers_left(&work);
     mlpc_packing_announce(packing, size->shape.layer_count);
-    MLPC_TRY(mlpc_collect_groups(&build->collector, MLPC_FITTED_SPLITS, folder, room, build_group,
-                                 &work, error));
-    MLPC_TRY(mlpc_collect_groups(&build->collector, MLPC_HELD_OUT_SPLITS, folder, room,
-                                 replay_group, &work, error));
+    MLPC_TRY(mlpc_collect_groups(collector, &pass, build_group, &work, error));
+    pass.splits = MLPC_HELD_OUT_SPLITS;
+    pass.layers = collector->layers;
+    MLPC_TRY(mlpc_collect_groups(collector, &pass, replay_group, &work, error));
     mlpc_verify_apply_gates(&build->verify, &build->verified);
+    mlpc_journal_keep(pass.journal, false);
+    mlpc_journal_keep(work.kept_journal, false);
     return MLPC_OK;
 }

@@ -70,16 +70,28 @@ static mlpc_status measure_memory(const mlpc_build *build, const mlpc_pack_shape
                                 "give a lower --max-rows or --rank", error);
 }
 
+size_t mlpc_build_stored_bytes(const mlpc_build *build) {
+    const char *capture = build->capture_folder.text;
+    const char *fit = build->fit_folder.text;
+    return mlpc_folder_bytes(capture) + mlpc_output_unfinished_bytes(capture) +
+           mlpc_folder_bytes(fit) + mlpc_output_unfinished_bytes(fit);
+}
+
 static mlpc_status measure_disk(const mlpc_build *build, mlpc_build_size *size, mlpc_error *error) {
     const mlpc_collector *collector = &build->collector;
     const char *work = build->work.text;
     const bool shares_disk = mlpc_path_same_disk(work, build->pack.output);
+    /* What an earlier run left is used again or removed, but for what --force is to replace. */
+    const bool reuses = build->keep == NULL || build->pack.rerun.resume;
     const mlpc_allowance disk =
-        mlpc_disk_allowance(build->limits.scratch, work, shares_disk ? size->table_bytes : 0);
+        mlpc_disk_allowance(build->limits.scratch, work, shares_disk ? size->table_bytes : 0,
+                            reuses ? mlpc_build_stored_bytes(build) : 0);
     const size_t fit = mlpc_fit_disk_bytes(&size->fitter, &size->shape);
-    const size_t whole = mlpc_collector_capture_bytes(collector) + fit;
+    const size_t capture = mlpc_collector_capture_bytes(collector);
+    const size_t checkpoint = mlpc_collector_checkpoint_bytes(collector);
+    const size_t whole = capture + fit;
     size->in_groups = whole > disk.bytes;
-    size->forecast.disk = mlpc_min(whole, disk.bytes);
+    size->forecast.disk = mlpc_min(capture + mlpc_max(fit, 2 * checkpoint), disk.bytes);
     if (build->keep != NULL) {
         return mlpc_allowance_check(disk, whole, "keeping the capture and the fit",
                                     "leave out --keep, so that layers are built in groups", error);
@@ -88,9 +100,12 @@ static mlpc_status measure_disk(const mlpc_build *build, mlpc_build_size *size, 
                                  mlpc_collector_rows(collector, MLPC_HELD_OUT_SPLITS));
     const size_t kept = mlpc_pack_needs_all_layers(&build->pack) ? fit : 0;
     size->capture_room = size->forecast.disk - mlpc_min(kept, size->forecast.disk);
+    const size_t layer = mlpc_capture_layer_bytes(rows, size->shape.width);
+    /* The fitted documents' last one stays while the held-out ones are run. */
+    size->saves_passes = layer + 3 * checkpoint <= size->capture_room;
+    size->capture_room -= size->saves_passes ? 3 * checkpoint : 0;
     return mlpc_allowance_check(
-        disk, kept + mlpc_capture_layer_bytes(rows, size->shape.width),
-        kept > 0 ? "one layer's capture with the fit" : "one layer's capture",
+        disk, kept + layer, kept > 0 ? "one layer's capture with the fit" : "one layer's capture",
         "give a lower --max-rows, or another disk with --scratch-dir", error);
 }
 
@@ -103,7 +118,7 @@ mlpc_status mlpc_build_measure(mlpc_pool *pool, const mlpc_build *build, mlpc_bu
         MLPC_TRY(mlpc_pack_check_output(&build->tables[index], &table, error));
         size->table_bytes += mlpc_pack_disk_bytes(&build->tables[index], &table);
     }
-    MLPC_TRY(mlpc_allowance_check(mlpc_disk_allowance(0, build->pack.output, 0), size->table_bytes,
+    MLPC_TRY(mlpc_allowance_check(mlpc_output_allowance(0, build->pack.output), size->table_bytes,
                                   "the tables", "choose one with --table", error));
     MLPC_TRY(measure_memory(build, &table, size, error));
     return measure_disk(build, size, error);

@@ -93,22 +93,15 @@ static mlpc_status inspect_fit(mlpc_pool *pool, const char *folder, mlpc_report 
 /* With `only_layer` SIZE_MAX, all that it stores. */
 static mlpc_status inspect_table(mlpc_pool *pool, const char *cache, const char *name,
                                  size_t only_layer, mlpc_report report, mlpc_error *error) {
-    mlpc_table_config config;
-    mlpc_corpus corpus;
     mlpc_pack_result *table = MLPC_NEW(pool, mlpc_pack_result, 1);
     MLPC_TRY(mlpc_pool_check(pool, error));
-    MLPC_TRY(mlpc_config_read(pool, cache, name, &config, error));
+    MLPC_TRY(mlpc_pack_result_read(pool, cache, name, table, error));
+    const mlpc_table_config config = table->config;
     const mlpc_path folder = mlpc_path_join(cache, config.name);
+    mlpc_corpus corpus;
     MLPC_TRY(mlpc_corpus_open(pool, folder.text, &corpus, error));
-    MLPC_TRY(mlpc_drafts_manifest_open(pool, cache, &config, &table->drafts, error));
-    table->table = mlpc_path_format("%s", config.name);
-    table->config = config;
-    for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
-        table->layers.has[layer] =
-            config.stored.has[layer] && (only_layer == SIZE_MAX || layer == only_layer);
-        if (table->layers.has[layer]) {
-            MLPC_TRY(mlpc_manifest_open(cache, &config, layer, &table->manifests[layer], error));
-        }
+    for (size_t layer = 0; only_layer != SIZE_MAX && layer < MLPC_MAX_LAYERS; layer++) {
+        table->layers.has[layer] &= layer == only_layer;
     }
     describe_kind("table", folder.text, report);
     describe_origin(pool, &config.origin, report);

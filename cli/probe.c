@@ -67,7 +67,7 @@ static mlpc_status collect_sample(mlpc_command *command, prober *self, mlpc_erro
     const size_t bytes = mlpc_layers_count(&pass.layers) *
                          mlpc_capture_layer_bytes(mlpc_collector_rows(collector, pass.splits),
                                                   collector->origin.width);
-    MLPC_TRY(mlpc_allowance_check(mlpc_disk_allowance(command->limits.scratch, pass.folder, 0),
+    MLPC_TRY(mlpc_allowance_check(mlpc_disk_allowance(command->limits.scratch, pass.folder, 0, 0),
                                   bytes, "the sample", "give a lower --max-rows", error));
     return mlpc_collector_run(pool, collector, &pass, &self->capture, error);
 }

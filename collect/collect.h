@@ -13,7 +13,7 @@ typedef struct mlpc_collect_options {
     mlpc_shard shard;               /* without its key */
     size_t scratch;                 /* 0 for all that is free */
     const char *output;
-    bool force;
+    mlpc_rerun rerun;
 } mlpc_collect_options;
 
 #define MLPC_COLLECT_DEFAULTS                                                                      \

@@ -48,6 +48,14 @@ size_t mlpc_collector_capture_bytes(const mlpc_collector *collector) {
                                         mlpc_capture_layer_bytes(rows, collector->origin.width);
 }
 
+size_t mlpc_collector_checkpoint_bytes(const mlpc_collector *collector) {
+    const size_t rows = mlpc_collector_rows(collector, MLPC_ALL_SPLITS);
+    return mlpc_capture_index_bytes(2 * collector->draw.count, mlpc_collector_tokens(collector),
+                                    rows) +
+           mlpc_capture_saved_bytes(rows, collector->origin.width,
+                                    mlpc_layers_count(&collector->layers));
+}
+
 /* The transcripts, a pass's lists of them, and its capture's index, whose images are copied as
  * they are written. */
 static size_t growth_bytes(const mlpc_collector *collector) {
@@ -78,6 +86,26 @@ static void keep_shard(mlpc_collector *collector) {
     }
 }
 
+/* Of all that decides the rows, but not of their layers, shard or order. */
+static mlpc_status hash_job(mlpc_collector *collector, mlpc_error *error) {
+    const mlpc_workload_options *workload = &collector->options->workload;
+    const mlpc_draw *draw = &collector->draw;
+    mlpc_hasher hasher = mlpc_hasher_begin_after(&collector->origin.job);
+    MLPC_HASH_VALUE(&hasher, collector->origin.fingerprint);
+    MLPC_HASH_VALUE(&hasher, workload->model.weights);
+    MLPC_HASH_VALUE(&hasher, workload->sampling);
+    MLPC_HASH_VALUE(&hasher, workload->source.seed);
+    MLPC_HASH_VALUE(&hasher, draw->shares);
+    mlpc_hasher_add(&hasher, draw->takes, draw->count * sizeof *draw->takes);
+    for (const mlpc_prompt *each = draw->prompts; each < draw->prompts + draw->count; each++) {
+        MLPC_HASH_VALUE(&hasher, each->length);
+        MLPC_HASH_VALUE(&hasher, each->max_new_tokens);
+        mlpc_hasher_add(&hasher, each->tokens, each->length * sizeof *each->tokens);
+        mlpc_hasher_add(&hasher, each->kinds, each->length);
+    }
+    return mlpc_hasher_end(&hasher, &collector->origin.job, error);
+}
+
 mlpc_status mlpc_collector_draw(mlpc_collector *collector, const mlpc_prompts *prompts,
                                 mlpc_error *error) {
     const mlpc_collect_options *options = collector->options;
@@ -93,6 +121,7 @@ mlpc_status mlpc_collector_draw(mlpc_collector *collector, const mlpc_prompts *p
                               (mlpc_draw_rule){options->max_rows, options->least_documents,
                                                options->workload.source.seed},
                               draw, error));
+    MLPC_TRY(hash_job(collector, error));
     if (options->shard.count > 1) {
         keep_shard(collector);
     }
@@ -165,6 +194,15 @@ void mlpc_collector_summarise(const mlpc_collector *collector, mlpc_collect_resu
             result->used += take->copies;
             result->tokens += take->copies * transcript->length;
             result->rows += mlpc_take_rows(take, transcript->read);
+        }
+    }
+    if (collector->finished != NULL) {
+        const mlpc_corpus *corpus = &collector->finished->corpus;
+        result->distinct = corpus->count;
+        result->rows = collector->finished->rows.count;
+        for (size_t document = 0; document < corpus->count; document++) {
+            result->used += corpus->copies[document];
+            result->tokens += (size_t)corpus->copies[document] * corpus->lengths[document];
         }
     }
     const size_t undrawn = collector->reading.used - result->used;

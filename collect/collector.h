@@ -24,6 +24,7 @@ typedef struct mlpc_collector {
     mlpc_draw draw;
     mlpc_shard shard;
     mlpc_transcript *transcripts; /* one for each of the draw's documents; empty until it is run */
+    const mlpc_capture *finished; /* by an earlier run, in place of any pass; or NULL */
     mlpc_collect_result reading;  /* what reading the files found */
     int threads;
     size_t state_limit;
@@ -51,11 +52,20 @@ static inline bool mlpc_collector_keeps_images(const mlpc_collector *collector, 
            collector->draw.takes[document].split != MLPC_SPLIT_FIT;
 }
 
+static inline bool mlpc_collector_has_run(const mlpc_collector *collector, size_t document,
+                                          mlpc_splits splits) {
+    const mlpc_split split = collector->draw.takes[document].split;
+    return collector->transcripts[document].length > 0 && split >= splits.first &&
+           split < splits.end;
+}
+
 /* Bounds, known before any pass. */
 size_t mlpc_collector_rows(const mlpc_collector *collector, mlpc_splits splits);
 size_t mlpc_collector_tokens(const mlpc_collector *collector);
 size_t mlpc_collector_image_bytes(const mlpc_collector *collector); /* that a corpus keeps */
 size_t mlpc_collector_capture_bytes(const mlpc_collector *collector);
+/* Twice this is on the disk while one replaces another. */
+size_t mlpc_collector_checkpoint_bytes(const mlpc_collector *collector);
 
 /* The first pass over some splits writes their answers. Later ones read those again, and run only
  * the layers from `first_layer` to the last that they record. */
@@ -67,6 +77,8 @@ typedef struct mlpc_pass {
     size_t room; /* as in mlpc_recording */
     size_t first_layer;
     mlpc_residuals *residuals; /* read unless `first_layer` is 0, and written; may be NULL */
+    mlpc_journal *journal;     /* of `folder`, for a first pass to go on from; may be NULL */
+    bool saves;                /* checkpoints in it, which take room besides */
 } mlpc_pass;
 
 /* Writes the layers' files and no other. `capture`, in `pool`, has every document run so far, and
@@ -94,9 +106,13 @@ mlpc_status mlpc_collector_check_disk(const mlpc_collector *collector, mlpc_erro
 /* Claims the capture that the options name, until `pool` is cleared. */
 mlpc_status mlpc_collect_claim(mlpc_pool *pool, const mlpc_collect_options *options,
                                mlpc_output **output, mlpc_error *error);
+/* With a NULL `journal`, the capture is finished already. It is never so if it is to be `fresh`. */
+mlpc_status mlpc_collector_open_journal(mlpc_pool *pool, mlpc_collector *collector,
+                                        mlpc_output *output, bool fresh, mlpc_journal **journal,
+                                        mlpc_error *error);
 /* Records every layer in one pass, and commits the capture. */
 mlpc_status mlpc_collector_write(mlpc_pool *pool, mlpc_collector *collector, mlpc_output *output,
-                                 mlpc_error *error);
+                                 mlpc_journal *journal, mlpc_error *error);
 
 void mlpc_collector_summarise(const mlpc_collector *collector, mlpc_collect_result *result);
 

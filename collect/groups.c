@@ -87,15 +87,19 @@ static mlpc_status reread(mlpc_pool *pool, grouping *work, mlpc_pass pass, mlpc_
     return MLPC_OK;
 }
 
-mlpc_status mlpc_collect_groups(mlpc_collector *collector, mlpc_splits splits, const char *folder,
-                                size_t room, mlpc_group_user user, void *context,
-                                mlpc_error *error) {
-    grouping work = {collector, user, context, collector->layers, 0};
-    const mlpc_pass first = {
-        .splits = splits, .folder = folder, .layers = collector->layers, .room = room};
-    MLPC_TRY(run_pass(&work, &first, error));
+mlpc_status mlpc_collect_groups(mlpc_collector *collector, const mlpc_pass *first,
+                                mlpc_group_user user, void *context, mlpc_error *error) {
+    /* A run that was stopped may have left the files of layers that it had used. */
+    for (size_t layer = 0; mlpc_layers_count(&first->layers) > 0 && layer < MLPC_MAX_LAYERS;
+         layer++) {
+        if (collector->layers.has[layer] && !first->layers.has[layer]) {
+            MLPC_TRY(mlpc_path_remove(mlpc_capture_layer_path(first->folder, layer).text, error));
+        }
+    }
+    grouping work = {collector, user, context, first->layers, 0};
+    MLPC_TRY(run_pass(&work, first, error));
     mlpc_pool pool = {0};
-    const mlpc_status status = reread(&pool, &work, first, error);
+    const mlpc_status status = reread(&pool, &work, *first, error);
     mlpc_pool_clear(&pool);
     return status;
 }

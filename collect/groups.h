@@ -12,10 +12,10 @@
 typedef mlpc_status (*mlpc_group_user)(void *context, const mlpc_capture *capture,
                                        mlpc_error *error);
 
-/* Keeps within `room` bytes in `folder`, if they are enough for one layer. */
-mlpc_status mlpc_collect_groups(mlpc_collector *collector, mlpc_splits splits, const char *folder,
-                                size_t room, mlpc_group_user user, void *context,
-                                mlpc_error *error);
+/* Of `first`, the splits, folder, layers, room, journal and `saves` count. It keeps within that
+ * room, if it is enough for one layer. The answers are written even if no layer is left. */
+mlpc_status mlpc_collect_groups(mlpc_collector *collector, const mlpc_pass *first,
+                                mlpc_group_user user, void *context, mlpc_error *error);
 
 /* About how many layers mlpc_collect_groups runs a second time, or more often. */
 size_t mlpc_groups_estimate_reruns(const mlpc_collector *collector, mlpc_splits splits,

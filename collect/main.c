@@ -15,7 +15,7 @@ static mlpc_status body(mlpc_command *command, mlpc_error *error) {
     mlpc_collect_add_flags(command, &options);
     const char *shard;
     mlpc_add_shard_flag(command, &shard);
-    mlpc_add_output_flags(command, &options.output, &options.force);
+    mlpc_add_rerun_flags(command, &options.output, &options.rerun);
     mlpc_add_limit_flags(command);
     mlpc_add_dry_run_flag(command);
     MLPC_TRY(mlpc_command_parse(command, error));

@@ -1,6 +1,6 @@
 /* One pass of the model over a collector's documents. */
 #include "base/size.h"
-#include "collect/collector.h"
+#include "collect/checkpoint.h"
 
 /* The documents of one call of mlpc_generate. Each array has room for the whole draw. */
 typedef struct lineup {
@@ -9,12 +9,6 @@ typedef struct lineup {
     mlpc_prompt *prompts;
     mlpc_transcript *transcripts;
 } lineup;
-
-static bool has_run_in(const mlpc_collector *collector, size_t document, mlpc_splits splits) {
-    const mlpc_split split = collector->draw.takes[document].split;
-    return collector->transcripts[document].length > 0 && split >= splits.first &&
-           split < splits.end;
-}
 
 /* The corpus will keep the embeddings of the held-out documents' images. */
 static mlpc_status line_up(mlpc_collector *collector, const mlpc_model *model, const lineup *round,
@@ -43,23 +37,77 @@ void mlpc_collector_accept(mlpc_collector *collector, size_t document,
     collector->draw.shares[take->split].rows += mlpc_take_rows(take, transcript->read);
 }
 
-static mlpc_status answer(mlpc_collector *collector, mlpc_splits splits,
-                          const mlpc_generation *generation, lineup *round, mlpc_error *error) {
-    mlpc_draw *draw = &collector->draw;
-    do {
-        round->count = 0;
-        for (size_t split = splits.first; split < splits.end; split++) {
-            round->count += mlpc_share_admit(&draw->shares[split], draw->takes,
-                                             round->documents + round->count);
-        }
-        MLPC_TRY(line_up(collector, generation->model, round, error));
-        MLPC_TRY(mlpc_generate(collector->pool, generation, round->prompts, round->count,
+/* Shows a stretch's progress as part of its round's. */
+typedef struct part_of_round {
+    const mlpc_progress *progress;
+    size_t first;
+    size_t total;
+} part_of_round;
+
+static void update_round(void *context, const char *task, const char *unit, size_t done,
+                         size_t total) {
+    const part_of_round *part = context;
+    (void)total;
+    mlpc_progress_update(part->progress, task, unit, part->first + done, part->total);
+}
+
+/* The batch runs empty after each stretch, so that a checkpoint needs no sequence's state. A
+ * stretch is long enough for that to cost little. */
+static size_t end_of_stretch(const lineup *round, size_t first, size_t batch) {
+    enum { DOCUMENTS = 8, PROMPT_TOKENS = 1024 }; /* for each place in the batch */
+    size_t end = first;
+    for (size_t tokens = 0;
+         end < round->count && end - first < DOCUMENTS * batch && tokens < PROMPT_TOKENS * batch;) {
+        tokens += round->prompts[end++].length;
+    }
+    return end;
+}
+
+/* `tagged` is what the recorder knows the running documents by. */
+static mlpc_status answer_round(mlpc_checkpointer *saver, mlpc_generation generation,
+                                const lineup *round, size_t *tagged, mlpc_error *error) {
+    mlpc_collector *collector = saver->collector;
+    part_of_round part = {collector->progress, 0, round->count};
+    const mlpc_progress progress = {.update = update_round, .context = &part};
+    generation.progress = &progress;
+    for (; part.first < round->count &&
+           collector->transcripts[round->documents[part.first]].length > 0;
+         part.first++) {
+        const size_t document = round->documents[part.first];
+        mlpc_collector_accept(collector, document, &collector->transcripts[document]);
+    }
+    while (part.first < round->count) {
+        const size_t count = end_of_stretch(round, part.first, generation.batch) - part.first;
+        memcpy(tagged, round->documents + part.first, count * sizeof *tagged);
+        MLPC_TRY(mlpc_generate(collector->pool, &generation, round->prompts + part.first, count,
                                round->transcripts, error));
-        for (size_t index = 0; index < round->count; index++) {
-            mlpc_collector_accept(collector, round->documents[index], &round->transcripts[index]);
+        for (size_t index = 0; index < count; index++) {
+            mlpc_collector_accept(collector, tagged[index], &round->transcripts[index]);
         }
-    } while (round->count > 0);
+        part.first += count;
+        saver->is_behind = true;
+        MLPC_TRY(mlpc_checkpointer_save(saver, false, error));
+    }
     return MLPC_OK;
+}
+
+static mlpc_status answer(mlpc_pool *scratch, mlpc_checkpointer *saver,
+                          const mlpc_generation *generation, lineup round, mlpc_error *error) {
+    mlpc_draw *draw = &saver->collector->draw;
+    const mlpc_splits splits = saver->pass->splits;
+    size_t *tagged = round.documents;
+    round.documents = MLPC_NEW(scratch, size_t, draw->count);
+    MLPC_TRY(mlpc_pool_check(scratch, error));
+    do {
+        round.count = 0;
+        for (size_t split = splits.first; split < splits.end; split++) {
+            round.count +=
+                mlpc_share_admit(&draw->shares[split], draw->takes, round.documents + round.count);
+        }
+        MLPC_TRY(line_up(saver->collector, generation->model, &round, error));
+        MLPC_TRY(answer_round(saver, *generation, &round, tagged, error));
+    } while (round.count > 0);
+    return mlpc_checkpointer_save(saver, true, error);
 }
 
 static mlpc_prompt as_it_was_read(const mlpc_collector *collector, size_t document) {
@@ -75,7 +123,7 @@ static size_t reread_prefix(const mlpc_collector *collector, mlpc_splits splits)
     mlpc_prompt pair[2] = {0};
     size_t prefix = SIZE_MAX;
     for (size_t document = 0; document < collector->draw.count; document++) {
-        if (has_run_in(collector, document, splits)) {
+        if (mlpc_collector_has_run(collector, document, splits)) {
             pair[1] = collector->draw.prompts[document];
             pair[0] = pair[0].length == 0 ? pair[1] : pair[0];
             prefix = mlpc_min(prefix, mlpc_common_prefix(pair, 2));
@@ -88,7 +136,7 @@ size_t mlpc_collector_reread_rows(const mlpc_collector *collector, mlpc_splits s
     const size_t prefix = reread_prefix(collector, splits);
     size_t rows = prefix;
     for (size_t document = 0; document < collector->draw.count; document++) {
-        if (has_run_in(collector, document, splits)) {
+        if (mlpc_collector_has_run(collector, document, splits)) {
             rows += collector->transcripts[document].read - prefix;
         }
     }
@@ -105,7 +153,7 @@ static mlpc_status reread(mlpc_pool *scratch, const mlpc_collector *collector,
                           const mlpc_pass *pass, mlpc_generation generation, lineup *all,
                           mlpc_error *error) {
     for (size_t document = 0; document < collector->draw.count; document++) {
-        if (has_run_in(collector, document, pass->splits)) {
+        if (mlpc_collector_has_run(collector, document, pass->splits)) {
             all->documents[all->count] = document;
             all->prompts[all->count++] = as_it_was_read(collector, document);
         }
@@ -172,15 +220,15 @@ static mlpc_status run(mlpc_pool *pool, mlpc_pool *scratch, mlpc_collector *coll
                                       .residuals = pass->residuals,
                                       .room = pass->room,
                                       .threads = collector->threads};
-    mlpc_recorder *recorder;
+    mlpc_checkpointer saver = {.collector = collector, .pass = pass};
     mlpc_mlp_hook hook;
-    MLPC_TRY(mlpc_recorder_create(scratch, &recording, &recorder, &hook, error));
+    MLPC_TRY(mlpc_checkpointer_begin(scratch, &saver, recording, &hook, error));
     generation.hook = &hook;
     generation.progress = collector->progress;
     generation.task = pass->rereads ? "reread" : "collect";
     MLPC_TRY(pass->rereads ? reread(scratch, collector, pass, generation, &documents, error)
-                           : answer(collector, pass->splits, &generation, &documents, error));
-    return mlpc_collector_finish(pool, collector, recorder, capture, error);
+                           : answer(scratch, &saver, &generation, documents, error));
+    return mlpc_collector_finish(pool, collector, saver.recorder, capture, error);
 }
 
 mlpc_status mlpc_collector_run(mlpc_pool *pool, mlpc_collector *collector, const mlpc_pass *pass,

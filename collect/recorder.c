@@ -16,7 +16,8 @@ struct mlpc_recorder {
 
 size_t mlpc_recorder_memory(size_t width, size_t layer_count, size_t rows, int threads) {
     return mlpc_capture_writer_memory(width, layer_count, MLPC_BATCH_ROWS, threads) +
-           3 * sizeof(float) * MLPC_BATCH_ROWS * width + 2 * mlpc_capture_index_bytes(0, 0, rows);
+           3 * sizeof(float) * MLPC_BATCH_ROWS * width + 3 * mlpc_capture_index_bytes(0, 0, rows) +
+           mlpc_capture_saved_bytes(rows, width, layer_count);
 }
 
 /* How well rows compress, and how long answers are, shows only as they come. */
@@ -123,6 +124,51 @@ static void release(void *resource) {
     mlpc_buffer_free(&recorder->kinds);
 }
 
+void mlpc_recorder_save(const mlpc_recorder *recorder, mlpc_buffer *state) {
+    mlpc_saved_put_run(state, recorder->documents.data, recorder->documents.size);
+    mlpc_saved_put_run(state, recorder->positions.data, recorder->positions.size);
+    mlpc_saved_put_run(state, recorder->kinds.data, recorder->kinds.size);
+    for (size_t layer = 0; layer < recorder->job.capture->origin.layer_count; layer++) {
+        const size_t start = mlpc_saved_begin_run(state);
+        if (recorder->job.capture->layers.has[layer]) {
+            mlpc_capture_writer_save(recorder->writer, layer, state);
+        }
+        mlpc_saved_end_run(state, start);
+    }
+}
+
+/* Each file is copied in turn, which takes room too. */
+static void keep_saved_layers(const mlpc_recorder *recorder, const mlpc_saved *layers) {
+    mlpc_capture *capture = recorder->job.capture;
+    const size_t copy = mlpc_capture_layer_bytes(recorder->kinds.size, capture->origin.width);
+    size_t taken = copy;
+    for (size_t layer = capture->origin.layer_count; layer-- > 0;) {
+        const mlpc_path path = mlpc_capture_layer_path(capture->folder, layer);
+        if (capture->layers.has[layer]) {
+            taken += mlpc_file_size(path.text);
+            capture->layers.has[layer] = layers[layer].size > 0 && taken <= recorder->job.room;
+            if (!capture->layers.has[layer]) {
+                mlpc_path_remove(path.text, NULL);
+            }
+        }
+    }
+}
+
+static mlpc_status restore(mlpc_recorder *recorder, mlpc_saved *layers, mlpc_error *error) {
+    mlpc_saved saved = recorder->job.saved;
+    mlpc_buffer *const lists[] = {&recorder->documents, &recorder->positions, &recorder->kinds};
+    for (size_t index = 0; index < MLPC_COUNT(lists); index++) {
+        const mlpc_saved list = mlpc_saved_cut_run(&saved);
+        mlpc_buffer_append(lists[index], list.bytes, list.size);
+        MLPC_TRY(mlpc_buffer_check(lists[index], error));
+    }
+    for (size_t layer = 0; layer < recorder->job.capture->origin.layer_count; layer++) {
+        layers[layer] = mlpc_saved_cut_run(&saved);
+    }
+    keep_saved_layers(recorder, layers);
+    return MLPC_OK;
+}
+
 mlpc_status mlpc_recorder_create(mlpc_pool *pool, const mlpc_recording *recording,
                                  mlpc_recorder **result, mlpc_mlp_hook *hook, mlpc_error *error) {
     mlpc_recorder *recorder = mlpc_pool_adopt(pool, MLPC_NEW(pool, mlpc_recorder, 1), release);
@@ -135,8 +181,12 @@ mlpc_status mlpc_recorder_create(mlpc_pool *pool, const mlpc_recording *recordin
     *result = recorder;
     MLPC_TRY(mlpc_kernels_select(&recorder->kernels, error));
     *hook = (mlpc_mlp_hook){record, recorder, NULL};
+    mlpc_saved layers[MLPC_MAX_LAYERS];
+    const bool goes_on = recording->saved.bytes != NULL;
+    MLPC_TRY(goes_on ? restore(recorder, layers, error) : MLPC_OK);
     MLPC_TRY(mlpc_capture_writer_create(pool, recording->capture, MLPC_BATCH_ROWS,
-                                        recording->threads, &recorder->writer, error));
+                                        recording->threads, goes_on ? layers : NULL,
+                                        &recorder->writer, error));
     return make_room(recorder, error);
 }
 

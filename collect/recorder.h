@@ -19,6 +19,9 @@ typedef struct mlpc_recording {
      * them, but never its last. */
     size_t room;
     int threads;
+    /* From mlpc_recorder_save, to go on from; or none. The capture then keeps only the layers that
+     * were saved. MLPC_ERROR_CORRUPT means that the recording must start again. */
+    mlpc_saved saved;
 } mlpc_recording;
 
 typedef struct mlpc_recorder mlpc_recorder;
@@ -27,6 +30,9 @@ typedef struct mlpc_recorder mlpc_recorder;
 mlpc_status mlpc_recorder_create(mlpc_pool *pool, const mlpc_recording *recording,
                                  mlpc_recorder **result, mlpc_mlp_hook *hook, mlpc_error *error);
 size_t mlpc_recorder_memory(size_t width, size_t layer_count, size_t rows, int threads);
+
+/* Between two forward passes. */
+void mlpc_recorder_save(const mlpc_recorder *recorder, mlpc_buffer *state);
 
 /* Up to MLPC_BATCH_ROWS rows of one layer, in host memory. */
 typedef struct mlpc_recorded_call {

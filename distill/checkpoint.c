@@ -64,8 +64,8 @@ static mlpc_field *fields_of(const inventory *list) {
     return fields;
 }
 
-static mlpc_path path_of(const mlpc_distillation *self) {
-    return mlpc_path_join(self->options->work, "checkpoint.safetensors");
+mlpc_path mlpc_training_path(const mlpc_distillation *self) {
+    return mlpc_path_join(self->output->unfinished.text, "checkpoint.safetensors");
 }
 
 static mlpc_status save(mlpc_pool *pool, mlpc_distillation *self, mlpc_error *error) {
@@ -86,7 +86,7 @@ static mlpc_status save(mlpc_pool *pool, mlpc_distillation *self, mlpc_error *er
     const mlpc_field *fields = fields_of(&list);
     MLPC_TRY(mlpc_studio_finish(studio, error));
     MLPC_TRY(mlpc_pool_check(pool, error));
-    return mlpc_safetensors_write(path_of(self).text, fields, list.count, error);
+    return mlpc_safetensors_write(mlpc_training_path(self).text, fields, list.count, error);
 }
 
 mlpc_status mlpc_training_save(mlpc_distillation *self, mlpc_error *error) {
@@ -104,12 +104,12 @@ static mlpc_status restore(mlpc_pool *pool, mlpc_distillation *self, mlpc_error 
     MLPC_TRY(mlpc_pool_check(pool, error));
     mlpc_arrays arrays;
     mlpc_error damage;
-    if (mlpc_safetensors_open(pool, path_of(self).text, &arrays, &damage) != MLPC_OK ||
+    if (mlpc_safetensors_open(pool, mlpc_training_path(self).text, &arrays, &damage) != MLPC_OK ||
         mlpc_fields_bind(&arrays, fields, list.count, &damage) != MLPC_OK) {
         MLPC_FAIL_IF(damage.status != MLPC_ERROR_CORRUPT, error, damage.status, "%s",
                      damage.message);
         mlpc_progress_note(self->progress, "%s: is damaged, so training starts again",
-                           path_of(self).text);
+                           mlpc_training_path(self).text);
         return MLPC_OK;
     }
     for (const place *each = list.items; each < list.items + list.count; each++) {
@@ -128,7 +128,7 @@ static mlpc_status restore(mlpc_pool *pool, mlpc_distillation *self, mlpc_error 
 mlpc_status mlpc_training_restore(mlpc_distillation *self, mlpc_error *error) {
     mlpc_pool pool = {0};
     const mlpc_status status =
-        mlpc_path_exists(path_of(self).text) ? restore(&pool, self, error) : MLPC_OK;
+        mlpc_path_exists(mlpc_training_path(self).text) ? restore(&pool, self, error) : MLPC_OK;
     mlpc_pool_clear(&pool);
     return status;
 }

@@ -119,8 +119,8 @@ static mlpc_status copy_companions(mlpc_pool *pool, const char *from, const char
 }
 
 mlpc_status mlpc_describe_converted(mlpc_pool *pool, const mlpc_network *network,
-                                    const char *prefix, bool has_own_head, const char *folder,
-                                    mlpc_error *error) {
+                                    const mlpc_digest *job, const char *prefix, bool has_own_head,
+                                    const char *folder, mlpc_error *error) {
     const mlpc_model *teacher = network->studio.teacher;
     cJSON *base;
     MLPC_TRY(read_config(pool, teacher, &base, error));
@@ -128,6 +128,7 @@ mlpc_status mlpc_describe_converted(mlpc_pool *pool, const mlpc_network *network
     cJSON *engram = mlpc_json_new(pool);
     mlpc_json_put_string(root, "model_type", MLPC_CONVERTED_TYPE);
     mlpc_json_put_size(root, "format_version", MLPC_CONVERTED_VERSION);
+    mlpc_json_put_string(root, "job_sha256", job->hex);
     mlpc_json_put_string(mlpc_json_put_array(root, "architectures"), NULL, "AllGdnForCausalLM");
     cJSON *classes = mlpc_json_put_object(root, "auto_map");
     mlpc_json_put_string(classes, "AutoConfig", "modeling_allgdn.AllGdnConfig");

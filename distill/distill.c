@@ -1,8 +1,8 @@
 #include "distill/distill.h"
 
-#include "base/hash.h"
+#include "formats/hub/contents.h"
 
-#define JOB_NAME "job"
+#define RECORDINGS "teacher"
 
 static const size_t USUAL_ENGRAM_LAYERS[] = {1, 15};
 
@@ -77,13 +77,11 @@ static void hash_windows(mlpc_hasher *hasher, const mlpc_windows *windows) {
     }
 }
 
-/* Of everything that decides the result. */
 static mlpc_status hash_job(const mlpc_distillation *self, mlpc_digest *digest, mlpc_error *error) {
     const mlpc_distill_options *options = self->options;
-    const size_t sizes[] = {options->steps, layer_steps(options), sizeof self->history};
-    mlpc_hasher hasher = mlpc_hasher_begin();
-    mlpc_hasher_add(&hasher, MLPC_VERSION, sizeof MLPC_VERSION);
-    mlpc_hasher_add(&hasher, self->workload.model->fingerprint.hex, MLPC_DIGEST_LENGTH);
+    const size_t sizes[] = {options->steps, layer_steps(options)};
+    mlpc_hasher hasher = mlpc_hasher_begin_after(&self->workload.model->fingerprint);
+    MLPC_HASH_VALUE(&hasher, self->workload.model->setup);
     mlpc_hasher_add(&hasher, &self->network.conversion, sizeof self->network.conversion);
     mlpc_hasher_add(&hasher, sizes, sizeof sizes);
     mlpc_hasher_add(&hasher, &options->learning_rate, sizeof options->learning_rate);
@@ -93,62 +91,54 @@ static mlpc_status hash_job(const mlpc_distillation *self, mlpc_digest *digest, 
     return mlpc_hasher_end(&hasher, digest, error);
 }
 
-static mlpc_status claim_work(mlpc_pool *pool, const mlpc_distillation *self, mlpc_error *error) {
-    const char *work = self->options->work;
-    const mlpc_path path = mlpc_path_join(work, JOB_NAME);
-    mlpc_digest digest;
-    MLPC_TRY(hash_job(self, &digest, error));
-    if (!mlpc_path_exists(path.text)) {
-        MLPC_TRY(mlpc_folder_create(work, error));
-        return mlpc_file_write(path.text, digest.hex, MLPC_DIGEST_LENGTH, error);
-    }
-    char *text;
-    size_t size;
-    MLPC_TRY(mlpc_file_read(pool, path.text, MLPC_DIGEST_LENGTH, &text, &size, error));
-    MLPC_FAIL_IF(strcmp(text, digest.hex) != 0, error, MLPC_ERROR_USAGE,
-                 "%s: was begun with another model, other documents or other flags; give those, or "
-                 "--force in place of --resume to start again",
-                 work);
-    return MLPC_OK;
+static mlpc_status open_journal(mlpc_pool *pool, mlpc_distillation *self, mlpc_error *error) {
+    const mlpc_rerun rerun = self->options->rerun;
+    mlpc_output *output = self->output;
+    MLPC_TRY(hash_job(self, &self->job, error));
+    mlpc_standing standing;
+    MLPC_TRY(mlpc_standing_from_json(pool, output, MLPC_CONFIG_FILE, rerun, &self->job, &standing,
+                                     error));
+    return mlpc_journal_open(pool, output, rerun, standing, &self->job, self->progress,
+                             &self->journal, error);
 }
 
-mlpc_status mlpc_distill_check_work(const char *work, bool resume, bool force, mlpc_error *error) {
-    const bool is_ours = mlpc_path_exists(mlpc_path_join(work, JOB_NAME).text);
-    mlpc_pool pool = {0};
-    mlpc_names names = {0};
-    const mlpc_status status =
-        mlpc_path_exists(work) ? mlpc_folder_list(&pool, work, &names, error) : MLPC_OK;
-    mlpc_pool_clear(&pool);
-    MLPC_TRY(status);
-    MLPC_FAIL_IF(names.count > 0 && !is_ours, error, MLPC_ERROR_USAGE,
-                 "%s: holds other files, and is where this would work; move it, or give -o another "
-                 "path",
-                 work);
-    MLPC_FAIL_IF(is_ours && !resume && !force, error, MLPC_ERROR_USAGE,
-                 "%s: holds an unfinished conversion; give --resume to go on, or --force to start "
-                 "again",
-                 work);
-    return resume ? MLPC_OK : mlpc_path_remove(work, error);
+static mlpc_status open_teaching(mlpc_pool *pool, mlpc_distillation *self, mlpc_error *error) {
+    const char *folder = mlpc_pool_format(pool, "%s/" RECORDINGS, self->output->staging.text);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    MLPC_TRY(mlpc_teaching_open(pool, &self->network,
+                                (const mlpc_windows *[]){&self->training, &self->held_out}, folder,
+                                self->progress, &self->teaching, error));
+    return mlpc_journal_recall(self->journal, RECORDINGS).bytes != NULL
+               ? MLPC_OK
+               : mlpc_journal_record(self->journal, RECORDINGS, NULL, 0, error);
 }
 
-mlpc_status mlpc_distill(mlpc_pool *pool, const mlpc_distill_options *given, const char *folder,
+mlpc_status mlpc_distill(mlpc_pool *pool, const mlpc_distill_options *given, mlpc_output *output,
                          const mlpc_progress *progress, mlpc_distillation *self,
                          mlpc_error *error) {
     mlpc_distill_options *options = MLPC_NEW(pool, mlpc_distill_options, 1);
-    const char *recordings = mlpc_pool_format(pool, "%s/teacher", given->work);
     MLPC_TRY(mlpc_pool_check(pool, error));
     *options = *given;
     options->layer_steps = layer_steps(given);
-    *self = (mlpc_distillation){.options = options, .progress = progress};
+    *self = (mlpc_distillation){.options = options, .progress = progress, .output = output};
     MLPC_TRY(mlpc_distill_open(pool, self, error));
+    MLPC_TRY(open_journal(pool, self, error));
+    if (self->journal == NULL) {
+        return MLPC_OK;
+    }
+    if (mlpc_path_exists(mlpc_training_path(self).text)) {
+        mlpc_journal_keep(self->journal, true);
+    }
     mlpc_progress_note(progress, "converting layers %s on %zu tokens, and holding out %zu",
                        mlpc_layers_format(&self->network.conversion.layers).text,
                        self->training.rows, self->held_out.rows);
-    MLPC_TRY(claim_work(pool, self, error));
-    MLPC_TRY(mlpc_teaching_open(pool, &self->network,
-                                (const mlpc_windows *[]){&self->training, &self->held_out},
-                                recordings, progress, &self->teaching, error));
+    MLPC_TRY(open_teaching(pool, self, error));
     MLPC_TRY(mlpc_training_restore(self, error));
     MLPC_TRY(mlpc_distill_train(self, error));
-    return mlpc_save_converted(&self->network, folder, error);
+    return mlpc_save_converted(&self->network, &self->job, output->staging.text, error);
+}
+
+mlpc_status mlpc_distill_commit(const mlpc_distillation *self, mlpc_error *error) {
+    MLPC_TRY(mlpc_path_remove(self->teaching.capture.folder, error));
+    return mlpc_output_commit(self->output, mlpc_converted_files, error);
 }

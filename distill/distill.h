@@ -20,7 +20,7 @@ typedef struct mlpc_distill_options {
     size_t batch;            /* a step has at least batch × length tokens */
     double learning_rate;    /* as a factor on both stages' usual ones */
     size_t checkpoint_steps; /* 0 for every few minutes */
-    const char *work;        /* the folder of the teacher's files and the checkpoint */
+    mlpc_rerun rerun;
 } mlpc_distill_options;
 
 #define MLPC_DISTILL_DEFAULTS                                                                      \
@@ -69,15 +69,17 @@ typedef struct mlpc_distillation {
     mlpc_windows foreign;
     mlpc_teaching teaching;
     mlpc_history history;
+    mlpc_digest job; /* of everything that decides the result */
+    mlpc_output *output;
+    mlpc_journal *journal; /* NULL if the output is finished already */
 } mlpc_distillation;
 
-/* Refuses a work folder that is not ours, or is unfinished and neither flag is given. Unless the
- * job resumes, it is removed. */
-mlpc_status mlpc_distill_check_work(const char *work, bool resume, bool force, mlpc_error *error);
-
-/* Trains, and writes the converted model into `folder`. `pool` owns all that `self` then holds. */
-mlpc_status mlpc_distill(mlpc_pool *pool, const mlpc_distill_options *given, const char *folder,
+/* Trains, and stages the converted model in `output`, whose pool then owns all that `self` holds.
+ */
+mlpc_status mlpc_distill(mlpc_pool *pool, const mlpc_distill_options *given, mlpc_output *output,
                          const mlpc_progress *progress, mlpc_distillation *self, mlpc_error *error);
+/* After the caller has added its own files. */
+mlpc_status mlpc_distill_commit(const mlpc_distillation *self, mlpc_error *error);
 
 /* Its steps. The first loads the teacher, reads the documents and makes the network. */
 mlpc_status mlpc_distill_open(mlpc_pool *pool, mlpc_distillation *self, mlpc_error *error);
@@ -85,12 +87,14 @@ mlpc_status mlpc_distill_train(mlpc_distillation *job, mlpc_error *error);
 
 /* Refuses a teacher whose architecture cannot be converted. */
 mlpc_status mlpc_check_convertible(const mlpc_model *teacher, mlpc_error *error);
-mlpc_status mlpc_save_converted(mlpc_network *network, const char *folder, mlpc_error *error);
+mlpc_status mlpc_save_converted(mlpc_network *network, const mlpc_digest *job, const char *folder,
+                                mlpc_error *error);
 
 /* Shell patterns for a converted model's own files, ending with NULL. */
 extern const char *const mlpc_converted_files[];
 
 /* The checkpoint is replaced all at once. Reading an absent one changes nothing. */
+mlpc_path mlpc_training_path(const mlpc_distillation *self);
 mlpc_status mlpc_training_save(mlpc_distillation *self, mlpc_error *error);
 mlpc_status mlpc_training_restore(mlpc_distillation *self, mlpc_error *error);
 

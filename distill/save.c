@@ -14,6 +14,7 @@ const char *const mlpc_converted_files[] = {"*.safetensors", "*token*.json", "ch
 typedef struct saving {
     mlpc_pool *pool;
     mlpc_network *network;
+    const mlpc_digest *job;
     const char *folder;
     const char *prefix; /* of the decoder's tensors */
     mlpc_array *arrays; /* the teacher's that stay, then the new layers', then Engram's */
@@ -182,15 +183,16 @@ static mlpc_status save(saving *self, mlpc_error *error) {
     MLPC_TRY(mlpc_studio_finish(&self->network->studio, error));
     mlpc_json_put_size(metadata, "total_size", self->bytes);
     MLPC_TRY(mlpc_json_write(mlpc_path_join(self->folder, MLPC_INDEX_FILE).text, index, error));
-    return mlpc_describe_converted(pool, self->network, self->prefix,
+    return mlpc_describe_converted(pool, self->network, self->job, self->prefix,
                                    mlpc_checkpoint_has(checkpoint, "lm_head.weight"), self->folder,
                                    error);
 }
 
-mlpc_status mlpc_save_converted(mlpc_network *network, const char *folder, mlpc_error *error) {
+mlpc_status mlpc_save_converted(mlpc_network *network, const mlpc_digest *job, const char *folder,
+                                mlpc_error *error) {
     mlpc_pool pool = {0};
     const mlpc_status status =
-        save(&(saving){.pool = &pool, .network = network, .folder = folder}, error);
+        save(&(saving){.pool = &pool, .network = network, .job = job, .folder = folder}, error);
     mlpc_pool_clear(&pool);
     return status;
 }

@@ -8,7 +8,7 @@
 
 /* At their peaks, relative to a parameter's scale. */
 #define LAYER_RATE 0.02
-#define WHOLE_RATE 0.005
+#define WHOLE_RATE 0.0015
 /* A new layer's outputs start at this share of the size of its attention's. */
 #define FIRST_OUTPUT_SHARE 0.5
 

@@ -98,10 +98,10 @@ static mlpc_status record(mlpc_pool *pool, mlpc_network *network, const mlpc_win
                       .chances = MLPC_NEW(pool, float, rows * network->top)};
     MLPC_TRY(mlpc_path_remove(capture->folder, error));
     MLPC_TRY(mlpc_folder_create(capture->folder, error));
-    MLPC_TRY(mlpc_allowance_check(mlpc_disk_allowance(0, capture->folder, 0),
+    MLPC_TRY(mlpc_allowance_check(mlpc_disk_allowance(0, capture->folder, 0, 0),
                                   mlpc_teaching_bytes(network, rows), "recording the teacher",
                                   "give fewer --steps or a lower --limit", error));
-    MLPC_TRY(mlpc_capture_writer_create(pool, capture, length, teacher->backend->threads,
+    MLPC_TRY(mlpc_capture_writer_create(pool, capture, length, teacher->backend->threads, NULL,
                                         &self.writer, error));
     for (size_t set = 0, done = 0; set < 2; set++) {
         for (size_t index = 0; index < sets[set]->count; index++) {

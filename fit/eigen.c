@@ -6,6 +6,7 @@
  * the matrix is too small for any of this to pay, the backend finds all the eigenvectors. A device
  * always does: it solves a whole batch in one call, where each pivot would be a trip to the host.
  */
+#include <errno.h>
 #include <math.h>
 
 #include "base/size.h"
@@ -165,9 +166,11 @@ mlpc_status mlpc_leading_eigenvectors(mlpc_pool *scratch, const mlpc_fitter *fit
                            .remainder = MLPC_NEW(scratch, float, size),
                            .values = MLPC_NEW(scratch, float, vectors)};
         MLPC_TRY(mlpc_pool_check(scratch, error));
+        errno = 0;
         if (iterate(&state)) {
             return MLPC_OK;
         }
+        MLPC_TRY(errno == ENOMEM ? mlpc_out_of_memory(error) : MLPC_OK);
     }
     return solve_exactly(scratch, fitter, problem, error);
 }

@@ -1,5 +1,7 @@
 #include "fit/fit.h"
 
+#include <string.h>
+
 #include "fit/source.h"
 
 typedef struct job {
@@ -8,6 +10,7 @@ typedef struct job {
     mlpc_fit_shape shape;
     mlpc_forecast forecast; /* without the time */
     mlpc_fit fit;
+    mlpc_journal *journal;
 } job;
 
 static mlpc_status check_limits(const mlpc_fit_options *options, job *work, mlpc_error *error) {
@@ -17,7 +20,7 @@ static mlpc_status check_limits(const mlpc_fit_options *options, job *work, mlpc
                             mlpc_memory_allowance(options->limits.memory), &work->forecast.memory,
                             error));
     work->forecast.disk = mlpc_fit_disk_bytes(&work->fitter, shape);
-    return mlpc_allowance_check(mlpc_disk_allowance(options->limits.scratch, options->output, 0),
+    return mlpc_allowance_check(mlpc_output_allowance(options->limits.scratch, options->output),
                                 work->forecast.disk, "the fit",
                                 "give a lower --max-rows or --rank, or fewer --layers", error);
 }
@@ -53,10 +56,12 @@ static mlpc_status prepare(mlpc_pool *pool, const mlpc_fit_options *options,
     MLPC_TRY(mlpc_fitter_create(pool, options, progress, &work->fitter, error));
     work->shape = mlpc_fit_source_shape(&work->source, mlpc_layers_count(&fit->outline.layers));
     fit->origin = all->origin;
-    fit->rank = mlpc_fit_totals_of(&work->fitter, &work->shape).rank;
+    const mlpc_fit_totals totals = mlpc_fit_totals_of(&work->fitter, &work->shape);
+    fit->rank = totals.rank;
+    fit->regions = totals.regions;
     fit->seed = options->seed;
     fit->corpus = all->corpus;
-    return check_limits(options, work, error);
+    return mlpc_fit_job(options, &fit->origin.job, error);
 }
 
 static mlpc_status fit_layer(mlpc_pool *pool, job *work, size_t layer, mlpc_error *error) {
@@ -66,7 +71,7 @@ static mlpc_status fit_layer(mlpc_pool *pool, job *work, size_t layer, mlpc_erro
                                       &work->fit.outline, error));
         MLPC_TRY(mlpc_fit_write_part(work->fit.folder, layer, part, &content, error));
     }
-    return MLPC_OK;
+    return mlpc_fit_record_layer(work->journal, &work->fit.outline, layer, error);
 }
 
 static mlpc_status fit_layers(job *work, const mlpc_progress *progress, mlpc_error *error) {
@@ -76,7 +81,10 @@ static mlpc_status fit_layers(job *work, const mlpc_progress *progress, mlpc_err
     for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
         if (work->fit.outline.layers.has[layer]) {
             mlpc_pool pool = {0};
-            const mlpc_status status = fit_layer(&pool, work, layer, error);
+            const mlpc_status status =
+                mlpc_fit_recall_layer(work->journal, layer, &work->fit.outline)
+                    ? MLPC_OK
+                    : fit_layer(&pool, work, layer, error);
             mlpc_pool_clear(&pool);
             MLPC_TRY(status);
             mlpc_progress_update(progress, "fit", "layers", ++done, total);
@@ -102,7 +110,25 @@ static void note_other_prompts(const mlpc_union *all, const mlpc_progress *progr
 mlpc_status mlpc_fit_claim(mlpc_pool *pool, const mlpc_fit_options *options, mlpc_output **output,
                            mlpc_error *error) {
     MLPC_TRY(mlpc_output_begin(pool, options->output, MLPC_FIT_MARKER, "a fit", output, error));
-    return mlpc_output_check_free(*output, options->force, error);
+    return mlpc_output_check_free(*output, mlpc_rerun_allows_finished(options->rerun), error);
+}
+
+static mlpc_status find_standing(mlpc_pool *pool, mlpc_rerun rerun, const mlpc_output *output,
+                                 const mlpc_fit *fit, mlpc_fit_outline *finished,
+                                 mlpc_standing *standing, mlpc_error *error) {
+    *standing = output->occupied ? MLPC_OTHER_STANDS : MLPC_NOTHING_STANDS;
+    if (!output->occupied || !mlpc_rerun_accepts_finished(rerun)) {
+        return MLPC_OK;
+    }
+    mlpc_fit old;
+    const mlpc_status status = mlpc_fit_open(pool, output->path, &old, error);
+    if (status == MLPC_OK && mlpc_digest_equal(&old.origin.job, &fit->origin.job) &&
+        old.rank == fit->rank && old.regions == fit->regions &&
+        memcmp(&old.outline.layers, &fit->outline.layers, sizeof old.outline.layers) == 0) {
+        *standing = MLPC_RESULT_STANDS;
+        *finished = old.outline;
+    }
+    return mlpc_rerun_excuses(rerun, status);
 }
 
 static mlpc_status fit_capture(mlpc_pool *pool, const mlpc_fit_options *options,
@@ -112,6 +138,14 @@ static mlpc_status fit_capture(mlpc_pool *pool, const mlpc_fit_options *options,
     MLPC_TRY(prepare(pool, options, progress, &work, error));
     mlpc_output *output;
     MLPC_TRY(mlpc_fit_claim(pool, options, &output, error));
+    mlpc_standing standing;
+    MLPC_TRY(find_standing(pool, options->rerun, output, &work.fit, result, &standing, error));
+    MLPC_TRY(mlpc_fit_open_journal(pool, options, &work.fit, output, standing, progress,
+                                   &work.journal, error));
+    if (work.journal == NULL) {
+        return MLPC_OK;
+    }
+    MLPC_TRY(check_limits(options, &work, error));
     note_other_prompts(&work.source.all, progress);
     mlpc_fit_source_advise(&work.source, progress);
     work.fit.folder = output->staging.text;
@@ -133,6 +167,7 @@ static mlpc_status predict(mlpc_pool *pool, const mlpc_fit_options *options,
                            mlpc_forecast *forecast, mlpc_error *error) {
     job work = {0};
     MLPC_TRY(prepare(pool, options, NULL, &work, error));
+    MLPC_TRY(check_limits(options, &work, error));
     mlpc_speed speed;
     MLPC_TRY(mlpc_speed_measure(work.fitter.threads, &speed, error));
     *forecast = work.forecast;

@@ -11,7 +11,7 @@ mlpc_status mlpc_fitter_create(mlpc_pool *pool, const mlpc_fit_options *options,
                                const mlpc_progress *progress, mlpc_fitter *fitter,
                                mlpc_error *error) {
     *fitter = (mlpc_fitter){.algebra = mlpc_algebra_blas(),
-                            .threads = mlpc_thread_count(options->threads),
+                            .threads = mlpc_blas_threads(mlpc_thread_count(options->threads)),
                             .regions = options->regions,
                             .rank = options->rank,
                             .budget = options->budget,

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/size.h"
+
 typedef struct entry {
     uint64_t key;
     size_t capture;
@@ -113,6 +115,23 @@ mlpc_status mlpc_shards_arrange(mlpc_capture *captures, size_t count, const mlpc
     return MLPC_OK;
 }
 
+/* All the shards of a capture have its job. */
+static mlpc_status join_jobs(mlpc_union *all, mlpc_error *error) {
+    const mlpc_capture *first = all->captures;
+    bool is_whole =
+        first->origin.job.hex[0] != '\0' && all->count == mlpc_max(first->shard.count, 1);
+    mlpc_hasher hasher = mlpc_hasher_begin();
+    for (const mlpc_capture *each = first; each < first + all->count; each++) {
+        is_whole &= each == first || mlpc_shards_belong_together(&first->shard, &each->shard);
+        mlpc_hasher_add(&hasher, each->origin.job.hex, strlen(each->origin.job.hex));
+        mlpc_hasher_add(&hasher, each->origin.data_hash.hex, MLPC_DIGEST_LENGTH);
+    }
+    mlpc_digest joined;
+    MLPC_TRY(mlpc_hasher_end(&hasher, &joined, error));
+    all->origin.job = is_whole ? first->origin.job : joined;
+    return MLPC_OK;
+}
+
 mlpc_status mlpc_union_create(mlpc_pool *pool, const mlpc_capture *captures, size_t count,
                               mlpc_union *all, mlpc_error *error) {
     *all = (mlpc_union){.captures = captures,
@@ -138,5 +157,6 @@ mlpc_status mlpc_union_create(mlpc_pool *pool, const mlpc_capture *captures, siz
     }
     entry *entries = MLPC_NEW(pool, entry, documents);
     MLPC_TRY(mlpc_pool_check(pool, error));
+    MLPC_TRY(join_jobs(all, error));
     return join_documents(pool, all, entries, list_distinct(all, entries), error);
 }

@@ -7,6 +7,7 @@
 #include "formats/corpus.h"
 #include "formats/origin.h"
 #include "formats/samples.h"
+#include "formats/saved.h"
 
 #define MLPC_CAPTURE_MARKER "capture.json"
 
@@ -57,6 +58,9 @@ mlpc_status mlpc_capture_write_index(const mlpc_capture *capture, mlpc_error *er
 mlpc_status mlpc_capture_open(mlpc_pool *pool, const char *folder, mlpc_capture *capture,
                               mlpc_error *error);
 
+/* Opens each layer's file, which finds one that is missing or cut short. */
+mlpc_status mlpc_capture_check_layers(const mlpc_capture *capture, mlpc_error *error);
+
 /* Some of a capture's rows, numbered by document and position, so that their order does not depend
  * on the batches in which they were collected. */
 typedef struct mlpc_selection {
@@ -86,10 +90,11 @@ size_t mlpc_capture_read_memory(size_t rows, size_t width, int threads);
 /* Streams rows to the files of a capture's layers. `pool` owns the writer. */
 typedef struct mlpc_capture_writer mlpc_capture_writer;
 
-/* Each layer may be given `burst` rows from one flush to the next. */
+/* Each layer may be given `burst` rows from one flush to the next. With `saved`, which may be NULL
+ * and is indexed by layer, it goes on with the files of an earlier writer. */
 mlpc_status mlpc_capture_writer_create(mlpc_pool *pool, const mlpc_capture *capture, size_t burst,
-                                       int threads, mlpc_capture_writer **result,
-                                       mlpc_error *error);
+                                       int threads, const mlpc_saved *saved,
+                                       mlpc_capture_writer **result, mlpc_error *error);
 size_t mlpc_capture_writer_memory(size_t width, size_t layer_count, size_t burst, int threads);
 
 /* Refuses a row that is not finite, or is too large. */
@@ -97,6 +102,9 @@ mlpc_status mlpc_capture_writer_add(mlpc_capture_writer *writer, size_t layer, c
                                     const float *output, float state_energy, mlpc_error *error);
 /* Compresses and writes the chunks that are full, a layer on each thread. */
 mlpc_status mlpc_capture_writer_flush(mlpc_capture_writer *writer, mlpc_error *error);
+/* After a flush: what a later writer needs besides a layer's file, even if that is never closed. */
+void mlpc_capture_writer_save(const mlpc_capture_writer *writer, size_t layer, mlpc_buffer *state);
+size_t mlpc_capture_saved_bytes(size_t rows, size_t width, size_t layer_count);
 /* No less than the files would take if they were finished now. */
 size_t mlpc_capture_writer_size(const mlpc_capture_writer *writer);
 /* Gives a layer up, and removes its file. */

@@ -66,24 +66,6 @@ mlpc_status mlpc_checksums_check(const mlpc_checksums *checksums, const char *fo
     return MLPC_OK;
 }
 
-static mlpc_status list_files(mlpc_pool *pool, const char *folder, const char *prefix,
-                              mlpc_buffer *entries, mlpc_error *error) {
-    mlpc_names names;
-    MLPC_TRY(mlpc_folder_list(pool, mlpc_path_join(folder, prefix).text, &names, error));
-    for (size_t index = 0; index < names.count; index++) {
-        const mlpc_checksum entry = {
-            .path = mlpc_pool_format(pool, "%s%s", prefix, names.items[index])};
-        const char *inner = mlpc_pool_format(pool, "%s%s/", prefix, names.items[index]);
-        MLPC_TRY(mlpc_pool_check(pool, error));
-        if (mlpc_path_is_folder(mlpc_path_join(folder, entry.path).text)) {
-            MLPC_TRY(list_files(pool, folder, inner, entries, error));
-        } else if (strcmp(entry.path, MLPC_CHECKSUMS_NAME) != 0) {
-            mlpc_buffer_append(entries, &entry, sizeof entry);
-        }
-    }
-    return MLPC_OK;
-}
-
 typedef struct hashing {
     const char *folder;
     mlpc_checksum *items;
@@ -102,8 +84,15 @@ static int by_path(const void *left, const void *right) {
 
 static mlpc_status write_list(mlpc_pool *pool, const char *folder, const mlpc_checksums *kept,
                               int threads, mlpc_error *error) {
+    mlpc_names files;
+    MLPC_TRY(mlpc_folder_list_files(pool, folder, &files, error));
     mlpc_buffer entries = {0};
-    const mlpc_status listed = list_files(pool, folder, "", &entries, error);
+    for (size_t index = 0; index < files.count; index++) {
+        if (strcmp(files.items[index], MLPC_CHECKSUMS_NAME) != 0) {
+            mlpc_buffer_append(&entries, &(mlpc_checksum){.path = files.items[index]},
+                               sizeof(mlpc_checksum));
+        }
+    }
     const size_t fresh_count = entries.size / sizeof(mlpc_checksum);
     for (size_t index = 0; kept != NULL && index < kept->count; index++) {
         const mlpc_checksums fresh = {(mlpc_checksum *)entries.data, fresh_count};
@@ -113,7 +102,6 @@ static mlpc_status write_list(mlpc_pool *pool, const char *folder, const mlpc_ch
     }
     const size_t count = entries.size / sizeof(mlpc_checksum);
     hashing job = {folder, mlpc_buffer_finish(&entries, pool)};
-    MLPC_TRY(listed);
     MLPC_TRY(mlpc_pool_check(pool, error));
     MLPC_TRY(mlpc_parallel(threads, fresh_count, hash_entry, &job, error));
     qsort(job.items, count, sizeof *job.items, by_path);

@@ -52,9 +52,7 @@ int mlpc_command_main(const char *usage, char **arguments,
         return command.check_failed ? EXIT_CHECK_FAILED : EXIT_SUCCESS;
     }
     fprintf(stderr, "mlp-cache: error: %s\n", error.message);
-    const bool system_failed = status == MLPC_ERROR_IO || status == MLPC_ERROR_MEMORY ||
-                               status == MLPC_ERROR_NETWORK || status == MLPC_ERROR_DEVICE;
-    return system_failed ? EXIT_SYSTEM_FAILED : EXIT_BAD_INPUT;
+    return mlpc_is_system_failure(status) ? EXIT_SYSTEM_FAILED : EXIT_BAD_INPUT;
 }
 
 /* Temporary files, such as the copy of standard input, go where TMPDIR says. They have no name
@@ -119,6 +117,13 @@ void mlpc_add_output_flags(mlpc_command *command, const char **output, bool *for
         MLPC_FLAG(TEXT, "-o, --output", "FOLDER", output, "where the result goes"),
         MLPC_FLAG(SWITCH, "--force", NULL, force, "replace a finished output"),
     };
+    MLPC_ADD_FLAGS(command, flags);
+}
+
+void mlpc_add_rerun_flags(mlpc_command *command, const char **output, mlpc_rerun *rerun) {
+    mlpc_add_output_flags(command, output, &rerun->force);
+    const mlpc_flag flags[] = {MLPC_FLAG(SWITCH, "--resume", NULL, &rerun->resume,
+                                         "go on from a run that stopped; succeed if it finished")};
     MLPC_ADD_FLAGS(command, flags);
 }
 

@@ -8,6 +8,7 @@
 #include "base/flags.h"
 #include "base/limits.h"
 #include "base/terminal.h"
+#include "formats/journal.h"
 #include "formats/json.h"
 
 /* A result, told both ways. The frame prints the one that was asked for. */
@@ -59,6 +60,8 @@ void mlpc_command_print_now(const char *text, size_t size);
 enum { MLPC_DEFAULT_SEED = 0 };
 void mlpc_add_seed_flag(mlpc_command *command, uint64_t *seed);
 void mlpc_add_output_flags(mlpc_command *command, const char **output, bool *force);
+/* With --resume too. */
+void mlpc_add_rerun_flags(mlpc_command *command, const char **output, mlpc_rerun *rerun);
 void mlpc_add_limit_flags(mlpc_command *command);
 void mlpc_add_dry_run_flag(mlpc_command *command);
 void mlpc_add_table_flags(mlpc_command *command, const char **cache, const char **table,

@@ -110,6 +110,19 @@ const mlpc_fit *mlpc_fit_holder(const mlpc_fit *fit, size_t layer) {
     return other != NULL ? other : fit;
 }
 
+static mlpc_status check_tune_rows(const mlpc_samples *tune, size_t documents, const char *path,
+                                   mlpc_error *error) {
+    for (size_t row = 0; row < tune->count; row++) {
+        const size_t first = row * tune->width;
+        MLPC_FAIL_IF(!mlpc_sample_is_tame(tune->inputs + first, tune->outputs + first,
+                                          tune->state_energies[row], tune->width) ||
+                         tune->documents[row] >= documents || tune->kinds[row] >= MLPC_KIND_COUNT,
+                     error, MLPC_ERROR_CORRUPT,
+                     "%s: tune row %zu is NaN, infinite or out of range; fit again", path, row);
+    }
+    return MLPC_OK;
+}
+
 mlpc_status mlpc_fit_open_part(mlpc_pool *pool, const mlpc_fit *fit, size_t layer, mlpc_part part,
                                mlpc_fit_part *content, mlpc_error *error) {
     fit = mlpc_fit_holder(fit, layer);
@@ -147,7 +160,26 @@ mlpc_status mlpc_fit_open_part(mlpc_pool *pool, const mlpc_fit *fit, size_t laye
         stored.u += predictor->rank * width;
     }
     content->tune = stored.tune;
-    return MLPC_OK;
+    return check_tune_rows(&content->tune, fit->corpus.count, arrays.path, error);
+}
+
+mlpc_layer_outline mlpc_fit_outline_layer(const mlpc_fit_outline *outline, size_t layer) {
+    mlpc_layer_outline own;
+    for (mlpc_part part = 0; part < MLPC_PART_COUNT; part++) {
+        own.fit_rows[part] = outline->parts[part].fit_rows;
+        own.tune_rows[part] = outline->parts[part].tune_rows;
+        own.summaries[part] = outline->parts[part].summaries[layer];
+    }
+    return own;
+}
+
+void mlpc_fit_outline_add(mlpc_fit_outline *outline, size_t layer, const mlpc_layer_outline *own) {
+    outline->layers.has[layer] = true;
+    for (mlpc_part part = 0; part < MLPC_PART_COUNT; part++) {
+        outline->parts[part].fit_rows = own->fit_rows[part];
+        outline->parts[part].tune_rows = own->tune_rows[part];
+        outline->parts[part].summaries[layer] = own->summaries[part];
+    }
 }
 
 static void put_part(cJSON *root, const mlpc_layers *layers, const mlpc_part_outline *outline) {
@@ -182,6 +214,7 @@ mlpc_status mlpc_fit_write_index(const mlpc_fit *fit, int threads, mlpc_error *e
     cJSON *root = mlpc_format_new(&pool, FORMAT);
     mlpc_origin_put(root, &fit->origin);
     mlpc_json_put_size(root, "rank", fit->rank);
+    mlpc_json_put_size(root, "regions", fit->regions);
     mlpc_json_put_size(root, "seed", fit->seed);
     mlpc_fit_outline_put(root, &fit->outline);
     const mlpc_status status =
@@ -216,6 +249,9 @@ mlpc_status mlpc_fit_open(mlpc_pool *pool, const char *folder, mlpc_fit *fit, ml
     mlpc_json_reader reader = {path.text, error, MLPC_OK};
     *fit = (mlpc_fit){.folder = folder, .origin = mlpc_origin_get(&reader, root)};
     fit->rank = mlpc_json_size(&reader, root, "rank", 1, MLPC_MAX_WIDTH);
+    if (mlpc_json_get(root, "regions") != NULL) {
+        fit->regions = mlpc_json_size(&reader, root, "regions", 0, UINT32_MAX);
+    }
     fit->seed = mlpc_json_size(&reader, root, "seed", 0, SIZE_MAX);
     fit->outline.layers = mlpc_layers_get(&reader, root, "layers", fit->origin.layer_count);
     get_part(&reader, root, &fit->outline.parts[MLPC_OTHER]);
@@ -256,15 +292,18 @@ static mlpc_status join(mlpc_fit *fit, mlpc_fit *other, mlpc_error *error) {
         MLPC_FAIL_IF(fit->outline.layers.has[layer], error, MLPC_ERROR_INPUT,
                      "%s: has layer %zu, and so has %s; give fits of different --layers",
                      other->folder, layer, mlpc_fit_holder(fit, layer)->folder);
-        fit->outline.layers.has[layer] = true;
-        for (mlpc_part part = 0; part < MLPC_PART_COUNT; part++) {
-            fit->outline.parts[part].summaries[layer] = other->outline.parts[part].summaries[layer];
-        }
+        const mlpc_layer_outline own = mlpc_fit_outline_layer(&other->outline, layer);
+        mlpc_fit_outline_add(&fit->outline, layer, &own);
     }
     fit->rank = mlpc_max(fit->rank, other->rank);
     other->next = fit->next;
     fit->next = other;
-    return MLPC_OK;
+    if (mlpc_digest_equal(&fit->origin.job, &other->origin.job)) {
+        return MLPC_OK;
+    }
+    mlpc_hasher hasher = mlpc_hasher_begin_after(&fit->origin.job);
+    MLPC_HASH_VALUE(&hasher, other->origin.job);
+    return mlpc_hasher_end(&hasher, &fit->origin.job, error);
 }
 
 mlpc_status mlpc_fit_open_all(mlpc_pool *pool, mlpc_names folders, mlpc_fit *fit,

@@ -30,6 +30,16 @@ typedef struct mlpc_fit_outline {
     mlpc_part_outline parts[MLPC_PART_COUNT];
 } mlpc_fit_outline;
 
+/* What an outline says of one layer. It has no padding. */
+typedef struct mlpc_layer_outline {
+    size_t fit_rows[MLPC_PART_COUNT];
+    size_t tune_rows[MLPC_PART_COUNT];
+    mlpc_fit_summary summaries[MLPC_PART_COUNT];
+} mlpc_layer_outline;
+
+mlpc_layer_outline mlpc_fit_outline_layer(const mlpc_fit_outline *outline, size_t layer);
+void mlpc_fit_outline_add(mlpc_fit_outline *outline, size_t layer, const mlpc_layer_outline *own);
+
 /* Each layer has the parts below this. */
 static inline mlpc_part mlpc_fit_part_count(const mlpc_fit_outline *outline) {
     return outline->parts[MLPC_VISION].fit_rows > 0 ? MLPC_PART_COUNT : MLPC_VISION;
@@ -38,7 +48,8 @@ static inline mlpc_part mlpc_fit_part_count(const mlpc_fit_outline *outline) {
 typedef struct mlpc_fit {
     const char *folder;
     mlpc_origin origin;
-    size_t rank; /* the highest asked for */
+    size_t rank;    /* the highest asked for */
+    size_t regions; /* asked for, in a layer's parts together; 0 if that is not known */
     uint64_t seed;
     mlpc_fit_outline outline;
     mlpc_corpus corpus;

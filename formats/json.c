@@ -1,5 +1,6 @@
 #include "formats/json.h"
 
+#include <errno.h>
 #include <math.h>
 #include <string.h>
 
@@ -9,14 +10,45 @@
 /* Several times the largest tokenizer.json in use. */
 #define MAX_FILE_BYTES ((size_t)256 << 20)
 
+/* A value takes cJSON about 100 bytes, however few it has in the text. */
+enum { MAX_VALUES = 1 << 23 };
+
 static void delete_tree(void *root) {
     cJSON_Delete(root);
+}
+
+static bool has_too_many_values(const char *text, size_t size) {
+    size_t values = 0;
+    bool is_quoted = false;
+    for (size_t index = 0; size > MAX_VALUES && index < size; index++) {
+        values += !is_quoted && text[index] == ',';
+        is_quoted ^= text[index] == '"';
+        index += text[index] == '\\';
+    }
+    return values >= MAX_VALUES;
+}
+
+mlpc_status mlpc_json_parse_value(const char *text, size_t size, bool must_end, const char **end,
+                                  cJSON **value, mlpc_error *error) {
+    *value = NULL;
+    MLPC_FAIL_IF(
+        has_too_many_values(text, size), error, MLPC_ERROR_INPUT,
+        "has more than %d values in one JSON object, which is the limit; give a smaller one",
+        MAX_VALUES);
+    /* Only errno tells a failed allocation from bad text. */
+    errno = 0;
+    *value = cJSON_ParseWithLengthOpts(text, size, end, must_end);
+    return *value == NULL && errno == ENOMEM ? mlpc_out_of_memory(error) : MLPC_OK;
 }
 
 mlpc_status mlpc_json_parse(mlpc_pool *pool, const char *path, const char *text, size_t size,
                             cJSON **root, mlpc_error *error) {
     const char *end = text;
-    *root = cJSON_ParseWithLengthOpts(text, size, &end, false);
+    const mlpc_status status = mlpc_json_parse_value(text, size, false, &end, root, error);
+    if (status != MLPC_OK) {
+        mlpc_error_prepend(error, "%s: ", path);
+        return status;
+    }
     if (*root != NULL) {
         MLPC_FAIL_IF(mlpc_pool_adopt(pool, *root, delete_tree) == NULL, error, MLPC_ERROR_MEMORY,
                      "%s: out of memory while reading it", path);
@@ -155,7 +187,12 @@ void mlpc_json_put_number(cJSON *parent, const char *key, double value) {
 }
 
 void mlpc_json_put_size(cJSON *parent, const char *key, size_t value) {
-    mlpc_json_put_number(parent, key, (double)value);
+    /* cJSON would print only 15 digits. */
+    if ((double)value >= 1e15) {
+        put(parent, key, cJSON_CreateRaw(mlpc_path_format("%zu", value).text));
+    } else {
+        mlpc_json_put_number(parent, key, (double)value);
+    }
 }
 
 void mlpc_json_put_bool(cJSON *parent, const char *key, bool value) {

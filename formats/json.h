@@ -7,6 +7,10 @@
 #include "base/hash.h"
 #include "base/pool.h"
 
+/* The caller owns the value. Where `text` is not JSON, it is NULL, and `end` is the place. */
+mlpc_status mlpc_json_parse_value(const char *text, size_t size, bool must_end, const char **end,
+                                  cJSON **value, mlpc_error *error);
+
 /* Parses an object; a byte-order mark may precede it. `pool` owns the tree. */
 mlpc_status mlpc_json_parse(mlpc_pool *pool, const char *path, const char *text, size_t size,
                             cJSON **root, mlpc_error *error);

@@ -2,7 +2,6 @@
 #include <ctype.h>
 #include <stdlib.h>
 #include <time.h>
-#include <unistd.h>
 #include <zip.h>
 
 #include "base/buffer.h"
@@ -68,6 +67,14 @@ static bool parse_npy(char *bytes, size_t size, mlpc_array *array) {
            (array->dtype == MLPC_DTYPE_OTHER || value_bytes == mlpc_array_bytes(array));
 }
 
+/* zlib's own lack of memory comes wrapped. */
+static bool lacks_memory(zip_error_t *cause) {
+    enum { ZLIB_MEMORY_ERROR = -4 };
+    return zip_error_code_zip(cause) == ZIP_ER_MEMORY ||
+           (zip_error_code_zip(cause) == ZIP_ER_ZLIB &&
+            zip_error_code_system(cause) == ZLIB_MEMORY_ERROR);
+}
+
 static mlpc_status read_member(mlpc_pool *pool, zip_t *archive, size_t index, size_t *room,
                                mlpc_arrays *arrays, mlpc_error *error) {
     zip_stat_t member;
@@ -88,7 +95,10 @@ static mlpc_status read_member(mlpc_pool *pool, zip_t *archive, size_t index, si
     const bool whole = file != NULL &&
                        zip_fread(file, bytes, member.size) == (int64_t)member.size &&
                        zip_fread(file, bytes + member.size, 1) == 0;
+    const bool is_short =
+        !whole && lacks_memory(file != NULL ? zip_file_get_error(file) : zip_get_error(archive));
     const bool closed = file == NULL || zip_fclose(file) == 0;
+    MLPC_TRY(is_short ? mlpc_out_of_memory(error) : MLPC_OK);
     MLPC_FAIL_IF(!whole || !closed || !parse_npy(bytes, member.size, array), error,
                  MLPC_ERROR_CORRUPT, "%s: its member %s is damaged; restore the file", arrays->path,
                  member.name);
@@ -109,21 +119,36 @@ static mlpc_status read_members(mlpc_pool *pool, zip_t *archive, size_t limit, m
     return mlpc_arrays_index(arrays, error);
 }
 
+static mlpc_status read_archive(mlpc_pool *pool, mlpc_mapping file, size_t limit,
+                                mlpc_arrays *arrays, mlpc_error *error) {
+    zip_error_t cause;
+    zip_error_init(&cause);
+    /* libzip would take an empty source for an empty archive. */
+    zip_source_t *source =
+        file.size > 0 ? zip_source_buffer_create(file.bytes, file.size, 0, &cause) : NULL;
+    zip_t *archive = source != NULL ? zip_open_from_source(source, ZIP_RDONLY, &cause) : NULL;
+    const bool is_short = lacks_memory(&cause);
+    zip_error_fini(&cause);
+    if (archive == NULL) {
+        zip_source_free(source);
+    }
+    MLPC_TRY(archive == NULL && is_short ? mlpc_out_of_memory(error) : MLPC_OK);
+    MLPC_FAIL_IF(archive == NULL, error, MLPC_ERROR_CORRUPT,
+                 "%s: is cut short or is not an npz archive; restore the file", arrays->path);
+    const mlpc_status status = read_members(pool, archive, limit, arrays, error);
+    zip_discard(archive);
+    return status;
+}
+
 mlpc_status mlpc_npz_read(mlpc_pool *pool, const char *path, size_t limit, mlpc_arrays *arrays,
                           mlpc_error *error) {
     *arrays = (mlpc_arrays){.path = mlpc_pool_format(pool, "%s", path)};
     MLPC_TRY(mlpc_pool_check(pool, error));
-    int descriptor;
-    size_t size;
-    MLPC_TRY(mlpc_file_open(path, &descriptor, &size, error));
-    zip_t *archive = zip_fdopen(descriptor, 0, NULL);
-    if (archive == NULL) {
-        close(descriptor);
-        return mlpc_fail(error, MLPC_ERROR_CORRUPT,
-                         "%s: is cut short or is not an npz archive; restore the file", path);
-    }
-    const mlpc_status status = read_members(pool, archive, limit, arrays, error);
-    zip_discard(archive);
+    mlpc_pool scratch = {0};
+    mlpc_mapping file;
+    mlpc_status status = mlpc_file_map(&scratch, path, &file, error);
+    status = status == MLPC_OK ? read_archive(pool, file, limit, arrays, error) : status;
+    mlpc_pool_clear(&scratch);
     return status;
 }
 

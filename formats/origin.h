@@ -46,6 +46,7 @@ typedef struct mlpc_origin {
     size_t layer_count;
     mlpc_prompt_settings settings;
     mlpc_digest data_hash; /* of the documents' tokens */
+    mlpc_digest job;       /* of the input and the flags of each stage so far; may be empty */
 } mlpc_origin;
 
 /* Refuses `actual`, which is at `path`, unless it has the weights that a cache was `built` for. */

@@ -2,14 +2,30 @@
 
 #include <string.h>
 
+#include "formats/documents/json_scanner.h"
 #include "formats/documents/source.h"
+
+static mlpc_status read_object(mlpc_pool *pool, mlpc_json_scanner *scanner, cJSON **root,
+                               mlpc_error *error) {
+    const bool is_list = scanner->in_array;
+    cJSON *more;
+    MLPC_TRY(mlpc_json_scanner_take(scanner, pool, root, error));
+    MLPC_TRY(mlpc_json_scanner_take(scanner, pool, &more, error));
+    MLPC_FAIL_IF(is_list || !cJSON_IsObject(*root) || more != NULL, error, MLPC_ERROR_INPUT,
+                 "%s: should hold a JSON object, such as {\"tau\": 0.003}, and nothing else",
+                 scanner->cursor.name);
+    return MLPC_OK;
+}
 
 mlpc_status mlpc_preset_read(mlpc_command *command, const char *path, cJSON **root,
                              mlpc_error *error) {
     mlpc_cursor text;
     MLPC_TRY(mlpc_source_open(&command->pool, path, command->progress, &text, error));
-    return mlpc_json_parse(&command->pool, path, mlpc_cursor_here(&text), mlpc_cursor_left(&text),
-                           root, error);
+    mlpc_json_scanner scanner;
+    mlpc_json_scanner_open(&scanner, text);
+    const mlpc_status status = read_object(&command->pool, &scanner, root, error);
+    mlpc_json_scanner_close(&scanner);
+    return status;
 }
 
 /* A list of numbers becomes "2,4,5", as --layers takes it. NULL for what no flag takes. */
@@ -18,14 +34,13 @@ static const char *text_of(mlpc_pool *pool, const cJSON *value) {
         return cJSON_IsNumber(value) ? mlpc_json_print(pool, value, false)
                                      : cJSON_GetStringValue(value);
     }
-    const char *text = "";
-    for (const cJSON *item = value->child; item != NULL && text != NULL; item = item->next) {
-        text = cJSON_IsNumber(item)
-                   ? mlpc_pool_format(pool, "%s%s%g", text, item == value->child ? "" : ",",
-                                      item->valuedouble)
-                   : NULL;
+    mlpc_buffer text = {0};
+    const cJSON *item = value->child;
+    for (; cJSON_IsNumber(item); item = item->next) {
+        mlpc_buffer_format(&text, "%s%g", item == value->child ? "" : ",", item->valuedouble);
     }
-    return text;
+    const char *list = mlpc_buffer_finish(&text, pool);
+    return item == NULL ? list : NULL;
 }
 
 static mlpc_status apply_member(mlpc_command *command, const cJSON *member, mlpc_flag_range range,

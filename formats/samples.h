@@ -29,4 +29,8 @@ static inline void mlpc_sample_output(float *out, const mlpc_samples *samples, s
     mlpc_floats_widen(out, samples->outputs, MLPC_BF16, row * samples->width, samples->width);
 }
 
+/* False if anything is NaN, infinite or beyond MLPC_LARGEST_ACTIVATION. */
+bool mlpc_sample_is_tame(const mlpc_bf16 *input, const mlpc_bf16 *output, float state_energy,
+                         size_t width);
+
 #endif

@@ -26,6 +26,9 @@ void mlpc_origin_put(cJSON *root, const mlpc_origin *origin) {
         mlpc_json_put_size(prompt, "max_image_pixels", images->max_pixels);
     }
     mlpc_json_put_string(root, "data_sha256", origin->data_hash.hex);
+    if (origin->job.hex[0] != '\0') {
+        mlpc_json_put_string(root, "job_sha256", origin->job.hex);
+    }
 }
 
 static const char *optional_string(mlpc_json_reader *reader, const cJSON *object, const char *key) {
@@ -58,6 +61,9 @@ mlpc_origin mlpc_origin_get(mlpc_json_reader *reader, const cJSON *root) {
             mlpc_json_size(reader, prompt, "max_image_pixels", 1, UINT32_MAX);
     }
     origin.data_hash = mlpc_json_digest(reader, root, "data_sha256");
+    if (mlpc_json_get(root, "job_sha256") != NULL) {
+        origin.job = mlpc_json_digest(reader, root, "job_sha256");
+    }
     return origin;
 }
 

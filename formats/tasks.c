@@ -4,8 +4,8 @@
 
 #include "base/buffer.h"
 #include "formats/documents/images.h"
+#include "formats/documents/json_scanner.h"
 #include "formats/documents/source.h"
-#include "formats/json.h"
 
 #define SHAPES                                                                                     \
     "give {\"context\": TEXT, \"choices\": [TEXT, ...], \"answer\": N} or {\"contexts\": [TEXT, "  \
@@ -55,42 +55,23 @@ static const char *get_images(mlpc_pool *pool, const char *path, const cJSON *re
     return fault != NULL ? mlpc_pool_format(pool, "has %s", fault) : NULL;
 }
 
-static void delete_tree(void *tree) {
-    cJSON_Delete(tree);
-}
-
-/* Records may stand in an array or one after another, on one line each or on several. */
-static bool skip_to_record(mlpc_cursor *text) {
-    while (mlpc_cursor_left(text) > 0 && strchr(" \t\n[],", *mlpc_cursor_here(text)) != NULL) {
-        mlpc_cursor_advance(text, 1);
-    }
-    while (mlpc_cursor_accept(text, MLPC_BYTE_ORDER_MARK)) {
-    }
-    return mlpc_cursor_left(text) > 0;
-}
-
-static mlpc_status read_questions(mlpc_pool *pool, mlpc_cursor text, mlpc_buffer *questions,
-                                  mlpc_error *error) {
-    while (skip_to_record(&text)) {
-        const char *start = mlpc_cursor_here(&text);
-        const char *end;
-        cJSON *record = cJSON_ParseWithLengthOpts(start, mlpc_cursor_left(&text), &end, false);
-        if (record == NULL) {
-            return mlpc_fail_at(error, text.name, text.line, "is not valid JSON; " SHAPES);
-        }
-        record = mlpc_pool_adopt(pool, record, delete_tree);
-        mlpc_question question = {.line = text.line};
+static mlpc_status read_questions(mlpc_pool *pool, mlpc_json_scanner *scanner,
+                                  mlpc_buffer *questions, mlpc_error *error) {
+    const char *name = scanner->cursor.name;
+    cJSON *record;
+    MLPC_TRY(mlpc_json_scanner_take(scanner, pool, &record, error));
+    MLPC_FAIL_IF(record == NULL, error, MLPC_ERROR_INPUT, "%s: has no questions; " SHAPES, name);
+    while (record != NULL) {
+        mlpc_question question = {.line = scanner->line};
         const char *fault = get_question(pool, record, &question);
-        fault = fault != NULL ? fault : get_images(pool, text.name, record, &question);
+        fault = fault != NULL ? fault : get_images(pool, name, record, &question);
         MLPC_TRY(mlpc_pool_check(pool, error));
         if (fault != NULL) {
-            return mlpc_fail_at(error, text.name, text.line, "%s", fault);
+            return mlpc_fail_at(error, name, scanner->line, "%s", fault);
         }
         mlpc_buffer_append(questions, &question, sizeof question);
-        mlpc_cursor_advance(&text, (size_t)(end - start));
+        MLPC_TRY(mlpc_json_scanner_take(scanner, pool, &record, error));
     }
-    MLPC_FAIL_IF(questions->size == 0 && !questions->failed, error, MLPC_ERROR_INPUT,
-                 "%s: has no questions; " SHAPES, text.name);
     return MLPC_OK;
 }
 
@@ -99,7 +80,10 @@ mlpc_status mlpc_task_read(mlpc_pool *pool, const char *path, const mlpc_progres
     mlpc_cursor text;
     MLPC_TRY(mlpc_source_open(pool, path, progress, &text, error));
     mlpc_buffer questions = {0};
-    const mlpc_status status = read_questions(pool, text, &questions, error);
+    mlpc_json_scanner scanner;
+    mlpc_json_scanner_open(&scanner, text);
+    const mlpc_status status = read_questions(pool, &scanner, &questions, error);
+    mlpc_json_scanner_close(&scanner);
     *task = (mlpc_task){.path = path, .count = questions.size / sizeof(mlpc_question)};
     task->questions = mlpc_buffer_finish(&questions, pool);
     return status != MLPC_OK ? status : mlpc_pool_check(pool, error);

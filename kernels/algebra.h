@@ -27,7 +27,7 @@ typedef struct mlpc_algebra {
     void (*divide_right)(float *values, const float *lower, mlpc_orientation as, size_t rows,
                          size_t size);
     /* syevd: replaces a symmetric matrix by its eigenvectors, one a row, the largest eigenvalue's
-     * first. False if memory is short or it does not converge. */
+     * first. False if it does not converge or, with errno ENOMEM, if memory is short. */
     bool (*eigenvectors)(float *matrix, float *eigenvalues, size_t size);
     /* posv, in double: replaces `values` by matrix⁻¹ × values. False as for cholesky. */
     bool (*solve_f64)(double *values, double *matrix, size_t size);
@@ -36,6 +36,9 @@ typedef struct mlpc_algebra {
 /* On OpenBLAS and LAPACKE. It sets OpenBLAS to one thread for the whole process, and may change its
  * kernels, so call it while no other thread works. */
 const mlpc_algebra *mlpc_algebra_blas(void);
+
+/* OpenBLAS has buffers for only so many callers at once, and crashes with more. */
+int mlpc_blas_threads(int wanted);
 
 /* Plain and slow. It has no solve_f64, which fitting does not use. */
 extern const mlpc_algebra mlpc_algebra_reference;

@@ -4,6 +4,7 @@
 #include <cblas.h>
 #include <lapacke.h>
 #include <stdlib.h>
+#include <string.h>
 #include <strings.h>
 
 #include "kernels/algebra.h"
@@ -96,6 +97,13 @@ static void replace_fallback_kernels(void) {
         gotoblas_dynamic_init();
         unsetenv(VARIABLE);
     }
+}
+
+int mlpc_blas_threads(int wanted) {
+    static const char LABEL[] = "MAX_THREADS=";
+    const char *stated = strstr(openblas_get_config(), LABEL);
+    const long most = stated != NULL ? strtol(stated + strlen(LABEL), NULL, 10) : 0;
+    return most > 0 && most < wanted ? (int)most : wanted;
 }
 
 const mlpc_algebra *mlpc_algebra_blas(void) {

@@ -89,12 +89,13 @@ static mlpc_status add_end_of_turn(const mlpc_loader *loader, mlpc_error *error)
     mlpc_pool pool = {0};
     mlpc_buffer ids = {0};
     const char *folder = model->location.folder.text;
-    const char *end = mlpc_tokenizer_config_read(&pool, folder, &config, NULL) == MLPC_OK
-                          ? mlpc_token_content(mlpc_json_get(config.root, "eos_token"))
-                          : NULL;
+    const mlpc_status read = mlpc_tokenizer_config_read(&pool, folder, &config, NULL);
+    pool.failed |= read == MLPC_ERROR_MEMORY;
+    const char *end =
+        read == MLPC_OK ? mlpc_token_content(mlpc_json_get(config.root, "eos_token")) : NULL;
     mlpc_tokenizer *tokenizer = end != NULL ? mlpc_tokenizer_if_any(&pool, folder) : NULL;
-    mlpc_status status = MLPC_OK;
-    if (tokenizer != NULL) {
+    mlpc_status status = mlpc_pool_check(&pool, error);
+    if (status == MLPC_OK && tokenizer != NULL) {
         status = mlpc_tokenizer_encode(tokenizer, end, strlen(end), false, &ids, error);
     }
     if (ids.size == sizeof(int32_t) && model->stop_token_count < MLPC_MAX_STOP_TOKENS) {
@@ -133,6 +134,13 @@ static mlpc_status read_stop_tokens(const mlpc_loader *loader, mlpc_error *error
     return reader.status;
 }
 
+static mlpc_status hash_setup(mlpc_model *model, const char *config, mlpc_error *error) {
+    MLPC_TRY(mlpc_hash_file(config, &model->setup, error));
+    mlpc_hasher hasher = mlpc_hasher_begin_after(&model->setup);
+    MLPC_HASH_VALUE(&hasher, model->stop_tokens);
+    return mlpc_hasher_end(&hasher, &model->setup, error);
+}
+
 mlpc_status mlpc_model_load(mlpc_pool *pool, const mlpc_model_options *options,
                             const mlpc_progress *progress, mlpc_model **result, mlpc_error *error) {
     mlpc_model *model = MLPC_NEW(pool, mlpc_model, 1);
@@ -161,6 +169,7 @@ mlpc_status mlpc_model_load(mlpc_pool *pool, const mlpc_model_options *options,
     MLPC_TRY(mlpc_checkpoint_fingerprint(loader.checkpoint, model->backend->threads,
                                          &model->fingerprint, error));
     MLPC_TRY(read_stop_tokens(&loader, error));
+    MLPC_TRY(hash_setup(model, config_path.text, error));
     *result = model;
     return model->backend->finish(model->backend, error);
 }
@@ -171,7 +180,8 @@ mlpc_origin mlpc_model_origin(const mlpc_model *model) {
                          .revision = location->commit[0] != '\0' ? location->commit : NULL,
                          .fingerprint = model->fingerprint,
                          .width = model->width,
-                         .layer_count = model->layer_count};
+                         .layer_count = model->layer_count,
+                         .job = model->setup};
 }
 
 bool mlpc_model_stops_at(const mlpc_model *model, int32_t token) {

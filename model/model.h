@@ -29,6 +29,7 @@ void mlpc_rotary_angles(float *out, const mlpc_rotary *rotary, const size_t *pos
 typedef struct mlpc_model {
     mlpc_model_location location;
     mlpc_digest fingerprint;
+    mlpc_digest setup; /* of its config and stop tokens, which the fingerprint leaves out */
     mlpc_backend *backend;
     mlpc_weight_type weights;
     mlpc_allowance memory; /* of the process, for whatever runs the model */

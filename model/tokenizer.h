@@ -11,7 +11,8 @@ typedef struct mlpc_tokenizer mlpc_tokenizer;
 /* Reads the tokenizer in a model's folder. `pool` owns it. */
 mlpc_status mlpc_tokenizer_load(mlpc_pool *pool, const char *folder, mlpc_tokenizer **tokenizer,
                                 mlpc_error *error);
-/* The same, for callers that can do without: NULL if there is none that we can read. */
+/* The same, for callers that can do without: NULL if there is none that we can read. A lack of
+ * memory marks the pool. */
 mlpc_tokenizer *mlpc_tokenizer_if_any(mlpc_pool *pool, const char *folder);
 
 /* Appends the int32_t ids of UTF-8 `text` to `ids`. A special token's spelling in the text becomes

@@ -103,6 +103,7 @@ mlpc_status mlpc_destination_choose(mlpc_pool *pool, const char *table, bool for
                  MLPC_ERROR_USAGE, "%s: has a %s that is no table; remove it, or give --table NAME",
                  cache, table);
     MLPC_TRY(list_superseded(pool, &tables, destination, error));
+    destination->replaces = exists;
     destination->has_others = tables.count > exists;
     return destination->has_others ? keep_checksums(pool, destination, error) : MLPC_OK;
 }
@@ -127,11 +128,18 @@ mlpc_status mlpc_destination_check_router(const mlpc_destination *destination, s
     return MLPC_OK;
 }
 
-static bool has_users_card(mlpc_pool *pool, const char *cache) {
+static mlpc_status find_users_card(mlpc_pool *pool, const char *cache, bool *is_users,
+                                   mlpc_error *error) {
+    *is_users = false;
+    if (!mlpc_path_exists(mlpc_path_join(cache, MLPC_CARD_NAME).text)) {
+        return MLPC_OK;
+    }
     mlpc_checksums listed;
-    return mlpc_path_exists(mlpc_path_join(cache, MLPC_CARD_NAME).text) &&
-           (mlpc_checksums_read(pool, cache, &listed, NULL) != MLPC_OK ||
-            mlpc_checksums_check(&listed, cache, MLPC_CARD_NAME, NULL) != MLPC_OK);
+    mlpc_status status = mlpc_checksums_read(pool, cache, &listed, error);
+    status =
+        status == MLPC_OK ? mlpc_checksums_check(&listed, cache, MLPC_CARD_NAME, error) : status;
+    *is_users = status != MLPC_OK;
+    return mlpc_is_system_failure(status) ? status : MLPC_OK;
 }
 
 static int by_name(const void *left, const void *right) {
@@ -157,8 +165,9 @@ static mlpc_status write_card(mlpc_pool *pool, const mlpc_destination *destinati
 
 mlpc_status mlpc_destination_commit(mlpc_pool *pool, const mlpc_destination *destination,
                                     int threads, mlpc_error *error) {
-    MLPC_TRY(has_users_card(pool, destination->cache) ? MLPC_OK
-                                                      : write_card(pool, destination, error));
+    bool is_users;
+    MLPC_TRY(find_users_card(pool, destination->cache, &is_users, error));
+    MLPC_TRY(is_users ? MLPC_OK : write_card(pool, destination, error));
     MLPC_TRY(mlpc_checksums_write(destination->output->staging.text, &destination->kept, threads,
                                   error));
     return mlpc_output_commit(destination->output, destination->superseded, error);

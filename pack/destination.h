@@ -10,6 +10,7 @@ typedef struct mlpc_destination {
     const char *table;
     mlpc_output *output;
     mlpc_names tables;                           /* that were there */
+    bool replaces;                               /* one of them */
     bool has_others;                             /* other table sets, whose routers must stay */
     size_t regions[MLPC_PART_COUNT];             /* the most that one of those has */
     const char *superseded[MLPC_MAX_LAYERS + 3]; /* folders that go, ending with NULL */

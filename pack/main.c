@@ -11,7 +11,7 @@ static mlpc_status body(mlpc_command *command, mlpc_error *error) {
     MLPC_ADD_FLAGS(command, flags);
     mlpc_pack_add_flags(command, &options);
     mlpc_add_model_flags(command, &options.model);
-    mlpc_add_output_flags(command, &options.output, &options.force);
+    mlpc_add_rerun_flags(command, &options.output, &options.rerun);
     mlpc_add_limit_flags(command);
     mlpc_add_dry_run_flag(command);
     MLPC_TRY(mlpc_command_parse(command, error));

@@ -96,24 +96,44 @@ static mlpc_status pack_layer(mlpc_pool *pool, const job *work, mlpc_packing *pa
     for (mlpc_part part = 0; part < fitted.part_count; part++) {
         MLPC_TRY(mlpc_fit_open_part(pool, &work->fit, layer, part, &fitted.parts[part], error));
     }
-    return mlpc_packing_add(pool, packing, layer, &fitted, error);
+    return mlpc_packing_add(pool, packing, layer, &fitted, &work->fit.outline, error);
 }
 
-static mlpc_status pack_layers(const job *work, mlpc_packing *packing,
-                               const mlpc_progress *progress, mlpc_error *error) {
+static mlpc_status pack_layers(job *work, mlpc_packing *packing, const mlpc_progress *progress,
+                               mlpc_error *error) {
     const size_t total = work->shape.layer_count;
     size_t done = 0;
     mlpc_progress_update(progress, "pack", "layers", done, total);
     for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
         if (work->layers.has[layer]) {
             mlpc_pool pool = {0};
-            const mlpc_status status = pack_layer(&pool, work, packing, layer, error);
+            const mlpc_status status = mlpc_packing_recall(packing, layer, &work->fit.outline)
+                                           ? MLPC_OK
+                                           : pack_layer(&pool, work, packing, layer, error);
             mlpc_pool_clear(&pool);
             MLPC_TRY(status);
             mlpc_progress_update(progress, "pack", "layers", ++done, total);
         }
     }
     return MLPC_OK;
+}
+
+static mlpc_status fill(mlpc_pool *pool, job *work, mlpc_packing *packing, mlpc_error *error) {
+    MLPC_TRY(check_routers(work, &packing->destination, error));
+    mlpc_packing_announce(packing, work->shape.layer_count);
+    MLPC_TRY(mlpc_pack_needs_all_layers(packing->options)
+                 ? mlpc_packing_add_all(packing, &work->fit, &work->layers, error)
+                 : pack_layers(work, packing, packing->progress, error));
+    return mlpc_packing_finish(pool, packing, &work->fit.origin, &work->fit.corpus, error);
+}
+
+mlpc_status mlpc_packing_run(mlpc_packing *packing, mlpc_error *error) {
+    mlpc_pool pool = {0};
+    job work;
+    mlpc_status status = prepare(&pool, packing->options, &work, error);
+    status = status == MLPC_OK ? fill(&pool, &work, packing, error) : status;
+    mlpc_pool_clear(&pool);
+    return status;
 }
 
 static mlpc_status pack(mlpc_pool *pool, const mlpc_pack_options *options,
@@ -123,12 +143,8 @@ static mlpc_status pack(mlpc_pool *pool, const mlpc_pack_options *options,
     MLPC_TRY(prepare(pool, options, &work, error));
     mlpc_packing packing;
     MLPC_TRY(mlpc_packing_begin(pool, options, progress, result, &packing, error));
-    MLPC_TRY(check_routers(&work, &packing.destination, error));
-    mlpc_packing_announce(&packing, work.shape.layer_count);
-    MLPC_TRY(mlpc_pack_needs_all_layers(options)
-                 ? mlpc_packing_add_all(&packing, &work.fit, &work.layers, error)
-                 : pack_layers(&work, &packing, progress, error));
-    return mlpc_packing_finish(pool, &packing, &work.fit.origin, &work.fit.corpus, error);
+    MLPC_TRY(mlpc_packing_open_journal(pool, &packing, &work.fit.origin.job, &work.layers, error));
+    return packing.journal != NULL ? fill(pool, &work, &packing, error) : MLPC_OK;
 }
 
 mlpc_status mlpc_pack(const mlpc_pack_options *options, const mlpc_progress *progress,

@@ -27,7 +27,7 @@ typedef struct mlpc_pack_options {
     size_t memory;  /* 0 for what is available */
     size_t threads; /* 0 for all */
     const char *output;
-    bool force;
+    mlpc_rerun rerun;
 } mlpc_pack_options;
 
 #define MLPC_PACK_DEFAULTS                                                                         \
@@ -53,10 +53,15 @@ typedef struct mlpc_pack_result {
     mlpc_manifest manifests[MLPC_MAX_LAYERS];
     mlpc_drafts_manifest drafts; /* with no entries if there are none */
     mlpc_path shortfall;         /* a target that was not met, and what would help; or empty */
+    mlpc_path lack;              /* holds the certificate's, if it was read from a file */
 } mlpc_pack_result;
 
 mlpc_status mlpc_pack(const mlpc_pack_options *options, const mlpc_progress *progress,
                       mlpc_pack_result *result, mlpc_error *error);
+
+/* Reads a stored table set's description, in `pool`. */
+mlpc_status mlpc_pack_result_read(mlpc_pool *pool, const char *cache, const char *table,
+                                  mlpc_pack_result *result, mlpc_error *error);
 
 /* Opens the fit and chooses its layers, refusing what mlpc_pack would. */
 mlpc_status mlpc_pack_open_fit(mlpc_pool *pool, const mlpc_pack_options *options, mlpc_fit *fit,

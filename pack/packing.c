@@ -10,7 +10,7 @@
 mlpc_status mlpc_packer_create(const mlpc_pack_options *options, mlpc_packer *packer,
                                mlpc_error *error) {
     *packer = (mlpc_packer){.algebra = mlpc_algebra_blas(),
-                            .threads = mlpc_thread_count(options->threads),
+                            .threads = mlpc_blas_threads(mlpc_thread_count(options->threads)),
                             .tau = options->tau,
                             .violation_target = options->violation_target,
                             .budget = options->budget};
@@ -28,8 +28,9 @@ mlpc_status mlpc_packing_begin(mlpc_pool *pool, const mlpc_pack_options *options
     *packing = (mlpc_packing){
         .options = options, .config = &result->config, .progress = progress, .result = result};
     MLPC_TRY(mlpc_packer_create(options, &packing->packer, error));
-    return mlpc_destination_claim(pool, options->output, result->table.text, options->force,
-                                  &packing->destination, error);
+    return mlpc_destination_claim(pool, options->output, result->table.text,
+                                  mlpc_rerun_allows_finished(options->rerun), &packing->destination,
+                                  error);
 }
 
 void mlpc_packing_announce(const mlpc_packing *packing, size_t layer_count) {
@@ -57,12 +58,14 @@ static mlpc_status write_layer(mlpc_packing *packing, mlpc_table_layer *content,
 }
 
 mlpc_status mlpc_packing_add(mlpc_pool *scratch, mlpc_packing *packing, size_t layer,
-                             const mlpc_fit_layer *fitted, mlpc_error *error) {
+                             const mlpc_fit_layer *fitted, const mlpc_fit_outline *outline,
+                             mlpc_error *error) {
     mlpc_table_layer content;
     MLPC_TRY(mlpc_pack_layer(scratch, &packing->packer, fitted, &content, error));
     content.manifest.layer = layer;
     packing->config->enabled.has[layer] = true;
-    return write_layer(packing, &content, error);
+    MLPC_TRY(write_layer(packing, &content, error));
+    return mlpc_packing_record(packing, layer, outline, error);
 }
 
 static mlpc_path explain_no_layers(double max_kl, double nearest_kl) {
@@ -74,6 +77,26 @@ static mlpc_path explain_no_layers(double max_kl, double nearest_kl) {
                : mlpc_path_format("--max-kl %g: no layer pays within it, so none is enabled; the "
                                   "nearest target is --max-kl %.2g",
                                   max_kl, 1.1 * nearest_kl);
+}
+
+typedef struct saved_search {
+    mlpc_recipe recipe;
+    mlpc_search_result found;
+} saved_search;
+
+static mlpc_status search(mlpc_pool *scratch, mlpc_packing *packing, const mlpc_workshop *workshop,
+                          const mlpc_model *model, saved_search *own, mlpc_error *error) {
+    const mlpc_pack_options *options = packing->options;
+    /* The job does not tell fits for different budgets apart. */
+    const mlpc_path unit =
+        mlpc_path_format("search_%zu_%zu", workshop->fit->regions, workshop->fit->rank);
+    mlpc_saved saved = mlpc_journal_recall(packing->journal, unit.text);
+    if (mlpc_saved_take(&saved, own, sizeof *own)) {
+        return MLPC_OK;
+    }
+    MLPC_TRY(mlpc_search(scratch, workshop, model, options->max_kl, options->max_foreign_kl,
+                         packing->progress, &own->recipe, &own->found, error));
+    return mlpc_journal_record(packing->journal, unit.text, own, sizeof *own, error);
 }
 
 static mlpc_status add_all(mlpc_pool *scratch, mlpc_packing *packing, const mlpc_fit *fit,
@@ -89,20 +112,16 @@ static mlpc_status add_all(mlpc_pool *scratch, mlpc_packing *packing, const mlpc
     mlpc_workshop workshop;
     MLPC_TRY(
         mlpc_workshop_open(scratch, fit, layers, &packing->packer, progress, &workshop, error));
-    mlpc_recipe recipe = mlpc_recipe_of(&packing->packer, options->tau);
-    recipe.total_budget = options->total_budget;
-    mlpc_search_result found = {0};
-    if (model != NULL) {
-        MLPC_TRY(mlpc_search(scratch, &workshop, model, options->max_kl, options->max_foreign_kl,
-                             progress, &recipe, &found, error));
-    }
+    saved_search own = {.recipe = mlpc_recipe_of(&packing->packer, options->tau)};
+    own.recipe.total_budget = options->total_budget;
+    MLPC_TRY(model != NULL ? search(scratch, packing, &workshop, model, &own, error) : MLPC_OK);
     mlpc_packed packed;
-    MLPC_TRY(mlpc_workshop_pack(scratch, &workshop, &recipe, &packed, error));
-    packing->config->search = found.record;
-    packing->config->skips_prompt = recipe.skips_prompt;
+    MLPC_TRY(mlpc_workshop_pack(scratch, &workshop, &own.recipe, &packed, error));
+    packing->config->search = own.found.record;
+    packing->config->skips_prompt = own.recipe.skips_prompt;
     packing->config->enabled = packed.table->config.enabled;
     if (model != NULL && mlpc_layers_count(&packing->config->enabled) == 0) {
-        packing->result->shortfall = explain_no_layers(options->max_kl, found.nearest_kl);
+        packing->result->shortfall = explain_no_layers(options->max_kl, own.found.nearest_kl);
     }
     for (size_t layer = 0, done = 0; layer < MLPC_MAX_LAYERS; layer++) {
         if (layers->has[layer]) {
@@ -169,6 +188,7 @@ mlpc_status mlpc_packing_finish(mlpc_pool *scratch, mlpc_packing *packing,
     const char *staging = packing->destination.output->staging.text;
     mlpc_table_config *config = packing->config;
     config->origin = *origin;
+    config->origin.job = packing->job;
     config->certificate.lack = "it was packed with --no-certificate";
     mlpc_memory_release();
     if (!packing->options->no_drafts) {

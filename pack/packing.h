@@ -13,23 +13,41 @@ typedef struct mlpc_packing {
     mlpc_table_config *config; /* the result's */
     const mlpc_progress *progress;
     mlpc_pack_result *result;
+    mlpc_digest job;
+    mlpc_journal *journal; /* NULL if the set is finished already */
 } mlpc_packing;
 
 /* The packer that the options describe. */
 mlpc_status mlpc_packer_create(const mlpc_pack_options *options, mlpc_packer *packer,
                                mlpc_error *error);
 
-/* Claims the cache until `pool` is cleared, which discards a set that was not finished. The packing
- * borrows `options` and `result`, which it fills. */
+/* Claims the cache until `pool` is cleared, and borrows
+ * `options` and `result`, which it fills. */
 mlpc_status mlpc_packing_begin(mlpc_pool *pool, const mlpc_pack_options *options,
                                const mlpc_progress *progress, mlpc_pack_result *result,
                                mlpc_packing *packing, mlpc_error *error);
+
+/* The next step, once the fit's job and the layers are known. If the cache has that very set, it
+ * fills the result and leaves no journal. */
+mlpc_status mlpc_packing_open_journal(mlpc_pool *pool, mlpc_packing *packing,
+                                      const mlpc_digest *fit_job, const mlpc_layers *layers,
+                                      mlpc_error *error);
+
+/* The rest of mlpc_pack, for a packing with a journal. */
+mlpc_status mlpc_packing_run(mlpc_packing *packing, mlpc_error *error);
 
 /* Tells the user the most that the set can take. */
 void mlpc_packing_announce(const mlpc_packing *packing, size_t layer_count);
 
 mlpc_status mlpc_packing_add(mlpc_pool *scratch, mlpc_packing *packing, size_t layer,
-                             const mlpc_fit_layer *fitted, mlpc_error *error);
+                             const mlpc_fit_layer *fitted, const mlpc_fit_outline *outline,
+                             mlpc_error *error);
+/* Adds a layer that an earlier run packed, if there is one. It must be of the same fit if the
+ * outline has that layer; otherwise the outline gets it. */
+bool mlpc_packing_recall(mlpc_packing *packing, size_t layer, mlpc_fit_outline *outline);
+/* For mlpc_packing_add. */
+mlpc_status mlpc_packing_record(mlpc_packing *packing, size_t layer,
+                                const mlpc_fit_outline *outline, mlpc_error *error);
 
 /* Adds these layers of a fit together, for options that need all of them at once. */
 mlpc_status mlpc_packing_add_all(mlpc_packing *packing, const mlpc_fit *fit,

@@ -1,5 +1,6 @@
 #include "pack/sizing.h"
 
+#include "base/output.h"
 #include "base/size.h"
 #include "model/footprint.h"
 #include "pack/core.h"
@@ -93,7 +94,7 @@ mlpc_status mlpc_pack_check_output(const mlpc_pack_options *options, const mlpc_
                                          shape->regions, shape->width, error));
     }
     MLPC_TRY(mlpc_budget_check(options->budget, shape->parts, shape->regions, shape->width, error));
-    return mlpc_allowance_check(mlpc_disk_allowance(0, options->output, 0),
+    return mlpc_allowance_check(mlpc_output_allowance(0, options->output),
                                 mlpc_pack_disk_bytes(options, shape), "the table",
                                 "give a lower --budget or fewer --layers", error);
 }

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: scripts/deps.sh [--advise] GROUP...    where a group is build, test, cuda or lint
+# Usage: scripts/deps.sh [--advise] GROUP...    where a group is build, test, fuzz, cuda or lint
 # Installs the Debian or Ubuntu packages that are missing. On another system it names them and
 # succeeds, since they may well be there under other names. --advise only names them.
 set -eu
@@ -19,10 +19,11 @@ packages_of() {
             libexif-dev libmicrohttpd-dev
         ;;
     test) echo fonts-dejavu-core libcmocka-dev libsimde-dev python3 python3-venv ;;
+    fuzz) echo clang libclang-rt-dev libomp-dev ;;
     cuda) echo g++ ;;
     lint) echo clang-format clang-tidy libomp-dev shellcheck ;;
     *)
-        say "unknown group '$1'; choose from build, test, cuda and lint"
+        say "unknown group '$1'; choose from build, test, fuzz, cuda and lint"
         exit 2
         ;;
     esac
@@ -70,7 +71,7 @@ if [ "${1-}" = --advise ]; then
 fi
 
 if [ $# -eq 0 ]; then
-    say "usage: $0 GROUP...    where a group is build, test, cuda or lint"
+    say "usage: $0 GROUP...    where a group is build, test, fuzz, cuda or lint"
     exit 2
 fi
 

@@ -9,8 +9,6 @@ typedef struct request {
     size_t task_limit;
     bool skips_trials;
     const char *output;
-    bool force;
-    bool resume;
 } request;
 
 static mlpc_status parse(mlpc_command *command, request *self, mlpc_error *error) {
@@ -21,12 +19,10 @@ static mlpc_status parse(mlpc_command *command, request *self, mlpc_error *error
                         "use N questions of each task, drawn at random"),
         MLPC_FLAG(SWITCH, "--no-trials", NULL, &self->skips_trials,
                   "measure neither recall nor speed afterwards"),
-        MLPC_FLAG(SWITCH, "--resume", NULL, &self->resume,
-                  "go on from the last checkpoint; succeed if the output is finished"),
     };
     mlpc_distill_add_flags(command, &self->options);
     MLPC_ADD_FLAGS(command, flags);
-    mlpc_add_output_flags(command, &self->output, &self->force);
+    mlpc_add_rerun_flags(command, &self->output, &self->options.rerun);
     MLPC_TRY(mlpc_command_parse(command, error));
     self->options.workload.model.threads = command->threads;
     MLPC_FAIL_IF(self->skips_trials && self->tasks.count > 0, error, MLPC_ERROR_USAGE,
@@ -56,22 +52,6 @@ static mlpc_status report_finished(mlpc_command *command, const char *folder, ml
                : MLPC_OK;
 }
 
-static mlpc_status convert(mlpc_command *command, const request *self, mlpc_output *output,
-                           mlpc_error *error) {
-    mlpc_pool *pool = &command->pool;
-    const char *staging = output->staging.text;
-    mlpc_trials trials;
-    mlpc_distillation *done = MLPC_NEW(pool, mlpc_distillation, 1);
-    MLPC_TRY(read_tasks(command, self, &trials, error));
-    MLPC_TRY(mlpc_distill_check_work(self->options.work, self->resume, self->force, error));
-    MLPC_TRY(mlpc_distill(pool, &self->options, staging, command->progress, done, error));
-    MLPC_TRY(self->skips_trials ? MLPC_OK : mlpc_trials_run(pool, done, staging, &trials, error));
-    MLPC_TRY(mlpc_distill_report(done, self->skips_trials ? NULL : &trials, staging,
-                                 command->report, error));
-    MLPC_TRY(mlpc_output_commit(output, mlpc_converted_files, error));
-    return mlpc_path_remove(self->options.work, error);
-}
-
 mlpc_status mlpc_distill_command(mlpc_command *command, mlpc_error *error) {
     mlpc_pool *pool = &command->pool;
     request self = {.options = MLPC_DISTILL_DEFAULTS};
@@ -79,19 +59,17 @@ mlpc_status mlpc_distill_command(mlpc_command *command, mlpc_error *error) {
     mlpc_output *output;
     MLPC_TRY(mlpc_output_begin(pool, self.output, MLPC_CONVERTED_MARKER, "a converted model",
                                &output, error));
-    const char *target = output->target.text;
-    const char *work = self.options.work = mlpc_pool_format(
-        pool, "%s/%s.work", mlpc_path_parent(target).text, mlpc_path_name(target).text);
-    MLPC_TRY(mlpc_pool_check(pool, error));
-    const bool is_unfinished = mlpc_path_exists(work);
-    if (self.resume && output->occupied && !is_unfinished && !self.force) {
+    MLPC_TRY(mlpc_output_check_free(output, mlpc_rerun_allows_finished(self.options.rerun), error));
+    mlpc_trials trials;
+    mlpc_distillation *done = MLPC_NEW(pool, mlpc_distillation, 1);
+    MLPC_TRY(read_tasks(command, &self, &trials, error));
+    MLPC_TRY(mlpc_distill(pool, &self.options, output, command->progress, done, error));
+    if (done->journal == NULL) {
         return report_finished(command, self.output, error);
     }
-    MLPC_TRY(mlpc_output_check_free(output, self.force || (self.resume && is_unfinished), error));
-    const mlpc_status status = convert(command, &self, output, error);
-    if (status != MLPC_OK && status != MLPC_ERROR_USAGE && mlpc_path_exists(work)) {
-        mlpc_progress_note(command->progress, "the work so far, with any checkpoint, is kept in %s",
-                           work);
-    }
-    return status;
+    const char *staging = output->staging.text;
+    MLPC_TRY(self.skips_trials ? MLPC_OK : mlpc_trials_run(pool, done, staging, &trials, error));
+    MLPC_TRY(mlpc_distill_report(done, self.skips_trials ? NULL : &trials, staging, command->report,
+                                 error));
+    return mlpc_distill_commit(done, error);
 }

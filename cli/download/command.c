@@ -130,8 +130,8 @@ static mlpc_status check_disk(const job *work, mlpc_error *error) {
             missing -= work->manifests[layer].payload_bytes;
         }
     }
-    return mlpc_allowance_check(mlpc_disk_allowance(0, work->output, 0), missing, work->config.name,
-                                "take a table with a smaller --budget", error);
+    return mlpc_allowance_check(mlpc_disk_allowance(0, work->output, 0, 0), missing,
+                                work->config.name, "take a table with a smaller --budget", error);
 }
 
 /* Fetches a file, and gives it its place in the new cache. */

@@ -77,7 +77,7 @@ static mlpc_status parse(mlpc_command *command, mlpc_sweep *sweep, mlpc_error *e
         MLPC_DEVICE_FLAG(&options->model.device),
     };
     MLPC_ADD_FLAGS(command, flags);
-    mlpc_add_output_flags(command, &options->output, &options->force);
+    mlpc_add_rerun_flags(command, &options->output, &options->rerun);
     mlpc_add_limit_flags(command);
     MLPC_TRY(mlpc_command_parse(command, error));
     options->threads = options->model.threads = command->threads;
@@ -106,6 +106,37 @@ static mlpc_status write_file(const char *folder, const char *name, const mlpc_s
     return status;
 }
 
+static mlpc_status hash_job(const mlpc_sweep *sweep, mlpc_digest *job, mlpc_error *error) {
+    const double targets[] = {sweep->options.max_kl, sweep->options.violation_target};
+    mlpc_hasher hasher = mlpc_hasher_begin_after(&sweep->fit.origin.job);
+    MLPC_HASH_VALUE(&hasher, sweep->fit.outline);
+    MLPC_HASH_VALUE(&hasher, sweep->layers);
+    MLPC_HASH_VALUE(&hasher, targets);
+    MLPC_HASH_VALUE(&hasher, sweep->tau_count);
+    mlpc_hasher_add(&hasher, sweep->taus, sweep->tau_count * sizeof *sweep->taus);
+    mlpc_hasher_add(&hasher, sweep->budgets, sweep->budget_count * sizeof *sweep->budgets);
+    return mlpc_hasher_end(&hasher, job, error);
+}
+
+/* If the sweep is finished already, that is the report. */
+static mlpc_status open_journal(mlpc_command *command, mlpc_sweep *sweep, mlpc_output *output,
+                                const mlpc_digest *job, mlpc_error *error) {
+    const mlpc_rerun rerun = sweep->options.rerun;
+    MLPC_TRY(mlpc_output_check_free(output, mlpc_rerun_allows_finished(rerun), error));
+    mlpc_pool *pool = &command->pool;
+    mlpc_standing standing;
+    MLPC_TRY(mlpc_standing_from_json(pool, output, MARKER, rerun, job, &standing, error));
+    MLPC_TRY(mlpc_journal_open(pool, output, rerun, standing, job, command->progress,
+                               &sweep->journal, error));
+    if (sweep->journal == NULL) {
+        MLPC_TRY(mlpc_json_read(pool, mlpc_path_join(output->path, MARKER).text,
+                                &command->report.json, error));
+        mlpc_buffer_format(command->report.text, "%s has the results.\n",
+                           mlpc_path_join(output->path, "report.html").text);
+    }
+    return MLPC_OK;
+}
+
 mlpc_status mlpc_sweep_command(mlpc_command *command, mlpc_error *error) {
     mlpc_pool *pool = &command->pool;
     mlpc_sweep *sweep = MLPC_NEW(pool, mlpc_sweep, 1);
@@ -115,11 +146,17 @@ mlpc_status mlpc_sweep_command(mlpc_command *command, mlpc_error *error) {
     MLPC_TRY(mlpc_pack_open_fit(pool, options, &sweep->fit, &sweep->layers, error));
     mlpc_output *output;
     MLPC_TRY(mlpc_output_begin(pool, options->output, MARKER, "a sweep", &output, error));
-    MLPC_TRY(mlpc_output_check_free(output, options->force, error));
+    mlpc_digest job;
+    MLPC_TRY(hash_job(sweep, &job, error));
+    MLPC_TRY(open_journal(command, sweep, output, &job, error));
+    if (sweep->journal == NULL) {
+        return MLPC_OK;
+    }
     MLPC_TRY(mlpc_sweep_measure(pool, sweep, command->progress, error));
 
     const char *staging = output->staging.text;
     command->report.json = mlpc_format_new(pool, FORMAT);
+    mlpc_json_put_string(command->report.json, "job_sha256", job.hex);
     mlpc_sweep_report(sweep, command->report);
     MLPC_TRY(write_file(staging, "sweep.csv", sweep, mlpc_sweep_csv, error));
     MLPC_TRY(write_file(staging, "report.html", sweep, mlpc_sweep_page, error));

@@ -149,12 +149,18 @@ static mlpc_status add_setting(const bench *self, double tau, size_t budget, boo
     setting->int8 = int8;
     setting->exact = exact;
     setting->stand_in_hit_rate = NAN;
-    mlpc_pool pool = {0};
-    const mlpc_status status = measure_in(&pool, self, setting, error);
-    mlpc_pool_clear(&pool);
+    const mlpc_path unit = mlpc_path_format("setting_%zu", sweep->setting_count);
+    mlpc_saved saved = mlpc_journal_recall(sweep->journal, unit.text);
+    if (!mlpc_saved_take(&saved, setting, sizeof *setting)) {
+        mlpc_pool pool = {0};
+        const mlpc_status status = measure_in(&pool, self, setting, error);
+        mlpc_pool_clear(&pool);
+        MLPC_TRY(status);
+        MLPC_TRY(mlpc_journal_record(sweep->journal, unit.text, setting, sizeof *setting, error));
+    }
     mlpc_progress_update(self->progress, "sweep", "settings", sweep->setting_count,
                          mlpc_sweep_table_count(sweep) + OTHER_SETTINGS);
-    return status;
+    return MLPC_OK;
 }
 
 static bool meets_target(const mlpc_sweep *sweep, const mlpc_setting *setting) {

@@ -51,6 +51,7 @@ typedef struct mlpc_sweep {
     size_t budgets[MLPC_MAX_AXIS];
     size_t budget_count;
 
+    mlpc_journal *journal; /* has a unit for each setting */
     mlpc_fit fit;
     mlpc_layers layers;
     const mlpc_backend *backend;

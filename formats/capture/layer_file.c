@@ -43,8 +43,10 @@ static bool close_handles(mlpc_layer_file *file) {
     return closed;
 }
 
-static void release(void *file) {
+static void release(void *resource) {
+    mlpc_layer_file *file = resource;
     close_handles(file);
+    mlpc_buffer_free(&file->keys);
 }
 
 /* HDF5 describes any floating-point layout, so h5py reads these values as float32. */
@@ -58,14 +60,14 @@ static hid_t create_bf16_type(void) {
     return type;
 }
 
-static mlpc_status prepare(mlpc_pool *pool, const char *folder, size_t layer, size_t width,
+static mlpc_status prepare(mlpc_pool *pool, const char *path, size_t width,
                            mlpc_layer_file **result, mlpc_error *error) {
     /* HDF5's exit handler crashes on a file that a full disk kept from closing. */
     H5dont_atexit();
     silence_hdf5();
     mlpc_layer_file *file = mlpc_pool_adopt(pool, MLPC_NEW(pool, mlpc_layer_file, 1), release);
     MLPC_TRY(mlpc_pool_check(pool, error));
-    file->path = mlpc_capture_layer_path(folder, layer);
+    file->path = mlpc_path_format("%s", path);
     file->width = width;
     file->bf16 = create_bf16_type();
     *result = file;
@@ -112,10 +114,12 @@ static mlpc_status check_written(const mlpc_layer_file *file, bool written, mlpc
     return written ? MLPC_OK : mlpc_fail_errno(error, file->path.text, "write");
 }
 
-mlpc_status mlpc_layer_file_create(mlpc_pool *pool, const char *folder, size_t layer, size_t width,
+mlpc_status mlpc_layer_file_create(mlpc_pool *pool, const char *path, size_t width,
                                    mlpc_layer_file **result, mlpc_error *error) {
-    MLPC_TRY(prepare(pool, folder, layer, width, result, error));
+    MLPC_TRY(mlpc_path_remove(path, error));
+    MLPC_TRY(prepare(pool, path, width, result, error));
     mlpc_layer_file *file = *result;
+    errno = 0;
     file->file = open_file(file->path.text, true);
     bool created = file->file >= 0;
     for (size_t dataset = 0; created && dataset < MLPC_DATASET_COUNT; dataset++) {
@@ -153,17 +157,29 @@ static bool has_our_chunks(const mlpc_layer_file *file, size_t dataset) {
     return ours;
 }
 
+/* HDF5 has one result for every failure, and only errno tells the system's from the file's. */
+static mlpc_status check_system(const mlpc_layer_file *file, int cause, mlpc_error *error) {
+    errno = cause;
+    const bool is_systems = cause == EIO || cause == ENOMEM || cause == EACCES || cause == EMFILE ||
+                            cause == ENFILE || cause == ESTALE;
+    return is_systems ? mlpc_fail_errno(error, file->path.text, "read") : MLPC_OK;
+}
+
 mlpc_status mlpc_layer_file_open(mlpc_pool *pool, const mlpc_capture *capture, size_t layer,
                                  mlpc_layer_file **result, mlpc_error *error) {
-    MLPC_TRY(prepare(pool, capture->folder, layer, capture->origin.width, result, error));
+    MLPC_TRY(prepare(pool, mlpc_capture_layer_path(capture->folder, layer).text,
+                     capture->origin.width, result, error));
     mlpc_layer_file *file = *result;
+    errno = 0;
     file->file = open_file(file->path.text, false);
+    MLPC_TRY(file->file < 0 ? check_system(file, errno, error) : MLPC_OK);
     MLPC_FAIL_IF(file->file < 0, error, MLPC_ERROR_CORRUPT,
                  "%s: is missing, cut short or not HDF5; restore it or collect again",
                  file->path.text);
     file->has_our_chunks = true;
     for (size_t dataset = 0; dataset < MLPC_DATASET_COUNT; dataset++) {
         file->datasets[dataset] = H5Dopen2(file->file, DATASET_NAMES[dataset], H5P_DEFAULT);
+        MLPC_TRY(file->datasets[dataset] < 0 ? check_system(file, errno, error) : MLPC_OK);
         MLPC_FAIL_IF(
             !has_shape(file->datasets[dataset], axes_of(dataset), capture->rows.count, file->width),
             error, MLPC_ERROR_CORRUPT,
@@ -197,26 +213,24 @@ static piece piece_of(const mlpc_layer_file *file, size_t dataset, size_t first,
                    .values = values[dataset]};
 }
 
-static mlpc_status append_piece(mlpc_pool *scratch, mlpc_layer_file *file, const piece *part,
-                                mlpc_error *error) {
-    void *frame = mlpc_pool_alloc(scratch, mlpc_chunk_bound(part->chunk), 1);
-    const size_t size =
-        frame == NULL ? 0 : mlpc_chunk_encode(scratch, frame, part->values, part->chunk);
-    if (size == 0) {
-        return mlpc_out_of_memory(error);
-    }
+mlpc_status mlpc_layer_file_append_frame(mlpc_layer_file *file, size_t dataset, size_t first,
+                                         size_t count, const void *frame, size_t size,
+                                         mlpc_error *error) {
+    mlpc_buffer_append(&file->keys, &(uint64_t){mlpc_frame_key(frame, size)}, sizeof(uint64_t));
+    MLPC_TRY(mlpc_buffer_check(&file->keys, error));
     file->written += size + CHUNK_OVERHEAD;
-    const hsize_t extent[] = {part->start[0] + part->shape[0], file->width};
+    const hid_t target = file->datasets[dataset];
+    const hsize_t start[] = {first, 0};
+    const hsize_t extent[] = {first + count, file->width};
     mlpc_status status;
 #pragma omp critical(mlpc_hdf5)
     {
         silence_hdf5();
         errno = 0;
-        status = check_written(
-            file,
-            H5Dset_extent(part->dataset, extent) >= 0 &&
-                H5Dwrite_chunk(part->dataset, H5P_DEFAULT, 0, part->start, size, frame) >= 0,
-            error);
+        status = check_written(file,
+                               H5Dset_extent(target, extent) >= 0 &&
+                                   H5Dwrite_chunk(target, H5P_DEFAULT, 0, start, size, frame) >= 0,
+                               error);
     }
     return status;
 }
@@ -226,14 +240,22 @@ mlpc_status mlpc_layer_file_append(mlpc_layer_file *file, size_t first, size_t c
     for (size_t dataset = 0; dataset < MLPC_DATASET_COUNT; dataset++) {
         const piece part = piece_of(file, dataset, first, count, rows);
         mlpc_pool scratch = {0};
-        const mlpc_status status = append_piece(&scratch, file, &part, error);
+        void *frame = mlpc_pool_alloc(&scratch, mlpc_chunk_bound(part.chunk), 1);
+        const size_t size =
+            frame == NULL ? 0 : mlpc_chunk_encode(&scratch, frame, part.values, part.chunk);
+        const mlpc_status status =
+            size == 0
+                ? mlpc_out_of_memory(error)
+                : mlpc_layer_file_append_frame(file, dataset, first, count, frame, size, error);
         mlpc_pool_clear(&scratch);
         MLPC_TRY(status);
     }
     return MLPC_OK;
 }
 
-static bool read_our_chunk(const piece *part) {
+/* HDF5 would read a chunk that its index has lost as zeros, so it is asked only about one that
+ * another program stored without a filter. */
+static bool read_our_chunk(const piece *part, bool *is_unfiltered) {
     mlpc_pool scratch = {0};
     const size_t room = mlpc_chunk_bound(part->chunk);
     void *frame = mlpc_pool_alloc(&scratch, room, 1);
@@ -247,6 +269,7 @@ static bool read_our_chunk(const piece *part) {
                size > 0 && size <= room &&
                H5Dread_chunk(part->dataset, H5P_DEFAULT, part->start, &skipped_filters, frame) >= 0;
     }
+    *is_unfiltered = read && skipped_filters != 0;
     read = read && skipped_filters == 0 &&
            mlpc_chunk_decode(&scratch, part->values, frame, size, part->chunk);
     mlpc_pool_clear(&scratch);
@@ -273,9 +296,13 @@ mlpc_status mlpc_layer_file_read(const mlpc_layer_file *file, size_t first, size
                                  mlpc_row_arrays rows, mlpc_error *error) {
     for (size_t dataset = 0; dataset < MLPC_DATASET_COUNT; dataset++) {
         const piece part = piece_of(file, dataset, first, count, rows);
-        MLPC_FAIL_IF(!(file->has_our_chunks && read_our_chunk(&part)) &&
-                         !read_through_hdf5(&part, axes_of(dataset), type_of(file, dataset)),
-                     error, MLPC_ERROR_CORRUPT,
+        errno = 0;
+        bool is_foreign = !file->has_our_chunks;
+        const bool read =
+            (!is_foreign && read_our_chunk(&part, &is_foreign)) ||
+            (is_foreign && read_through_hdf5(&part, axes_of(dataset), type_of(file, dataset)));
+        MLPC_TRY(read ? MLPC_OK : check_system(file, errno, error));
+        MLPC_FAIL_IF(!read, error, MLPC_ERROR_CORRUPT,
                      "%s: rows %zu to %zu are damaged; restore the file or collect again",
                      file->path.text, first, first + count - 1);
     }

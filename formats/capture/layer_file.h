@@ -21,6 +21,7 @@ typedef struct mlpc_layer_file {
     size_t width;
     bool has_our_chunks; /* or else another program chose them, and HDF5 decodes them */
     size_t written;      /* the bytes of the chunks appended, and of their index */
+    mlpc_buffer keys;    /* of their frames, in that order */
     hid_t file;
     hid_t bf16;
     hid_t datasets[MLPC_DATASET_COUNT];
@@ -33,7 +34,7 @@ typedef struct mlpc_row_arrays {
 } mlpc_row_arrays;
 
 /* `pool` owns the file, and closes it if mlpc_layer_file_close has not. */
-mlpc_status mlpc_layer_file_create(mlpc_pool *pool, const char *folder, size_t layer, size_t width,
+mlpc_status mlpc_layer_file_create(mlpc_pool *pool, const char *path, size_t width,
                                    mlpc_layer_file **result, mlpc_error *error);
 mlpc_status mlpc_layer_file_open(mlpc_pool *pool, const mlpc_capture *capture, size_t layer,
                                  mlpc_layer_file **result, mlpc_error *error);
@@ -44,6 +45,16 @@ mlpc_status mlpc_layer_file_append(mlpc_layer_file *file, size_t first, size_t c
                                    mlpc_row_arrays rows, mlpc_error *error);
 mlpc_status mlpc_layer_file_read(const mlpc_layer_file *file, size_t first, size_t count,
                                  mlpc_row_arrays rows, mlpc_error *error);
+
+mlpc_status mlpc_layer_file_append_frame(mlpc_layer_file *file, size_t dataset, size_t first,
+                                         size_t count, const void *frame, size_t size,
+                                         mlpc_error *error);
+uint64_t mlpc_frame_key(const void *frame, size_t size);
+
+/* Appends the whole blocks with these `keys` from a file that was never closed. The new file then
+ * has the bytes that the old one had, and would have got. */
+mlpc_status mlpc_layer_file_salvage(mlpc_pool *scratch, mlpc_layer_file *file, const char *old,
+                                    mlpc_saved keys, mlpc_error *error);
 
 mlpc_status mlpc_layer_file_close(mlpc_layer_file *file, mlpc_error *error);
 

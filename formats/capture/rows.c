@@ -1,6 +1,4 @@
 /* Rows into and out of the layers' files. Both ways, each is checked. */
-#include <float.h>
-
 #include "base/parallel.h"
 #include "base/size.h"
 #include "formats/capture/layer_file.h"
@@ -25,23 +23,11 @@ static void move_rows(mlpc_row_arrays to, mlpc_row_arrays from, size_t count, si
     memmove(to.state_energies, from.state_energies, count * sizeof *to.state_energies);
 }
 
-/* Without its sign, a BF16 value orders as its bits do, and NaN comes last. */
-static bool is_tame(const mlpc_bf16 *values, size_t count) {
-    int16_t largest = 0;
-#pragma omp simd reduction(max : largest)
-    for (size_t index = 0; index < count; index++) {
-        const int16_t magnitude = (int16_t)(values[index] & INT16_MAX);
-        largest = (int16_t)(magnitude > largest ? magnitude : largest);
-    }
-    return largest <= mlpc_bf16_round(MLPC_LARGEST_ACTIVATION);
-}
-
 static mlpc_status check_row(mlpc_row_arrays row, size_t width, size_t layer, size_t number,
                              mlpc_error *error) {
     MLPC_FAIL_IF(
-        !is_tame(row.inputs, width) || !is_tame(row.outputs, width) ||
-            !(*row.state_energies >= 0 && *row.state_energies <= FLT_MAX),
-        error, MLPC_ERROR_INPUT,
+        !mlpc_sample_is_tame(row.inputs, row.outputs, *row.state_energies, width), error,
+        MLPC_ERROR_INPUT,
         "layer %zu, row %zu: an activation is NaN, infinite or beyond %g; check the model, "
         "or leave the layer out with --layers",
         layer, number, MLPC_LARGEST_ACTIVATION);
@@ -77,9 +63,50 @@ static void release(void *resource) {
     }
 }
 
+void mlpc_capture_writer_save(const mlpc_capture_writer *writer, size_t layer, mlpc_buffer *state) {
+    const layer_writer *own = &writer->layers[layer];
+    const size_t bytes = own->pending * writer->width * sizeof(mlpc_bf16);
+    mlpc_saved_put_run(state, own->file->keys.data, own->file->keys.size);
+    mlpc_saved_put_run(state, own->rows.state_energies, own->pending * sizeof(float));
+    mlpc_buffer_append(state, own->rows.inputs, bytes);
+    mlpc_buffer_append(state, own->rows.outputs, bytes);
+}
+
+size_t mlpc_capture_saved_bytes(size_t rows, size_t width, size_t layer_count) {
+    const size_t block = mlpc_block_rows(width);
+    return layer_count * (mlpc_samples_bytes(mlpc_min(rows, block), width) +
+                          rows / block * MLPC_DATASET_COUNT * sizeof(uint64_t));
+}
+
+static mlpc_status restore_layer(layer_writer *own, const char *path, size_t width,
+                                 mlpc_saved saved, mlpc_error *error) {
+    const mlpc_saved keys = mlpc_saved_cut_run(&saved);
+    mlpc_saved energies = mlpc_saved_cut_run(&saved);
+    own->written = keys.size / sizeof(uint64_t) / MLPC_DATASET_COUNT * mlpc_block_rows(width);
+    own->pending = energies.size / sizeof(float);
+    const size_t bytes = own->pending * width * sizeof(mlpc_bf16);
+    MLPC_FAIL_IF(own->pending >= mlpc_block_rows(width) ||
+                     !mlpc_saved_take(&energies, own->rows.state_energies, energies.size) ||
+                     !mlpc_saved_take(&saved, own->rows.inputs, bytes) ||
+                     !mlpc_saved_take(&saved, own->rows.outputs, bytes),
+                 error, MLPC_ERROR_CORRUPT, "%s: its checkpoint is damaged", path);
+    const mlpc_path temporary = mlpc_path_temporary(path);
+    MLPC_TRY(mlpc_layer_file_create(&own->pool, temporary.text, width, &own->file, error));
+    mlpc_pool scratch = {0};
+    const mlpc_status status = mlpc_layer_file_salvage(&scratch, own->file, path, keys, error);
+    mlpc_pool_clear(&scratch);
+    if (status != MLPC_OK) {
+        mlpc_path_remove(temporary.text, NULL);
+        return status;
+    }
+    MLPC_TRY(mlpc_path_sync(temporary.text, error));
+    own->file->path = mlpc_path_format("%s", path);
+    return rename(temporary.text, path) == 0 ? MLPC_OK : mlpc_fail_errno(error, path, "write");
+}
+
 mlpc_status mlpc_capture_writer_create(mlpc_pool *pool, const mlpc_capture *capture, size_t burst,
-                                       int threads, mlpc_capture_writer **result,
-                                       mlpc_error *error) {
+                                       int threads, const mlpc_saved *saved,
+                                       mlpc_capture_writer **result, mlpc_error *error) {
     mlpc_capture_writer *writer =
         mlpc_pool_adopt(pool, MLPC_NEW(pool, mlpc_capture_writer, 1), release);
     MLPC_TRY(mlpc_pool_check(pool, error));
@@ -92,8 +119,11 @@ mlpc_status mlpc_capture_writer_create(mlpc_pool *pool, const mlpc_capture *capt
         layer_writer *own = &writer->layers[layer];
         if (capture->layers.has[layer]) {
             own->rows = allocate_rows(&own->pool, mlpc_block_rows(width) + burst, width);
-            MLPC_TRY(mlpc_layer_file_create(&own->pool, capture->folder, layer, width, &own->file,
-                                            error));
+            MLPC_TRY(mlpc_pool_check(&own->pool, error));
+            const mlpc_path path = mlpc_capture_layer_path(capture->folder, layer);
+            MLPC_TRY(saved != NULL
+                         ? restore_layer(own, path.text, width, saved[layer], error)
+                         : mlpc_layer_file_create(&own->pool, path.text, width, &own->file, error));
         }
     }
     return MLPC_OK;
@@ -162,6 +192,19 @@ mlpc_status mlpc_capture_writer_finish(mlpc_capture_writer *writer, mlpc_error *
         }
     }
     return MLPC_OK;
+}
+
+mlpc_status mlpc_capture_check_layers(const mlpc_capture *capture, mlpc_error *error) {
+    mlpc_status status = MLPC_OK;
+    for (size_t layer = 0; status == MLPC_OK && layer < MLPC_MAX_LAYERS; layer++) {
+        if (capture->layers.has[layer]) {
+            mlpc_pool pool = {0};
+            mlpc_layer_file *file;
+            status = mlpc_layer_file_open(&pool, capture, layer, &file, error);
+            mlpc_pool_clear(&pool);
+        }
+    }
+    return status;
 }
 
 typedef struct reading {

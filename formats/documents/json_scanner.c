@@ -128,13 +128,15 @@ static void copy_value(value_copier *copier) {
 
 /* Parses the value that begins `text`, which is not empty. Sets `size` to the bytes that it takes
  * or, if it is not JSON, `fault` to the place in `copy` where that showed. */
-static cJSON *parse_value(mlpc_text text, mlpc_buffer *copy, size_t *size, const char **fault) {
+static mlpc_status parse_value(mlpc_text text, mlpc_buffer *copy, size_t *size, const char **fault,
+                               cJSON **value, mlpc_error *error) {
     mlpc_buffer_truncate(copy, 0);
     value_copier copier = {text.bytes, text.bytes + text.size, copy};
     copy_value(&copier);
     *size = (size_t)(copier.next - text.bytes);
     *fault = copy->data;
-    return copy->failed ? NULL : cJSON_ParseWithLengthOpts(copy->data, copy->size + 1, fault, true);
+    MLPC_TRY(mlpc_buffer_check(copy, error));
+    return mlpc_json_parse_value(copy->data, copy->size + 1, true, fault, value, error);
 }
 
 static void skip_space(mlpc_cursor *cursor) {
@@ -218,8 +220,12 @@ mlpc_status mlpc_json_scanner_next(mlpc_json_scanner *scanner, mlpc_error *error
     scanner->line = cursor->line;
     size_t size;
     const char *fault;
-    scanner->record = parse_value(rest, &scanner->copy, &size, &fault);
-    MLPC_TRY(mlpc_buffer_check(&scanner->copy, error));
+    const mlpc_status status =
+        parse_value(rest, &scanner->copy, &size, &fault, &scanner->record, error);
+    if (status != MLPC_OK) {
+        mlpc_error_prepend(error, "%s, line %zu: ", cursor->name, scanner->line);
+        return status;
+    }
     if (scanner->record == NULL) {
         return refuse_record(scanner, fault, error);
     }
@@ -231,13 +237,28 @@ static void delete_value(void *value) {
     cJSON_Delete(value);
 }
 
+mlpc_status mlpc_json_scanner_take(mlpc_json_scanner *scanner, mlpc_pool *pool, cJSON **record,
+                                   mlpc_error *error) {
+    MLPC_TRY(mlpc_json_scanner_next(scanner, error));
+    *record = scanner->record != NULL ? mlpc_pool_adopt(pool, scanner->record, delete_value) : NULL;
+    scanner->record = NULL;
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    const char marks[] = {MLPC_JSON_NUL, MLPC_JSON_LONE_SURROGATE, '\0'};
+    if (*record != NULL && strpbrk(scanner->copy.data, marks) != NULL) {
+        return mlpc_fail_at(error, scanner->cursor.name, scanner->line,
+                            "has a NUL or half of a surrogate pair; remove it");
+    }
+    return MLPC_OK;
+}
+
 mlpc_status mlpc_json_parse_cell(mlpc_pool *pool, mlpc_text text, cJSON **value,
                                  mlpc_error *error) {
     mlpc_buffer copy = {0};
     size_t size = 0;
     const char *fault;
-    cJSON *parsed = text.size == 0 ? NULL : parse_value(text, &copy, &size, &fault);
-    const mlpc_status status = mlpc_buffer_check(&copy, error);
+    cJSON *parsed = NULL;
+    const mlpc_status status =
+        text.size == 0 ? MLPC_OK : parse_value(text, &copy, &size, &fault, &parsed, error);
     mlpc_buffer_free(&copy);
     if (parsed != NULL) {
         parsed = mlpc_pool_adopt(pool, parsed, delete_value);

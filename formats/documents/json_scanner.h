@@ -25,6 +25,10 @@ void mlpc_json_scanner_open(mlpc_json_scanner *scanner, mlpc_cursor text);
 void mlpc_json_scanner_close(mlpc_json_scanner *scanner);
 mlpc_status mlpc_json_scanner_next(mlpc_json_scanner *scanner, mlpc_error *error);
 
+/* The next record, in `pool`, or NULL. Its strings are plain text, or it is refused. */
+mlpc_status mlpc_json_scanner_take(mlpc_json_scanner *scanner, mlpc_pool *pool, cJSON **record,
+                                   mlpc_error *error);
+
 /* The first byte that is not white space, or 0. */
 char mlpc_json_first_byte(mlpc_cursor text);
 

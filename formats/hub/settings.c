@@ -95,8 +95,8 @@ mlpc_status mlpc_hub_token_read(mlpc_pool *pool, const mlpc_hub_settings *settin
     if (is_true(variable("HF_HUB_DISABLE_IMPLICIT_TOKEN", ""))) {
         return MLPC_OK;
     }
-    const char *source = "HF_TOKEN";
-    const char *text = variable("HF_TOKEN", "");
+    const char *source = variable("HF_TOKEN", NULL) != NULL ? "HF_TOKEN" : "HUGGING_FACE_HUB_TOKEN";
+    const char *text = variable(source, "");
     if (text[0] == '\0' && mlpc_path_exists(settings->token_file.text)) {
         source = settings->token_file.text;
         char *bytes;

@@ -131,6 +131,7 @@ mlpc_status mlpc_store_add(const mlpc_store *store, mlpc_remote *remote,
     if (lock < 0) {
         return mlpc_fail_errno(error, path.text, "create");
     }
+    (void)fchmod(lock, 0664); /* whatever the umask, for a cache that a group shares */
     /* Where the file system cannot lock, go on without: the download's hash is still checked. */
     if (flock(lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
         mlpc_progress_note(remote->progress, "%s: waiting for another process to download %s",

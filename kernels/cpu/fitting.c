@@ -1,6 +1,7 @@
 /* Fitting's operations on the host, each on the calling thread. */
 #include "kernels/fitting.h"
 
+#include <errno.h>
 #include <float.h>
 #include <math.h>
 
@@ -160,7 +161,9 @@ static void eigenvectors(const mlpc_fitting *self, mlpc_pool *scratch, float *ve
     float *all_values = MLPC_NEW(scratch, float, size);
     for (size_t item = 0; !scratch->failed && item < shape.count; item++) {
         memcpy(all_vectors, matrix + item * size * size, size * size * sizeof *matrix);
+        errno = 0;
         const bool solved = self->algebra->eigenvectors(all_vectors, all_values, size);
+        scratch->failed |= !solved && errno == ENOMEM;
         memcpy(vectors + item * shape.rows * size, all_vectors, shape.rows * size * sizeof *matrix);
         for (size_t index = 0; index < shape.rows; index++) {
             *values++ = solved ? all_values[index] : NAN;

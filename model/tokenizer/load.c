@@ -197,6 +197,8 @@ mlpc_status mlpc_tokenizer_load(mlpc_pool *pool, const char *folder, mlpc_tokeni
 }
 
 mlpc_tokenizer *mlpc_tokenizer_if_any(mlpc_pool *pool, const char *folder) {
-    mlpc_tokenizer *tokenizer = NULL;
-    return mlpc_tokenizer_load(pool, folder, &tokenizer, NULL) == MLPC_OK ? tokenizer : NULL;
+    mlpc_tokenizer *tokenizer;
+    const mlpc_status status = mlpc_tokenizer_load(pool, folder, &tokenizer, NULL);
+    pool->failed |= status == MLPC_ERROR_MEMORY;
+    return status == MLPC_OK ? tokenizer : NULL;
 }

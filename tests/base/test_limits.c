@@ -25,14 +25,15 @@ static void the_machine_refuses_as_the_system_and_a_flag_as_usage(void **state) 
     assert_fails(mlpc_allowance_check(mlpc_memory_allowance(99), 100, "it", "rest", &test_error),
                  MLPC_ERROR_USAGE, "it needs 100 B of memory, but --memory is 99 B");
 
-    const mlpc_allowance capped = mlpc_disk_allowance(100, "not/there/yet", 0);
+    const mlpc_allowance capped = mlpc_disk_allowance(100, "not/there/yet", 0, 0);
     assert_ok(mlpc_allowance_check(capped, 100, "it", "rest", &test_error));
     assert_fails(mlpc_allowance_check(capped, 101, "it", "rest", &test_error), MLPC_ERROR_USAGE,
                  "give --scratch 1MiB, or rest");
-    assert_fails(mlpc_allowance_check(mlpc_disk_allowance(huge, "not/there/yet", 0), huge, "it",
+    assert_fails(mlpc_allowance_check(mlpc_disk_allowance(huge, "not/there/yet", 0, 0), huge, "it",
                                       "rest", &test_error),
                  MLPC_ERROR_IO, "not/there/yet: it needs");
-    assert_int_equal(mlpc_disk_allowance(100, ".", huge).bytes, 0);
+    assert_int_equal(mlpc_disk_allowance(100, ".", huge, 0).bytes, 0);
+    assert_int_equal(mlpc_disk_allowance(100, ".", huge, huge).bytes, 100);
 }
 
 int main(void) {

@@ -176,7 +176,8 @@ def test_a_dry_run_writes_nothing_and_bounds_the_disk(cli, pipeline, tmp_path, s
     assert forecast["dry_run"] is True and forecast["estimated_seconds"] > 0
     outputs = {"collect": [pipeline.capture], "fit": [pipeline.fit], "pack": [pipeline.cache]}
     actual = sum(map(bytes_below, outputs.get(stage, [pipeline.capture, pipeline.fit])))
-    assert actual <= forecast["disk_bytes"] <= 2 * actual + 2 * MIB
+    checkpoints = 2 * 3 * MIB if stage == "build" else 0  # two, of three layers
+    assert actual <= forecast["disk_bytes"] <= 2 * actual + 2 * MIB + checkpoints
 
 
 @pytest.mark.parametrize(

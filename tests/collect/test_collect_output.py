@@ -69,11 +69,16 @@ def test_the_output_is_never_the_models_folder(cli, command, model_folder):
 
 
 @pytest.mark.parametrize(
-    ("count", "limit"),
-    [(5, 0), (5, 1000), (5, 5000), (5, 20_000), (220, 100_000), (220, 500_000)],
-    ids=["create", "header", "early", "last chunk", "first x", "first y"],
+    ("count", "limit", "name"),
+    [
+        (5, 0, "job"),
+        (5, 1000, "fit_to_test"),
+        (220, 100_000, "layer_00.h5"),
+        (220, 500_000, "layer_00.h5"),
+    ],
+    ids=["journal", "checkpoint", "first x", "first y"],
 )
-def test_a_failing_write_leaves_the_older_capture(cli, command, output, older, count, limit):
+def test_a_failing_write_leaves_the_older_capture(cli, command, output, older, count, limit, name):
     message = cli.refusal(
         *command(count),
         "--force",
@@ -81,7 +86,7 @@ def test_a_failing_write_leaves_the_older_capture(cli, command, output, older, c
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)),
     )
     [line] = message.splitlines()
-    assert "layer_00.h5: cannot write: File too large" in line
+    assert f"{name}: cannot write: File too large" in line
     assert file_bytes(output) == older
     assert list(output.parent.iterdir()) == [output]
 
@@ -90,11 +95,12 @@ def test_a_second_writer_and_then_a_kill(cli, command, output, older, tmp_path):
     arguments = [cli.path, *map(str, command(5000)), "--force"]
     writer = subprocess.Popen(arguments, env=cli.environment)
     try:
-        while not any(path.stat().st_size > 200_000 for path in output.parent.glob("*/new/*.h5")):
+        while not any(path.stat().st_size > 200_000 for path in output.parent.glob("*/*/new/*.h5")):
             assert writer.poll() is None
             time.sleep(0.005)
         writer.send_signal(signal.SIGSTOP)
-        assert "another process is writing" in cli.refusal(*command(5), "--force")
+        [line] = cli.refusal(*command(5), "--force").splitlines()
+        assert "another process is writing it; wait, or give -o another path" in line
     finally:
         writer.kill()
     assert writer.wait() == -signal.SIGKILL

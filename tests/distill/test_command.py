@@ -2,9 +2,6 @@
 
 import html
 import json
-import signal
-import subprocess
-import time
 
 import numpy as np
 import pytest
@@ -57,7 +54,7 @@ def test_each_stage_lowers_the_loss(qwen):
 
 def test_the_folder_has_the_recipes_files_and_no_attention(qwen):
     folder, report = qwen
-    assert not folder.with_suffix(".work").exists()
+    assert not folder.with_suffix(".mlpc-partial").exists()
     assert json.loads((folder / "report.json").read_text()) == report
     index = json.loads((folder / "model.safetensors.index.json").read_text())["weight_map"]
     assert not [name for name in index if "self_attn" in name]
@@ -141,31 +138,11 @@ def test_the_reports_figures_are_transformers(cli, tmp_path):
         assert report["foreign"][stage]["kl"] == pytest.approx(kl, rel=0.02)
 
 
-def test_a_killed_run_resumes_to_the_same_weights(cli, tmp_path):
-    flags = [*teacher_flags(tmp_path, "Llama 3"), *SHORT, "--layers", "1", "--layer-steps", 2]
-    flags += ["--steps", 40, "--checkpoint-steps", 1]
-    cli("distill", *flags, "-o", tmp_path / "whole")
-    output = ["-o", tmp_path / "cut"]
-    command = list(map(str, [cli.path, "distill", *flags, *output, "--quiet"]))
-    checkpoint, seen = tmp_path / "cut.work/checkpoint.safetensors", set()
-    with subprocess.Popen(command, env=cli.environment) as process:
-        while len(seen) < 4 and process.poll() is None:
-            seen |= {checkpoint.stat().st_mtime_ns} if checkpoint.exists() else set()
-            time.sleep(0.001)
-        process.kill()
-    assert process.returncode == -signal.SIGKILL
-    assert "--resume" in cli.refusal("distill", *flags, *output)
-    assert "other flags" in cli.refusal("distill", *flags, *output, "--resume", "--seed", 9)
-    cli("distill", *flags, *output, "--resume")
-    assert weights_of(tmp_path / "cut") == weights_of(tmp_path / "whole")
-    assert "is finished" in cli("distill", *flags, *output, "--resume").stdout
-
-
 def test_a_loss_that_is_not_finite_stops_and_keeps_the_checkpoint(cli, tmp_path):
     flags = [*teacher_flags(tmp_path, "Llama 3"), *SHORT, "--steps", 20, "--layer-steps", 0]
     flags += ["--learning-rate", 1e30, "-o", tmp_path / "student"]
     assert "not finite" in cli.refusal("distill", *flags)
-    kept = load_file(tmp_path / "student.work/checkpoint.safetensors").values()
+    kept = load_file(tmp_path / "student.mlpc-partial/unfinished/checkpoint.safetensors").values()
     assert all(each.isfinite().all() for each in kept) and not (tmp_path / "student").exists()
 
 

@@ -32,7 +32,7 @@ def collect(cli, pipeline, tmp_path_factory):
 def test_a_capture_given_twice_counts_once(cli, pipeline, tmp_path):
     cli("fit", pipeline.capture, pipeline.capture, *FIT_FLAGS, "-o", tmp_path / "fit")
     changed = {name for name, _ in hashes(tmp_path / "fit").items() ^ hashes(pipeline.fit).items()}
-    assert changed == {"SHA256SUMS", "documents.safetensors"}
+    assert changed == {"SHA256SUMS", "documents.safetensors", "fit.json"}  # copies, and the job
     copies = load_file(tmp_path / "fit" / "documents.safetensors")["copies"]
     assert np.array_equal(copies, 2 * pipeline.corpus["copies"])
 

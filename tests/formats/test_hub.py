@@ -356,6 +356,7 @@ class TestAccess:
     def test_the_token_file_yields_to_the_variable(self, locate, hub, cache):
         hub.gate = TOKEN
         assert_fails(locate(), INPUT, "gated", "set HF_TOKEN")
+        assert_fails(locate(HUGGING_FACE_HUB_TOKEN="x"), INPUT, "check that your access token")
         write_files(cache.parent, {"token": f"{TOKEN}\n".encode()})
         assert_fails(locate(HF_TOKEN=TOKEN + "x"), INPUT, "gated", "check that your access token")
         assert_holds(locate(), MODEL)

@@ -13,37 +13,67 @@ static const uint8_t PROMPT_KINDS[PROMPT] = {MLPC_KIND_PROMPT};
 static const mlpc_sampling GREEDY = MLPC_SAMPLING_DEFAULTS;
 static const mlpc_sampling VARIED = {2, 1, 0, 1};
 
+typedef struct tensor {
+    const char *name;
+    size_t rows;
+    size_t columns; /* 0 for a vector */
+} tensor;
+
+/* Of one layer with attention, and one with Gated DeltaNet. */
+static const tensor TENSORS[] = {
+    {"embed_tokens.weight", VOCABULARY, WIDTH},
+    {"norm.weight", WIDTH, 0},
+    {"layers.0.input_layernorm.weight", WIDTH, 0},
+    {"layers.0.post_attention_layernorm.weight", WIDTH, 0},
+    {"layers.0.self_attn.q_proj.weight", WIDTH, WIDTH},
+    {"layers.0.self_attn.k_proj.weight", WIDTH, WIDTH},
+    {"layers.0.self_attn.v_proj.weight", WIDTH, WIDTH},
+    {"layers.0.self_attn.o_proj.weight", WIDTH, WIDTH},
+    {"layers.0.mlp.gate_proj.weight", WIDTH, WIDTH},
+    {"layers.0.mlp.up_proj.weight", WIDTH, WIDTH},
+    {"layers.0.mlp.down_proj.weight", WIDTH, WIDTH},
+    {"layers.0.linear_attn.conv1d.weight", 3 * (size_t)WIDTH, 4},
+    {"layers.0.linear_attn.A_log", 1, 0},
+    {"layers.0.linear_attn.dt_bias", 1, 0},
+    {"layers.0.linear_attn.norm.weight", WIDTH, 0},
+    {"layers.0.linear_attn.in_proj_qkv.weight", 3 * (size_t)WIDTH, WIDTH},
+    {"layers.0.linear_attn.in_proj_z.weight", WIDTH, WIDTH},
+    {"layers.0.linear_attn.in_proj_b.weight", 1, WIDTH},
+    {"layers.0.linear_attn.in_proj_a.weight", 1, WIDTH},
+    {"layers.0.linear_attn.out_proj.weight", WIDTH, WIDTH},
+};
+
+static const char ATTENDING[] = "\"model_type\": \"llama\"";
+static const char RECURRENT[] =
+    "\"model_type\": \"qwen3_5_text\", \"layer_types\": [\"linear_attention\"], "
+    "\"linear_num_key_heads\": 1, \"linear_num_value_heads\": 1, \"linear_key_head_dim\": 16, "
+    "\"linear_value_head_dim\": 16, \"head_dim\": 8, \"num_key_value_heads\": 2";
+
 static void write_weights(void) {
-    static const char *const matrices[] = {
-        "self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj", "self_attn.o_proj",
-        "mlp.gate_proj",    "mlp.up_proj",      "mlp.down_proj"};
-    const float *values[MLPC_COUNT(matrices) + 2];
+    const float *values[MLPC_COUNT(TENSORS)];
+    mlpc_field fields[MLPC_COUNT(TENSORS)];
     mlpc_random random = {1};
-    for (size_t index = 0; index < MLPC_COUNT(values); index++) {
+    for (size_t index = 0; index < MLPC_COUNT(TENSORS); index++) {
+        const tensor *each = &TENSORS[index];
+        const char *name = mlpc_pool_format(&test_pool, "model.%s", each->name);
         values[index] = random_floats(&random, (size_t)VOCABULARY * WIDTH);
-    }
-    mlpc_field fields[MLPC_COUNT(matrices) + 4] = {
-        MLPC_FIELD_2D("model.embed_tokens.weight", MLPC_F32, values[0], VOCABULARY, WIDTH),
-        MLPC_FIELD_1D("model.norm.weight", MLPC_F32, values[1], WIDTH),
-        MLPC_FIELD_1D("model.layers.0.input_layernorm.weight", MLPC_F32, values[1], WIDTH),
-        MLPC_FIELD_1D("model.layers.0.post_attention_layernorm.weight", MLPC_F32, values[1], WIDTH),
-    };
-    for (size_t index = 0; index < MLPC_COUNT(matrices); index++) {
-        const char *name =
-            mlpc_pool_format(&test_pool, "model.layers.0.%s.weight", matrices[index]);
-        fields[index + 4] = MLPC_FIELD_2D(name, MLPC_F32, values[index + 2], WIDTH, WIDTH);
+        fields[index] =
+            each->columns > 0
+                ? MLPC_FIELD_2D(name, MLPC_F32, values[index], each->rows, each->columns)
+                : MLPC_FIELD_1D(name, MLPC_F32, values[index], each->rows);
     }
     assert_ok(mlpc_safetensors_write("model.safetensors", fields, MLPC_COUNT(fields), &test_error));
 }
 
 /* It has no stop token. */
-static mlpc_model *make_model(void) {
+static mlpc_model *make_model(const char *kind) {
     write_weights();
     write_text("config.json",
-               "{\"architectures\": [\"LlamaForCausalLM\"], \"model_type\": \"llama\", "
-               "\"vocab_size\": 300, \"hidden_size\": 16, \"intermediate_size\": 16, "
-               "\"num_hidden_layers\": 1, \"num_attention_heads\": 2, "
-               "\"tie_word_embeddings\": true}");
+               mlpc_pool_format(&test_pool,
+                                "{%s, \"vocab_size\": 300, \"hidden_size\": 16, "
+                                "\"intermediate_size\": 16, \"num_hidden_layers\": 1, "
+                                "\"num_attention_heads\": 2, \"tie_word_embeddings\": true}",
+                                kind));
     char *folder = mlpc_pool_adopt(&test_pool, realpath(".", NULL), free);
     assert_int_equal(setenv("XDG_CACHE_HOME", folder, 1), 0);
     mlpc_model *model;
@@ -152,9 +182,8 @@ static script perfect_script(mlpc_generation generation) {
                     .wrong_at = SIZE_MAX};
 }
 
-static void any_number_accepted_leaves_the_state_of_plain_decoding(void **state) {
-    (void)state;
-    const mlpc_generation generation = make_generation(make_model(), &VARIED);
+static void accept_any_number(const char *kind) {
+    const mlpc_generation generation = make_generation(make_model(kind), &VARIED);
     const script perfect = perfect_script(generation);
     for (size_t right = 0; right <= 8; right++) {
         for (int alternates = 0; alternates < 2; alternates++) {
@@ -167,9 +196,15 @@ static void any_number_accepted_leaves_the_state_of_plain_decoding(void **state)
     }
 }
 
+static void any_number_accepted_leaves_the_state_of_plain_decoding(void **state) {
+    (void)state;
+    accept_any_number(ATTENDING);
+    accept_any_number(RECURRENT);
+}
+
 static void a_block_has_no_more_rows_than_a_device_multiplies_alike(void **state) {
     (void)state;
-    mlpc_model *model = make_model();
+    mlpc_model *model = make_model(ATTENDING);
     model->backend->skippable_rows = 4;
     const mlpc_generation generation = make_generation(model, &VARIED);
     script drafts = perfect_script(generation);
@@ -179,7 +214,7 @@ static void a_block_has_no_more_rows_than_a_device_multiplies_alike(void **state
 
 static void the_length_limit_ends_a_draft_at_any_place(void **state) {
     (void)state;
-    const mlpc_generation generation = make_generation(make_model(), &VARIED);
+    const mlpc_generation generation = make_generation(make_model(ATTENDING), &VARIED);
     for (size_t length = 0; length <= ANSWER; length++) {
         script drafts = perfect_script(generation);
         assert_int_equal(assert_as_plain(generation, &drafts, length), length);
@@ -189,7 +224,7 @@ static void the_length_limit_ends_a_draft_at_any_place(void **state) {
 
 static void a_stop_token_ends_a_draft_at_any_place(void **state) {
     (void)state;
-    mlpc_model *model = make_model();
+    mlpc_model *model = make_model(ATTENDING);
     /* The penalty keeps tokens from repeating, so each first stands where it is to stop. */
     const mlpc_generation generation = make_generation(model, &(mlpc_sampling){0, 1, 0, 100});
     const script perfect = perfect_script(generation);
@@ -206,7 +241,7 @@ static void every_right_draft_is_accepted_under_any_sampling(void **state) {
     (void)state;
     const mlpc_sampling cases[] = {GREEDY,       {0, 1, 0, 1.5}, {0, 1, 0, 0.5},
                                    {2, 1, 5, 1}, {2, 0.8, 0, 1}, {1.5, 0.9, 20, 1.3}};
-    const mlpc_model *model = make_model();
+    const mlpc_model *model = make_model(ATTENDING);
     for (size_t index = 0; index < MLPC_COUNT(cases); index++) {
         const mlpc_generation generation = make_generation(model, &cases[index]);
         script right = perfect_script(generation);

@@ -1,5 +1,6 @@
 """pack's budget, the cache that it joins, and what it and `fit` do with bad input."""
 
+import json
 import re
 import resource
 import shutil
@@ -9,7 +10,19 @@ import h5py
 import numpy as np
 import pytest
 from numpy_reader import Table
-from tiny_pipeline import FIT_FLAGS, LAYERS, PACK_FLAGS, TABLE, TAU, flipped, hashes
+from safetensors.numpy import load_file, save_file
+from tiny_models import write_prompts
+from tiny_pipeline import (
+    FIT_FLAGS,
+    LAYERS,
+    PACK_FLAGS,
+    TABLE,
+    TAU,
+    WIDTH,
+    flipped,
+    hashes,
+    write_checksums,
+)
 
 
 def layer_bytes(layer):
@@ -48,6 +61,10 @@ def test_a_table_that_never_hits_says_so_and_works(cli, pipeline, tmp_path):
     assert not any(layer.predictors for layer in Table(tmp_path / "cache").layers.values())
     report = cli.json("verify", "--cache", tmp_path / "cache", "--replay", pipeline.capture)
     assert (report["hit_rate"]["combined"], report["violation_rate"]) == (0, None)
+    new = write_prompts(tmp_path / "new.jsonl", pipeline.unseen_prompts(20))
+    for flags in ["--replay", pipeline.capture], ["-f", new]:
+        text = cli("verify", "--cache", tmp_path / "cache", *flags).stdout
+        assert "Hit rate: 0.0%" in text and not re.search(r"\bnan\b|violat", text, re.IGNORECASE)
 
 
 @pytest.mark.parametrize(
@@ -198,7 +215,7 @@ def test_a_damaged_input_is_named(cli, pipeline, tmp_path, command, kind):
             path.unlink(missing_ok=True)
             if damaged is not None:
                 path.write_bytes(damaged)
-            assert name in cli.refusal(command, folder, "-o", tmp_path / "output")
+            assert name in cli.refusal(command, folder, "-o", tmp_path / "output", "--force")
         path.write_bytes(content)
     assert list(tmp_path.iterdir()) == [folder]
 
@@ -217,3 +234,32 @@ def test_a_wild_activation_is_named(cli, pipeline, tmp_path, dataset, value):
         (held_out, ["verify", "--cache", pipeline.cache, "--replay", capture]),
     ):
         assert re.search(rf"layer_01\.h5.* row {row}\b", cli.refusal(*command))
+
+
+def test_a_wild_tune_row_is_named_with_its_layer(cli, pipeline, tmp_path):
+    fit = shutil.copytree(pipeline.fit, tmp_path / "fit")
+    arrays = {name: each.copy() for name, each in load_file(fit / "layer_01.safetensors").items()}
+    arrays["other_tune_x"][42, 3] = 0x7FC0
+    save_file(arrays, fit / "layer_01.safetensors")
+    write_checksums(fit)
+    assert re.search(r"layer.0?1\b.*row 42", cli.refusal("pack", fit, "-o", tmp_path / "cache"))
+
+
+def test_a_chunk_that_the_index_has_lost_is_not_read_as_zeros(cli, pipeline, tmp_path):
+    capture = shutil.copytree(pipeline.capture, tmp_path / "capture")
+    content = bytearray((capture / "layer_01.h5").read_bytes())
+    content[content.index(b"TREE\1") + 6] = 0  # the node's count of entries
+    (capture / "layer_01.h5").write_bytes(content)
+    assert "layer_01.h5: rows 0 to" in cli.refusal("fit", capture, "-o", tmp_path / "fit")
+
+
+def test_fit_reports_the_ranks_and_ridges_that_it_used(cli, pipeline, tmp_path):
+    seed = 2**53 - 1
+    text = cli("fit", pipeline.capture, "--rank", 400, "--seed", seed, "-o", tmp_path / "f").stdout
+    stored = json.loads((tmp_path / "f/fit.json").read_text())
+    fitted, directions, stiffened = (
+        sum(layer[key] for layer in stored["summaries"])
+        for key in ["fitted", "directions", "stiffened"]
+    )
+    assert directions <= fitted * WIDTH and stored["seed"] == seed
+    assert f"{stiffened} with a larger ridge; mean rank {directions / fitted:.1f}" in text

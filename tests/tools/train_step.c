@@ -81,7 +81,7 @@ static mlpc_status body(mlpc_command *command, mlpc_error *error) {
             randomise(pool, network->studio.backend, &units[unit]->parameters[index], &random);
         }
     }
-    MLPC_TRY(mlpc_save_converted(network, folder, error));
+    MLPC_TRY(mlpc_save_converted(network, &(mlpc_digest){""}, folder, error));
     const mlpc_window *window = job->training.items;
     double loss = 0;
     MLPC_TRY(mlpc_network_learn(network, window->tokens, window->length, job->teaching.targets,

@@ -7,7 +7,7 @@ import pytest
 import torch
 from cached_model import PATIENCE, CachedModel, count_calls
 from numpy_reader import Table, sequence_key, split_of
-from tiny_models import make_llama, write_prompts
+from tiny_models import make_llama, random_prompts, write_prompts
 from tiny_pipeline import LAYERS, NEW_TOKENS, ROUNDING, TAU
 
 RATES = ["combined", "prompt", "generated", "vision", "other"]
@@ -241,3 +241,16 @@ def test_gates(cli, pipeline, new_documents, gate, key, tighter):
         assert failed == report | {"ok": False, "failures": failed["failures"]}
         assert gate in cli.refusal(*verify, gate, figure * tighter, "--quiet", status=1)
     assert "give -f" in cli.refusal("verify", "--cache", pipeline.cache, gate, 0.5)
+
+
+def test_copies_and_a_shared_prefix_do_not_raise_the_held_out_hit_rate(cli, pipeline, tmp_path):
+    """The prefix, which any table could learn by heart, is 90 of each prompt's 100 tokens."""
+    [prefix] = random_prompts(1, shortest=90, longest=90)
+    prompts = [prefix + ids for ids in random_prompts(150, seed=1, shortest=10, longest=10)]
+    rates = []
+    for copies in 1, 3:
+        documents = write_prompts(tmp_path / "documents.jsonl", copies * prompts)
+        flags = ["-m", pipeline.model, "-f", documents, "--max-new-tokens", 0, "--tau", 0.003]
+        report = cli.json("build", *flags, "-o", tmp_path / str(copies))
+        rates.append(report["verify"]["hit_rate"]["combined"])
+    assert rates[0] == rates[1] < 0.3

@@ -1,0 +1,118 @@
+/* What a table set's journal holds, a unit for each layer, and how a finished set is known. */
+#include "pack/packing.h"
+
+typedef struct saved_layer {
+    mlpc_layer_outline fitted;
+    mlpc_manifest manifest;
+    mlpc_digest manifest_hash;
+} saved_layer;
+
+mlpc_status mlpc_pack_result_read(mlpc_pool *pool, const char *cache, const char *table,
+                                  mlpc_pack_result *result, mlpc_error *error) {
+    memset(result, 0, sizeof *result);
+    mlpc_table_config *config = &result->config;
+    MLPC_TRY(mlpc_config_read(pool, cache, table, config, error));
+    result->table = mlpc_path_format("%s", config->name);
+    result->layers = config->stored;
+    for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
+        if (result->layers.has[layer]) {
+            MLPC_TRY(mlpc_manifest_open(cache, config, layer, &result->manifests[layer], error));
+        }
+    }
+    return mlpc_drafts_manifest_open(pool, cache, config, &result->drafts, error);
+}
+
+static mlpc_status hash_job(const mlpc_pack_options *options, const mlpc_digest *fit_job,
+                            mlpc_digest *job, mlpc_error *error) {
+    const double targets[] = {options->tau,   options->max_kl, options->max_foreign_kl,
+                              options->alpha, options->delta,  options->violation_target};
+    const size_t choices[] = {options->budget, options->total_budget, options->no_certificate,
+                              options->no_drafts, (size_t)options->model.weights};
+    mlpc_hasher hasher = mlpc_hasher_begin_after(fit_job);
+    for (size_t index = 0; index < MLPC_COUNT(targets); index++) {
+        /* NaN has many forms. */
+        const double target = isnan(targets[index]) ? -1 : targets[index];
+        MLPC_HASH_VALUE(&hasher, target);
+    }
+    MLPC_HASH_VALUE(&hasher, choices);
+    return mlpc_hasher_end(&hasher, job, error);
+}
+
+static mlpc_status find_standing(mlpc_pool *pool, const mlpc_packing *packing,
+                                 const mlpc_layers *layers, mlpc_pack_result *old,
+                                 mlpc_standing *standing, mlpc_error *error) {
+    const mlpc_destination *destination = &packing->destination;
+    const mlpc_rerun rerun = packing->options->rerun;
+    *standing = destination->replaces ? MLPC_OTHER_STANDS : MLPC_NOTHING_STANDS;
+    if (!destination->replaces || !mlpc_rerun_accepts_finished(rerun)) {
+        return MLPC_OK;
+    }
+    const mlpc_status status =
+        mlpc_pack_result_read(pool, destination->cache, destination->table, old, error);
+    if (status == MLPC_OK && mlpc_digest_equal(&old->config.origin.job, &packing->job) &&
+        memcmp(&old->layers, layers, sizeof *layers) == 0) {
+        *standing = MLPC_RESULT_STANDS;
+    }
+    return mlpc_rerun_excuses(rerun, status);
+}
+
+static void copy_result(mlpc_pack_result *to, const mlpc_pack_result *from) {
+    *to = *from;
+    if (from->config.certificate.lack != NULL) {
+        to->lack = mlpc_path_format("%s", from->config.certificate.lack);
+        to->config.certificate.lack = to->lack.text;
+    }
+}
+
+mlpc_status mlpc_packing_open_journal(mlpc_pool *pool, mlpc_packing *packing,
+                                      const mlpc_digest *fit_job, const mlpc_layers *layers,
+                                      mlpc_error *error) {
+    const mlpc_destination *destination = &packing->destination;
+    MLPC_TRY(hash_job(packing->options, fit_job, &packing->job, error));
+    mlpc_standing standing;
+    mlpc_pack_result *old = MLPC_NEW(pool, mlpc_pack_result, 1);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    MLPC_TRY(find_standing(pool, packing, layers, old, &standing, error));
+    mlpc_hasher hasher = mlpc_hasher_begin_after(&packing->job);
+    MLPC_HASH_VALUE(&hasher, *layers);
+    mlpc_hasher_add(&hasher, destination->table, strlen(destination->table));
+    mlpc_digest job;
+    MLPC_TRY(mlpc_hasher_end(&hasher, &job, error));
+    MLPC_TRY(mlpc_journal_open(pool, destination->output, packing->options->rerun, standing, &job,
+                               packing->progress, &packing->journal, error));
+    if (packing->journal == NULL) {
+        copy_result(packing->result, old);
+    }
+    return MLPC_OK;
+}
+
+mlpc_status mlpc_packing_record(mlpc_packing *packing, size_t layer,
+                                const mlpc_fit_outline *outline, mlpc_error *error) {
+    const saved_layer own = {mlpc_fit_outline_layer(outline, layer),
+                             packing->result->manifests[layer], packing->config->manifests[layer]};
+    return mlpc_journal_record(packing->journal, mlpc_layer_unit(layer).text, &own, sizeof own,
+                               error);
+}
+
+bool mlpc_packing_recall(mlpc_packing *packing, size_t layer, mlpc_fit_outline *outline) {
+    mlpc_saved saved = mlpc_journal_recall(packing->journal, mlpc_layer_unit(layer).text);
+    const mlpc_layer_outline fitted = mlpc_fit_outline_layer(outline, layer);
+    saved_layer own;
+    if (!mlpc_saved_take(&saved, &own, sizeof own) ||
+        (outline->layers.has[layer] && memcmp(&own.fitted, &fitted, sizeof fitted) != 0)) {
+        return false;
+    }
+    /* The cache may have got another table since. */
+    for (mlpc_part part = 0; part < mlpc_manifest_part_count(&own.manifest); part++) {
+        if (mlpc_destination_check_router(&packing->destination, layer, part,
+                                          &own.manifest.parts[part].router_hash, NULL) != MLPC_OK) {
+            return false;
+        }
+    }
+    mlpc_fit_outline_add(outline, layer, &own.fitted);
+    packing->result->layers.has[layer] = true;
+    packing->result->manifests[layer] = own.manifest;
+    packing->config->enabled.has[layer] = packing->config->stored.has[layer] = true;
+    packing->config->manifests[layer] = own.manifest_hash;
+    return true;
+}

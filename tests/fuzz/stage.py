@@ -1,0 +1,196 @@
+"""Sets the stage for each fuzz target: sound files to work among, and each of them as a seed.
+
+python tests/fuzz/stage.py PROGRAM FOLDER SECONDS [TARGET...] then fuzzes, on every processor.
+"""
+
+import base64
+import io
+import json
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import transformers
+from engine_support import CHATML, edit_json, json_lines, make_tokenizer, turns
+from golden_files import GOLDEN, copy_model
+from tiny_families import TEXT_MODELS, TinyQwen35, TinySmolVlm, make_picture, randomised
+
+ROOT = Path(__file__).resolve().parents[2]
+CORPUS = Path(__file__).resolve().parent / "corpus"
+LATEST = sorted(GOLDEN.iterdir())[-1]
+
+
+def picture(kind, mode="RGB", **options):
+    content = io.BytesIO()
+    make_picture(9, 7).convert(mode).save(content, kind, **options)
+    return content.getvalue()
+
+
+def conversation():
+    url = "data:image/png;base64," + base64.b64encode(picture("png")).decode()
+    parts = [{"type": "text", "text": "é?"}, {"type": "image_url", "image_url": {"url": url}}]
+    return turns(("system", "Hi."), ("user", parts), ("assistant", "So."), ("user", "And?"))
+
+
+def write(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return list(files)
+
+
+def documents(folder):
+    table = 'Title\n\na,b,text\n1,"x\ny",café\n2,"""","[{""role"":""user"",""content"":""c""}]"\n'
+    records = [{"text": "x\0", "a": 1, "b": "c"}, {"messages": conversation()}, {"input_ids": [3]}]
+    question = {"context": "a", "choices": ["b", "c"], "answer": 1}
+    files = {
+        "a.csv": table,
+        "wide.csv": ("sep=;\r\n" + table.replace(",", ";")).encode("utf-16"),
+        "a.tsv": table.replace(",", "\t").encode("cp1252"),
+        "a.jsonl": json_lines(records),
+        "a.json": json.dumps(records, indent=1),
+        "a.txt": "one\r\n\ntwo\n",
+        "unnamed": "text\nword\n",
+        "tasks/a.jsonl": json_lines([question, question | {"image": "a.png"}]),
+    }
+    return write(folder, files)
+
+
+def settings(folder):
+    files = {
+        "presets/a.json": (ROOT / "configs/paper.json").read_text(),
+        "baselines/a.json": (ROOT / "tests/verify/support_desk_baseline.json").read_text(),
+    }
+    words = ["2,4-29", "1.5GiB", "3/8", "owner/name", 40 * "a"]
+    return write(folder, files | {f"words/{index}": word for index, word in enumerate(words)})
+
+
+def request(folder):
+    body = {"messages": conversation(), "max_tokens": 5, "stop": ["a"], "temperature": 0.5}
+    body |= {
+        "top_p": 1,
+        "seed": 1,
+        "n": 1,
+        "stream": True,
+        "stream_options": {"include_usage": True},
+    }
+    return write(folder, {"body": json.dumps(body)})
+
+
+def image(folder):
+    turned = make_picture(1, 1).getexif()
+    turned[0x0112] = 6
+    files = {f"{mode}.png": picture("png", mode, exif=turned) for mode in ["RGBA", "P", "1"]}
+    files |= {f"{mode}.jpg": picture("jpeg", mode, exif=turned) for mode in ["RGB", "CMYK", "L"]}
+    return write(folder, files | {"progressive.jpg": picture("jpeg", progressive=True)})
+
+
+def tokenizer(folder):
+    for name in "plain", "split":
+        make_tokenizer().save_pretrained(folder / name)
+        write(folder, {f"{name}/text.txt": "It's é 12\n"})
+    split = {
+        "type": "Split",
+        "pattern": {"Regex": r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|\p{L}+|\s+(?!\S)|\p{N}{1,3}"},
+    }
+    steps = [split | {"behavior": "Isolated", "invert": False}]
+    steps += [{"type": "Digits", "individual_digits": True}]
+    steps += [{"type": "ByteLevel", "add_prefix_space": False, "use_regex": False}]
+    edit_json(
+        folder / "split/tokenizer.json",
+        normalizer={"type": "NFC"},
+        pre_tokenizer={"type": "Sequence", "pretokenizers": steps},
+    )
+    (folder / "split/chat_template.jinja").unlink()
+    edit_json(folder / "split/tokenizer_config.json", chat_template=CHATML)
+    return files_in(folder, "*/*")
+
+
+def model(folder):
+    copy_model(LATEST / "model", folder / "converted")
+    for name, (kind, sizes) in TEXT_MODELS.items():
+        config = transformers.AutoConfig.for_model(kind, **sizes)
+        made = randomised(transformers.AutoModelForCausalLM.from_config(config))
+        made.save_pretrained(folder / name.lower().replace(" ", "").replace(",", "-"))
+    for each in list(folder.glob("[a-z]*")):
+        write(each, {"prompt.jsonl": '{"input_ids": [3, 4, 5]}'})
+    for seer in TinyQwen35(folder / "qwen3.5-vl"), TinySmolVlm(folder / "smolvlm"):
+        write(seer.folder, {"prompt.jsonl": json_lines([{"messages": conversation()[1:2]}])})
+    configs = [name for name in files_in(folder, "*/*.json") if "tokenizer" not in name]
+    return configs + files_in(folder, "converted/model-engram*")
+
+
+def files_in(folder, pattern):
+    return sorted(str(path.relative_to(folder)) for path in folder.glob(pattern) if path.is_file())
+
+
+def artifacts(folder, *kinds):
+    for name in "text", "images":
+        shutil.copytree(LATEST / name, folder / name)
+    found = [name for kind in kinds for name in files_in(folder, f"*/{kind}/**/*")]
+    members = [
+        f"{name}:{member}"
+        for name in found
+        if name.endswith(".npz")
+        for member in zipfile.ZipFile(folder / name).namelist()
+    ]
+    return [name for name in found if not name.endswith(".md")] + members
+
+
+def cache(folder):
+    return artifacts(folder, "cache")
+
+
+def stages(folder):
+    """HDF5's own parser is not ours, and is left whole."""
+    names = artifacts(folder, "capture", "fit")
+    return [name for name in names if not name.endswith(".h5")]
+
+
+TARGETS = {
+    each.__name__: each
+    for each in [documents, settings, request, image, tokenizer, model, cache, stages]
+}
+
+
+def set_stage(target, folder):
+    """Returns the folder to run in, the seeds' folder, and the environment."""
+    stage, seeds = folder / "stage", folder / "seeds"
+    for each in stage, seeds:
+        shutil.rmtree(each, ignore_errors=True)
+        each.mkdir(parents=True)
+    for index, name in enumerate(TARGETS[target](stage)):
+        file, _, member = name.partition(":")
+        path = zipfile.Path(stage / file, member) if member else stage / file
+        (seeds / str(index)).write_bytes(f"{name}\n".encode() + path.read_bytes())
+    (stage / ".fuzz-stage").touch()
+    # A forged size may ask for more than there is, which must be a refusal.
+    environment = {"ASAN_OPTIONS": "allocator_may_return_null=1", "OMP_NUM_THREADS": "1"}
+    environment |= {"FUZZ_TARGET": target, "HF_HUB_OFFLINE": "1", "XDG_CACHE_HOME": "/dev/null"}
+    return stage, seeds, os.environ | environment
+
+
+def fuzz(program, folder, seconds, target, staged):
+    stage, seeds, environment = staged
+    own = folder / target
+    (own / "found").mkdir(exist_ok=True)
+    flags = [f"-max_total_time={seconds}", "-timeout=20", "-rss_limit_mb=3000"]
+    flags += [f"-artifact_prefix={own}/", f"-dict={CORPUS / 'words.dict'}"]
+    inputs = [own / "found", seeds, *CORPUS.glob(target)]
+    with open(own / "log", "w") as log:
+        done = subprocess.run([program, *flags, *inputs], cwd=stage, env=environment, stderr=log)
+    last = (own / "log").read_text(errors="replace").splitlines()[-1]
+    print(f"{target}: {last}" if done.returncode == 0 else f"{target}: FAILED; see {own / 'log'}")
+    return done.returncode == 0
+
+
+if __name__ == "__main__":
+    program, folder = (Path(each).resolve() for each in sys.argv[1:3])
+    staged = {target: set_stage(target, folder / target) for target in sys.argv[4:] or TARGETS}
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        passed = pool.map(lambda each: fuzz(program, folder, sys.argv[3], *each), staged.items())
+        sys.exit(not all(list(passed)))
