@@ -277,7 +277,7 @@ fuzz:
 	@scripts/deps.sh build test fuzz
 	@scripts/venv.sh $(VENV) tests/requirements.txt
 	@+$(AGAIN) $(BUILD)/fuzz/tests/fuzz/fuzzer BUILD=$(BUILD)/fuzz CC=clang SANITIZE=1 NVCC= \
-	    CFLAGS="-O1 -g1 -fsanitize=fuzzer-no-link"
+	    CFLAGS="-O1 -g1 -w -fsanitize=fuzzer-no-link"
 	PYTHONPATH=tests $(VENV)/bin/python tests/fuzz/stage.py $(BUILD)/fuzz/tests/fuzz/fuzzer \
 	    $(BUILD)/fuzz/work $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 

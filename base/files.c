@@ -157,19 +157,6 @@ mlpc_status mlpc_file_write(const char *path, const void *bytes, size_t size, ml
     return mlpc_writer_close(&writer, error);
 }
 
-mlpc_status mlpc_file_link(const char *from, const char *to, mlpc_error *error) {
-    MLPC_TRY(mlpc_folder_create(mlpc_path_parent(to).text, error));
-    if (linkat(AT_FDCWD, from, AT_FDCWD, to, 0) == 0 || errno == EEXIST) {
-        return MLPC_OK;
-    }
-    mlpc_pool pool = {0};
-    mlpc_mapping file;
-    mlpc_status status = mlpc_file_map(&pool, from, &file, error);
-    status = status == MLPC_OK ? mlpc_file_write(to, file.bytes, file.size, error) : status;
-    mlpc_pool_clear(&pool);
-    return status;
-}
-
 mlpc_status mlpc_path_sync(const char *path, mlpc_error *error) {
     const int descriptor = open(path, O_RDONLY | O_CLOEXEC);
     if (descriptor < 0) {

@@ -1,5 +1,6 @@
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <ftw.h>
 #include <stdlib.h>
 #include <string.h>
@@ -41,6 +42,19 @@ mlpc_status mlpc_folder_create(const char *path, mlpc_error *error) {
         }
     }
     return MLPC_OK;
+}
+
+mlpc_status mlpc_file_link(const char *from, const char *to, mlpc_error *error) {
+    MLPC_TRY(mlpc_folder_create(mlpc_path_parent(to).text, error));
+    if (linkat(AT_FDCWD, from, AT_FDCWD, to, 0) == 0 || errno == EEXIST) {
+        return MLPC_OK;
+    }
+    mlpc_pool pool = {0};
+    mlpc_mapping file;
+    mlpc_status status = mlpc_file_map(&pool, from, &file, error);
+    status = status == MLPC_OK ? mlpc_file_write(to, file.bytes, file.size, error) : status;
+    mlpc_pool_clear(&pool);
+    return status;
 }
 
 static int is_real_entry(const struct dirent *entry) {

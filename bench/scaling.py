@@ -1,7 +1,7 @@
 """Reads and tokenizes files of one size and of ten times that, and compares time and peak memory.
 
-The model answers one short question, so that reading is most of the work. The long line and the
-long word pass its context, and are dropped.
+The model runs only 100 rows, so that reading is most of the work. The long line and the long word
+pass its context, and are dropped; at the smaller size they are tokenized first.
 """
 
 import argparse

@@ -19,8 +19,8 @@ mlpc_status mlpc_fitter_create(mlpc_pool *pool, const mlpc_fit_options *options,
                             .seed = options->seed};
     memcpy(fitter->near_regions, options->near_regions, sizeof fitter->near_regions);
     MLPC_TRY(mlpc_kernels_select(&fitter->kernels, error));
-    return mlpc_device_open(pool, options->device, fitter->kernels, options->threads, progress,
-                            &fitter->device, error);
+    return mlpc_device_open(pool, (mlpc_device_choice)options->device, fitter->kernels,
+                            options->threads, progress, &fitter->device, error);
 }
 
 static void drop_unless(mlpc_selection *selection,

@@ -67,6 +67,19 @@ static const char *find_fault(const mlpc_array *found, const mlpc_array *wanted)
     return NULL;
 }
 
+mlpc_status mlpc_fields_check(const char *path, const mlpc_field *fields, size_t count,
+                              mlpc_error *error) {
+    for (size_t index = 0; index < count; index++) {
+        mlpc_array array;
+        mlpc_fields_collect(&array, &fields[index], 1);
+        const char *fault = find_fault(&array, &array);
+        MLPC_FAIL_IF(fault != NULL, error, MLPC_ERROR_INPUT,
+                     "%s: is not written, since its array \"%s\" %s; make the input again", path,
+                     array.name, fault);
+    }
+    return MLPC_OK;
+}
+
 mlpc_status mlpc_fields_bind(const mlpc_arrays *arrays, const mlpc_field *fields, size_t count,
                              mlpc_error *error) {
     for (size_t index = 0; index < count; index++) {

@@ -58,6 +58,10 @@ typedef struct mlpc_field {
 /* The fields' arrays, with the values that their members point to. */
 void mlpc_fields_collect(mlpc_array *arrays, const mlpc_field *fields, size_t count);
 
+/* Refuses values that mlpc_fields_bind would, before they are written to `path`. */
+mlpc_status mlpc_fields_check(const char *path, const mlpc_field *fields, size_t count,
+                              mlpc_error *error);
+
 /* Points each field's member at its array in the file, after checking type, shape and alignment,
  * and that F32 values are finite. */
 mlpc_status mlpc_fields_bind(const mlpc_arrays *arrays, const mlpc_field *fields, size_t count,

@@ -283,13 +283,28 @@ static mlpc_status tokenize_document(mlpc_encoder *encoder, const mlpc_document 
     return tokenize_conversation(encoder, document, work, error);
 }
 
+/* No tokenizer gets more into a token, so longer text need not be tokenized to be dropped. */
+static bool is_far_too_long(const mlpc_document *document, size_t limit) {
+    enum { MAX_TOKEN_BYTES = 256 };
+    size_t bytes = document->form == MLPC_DOCUMENT_TEXT ? document->text.size : 0;
+    for (size_t index = 0;
+         document->form == MLPC_DOCUMENT_MESSAGES && index < document->message_count; index++) {
+        bytes += document->messages[index].content.size;
+    }
+    return bytes / MAX_TOKEN_BYTES > limit;
+}
+
 static mlpc_status encode(mlpc_encoder *encoder, mlpc_pool *pool, const mlpc_document *document,
                           draft *work, mlpc_prompt *prompt, mlpc_error *error) {
     const mlpc_prompt_source *source = encoder->source;
     work->wants_answer = !encoder->settings->raw || source->continue_raw;
+    const size_t limit = mlpc_encoder_token_limit(encoder);
+    if (is_far_too_long(document, limit)) {
+        work->reason = MLPC_TOO_LONG;
+        return MLPC_OK;
+    }
     MLPC_TRY(tokenize_document(encoder, document, work, error));
     const size_t length = id_count(&work->ids);
-    const size_t limit = mlpc_encoder_token_limit(encoder);
     const size_t answer = work->wants_answer ? encoder->settings->max_new_tokens : 0;
     if (work->reason == NULL && (length == 0 || length + (answer > 0) > limit)) {
         work->reason = length == 0 ? "no tokens" : MLPC_TOO_LONG;

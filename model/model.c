@@ -149,8 +149,8 @@ mlpc_status mlpc_model_load(mlpc_pool *pool, const mlpc_model_options *options,
     model->memory = mlpc_memory_allowance(options->memory);
     const mlpc_kernels *kernels;
     MLPC_TRY(mlpc_kernels_select(&kernels, error));
-    MLPC_TRY(mlpc_device_open(pool, options->device, kernels, options->threads, progress,
-                              &model->backend, error));
+    MLPC_TRY(mlpc_device_open(pool, (mlpc_device_choice)options->device, kernels, options->threads,
+                              progress, &model->backend, error));
     if (model->backend == NULL) {
         MLPC_TRY(mlpc_cpu_backend_create(pool, kernels, options->threads, &model->backend, error));
     }

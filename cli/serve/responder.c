@@ -5,9 +5,6 @@
 #include "cli/serve/log.h"
 #include "model/footprint.h"
 
-/* No tokenizer gets more into a token, so longer text need not be tokenized to be refused. */
-enum { MAX_TOKEN_BYTES = 256 };
-
 /* The answer in progress. */
 typedef struct writing {
     mlpc_queue *queue;
@@ -65,15 +62,9 @@ static mlpc_status encode(mlpc_pool *pool, mlpc_responder *self, mlpc_job *job, 
                           mlpc_error *error) {
     const mlpc_document *document = &job->request.document;
     const size_t limit = mlpc_encoder_token_limit(&self->encoder);
-    size_t bytes = 0;
-    for (size_t index = 0; index < document->message_count; index++) {
-        bytes += document->messages[index].content.size;
-    }
-    const char *reason = MLPC_TOO_LONG;
+    const char *reason;
     self->settings.max_new_tokens = job->request.max_new_tokens;
-    if (bytes / MAX_TOKEN_BYTES <= limit) {
-        MLPC_TRY(mlpc_encode(&self->encoder, pool, document, prompt, &reason, error));
-    }
+    MLPC_TRY(mlpc_encode(&self->encoder, pool, document, prompt, &reason, error));
     if (reason != NULL && strcmp(reason, MLPC_TOO_LONG) == 0) {
         job->outcome.refusal.code = "context_length_exceeded";
         return mlpc_fail(error, MLPC_ERROR_INPUT,

@@ -1,5 +1,7 @@
 /* A chunk's bytes, as HDF5's shuffle filter and then its registered Zstandard filter leave them.
  * HDF5 runs its filters on one thread, so we code chunks ourselves and hand it the result. */
+#include <libdeflate.h>
+#include <string.h>
 #include <zstd.h>
 
 #include "formats/capture/layer_file.h"
@@ -75,6 +77,13 @@ bool mlpc_chunk_decode(mlpc_pool *scratch, void *values, const void *frame, size
     }
     unshuffle(values, planes, shape);
     return true;
+}
+
+/* A frame ends with 32 bits of its content's hash. */
+uint64_t mlpc_frame_key(const void *frame, size_t size) {
+    uint32_t content;
+    memcpy(&content, (const char *)frame + size - sizeof content, sizeof content);
+    return (uint64_t)content << 32 | libdeflate_crc32(0, frame, size);
 }
 
 static size_t run_filter(unsigned flags, size_t parameter_count, const unsigned parameters[],

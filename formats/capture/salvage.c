@@ -1,6 +1,5 @@
 /* A killed writer leaves HDF5's index in any state, but never moves or changes a chunk. So the
  * chunks are found by their frames, and appended to a new file as they were to the old. */
-#include <libdeflate.h>
 #include <stdlib.h>
 #include <string.h>
 #include <zstd.h>
@@ -12,13 +11,6 @@ typedef struct found {
     const unsigned char *frame;
     size_t size;
 } found;
-
-/* A frame ends with 32 bits of its content's hash. */
-uint64_t mlpc_frame_key(const void *frame, size_t size) {
-    uint32_t content;
-    memcpy(&content, (const char *)frame + size - sizeof content, sizeof content);
-    return (uint64_t)content << 32 | libdeflate_crc32(0, frame, size);
-}
 
 static int by_key(const void *left, const void *right) {
     const found *a = left;

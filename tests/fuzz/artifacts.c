@@ -1,5 +1,9 @@
-/* What we store: a cache through lookups, a capture through `fit`, and a fit through `pack`. */
+/* What we store: a cache through lookups, a capture through `fit`, a fit through `pack`, and
+ * what a killed run leaves. */
+#include <libdeflate.h>
+
 #include "fit/fit.h"
+#include "formats/capture/layer_file.h"
 #include "kernels/choice.h"
 #include "pack/pack.h"
 #include "runtime/table.h"
@@ -93,9 +97,45 @@ static mlpc_status pack(mlpc_pool *pool, const char *folder, mlpc_error *error) 
     return look_up(pool, table, error);
 }
 
+static mlpc_status open_journal(mlpc_pool *pool, mlpc_output **output, mlpc_journal **journal,
+                                mlpc_error *error) {
+    MLPC_TRY(mlpc_output_begin(pool, "output", "marker", "an output", output, error));
+    return mlpc_journal_open(pool, *output, (mlpc_rerun){0}, MLPC_NOTHING_STANDS,
+                             &(mlpc_digest){"job"}, NULL, journal, error);
+}
+
+/* Gives the record its checksum, and has a later run find it. */
+static mlpc_status recall(mlpc_pool *pool, mlpc_text record, mlpc_error *error) {
+    mlpc_output *output;
+    mlpc_journal *journal;
+    MLPC_TRY(open_journal(pool, &output, &journal, error));
+    mlpc_journal_keep(journal, true);
+    mlpc_writer writer;
+    MLPC_TRY(mlpc_writer_open(&writer, mlpc_path_join(output->unfinished.text, "units/unit").text,
+                              error));
+    const uint32_t crc = libdeflate_crc32(0, record.bytes, record.size);
+    mlpc_writer_put(&writer, record.bytes, record.size);
+    mlpc_writer_put(&writer, &crc, sizeof crc);
+    MLPC_TRY(mlpc_writer_close(&writer, error));
+    mlpc_pool_clear(pool);
+    MLPC_TRY(open_journal(pool, &output, &journal, error));
+    const mlpc_saved state = mlpc_journal_recall(journal, "unit");
+    MLPC_FAIL_IF(state.bytes == NULL, error, MLPC_ERROR_CORRUPT, "the record is dropped");
+    REQUIRE(memcmp(state.bytes, record.bytes + sizeof state.size, state.size) == 0);
+    return MLPC_OK;
+}
+
 mlpc_status fuzz_stages(mlpc_pool *pool, fuzz_input input, mlpc_error *error) {
     mlpc_path_remove("output", NULL);
     mlpc_path_remove("output.mlpc-partial", NULL);
+    if (strcmp(input.name, "record") == 0) {
+        return recall(pool, input.content, error);
+    }
+    if (strcmp(input.name, "frames") == 0) {
+        mlpc_layer_file *file;
+        MLPC_TRY(mlpc_layer_file_create(pool, "output", 1, &file, error));
+        return mlpc_layer_file_salvage(pool, file, input.name, (mlpc_saved){0}, error);
+    }
     if (strstr(input.name, "/capture/") == NULL) {
         return pack(pool, input.folder, error);
     }

@@ -101,6 +101,20 @@ static mlpc_status parse_build(char **arguments, mlpc_error *error) {
     return status;
 }
 
+/* Without the flags that exit, or that lead outside the stage. */
+static mlpc_status parse_line(mlpc_pool *pool, char *line, mlpc_error *error) {
+    static const char *const unsafe[] = {"-h", "--version", "--config", "--scratch-dir"};
+    for (size_t index = 0; index < MLPC_COUNT(unsafe); index++) {
+        if (strstr(line, unsafe[index]) != NULL) {
+            return MLPC_OK;
+        }
+    }
+    char **words = MLPC_NEW(pool, char *, strlen(line) + 1);
+    for (char **word = words; (*word = strtok_r(line, " ", &line)) != NULL; word++) {
+    }
+    return parse_build(words, error);
+}
+
 mlpc_status fuzz_settings(mlpc_pool *pool, fuzz_input input, mlpc_error *error) {
     char *name = mlpc_pool_format(pool, "%s", input.name);
     if (strcmp(input.folder, "presets") == 0) {
@@ -109,8 +123,9 @@ mlpc_status fuzz_settings(mlpc_pool *pool, fuzz_input input, mlpc_error *error) 
     if (strcmp(input.folder, "baselines") == 0) {
         return mlpc_baseline_read(name, true, MLPC_NEW(pool, mlpc_baseline, 1), error);
     }
-    read_words(pool, mlpc_pool_format(pool, "%.*s", (int)input.content.size, input.content.bytes));
-    return MLPC_OK;
+    char *text = mlpc_pool_format(pool, "%.*s", (int)input.content.size, input.content.bytes);
+    read_words(pool, text);
+    return strcmp(input.folder, "flags") == 0 ? parse_line(pool, text, error) : MLPC_OK;
 }
 
 mlpc_status fuzz_request(mlpc_pool *pool, fuzz_input input, mlpc_error *error) {

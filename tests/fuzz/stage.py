@@ -8,8 +8,10 @@ import io
 import json
 import os
 import shutil
+import struct
 import subprocess
 import sys
+import tempfile
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -63,6 +65,7 @@ def documents(folder):
 def settings(folder):
     files = {
         "presets/a.json": (ROOT / "configs/paper.json").read_text(),
+        "flags": "--tau=0.1 --layers 2,3 --raw -f a -f b --budget 1GiB --weights int8 -o c",
         "baselines/a.json": (ROOT / "tests/verify/support_desk_baseline.json").read_text(),
     }
     words = ["2,4-29", "1.5GiB", "3/8", "owner/name", 40 * "a"]
@@ -148,7 +151,11 @@ def cache(folder):
 def stages(folder):
     """HDF5's own parser is not ours, and is left whole."""
     names = artifacts(folder, "capture", "fit")
-    return [name for name in names if not name.endswith(".h5")]
+    name = b"kept\0"
+    record = struct.pack("<Q3sQ5sqQ", 3, b"abc", len(name), name, -1, 0)
+    shutil.copy(folder / "text/capture/layer_01.h5", folder / "frames")
+    unfinished = [*write(folder, {"record": record}), "frames"]
+    return [name for name in names if not name.endswith(".h5")] + unfinished
 
 
 TARGETS = {
@@ -161,7 +168,6 @@ def set_stage(target, folder):
     """Returns the folder to run in, the seeds' folder, and the environment."""
     stage, seeds = folder / "stage", folder / "seeds"
     for each in stage, seeds:
-        shutil.rmtree(each, ignore_errors=True)
         each.mkdir(parents=True)
     for index, name in enumerate(TARGETS[target](stage)):
         file, _, member = name.partition(":")
@@ -177,7 +183,7 @@ def set_stage(target, folder):
 def fuzz(program, folder, seconds, target, staged):
     stage, seeds, environment = staged
     own = folder / target
-    (own / "found").mkdir(exist_ok=True)
+    (own / "found").mkdir(parents=True, exist_ok=True)
     flags = [f"-max_total_time={seconds}", "-timeout=20", "-rss_limit_mb=3000"]
     flags += [f"-artifact_prefix={own}/", f"-dict={CORPUS / 'words.dict'}"]
     inputs = [own / "found", seeds, *CORPUS.glob(target)]
@@ -190,7 +196,13 @@ def fuzz(program, folder, seconds, target, staged):
 
 if __name__ == "__main__":
     program, folder = (Path(each).resolve() for each in sys.argv[1:3])
-    staged = {target: set_stage(target, folder / target) for target in sys.argv[4:] or TARGETS}
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+    # Each run writes files, which is several times faster in memory.
+    with (
+        tempfile.TemporaryDirectory(
+            dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None
+        ) as top,
+        ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool,
+    ):
+        staged = {name: set_stage(name, Path(top, name)) for name in sys.argv[4:] or TARGETS}
         passed = pool.map(lambda each: fuzz(program, folder, sys.argv[3], *each), staged.items())
         sys.exit(not all(list(passed)))
