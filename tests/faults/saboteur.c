@@ -15,6 +15,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <stdio_ext.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
@@ -142,10 +143,31 @@ int vasprintf(char **text, const char *format, va_list arguments) {
     return SPOILS_ALLOCATION ? -1 : real(text, format, arguments);
 }
 
+/* Of a run of writes to one stream, which the C library joins anyway, only the first counts. */
+static _Thread_local FILE *last_stream;
+
 size_t fwrite(const void *items, size_t size, size_t count, FILE *stream) {
     REAL(fwrite)
-    const bool is_file = stream != stdout && stream != stderr;
-    return is_file && spoils("write") ? 0 : real(items, size, count, stream);
+    if (stream != stdout && stream != stderr && stream != last_stream) {
+        last_stream = stream;
+        if (spoils("write")) {
+            return 0;
+        }
+    }
+    return real(items, size, count, stream);
+}
+
+int fclose(FILE *stream) {
+    REAL(fclose)
+    last_stream = NULL;
+    const bool has_unwritten = __fpending(stream) > 0;
+    if (has_unwritten && spoils("write")) {
+        __fpurge(stream);
+        real(stream);
+        errno = ENOSPC;
+        return EOF;
+    }
+    return real(stream);
 }
 
 int fflush(FILE *stream) {
