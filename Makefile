@@ -265,10 +265,10 @@ test:
 	MLP_CACHE_BUILD=$(BUILD) MLP_CACHE_SANITIZE=$(SANITIZE) $(VENV)/bin/python -m pytest -q \
 	    -n logical --maxprocesses 4 --dist loadfile --no-loadscope-reorder $(PYTEST_FLAGS)
 
-# The slow tests would take too long under the sanitizers, and reach no other code.
+# The slow tests take long under the sanitizers; PYTEST_FLAGS=tests runs them too.
 # This is also the build without nvcc.
 sanitize:
-	@+$(AGAIN) test SANITIZE=1 NVCC= BUILD=$(BUILD)/sanitize CFLAGS="-O1 -g1" PYTEST_FLAGS="-m 'not slow'"
+	@+$(AGAIN) test SANITIZE=1 NVCC= BUILD=$(BUILD)/sanitize CFLAGS="-O1 -g1" PYTEST_FLAGS="$(or $(PYTEST_FLAGS),-m 'not slow')"
 
 faults:
 	@+MLP_CACHE_ALL_FAULTS=1 $(AGAIN) test PYTEST_FLAGS="--dist load tests/faults"

@@ -11,7 +11,7 @@ import random
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from common import command_line, make_parser
@@ -29,7 +29,7 @@ def lines(size: int) -> list[str]:
     return [text[first : first + 120].strip() for first in range(0, len(text), 120)]
 
 
-def records(*documents: dict[str, object]) -> str:
+def records(*documents: Mapping[str, object]) -> str:
     return "".join(json.dumps(each) + "\n" for each in [{"text": QUESTION}, *documents])
 
 

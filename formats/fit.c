@@ -114,8 +114,10 @@ static mlpc_status check_tune_rows(const mlpc_samples *tune, size_t documents, c
                                    mlpc_error *error) {
     for (size_t row = 0; row < tune->count; row++) {
         const size_t first = row * tune->width;
-        MLPC_FAIL_IF(!mlpc_sample_is_tame(tune->inputs + first, tune->outputs + first,
-                                          tune->state_energies[row], tune->width) ||
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): mlpc_fields_bind has set it
+        const float energy = tune->state_energies[row];
+        MLPC_FAIL_IF(!mlpc_sample_is_tame(tune->inputs + first, tune->outputs + first, energy,
+                                          tune->width) ||
                          tune->documents[row] >= documents || tune->kinds[row] >= MLPC_KIND_COUNT,
                      error, MLPC_ERROR_CORRUPT,
                      "%s: tune row %zu is NaN, infinite or out of range; fit again", path, row);

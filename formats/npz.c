@@ -188,7 +188,6 @@ static bool add_member(mlpc_pool *pool, zip_t *archive, const mlpc_field *field)
 
 mlpc_status mlpc_npz_write(const char *path, const mlpc_field *fields, size_t count,
                            mlpc_error *error) {
-    MLPC_TRY(mlpc_fields_check(path, fields, count, error));
     zip_t *archive = zip_open(path, ZIP_CREATE | ZIP_TRUNCATE, NULL);
     MLPC_FAIL_IF(archive == NULL, error, MLPC_ERROR_IO, "%s: cannot create it", path);
     mlpc_pool pool = {0};

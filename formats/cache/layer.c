@@ -140,6 +140,7 @@ static mlpc_status write_payload(mlpc_pool *pool, const char *path, mlpc_table_l
 static mlpc_status write_control(const char *path, const control *stored, mlpc_manifest *manifest,
                                  mlpc_error *error) {
     const control_fields fields = describe(stored, mlpc_manifest_part_count(manifest));
+    MLPC_TRY(mlpc_fields_check(path, fields.items, fields.count, error));
     MLPC_TRY(mlpc_npz_write(path, fields.items, fields.count, error));
     struct stat facts;
     if (stat(path, &facts) != 0) {

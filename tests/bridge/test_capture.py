@@ -68,8 +68,10 @@ def test_it_writes_the_engines_capture(cli, chat, tmp_path, options):
     )
     model, tokenizer = load_model(chat / "model")
     assert collect(model, tokenizer, chat / "log.jsonl", ours, quiet=True, **options) == expected
-    for name in "capture.json", "documents.safetensors":
-        assert hashes(ours)[name] == hashes(theirs)[name]
+    assert hashes(ours)["documents.safetensors"] == hashes(theirs)["documents.safetensors"]
+    indexes = [json.loads((each / "capture.json").read_text()) for each in (ours, theirs)]
+    assert indexes[0].pop("job_sha256") != indexes[1].pop("job_sha256")  # another engine ran it
+    assert indexes[0] == indexes[1]
     for layer in 1, 2:
         found, wanted = sorted_rows(ours, layer), sorted_rows(theirs, layer)
         for name in wanted:

@@ -7,7 +7,6 @@
  */
 #include <dlfcn.h>
 #include <errno.h>
-#include <execinfo.h>
 #include <link.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -21,12 +20,13 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <unwind.h>
 
 #include "base/random.h"
 
 #pragma GCC visibility push(default)
 
-enum { MOST_STACKS = 1 << 16, STACK_DEPTH = 24, MOST_RANGES = 4 };
+enum { MOST_STACKS = 1 << 16, MOST_RANGES = 4 };
 
 static struct {
     char kind[16];
@@ -95,13 +95,16 @@ static bool spoils(const char *kind) {
     return (strcmp(fault.kind, kind) == 0 || strcmp(fault.kind, "file") == 0) && is_due(ENOSPC);
 }
 
+static _Unwind_Reason_Code add_frame(struct _Unwind_Context *frame, void *context) {
+    uint64_t *key = context;
+    *key = mlpc_key_extend(*key, _Unwind_GetIP(frame));
+    return _URC_NO_REASON;
+}
+
+/* Not by backtrace, which loads a library in a way that LeakSanitizer takes for a leak. */
 static bool has_new_stack(void) {
-    void *frames[STACK_DEPTH];
-    const int depth = backtrace(frames, STACK_DEPTH);
     uint64_t key = 0;
-    for (int frame = 0; frame < depth; frame++) {
-        key = mlpc_key_extend(key, (uintptr_t)frames[frame]);
-    }
+    _Unwind_Backtrace(add_frame, &key);
     for (size_t slot = key % MOST_STACKS;; slot = (slot + 1) % MOST_STACKS) {
         uint_fast64_t held = 0;
         if (atomic_compare_exchange_strong(&fault.stacks[slot], &held, key) || held == key) {

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import time
 
+import pytest
 from tiny_models import make_llama, random_prompts, write_prompts
 from tiny_pipeline import hashes
 
@@ -21,6 +22,10 @@ def sample(cases, count, seed):
     """Every case for `make faults`, and otherwise a few."""
     cases = list(cases)
     return cases if EXHAUSTIVE else random.Random(seed).sample(cases, min(count, len(cases)))
+
+
+def slow(*jobs):
+    return [pytest.param(job, marks=pytest.mark.slow) for job in jobs]
 
 
 class Stock:

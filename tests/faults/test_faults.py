@@ -4,7 +4,7 @@ import random
 import signal
 
 import pytest
-from scenes import EXHAUSTIVE, contents, sample
+from scenes import EXHAUSTIVE, contents, sample, slow
 
 JOBS = [
     "collect",
@@ -39,25 +39,28 @@ def fail_each(scene, kind, action, numbers):
         scene.assert_resumes(fault)
 
 
-@pytest.mark.parametrize("action", ["fail", pytest.param("kill", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("action", ["fail", "kill"])
 @pytest.mark.parametrize("job", JOBS)
 def test_each_file_operation_in_turn(scene_of, job, action):
     scene = scene_of(job)
     fail_each(scene, "file", action, sample(range(1, scene.count("file") + 1), 2, job + action))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("job", ["collect", "pack", "groups"])
 def test_a_disk_that_stays_full(scene_of, job):
     scene = scene_of(job)
     fail_each(scene, "write", "full", sample(range(1, scene.count("write") + 1, 3), 2, job))
 
 
-@pytest.mark.parametrize("job", ["collect", "fit", "pack", "search", "groups", "distill"])
+@pytest.mark.parametrize("job", ["fit", "distill", *slow("collect", "pack", "search", "groups")])
 def test_each_allocation_in_turn(scene_of, job):
     scene = scene_of(job)
     fail_each(scene, "allocation", "fail", sample(range(1, scene.count("allocation") + 1), 4, job))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("action", ["fail", "full", "kill"])
 def test_a_file_system_that_cannot_exchange_two_names(scene_of, action):
     scene = scene_of("pack", FAULT_NFS="1")
@@ -65,6 +68,7 @@ def test_a_file_system_that_cannot_exchange_two_names(scene_of, action):
     fail_each(scene, "rename", action, [last - 1, last])
 
 
+@pytest.mark.slow
 def test_a_file_system_that_cannot_lock(scene_of):
     assert scene_of("build", FAULT_NFS="1").after == scene_of("build").after
 

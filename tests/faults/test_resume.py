@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from engine_support import edit_json
-from scenes import FIT, PACK, calls_in, contents
+from scenes import FIT, PACK, calls_in, contents, slow
 from tiny_models import make_llama
 
 UNITS = {
@@ -33,7 +33,9 @@ def cut_to_half(path):
     path.write_bytes(content[: len(content) // 2])
 
 
-@pytest.mark.parametrize("job", UNITS)
+@pytest.mark.parametrize(
+    "job", ["fit", "distill", *slow("collect", "pack", "search", "build", "groups")]
+)
 def test_finished_units_are_not_done_again(scene_of, job):
     scene = scene_of(job)
     whole = scene.count("write")
@@ -53,6 +55,7 @@ def test_collect_runs_only_the_documents_that_are_left(scene_of):
     assert done.stdout == scene.report
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "job, damaged",
     [
@@ -72,6 +75,7 @@ def test_a_checkpoint_cut_to_half_is_named_and_redone(scene_of, job, damaged):
     assert f"{path}: is damaged" in scene.assert_resumes(damaged).stderr
 
 
+@pytest.mark.slow
 def test_rows_cut_to_half_are_named_and_collected_again(scene_of):
     scene = scene_of("collect")
     scene.stop_after("rows.safetensors")
@@ -80,6 +84,7 @@ def test_rows_cut_to_half_are_named_and_collected_again(scene_of):
     assert f"{path}: is damaged" in scene.assert_resumes("rows").stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "job, change",
     [
@@ -111,6 +116,7 @@ def test_a_changed_flag_or_model_is_refused_and_loses_nothing(scene_of, other_mo
     assert "is finished already" in scene.assert_resumes(change).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("job", ["collect", "fit", "pack"])
 def test_changed_input_is_refused(cli, stock, scene_of, tmp_path, job):
     others = {stock.documents: tmp_path / "fewer.jsonl"}
@@ -132,6 +138,7 @@ def test_the_same_weights_with_another_config_are_another_model(cli, stock, tmp_
     assert "another model" in cli.refusal(*command)
 
 
+@pytest.mark.slow
 def test_a_damaged_stage_of_a_build_is_made_again(scene_of):
     scene = scene_of("build")
     scene.stop_after(UNITS["build"])
@@ -139,6 +146,7 @@ def test_a_damaged_stage_of_a_build_is_made_again(scene_of):
     scene.assert_resumes("damaged capture")
 
 
+@pytest.mark.slow
 def test_a_forced_repair_goes_on(scene_of):
     scene = scene_of("pack")
     scene.reset()
@@ -152,6 +160,7 @@ def test_a_forced_repair_goes_on(scene_of):
     scene.assert_resumes("repair")
 
 
+@pytest.mark.slow
 def test_a_rerun_without_the_flag_goes_on_too_but_force_starts_again(scene_of):
     scene = scene_of("fit")
     for flags, goes_on in [([], True), (["--force"], False)]:
@@ -160,6 +169,7 @@ def test_a_rerun_without_the_flag_goes_on_too_but_force_starts_again(scene_of):
         assert contents(scene.output) == scene.after
 
 
+@pytest.mark.slow
 def test_a_replacement_goes_on_without_force_again(scene_of):
     scene = scene_of("refit")
     scene.stop_after(UNITS["fit"])
@@ -186,6 +196,7 @@ def test_build_takes_the_table_that_the_stages_made_for_its_own(cli, stock, tmp_
     assert contents(cache) == contents(stock.cache)
 
 
+@pytest.mark.slow
 def test_a_sweep_keeps_its_measured_settings(cli, stock, scene_of, tmp_path):
     scene = scene_of("fit")
     scene.arguments = ["sweep", stock.fit, "--tau", 0.05, "--budget", "16KiB", "-o", scene.output]

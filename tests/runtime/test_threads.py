@@ -1,5 +1,6 @@
 """Lookups from many threads. `make sanitize` builds the driver with ThreadSanitizer."""
 
+import os
 import platform
 import shutil
 import subprocess
@@ -14,7 +15,9 @@ def test_threads_share_a_table_without_a_race(pipeline, build):
     fixed = ["setarch", platform.machine(), "--addr-no-randomize"]
     if shutil.which("setarch") and subprocess.run([*fixed, "true"]).returncode == 0:
         command = fixed + command
-    done = subprocess.run(command, input=rows.tobytes(), capture_output=True)
+    # libzip calls mktime, whose lock inside the C library it cannot see.
+    environment = os.environ | {"TSAN_OPTIONS": "ignore_noninstrumented_modules=1"}
+    done = subprocess.run(command, input=rows.tobytes(), capture_output=True, env=environment)
     assert (done.returncode, done.stderr) == (0, b"")
     expected = pipeline.table.layers[1].lookup(rows).hit.sum()
     assert expected > 50 and int(done.stdout) == pytest.approx(expected, abs=5)
