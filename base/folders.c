@@ -46,7 +46,8 @@ mlpc_status mlpc_folder_create(const char *path, mlpc_error *error) {
 
 mlpc_status mlpc_file_link(const char *from, const char *to, mlpc_error *error) {
     MLPC_TRY(mlpc_folder_create(mlpc_path_parent(to).text, error));
-    if (linkat(AT_FDCWD, from, AT_FDCWD, to, 0) == 0 || errno == EEXIST) {
+    /* A file system may report that it cannot link before it looks for the name. */
+    if (mlpc_path_exists(to) || linkat(AT_FDCWD, from, AT_FDCWD, to, 0) == 0 || errno == EEXIST) {
         return MLPC_OK;
     }
     mlpc_pool pool = {0};

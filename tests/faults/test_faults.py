@@ -69,6 +69,13 @@ def test_a_file_system_that_cannot_exchange_two_names(scene_of, action):
 
 
 @pytest.mark.slow
+def test_a_file_that_cannot_be_linked_does_not_replace_its_successor(scene_of):
+    scene = scene_of("refit")
+    last = scene.count("create")
+    fail_each(scene, "create", "fail", [last - 1, last])
+
+
+@pytest.mark.slow
 def test_a_file_system_that_cannot_lock(scene_of):
     assert scene_of("build", FAULT_NFS="1").after == scene_of("build").after
 
