@@ -74,9 +74,9 @@ LOOKUP_SOURCES := $(addprefix base/,buffer.c dtype.c error.c files.c folders.c h
 BACKEND_BASE_SOURCES := $(addprefix base/,dtype.c error.c pool.c progress.c) kernels/panels.c
 CHECK_OWN_SOURCES := $(wildcard bench/gpu/*.c)
 CHECK_SOURCES := $(CHECK_OWN_SOURCES) \
-                 $(addprefix base/,buffer.c dtype.c error.c parallel.c pool.c progress.c) \
+                 $(addprefix base/,buffer.c dtype.c error.c limits.c parallel.c paths.c pool.c progress.c size.c) \
                  $(filter-out kernels/choice.c kernels/blas.c,$(filter kernels/%,$(SOURCES))) \
-                 $(addprefix model/,attention.c delta_net.c engram.c forward.c) \
+                 $(addprefix model/,attention.c delta_net.c engram.c forward.c sequence.c) \
                  $(addprefix runtime/,parity.c predict.c resident.c route.c) \
                  $(addprefix fit/,batches.c draw.c eigen.c kmeans.c layer.c moments.c plan.c region.c \
                                   regression.c router.c support.c)

@@ -92,7 +92,11 @@ mlpc_status mlpc_path_remove(const char *path, mlpc_error *error);
 mlpc_status mlpc_folder_create(const char *path, mlpc_error *error);
 
 /* A new private folder in TMPDIR, which goes with all that it holds when `pool` is cleared. */
-mlpc_status mlpc_folder_temporary(mlpc_pool *pool, const char **path, mlpc_error *error);
+mlpc_status mlpc_folder_temporary(mlpc_pool *pool, const char *parent, const char **path,
+                                  mlpc_error *error);
+/* TMPDIR, or its default. */
+const char *mlpc_temporary_place(void);
+#define MLPC_TEMPORARY_PATTERN "mlp-cache-XXXXXX"
 
 typedef struct mlpc_names {
     const char **items;

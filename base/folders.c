@@ -145,10 +145,16 @@ static void remove_folder(void *path) {
     mlpc_path_remove(path, NULL);
 }
 
-mlpc_status mlpc_folder_temporary(mlpc_pool *pool, const char **path, mlpc_error *error) {
-    const char *parent = getenv("TMPDIR");
-    parent = parent != NULL && parent[0] != '\0' ? parent : "/tmp";
-    char *name = mlpc_pool_format(pool, "%s/mlp-cache-XXXXXX", parent);
+const char *mlpc_temporary_place(void) {
+    const char *folder = getenv("TMPDIR");
+    return folder != NULL && folder[0] != '\0' ? folder : "/tmp";
+}
+
+mlpc_status mlpc_folder_temporary(mlpc_pool *pool, const char *parent, const char **path,
+                                  mlpc_error *error) {
+    parent = parent != NULL ? parent : mlpc_temporary_place();
+    MLPC_TRY(mlpc_folder_create(parent, error));
+    char *name = mlpc_pool_format(pool, "%s/" MLPC_TEMPORARY_PATTERN, parent);
     MLPC_TRY(mlpc_pool_check(pool, error));
     if (mkdtemp(name) == NULL) {
         return mlpc_fail_errno(error, parent, "make a temporary folder in");

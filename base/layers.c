@@ -47,8 +47,8 @@ static bool read_range(const char **cursor, size_t *first, size_t *last) {
     return valid && *first <= *last && (**cursor == ',' || **cursor == '\0');
 }
 
-mlpc_status mlpc_layers_select(const char *text, const mlpc_layers *available, const char *owner,
-                               mlpc_layers *chosen, mlpc_error *error) {
+mlpc_status mlpc_layers_select_by(const char *flag, const char *text, const mlpc_layers *available,
+                                  const char *owner, mlpc_layers *chosen, mlpc_error *error) {
     if (text == NULL || strcmp(text, "all") == 0) {
         *chosen = *available;
         return MLPC_OK;
@@ -59,10 +59,10 @@ mlpc_status mlpc_layers_select(const char *text, const mlpc_layers *available, c
         size_t first;
         size_t last;
         MLPC_FAIL_IF(!read_range(&cursor, &first, &last), error, MLPC_ERROR_USAGE,
-                     "--layers %s: write numbers and ranges such as 2,4-29, or all, or none", text);
+                     "%s %s: write numbers and ranges such as 2,4-29, or all, or none", flag, text);
         for (size_t layer = first; layer <= last; layer++) {
             MLPC_FAIL_IF(layer >= MLPC_MAX_LAYERS || !available->has[layer], error,
-                         MLPC_ERROR_USAGE, "--layers %s: %s has no layer %zu; choose from %s", text,
+                         MLPC_ERROR_USAGE, "%s %s: %s has no layer %zu; choose from %s", flag, text,
                          owner, layer, mlpc_layers_format(available).text);
             layers.has[layer] = true;
         }

@@ -21,8 +21,9 @@ size_t mlpc_layers_end(const mlpc_layers *layers);
 
 /* Reads "2,4-29", "all" or "none". NULL means all. A layer that is not `available` is refused;
  * `owner`, such as "the capture", says who lacks it. */
-mlpc_status mlpc_layers_select(const char *text, const mlpc_layers *available, const char *owner,
-                               mlpc_layers *chosen, mlpc_error *error);
+mlpc_status mlpc_layers_select_by(const char *flag, const char *text, const mlpc_layers *available,
+                                  const char *owner, mlpc_layers *chosen, mlpc_error *error);
+#define mlpc_layers_select(...) mlpc_layers_select_by("--layers", __VA_ARGS__)
 
 typedef struct mlpc_layers_text {
     char text[4 * MLPC_MAX_LAYERS];

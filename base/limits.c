@@ -57,29 +57,54 @@ size_t mlpc_memory_to_ask(size_t needed) {
     return mlpc_round_up(mlpc_size_add(needed, (size_t)2 * MIB), MIB);
 }
 
-size_t mlpc_cgroup_limit(const char *root, const char *group, const char *file) {
-    size_t limit = SIZE_MAX;
+/* The least that `read` finds in the folders of a group and its ancestors. */
+static size_t least_in_groups(const char *root, const char *group,
+                              size_t (*read)(const char *folder)) {
+    size_t least = SIZE_MAX;
     for (mlpc_path at = mlpc_path_format("%s", group);; at = mlpc_path_parent(at.text)) {
-        const mlpc_path path = mlpc_path_format("%s/%s/%s", root, at.text, file);
-        limit = mlpc_min(limit, read_size(path.text, "", 1, SIZE_MAX));
+        least = mlpc_min(least, read(mlpc_path_format("%s/%s", root, at.text).text));
         if (strlen(at.text) <= 1) {
-            return limit;
+            return least;
         }
     }
+}
+
+static size_t read_in(const char *folder, const char *file, const char *label) {
+    return read_size(mlpc_path_join(folder, file).text, label, 1, SIZE_MAX);
+}
+
+static size_t memory_in(const char *folder) {
+    return mlpc_min(read_in(folder, "memory.max", ""),
+                    read_in(folder, "memory.limit_in_bytes", ""));
+}
+
+static size_t processors_in(const char *folder) {
+    const size_t quota =
+        mlpc_min(read_in(folder, "cpu.max", ""), read_in(folder, "cpu.cfs_quota_us", ""));
+    const size_t period =
+        mlpc_min(read_in(folder, "cpu.max", " "), read_in(folder, "cpu.cfs_period_us", ""));
+    return quota == SIZE_MAX ? SIZE_MAX : mlpc_max(quota / mlpc_max(period, 1), 1);
+}
+
+mlpc_quota mlpc_cgroup_quota(const char *root, const char *groups) {
+    const mlpc_path unified = read_after(groups, "0::");
+    const mlpc_path memory = read_after(groups, ":memory:");
+    const mlpc_path processors = read_after(groups, ":cpu,cpuacct:");
+    return (mlpc_quota){
+        mlpc_min(least_in_groups(root, unified.text, memory_in),
+                 least_in_groups(mlpc_path_join(root, "memory").text, memory.text, memory_in)),
+        mlpc_min(
+            least_in_groups(root, unified.text, processors_in),
+            least_in_groups(mlpc_path_join(root, "cpu").text, processors.text, processors_in))};
 }
 
 mlpc_allowance mlpc_memory_allowance(size_t flag) {
     if (flag > 0) {
         return (mlpc_allowance){.bytes = flag, .flag = "--memory"};
     }
-    static const char groups[] = "/proc/self/cgroup";
     const size_t available = read_size("/proc/meminfo", "MemAvailable:", KIB, SIZE_MAX);
-    const size_t version_2 =
-        mlpc_cgroup_limit("/sys/fs/cgroup", read_after(groups, "0::").text, "memory.max");
-    const size_t version_1 = mlpc_cgroup_limit(
-        "/sys/fs/cgroup/memory", read_after(groups, ":memory:").text, "memory.limit_in_bytes");
     return (mlpc_allowance){.bytes = mlpc_min(mlpc_size_add(available, mlpc_memory_resident()),
-                                              mlpc_min(version_1, version_2))};
+                                              mlpc_own_quota().memory)};
 }
 
 mlpc_allowance mlpc_disk_allowance(size_t flag, const char *path, size_t reserved, size_t reused) {

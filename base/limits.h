@@ -53,8 +53,18 @@ size_t mlpc_memory_peak(void);
  */
 void mlpc_memory_release(void);
 
-/* The least of the limits in `file` of the cgroup `group` and its ancestors, which are mounted at
- * `root`. SIZE_MAX if there is none. */
-size_t mlpc_cgroup_limit(const char *root, const char *group, const char *file);
+/* SIZE_MAX where there is no limit. */
+typedef struct mlpc_quota {
+    size_t memory;
+    size_t processors;
+} mlpc_quota;
+
+/* The least limits of the cgroups that the file `groups` names, and of their ancestors. They are
+ * mounted at `root`, in version 1 or 2. */
+mlpc_quota mlpc_cgroup_quota(const char *root, const char *groups);
+
+static inline mlpc_quota mlpc_own_quota(void) {
+    return mlpc_cgroup_quota("/sys/fs/cgroup", "/proc/self/cgroup");
+}
 
 #endif

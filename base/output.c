@@ -40,7 +40,12 @@ static void release(void *resource) {
 }
 
 size_t mlpc_output_unfinished_bytes(const char *path) {
-    return path != NULL ? mlpc_folder_bytes(holder_of(path).text) : 0;
+    if (path == NULL) {
+        return 0;
+    }
+    mlpc_path target;
+    return mlpc_folder_bytes(
+        holder_of(realpath(path, target.text) != NULL ? target.text : path).text);
 }
 
 mlpc_status mlpc_output_remove(const char *path, mlpc_error *error) {
@@ -111,6 +116,14 @@ static mlpc_status lock_holder(mlpc_output *output, mlpc_error *error) {
     return MLPC_OK;
 }
 
+/* A folder made private stays private. Its owner can always fill it, and later remove it. */
+static mlpc_status copy_permissions(const struct stat *old, const char *to, mlpc_error *error) {
+    if (chmod(to, (old->st_mode & ALLPERMS) | S_IRWXU) != 0 && errno != EPERM) {
+        return mlpc_fail_errno(error, to, "set the permissions");
+    }
+    return MLPC_OK;
+}
+
 mlpc_status mlpc_output_begin(mlpc_pool *pool, const char *path, const char *marker,
                               const char *kind, mlpc_output **result, mlpc_error *error) {
     MLPC_FAIL_IF(path == NULL || path[0] == '\0', error, MLPC_ERROR_USAGE,
@@ -133,8 +146,10 @@ mlpc_status mlpc_output_begin(mlpc_pool *pool, const char *path, const char *mar
     MLPC_TRY(lock_holder(output, error));
     MLPC_TRY(restore_old(output, error));
     /* Look again under the lock: another writer may have finished meanwhile. */
-    if (mlpc_path_exists(path)) {
+    struct stat old;
+    if (stat(path, &old) == 0) {
         MLPC_TRY(inspect_target(pool, marker, output, error));
+        MLPC_TRY(copy_permissions(&old, output->holder.text, error));
     }
     MLPC_TRY(mlpc_path_remove(output->staging.text, error));
     return mlpc_folder_create(output->staging.text, error);
@@ -151,14 +166,6 @@ static bool matches_any(const char *relative, const char *const *patterns) {
         patterns++;
     }
     return *patterns != NULL;
-}
-
-/* A folder made private stays private. Its owner can always fill it, and later remove it. */
-static mlpc_status copy_permissions(const struct stat *old, const char *to, mlpc_error *error) {
-    if (chmod(to, (old->st_mode & ALLPERMS) | S_IRWXU) != 0 && errno != EPERM) {
-        return mlpc_fail_errno(error, to, "set the permissions");
-    }
-    return MLPC_OK;
 }
 
 /* Recurses once for each level of folders, which the longest path bounds. */

@@ -13,9 +13,9 @@ typedef struct mlpc_output {
     mlpc_path target;      /* with links resolved */
     mlpc_path staging;     /* write here */
     mlpc_path holder;      /* the locked sibling that holds `staging` */
-    mlpc_path unfinished;  /* in `holder`: a journal's, which is not discarded with the rest */
-    bool owns_unfinished;  /* unless this run has taken it over, */
-    bool keeps_unfinished; /* and has nothing in it to keep */
+    mlpc_path unfinished;  /* in `holder`: a journal's, which outlives the process */
+    bool owns_unfinished;  /* this run has taken it over, and removes it */
+    bool keeps_unfinished; /* but not while it has something to go on from */
     const char *path;      /* as it was given; borrowed, like `kind` */
     const char *kind;
     bool occupied; /* the target holds an earlier output */
@@ -39,6 +39,12 @@ static inline mlpc_allowance mlpc_output_allowance(size_t flag, const char *path
 /* Removes a finished output all at once, so that a kill leaves no part that passes for the whole.
  * Whoever has claimed it must not be using the first staging folder. */
 mlpc_status mlpc_output_remove(const char *path, mlpc_error *error);
+
+/* Removes what a killed run left, once `pool` is cleared. */
+static inline void mlpc_output_drop_unfinished(mlpc_output *output) {
+    output->owns_unfinished = true;
+    output->keeps_unfinished = false;
+}
 
 /* Refuses to replace an earlier output without `force`. */
 mlpc_status mlpc_output_check_free(const mlpc_output *output, bool force, mlpc_error *error);

@@ -62,3 +62,11 @@ void mlpc_pool_clear(mlpc_pool *pool) {
         entry = older;
     }
 }
+
+static void clear_child(void *pool) {
+    mlpc_pool_clear(pool);
+}
+
+mlpc_pool *mlpc_pool_child(mlpc_pool *parent) {
+    return mlpc_pool_adopt(parent, MLPC_NEW(parent, mlpc_pool, 1), clear_child);
+}

@@ -27,6 +27,9 @@ char *mlpc_pool_format(mlpc_pool *pool, const char *format, ...) MLPC_PRINTF(2);
  */
 void *mlpc_pool_adopt(mlpc_pool *pool, void *resource, void (*release)(void *));
 
+/* A pool that may be cleared early, and is cleared with `parent` at the latest. NULL as above. */
+mlpc_pool *mlpc_pool_child(mlpc_pool *parent);
+
 /* Releases everything, newest first. The pool may be used again, and may itself lie in memory
  * that it owns. */
 void mlpc_pool_clear(mlpc_pool *pool);

@@ -17,7 +17,7 @@ static mlpc_path work_folder(const mlpc_build *build) {
 }
 
 /* Feeds each stage's output to the next. */
-static void connect(mlpc_build *build, size_t threads) {
+static void join_stages(mlpc_build *build, size_t threads) {
     build->pack = build->tables[build->current];
     memset(&build->verified, 0, sizeof build->verified);
     build->work = work_folder(build);
@@ -39,7 +39,7 @@ static void connect(mlpc_build *build, size_t threads) {
     build->collect.workload.model.threads = build->verify.workload.model.threads = threads;
     build->fit.threads = build->pack.threads = threads;
     build->collect.workload.model.memory = build->limits.memory;
-    build->fit.device = build->verify.workload.model.device = build->collect.workload.model.device;
+    build->fit.device = build->collect.workload.model.device;
     build->collect.scratch = build->limits.scratch;
     build->fit.device_memory = build->limits.memory;
     build->pack.model = build->collect.workload.model;
@@ -98,16 +98,18 @@ static mlpc_status open_journal(mlpc_pool *claim, const mlpc_build *build, mlpc_
 /* A finished table's stages may be gone. Their claims then only clear away what a kill left. */
 static mlpc_status pass_over(mlpc_build *build, mlpc_output *capture, mlpc_output *fit,
                              mlpc_error *error) {
-    const bool is_last = build->current + 1 == build->table_count;
-    capture->owns_unfinished = fit->owns_unfinished = is_last && build->keep == NULL;
+    if (build->current + 1 == build->table_count && build->keep == NULL) {
+        mlpc_output_drop_unfinished(capture);
+        mlpc_output_drop_unfinished(fit);
+    }
     mlpc_progress_note(build->progress, "its capture is gone, so only its files are checked");
     return mlpc_verify_files(&build->verify, build->progress, &build->verified, error);
 }
 
 /* Every output is claimed first, so that its refusal does not come after the collecting. Unless it
- * `has_capture` at the end, the table is made and verified. */
+ * `has_stages` at the end, the table is made and verified. */
 static mlpc_status collect(mlpc_pool *pool, mlpc_pool *table_claim, mlpc_pool *claims,
-                           mlpc_build *build, mlpc_packing *packing, bool *has_capture,
+                           mlpc_build *build, mlpc_packing *packing, bool *has_stages,
                            mlpc_error *error) {
     memcpy(build->fit.near_regions, packing->destination.regions, sizeof build->fit.near_regions);
     mlpc_output *fit;
@@ -132,7 +134,7 @@ static mlpc_status collect(mlpc_pool *pool, mlpc_pool *table_claim, mlpc_pool *c
         MLPC_TRY(remove_stages(build, error));
         return mlpc_build_in_groups(claims, build, &size, packing, capture, fit, error);
     }
-    *has_capture = true;
+    *has_stages = true;
     mlpc_journal *journal;
     MLPC_TRY(
         mlpc_collector_open_journal(claims, &build->collector, capture, false, &journal, error));
@@ -148,14 +150,14 @@ static mlpc_status run_stages(mlpc_pool *pool, mlpc_pool *claim, mlpc_build *bui
                               mlpc_packing *packing, mlpc_error *error) {
     MLPC_TRY(
         mlpc_packing_begin(claim, &build->pack, build->progress, &build->packed, packing, error));
-    if (build->has_fit) {
+    if (build->has_stages) {
         MLPC_TRY(open_journal(claim, build, packing, error));
     } else {
         mlpc_pool claims = {0};
         const mlpc_status status =
-            collect(pool, claim, &claims, build, packing, &build->has_fit, error);
+            collect(pool, claim, &claims, build, packing, &build->has_stages, error);
         mlpc_pool_clear(&claims);
-        if (status != MLPC_OK || !build->has_fit) {
+        if (status != MLPC_OK || !build->has_stages) {
             return status;
         }
         MLPC_TRY(mlpc_fit_capture(&build->fit, build->progress, &build->fitted, error));
@@ -232,7 +234,7 @@ static mlpc_status build_tables(mlpc_command *command, mlpc_build *build, mlpc_e
     MLPC_TRY(check_later_tables(build, error));
     cJSON *others = mlpc_json_put_array(command->report.json, "other_tables");
     for (; build->current < build->table_count; build->current++) {
-        connect(build, command->threads);
+        join_stages(build, command->threads);
         MLPC_TRY(make_table(&command->pool, build, error));
         report_table(command, build, others);
     }
@@ -244,7 +246,7 @@ mlpc_status mlpc_build_command(mlpc_command *command, mlpc_error *error) {
     mlpc_build *build = MLPC_NEW(&command->pool, mlpc_build, 1);
     MLPC_TRY(mlpc_pool_check(&command->pool, error));
     MLPC_TRY(mlpc_build_parse(command, build, error));
-    connect(build, command->threads);
+    join_stages(build, command->threads);
     MLPC_TRY(check_apart(build, error));
     if (command->dry_run) {
         return dry_run(command, build, error);

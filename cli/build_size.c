@@ -41,8 +41,9 @@ static size_t held_bytes(const mlpc_build *build, const mlpc_fit_shape *shape) {
            selections * shape->capture_rows * MLPC_SELECTION_ROW_BYTES;
 }
 
-static mlpc_status measure_memory(const mlpc_build *build, const mlpc_pack_shape *table,
-                                  mlpc_build_size *size, mlpc_error *error) {
+static mlpc_status measure_memory(const mlpc_build *build, const mlpc_pack_options *pack,
+                                  const mlpc_pack_shape *table, mlpc_build_size *size,
+                                  mlpc_error *error) {
     const mlpc_collector *collector = &build->collector;
     const mlpc_fit_shape *shape = &size->shape;
     const mlpc_allowance memory = mlpc_memory_allowance(build->limits.memory);
@@ -51,21 +52,21 @@ static mlpc_status measure_memory(const mlpc_build *build, const mlpc_pack_shape
     MLPC_TRY(
         mlpc_fit_limit(&size->fitter, shape, shape->capture_rows, held, memory, &fitting, error));
     /* In groups, a layer is packed from the fitter's own memory. */
-    const size_t packing = mlpc_pack_memory(&build->pack, table) - table->predictor_bytes +
+    const size_t packing = mlpc_pack_memory(pack, table) - table->predictor_bytes +
                            mlpc_fit_totals_of(&size->fitter, shape).peak_bytes;
     const size_t replaying =
-        mlpc_pack_control_bytes(table) + mlpc_min(build->pack.budget, table->predictor_bytes) +
+        mlpc_pack_control_bytes(table) + mlpc_min(pack->budget, table->predictor_bytes) +
         mlpc_capture_read_memory(mlpc_collector_rows(collector, MLPC_HELD_OUT_SPLITS), shape->width,
                                  collector->threads);
-    const size_t later = (isnan(build->pack.max_kl) ? held : held + collector->peak_memory) +
-                         mlpc_max(packing, replaying);
+    const size_t later =
+        (isnan(pack->max_kl) ? held : held + collector->peak_memory) + mlpc_max(packing, replaying);
     /* A certificate that was not asked for gives way to the limit. */
     const size_t certifying =
-        build->pack.no_certificate
-            ? 0
-            : mlpc_min(collector->peak_memory + size->table_bytes, memory.bytes);
-    size->forecast.memory =
+        pack->no_certificate ? 0
+                             : mlpc_min(collector->peak_memory + size->table_bytes, memory.bytes);
+    const size_t peak =
         mlpc_max(mlpc_max(collector->peak_memory, certifying), mlpc_max(fitting, later));
+    size->forecast.memory = mlpc_max(size->forecast.memory, peak);
     return mlpc_allowance_check(memory, later, "packing and verifying a layer",
                                 "give a lower --max-rows or --rank", error);
 }
@@ -120,7 +121,9 @@ mlpc_status mlpc_build_measure(mlpc_pool *pool, const mlpc_build *build, mlpc_bu
     }
     MLPC_TRY(mlpc_allowance_check(mlpc_output_allowance(0, build->pack.output), size->table_bytes,
                                   "the tables", "choose one with --table", error));
-    MLPC_TRY(measure_memory(build, &table, size, error));
+    for (size_t index = build->current; index < build->table_count; index++) {
+        MLPC_TRY(measure_memory(build, &build->tables[index], &table, size, error));
+    }
     return measure_disk(build, size, error);
 }
 

@@ -70,7 +70,7 @@ static mlpc_status inspect_capture(mlpc_pool *pool, const char *folder, mlpc_rep
     describe_counts("rows_by_split", "Rows", counts, report);
     mlpc_json_put_size(report.json, "rows", capture.rows.count);
     mlpc_json_put_size(report.json, "generated_rows", generated);
-    mlpc_json_put_size(report.json, "image_rows", images);
+    mlpc_json_put_size(report.json, "vision_rows", images);
     mlpc_layers_put(report.json, "layers", &capture.layers);
     mlpc_buffer_format(
         report.text,
@@ -106,11 +106,10 @@ static mlpc_status inspect_table(mlpc_pool *pool, const char *cache, const char 
     describe_kind("table", folder.text, report);
     describe_origin(pool, &config.origin, report);
     describe_documents(&corpus, report);
-    mlpc_buffer_format(
-        report.text, "Enabled layers: %s, with a budget of %s %s\n",
-        mlpc_layers_format(&config.enabled).text,
-        mlpc_size_format(config.total_budget > 0 ? config.total_budget : config.budget).text,
-        config.total_budget > 0 ? "in all" : "each");
+    mlpc_buffer_format(report.text, "Enabled layers: %s, with a budget of %s %s\n",
+                       mlpc_layers_format(&config.enabled).text,
+                       mlpc_size_format(mlpc_config_budget(&config)).text,
+                       config.total_budget > 0 ? "in all" : "each");
     mlpc_pack_report(table, true, report);
     return MLPC_OK;
 }

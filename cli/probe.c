@@ -56,14 +56,14 @@ static mlpc_layers spread_layers(size_t count) {
 static mlpc_status collect_sample(mlpc_command *command, prober *self, mlpc_error *error) {
     mlpc_pool *pool = &command->pool;
     mlpc_collector *collector = &self->collector;
-    mlpc_pass pass = {.splits = {MLPC_SPLIT_FIT, MLPC_SPLIT_CERTIFY}, .room = SIZE_MAX};
+    mlpc_pass pass = {.splits = MLPC_FITTED_SPLITS, .room = SIZE_MAX};
     const mlpc_fit_shape shape = mlpc_build_shape(collector);
     size_t peak;
     MLPC_TRY(mlpc_fit_limit(&self->fitter, &shape, shape.capture_rows, collector->resting_memory,
                             mlpc_memory_allowance(command->limits.memory), &peak, error));
     pass.layers = self->collect.layers != NULL ? collector->layers
                                                : spread_layers(collector->origin.layer_count);
-    MLPC_TRY(mlpc_folder_temporary(pool, &pass.folder, error));
+    MLPC_TRY(mlpc_folder_temporary(pool, command->limits.scratch_dir, &pass.folder, error));
     const size_t bytes = mlpc_layers_count(&pass.layers) *
                          mlpc_capture_layer_bytes(mlpc_collector_rows(collector, pass.splits),
                                                   collector->origin.width);
@@ -158,7 +158,7 @@ static mlpc_status find_mlp_share(const prober *self, double *share, mlpc_error 
 static void report_sample(const prober *self, mlpc_report report) {
     mlpc_layers_put(report.json, "layers", &self->capture.layers);
     mlpc_json_put_number(report.json, "tau", self->pack.tau);
-    mlpc_json_put_size(report.json, "documents", self->collector.draw.distinct);
+    mlpc_json_put_size(report.json, "distinct_documents", self->collector.draw.distinct);
     mlpc_json_put_size(report.json, "sampled_documents", self->capture.corpus.count);
     mlpc_buffer_format(report.text,
                        "On %zu of %zu distinct documents, layers %s and τ = %g, hits%s:\n",

@@ -33,15 +33,11 @@ static mlpc_status restore_answers(mlpc_collector *collector, mlpc_saved saved, 
     return MLPC_OK;
 }
 
-static void clear(void *pool) {
-    mlpc_pool_clear(pool);
-}
-
 mlpc_status mlpc_checkpointer_begin(mlpc_pool *pool, mlpc_checkpointer *self,
                                     mlpc_recording recording, mlpc_mlp_hook *hook,
                                     mlpc_error *error) {
     const mlpc_pass *pass = self->pass;
-    mlpc_pool *own = mlpc_pool_adopt(pool, MLPC_NEW(pool, mlpc_pool, 1), clear);
+    mlpc_pool *own = mlpc_pool_child(pool);
     MLPC_TRY(mlpc_pool_check(pool, error));
     if (pass->journal != NULL && !pass->rereads && !pass->saves) {
         mlpc_progress_note(self->collector->progress,

@@ -15,8 +15,7 @@ mlpc_status mlpc_collector_check_disk(const mlpc_collector *collector, mlpc_erro
 static mlpc_status find_standing(mlpc_collector *collector, const mlpc_output *output,
                                  mlpc_standing *standing, mlpc_error *error) {
     const mlpc_rerun rerun = collector->options->rerun;
-    *standing = output->occupied ? MLPC_OTHER_STANDS : MLPC_NOTHING_STANDS;
-    if (!output->occupied || !mlpc_rerun_accepts_finished(rerun)) {
+    if (!mlpc_standing_is_open(output->occupied, rerun, standing)) {
         return MLPC_OK;
     }
     mlpc_capture *old = MLPC_NEW(collector->pool, mlpc_capture, 1);

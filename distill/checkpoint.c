@@ -1,6 +1,7 @@
 /* checkpoint.safetensors: every parameter with its moments, the Engram tables and the history. It
  * serves only the job and the release that wrote it. */
 #include <float.h>
+#include <libdeflate.h>
 
 #include "distill/distill.h"
 #include "formats/arrays.h"
@@ -18,6 +19,7 @@ typedef struct inventory {
     mlpc_pool *pool;
     place *items;
     size_t count;
+    uint32_t crc; /* the last array, of all the others */
 } inventory;
 
 static void add(inventory *list, mlpc_dtype dtype, void *memory, size_t count, bool is_on_backend) {
@@ -32,8 +34,8 @@ static mlpc_status take_inventory(mlpc_pool *pool, mlpc_distillation *self, inve
     mlpc_unit *units[2 * MLPC_MAX_LAYERS];
     const size_t count = mlpc_network_learners(network, units);
     *list = (inventory){
-        pool, MLPC_NEW(pool, place, 1 + count * (MLPC_UNIT_PARAMETERS * ARRAYS_OF_A_PARAMETER + 2)),
-        0};
+        pool, MLPC_NEW(pool, place, 2 + count * (MLPC_UNIT_PARAMETERS * ARRAYS_OF_A_PARAMETER + 2)),
+        0, 0};
     MLPC_TRY(mlpc_pool_check(pool, error));
     add(list, MLPC_U8, &self->history, sizeof self->history, false);
     for (size_t unit = 0; unit < count; unit++) {
@@ -53,7 +55,22 @@ static mlpc_status take_inventory(mlpc_pool *pool, mlpc_distillation *self, inve
             add(list, MLPC_F32, engram->row_squares, rows, false);
         }
     }
+    add(list, MLPC_U32, &list->crc, 1, false);
     return mlpc_pool_check(pool, error);
+}
+
+static uint32_t crc_of(const inventory *list) {
+    uint32_t crc = 0;
+    for (const place *each = list->items; each + 1 < list->items + list->count; each++) {
+        crc = libdeflate_crc32(crc, each->array.values, mlpc_array_bytes(&each->array));
+    }
+    return crc;
+}
+
+static bool is_sound(const inventory *list, mlpc_error *damage) {
+    const uint32_t crc = crc_of(list);
+    damage->status = MLPC_ERROR_CORRUPT;
+    return memcmp(&crc, list->items[list->count - 1].array.values, sizeof crc) == 0;
 }
 
 static mlpc_field *fields_of(const inventory *list) {
@@ -81,11 +98,12 @@ static mlpc_status save(mlpc_pool *pool, mlpc_distillation *self, mlpc_error *er
         MLPC_FAIL_IF(each->array.dtype == MLPC_F32 &&
                          mlpc_floats_find_beyond(each->array.values, count, FLT_MAX) < count,
                      error, MLPC_ERROR_INPUT,
-                     "a weight is not finite; start again with a lower --learning-rate");
+                     "a weight is not finite; start again with a lower --rate-factor");
     }
     const mlpc_field *fields = fields_of(&list);
     MLPC_TRY(mlpc_studio_finish(studio, error));
     MLPC_TRY(mlpc_pool_check(pool, error));
+    list.crc = crc_of(&list);
     return mlpc_safetensors_write(mlpc_training_path(self).text, fields, list.count, error);
 }
 
@@ -105,7 +123,8 @@ static mlpc_status restore(mlpc_pool *pool, mlpc_distillation *self, mlpc_error 
     mlpc_arrays arrays;
     mlpc_error damage;
     if (mlpc_safetensors_open(pool, mlpc_training_path(self).text, &arrays, &damage) != MLPC_OK ||
-        mlpc_fields_bind(&arrays, fields, list.count, &damage) != MLPC_OK) {
+        mlpc_fields_bind(&arrays, fields, list.count, &damage) != MLPC_OK ||
+        !is_sound(&list, &damage)) {
         MLPC_FAIL_IF(damage.status != MLPC_ERROR_CORRUPT, error, damage.status, "%s",
                      damage.message);
         mlpc_progress_note(self->progress, "%s: is damaged, so training starts again",

@@ -8,34 +8,6 @@ __asm__(".section .rodata\n"
         ".previous");
 extern const char modeling_text[] __attribute__((visibility("hidden")));
 
-static mlpc_status read_config(mlpc_pool *pool, const mlpc_model *teacher, cJSON **config,
-                               mlpc_error *error) {
-    return mlpc_json_read(
-        pool, mlpc_path_join(teacher->location.folder.text, MLPC_CONFIG_FILE).text, config, error);
-}
-
-mlpc_status mlpc_check_convertible(const mlpc_model *teacher, mlpc_error *error) {
-    static const char *const types[] = {"llama", "qwen2", "qwen3", "qwen3_5", "qwen3_5_text"};
-    mlpc_pool pool = {0};
-    cJSON *config;
-    mlpc_status status = read_config(&pool, teacher, &config, error);
-    if (status == MLPC_OK) {
-        const char *type = cJSON_GetStringValue(mlpc_json_get(config, "model_type"));
-        size_t index = 0;
-        while (index < MLPC_COUNT(types) && strcmp(type, types[index]) != 0) {
-            index++;
-        }
-        status = index < MLPC_COUNT(types)
-                     ? MLPC_OK
-                     : mlpc_fail(error, MLPC_ERROR_INPUT,
-                                 "%s: a model of the type %s cannot be converted; give a Llama, a "
-                                 "Qwen2, a Qwen3 or a Qwen3.5",
-                                 teacher->location.name.text, type);
-    }
-    mlpc_pool_clear(&pool);
-    return status;
-}
-
 static void put_sizes(cJSON *object, const char *key, const size_t *values, size_t count) {
     cJSON *list = mlpc_json_put_array(object, key);
     for (size_t index = 0; index < count; index++) {
@@ -123,11 +95,13 @@ mlpc_status mlpc_describe_converted(mlpc_pool *pool, const mlpc_network *network
                                     const char *folder, mlpc_error *error) {
     const mlpc_model *teacher = network->studio.teacher;
     cJSON *base;
-    MLPC_TRY(read_config(pool, teacher, &base, error));
+    MLPC_TRY(mlpc_json_read(
+        pool, mlpc_path_join(teacher->location.folder.text, MLPC_CONFIG_FILE).text, &base, error));
     cJSON *root = mlpc_json_new(pool);
     cJSON *engram = mlpc_json_new(pool);
     mlpc_json_put_string(root, "model_type", MLPC_CONVERTED_TYPE);
     mlpc_json_put_size(root, "format_version", MLPC_CONVERTED_VERSION);
+    mlpc_json_put_string(root, "written_by", "mlp-cache " MLPC_VERSION);
     mlpc_json_put_string(root, "job_sha256", job->hex);
     mlpc_json_put_string(mlpc_json_put_array(root, "architectures"), NULL, "AllGdnForCausalLM");
     cJSON *classes = mlpc_json_put_object(root, "auto_map");
@@ -136,6 +110,7 @@ mlpc_status mlpc_describe_converted(mlpc_pool *pool, const mlpc_network *network
     mlpc_json_put_string(root, "dtype", "bfloat16");
     mlpc_json_put_string(root, "decoder_prefix", prefix);
     mlpc_json_put_bool(root, "has_own_head", has_own_head);
+    mlpc_json_put_bool(root, "tie_word_embeddings", false); /* a tied head is no tensor here */
     put_decoder(root, network);
     put_mixers(root, network);
     put_engram(mlpc_json_put_object(root, "engram"), network);

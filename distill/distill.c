@@ -2,9 +2,29 @@
 
 #include "formats/hub/contents.h"
 
+#define TEXTS "texts"
 #define RECORDINGS "teacher"
 
 static const size_t USUAL_ENGRAM_LAYERS[] = {1, 15};
+
+static mlpc_status check_convertible(mlpc_pool *pool, const mlpc_model *teacher,
+                                     mlpc_error *error) {
+    static const char *const types[] = {"llama", "qwen2", "qwen3", "qwen3_5", "qwen3_5_text"};
+    cJSON *config;
+    MLPC_TRY(mlpc_json_read(pool,
+                            mlpc_path_join(teacher->location.folder.text, MLPC_CONFIG_FILE).text,
+                            &config, error));
+    const char *type = cJSON_GetStringValue(mlpc_json_get(config, "model_type"));
+    for (size_t index = 0; index < MLPC_COUNT(types); index++) {
+        if (strcmp(type, types[index]) == 0) {
+            return MLPC_OK;
+        }
+    }
+    return mlpc_fail(error, MLPC_ERROR_INPUT,
+                     "%s: a model of the type %s cannot be converted; give a Llama, a Qwen2, a "
+                     "Qwen3 or a Qwen3.5",
+                     teacher->location.name.text, type);
+}
 
 static mlpc_status choose_layers(const mlpc_distill_options *options, const mlpc_model *teacher,
                                  mlpc_conversion *conversion, mlpc_error *error) {
@@ -18,9 +38,9 @@ static mlpc_status choose_layers(const mlpc_distill_options *options, const mlpc
                  "no attention layer is left to convert; name some with --layers");
     const mlpc_layers inner = mlpc_layers_first(teacher->layer_count - 1);
     if (options->engram_layers != NULL) {
-        return mlpc_layers_select(options->engram_layers, &inner,
-                                  "--engram-layers: the model, less its last layer,",
-                                  &conversion->engram_layers, error);
+        return mlpc_layers_select_by("--engram-layers", options->engram_layers, &inner,
+                                     "the model, less its last layer,", &conversion->engram_layers,
+                                     error);
     }
     for (size_t index = 0; index < MLPC_COUNT(USUAL_ENGRAM_LAYERS); index++) {
         const size_t layer = USUAL_ENGRAM_LAYERS[index];
@@ -30,16 +50,14 @@ static mlpc_status choose_layers(const mlpc_distill_options *options, const mlpc
 }
 
 static mlpc_status read_foreign(mlpc_pool *pool, mlpc_distillation *self, mlpc_error *error) {
-    mlpc_workload other = self->workload;
+    const mlpc_prompt_source *own = &self->options->workload.source;
     const mlpc_prompt_source source = {.files = self->options->foreign,
-                                       .seed = other.generation.seed};
-    MLPC_TRY(mlpc_prompts_read(pool, other.model, &source, &other.settings, self->progress,
-                               &other.prompts, error));
-    return mlpc_windows_cut(pool, &other, self->options->length, 0, NULL, &self->foreign, error);
-}
-
-static size_t layer_steps(const mlpc_distill_options *options) {
-    return options->layer_steps != MLPC_NOT_GIVEN ? options->layer_steps : options->steps;
+                                       .column = self->options->foreign_column,
+                                       .max_tokens = own->max_tokens,
+                                       .seed = own->seed,
+                                       .answers = own->answers};
+    return mlpc_prompts_read(pool, self->workload.model, &source, &self->workload.settings,
+                             self->progress, &self->foreign_prompts, error);
 }
 
 mlpc_status mlpc_distill_open(mlpc_pool *pool, mlpc_distillation *self, mlpc_error *error) {
@@ -47,47 +65,84 @@ mlpc_status mlpc_distill_open(mlpc_pool *pool, mlpc_distillation *self, mlpc_err
     mlpc_workload *workload = &self->workload;
     mlpc_conversion conversion = {.engram = options->engram,
                                   .length = options->length,
-                                  .step_tokens = options->batch * options->length,
+                                  .step_tokens = options->step_tokens > 0 ? options->step_tokens
+                                                                          : options->length,
                                   .seed = options->workload.source.seed};
-    MLPC_FAIL_IF(!mlpc_engram_choose_moduli(&(mlpc_engram_tables){.shape = options->engram}), error,
-                 MLPC_ERROR_USAGE,
-                 "--engram-slots %zu: each of %zu tables needs a prime of its own up to that; give "
-                 "more",
-                 options->engram.slots, mlpc_engram_table_count(&options->engram));
     MLPC_FAIL_IF(options->workload.model.weights != MLPC_WEIGHTS_BF16, error, MLPC_ERROR_USAGE,
                  "--weights int8 would teach its rounding; leave it out, and give it to `run`");
     MLPC_TRY(mlpc_prompt_source_check(&(mlpc_prompt_source){.files = options->foreign}, error));
     MLPC_TRY(mlpc_workload_open(pool, &options->workload, NULL, self->progress, workload, error));
-    MLPC_TRY(mlpc_check_convertible(workload->model, error));
+    MLPC_TRY(check_convertible(pool, workload->model, error));
     MLPC_TRY(choose_layers(options, workload->model, &conversion, error));
+    MLPC_FAIL_IF(mlpc_layers_count(&conversion.engram_layers) > 0 &&
+                     !mlpc_engram_choose_moduli(&(mlpc_engram_tables){.shape = options->engram}),
+                 error, MLPC_ERROR_USAGE,
+                 "--engram-slots %zu: each of %zu tables needs a prime of its own up to that; give "
+                 "more",
+                 options->engram.slots, mlpc_engram_table_count(&options->engram));
     workload->generation.progress = self->progress;
     workload->generation.task = "answer";
-    const size_t most_steps = mlpc_max(mlpc_max(options->steps, layer_steps(options)), 1);
-    MLPC_TRY(mlpc_windows_cut(pool, workload, options->length,
-                              most_steps * (conversion.step_tokens + options->length / 2),
-                              &self->training, &self->held_out, error));
     MLPC_TRY(options->foreign.count > 0 ? read_foreign(pool, self, error) : MLPC_OK);
     return mlpc_network_create(pool, workload->model, &conversion, &self->network, error);
 }
 
-static void hash_windows(mlpc_hasher *hasher, const mlpc_windows *windows) {
-    for (const mlpc_window *each = windows->items; each < windows->items + windows->count; each++) {
-        mlpc_hasher_add(hasher, &each->length, sizeof each->length);
+static mlpc_status cut_anew(mlpc_pool *pool, mlpc_distillation *self, mlpc_error *error) {
+    const mlpc_distill_options *options = self->options;
+    const size_t steps = mlpc_max(mlpc_max(options->steps, mlpc_layer_steps(options)), 1);
+    const size_t tokens = steps * (self->network.conversion.step_tokens + options->length / 2);
+    const mlpc_generation *generation = &self->workload.generation;
+    MLPC_TRY(mlpc_windows_cut(pool, generation, &self->workload.prompts, options->length, tokens,
+                              &self->training, &self->held_out, error));
+    return options->foreign.count > 0
+               ? mlpc_windows_cut(pool, generation, &self->foreign_prompts, options->length, 0,
+                                  NULL, &self->foreign, error)
+               : MLPC_OK;
+}
+
+mlpc_status mlpc_distill_cut(mlpc_pool *pool, mlpc_distillation *self, mlpc_error *error) {
+    mlpc_windows *const sets[] = {&self->training, &self->held_out, &self->foreign};
+    mlpc_saved saved =
+        self->journal != NULL ? mlpc_journal_recall(self->journal, TEXTS) : (mlpc_saved){0};
+    if (saved.bytes != NULL) {
+        for (size_t set = 0; set < MLPC_COUNT(sets); set++) {
+            MLPC_TRY(mlpc_windows_restore(pool, mlpc_saved_cut_run(&saved), sets[set], error));
+        }
+        return MLPC_OK;
+    }
+    MLPC_TRY(cut_anew(pool, self, error));
+    mlpc_buffer state = {0};
+    for (size_t set = 0; set < MLPC_COUNT(sets); set++) {
+        mlpc_windows_save(sets[set], &state);
+    }
+    mlpc_status status = mlpc_buffer_check(&state, error);
+    if (status == MLPC_OK && self->journal != NULL) {
+        status = mlpc_journal_record(self->journal, TEXTS, state.data, state.size, error);
+    }
+    mlpc_buffer_free(&state);
+    return status;
+}
+
+static void hash_prompts(mlpc_hasher *hasher, const mlpc_prompts *prompts) {
+    MLPC_HASH_VALUE(hasher, prompts->count);
+    for (size_t index = 0; index < prompts->count; index++) {
+        const mlpc_prompt *each = &prompts->items[index];
+        const uint64_t facts[] = {each->length, each->max_new_tokens, each->group};
+        MLPC_HASH_VALUE(hasher, facts);
         mlpc_hasher_add(hasher, each->tokens, each->length * sizeof *each->tokens);
     }
 }
 
 static mlpc_status hash_job(const mlpc_distillation *self, mlpc_digest *digest, mlpc_error *error) {
     const mlpc_distill_options *options = self->options;
-    const size_t sizes[] = {options->steps, layer_steps(options)};
+    const size_t sizes[] = {options->steps, mlpc_layer_steps(options)};
     mlpc_hasher hasher = mlpc_hasher_begin_after(&self->workload.model->fingerprint);
     MLPC_HASH_VALUE(&hasher, self->workload.model->setup);
-    mlpc_hasher_add(&hasher, &self->network.conversion, sizeof self->network.conversion);
-    mlpc_hasher_add(&hasher, sizes, sizeof sizes);
-    mlpc_hasher_add(&hasher, &options->learning_rate, sizeof options->learning_rate);
-    hash_windows(&hasher, &self->training);
-    hash_windows(&hasher, &self->held_out);
-    hash_windows(&hasher, &self->foreign);
+    MLPC_HASH_VALUE(&hasher, self->network.conversion);
+    MLPC_HASH_VALUE(&hasher, sizes);
+    MLPC_HASH_VALUE(&hasher, options->rate_factor);
+    MLPC_HASH_VALUE(&hasher, options->workload.sampling);
+    hash_prompts(&hasher, &self->workload.prompts);
+    hash_prompts(&hasher, &self->foreign_prompts);
     return mlpc_hasher_end(&hasher, digest, error);
 }
 
@@ -113,13 +168,9 @@ static mlpc_status open_teaching(mlpc_pool *pool, mlpc_distillation *self, mlpc_
                : mlpc_journal_record(self->journal, RECORDINGS, NULL, 0, error);
 }
 
-mlpc_status mlpc_distill(mlpc_pool *pool, const mlpc_distill_options *given, mlpc_output *output,
+mlpc_status mlpc_distill(mlpc_pool *pool, const mlpc_distill_options *options, mlpc_output *output,
                          const mlpc_progress *progress, mlpc_distillation *self,
                          mlpc_error *error) {
-    mlpc_distill_options *options = MLPC_NEW(pool, mlpc_distill_options, 1);
-    MLPC_TRY(mlpc_pool_check(pool, error));
-    *options = *given;
-    options->layer_steps = layer_steps(given);
     *self = (mlpc_distillation){.options = options, .progress = progress, .output = output};
     MLPC_TRY(mlpc_distill_open(pool, self, error));
     MLPC_TRY(open_journal(pool, self, error));
@@ -129,6 +180,7 @@ mlpc_status mlpc_distill(mlpc_pool *pool, const mlpc_distill_options *given, mlp
     if (mlpc_path_exists(mlpc_training_path(self).text)) {
         mlpc_journal_keep(self->journal, true);
     }
+    MLPC_TRY(mlpc_distill_cut(pool, self, error));
     mlpc_progress_note(progress, "converting layers %s on %zu tokens, and holding out %zu",
                        mlpc_layers_format(&self->network.conversion.layers).text,
                        self->training.rows, self->held_out.rows);

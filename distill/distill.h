@@ -10,15 +10,16 @@
 
 typedef struct mlpc_distill_options {
     mlpc_workload_options workload;
-    mlpc_names foreign;        /* other documents, to judge on */
+    mlpc_names foreign; /* other documents, to judge on */
+    const char *foreign_column;
     const char *layers;        /* NULL for all that have attention */
     const char *engram_layers; /* NULL for the usual ones that the model has */
     mlpc_engram_shape engram;
     size_t steps;       /* of Stage B */
     size_t layer_steps; /* of Stage A, for each layer; MLPC_NOT_GIVEN for as many */
     size_t length;
-    size_t batch;            /* a step has at least batch × length tokens */
-    double learning_rate;    /* as a factor on both stages' usual ones */
+    size_t step_tokens;      /* 0 for `length` */
+    double rate_factor;      /* as a factor on both stages' usual ones */
     size_t checkpoint_steps; /* 0 for every few minutes */
     mlpc_rerun rerun;
 } mlpc_distill_options;
@@ -27,11 +28,14 @@ typedef struct mlpc_distill_options {
     {                                                                                              \
         .workload = MLPC_WORKLOAD_DEFAULTS,                                                        \
         .engram = {.max_order = 3, .heads = 4, .slots = 65536, .values = 128, .taps = 4},          \
-        .steps = 1000, .layer_steps = MLPC_NOT_GIVEN, .length = 256, .batch = 1,                   \
-        .learning_rate = 1                                                                         \
+        .steps = 1000, .layer_steps = MLPC_NOT_GIVEN, .length = 256, .rate_factor = 1              \
     }
 
 void mlpc_distill_add_flags(mlpc_command *command, mlpc_distill_options *options);
+
+static inline size_t mlpc_layer_steps(const mlpc_distill_options *options) {
+    return options->layer_steps != MLPC_NOT_GIVEN ? options->layer_steps : options->steps;
+}
 
 /* The models that are judged. */
 typedef enum mlpc_stage {
@@ -63,6 +67,7 @@ typedef struct mlpc_distillation {
     const mlpc_distill_options *options;
     const mlpc_progress *progress;
     mlpc_workload workload;
+    mlpc_prompts foreign_prompts;
     mlpc_network network;
     mlpc_windows training;
     mlpc_windows held_out;
@@ -76,17 +81,18 @@ typedef struct mlpc_distillation {
 
 /* Trains, and stages the converted model in `output`, whose pool then owns all that `self` holds.
  */
-mlpc_status mlpc_distill(mlpc_pool *pool, const mlpc_distill_options *given, mlpc_output *output,
+mlpc_status mlpc_distill(mlpc_pool *pool, const mlpc_distill_options *options, mlpc_output *output,
                          const mlpc_progress *progress, mlpc_distillation *self, mlpc_error *error);
 /* After the caller has added its own files. */
 mlpc_status mlpc_distill_commit(const mlpc_distillation *self, mlpc_error *error);
 
-/* Its steps. The first loads the teacher, reads the documents and makes the network. */
+/* Its steps. The first loads the teacher, reads the documents and makes the network. The second
+ * cuts the windows, or takes those of the journal if there is one: answers take long to write, and
+ * another processor would write others. */
 mlpc_status mlpc_distill_open(mlpc_pool *pool, mlpc_distillation *self, mlpc_error *error);
+mlpc_status mlpc_distill_cut(mlpc_pool *pool, mlpc_distillation *self, mlpc_error *error);
 mlpc_status mlpc_distill_train(mlpc_distillation *job, mlpc_error *error);
 
-/* Refuses a teacher whose architecture cannot be converted. */
-mlpc_status mlpc_check_convertible(const mlpc_model *teacher, mlpc_error *error);
 mlpc_status mlpc_save_converted(mlpc_network *network, const mlpc_digest *job, const char *folder,
                                 mlpc_error *error);
 

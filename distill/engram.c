@@ -63,7 +63,7 @@ static void backward(mlpc_unit *unit, float *d_in, const float *d_out, const flo
     convolve.d_filters = unit->parameters[MLPC_ENGRAM_FILTERS].gradient;
     mlpc_match_step match = match_of(self, in);
     match.out = convolve.d_in;
-    match.d_hidden = d_in != NULL ? d_in : convolve.out;
+    match.d_hidden = d_in;
 
     mlpc_linear *linears = self->linears;
     mlpc_linear_backward(studio, &linears[MLPC_ENGRAM_OUTPUT], convolve.out, d_out, self->convolved,
@@ -203,7 +203,9 @@ mlpc_engram_unit *mlpc_engram_unit_create(mlpc_studio *studio, const mlpc_engram
     const size_t slots = mlpc_engram_table_count(shape) * shape->slots;
     const size_t most_reads = most_tokens * mlpc_engram_table_count(shape);
     mlpc_engram_unit *self = MLPC_NEW(pool, mlpc_engram_unit, 1);
-    if (self == NULL) {
+    const size_t bytes = slots * (shape->values * sizeof(mlpc_bf16) + sizeof(float)) +
+                         most_reads * (shape->values + 3) * sizeof(float);
+    if (self == NULL || !mlpc_studio_admit(studio, bytes)) {
         return NULL;
     }
     *self = (mlpc_engram_unit){.unit = {.studio = studio, .forward = forward, .backward = backward},

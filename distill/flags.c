@@ -11,14 +11,16 @@ void mlpc_distill_add_flags(mlpc_command *command, mlpc_distill_options *options
                         "steps of Stage A, on each new layer alone (default: as many)"),
         MLPC_RANGE_FLAG(WHOLE, "--length", "N", &options->length, 2, 8192,
                         "cut documents into pieces of at most N tokens (default 256)"),
-        MLPC_RANGE_FLAG(WHOLE, "--batch", "N", &options->batch, 1, 1024,
-                        "a step learns from N times --length tokens (default 1)"),
-        MLPC_RANGE_FLAG(NUMBER, "--learning-rate", "X", &options->learning_rate, 1e-6, 1e30,
-                        "a factor on both stages' usual rates (default 1)"),
+        MLPC_RANGE_FLAG(WHOLE, "--step-tokens", "N", &options->step_tokens, 1, 0x1p23,
+                        "a step learns from at least N tokens (default: --length)"),
+        MLPC_RANGE_FLAG(NUMBER, "--rate-factor", "X", &options->rate_factor, 1e-6, 1e30,
+                        "a factor on both stages' learning rates (default 1)"),
         MLPC_RANGE_FLAG(WHOLE, "--checkpoint-steps", "N", &options->checkpoint_steps, 1, 1e9,
-                        "save every N steps (default: every five minutes)"),
+                        "in Stage B, save every N steps (default: every five minutes)"),
         MLPC_FLAG(TEXTS, "--foreign", "FILE", &options->foreign,
                   "also judge on these documents, which are unlike the others; repeatable"),
+        MLPC_FLAG(TEXT, "--foreign-column", "NAME", &options->foreign_column,
+                  "as --column, for those"),
         MLPC_FLAG(TEXT, "--engram-layers", "LIST", &options->engram_layers,
                   "add Engram after these layers, or none (default 1,15)"),
         MLPC_RANGE_FLAG(WHOLE, "--engram-order", "N", &engram->max_order, 2, MLPC_MAX_ORDER,
@@ -29,10 +31,9 @@ void mlpc_distill_add_flags(mlpc_command *command, mlpc_distill_options *options
                         "rows of a table (default 65536)"),
         MLPC_RANGE_FLAG(WHOLE, "--engram-values", "N", &engram->values, 1, MLPC_MAX_ENGRAM_VALUES,
                         "values in a row (default 128)"),
-        MLPC_FLAG(CHOICE, "--answers", "keep|generate", &options->workload.source.answers,
-                  "read logged answers (default), or have the model write the last one"),
     };
     MLPC_ADD_FLAGS(command, flags);
     mlpc_add_workload_flags(command, &options->workload);
+    mlpc_add_answers_flag(command, &options->workload.source);
     mlpc_add_sampling_flags(command, &options->workload.sampling);
 }

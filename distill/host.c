@@ -80,7 +80,7 @@ static void multiply(mlpc_backend *backend, mlpc_operand out, mlpc_batch shape, 
     const size_t breadth = tile_side(shape.columns, shape.rows < shape.columns);
     const size_t across = mlpc_divide_up(shape.columns, breadth);
     const size_t tiles = across * mlpc_divide_up(shape.rows, height);
-#pragma omp parallel for num_threads(mlpc_blas_threads(backend->threads)) schedule(dynamic)
+#pragma omp parallel for num_threads(backend->threads) schedule(dynamic)
     for (size_t job = 0; job < shape.count * tiles; job++) {
         const size_t item = job / tiles;
         const size_t row = job % tiles / across * height;

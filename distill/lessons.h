@@ -19,13 +19,18 @@ typedef struct mlpc_windows {
     size_t rows;
 } mlpc_windows;
 
-/* Cuts the workload's distinct documents, in an order that the seed draws, into windows of at most
+/* Cuts the distinct documents, in an order that the seed draws, into windows of at most
  * `length`. The model first writes the answers that they lack. `held_out` gets whole groups, for
  * about a twentieth of the tokens; `training`, which may be NULL, gets the others, up to
  * `most_tokens`. */
-mlpc_status mlpc_windows_cut(mlpc_pool *pool, mlpc_workload *workload, size_t length,
-                             size_t most_tokens, mlpc_windows *training, mlpc_windows *held_out,
-                             mlpc_error *error);
+mlpc_status mlpc_windows_cut(mlpc_pool *pool, const mlpc_generation *generation,
+                             mlpc_prompts *prompts, size_t length, size_t most_tokens,
+                             mlpc_windows *training, mlpc_windows *held_out, mlpc_error *error);
+
+/* A set as one run of a journal's state. */
+void mlpc_windows_save(const mlpc_windows *windows, mlpc_buffer *state);
+mlpc_status mlpc_windows_restore(mlpc_pool *pool, mlpc_saved run, mlpc_windows *windows,
+                                 mlpc_error *error);
 
 /* Goes through a set again and again, in a new order each time. */
 typedef struct mlpc_shuffle {
@@ -46,8 +51,6 @@ typedef struct mlpc_teaching {
     mlpc_selection selection;
     mlpc_targets targets;
 } mlpc_teaching;
-
-size_t mlpc_teaching_bytes(const mlpc_network *network, size_t rows);
 
 /* Runs the teacher once, into `folder`, unless that has all its files already. */
 mlpc_status mlpc_teaching_open(mlpc_pool *pool, mlpc_network *network, const mlpc_windows *sets[2],

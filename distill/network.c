@@ -2,7 +2,7 @@
 
 #define ENTROPY_WEIGHT 0.1F
 
-enum { BEFORE_ENGRAM, BEFORE_MIXER, BEFORE_MLP, USUAL_TAPS = 4 };
+enum { USUAL_TAPS = 4 };
 
 /* One config describes all of a model's DeltaNet layers, so new ones are like those it has. Without
  * any, each head of attention becomes a head of its own. */
@@ -30,17 +30,18 @@ static mlpc_network_layer create_layer(mlpc_network *self, size_t layer) {
     const mlpc_block *block = &studio->teacher->blocks[layer];
     const mlpc_attention *attention = mlpc_attention_of(block->mixer);
     const size_t width = studio->teacher->width;
-    mlpc_network_layer result = {
-        .mixer = attention != NULL ? mlpc_attention_unit(studio, attention)
-                                   : mlpc_frozen_delta_unit(studio, block->mixer),
-        .mlp = mlpc_mlp_unit(studio, &block->mlp),
-        .states = {NULL, mlpc_studio_rows(studio, width), mlpc_studio_rows(studio, width)},
-        .mixer_input = mlpc_studio_rows(studio, width)};
+    mlpc_network_layer result = {.mixer = attention != NULL
+                                              ? mlpc_attention_unit(studio, attention)
+                                              : mlpc_frozen_delta_unit(studio, block->mixer),
+                                 .mlp = mlpc_mlp_unit(studio, &block->mlp),
+                                 .before_mixer = mlpc_studio_rows(studio, width),
+                                 .before_mlp = mlpc_studio_rows(studio, width),
+                                 .mixer_input = mlpc_studio_rows(studio, width)};
     if (conversion->layers.has[layer]) {
         result.replacement = mlpc_delta_unit(studio, &self->shape);
     }
     if (layer > 0 && conversion->engram_layers.has[layer - 1]) {
-        result.states[BEFORE_ENGRAM] = mlpc_studio_rows(studio, width);
+        result.before_engram = mlpc_studio_rows(studio, width);
         result.engram = mlpc_engram_unit_create(studio, &conversion->engram,
                                                 conversion->step_tokens + conversion->length,
                                                 mlpc_key_extend(conversion->seed, layer));
@@ -106,17 +107,17 @@ mlpc_status mlpc_network_forward(mlpc_network *self, mlpc_variant variant, const
         const bool is_replaced = own->replacement != NULL && variant != MLPC_TEACHER;
         if (own->engram != NULL && variant == MLPC_STUDENT) {
             own->engram->tokens = tokens;
-            add_unit(self, &own->engram->unit, own->states[BEFORE_ENGRAM], NULL, NULL, rows);
+            add_unit(self, &own->engram->unit, own->before_engram, NULL, NULL, rows);
         }
         if (!is_replaced || variant != MLPC_ZEROED) {
-            add_unit(self, is_replaced ? own->replacement : own->mixer, own->states[BEFORE_MIXER],
+            add_unit(self, is_replaced ? own->replacement : own->mixer, own->before_mixer,
                      &block->mixer_norm, own->mixer_input, rows);
         }
         if (watcher != NULL && own->replacement != NULL) {
             MLPC_TRY(
                 watcher->see(watcher->context, layer, own->mixer_input, self->update, rows, error));
         }
-        add_unit(self, own->mlp, own->states[BEFORE_MLP], &block->mlp_norm, self->normed, rows);
+        add_unit(self, own->mlp, own->before_mlp, &block->mlp_norm, self->normed, rows);
     }
     backend->normalise(backend, self->normed, self->hidden, &teacher->final_norm, rows, width);
     mlpc_linear_forward(&self->studio, &self->head, self->logits, self->normed, rows);
@@ -152,12 +153,12 @@ static void go_back(mlpc_network *self, size_t rows) {
         const mlpc_network_layer *own = &self->layers[layer];
         mlpc_unit *mixer = own->replacement != NULL ? own->replacement : own->mixer;
         own->mlp->backward(own->mlp, self->normed, self->update, NULL, rows);
-        add_norm_back(self, &block->mlp_norm, own->states[BEFORE_MLP], rows);
+        add_norm_back(self, &block->mlp_norm, own->before_mlp, rows);
         mixer->backward(mixer, self->normed, self->update, own->mixer_input, rows);
-        add_norm_back(self, &block->mixer_norm, own->states[BEFORE_MIXER], rows);
+        add_norm_back(self, &block->mixer_norm, own->before_mixer, rows);
         if (own->engram != NULL) {
             mlpc_unit *engram = &own->engram->unit;
-            engram->backward(engram, self->normed, self->update, own->states[BEFORE_ENGRAM], rows);
+            engram->backward(engram, self->normed, self->update, own->before_engram, rows);
             backend->add(backend, self->update, self->normed, count);
         }
     }

@@ -28,8 +28,10 @@ typedef struct mlpc_network_layer {
     mlpc_unit *mixer;
     mlpc_unit *replacement; /* NULL where the mixer stays */
     mlpc_unit *mlp;
-    /* Of the last pass: the states before the Engram, the mixer and the MLP. */
-    float *states[3];
+    /* Of the last pass: the states before each part. */
+    float *before_engram;
+    float *before_mixer;
+    float *before_mlp;
     float *mixer_input;
 } mlpc_network_layer;
 

@@ -88,7 +88,7 @@ mlpc_status mlpc_optimiser_step(mlpc_optimiser *self, size_t step, double loss, 
     double length;
     MLPC_TRY(measure_gradient(self, &length, error));
     MLPC_FAIL_IF(!isfinite(loss) || !isfinite(length), error, MLPC_ERROR_INPUT,
-                 "the %s is not finite at step %zu; start again with a lower --learning-rate",
+                 "the %s is not finite at step %zu; start again with a lower --rate-factor",
                  isfinite(loss) ? "gradient" : "loss", step + 1);
     const float clipping = (float)(LONGEST_GRADIENT / fmax(length, LONGEST_GRADIENT));
     const double rate = rate_at(self, step);

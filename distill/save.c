@@ -4,12 +4,13 @@
 #include "formats/hub/contents.h"
 
 #define ENGRAM_SHARD "model-engram.safetensors"
+#define HEAD "lm_head.weight"
 #define SHARD_BYTES ((size_t)4 << 30)
 
 enum { DELTA_TENSORS = 9, ENGRAM_TENSORS = 5 };
 
-const char *const mlpc_converted_files[] = {"*.safetensors", "*token*.json", "chat_template.*",
-                                            "*_config.json", NULL};
+const char *const mlpc_converted_files[] = {"model-*-of-*.safetensors", ENGRAM_SHARD,
+                                            "engram.safetensors", MLPC_OPTIONAL_MODEL_FILES, NULL};
 
 typedef struct saving {
     mlpc_pool *pool;
@@ -179,13 +180,21 @@ static mlpc_status save(saving *self, mlpc_error *error) {
     cJSON *metadata = mlpc_json_put_object(index, "metadata");
     self->weight_map = mlpc_json_put_object(index, "weight_map");
     MLPC_TRY(mlpc_pool_check(pool, error));
+    /* A tied pair may be stored under the head's name alone. */
+    const char *embedding = mlpc_pool_format(pool, "%sembed_tokens.weight", self->prefix);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    const bool has_embedding = mlpc_checkpoint_has(checkpoint, embedding);
+    for (mlpc_array *each = stored.items; !has_embedding && each < stored.items + stored.count;
+         each++) {
+        each->name = strcmp(each->name, HEAD) == 0 ? embedding : each->name;
+    }
     MLPC_TRY(write_weights(self, &stored, error));
     MLPC_TRY(mlpc_studio_finish(&self->network->studio, error));
     mlpc_json_put_size(metadata, "total_size", self->bytes);
     MLPC_TRY(mlpc_json_write(mlpc_path_join(self->folder, MLPC_INDEX_FILE).text, index, error));
     return mlpc_describe_converted(pool, self->network, self->job, self->prefix,
-                                   mlpc_checkpoint_has(checkpoint, "lm_head.weight"), self->folder,
-                                   error);
+                                   has_embedding && mlpc_checkpoint_has(checkpoint, HEAD),
+                                   self->folder, error);
 }
 
 mlpc_status mlpc_save_converted(mlpc_network *network, const mlpc_digest *job, const char *folder,

@@ -36,8 +36,8 @@ static mlpc_status begin_lesson(mlpc_pool *pool, lesson *self, size_t layer, mlp
                                    .order = MLPC_NEW(pool, size_t, job->training.count)};
     self->windows = MLPC_NEW(pool, const mlpc_window *, job->network.conversion.step_tokens);
     return mlpc_optimiser_create(
-        pool, &job->network, layer, options->learning_rate * (is_whole ? WHOLE_RATE : LAYER_RATE),
-        is_whole ? options->steps : options->layer_steps, &self->optimiser, error);
+        pool, &job->network, layer, options->rate_factor * (is_whole ? WHOLE_RATE : LAYER_RATE),
+        is_whole ? options->steps : mlpc_layer_steps(options), &self->optimiser, error);
 }
 
 static mlpc_status save_if_due(lesson *self, bool is_due, mlpc_error *error) {
@@ -128,7 +128,7 @@ static mlpc_status teach_layer(mlpc_pool *pool, lesson *self, size_t layer, mlpc
     mlpc_distillation *job = self->job;
     mlpc_network *network = &job->network;
     mlpc_unit *unit = network->layers[layer].replacement;
-    const size_t steps = job->options->layer_steps;
+    const size_t steps = mlpc_layer_steps(job->options);
     const mlpc_path task = mlpc_path_format("stage A, layer %zu", layer);
     MLPC_TRY(begin_lesson(pool, self, layer, error));
     MLPC_TRY(mlpc_capture_read(pool, &job->teaching.selection, 1, layer,
@@ -179,7 +179,8 @@ static mlpc_status scale_engrams(mlpc_distillation *job, mlpc_error *error) {
         const mlpc_network_layer *own = &network->layers[layer];
         if (own->engram != NULL) {
             const float *states = network->host_rows + skipped;
-            backend->download(backend, network->host_rows, own->states[0], count * sizeof(float));
+            backend->download(backend, network->host_rows, own->before_engram,
+                              count * sizeof(float));
             own->engram->unit.parameters[MLPC_ENGRAM_OUTPUT].scale =
                 sqrtf(backend->kernels->dot(states, states, count - skipped) /
                       (float)(count - skipped) / (float)width);
@@ -263,6 +264,6 @@ mlpc_status mlpc_distill_train(mlpc_distillation *job, mlpc_error *error) {
     MLPC_TRY(judge(job, MLPC_STAGE_B, (mlpc_variant[]){MLPC_STUDENT, MLPC_WITHOUT_ENGRAM}, error));
     MLPC_FAIL_IF(!isfinite(job->history.held_out[MLPC_STAGE_B].kl), error, MLPC_ERROR_INPUT,
                  "the loss is not finite after the last step; start again with a lower "
-                 "--learning-rate");
+                 "--rate-factor");
     return MLPC_OK;
 }

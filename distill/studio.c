@@ -1,5 +1,6 @@
 #include "distill/studio.h"
 
+#include "kernels/algebra.h"
 #include "kernels/device.h"
 
 static mlpc_status upload_rotations(mlpc_studio *studio, mlpc_error *error) {
@@ -23,16 +24,33 @@ mlpc_status mlpc_studio_create(mlpc_pool *pool, const mlpc_model *teacher, size_
                             .backend = backend,
                             .operations = backend->is_host ? mlpc_host_training()
                                                            : mlpc_cuda_symbol("mlpc_cuda_training"),
-                            .capacity = capacity};
+                            .capacity = capacity,
+                            .room = teacher->memory.bytes};
+    /* Judging holds four windows of logits, and the way back a second copy of the model. */
+    const size_t judging = 4 * capacity * teacher->vocabulary * sizeof(float);
+    mlpc_studio_admit(studio, (backend->is_host ? 2 : 1) * mlpc_memory_baseline(backend->threads) +
+                                  judging);
+    MLPC_TRY(mlpc_studio_finish(studio, error));
+    MLPC_TRY(backend->is_host ? mlpc_blas_admit(backend->threads, &backend->threads, error)
+                              : MLPC_OK);
     MLPC_FAIL_IF(studio->operations == NULL || studio->operations->step_bytes != sizeof(mlpc_step),
                  error, MLPC_ERROR_DEVICE,
                  "the CUDA backend is of another build, and cannot train; build it again");
     return upload_rotations(studio, error);
 }
 
+bool mlpc_studio_admit(mlpc_studio *studio, size_t bytes) {
+    studio->is_full |= bytes > studio->room;
+    studio->pool->failed |= studio->is_full;
+    studio->room -= mlpc_min(bytes, studio->room);
+    return !studio->is_full;
+}
+
 float *mlpc_studio_floats(mlpc_studio *studio, size_t count) {
-    return studio->backend->allocate(studio->backend, studio->pool,
-                                     mlpc_size_multiply(count, sizeof(float)));
+    const size_t bytes = mlpc_size_multiply(count, sizeof(float));
+    return !studio->backend->is_host || mlpc_studio_admit(studio, bytes)
+               ? studio->backend->allocate(studio->backend, studio->pool, bytes)
+               : NULL;
 }
 
 float *mlpc_studio_rows(mlpc_studio *studio, size_t width) {
@@ -49,6 +67,10 @@ float *mlpc_studio_fetch(mlpc_studio *studio, mlpc_pool *pool, const float *buff
 
 mlpc_status mlpc_studio_finish(mlpc_studio *studio, mlpc_error *error) {
     MLPC_TRY(studio->backend->finish(studio->backend, error));
+    MLPC_FAIL_IF(studio->is_full, error, MLPC_ERROR_MEMORY,
+                 "training needs more than the %s of memory that is available; give a lower "
+                 "--length or --engram-slots, or fewer --layers",
+                 mlpc_size_format(studio->teacher->memory.bytes).text);
     return mlpc_pool_check(studio->pool, error);
 }
 
@@ -67,7 +89,8 @@ mlpc_parameter mlpc_parameter_create(mlpc_studio *studio, const float *values, s
 }
 
 /* A backend's layout is its own secret, so a matrix is read by multiplying the identity with it,
- * which is exact. A row of zeros tells the biases. The result is [inputs, outputs]. */
+ * which is exact but for the rounding of biases. A row of zeros tells the biases. The result is
+ * [inputs, outputs]. */
 static mlpc_bf16 *read_transposed(mlpc_studio *studio, mlpc_pool *pool, const mlpc_linear *self) {
     enum { BAND = 239 }; /* with the zeros, whole blocks of a product */
     mlpc_backend *backend = studio->backend;

@@ -15,10 +15,15 @@ typedef struct mlpc_studio {
     /* For one part at a time. Parts raise the count as they are made, and then it is allocated. */
     size_t scratch_floats;
     float *scratch;
+    size_t room; /* host memory that is left for the parts */
+    bool is_full;
 } mlpc_studio;
 
 mlpc_status mlpc_studio_create(mlpc_pool *pool, const mlpc_model *teacher, size_t capacity,
                                mlpc_studio *studio, mlpc_error *error);
+
+/* Takes these bytes from the room. If they are not there, the pool fails. */
+bool mlpc_studio_admit(mlpc_studio *studio, size_t bytes);
 
 /* Zeros on the backend: `count` of them, or `width` for each row. */
 float *mlpc_studio_floats(mlpc_studio *studio, size_t count);

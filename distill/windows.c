@@ -51,17 +51,21 @@ static size_t take_until(const mlpc_prompts *prompts, size_t first, size_t token
     return end;
 }
 
-/* Pieces of a document are equally long, since a short last one would teach little. */
-static mlpc_status cut(mlpc_pool *pool, const mlpc_generation *generation,
-                       const mlpc_prompt *prompts, size_t count, size_t length, size_t most_tokens,
-                       mlpc_windows *windows, mlpc_error *error) {
+static mlpc_status make_room(mlpc_pool *pool, const mlpc_prompt *prompts, size_t count,
+                             size_t length, mlpc_windows *windows, mlpc_error *error) {
     size_t most = 0;
     for (size_t index = 0; index < count; index++) {
         most += mlpc_divide_up(most_tokens_of(&prompts[index]), length);
     }
-    mlpc_transcript *texts = MLPC_NEW(pool, mlpc_transcript, count);
     *windows = (mlpc_windows){.items = MLPC_NEW(pool, mlpc_window, most)};
-    MLPC_TRY(mlpc_pool_check(pool, error));
+    return mlpc_pool_check(pool, error);
+}
+
+/* Pieces of a document are equally long, since a short last one would teach little. */
+static mlpc_status cut(mlpc_pool *pool, const mlpc_generation *generation,
+                       const mlpc_prompt *prompts, size_t count, size_t length, size_t most_tokens,
+                       mlpc_windows *windows, mlpc_error *error) {
+    mlpc_transcript *texts = MLPC_NEW(pool, mlpc_transcript, count);
     mlpc_prompt *asking = MLPC_NEW(pool, mlpc_prompt, count);
     MLPC_TRY(mlpc_pool_check(pool, error));
     size_t asked = 0;
@@ -85,26 +89,70 @@ static mlpc_status cut(mlpc_pool *pool, const mlpc_generation *generation,
     return MLPC_OK;
 }
 
-mlpc_status mlpc_windows_cut(mlpc_pool *pool, mlpc_workload *workload, size_t length,
-                             size_t most_tokens, mlpc_windows *training, mlpc_windows *held_out,
-                             mlpc_error *error) {
-    mlpc_prompts *prompts = &workload->prompts;
-    const mlpc_generation *generation = &workload->generation;
+mlpc_status mlpc_windows_cut(mlpc_pool *pool, const mlpc_generation *generation,
+                             mlpc_prompts *prompts, size_t length, size_t most_tokens,
+                             mlpc_windows *training, mlpc_windows *held_out, mlpc_error *error) {
     const char *path = prompts->items->path;
+    size_t pictured = 0;
+    for (size_t index = 0; index < prompts->count; index++) {
+        pictured += prompts->items[index].images.count > 0;
+    }
+    if (pictured > 0) {
+        mlpc_progress_note(generation->progress, "%zu documents have images, and are left out",
+                           pictured);
+    }
     const size_t tokens = keep_distinct(prompts, generation->seed);
     const size_t share = training != NULL ? tokens / HELD_OUT_SHARE : tokens;
     const size_t held = take_until(prompts, 0, mlpc_min(share, MOST_HELD_OUT_TOKENS));
     MLPC_FAIL_IF(held == 0 || (training != NULL && held == prompts->count), error, MLPC_ERROR_INPUT,
-                 "%s: too little data: have %zu distinct documents of text, need %s; give -f more",
+                 "%s: too little data: have %zu distinct documents of text, need %s; give more",
                  path, prompts->count,
                  training != NULL ? "one to learn from and one to judge on" : "one");
+    MLPC_TRY(make_room(pool, prompts->items, held, length, held_out, error));
     MLPC_TRY(
         cut(pool, generation, prompts->items, held, length, MOST_HELD_OUT_TOKENS, held_out, error));
     if (training == NULL) {
         return MLPC_OK;
     }
-    return cut(pool, generation, prompts->items + held,
-               take_until(prompts, held, most_tokens) - held, length, most_tokens, training, error);
+    MLPC_TRY(
+        make_room(pool, prompts->items + held, prompts->count - held, length, training, error));
+    /* Answers that end early leave room for more documents. */
+    for (size_t first = held, end; first < prompts->count && training->rows < most_tokens;
+         first = end) {
+        end = take_until(prompts, first, most_tokens - training->rows);
+        MLPC_TRY(cut(pool, generation, prompts->items + first, end - first, length, most_tokens,
+                     training, error));
+    }
+    return MLPC_OK;
+}
+
+void mlpc_windows_save(const mlpc_windows *windows, mlpc_buffer *state) {
+    const size_t start = mlpc_saved_begin_run(state);
+    for (size_t index = 0; index < windows->count; index++) {
+        const mlpc_window *each = &windows->items[index];
+        mlpc_saved_put_run(state, each->tokens, each->length * sizeof *each->tokens);
+    }
+    mlpc_saved_end_run(state, start);
+}
+
+mlpc_status mlpc_windows_restore(mlpc_pool *pool, mlpc_saved run, mlpc_windows *windows,
+                                 mlpc_error *error) {
+    size_t count = 0;
+    for (mlpc_saved rest = run; mlpc_saved_cut_run(&rest).size > 0;) {
+        count++;
+    }
+    int32_t *tokens = MLPC_NEW(pool, int32_t, run.size / sizeof(int32_t));
+    *windows = (mlpc_windows){.items = MLPC_NEW(pool, mlpc_window, count)};
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    while (windows->count < count) {
+        const mlpc_saved own = mlpc_saved_cut_run(&run);
+        const size_t length = own.size / sizeof(int32_t);
+        memcpy(tokens + windows->rows, own.bytes, length * sizeof(int32_t));
+        windows->items[windows->count++] =
+            (mlpc_window){tokens + windows->rows, length, windows->rows};
+        windows->rows += length;
+    }
+    return MLPC_OK;
 }
 
 static const mlpc_window *draw_window(mlpc_shuffle *self) {

@@ -9,6 +9,9 @@
 #include "kernels/fitting.h"
 #include "runtime/predict.h"
 
+/* A router projects onto at most these many. */
+enum { MLPC_ROUTER_DIMENSIONS = 64 };
+
 typedef struct mlpc_fitter {
     const mlpc_kernels *kernels;
     const mlpc_algebra *algebra;

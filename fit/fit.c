@@ -116,8 +116,7 @@ mlpc_status mlpc_fit_claim(mlpc_pool *pool, const mlpc_fit_options *options, mlp
 static mlpc_status find_standing(mlpc_pool *pool, mlpc_rerun rerun, const mlpc_output *output,
                                  const mlpc_fit *fit, mlpc_fit_outline *finished,
                                  mlpc_standing *standing, mlpc_error *error) {
-    *standing = output->occupied ? MLPC_OTHER_STANDS : MLPC_NOTHING_STANDS;
-    if (!output->occupied || !mlpc_rerun_accepts_finished(rerun)) {
+    if (!mlpc_standing_is_open(output->occupied, rerun, standing)) {
         return MLPC_OK;
     }
     mlpc_fit old;

@@ -5,7 +5,6 @@
 #include "fit/core.h"
 
 enum {
-    DIMENSIONS = 64,
     MIN_ROWS_PER_REGION = 64,
     SPARSE_REGION_SHARE = 16,
     LEAST_MEAN_RANK = 32,
@@ -75,7 +74,7 @@ mlpc_fit_plan mlpc_plan_fit(const mlpc_fitter *fitter, size_t rows, size_t width
     const size_t regions = mlpc_max(choose_regions(fitter, rows, width), 1);
     const size_t rank = choose_rank(fitter, rows, regions, width);
     return (mlpc_fit_plan){
-        .dimensions = mlpc_min(DIMENSIONS, width),
+        .dimensions = mlpc_min(MLPC_ROUTER_DIMENSIONS, width),
         .regions = regions,
         .rank = rank,
         .least_rows = choose_least_rows(rows / regions),

@@ -70,7 +70,7 @@ mlpc_status mlpc_fit_limit(mlpc_fitter *fitter, const mlpc_fit_shape *shape, siz
     return mlpc_allowance_check(memory, *peak, "fitting a layer", remedy.text, error);
 }
 
-size_t mlpc_fit_layer_bytes(const mlpc_fitter *fitter, const mlpc_fit_shape *shape) {
+static size_t layer_bytes(const mlpc_fitter *fitter, const mlpc_fit_shape *shape) {
     return mlpc_fit_totals_of(fitter, shape).result_bytes +
            mlpc_samples_bytes(shape->tune_rows, shape->width) +
            shape->tune_rows * (sizeof(uint32_t) + 1);
@@ -78,44 +78,8 @@ size_t mlpc_fit_layer_bytes(const mlpc_fitter *fitter, const mlpc_fit_shape *sha
 
 size_t mlpc_fit_disk_bytes(const mlpc_fitter *fitter, const mlpc_fit_shape *shape) {
     enum { HEADER_BYTES = 32 << 10 };
-    return shape->layer_count * (mlpc_fit_layer_bytes(fitter, shape) + HEADER_BYTES) +
+    return shape->layer_count * (layer_bytes(fitter, shape) + HEADER_BYTES) +
            mlpc_corpus_bytes(shape->documents, shape->tokens) + shape->image_bytes + HEADER_BYTES;
-}
-
-enum { TIMED_SIDE = 512, TIMED_ROUNDS = 24 };
-
-typedef struct timing {
-    const mlpc_algebra *algebra;
-    mlpc_speed *speed;
-} timing;
-
-/* The best round counts, since the machine's other work is no part of the estimate. */
-static mlpc_status time_thread(void *context, size_t index, mlpc_pool *scratch, mlpc_error *error) {
-    const timing *job = context;
-    const size_t floats = (size_t)TIMED_SIDE * TIMED_SIDE;
-    float *matrices = MLPC_NEW(scratch, float, 2 * floats);
-    MLPC_TRY(mlpc_pool_check(scratch, error));
-    mlpc_speed best = {0};
-    for (size_t round = 0; round < TIMED_ROUNDS; round++) {
-        const double began = mlpc_seconds();
-        job->algebra->multiply(matrices + floats, 0, 1, matrices, MLPC_AS_IS, matrices,
-                               MLPC_TRANSPOSED, TIMED_SIDE, TIMED_SIDE, TIMED_SIDE);
-        const double multiplied = mlpc_seconds();
-        mlpc_digest digest;
-        MLPC_TRY(mlpc_hash_bytes(matrices, floats * sizeof(float), &digest, error));
-        best.flops = fmax(best.flops, 2.0 * TIMED_SIDE * (double)floats / (multiplied - began));
-        best.hashed_bytes = fmax(best.hashed_bytes,
-                                 (double)(floats * sizeof(float)) / (mlpc_seconds() - multiplied));
-    }
-    if (index == 0) {
-        *job->speed = best;
-    }
-    return MLPC_OK;
-}
-
-mlpc_status mlpc_speed_measure(int threads, mlpc_speed *speed, mlpc_error *error) {
-    timing job = {mlpc_algebra_blas(), speed};
-    return mlpc_parallel(threads, (size_t)threads, time_thread, &job, error);
 }
 
 /* Decoding a byte of a capture, or writing a byte of a fit, takes about as long as hashing two. */
@@ -124,6 +88,6 @@ double mlpc_fit_seconds(const mlpc_fitter *fitter, const mlpc_fit_shape *shape,
     const double arithmetic = mlpc_fit_totals_of(fitter, shape).flops / speed->flops;
     const size_t read = mlpc_samples_bytes(shape->capture_rows, shape->width);
     const double reading = 2 * (double)read / speed->hashed_bytes;
-    const double writing = 2 * (double)mlpc_fit_layer_bytes(fitter, shape) / speed->hashed_bytes;
+    const double writing = 2 * (double)layer_bytes(fitter, shape) / speed->hashed_bytes;
     return (double)shape->layer_count * ((arithmetic + reading) / fitter->threads + writing);
 }

@@ -39,7 +39,6 @@ mlpc_status mlpc_fit_limit(mlpc_fitter *fitter, const mlpc_fit_shape *shape, siz
                            size_t held, mlpc_allowance memory, size_t *peak, mlpc_error *error);
 
 /* Bounds on one layer's files, and on the whole fit's. */
-size_t mlpc_fit_layer_bytes(const mlpc_fitter *fitter, const mlpc_fit_shape *shape);
 size_t mlpc_fit_disk_bytes(const mlpc_fitter *fitter, const mlpc_fit_shape *shape);
 
 /* What one thread of this machine does in a second, while the others work too. */

@@ -11,13 +11,13 @@ mlpc_status mlpc_fitter_create(mlpc_pool *pool, const mlpc_fit_options *options,
                                const mlpc_progress *progress, mlpc_fitter *fitter,
                                mlpc_error *error) {
     *fitter = (mlpc_fitter){.algebra = mlpc_algebra_blas(),
-                            .threads = mlpc_blas_threads(mlpc_thread_count(options->threads)),
                             .regions = options->regions,
                             .rank = options->rank,
                             .budget = options->budget,
                             .device_memory = options->device_memory,
                             .seed = options->seed};
     memcpy(fitter->near_regions, options->near_regions, sizeof fitter->near_regions);
+    MLPC_TRY(mlpc_blas_admit(mlpc_thread_count(options->threads), &fitter->threads, error));
     MLPC_TRY(mlpc_kernels_select(&fitter->kernels, error));
     return mlpc_device_open(pool, (mlpc_device_choice)options->device, fitter->kernels,
                             options->threads, progress, &fitter->device, error);
@@ -135,7 +135,7 @@ static bool has_enough(const mlpc_fit_source *source, mlpc_part part) {
 
 mlpc_status mlpc_fit_source_select(mlpc_pool *pool, const mlpc_capture *captures, size_t count,
                                    size_t max_rows, mlpc_fit_source *source, mlpc_error *error) {
-    *source = (mlpc_fit_source){.part_count = MLPC_VISION};
+    *source = (mlpc_fit_source){.part_count = 1};
     const mlpc_union *all = &source->all;
     MLPC_TRY(mlpc_union_create(pool, captures, count, &source->all, error));
     if (memchr(all->corpus.kinds, MLPC_KIND_IMAGE, all->corpus.token_count) != NULL) {
@@ -156,7 +156,7 @@ mlpc_status mlpc_fit_source_select(mlpc_pool *pool, const mlpc_capture *captures
         max_rows, source->fit_rows[MLPC_OTHER].count, source->tune_rows[MLPC_OTHER].count,
         MIN_FIT_ROWS, MIN_TUNE_ROWS);
     if (!has_enough(source, MLPC_VISION)) {
-        source->part_count = MLPC_VISION;
+        source->part_count = 1;
         source->unused_image_rows =
             source->fit_rows[MLPC_VISION].count + source->tune_rows[MLPC_VISION].count;
     }

@@ -51,6 +51,11 @@ typedef struct mlpc_table_config {
     mlpc_digest drafts; /* the hash of their manifest */
 } mlpc_table_config;
 
+/* The one that a set is named by. */
+static inline size_t mlpc_config_budget(const mlpc_table_config *config) {
+    return config->total_budget > 0 ? config->total_budget : config->budget;
+}
+
 /* Refuses a name that is not a plain folder's, or that the layout reserves. */
 mlpc_status mlpc_table_name_check(const char *name, mlpc_error *error);
 
@@ -115,7 +120,7 @@ typedef struct mlpc_manifest {
 
 /* The layer has the parts below this. */
 static inline mlpc_part mlpc_manifest_part_count(const mlpc_manifest *manifest) {
-    return manifest->parts[MLPC_VISION].regions > 0 ? MLPC_PART_COUNT : MLPC_VISION;
+    return manifest->parts[MLPC_VISION].regions > 0 ? 2 : 1;
 }
 
 /* What the budget limits. */

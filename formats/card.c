@@ -3,8 +3,8 @@
 #include <math.h>
 
 #include "base/size.h"
-#include "formats/command.h"
 #include "formats/hub/names.h"
+#include "formats/report.h"
 
 static void describe_model(const mlpc_origin *origin, mlpc_buffer *text) {
     mlpc_buffer_format(text, "---\nlibrary_name: mlp-cache\ntags:\n- mlp-cache\n");

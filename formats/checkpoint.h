@@ -8,6 +8,9 @@
 /* GPT-2's tensors are saved with and without this, so a fingerprint leaves it out. */
 #define MLPC_OPTIONAL_PREFIX "transformer."
 
+/* The name by which a fingerprint knows, and orders, a tensor. */
+const char *mlpc_tensor_bare_name(const char *name);
+
 typedef struct mlpc_checkpoint mlpc_checkpoint;
 
 /* `pool` owns the checkpoint and its mappings. */
@@ -20,8 +23,10 @@ bool mlpc_checkpoint_has(const mlpc_checkpoint *checkpoint, const char *name);
 mlpc_status mlpc_checkpoint_list(mlpc_pool *pool, const mlpc_checkpoint *checkpoint,
                                  mlpc_arrays *arrays, mlpc_error *error);
 
-/* The values of all its tensors. `largest` is all zeros if there is none. */
-size_t mlpc_checkpoint_count_values(const mlpc_checkpoint *checkpoint, mlpc_array *largest);
+/* The values of all its tensors. `largest` is all zeros if there is none. `except` is a shell
+ * pattern for names. */
+size_t mlpc_checkpoint_count_values(const mlpc_checkpoint *checkpoint, const char *except,
+                                    mlpc_array *largest);
 
 /* Whether both tensors are there and hold the same floating-point values, in whatever dtypes. */
 bool mlpc_checkpoint_are_copies(const mlpc_checkpoint *checkpoint, const char *left_name,

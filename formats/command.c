@@ -1,6 +1,5 @@
 #include "formats/command.h"
 
-#include <math.h>
 #include <signal.h>
 #include <stdlib.h>
 
@@ -183,12 +182,4 @@ void mlpc_forecast_report(const mlpc_forecast *forecast, const mlpc_command *com
                        unit == 1    ? "seconds"
                        : unit == 60 ? "minutes"
                                     : "hours");
-}
-
-mlpc_figure_text mlpc_percent(double fraction) {
-    mlpc_figure_text result = {"not measured"};
-    if (!isnan(fraction)) {
-        snprintf(result.text, sizeof result.text, "%.1f%%", 100 * fraction);
-    }
-    return result;
 }

@@ -9,13 +9,7 @@
 #include "base/limits.h"
 #include "base/terminal.h"
 #include "formats/journal.h"
-#include "formats/json.h"
-
-/* A result, told both ways. The frame prints the one that was asked for. */
-typedef struct mlpc_report {
-    cJSON *json;
-    mlpc_buffer *text;
-} mlpc_report;
+#include "formats/report.h"
 
 typedef struct mlpc_command {
     const char *usage; /* a line of usage, a blank line, and what the command does */
@@ -73,12 +67,5 @@ mlpc_status mlpc_check_table_flags(const char *cache, const char *table, const c
 
 /* What --dry-run prints. */
 void mlpc_forecast_report(const mlpc_forecast *forecast, const mlpc_command *command);
-
-typedef struct mlpc_figure_text {
-    char text[32];
-} mlpc_figure_text;
-
-/* Such as "48.2%"; "not measured" for NaN. */
-mlpc_figure_text mlpc_percent(double fraction);
 
 #endif

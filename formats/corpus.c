@@ -85,8 +85,11 @@ mlpc_status mlpc_corpus_open(mlpc_pool *pool, const char *folder, mlpc_corpus *c
         tokens += corpus->lengths[document];
         valid = valid && corpus->splits[document] < MLPC_SPLIT_COUNT;
     }
+    for (size_t token = 0; token < corpus->token_count; token++) {
+        valid = valid && corpus->kinds[token] < MLPC_KIND_COUNT;
+    }
     MLPC_FAIL_IF(!valid || tokens != corpus->token_count, error, MLPC_ERROR_CORRUPT,
-                 "%s: its splits or lengths are damaged; restore the file or make it again",
+                 "%s: its splits, lengths or kinds are damaged; restore the file or make it again",
                  arrays.path);
     return MLPC_OK;
 }

@@ -45,6 +45,11 @@ typedef struct mlpc_document {
     mlpc_text group;    /* the value of the `group_by` field; empty without one */
 } mlpc_document;
 
+static inline void mlpc_document_set_unusable(mlpc_document *document, const char *reason) {
+    document->form = MLPC_DOCUMENT_UNUSABLE;
+    document->reason = reason;
+}
+
 typedef struct mlpc_document_fields {
     const char *column;   /* NULL: the first of the usual names that the file has */
     const char *group_by; /* may be NULL */

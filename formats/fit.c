@@ -251,9 +251,7 @@ mlpc_status mlpc_fit_open(mlpc_pool *pool, const char *folder, mlpc_fit *fit, ml
     mlpc_json_reader reader = {path.text, error, MLPC_OK};
     *fit = (mlpc_fit){.folder = folder, .origin = mlpc_origin_get(&reader, root)};
     fit->rank = mlpc_json_size(&reader, root, "rank", 1, MLPC_MAX_WIDTH);
-    if (mlpc_json_get(root, "regions") != NULL) {
-        fit->regions = mlpc_json_size(&reader, root, "regions", 0, UINT32_MAX);
-    }
+    fit->regions = mlpc_json_size(&reader, root, "regions", 0, UINT32_MAX);
     fit->seed = mlpc_json_size(&reader, root, "seed", 0, SIZE_MAX);
     fit->outline.layers = mlpc_layers_get(&reader, root, "layers", fit->origin.layer_count);
     get_part(&reader, root, &fit->outline.parts[MLPC_OTHER]);
@@ -274,7 +272,7 @@ mlpc_status mlpc_fit_open(mlpc_pool *pool, const char *folder, mlpc_fit *fit, ml
 static bool have_same_rows(const mlpc_fit *left, const mlpc_fit *right) {
     bool same = mlpc_digest_equal(&left->origin.fingerprint, &right->origin.fingerprint) &&
                 mlpc_digest_equal(&left->origin.data_hash, &right->origin.data_hash) &&
-                left->origin.width == right->origin.width;
+                left->origin.width == right->origin.width && left->seed == right->seed;
     for (mlpc_part part = 0; part < MLPC_PART_COUNT; part++) {
         same &= left->outline.parts[part].fit_rows == right->outline.parts[part].fit_rows &&
                 left->outline.parts[part].tune_rows == right->outline.parts[part].tune_rows;

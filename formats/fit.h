@@ -42,14 +42,14 @@ void mlpc_fit_outline_add(mlpc_fit_outline *outline, size_t layer, const mlpc_la
 
 /* Each layer has the parts below this. */
 static inline mlpc_part mlpc_fit_part_count(const mlpc_fit_outline *outline) {
-    return outline->parts[MLPC_VISION].fit_rows > 0 ? MLPC_PART_COUNT : MLPC_VISION;
+    return outline->parts[MLPC_VISION].fit_rows > 0 ? 2 : 1;
 }
 
 typedef struct mlpc_fit {
     const char *folder;
     mlpc_origin origin;
     size_t rank;    /* the highest asked for */
-    size_t regions; /* asked for, in a layer's parts together; 0 if that is not known */
+    size_t regions; /* asked for, in a layer's parts together */
     uint64_t seed;
     mlpc_fit_outline outline;
     mlpc_corpus corpus;

@@ -239,7 +239,7 @@ static void release(void *resource) {
 }
 
 static mlpc_status begin(mlpc_journal *journal, const char *job_path, const mlpc_digest *job,
-                         bool goes_on, mlpc_error *error) {
+                         bool goes_on, const char *mark, mlpc_error *error) {
     mlpc_output *output = journal->output;
     if (!goes_on) {
         MLPC_TRY(mlpc_path_remove(job_path, error));
@@ -251,6 +251,7 @@ static mlpc_status begin(mlpc_journal *journal, const char *job_path, const mlpc
     journal->units = mlpc_path_join(output->unfinished.text, UNITS_NAME);
     MLPC_TRY(mlpc_folder_create(output->staging.text, error));
     MLPC_TRY(mlpc_folder_create(journal->units.text, error));
+    MLPC_TRY(mark != NULL ? mlpc_file_write(mark, "", 0, error) : MLPC_OK);
     if (!goes_on) {
         return mlpc_file_write(job_path, job->hex, MLPC_DIGEST_LENGTH, error);
     }
@@ -265,8 +266,7 @@ static mlpc_status begin(mlpc_journal *journal, const char *job_path, const mlpc
 mlpc_status mlpc_standing_from_json(mlpc_pool *pool, const mlpc_output *output, const char *name,
                                     mlpc_rerun rerun, const mlpc_digest *job,
                                     mlpc_standing *standing, mlpc_error *error) {
-    *standing = output->occupied ? MLPC_OTHER_STANDS : MLPC_NOTHING_STANDS;
-    if (!output->occupied || !mlpc_rerun_accepts_finished(rerun)) {
+    if (!mlpc_standing_is_open(output->occupied, rerun, standing)) {
         return MLPC_OK;
     }
     cJSON *root;
@@ -302,7 +302,8 @@ mlpc_status mlpc_journal_open(mlpc_pool *pool, mlpc_output *output, mlpc_rerun r
     const bool is_anothers = !is_ours && theirs.hex[0] != '\0';
     /* The same job may have been forced on an output in order to mend it. */
     const mlpc_path mark = mlpc_path_join(output->unfinished.text, REPLACING_NAME);
-    if (standing == MLPC_RESULT_STANDS && !(is_ours && mlpc_path_exists(mark.text))) {
+    const bool was_forced = is_ours && mlpc_path_exists(mark.text);
+    if (standing == MLPC_RESULT_STANDS && !was_forced) {
         output->owns_unfinished = !is_anothers;
         mlpc_progress_note(progress, "%s is finished already", output->path);
         return MLPC_OK;
@@ -311,8 +312,7 @@ mlpc_status mlpc_journal_open(mlpc_pool *pool, mlpc_output *output, mlpc_rerun r
                  "%s: was begun with another model, other input, other flags or another release; "
                  "give those, or leave out --resume to start again",
                  output->holder.text);
-    /* Work on a replacement was begun with --force. */
-    const bool may_replace = rerun.force || rerun.is_scratch || (rerun.resume && is_ours);
+    const bool may_replace = rerun.force || rerun.is_scratch || (rerun.resume && was_forced);
     MLPC_FAIL_IF(standing == MLPC_OTHER_STANDS && !may_replace, error, MLPC_ERROR_USAGE,
                  "%s: was finished with another model, other input or other flags; give those, or "
                  "--force to replace it",
@@ -323,9 +323,8 @@ mlpc_status mlpc_journal_open(mlpc_pool *pool, mlpc_output *output, mlpc_rerun r
                            output->holder.text);
     }
     *result = journal;
-    MLPC_TRY(
-        begin(journal, job_path.text, &ours, is_ours && (rerun.resume || !rerun.force), error));
-    return standing != MLPC_NOTHING_STANDS ? mlpc_file_write(mark.text, "", 0, error) : MLPC_OK;
+    return begin(journal, job_path.text, &ours, is_ours && (rerun.resume || !rerun.force),
+                 standing != MLPC_NOTHING_STANDS ? mark.text : NULL, error);
 }
 
 void mlpc_journal_keep(mlpc_journal *journal, bool keeps) {

@@ -40,6 +40,13 @@ typedef enum mlpc_standing {
     MLPC_RESULT_STANDS /* the job's own, and the rerun accepts it */
 } mlpc_standing;
 
+/* Sets what is known without reading the output. If true, the caller must read it, and set
+ * MLPC_RESULT_STANDS if it is the job's. */
+static inline bool mlpc_standing_is_open(bool occupied, mlpc_rerun rerun, mlpc_standing *standing) {
+    *standing = occupied ? MLPC_OTHER_STANDS : MLPC_NOTHING_STANDS;
+    return occupied && mlpc_rerun_accepts_finished(rerun);
+}
+
 /* For an output whose JSON file of this `name` has its "job_sha256". */
 mlpc_status mlpc_standing_from_json(mlpc_pool *pool, const mlpc_output *output, const char *name,
                                     mlpc_rerun rerun, const mlpc_digest *job,

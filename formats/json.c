@@ -1,6 +1,8 @@
 #include "formats/json.h"
 
 #include <errno.h>
+#include <langinfo.h>
+#include <locale.h>
 #include <math.h>
 #include <string.h>
 
@@ -17,27 +19,42 @@ static void delete_tree(void *root) {
     cJSON_Delete(root);
 }
 
-static bool has_too_many_values(const char *text, size_t size) {
-    size_t values = 0;
+size_t mlpc_json_count_values(const char *text, size_t size) {
+    size_t values = 1;
     bool is_quoted = false;
-    for (size_t index = 0; size > MAX_VALUES && index < size; index++) {
-        values += !is_quoted && text[index] == ',';
-        is_quoted ^= text[index] == '"';
-        index += text[index] == '\\';
+    for (size_t index = 0; index < size; index++) {
+        const char byte = text[index];
+        values += !is_quoted && (byte == ',' || byte == '[' || byte == '{');
+        is_quoted ^= byte == '"';
+        index += byte == '\\';
     }
-    return values >= MAX_VALUES;
+    return values;
+}
+
+/* cJSON copes with a decimal comma, but not with the two bytes of some locales. */
+static cJSON *parse_in_any_locale(const char *text, size_t size, const char **end, bool must_end) {
+    const locale_t plain =
+        strlen(nl_langinfo(RADIXCHAR)) > 1 ? newlocale(LC_ALL_MASK, "C", NULL) : NULL;
+    const locale_t callers = uselocale(plain);
+    errno = 0;
+    cJSON *value = cJSON_ParseWithLengthOpts(text, size, end, must_end);
+    if (plain != NULL) {
+        uselocale(callers);
+        freelocale(plain);
+    }
+    return value;
 }
 
 mlpc_status mlpc_json_parse_value(const char *text, size_t size, bool must_end, const char **end,
                                   cJSON **value, mlpc_error *error) {
     *value = NULL;
     MLPC_FAIL_IF(
-        has_too_many_values(text, size), error, MLPC_ERROR_INPUT,
+        size > MAX_VALUES && mlpc_json_count_values(text, size) > MAX_VALUES, error,
+        MLPC_ERROR_INPUT,
         "has more than %d values in one JSON object, which is the limit; give a smaller one",
         MAX_VALUES);
+    *value = parse_in_any_locale(text, size, end, must_end);
     /* Only errno tells a failed allocation from bad text. */
-    errno = 0;
-    *value = cJSON_ParseWithLengthOpts(text, size, end, must_end);
     return *value == NULL && errno == ENOMEM ? mlpc_out_of_memory(error) : MLPC_OK;
 }
 
@@ -78,6 +95,13 @@ mlpc_status mlpc_json_read(mlpc_pool *pool, const char *path, cJSON **root, mlpc
 const cJSON *mlpc_json_get(const cJSON *object, const char *key) {
     const cJSON *item = cJSON_GetObjectItemCaseSensitive(object, key);
     return cJSON_IsNull(item) ? NULL : item;
+}
+
+bool mlpc_json_has_content(const cJSON *value) {
+    if (cJSON_IsString(value)) {
+        return value->valuestring[0] != '\0';
+    }
+    return value != NULL && (value->child != NULL || cJSON_IsNumber(value) || cJSON_IsTrue(value));
 }
 
 bool mlpc_json_as_size(const cJSON *item, size_t *value) {

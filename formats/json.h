@@ -7,6 +7,9 @@
 #include "base/hash.h"
 #include "base/pool.h"
 
+/* A bound on the nodes that parsing would allocate. */
+size_t mlpc_json_count_values(const char *text, size_t size);
+
 /* The caller owns the value. Where `text` is not JSON, it is NULL, and `end` is the place. */
 mlpc_status mlpc_json_parse_value(const char *text, size_t size, bool must_end, const char **end,
                                   cJSON **value, mlpc_error *error);
@@ -18,6 +21,9 @@ mlpc_status mlpc_json_read(mlpc_pool *pool, const char *path, cJSON **root, mlpc
 
 /* An object's member. NULL if it is absent or null, or if `object` is NULL. */
 const cJSON *mlpc_json_get(const cJSON *object, const char *key);
+
+/* False for an absent member, null, false, "" and an empty array or object. */
+bool mlpc_json_has_content(const cJSON *value);
 
 /* False unless `item` is a whole number from 0 to 2^53. */
 bool mlpc_json_as_size(const cJSON *item, size_t *value);

@@ -49,8 +49,7 @@ mlpc_origin mlpc_origin_get(mlpc_json_reader *reader, const cJSON *root) {
     origin.settings.max_new_tokens =
         mlpc_json_size(reader, prompt, "max_new_tokens", 0, MLPC_MAX_TOKENS);
     origin.settings.raw = mlpc_json_bool(reader, prompt, "raw");
-    origin.settings.thinking =
-        mlpc_json_get(prompt, "thinking") != NULL && mlpc_json_bool(reader, prompt, "thinking");
+    origin.settings.thinking = mlpc_json_bool(reader, prompt, "thinking");
     if (mlpc_json_get(prompt, "image_splitting") != NULL) {
         origin.settings.images.splitting = mlpc_json_bool(reader, prompt, "image_splitting")
                                                ? MLPC_SPLITTING_ON

@@ -1,5 +1,6 @@
 #include "formats/tasks.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/buffer.h"
@@ -15,6 +16,23 @@ static const char *text_of(const cJSON *item) {
     return cJSON_IsString(item) ? item->valuestring : NULL;
 }
 
+/* Spreadsheets' exports quote their numbers. A "2" that is also a choice could be its text or a
+ * place, and is refused. */
+static bool get_answer(const cJSON *item, const cJSON *choices, size_t *answer) {
+    static const char DIGITS[] = "0123456789";
+    const char *text = text_of(item);
+    if (text == NULL) {
+        return mlpc_json_as_size(item, answer);
+    }
+    *answer = strtoul(text, NULL, 10);
+    bool is_clear = text[0] != '\0' && text[strspn(text, DIGITS)] == '\0';
+    for (const cJSON *choice = choices->child; is_clear && choice != NULL; choice = choice->next) {
+        const char *own = text_of(choice);
+        is_clear = own == NULL || strcmp(own + strspn(own, " "), text) != 0;
+    }
+    return is_clear;
+}
+
 /* NULL, or what is wrong with the record. */
 static const char *get_question(mlpc_pool *pool, const cJSON *record, mlpc_question *question) {
     const cJSON *contexts = mlpc_json_get(record, "contexts");
@@ -28,7 +46,7 @@ static const char *get_question(mlpc_pool *pool, const cJSON *record, mlpc_quest
     if (question->choice_count < 2 || question->choice_count > MLPC_MAX_CHOICES) {
         return "has too few or too many choices; give 2 to 64";
     }
-    if (!mlpc_json_as_size(mlpc_json_get(record, "answer"), &question->answer) ||
+    if (!get_answer(mlpc_json_get(record, "answer"), list, &question->answer) ||
         question->answer >= question->choice_count) {
         return "its \"answer\" is not one of its choices; give the right one's number, from 0";
     }
@@ -80,6 +98,7 @@ mlpc_status mlpc_task_read(mlpc_pool *pool, const char *path, const mlpc_progres
     mlpc_cursor text;
     MLPC_TRY(mlpc_source_open(pool, path, progress, &text, error));
     mlpc_buffer questions = {0};
+    mlpc_cursor_remove_fence(&text);
     mlpc_json_scanner scanner;
     mlpc_json_scanner_open(&scanner, text);
     const mlpc_status status = read_questions(pool, &scanner, &questions, error);

@@ -8,6 +8,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "base/error.h"
+
 typedef enum mlpc_orientation { MLPC_AS_IS, MLPC_TRANSPOSED } mlpc_orientation;
 
 typedef struct mlpc_algebra {
@@ -37,8 +39,9 @@ typedef struct mlpc_algebra {
  * kernels, so call it while no other thread works. */
 const mlpc_algebra *mlpc_algebra_blas(void);
 
-/* OpenBLAS has buffers for only so many callers at once, and crashes with more. */
-int mlpc_blas_threads(int wanted);
+/* How many of the `wanted` threads may call it at once. OpenBLAS crashes with more callers than it
+ * was built for, and tries for ever to map a buffer for which `ulimit -v` leaves no room. */
+mlpc_status mlpc_blas_admit(int wanted, int *threads, mlpc_error *error);
 
 /* Plain and slow. It has no solve_f64, which fitting does not use. */
 extern const mlpc_algebra mlpc_algebra_reference;

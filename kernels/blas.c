@@ -6,8 +6,12 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 
 #include "kernels/algebra.h"
+
+enum { BUFFER_BYTES = 129 << 20 };
 
 static enum CBLAS_TRANSPOSE transpose(mlpc_orientation as) {
     return as == MLPC_TRANSPOSED ? CblasTrans : CblasNoTrans;
@@ -99,11 +103,43 @@ static void replace_fallback_kernels(void) {
     }
 }
 
-int mlpc_blas_threads(int wanted) {
+static int most_callers(int wanted) {
     static const char LABEL[] = "MAX_THREADS=";
     const char *stated = strstr(openblas_get_config(), LABEL);
     const long most = stated != NULL ? strtol(stated + strlen(LABEL), NULL, 10) : 0;
     return most > 0 && most < wanted ? (int)most : wanted;
+}
+
+/* OpenBLAS's own, which keep a buffer mapped once it has been used. */
+void *blas_memory_alloc(int position) __attribute__((weak));
+void blas_memory_free(void *buffer) __attribute__((weak));
+
+/* Has OpenBLAS map so many buffers now, while it is known that they fit. */
+static bool map_buffers(int count) {
+    if (count == 0) {
+        return true;
+    }
+    void *room = mmap(NULL, BUFFER_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (room == MAP_FAILED) {
+        return false;
+    }
+    munmap(room, BUFFER_BYTES);
+    void *buffer = blas_memory_alloc(0);
+    const bool fits = map_buffers(count - 1);
+    blas_memory_free(buffer);
+    return fits;
+}
+
+mlpc_status mlpc_blas_admit(int wanted, int *threads, mlpc_error *error) {
+    *threads = most_callers(wanted);
+    struct rlimit space;
+    const bool is_tight = getrlimit(RLIMIT_AS, &space) == 0 && space.rlim_cur != RLIM_INFINITY;
+    MLPC_FAIL_IF(is_tight && blas_memory_alloc != NULL && blas_memory_free != NULL &&
+                     !map_buffers(*threads),
+                 error, MLPC_ERROR_MEMORY,
+                 "`ulimit -v` leaves too little memory for OpenBLAS, which maps 128 MiB a thread; "
+                 "raise it, or give fewer --threads");
+    return MLPC_OK;
 }
 
 const mlpc_algebra *mlpc_algebra_blas(void) {

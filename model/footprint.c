@@ -43,18 +43,21 @@ static mlpc_status check_device(mlpc_backend *device, size_t needed, const char 
     return MLPC_OK;
 }
 
-/* The largest tensor is the embedding or the head, which is mapped whole while it is repacked. */
+/* The largest tensor is the embedding or the head, which is mapped whole while it is repacked.
+ * Engram's tables stay in their file. */
 mlpc_status mlpc_footprint_check_load(const mlpc_model *model, const mlpc_checkpoint *checkpoint,
                                       mlpc_error *error) {
     mlpc_array largest;
-    const size_t weights = mlpc_checkpoint_count_values(checkpoint, &largest) * sizeof(mlpc_bf16);
+    const size_t values =
+        mlpc_checkpoint_count_values(checkpoint, "engram.*.tables.weight", &largest);
+    const size_t weights =
+        model->weights == MLPC_WEIGHTS_INT8 ? values / 16 * 17 : values * sizeof(mlpc_bf16);
     const size_t session = mlpc_session_bytes(largest.shape[0], largest.shape[1]);
     const size_t tokenizer =
         TOKENIZER_GROWTH * file_size(model->location.folder.text, "tokenizer.json");
     mlpc_backend *backend = model->backend;
     if (!backend->is_host) {
-        const size_t stored = model->weights == MLPC_WEIGHTS_INT8 ? weights / 32 * 17 : weights;
-        MLPC_TRY(check_device(backend, stored + session / 2, "loading the model",
+        MLPC_TRY(check_device(backend, weights + session / 2, "loading the model",
                               "give --weights int8 or --device cpu", error));
     }
     const size_t needed = mlpc_memory_baseline(backend->threads) +

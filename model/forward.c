@@ -69,93 +69,8 @@ void mlpc_session_narrow(mlpc_session *session, const mlpc_model *slice,
     session->source = source;
 }
 
-size_t mlpc_sequence_bytes(const mlpc_model *model, size_t capacity) {
-    size_t bytes = 0;
-    for (size_t layer = 0; layer < model->layer_count; layer++) {
-        const mlpc_mixer *mixer = model->blocks[layer].mixer;
-        bytes = mlpc_size_add(bytes, mixer->state_bytes(mixer, capacity));
-        bytes = mlpc_size_add(bytes, mlpc_engram_state_bytes(model->blocks[layer].engram));
-    }
-    return bytes;
-}
-
-static mlpc_row_span span_of(const mlpc_sequence *sequence, size_t layer) {
-    return (mlpc_row_span){.state = sequence->states[layer],
-                           .capacity = sequence->capacity,
-                           .position = sequence->length};
-}
-
-static mlpc_status create_rings(mlpc_pool *pool, const mlpc_model *model,
-                                const mlpc_sequence *start, mlpc_sequence *sequence,
-                                mlpc_error *error) {
-    mlpc_backend *backend = model->backend;
-    sequence->rings = MLPC_NEW(pool, void *, model->layer_count);
-    for (size_t layer = 0; !pool->failed && layer < model->layer_count; layer++) {
-        const size_t bytes = mlpc_engram_state_bytes(model->blocks[layer].engram);
-        sequence->rings[layer] = bytes > 0 ? backend->allocate(backend, pool, bytes) : NULL;
-        if (start != NULL && sequence->rings[layer] != NULL) {
-            backend->copy(backend, sequence->rings[layer], start->rings[layer], bytes);
-            memcpy(sequence->recent, start->recent, sizeof sequence->recent);
-        }
-    }
-    return mlpc_pool_check(pool, error);
-}
-
-mlpc_status mlpc_sequence_create(mlpc_pool *pool, const mlpc_model *model, size_t capacity,
-                                 const mlpc_sequence *start, mlpc_sequence *sequence,
-                                 mlpc_error *error) {
-    *sequence = start == NULL ? (mlpc_sequence){0}
-                              : (mlpc_sequence){.length = start->length,
-                                                .image_tokens = start->image_tokens,
-                                                .lag = start->lag};
-    sequence->capacity = capacity;
-    sequence->states = MLPC_NEW(pool, void *, model->layer_count);
-    MLPC_TRY(mlpc_pool_check(pool, error));
-    MLPC_FAIL_IF(sequence->length > capacity, error, MLPC_ERROR_USAGE,
-                 "a sequence of %zu tokens cannot start from %zu", capacity, sequence->length);
-    for (size_t layer = 0; layer < model->layer_count; layer++) {
-        const mlpc_mixer *mixer = model->blocks[layer].mixer;
-        sequence->states[layer] =
-            model->backend->allocate(model->backend, pool, mixer->state_bytes(mixer, capacity));
-        MLPC_TRY(mlpc_pool_check(pool, error));
-        if (start != NULL) {
-            const mlpc_row_span to = span_of(sequence, layer);
-            const mlpc_row_span from = span_of(start, layer);
-            mixer->copy_state(mixer, &to, &from);
-        }
-    }
-    return create_rings(pool, model, start, sequence, error);
-}
-
-mlpc_status mlpc_sequence_allow_undo(mlpc_pool *pool, const mlpc_model *model, size_t rows,
-                                     mlpc_sequence *sequence, mlpc_error *error) {
-    sequence->undo = MLPC_NEW(pool, void *, model->layer_count);
-    MLPC_TRY(mlpc_pool_check(pool, error));
-    for (size_t layer = 0; layer < model->layer_count; layer++) {
-        const mlpc_mixer *mixer = model->blocks[layer].mixer;
-        if (mixer->undo_bytes != NULL) {
-            sequence->undo[layer] =
-                model->backend->allocate(model->backend, pool, mixer->undo_bytes(mixer, rows));
-        }
-    }
-    sequence->undo_rows = rows;
-    return mlpc_pool_check(pool, error);
-}
-
 void mlpc_sequence_forget(mlpc_session *session, mlpc_sequence *sequence, size_t count) {
-    const mlpc_model *model = session->model;
-    for (size_t layer = 0; count > 0 && layer < model->layer_count; layer++) {
-        const mlpc_mixer *mixer = model->blocks[layer].mixer;
-        if (mixer->rewind != NULL) {
-            mlpc_row_span kept = span_of(sequence, layer);
-            kept.undo = sequence->undo[layer];
-            kept.position -= sequence->last_rows;
-            kept.rows = sequence->last_rows - count;
-            mixer->rewind(mixer, &kept, session->scratch);
-        }
-    }
-    sequence->length -= count;
-    sequence->last_rows -= count;
+    mlpc_sequence_rewind(session->model, sequence, count, session->scratch);
 }
 
 void mlpc_mlp_compute(const mlpc_mlp_call *call, float *outputs, const bool *hit) {
@@ -333,14 +248,6 @@ static void run_engram(mlpc_session *session, size_t layer, const mlpc_segment *
                       session->scratch, session->spans, count);
 }
 
-static void advance(const mlpc_segment *segment) {
-    mlpc_sequence *sequence = segment->sequence;
-    for (size_t index = 0; index < segment->count; index++) {
-        sequence->recent[sequence->length++ % MLPC_ENGRAM_RING] = segment->tokens[index];
-    }
-    sequence->last_rows = segment->count;
-}
-
 static void run_mixer(mlpc_session *session, size_t layer, const mlpc_segment *segments,
                       size_t count) {
     const mlpc_model *model = session->model;
@@ -350,7 +257,7 @@ static void run_mixer(mlpc_session *session, size_t layer, const mlpc_segment *s
     for (size_t index = 0; index < count; index++) {
         const mlpc_sequence *sequence = segments[index].sequence;
         mlpc_row_span *span = &session->spans[index];
-        *span = span_of(sequence, layer);
+        *span = mlpc_sequence_span(sequence, layer);
         span->first_row = rows;
         span->rows = segments[index].count;
         span->undo =
@@ -448,7 +355,8 @@ mlpc_status mlpc_forward(mlpc_session *session, const mlpc_segment *segments, si
         MLPC_TRY(run_mlp(session, layer, rows, hook, error));
     }
     for (size_t index = 0; index < segment_count; index++) {
-        advance(&segments[index]);
+        mlpc_sequence_advance(segments[index].sequence, segments[index].tokens,
+                              segments[index].count);
     }
     *logits = session->host_logits;
     MLPC_TRY(run_head(session, rows, error));

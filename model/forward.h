@@ -3,7 +3,7 @@
 #define MLPC_MODEL_FORWARD_H
 
 #include "formats/image.h"
-#include "model/model.h"
+#include "model/sequence.h"
 
 /* The most rows in a batch, and the most of those that get logits. */
 enum { MLPC_BATCH_ROWS = 288, MLPC_BATCH_LOGITS = 96 };
@@ -35,30 +35,6 @@ typedef struct mlpc_state_source {
 void mlpc_session_narrow(mlpc_session *session, const mlpc_model *slice,
                          const mlpc_state_source *source);
 
-/* What the model remembers of the tokens that it has read. */
-typedef struct mlpc_sequence {
-    size_t length;
-    size_t capacity;
-    void **states;       /* one backend buffer for each layer */
-    size_t image_tokens; /* among those read */
-    size_t lag;          /* of the next position behind the length: an image takes up fewer */
-    void **undo;         /* like the states, for passes of up to `undo_rows` rows */
-    size_t undo_rows;
-    size_t last_rows;                 /* in the latest pass */
-    void **rings;                     /* like the states, for the layers that have an Engram */
-    int32_t recent[MLPC_ENGRAM_RING]; /* its last tokens, by position */
-} mlpc_sequence;
-
-size_t mlpc_sequence_bytes(const mlpc_model *model, size_t capacity);
-/* The new sequence has read what `start` has, or nothing if that is NULL. */
-mlpc_status mlpc_sequence_create(mlpc_pool *pool, const mlpc_model *model, size_t capacity,
-                                 const mlpc_sequence *start, mlpc_sequence *sequence,
-                                 mlpc_error *error);
-
-/* Lets the sequence forget all but the first row of a pass that has up to `rows`, none of an image.
- */
-mlpc_status mlpc_sequence_allow_undo(mlpc_pool *pool, const mlpc_model *model, size_t rows,
-                                     mlpc_sequence *sequence, mlpc_error *error);
 /* Forgets the last `count` tokens, which the latest pass fed. */
 void mlpc_sequence_forget(mlpc_session *session, mlpc_sequence *sequence, size_t count);
 

@@ -35,6 +35,16 @@ static mlpc_status enter_conversion(mlpc_loader *loader, mlpc_error *error) {
         error, MLPC_ERROR_VERSION,
         "%s: has a newer format version than mlp-cache " MLPC_VERSION " reads; upgrade mlp-cache",
         reader->path);
+    /* Where one is absent, a family's default would be taken without a word. */
+    static const char *const required[] = {"layer_types",           "engram",
+                                           "linear_num_key_heads",  "linear_num_value_heads",
+                                           "linear_key_head_dim",   "linear_value_head_dim",
+                                           "linear_conv_kernel_dim"};
+    for (size_t index = 0; index < MLPC_COUNT(required); index++) {
+        if (mlpc_json_get(root, required[index]) == NULL) {
+            mlpc_json_reject(reader, required[index], "as `distill` writes it");
+        }
+    }
     loader->conversion = root;
     loader->config = mlpc_json_get(root, "base_config");
     return reader->status;

@@ -30,6 +30,7 @@ void mlpc_add_message_flags(mlpc_command *command, mlpc_prompt_settings *setting
 /* The model's flags, and the documents'. */
 void mlpc_add_workload_flags(mlpc_command *command, mlpc_workload_options *options);
 void mlpc_add_sampling_flags(mlpc_command *command, mlpc_sampling *sampling);
+void mlpc_add_answers_flag(mlpc_command *command, mlpc_prompt_source *source);
 /* For commands that work in batches, and so can also keep logged answers. */
 void mlpc_add_batch_flags(mlpc_command *command, mlpc_workload_options *options);
 

@@ -90,13 +90,10 @@ static void describe_findings(const mlpc_table_config *config, mlpc_report repor
 }
 
 void mlpc_pack_advise_on_sharing(const char *cache, mlpc_buffer *text) {
-    mlpc_buffer_format(
-        text, MLPC_PRIVACY_NOTICE "To share it without its drafts:\n  hf upload OWNER/NAME '%s",
-        cache[0] == '-' ? "./" : "");
-    for (const char *byte = cache; *byte != '\0'; byte++) {
-        mlpc_buffer_format(text, *byte == '\'' ? "'\\%c'" : "%c", *byte);
-    }
-    mlpc_buffer_format(text, "' . --exclude '" MLPC_DRAFTS_NAME "/*' --private\n");
+    mlpc_buffer_format(text, MLPC_PRIVACY_NOTICE
+                       "To share it without its drafts:\n  hf upload OWNER/NAME");
+    mlpc_put_shell_word(text, cache);
+    mlpc_buffer_format(text, " . --exclude '" MLPC_DRAFTS_NAME "/*' --private\n");
 }
 
 void mlpc_pack_report_shortfall(const mlpc_pack_result *result, mlpc_command *command) {

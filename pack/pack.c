@@ -11,41 +11,6 @@ typedef struct job {
     mlpc_forecast forecast; /* without the time */
 } job;
 
-mlpc_status mlpc_pack_settle(mlpc_pack_options *options, mlpc_error *error) {
-    enum { USUAL_BUDGET = 32 << 20 };
-    const double usual_tau = 0.001;
-    const double usual_cap = 0.1;
-    MLPC_FAIL_IF(options->no_certificate && !isnan(options->alpha), error, MLPC_ERROR_USAGE,
-                 "--alpha and --no-certificate contradict each other; give one");
-    MLPC_FAIL_IF(isnan(options->max_kl) && !isnan(options->max_foreign_kl), error, MLPC_ERROR_USAGE,
-                 "--max-foreign-kl limits the search; give --max-kl too");
-    /* Foreign traffic gains little from the table, so it should lose less. */
-    if (isnan(options->max_foreign_kl)) {
-        options->max_foreign_kl = options->max_kl / 2;
-    }
-    if (isnan(options->tau)) {
-        options->tau = isnan(options->max_kl) ? usual_tau : usual_cap;
-    }
-    if (options->budget == 0) {
-        options->budget = options->total_budget > 0 ? options->total_budget : USUAL_BUDGET;
-    }
-    return MLPC_OK;
-}
-
-mlpc_path mlpc_pack_table_name(const mlpc_pack_options *options) {
-    if (options->table != NULL) {
-        return mlpc_path_format("%s", options->table);
-    }
-    static const char *const units[] = {"b", "kib", "mib", "gib"};
-    const bool is_total = options->total_budget > 0;
-    size_t count = is_total ? options->total_budget : options->budget;
-    size_t unit = 0;
-    for (; count % 1024 == 0 && unit + 1 < MLPC_COUNT(units); unit++) {
-        count /= 1024;
-    }
-    return mlpc_path_format("cache_%zu%s%s", count, units[unit], is_total ? "_total" : "");
-}
-
 static mlpc_status prepare(mlpc_pool *pool, const mlpc_pack_options *options, job *work,
                            mlpc_error *error) {
     MLPC_TRY(mlpc_fit_open_all(pool, options->fits, &work->fit, error));
@@ -58,11 +23,21 @@ static mlpc_status prepare(mlpc_pool *pool, const mlpc_pack_options *options, jo
         (mlpc_forecast){.memory = mlpc_memory_baseline(mlpc_thread_count(options->threads)) +
                                   mlpc_pack_memory(options, &work->shape),
                         .disk = mlpc_pack_disk_bytes(options, &work->shape)};
-    MLPC_TRY(mlpc_pack_check_output(options, &work->shape, error));
+    return MLPC_OK;
+}
+
+static mlpc_status check_memory(const mlpc_pack_options *options, const job *work,
+                                mlpc_error *error) {
     return mlpc_allowance_check(mlpc_memory_allowance(options->memory), work->forecast.memory,
                                 mlpc_pack_needs_all_layers(options) ? "packing the layers together"
                                                                     : "packing a layer",
                                 "fit again with a lower --max-rows or --rank", error);
+}
+
+static mlpc_status check_limits(const mlpc_pack_options *options, const job *work,
+                                mlpc_error *error) {
+    MLPC_TRY(mlpc_pack_check_output(options, &work->shape, error));
+    return check_memory(options, work, error);
 }
 
 mlpc_status mlpc_pack_open_fit(mlpc_pool *pool, const mlpc_pack_options *options, mlpc_fit *fit,
@@ -71,7 +46,7 @@ mlpc_status mlpc_pack_open_fit(mlpc_pool *pool, const mlpc_pack_options *options
     MLPC_TRY(prepare(pool, options, &work, error));
     *fit = work.fit;
     *layers = work.layers;
-    return MLPC_OK;
+    return check_memory(options, &work, error);
 }
 
 /* Packing would find it out too, but only layer by layer. */
@@ -119,6 +94,7 @@ static mlpc_status pack_layers(job *work, mlpc_packing *packing, const mlpc_prog
 }
 
 static mlpc_status fill(mlpc_pool *pool, job *work, mlpc_packing *packing, mlpc_error *error) {
+    MLPC_TRY(check_limits(packing->options, work, error));
     MLPC_TRY(check_routers(work, &packing->destination, error));
     mlpc_packing_announce(packing, work->shape.layer_count);
     MLPC_TRY(mlpc_pack_needs_all_layers(packing->options)
@@ -159,6 +135,7 @@ static mlpc_status predict(mlpc_pool *pool, const mlpc_pack_options *options,
                            mlpc_forecast *forecast, mlpc_error *error) {
     job work;
     MLPC_TRY(prepare(pool, options, &work, error));
+    MLPC_TRY(check_limits(options, &work, error));
     mlpc_speed speed;
     MLPC_TRY(mlpc_speed_measure(mlpc_thread_count(options->threads), &speed, error));
     *forecast = work.forecast;

@@ -10,10 +10,10 @@
 mlpc_status mlpc_packer_create(const mlpc_pack_options *options, mlpc_packer *packer,
                                mlpc_error *error) {
     *packer = (mlpc_packer){.algebra = mlpc_algebra_blas(),
-                            .threads = mlpc_blas_threads(mlpc_thread_count(options->threads)),
                             .tau = options->tau,
                             .violation_target = options->violation_target,
                             .budget = options->budget};
+    MLPC_TRY(mlpc_blas_admit(mlpc_thread_count(options->threads), &packer->threads, error));
     return mlpc_kernels_select(&packer->kernels, error);
 }
 
@@ -122,6 +122,11 @@ static mlpc_status add_all(mlpc_pool *scratch, mlpc_packing *packing, const mlpc
     packing->config->enabled = packed.table->config.enabled;
     if (model != NULL && mlpc_layers_count(&packing->config->enabled) == 0) {
         packing->result->shortfall = explain_no_layers(options->max_kl, own.found.nearest_kl);
+    } else if (own.found.record.foreign_kl > options->max_foreign_kl) {
+        packing->result->shortfall =
+            mlpc_path_format("--max-foreign-kl %g: the search came no nearer than %.2g; give a "
+                             "lower --tau or --max-kl",
+                             options->max_foreign_kl, own.found.record.foreign_kl);
     }
     for (size_t layer = 0, done = 0; layer < MLPC_MAX_LAYERS; layer++) {
         if (layers->has[layer]) {
@@ -167,7 +172,7 @@ static mlpc_status certify(mlpc_packing *packing, const mlpc_corpus *corpus, mlp
     mlpc_table_config *config = packing->config;
     const bool is_demanded = !isnan(options->alpha) || options->model.name != NULL;
     if (!is_demanded && !mlpc_hub_is_local(config->origin.model, config->origin.revision)) {
-        config->certificate.lack = "the model was not on this machine; pack with -m or --alpha";
+        config->certificate.lack = MLPC_MODEL_WAS_ABSENT;
         return MLPC_OK;
     }
     mlpc_pool pool = {0};
@@ -176,7 +181,7 @@ static mlpc_status certify(mlpc_packing *packing, const mlpc_corpus *corpus, mlp
     mlpc_pool_clear(&pool);
     MLPC_FAIL_IF(status != MLPC_OK && is_demanded, error, status, "%s", failure.message);
     if (status != MLPC_OK) {
-        config->certificate.lack = "the model could not be run when it was packed";
+        config->certificate.lack = MLPC_MODEL_FAILED;
         mlpc_progress_note(packing->progress, "no certificate: %s", failure.message);
     }
     return MLPC_OK;

@@ -6,6 +6,10 @@
 #include "pack/destination.h"
 #include "pack/pack.h"
 
+/* Why a table has no certificate. */
+#define MLPC_MODEL_WAS_ABSENT "the model was not on this machine; pack with -m or --alpha"
+#define MLPC_MODEL_FAILED "the model could not be run when it was packed"
+
 typedef struct mlpc_packing {
     const mlpc_pack_options *options;
     mlpc_packer packer;

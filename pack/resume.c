@@ -38,18 +38,25 @@ static mlpc_status hash_job(const mlpc_pack_options *options, const mlpc_digest 
     return mlpc_hasher_end(&hasher, job, error);
 }
 
+/* -m is no part of the job, but it certifies a table that was packed without its model. */
+static bool awaits_model(const mlpc_pack_options *options, const mlpc_table_config *config) {
+    const char *lack = config->certificate.lack;
+    return options->model.name != NULL && lack != NULL &&
+           (strcmp(lack, MLPC_MODEL_WAS_ABSENT) == 0 || strcmp(lack, MLPC_MODEL_FAILED) == 0);
+}
+
 static mlpc_status find_standing(mlpc_pool *pool, const mlpc_packing *packing,
                                  const mlpc_layers *layers, mlpc_pack_result *old,
                                  mlpc_standing *standing, mlpc_error *error) {
     const mlpc_destination *destination = &packing->destination;
     const mlpc_rerun rerun = packing->options->rerun;
-    *standing = destination->replaces ? MLPC_OTHER_STANDS : MLPC_NOTHING_STANDS;
-    if (!destination->replaces || !mlpc_rerun_accepts_finished(rerun)) {
+    if (!mlpc_standing_is_open(destination->replaces, rerun, standing)) {
         return MLPC_OK;
     }
     const mlpc_status status =
         mlpc_pack_result_read(pool, destination->cache, destination->table, old, error);
-    if (status == MLPC_OK && mlpc_digest_equal(&old->config.origin.job, &packing->job) &&
+    if (status == MLPC_OK && !awaits_model(packing->options, &old->config) &&
+        mlpc_digest_equal(&old->config.origin.job, &packing->job) &&
         memcmp(&old->layers, layers, sizeof *layers) == 0) {
         *standing = MLPC_RESULT_STANDS;
     }

@@ -249,8 +249,8 @@ static void lower_caps(search *work, const mlpc_recipe *recipe, const mlpc_packe
     }
 }
 
-static mlpc_status try_abroad(mlpc_pool *pool, search *work, const attempt *choice, bool *is_safe,
-                              mlpc_error *error) {
+static mlpc_status try_abroad(mlpc_pool *pool, search *work, const attempt *choice, bool may_lower,
+                              bool *is_safe, mlpc_error *error) {
     const mlpc_recipe recipe = recipe_at(work, choice);
     mlpc_packed packed;
     MLPC_TRY(mlpc_workshop_pack(pool, work->workshop, &recipe, &packed, error));
@@ -261,7 +261,7 @@ static mlpc_status try_abroad(mlpc_pool *pool, search *work, const attempt *choi
                        mlpc_percent(work->verdict->hit_rate).text, work->foreign_kl);
     const double excess = work->foreign_kl / work->max_foreign_kl;
     *is_safe = !(excess > 1);
-    if (!*is_safe) {
+    if (!*is_safe && may_lower) {
         lower_caps(work, &recipe, &packed, excess * FOREIGN_MARGIN);
     }
     return MLPC_OK;
@@ -272,9 +272,10 @@ static mlpc_status guard(search *work, const attempt *choice, bool *has_lowered,
                          mlpc_error *error) {
     bool is_safe = work->strangers.positions == 0 || choice->price == 0;
     *has_lowered = false;
-    for (size_t round = 0; round < MAX_ROUNDS && !is_safe; round++) {
+    for (size_t round = 0; round <= MAX_ROUNDS && !is_safe; round++) {
         mlpc_pool pool = {0};
-        const mlpc_status status = try_abroad(&pool, work, choice, &is_safe, error);
+        const mlpc_status status =
+            try_abroad(&pool, work, choice, round < MAX_ROUNDS, &is_safe, error);
         mlpc_pool_clear(&pool);
         MLPC_TRY(status);
         *has_lowered |= !is_safe;
@@ -371,6 +372,7 @@ mlpc_status mlpc_search(mlpc_pool *pool, const mlpc_workshop *workshop, const ml
     if (!(best.hit_rate > 0)) {
         /* No layer pays against an MLP of one byte. */
         work.caps.mlp_bytes = 1;
+        work.foreign_kl = NAN;
         best = (attempt){.price = highest_price(&work), .skips_prompt = best.skips_prompt};
     }
     *recipe = recipe_at(&work, &best);

@@ -14,7 +14,6 @@ enum {
     REGION_BYTES = 96 * MLPC_LADDER_STEPS,
     /* A thread's buffers, for each unit of width and each region. */
     THREAD_FLOATS = 256,
-    ROUTER_DIMENSIONS = 64,
     FILE_BYTES = 64 << 10,
     /* An n-gram is a context, a token and two counts. Counting holds it twice, and sorts it. */
     NGRAM_BYTES = 20,
@@ -36,7 +35,7 @@ mlpc_pack_shape mlpc_pack_shape_of(const mlpc_fitter *fitter, const mlpc_fit_sha
 }
 
 static size_t router_bytes(size_t parts, size_t regions, size_t width) {
-    return (parts * width + regions) * (ROUTER_DIMENSIONS + 2 * sizeof(float));
+    return (parts * width + regions) * (MLPC_ROUTER_DIMENSIONS + 2 * sizeof(float));
 }
 
 static size_t predictor_bytes(const mlpc_fit_summary *summary, size_t width) {
@@ -153,8 +152,8 @@ double mlpc_pack_seconds(const mlpc_pack_options *options, const mlpc_pack_shape
                          const mlpc_speed *speed) {
     static const double efficiency = 0.25;
     const size_t flops =
-        shape->tune_rows *
-        (4 * shape->rank * shape->width + 2 * (shape->width + shape->regions) * ROUTER_DIMENSIONS);
+        shape->tune_rows * (4 * shape->rank * shape->width +
+                            2 * (shape->width + shape->regions) * MLPC_ROUTER_DIMENSIONS);
     const size_t bytes = shape->predictor_bytes +
                          mlpc_samples_bytes(shape->tune_rows, shape->width) +
                          3 * table_layer_bytes(options, shape);

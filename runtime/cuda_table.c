@@ -3,8 +3,7 @@
 #include "runtime/parity.h"
 #include "runtime/table.h"
 
-_Static_assert(sizeof(mlpc_modality) == sizeof(uint32_t) &&
-                   (int)MLPC_MODALITY_VISION == (int)MLPC_VISION &&
+_Static_assert((int)MLPC_MODALITY_VISION == (int)MLPC_VISION &&
                    (int)MLPC_MODALITY_NONE >= (int)MLPC_PART_COUNT,
                "a device reads modalities as parts");
 
@@ -15,19 +14,14 @@ struct mlpc_cuda_table {
     const mlpc_device_layer *layers[MLPC_MAX_LAYERS];
 };
 
-static mlpc_status check_once(mlpc_backend *device, mlpc_error *error) {
-    static atomic_bool has_agreed;
-    if (!atomic_load(&has_agreed)) {
-        const mlpc_parity parity = {.device = device, .sizes = &mlpc_parity_small};
-        MLPC_TRY(mlpc_parity_check(&parity, mlpc_lookup_cases, error));
-        atomic_store(&has_agreed, true);
-    }
-    return MLPC_OK;
+static mlpc_status check_lookups(mlpc_backend *device, mlpc_error *error) {
+    const mlpc_parity parity = {.device = device, .sizes = &mlpc_parity_small};
+    return mlpc_parity_check(&parity, mlpc_lookup_cases, error);
 }
 
 mlpc_status mlpc_table_load_on(mlpc_pool *pool, const mlpc_table *table, mlpc_backend *device,
                                size_t spare, const mlpc_device_layer **layers, mlpc_error *error) {
-    MLPC_TRY(check_once(device, error));
+    MLPC_TRY(check_lookups(device, error));
     MLPC_TRY(mlpc_table_warm(table, error));
     for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
         const mlpc_table_part *parts[MLPC_PART_COUNT];
@@ -92,16 +86,23 @@ size_t mlpc_cuda_workspace_bytes(const mlpc_cuda_table *cuda_table, size_t row_c
     return bytes;
 }
 
-mlpc_status mlpc_cuda_lookup(const mlpc_cuda_table *cuda_table, void *workspace, int layer,
-                             const float *inputs, const mlpc_modality *modalities, size_t row_count,
-                             float *outputs, bool *hit, void *stream, mlpc_error *error) {
+mlpc_status mlpc_cuda_lookup(const mlpc_cuda_table *cuda_table, void *workspace,
+                             size_t workspace_bytes, int layer, const float *inputs,
+                             const mlpc_modality *modalities, size_t row_count, float *outputs,
+                             bool *hit, void *stream, mlpc_error *error) {
     MLPC_TRY(mlpc_table_check_layer(cuda_table->table, layer, error));
     MLPC_FAIL_IF(row_count > INT32_MAX, error, MLPC_ERROR_USAGE,
                  "%zu rows are more than one launch takes; give them in several calls", row_count);
+    const size_t needed =
+        cuda_table->device->lookups->workspace_bytes(cuda_table->layers[layer], row_count);
+    MLPC_FAIL_IF(workspace_bytes < needed, error, MLPC_ERROR_USAGE,
+                 "a workspace of %zu bytes is too small for %zu rows; give as many as "
+                 "mlpc_cuda_workspace_bytes says",
+                 workspace_bytes, row_count);
     mlpc_device_lookup lookup = {.layer = cuda_table->layers[layer],
                                  .rows = row_count,
                                  .inputs = inputs,
-                                 .parts = (const uint32_t *)modalities,
+                                 .parts = modalities,
                                  .workspace = workspace,
                                  .has_stream = true,
                                  .stream = stream};

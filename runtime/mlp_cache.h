@@ -27,18 +27,23 @@ typedef struct mlpc_table mlpc_table;
 typedef struct mlpc_workspace mlpc_workspace;
 
 /* Which router a row goes to. A table that was built without images misses on theirs. */
-typedef enum mlpc_modality {
+typedef uint32_t mlpc_modality;
+enum {
     MLPC_MODALITY_OTHER = 0,
     MLPC_MODALITY_VISION = 1,
     MLPC_MODALITY_NONE = 2 /* the row misses, at no cost */
-} mlpc_modality;
+};
 
 /* A token that has missed in this many cached layers running seldom hits in a later one, so our
  * engine gives it MLPC_MODALITY_NONE from there on. Foreign traffic then pays for few routers. */
 enum { MLPC_PATIENCE = 8 };
 
-/* `name` is the table set's, or NULL for the only one there is. `layers` is a list such as
- * "2,4-29", or NULL for those that its config enables. On failure *table is NULL. */
+/* The library's own MLPC_VERSION, which may be later than the header's. */
+MLPC_API const char *mlpc_version(void);
+
+/* `name` is the table set's, or NULL for the only one there is. `layers` is NULL for those that its
+ * config enables, which its certificate is for; or "all" that it stores, "none", or a list such as
+ * "2,4-29". On failure *table is NULL. */
 MLPC_API mlpc_status mlpc_table_open(const char *cache, const char *name, const char *layers,
                                      mlpc_table **table, mlpc_error *error);
 /* Accepts NULL. */
@@ -51,7 +56,7 @@ MLPC_API const char *mlpc_table_fingerprint(const mlpc_table *table);
 MLPC_API size_t mlpc_table_width(const mlpc_table *table);
 MLPC_API int mlpc_table_layer_count(const mlpc_table *table);
 
-/* False for a layer that always misses because it is absent or not enabled. */
+/* False for a layer that always misses because it is absent, not enabled or has no predictors. */
 MLPC_API bool mlpc_table_has_layer(const mlpc_table *table, int layer);
 
 /* If false, the table's quality was measured with the prompt's text left to the MLP: look up only
@@ -94,10 +99,10 @@ MLPC_API size_t mlpc_cuda_workspace_bytes(const mlpc_cuda_table *cuda_table, siz
 /* As mlpc_lookup, but the arrays and `workspace` are the device's, and the work is only put on
  * `stream`, a cudaStream_t of that device. It neither allocates nor waits, and so may be captured
  * in a graph. Lookups that may run at once each need a workspace, aligned as a float is. */
-MLPC_API mlpc_status mlpc_cuda_lookup(const mlpc_cuda_table *cuda_table, void *workspace, int layer,
-                                      const float *inputs, const mlpc_modality *modalities,
-                                      size_t row_count, float *outputs, bool *hit, void *stream,
-                                      mlpc_error *error);
+MLPC_API mlpc_status mlpc_cuda_lookup(const mlpc_cuda_table *cuda_table, void *workspace,
+                                      size_t workspace_bytes, int layer, const float *inputs,
+                                      const mlpc_modality *modalities, size_t row_count,
+                                      float *outputs, bool *hit, void *stream, mlpc_error *error);
 
 #ifdef __cplusplus
 }

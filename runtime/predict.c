@@ -27,7 +27,7 @@ bool mlpc_predictor_supports(const mlpc_predictor *predictor, const float *coord
     return inside;
 }
 
-void mlpc_screen_features(const mlpc_route *route, float *features) {
+static void screen_features(const mlpc_route *route, float *features) {
     features[0] = logf(at_least(route->distance, MLPC_TINY));
     features[1] = logf(at_least(route->outside, MLPC_TINY));
 }
@@ -64,7 +64,7 @@ void mlpc_gate_features(const mlpc_kernels *kernels, const mlpc_predictor *predi
         (float)predictor->rows,
         (float)rank,
     };
-    mlpc_screen_features(route, features);
+    screen_features(route, features);
     for (size_t index = 0; index < MLPC_COUNT(values); index++) {
         features[MLPC_SCREEN_FEATURES + index] = logf(at_least(values[index], MLPC_TINY));
     }
@@ -90,7 +90,7 @@ bool mlpc_part_screens(const mlpc_table_part *content, const mlpc_route *route) 
         return false;
     }
     float features[MLPC_SCREEN_FEATURES];
-    mlpc_screen_features(route, features);
+    screen_features(route, features);
     return mlpc_gate_passes(&content->screen, route->region, features);
 }
 

@@ -17,10 +17,6 @@ float mlpc_predictor_project(const mlpc_kernels *kernels, const mlpc_predictor *
 /* Whether every coordinate lies in the range that the region was fitted on. */
 bool mlpc_predictor_supports(const mlpc_predictor *predictor, const float *coordinates);
 
-/* The screen's [MLPC_SCREEN_FEATURES] inputs, which are also the gate's first. They need no part of
- * the predictor. */
-void mlpc_screen_features(const mlpc_route *route, float *features);
-
 /* The gate's [MLPC_GATE_FEATURES] inputs. They need no part of U. */
 void mlpc_gate_features(const mlpc_kernels *kernels, const mlpc_predictor *predictor,
                         const mlpc_route *route, float offset_energy, const float *coordinates,

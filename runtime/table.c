@@ -129,6 +129,10 @@ mlpc_status mlpc_table_assemble(mlpc_pool *pool, const mlpc_table_config *config
     return MLPC_OK;
 }
 
+const char *mlpc_version(void) {
+    return MLPC_VERSION;
+}
+
 bool mlpc_table_caches_prompt(const mlpc_table *table) {
     return !table->config.skips_prompt;
 }
@@ -157,5 +161,5 @@ mlpc_status mlpc_table_check_layer(const mlpc_table *table, int layer, mlpc_erro
 }
 
 bool mlpc_table_has_layer(const mlpc_table *table, int layer) {
-    return layer >= 0 && layer < MLPC_MAX_LAYERS && table->layers[layer] != NULL;
+    return layer >= 0 && layer < MLPC_MAX_LAYERS && mlpc_table_can_hit(table, (size_t)layer);
 }

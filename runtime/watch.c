@@ -23,16 +23,21 @@ mlpc_path mlpc_certificate_sentence(const mlpc_certificate *certificate) {
         certificate->violations, certificate->hits);
 }
 
+static bool has_certified_layers(const mlpc_table *table) {
+    bool same = true;
+    for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
+        same &= table->config.enabled.has[layer] == (table->layers[layer] != NULL);
+    }
+    return same;
+}
+
 bool mlpc_certificate_applies(const mlpc_table *table, const mlpc_model *model,
                               const mlpc_progress *progress) {
     const mlpc_table_config *config = &table->config;
     if (config->certificate.lack != NULL) {
         return false;
     }
-    bool same_layers = true;
-    for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
-        same_layers &= config->enabled.has[layer] == (table->layers[layer] != NULL);
-    }
+    const bool same_layers = has_certified_layers(table);
     if (same_layers && config->certificate.on_int8 == (model->weights == MLPC_WEIGHTS_INT8)) {
         return true;
     }
@@ -82,7 +87,7 @@ static expectation expect(const mlpc_table *table, const mlpc_tally *tally) {
     }
     result.hit_rate = mlpc_hit_rate(tune);
     const mlpc_certificate *certificate = &table->config.certificate;
-    if (certificate->lack == NULL && table->config.gate_shift < 0) {
+    if (certificate->lack == NULL && table->config.gate_shift < 0 && has_certified_layers(table)) {
         result.hit_rate = mlpc_ratio(certificate->hits, certificate->documents);
         result.violation_rate = certificate->alpha;
     }

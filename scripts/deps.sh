@@ -18,7 +18,7 @@ packages_of() {
             libopenblas-dev liblapacke-dev libpcre2-dev libutf8proc-dev libpng-dev libjpeg-dev \
             libexif-dev libmicrohttpd-dev
         ;;
-    test) echo fonts-dejavu-core libcmocka-dev libsimde-dev python3 python3-venv ;;
+    test) echo fonts-dejavu-core libcmocka-dev libsimde-dev locales python3 python3-venv ;;
     fuzz) echo clang libclang-rt-dev libomp-dev ;;
     cuda) echo g++ ;;
     lint) echo clang-format clang-tidy libomp-dev shellcheck ;;

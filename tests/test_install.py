@@ -47,9 +47,12 @@ def test_the_programs_stand_alone(cli, pipeline, prefix):
     assert_stands_alone(cli, pipeline, prefix / "bin/mlp-cache")
 
 
-def test_both_libraries_export_what_the_header_declares(prefix):
+def test_both_libraries_export_the_released_interface_and_nothing_else(prefix):
     header = (prefix / "include/mlp_cache.h").read_text()
     declared = set(re.findall(r"MLPC_API [^(;]*\b(mlpc_\w+)\(", header))
+    released = ROOT / "tests/released_api.txt"
+    output_of("cc", "-fsyntax-only", "-Werror", "-I", prefix / "include", "-xc", released)
+    assert declared == set(re.findall(r"\b(mlpc_\w+)\(", released.read_text()))
     for name, kind in ("libmlpcache.so", "--dynamic"), ("libmlpcache.a", "--extern-only"):
         listed = output_of("nm", kind, "--defined-only", prefix / "lib" / name)
         assert set(re.findall(r"^\w+ \w (\S+)", listed, re.MULTILINE)) == declared

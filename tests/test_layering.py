@@ -48,6 +48,8 @@ CORE = [
     ),
     "runtime/predict.c",
     "runtime/route.c",
+    "model/sequence.c",
+    *(f"base/{name}.c" for name in ["limits", "paths", "size"]),
 ]
 
 

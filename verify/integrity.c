@@ -4,14 +4,14 @@
 #include "formats/drafts.h"
 #include "verify/steps.h"
 
-typedef struct audit {
+typedef struct inspection {
     const char *cache;
     mlpc_checksums checksums;
     mlpc_error *findings; /* one for each listed file */
     const mlpc_progress *progress;
     size_t hashed;
     mlpc_verify_result *result;
-} audit;
+} inspection;
 
 void mlpc_verify_add_failure(mlpc_verify_result *result, const mlpc_error *failure) {
     if (result->failure_count < MLPC_MAX_FAILURES) {
@@ -21,10 +21,9 @@ void mlpc_verify_add_failure(mlpc_verify_result *result, const mlpc_error *failu
 }
 
 /* Damage fails the check; only a failure of the system stops it. */
-static mlpc_status record(const audit *work, mlpc_status status, const mlpc_error *finding,
+static mlpc_status record(const inspection *work, mlpc_status status, const mlpc_error *finding,
                           mlpc_error *error) {
-    MLPC_FAIL_IF(status == MLPC_ERROR_IO || status == MLPC_ERROR_MEMORY, error, status, "%s",
-                 finding->message);
+    MLPC_FAIL_IF(mlpc_is_system_failure(status), error, status, "%s", finding->message);
     if (status != MLPC_OK) {
         mlpc_verify_add_failure(work->result, finding);
     }
@@ -34,7 +33,7 @@ static mlpc_status record(const audit *work, mlpc_status status, const mlpc_erro
 static mlpc_status hash_file(void *context, size_t index, mlpc_pool *scratch, mlpc_error *error) {
     (void)scratch;
     (void)error;
-    audit *work = context;
+    inspection *work = context;
     /* Each line stands alone, as it does for sha256sum, even if another names the same file. */
     const mlpc_checksums line = {&work->checksums.items[index], 1};
     mlpc_checksums_check(&line, work->cache, line.items->path, &work->findings[index]);
@@ -48,7 +47,7 @@ static mlpc_status hash_file(void *context, size_t index, mlpc_pool *scratch, ml
 }
 
 /* Listed files have been hashed already. */
-static mlpc_status require_listed(const audit *work, mlpc_path path, mlpc_error *finding) {
+static mlpc_status require_listed(const inspection *work, mlpc_path path, mlpc_error *finding) {
     return mlpc_checksums_find(&work->checksums, path.text) != NULL
                ? MLPC_OK
                : mlpc_checksums_check(&work->checksums, work->cache, path.text, finding);
@@ -63,8 +62,8 @@ static mlpc_status check_predictors(const mlpc_table_part *content, mlpc_error *
     return MLPC_OK;
 }
 
-static mlpc_status check_layer(mlpc_pool *pool, const audit *work, const mlpc_table_config *config,
-                               size_t layer, mlpc_error *finding) {
+static mlpc_status check_layer(mlpc_pool *pool, const inspection *work,
+                               const mlpc_table_config *config, size_t layer, mlpc_error *finding) {
     mlpc_table_layer content;
     MLPC_TRY(mlpc_table_layer_open(pool, work->cache, config, layer, &content, finding));
     const mlpc_path payload = mlpc_table_layer_path(config->name, layer, MLPC_PAYLOAD_NAME);
@@ -87,15 +86,15 @@ static mlpc_status check_layer(mlpc_pool *pool, const audit *work, const mlpc_ta
     return MLPC_OK;
 }
 
-static mlpc_status check_drafts(mlpc_pool *pool, const audit *work, const mlpc_table_config *config,
-                                mlpc_error *finding) {
+static mlpc_status check_drafts(mlpc_pool *pool, const inspection *work,
+                                const mlpc_table_config *config, mlpc_error *finding) {
     mlpc_drafts drafts;
     MLPC_TRY(mlpc_drafts_open(pool, work->cache, config, &drafts, finding));
     MLPC_TRY(require_listed(work, mlpc_drafts_path(config->name, MLPC_MANIFEST_NAME), finding));
     return require_listed(work, mlpc_drafts_path(config->name, MLPC_NGRAMS_NAME), finding);
 }
 
-static mlpc_status check_table(mlpc_pool *pool, const audit *work, const char *name,
+static mlpc_status check_table(mlpc_pool *pool, const inspection *work, const char *name,
                                mlpc_error *finding) {
     mlpc_table_config config;
     mlpc_corpus corpus;
@@ -116,7 +115,7 @@ static mlpc_status check_table(mlpc_pool *pool, const audit *work, const char *n
 }
 
 /* The command that `pack` prints uploads the whole list, and no drafts. */
-static void pass_over_absent_drafts(audit *work) {
+static void pass_over_absent_drafts(inspection *work) {
     if (mlpc_path_exists(mlpc_path_join(work->cache, MLPC_DRAFTS_NAME).text)) {
         return;
     }
@@ -138,7 +137,7 @@ mlpc_status mlpc_check_cache(mlpc_pool *pool, const char *cache, int threads,
                              mlpc_error *error) {
     mlpc_names tables;
     MLPC_TRY(mlpc_cache_list(pool, cache, &tables, error));
-    audit work = {.cache = cache, .progress = progress, .result = result};
+    inspection work = {.cache = cache, .progress = progress, .result = result};
     mlpc_error finding;
     const mlpc_status listed = mlpc_checksums_read(pool, cache, &work.checksums, &finding);
     if (listed != MLPC_OK) {

@@ -150,3 +150,10 @@ mlpc_status mlpc_verify_replay(const mlpc_verify_options *options, const mlpc_ca
     mlpc_pool_clear(&pool);
     return status;
 }
+
+mlpc_status mlpc_built_keys(mlpc_pool *pool, const char *cache, const char *table, mlpc_split end,
+                            mlpc_key_set *keys, mlpc_error *error) {
+    mlpc_corpus corpus;
+    MLPC_TRY(mlpc_corpus_open(pool, mlpc_path_join(cache, table).text, &corpus, error));
+    return mlpc_corpus_keys(pool, &corpus, end, keys, error);
+}

@@ -47,25 +47,24 @@ static const char *const QUESTIONS[] = {
     "Describe the plot of Hamlet.",
 };
 
-/* False if the model has no tokenizer or no chat template that we can follow. */
-static bool encode(mlpc_pool *pool, const mlpc_model *model, mlpc_prompt_settings settings,
-                   mlpc_prompt *prompts, size_t *count) {
+/* It gives none if the model has no tokenizer or no chat template that we can follow. */
+static mlpc_status encode(mlpc_pool *pool, const mlpc_model *model, mlpc_prompt_settings settings,
+                          mlpc_prompt *prompts, size_t *count, mlpc_error *error) {
     const mlpc_prompt_source source = {.continue_raw = true};
     mlpc_pool tools = {0};
     mlpc_encoder encoder = {
         .pool = &tools, .model = model, .source = &source, .settings = &settings};
     settings.max_new_tokens = ANSWER_TOKENS;
-    bool is_working = true;
-    for (size_t index = 0; index < MLPC_COUNT(QUESTIONS) && is_working; index++) {
+    mlpc_status status = MLPC_OK;
+    for (size_t index = 0; index < MLPC_COUNT(QUESTIONS) && status == MLPC_OK; index++) {
         const mlpc_document document = {.path = "",
                                         .text = {QUESTIONS[index], strlen(QUESTIONS[index])}};
         const char *reason;
-        is_working =
-            mlpc_encode(&encoder, pool, &document, &prompts[*count], &reason, NULL) == MLPC_OK;
-        *count += is_working && reason == NULL;
+        status = mlpc_encode(&encoder, pool, &document, &prompts[*count], &reason, error);
+        *count = status == MLPC_OK ? *count + (reason == NULL) : 0;
     }
     mlpc_pool_clear(&tools);
-    return is_working;
+    return mlpc_is_system_failure(status) ? status : MLPC_OK;
 }
 
 mlpc_status mlpc_strangers_ask(mlpc_pool *pool, const mlpc_model *model,
@@ -74,8 +73,9 @@ mlpc_status mlpc_strangers_ask(mlpc_pool *pool, const mlpc_model *model,
     mlpc_prompt prompts[MLPC_COUNT(QUESTIONS)];
     size_t count = 0;
     *passages = (mlpc_passages){0};
-    if (!encode(pool, model, *settings, prompts, &count)) {
-        return mlpc_pool_check(pool, error);
+    MLPC_TRY(encode(pool, model, *settings, prompts, &count, error));
+    if (count == 0) {
+        return MLPC_OK;
     }
     mlpc_pool engine = {0};
     mlpc_generation generation;

@@ -57,13 +57,6 @@ void mlpc_verify_apply_gates(const mlpc_verify_options *options, mlpc_verify_res
     }
 }
 
-mlpc_status mlpc_built_keys(mlpc_pool *pool, const char *cache, const char *table, mlpc_split end,
-                            mlpc_key_set *keys, mlpc_error *error) {
-    mlpc_corpus corpus;
-    MLPC_TRY(mlpc_corpus_open(pool, mlpc_path_join(cache, table).text, &corpus, error));
-    return mlpc_corpus_keys(pool, &corpus, end, keys, error);
-}
-
 static mlpc_status compare(mlpc_pool *pool, const mlpc_verify_options *options,
                            const mlpc_table *table, const mlpc_progress *progress,
                            mlpc_verify_result *result, mlpc_error *error) {
@@ -85,8 +78,12 @@ static mlpc_status measure(mlpc_pool *pool, const mlpc_verify_options *options,
         return compare(pool, options, table, progress, result, error);
     }
     if (model_options->name != NULL || model_options->revision != NULL) {
+        mlpc_pool own = {0};
         mlpc_model *model;
-        MLPC_TRY(mlpc_workload_load_model(pool, model_options, origin, progress, &model, error));
+        const mlpc_status status =
+            mlpc_workload_load_model(&own, model_options, origin, progress, &model, error);
+        mlpc_pool_clear(&own);
+        MLPC_TRY(status);
     }
     const mlpc_layers all = mlpc_layers_first(origin->layer_count);
     for (size_t index = 0; index < options->replay.count; index++) {
@@ -100,7 +97,7 @@ static mlpc_status measure(mlpc_pool *pool, const mlpc_verify_options *options,
 static mlpc_status verify(mlpc_pool *pool, const mlpc_verify_options *options,
                           const mlpc_progress *progress, mlpc_verify_result *result,
                           mlpc_error *error) {
-    const mlpc_kernels *kernels;
+    const mlpc_kernels *kernels; /* a wrong MLP_CACHE_ISA is no fault of the cache */
     MLPC_TRY(mlpc_kernels_select(&kernels, error));
     MLPC_TRY(check_usage(options, result->compares, error));
     if (options->baseline != NULL) {
@@ -149,8 +146,6 @@ mlpc_status mlpc_verify_files(const mlpc_verify_options *options, const mlpc_pro
     mlpc_verify_options files = MLPC_VERIFY_DEFAULTS;
     files.cache = options->cache;
     files.table = options->table;
-    files.workload.model.memory = options->workload.model.memory;
-    files.layers = options->layers;
     files.workload.model.threads = options->workload.model.threads;
     return mlpc_verify(&files, progress, result, error);
 }

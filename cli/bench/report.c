@@ -50,7 +50,8 @@ static void report_phase(const mlpc_race *race, const mlpc_contender *contender,
 static void report_details(const mlpc_race *race, const mlpc_contender *contender,
                            mlpc_report report) {
     const mlpc_reading decode = mlpc_race_total(race, contender, MLPC_DECODE);
-    mlpc_json_put_size(report.json, "same_answers", contender->same_answers);
+    mlpc_json_put_number(report.json, "same_answer_rate",
+                         mlpc_ratio(contender->same_answers, race->prompts->count));
     if (contender == race->contenders) {
         mlpc_buffer_format(report.text, "\nMemory can be read at %.1f GB a second.\n",
                            race->bandwidth / 1e9);

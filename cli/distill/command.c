@@ -30,20 +30,6 @@ static mlpc_status parse(mlpc_command *command, request *self, mlpc_error *error
     return MLPC_OK;
 }
 
-/* Before the hours of training, so that a bad file does not waste them. */
-static mlpc_status read_tasks(mlpc_command *command, const request *self, mlpc_trials *trials,
-                              mlpc_error *error) {
-    *trials = (mlpc_trials){.tasks = MLPC_NEW(&command->pool, mlpc_task, self->tasks.count),
-                            .task_count = self->tasks.count};
-    MLPC_TRY(mlpc_pool_check(&command->pool, error));
-    for (size_t index = 0; index < self->tasks.count; index++) {
-        MLPC_TRY(mlpc_task_read(&command->pool, self->tasks.items[index], command->progress,
-                                &trials->tasks[index], error));
-        mlpc_task_draw(&trials->tasks[index], self->task_limit, self->options.workload.source.seed);
-    }
-    return MLPC_OK;
-}
-
 static mlpc_status report_finished(mlpc_command *command, const char *folder, mlpc_error *error) {
     const mlpc_path path = mlpc_path_join(folder, "report.json");
     mlpc_buffer_format(command->report.text, "%s is finished; see its report.html.\n", folder);
@@ -60,15 +46,17 @@ mlpc_status mlpc_distill_command(mlpc_command *command, mlpc_error *error) {
     MLPC_TRY(mlpc_output_begin(pool, self.output, MLPC_CONVERTED_MARKER, "a converted model",
                                &output, error));
     MLPC_TRY(mlpc_output_check_free(output, mlpc_rerun_allows_finished(self.options.rerun), error));
-    mlpc_trials trials;
+    mlpc_trials trials = {0};
     mlpc_distillation *done = MLPC_NEW(pool, mlpc_distillation, 1);
-    MLPC_TRY(read_tasks(command, &self, &trials, error));
+    /* Before the hours of training, so that a bad file does not waste them. */
+    MLPC_TRY(mlpc_exam_read(pool, self.tasks, self.task_limit, self.options.workload.source.seed,
+                            command->progress, &trials.exam, error));
     MLPC_TRY(mlpc_distill(pool, &self.options, output, command->progress, done, error));
     if (done->journal == NULL) {
         return report_finished(command, self.output, error);
     }
     const char *staging = output->staging.text;
-    MLPC_TRY(self.skips_trials ? MLPC_OK : mlpc_trials_run(pool, done, staging, &trials, error));
+    MLPC_TRY(self.skips_trials ? MLPC_OK : mlpc_trials_run(done, staging, &trials, error));
     MLPC_TRY(mlpc_distill_report(done, self.skips_trials ? NULL : &trials, staging, command->report,
                                  error));
     return mlpc_distill_commit(done, error);

@@ -5,11 +5,11 @@
 #include "cli/distill/trials.h"
 #include "formats/stamp.h"
 
-static const char *const STAGE_KEYS[MLPC_STAGE_COUNT] = {"teacher", "zeroed", "stage_a", "stage_b",
+static const char *const STAGE_KEYS[MLPC_STAGE_COUNT] = {"original", "zeroed", "stage_a", "stage_b",
                                                          "stage_b_without_engram"};
 static const char *const STAGE_NAMES[MLPC_STAGE_COUNT] = {
-    "teacher", "attention removed", "after Stage A", "after Stage B", "that, without Engram"};
-static const char *const SIDES[] = {"teacher", "converted"};
+    "original", "attention removed", "after Stage A", "after Stage B", "that, without Engram"};
+static const char *const SIDES[] = {"original", "converted"};
 
 static void put_stages(const char *key, const char *title, const mlpc_judgement *stages,
                        const mlpc_windows *windows, mlpc_report report) {
@@ -66,9 +66,9 @@ static void put_training(const mlpc_distillation *done, mlpc_report report) {
 }
 
 static void put_trials(const mlpc_trials *trials, mlpc_report report) {
-    if (trials->task_count > 0) {
+    if (trials->exam.count > 0) {
         mlpc_buffer_format(report.text, "\n");
-        mlpc_marks_report(trials->marks, trials->task_count, SIDES[1], report);
+        mlpc_marks_report(trials->exam.marks, trials->exam.count, SIDES[1], report);
     }
     cJSON *recall = mlpc_json_put_array(report.json, "recall");
     for (size_t index = 0; index < trials->distance_count; index++) {
@@ -77,8 +77,8 @@ static void put_trials(const mlpc_trials *trials, mlpc_report report) {
         mlpc_json_put_size(entry, "distance", point->tokens);
         mlpc_json_put_number(entry, SIDES[0], point->recall[0]);
         mlpc_json_put_number(entry, SIDES[1], point->recall[1]);
-        mlpc_buffer_format(report.text, "%s%8zu  %17s  %9s\n",
-                           index == 0 ? "\ndistance  recall by teacher  converted\n" : "",
+        mlpc_buffer_format(report.text, "%s%8zu  %16s  %9s\n",
+                           index == 0 ? "\ndistance  recall: original  converted\n" : "",
                            point->tokens, mlpc_percent(point->recall[0]).text,
                            mlpc_percent(point->recall[1]).text);
     }
@@ -88,7 +88,7 @@ static void put_trials(const mlpc_trials *trials, mlpc_report report) {
         cJSON *entry = mlpc_json_put_object(contexts, NULL);
         mlpc_json_put_size(entry, "tokens", point->tokens);
         mlpc_buffer_format(report.text, "%s%8zu",
-                           index == 0 ? "\n context  a token and the state: teacher, converted\n"
+                           index == 0 ? "\n context  a token and the state: original, converted\n"
                                       : "",
                            point->tokens);
         for (size_t side = 0; side < 2; side++) {

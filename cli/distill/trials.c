@@ -23,8 +23,9 @@ static mlpc_status score(mlpc_pool *pool, const mlpc_generation *side,
     return mlpc_question_score(pool, side, question, &context, likelihoods, error);
 }
 
-static mlpc_status ask(mlpc_pool *pool, contest *self, const mlpc_question *question,
+static mlpc_status ask(mlpc_pool *pool, void *context, const mlpc_question *question,
                        mlpc_marks *marks, mlpc_error *error) {
+    contest *self = context;
     mlpc_encoded_question encoded;
     double likelihoods[2][MLPC_MAX_CHOICES];
     MLPC_TRY(mlpc_question_encode(pool, &self->encoder, marks->path, question, &encoded, error));
@@ -32,26 +33,6 @@ static mlpc_status ask(mlpc_pool *pool, contest *self, const mlpc_question *ques
         MLPC_TRY(score(pool, &self->sides[side], &encoded, likelihoods[side], error));
     }
     mlpc_marks_add(marks, question, likelihoods[0], likelihoods[1]);
-    return MLPC_OK;
-}
-
-static mlpc_status run_tasks(contest *self, mlpc_trials *trials, mlpc_error *error) {
-    size_t total = 0;
-    for (size_t index = 0; index < trials->task_count; index++) {
-        total += trials->tasks[index].count;
-    }
-    for (size_t index = 0, done = 0; index < trials->task_count; index++) {
-        const mlpc_task *task = &trials->tasks[index];
-        trials->marks[index].path = task->path;
-        for (size_t number = 0; number < task->count; number++) {
-            mlpc_pool pool = {0};
-            const mlpc_status status =
-                ask(&pool, self, &task->questions[number], &trials->marks[index], error);
-            mlpc_pool_clear(&pool);
-            MLPC_TRY(status);
-            mlpc_progress_update(self->done->progress, "tasks", "questions", ++done, total);
-        }
-    }
     return MLPC_OK;
 }
 
@@ -193,15 +174,13 @@ static mlpc_status run_all(mlpc_pool *pool, const mlpc_distillation *done, const
     const mlpc_sampling greedy = MLPC_SAMPLING_DEFAULTS;
     MLPC_TRY(mlpc_generation_create(pool, teacher, &greedy, 0, &self.sides[0], error));
     MLPC_TRY(mlpc_generation_create(pool, student, &greedy, 0, &self.sides[1], error));
-    MLPC_TRY(run_tasks(&self, trials, error));
+    MLPC_TRY(mlpc_exam_hold(&trials->exam, ask, &self, done->progress, error));
     MLPC_TRY(run_recall(&self, trials, error));
     return run_contexts(&self, trials, error);
 }
 
-mlpc_status mlpc_trials_run(mlpc_pool *pool, const mlpc_distillation *done, const char *folder,
-                            mlpc_trials *trials, mlpc_error *error) {
-    trials->marks = MLPC_NEW(pool, mlpc_marks, trials->task_count);
-    MLPC_TRY(mlpc_pool_check(pool, error));
+mlpc_status mlpc_trials_run(const mlpc_distillation *done, const char *folder, mlpc_trials *trials,
+                            mlpc_error *error) {
     mlpc_pool scratch = {0};
     const mlpc_status status = run_all(&scratch, done, folder, trials, error);
     mlpc_pool_clear(&scratch);

@@ -4,7 +4,7 @@
 #ifndef MLPC_CLI_DISTILL_TRIALS_H
 #define MLPC_CLI_DISTILL_TRIALS_H
 
-#include "cli/eval/marks.h"
+#include "cli/eval/exam.h"
 #include "distill/distill.h"
 
 enum { MLPC_MOST_CONTEXTS = 4 };
@@ -18,17 +18,15 @@ typedef struct mlpc_trial_point {
 } mlpc_trial_point;
 
 typedef struct mlpc_trials {
-    mlpc_task *tasks; /* the caller's */
-    size_t task_count;
-    mlpc_marks *marks;
+    mlpc_exam exam; /* the caller's */
     mlpc_trial_point distances[MLPC_MOST_CONTEXTS];
     size_t distance_count; /* 0 for a model with no tokenizer that we read */
     mlpc_trial_point contexts[MLPC_MOST_CONTEXTS];
     size_t context_count;
 } mlpc_trials;
 
-mlpc_status mlpc_trials_run(mlpc_pool *pool, const mlpc_distillation *done, const char *folder,
-                            mlpc_trials *trials, mlpc_error *error);
+mlpc_status mlpc_trials_run(const mlpc_distillation *done, const char *folder, mlpc_trials *trials,
+                            mlpc_error *error);
 
 /* Writes report.json and report.html into `folder`, and fills `report`. `trials` is NULL if there
  * were none. */

@@ -56,9 +56,7 @@ static mlpc_status parse(job *work, mlpc_error *error) {
 }
 
 static bool is_wanted(const job *work, const mlpc_table_config *config) {
-    const size_t budget = config->total_budget > 0 ? config->total_budget : config->budget;
-    return (work->table == NULL || strcmp(work->table, config->name) == 0) &&
-           (work->budget == 0 || work->budget == budget);
+    return work->budget == 0 || work->budget == mlpc_config_budget(config);
 }
 
 static mlpc_status fetch_config(job *work, const char *name, mlpc_table_config *config,
@@ -83,9 +81,12 @@ static mlpc_status choose_table(job *work, mlpc_error *error) {
         if (!mlpc_config_path_parse(list->items[index].path, &name)) {
             continue;
         }
+        mlpc_error_append(&offer, "%s %s", offer.message[0] != '\0' ? "," : "", name.text);
+        if (work->table != NULL && strcmp(work->table, name.text) != 0) {
+            continue; /* it may be of a later release */
+        }
         MLPC_TRY(fetch_config(work, name.text, &config, error));
-        mlpc_error_append(&offer, "%s %s (%s)", offer.message[0] != '\0' ? "," : "", name.text,
-                          mlpc_size_format(config.budget).text);
+        mlpc_error_append(&offer, " (%s)", mlpc_size_format(mlpc_config_budget(&config)).text);
         if (is_wanted(work, &config)) {
             work->config = config;
             matches++;

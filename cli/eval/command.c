@@ -1,8 +1,8 @@
 /* eval: multiple-choice accuracy of the original model and the cached one, on the same questions.
  */
 #include "cli/commands.h"
+#include "cli/eval/exam.h"
 #include "cli/eval/likelihood.h"
-#include "cli/eval/marks.h"
 #include "model/workload.h"
 #include "runtime/watch.h"
 
@@ -73,21 +73,22 @@ static mlpc_status open_models(mlpc_command *command, const eval_options *option
     return mlpc_attach(pool, model, table, NULL, &self->tally, &self->hook, error);
 }
 
-static mlpc_status ask(mlpc_pool *pool, examiner *self, const mlpc_question *question,
+static mlpc_status ask(mlpc_pool *pool, void *context, const mlpc_question *question,
                        mlpc_marks *marks, mlpc_error *error) {
+    examiner *self = context;
     mlpc_encoded_question encoded;
     double original[MLPC_MAX_CHOICES];
     double cached[MLPC_MAX_CHOICES];
     MLPC_TRY(mlpc_question_encode(pool, &self->encoder, marks->path, question, &encoded, error));
-    mlpc_sequence context;
-    MLPC_TRY(mlpc_question_read(pool, &self->cached, &encoded, &context, error));
+    mlpc_sequence read;
+    MLPC_TRY(mlpc_question_read(pool, &self->cached, &encoded, &read, error));
     if (self->cached.hook != NULL) {
-        MLPC_TRY(mlpc_question_score(pool, &self->cached, &encoded, &context, cached, error));
+        MLPC_TRY(mlpc_question_score(pool, &self->cached, &encoded, &read, cached, error));
     }
     if (self->changes_text || (self->changes_images && question->image_count > 0)) {
-        MLPC_TRY(mlpc_question_read(pool, &self->original, &encoded, &context, error));
+        MLPC_TRY(mlpc_question_read(pool, &self->original, &encoded, &read, error));
     }
-    MLPC_TRY(mlpc_question_score(pool, &self->original, &encoded, &context, original, error));
+    MLPC_TRY(mlpc_question_score(pool, &self->original, &encoded, &read, original, error));
     mlpc_marks_add(marks, question, original, self->cached.hook != NULL ? cached : original);
     return MLPC_OK;
 }
@@ -96,30 +97,14 @@ mlpc_status mlpc_eval_command(mlpc_command *command, mlpc_error *error) {
     mlpc_pool *pool = &command->pool;
     eval_options options = {.workload = MLPC_WORKLOAD_DEFAULTS};
     MLPC_TRY(parse(command, &options, error));
-    const size_t count = options.tasks.count;
-    mlpc_task *tasks = MLPC_NEW(pool, mlpc_task, count);
-    mlpc_marks *marks = MLPC_NEW(pool, mlpc_marks, count);
+    mlpc_exam exam;
     examiner *self = MLPC_NEW(pool, examiner, 1);
-    MLPC_TRY(mlpc_pool_check(pool, error));
-    size_t total = 0;
-    for (size_t index = 0; index < count; index++) {
-        marks[index].path = options.tasks.items[index];
-        MLPC_TRY(mlpc_task_read(pool, marks[index].path, command->progress, &tasks[index], error));
-        mlpc_task_draw(&tasks[index], options.limit, options.seed);
-        total += tasks[index].count;
-    }
+    MLPC_TRY(mlpc_exam_read(pool, options.tasks, options.limit, options.seed, command->progress,
+                            &exam, error));
     MLPC_TRY(open_models(command, &options, self, error));
-    for (size_t index = 0, done = 0; index < count; index++) {
-        for (size_t number = 0; number < tasks[index].count; number++) {
-            mlpc_pool scratch = {0};
-            const mlpc_status status =
-                ask(&scratch, self, &tasks[index].questions[number], &marks[index], error);
-            mlpc_pool_clear(&scratch);
-            MLPC_TRY(status);
-            mlpc_progress_update(command->progress, "eval", "questions", ++done, total);
-        }
-    }
-    mlpc_marks_report(marks, count, options.cache != NULL ? "cached" : NULL, command->report);
+    MLPC_TRY(mlpc_exam_hold(&exam, ask, self, command->progress, error));
+    mlpc_marks_report(exam.marks, exam.count, options.cache != NULL ? "cached" : NULL,
+                      command->report);
     mlpc_tally_report(&self->tally, command->report);
     return MLPC_OK;
 }

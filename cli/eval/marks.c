@@ -78,7 +78,11 @@ static void report_metric(summary figures, const char *other, mlpc_report report
     mlpc_json_put_number(report.json, "original", figures.original);
     mlpc_buffer_format(report.text, "%7.1f%%", 100 * figures.original);
     if (other == NULL) {
-        mlpc_json_put_string(report.json, "cached", NULL);
+        static const char *const unmeasured[] = {"cached", "difference", "interval",
+                                                 "gained", "lost",       "p_value"};
+        for (size_t index = 0; index < MLPC_COUNT(unmeasured); index++) {
+            mlpc_json_put_string(report.json, unmeasured[index], NULL);
+        }
         return;
     }
     const double change = figures.cached - figures.original;

@@ -13,9 +13,6 @@
 enum { MAX_VALUES = 1 << 16, MAX_STOP_BYTES = 1024 };
 
 static mlpc_status check_text(mlpc_text body, mlpc_error *error) {
-    size_t values = 0;
-    bool in_string = false;
-    bool is_escaped = false;
     for (size_t offset = 0; offset < body.size;) {
         int32_t code;
         const utf8proc_ssize_t length = utf8proc_iterate(
@@ -23,12 +20,10 @@ static mlpc_status check_text(mlpc_text body, mlpc_error *error) {
         MLPC_FAIL_IF(length < 0 || code == 0, error, MLPC_ERROR_INPUT,
                      "the body is not text in UTF-8, at byte %zu; send JSON", offset);
         offset += (size_t)length;
-        values += !in_string && (code == ',' || code == '[' || code == '{');
-        in_string ^= code == '"' && !is_escaped;
-        is_escaped = code == '\\' && !is_escaped;
     }
-    MLPC_FAIL_IF(values > MAX_VALUES, error, MLPC_ERROR_INPUT,
-                 "the body has more than %d JSON values; send fewer messages", MAX_VALUES);
+    MLPC_FAIL_IF(mlpc_json_count_values(body.bytes, body.size) > MAX_VALUES, error,
+                 MLPC_ERROR_INPUT, "the body has more than %d JSON values; send fewer messages",
+                 MAX_VALUES);
     return MLPC_OK;
 }
 

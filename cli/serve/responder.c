@@ -120,11 +120,15 @@ mlpc_status mlpc_respond(mlpc_responder *self, mlpc_job *job, mlpc_error *error)
     writing answer = {self->queue, job, .detokenizer.tokenizer = self->encoder.tokenizer};
     mlpc_refusal *refusal = &job->outcome.refusal;
     mlpc_prompt prompt;
-    mlpc_status status = MLPC_OK;
-    if (encode(&pool, self, job, &prompt, &refusal->error) != MLPC_OK) {
+    mlpc_status status = encode(&pool, self, job, &prompt, &refusal->error);
+    const bool is_clients_fault = status != MLPC_OK && !mlpc_is_system_failure(status);
+    status =
+        status == MLPC_OK ? write_answer(&pool, self, &prompt, &answer, &refusal->error) : status;
+    if (is_clients_fault) {
         refusal->http_status = MHD_HTTP_BAD_REQUEST;
-    } else if ((status = write_answer(&pool, self, &prompt, &answer, error)) != MLPC_OK) {
+    } else if (status != MLPC_OK) {
         /* The cause names files of the server, which are no client's business. */
+        *error = refusal->error;
         mlpc_progress_note(self->progress, "a request failed: %s", error->message);
         refusal->http_status = MHD_HTTP_INTERNAL_SERVER_ERROR;
         mlpc_error_set(&refusal->error, status, "the model failed; see the server's output");

@@ -74,6 +74,8 @@ static mlpc_status parse(mlpc_command *command, mlpc_sweep *sweep, mlpc_error *e
         MLPC_FLAG(TEXT, "--layers", "LIST", &options->layers, "such as 2,4-29 (default: all)"),
         MLPC_FLAG(TEXT, "-m, --model", "MODEL", &options->model.name,
                   "if the fit's model has moved"),
+        MLPC_FLAG(TEXT, "--revision", "REVISION", &options->model.revision,
+                  "that model's branch, tag or commit"),
         MLPC_DEVICE_FLAG(&options->model.device),
     };
     MLPC_ADD_FLAGS(command, flags);

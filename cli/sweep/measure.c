@@ -149,7 +149,11 @@ static mlpc_status add_setting(const bench *self, double tau, size_t budget, boo
     setting->int8 = int8;
     setting->exact = exact;
     setting->stand_in_hit_rate = NAN;
-    const mlpc_path unit = mlpc_path_format("setting_%zu", sweep->setting_count);
+    /* Speeds from other conditions would not compare. */
+    const mlpc_backend *backend = sweep->backend;
+    const mlpc_path unit =
+        mlpc_path_format("setting_%zu_%s_%d", sweep->setting_count,
+                         backend->is_host ? backend->kernels->name : "gpu", backend->threads);
     mlpc_saved saved = mlpc_journal_recall(sweep->journal, unit.text);
     if (!mlpc_saved_take(&saved, setting, sizeof *setting)) {
         mlpc_pool pool = {0};

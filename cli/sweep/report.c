@@ -28,22 +28,10 @@ mlpc_path mlpc_sweep_advice(const mlpc_sweep *sweep) {
         sweep->options.max_kl, isnan(best->tau) ? ", so no predictors are needed" : "");
 }
 
-/* Quoted for a POSIX shell, and never mistaken for a flag. */
-static void put_word(mlpc_buffer *text, const char *word) {
-    static const char plain[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./+-";
-    const char *quote = word[strspn(word, plain)] == '\0' ? "" : "'";
-    mlpc_buffer_format(text, " %s%s", quote, word[0] == '-' ? "./" : "");
-    for (; *word != '\0'; word++) {
-        mlpc_buffer_append(text, *word == '\'' ? "'\\''" : word, *word == '\'' ? 4 : 1);
-    }
-    mlpc_buffer_format(text, "%s", quote);
-}
-
 static void put_flag(mlpc_buffer *text, const char *flag, const char *value) {
     if (value != NULL) {
         mlpc_buffer_format(text, " %s", flag);
-        put_word(text, value);
+        mlpc_put_shell_word(text, value);
     }
 }
 
@@ -61,7 +49,7 @@ void mlpc_sweep_commands(const mlpc_sweep *sweep, mlpc_buffer *text) {
     const char *weights = best->int8 ? "int8" : NULL;
     mlpc_buffer_format(text, "mlp-cache pack");
     for (size_t index = 0; index < options->fits.count; index++) {
-        put_word(text, options->fits.items[index]);
+        mlpc_put_shell_word(text, options->fits.items[index]);
     }
     if (isnan(best->tau)) {
         put_budget(text, sweep->budgets[0]);
@@ -75,10 +63,12 @@ void mlpc_sweep_commands(const mlpc_sweep *sweep, mlpc_buffer *text) {
         }
         put_flag(text, "--layers", options->layers);
         put_flag(text, "-m", options->model.name);
+        put_flag(text, "--revision", options->model.revision);
         put_flag(text, "--weights", weights);
     }
     mlpc_buffer_format(text, " -o cache\nmlp-cache run --cache cache");
     put_flag(text, "-m", options->model.name);
+    put_flag(text, "--revision", options->model.revision);
     put_flag(text, "--weights", weights);
     mlpc_buffer_format(text, "%s --question 'Your question'\n",
                        best->exact        ? " --exact"
@@ -99,7 +89,7 @@ static void list_columns(const mlpc_setting *setting, column *columns) {
         {"tau", setting->tau},
         {"budget", isnan(setting->tau) ? NAN : (double)setting->budget},
         {"table_bytes", (double)setting->bytes},
-        {"hits", verdict->hit_rate},
+        {"scored_hit_rate", verdict->hit_rate},
         {"violation_rate", mlpc_violation_rate(mlpc_tally_total(&verdict->tally))},
         {"kl", verdict->comparison.kl},
         {"kl_standard_error", verdict->comparison.kl_standard_error},
@@ -146,7 +136,7 @@ static void put_table_details(const mlpc_sweep *sweep, const mlpc_setting *setti
     }
     if (!isnan(setting->stand_in_hit_rate)) {
         cJSON *baselines = mlpc_json_put_object(object, "baselines");
-        mlpc_json_put_number(baselines, "hits", setting->stand_in_hit_rate);
+        mlpc_json_put_number(baselines, "scored_hit_rate", setting->stand_in_hit_rate);
         for (size_t index = 0; index < MLPC_STAND_IN_COUNT; index++) {
             mlpc_json_put_number(baselines, mlpc_stand_in_keys[index],
                                  setting->stand_in_kls[index]);

@@ -4,6 +4,8 @@
 #include <strings.h>
 
 #include "formats/cache.h"
+#include "formats/card.h"
+#include "formats/checksums.h"
 #include "formats/stamp.h"
 
 static const mlpc_format FORMAT = {"table", 1};
@@ -12,7 +14,7 @@ enum { MAX_NAME_LENGTH = 100 };
 
 mlpc_status mlpc_table_name_check(const char *name, mlpc_error *error) {
     static const char *const reserved[] = {MLPC_CACHE_MARKER, MLPC_DRAFTS_NAME, MLPC_ROUTERS_NAME,
-                                           "SHA256SUMS", "README.md"};
+                                           MLPC_CHECKSUMS_NAME, MLPC_CARD_NAME};
     bool valid = isalnum((unsigned char)name[0]) && strlen(name) <= MAX_NAME_LENGTH;
     for (const unsigned char *letter = (const unsigned char *)name; *letter != '\0'; letter++) {
         valid = valid && *letter < 0x80 && (isalnum(*letter) || strchr("._-", *letter) != NULL);
@@ -85,17 +87,12 @@ static mlpc_status choose_table(mlpc_pool *pool, const char *cache, const char *
     return MLPC_ERROR_USAGE;
 }
 
-/* Each of these keys may be absent. */
 static void get_choices(mlpc_json_reader *reader, const cJSON *root, mlpc_table_config *config) {
     if (mlpc_json_get(root, "total_budget") != NULL) {
         config->total_budget = mlpc_json_size(reader, root, "total_budget", 1, SIZE_MAX);
     }
-    if (mlpc_json_get(root, "cache_prompt") != NULL) {
-        config->skips_prompt = !mlpc_json_bool(reader, root, "cache_prompt");
-    }
-    if (mlpc_json_get(root, "gate_shift") != NULL) {
-        config->gate_shift = mlpc_json_number(reader, root, "gate_shift", -100, 0);
-    }
+    config->skips_prompt = !mlpc_json_bool(reader, root, "cache_prompt");
+    config->gate_shift = mlpc_json_number(reader, root, "gate_shift", -100, 0);
 }
 
 mlpc_status mlpc_config_read(mlpc_pool *pool, const char *cache, const char *table,

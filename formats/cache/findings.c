@@ -93,7 +93,11 @@ static mlpc_certificate get_certificate(mlpc_json_reader *reader, const cJSON *o
     certificate.documents = mlpc_json_size(reader, object, "documents", 1, UINT32_MAX);
     certificate.hits = mlpc_json_size(reader, object, "n", 1, certificate.documents);
     certificate.violations = mlpc_json_size(reader, object, "k", 0, certificate.hits);
-    certificate.on_int8 = strcmp(mlpc_json_string(reader, object, "weights"), "int8") == 0;
+    const char *weights = mlpc_json_string(reader, object, "weights");
+    certificate.on_int8 = strcmp(weights, "int8") == 0;
+    if (!certificate.on_int8 && strcmp(weights, "bf16") != 0) {
+        certificate.lack = "it was certified on a kind of weights that this release lacks";
+    }
     certificate.data_hash = mlpc_json_digest(reader, object, "data_sha256");
     const mlpc_digest certified = mlpc_json_digest(reader, object, "table_sha256");
     const mlpc_digest actual = hash_table(config);

@@ -88,7 +88,12 @@ mlpc_status mlpc_capture_open(mlpc_pool *pool, const char *folder, mlpc_capture 
     if (shard != NULL) {
         capture->shard.count = mlpc_json_size(&reader, shard, "count", 1, MLPC_MAX_SHARDS);
         capture->shard.index = mlpc_json_size(&reader, shard, "index", 0, capture->shard.count - 1);
-        capture->shard.draw = strtoull(mlpc_json_string(&reader, shard, "draw"), NULL, 16);
+        const char *draw = mlpc_json_string(&reader, shard, "draw");
+        char *end;
+        capture->shard.draw = strtoull(draw, &end, 16);
+        if (end == draw || *end != '\0') {
+            mlpc_json_reject(&reader, "draw", "a hexadecimal number");
+        }
     }
     MLPC_TRY(reader.status);
     MLPC_TRY(mlpc_corpus_open(pool, folder, &capture->corpus, error));

@@ -72,9 +72,7 @@ static mlpc_status hash_tensor(void *context, size_t index, mlpc_pool *scratch, 
 }
 
 void mlpc_fingerprint_add(mlpc_hasher *hasher, const mlpc_array *array, const mlpc_digest *digest) {
-    const size_t prefix = strlen(MLPC_OPTIONAL_PREFIX);
-    const char *name =
-        array->name + (strncmp(array->name, MLPC_OPTIONAL_PREFIX, prefix) == 0 ? prefix : 0);
+    const char *name = mlpc_tensor_bare_name(array->name);
     mlpc_hasher_add(hasher, name, strlen(name) + 1);
     mlpc_hasher_add(hasher, array->shape, array->axes * sizeof *array->shape);
     mlpc_hasher_add(hasher, digest->hex, MLPC_DIGEST_LENGTH);

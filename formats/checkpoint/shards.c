@@ -1,12 +1,13 @@
 /* Finds each tensor in the file that the index names for it. */
 #include "formats/checkpoint/shards.h"
 
+#include <fnmatch.h>
+
 #include "base/files.h"
 #include "base/size.h"
+#include "formats/hub/contents.h"
 
 enum { COMPARED_FLOATS = 4096 };
-
-static const char INDEX_NAME[] = "model.safetensors.index.json";
 
 static const mlpc_arrays *find_shard(const mlpc_checkpoint *checkpoint, const char *name) {
     const mlpc_path path = mlpc_path_join(checkpoint->folder, name);
@@ -18,58 +19,32 @@ static const mlpc_arrays *find_shard(const mlpc_checkpoint *checkpoint, const ch
     return NULL;
 }
 
-static mlpc_status open_shards(mlpc_pool *pool, mlpc_checkpoint *checkpoint, const char *index_path,
-                               mlpc_error *error) {
-    cJSON *index;
-    MLPC_TRY(mlpc_json_read(pool, index_path, &index, error));
-    checkpoint->weight_map = mlpc_json_get(index, "weight_map");
-    MLPC_FAIL_IF(!cJSON_IsObject(checkpoint->weight_map), error, MLPC_ERROR_CORRUPT,
-                 "%s: has no \"weight_map\"; restore or download it again", index_path);
-    checkpoint->shards =
-        MLPC_NEW(pool, mlpc_arrays, (size_t)cJSON_GetArraySize(checkpoint->weight_map));
-    MLPC_TRY(mlpc_pool_check(pool, error));
-    const cJSON *entry;
-    cJSON_ArrayForEach(entry, checkpoint->weight_map) {
-        const char *name = cJSON_GetStringValue(entry);
-        MLPC_FAIL_IF(name == NULL || !mlpc_path_stays_inside(name), error, MLPC_ERROR_CORRUPT,
-                     "%s: the shard of \"%s\" is not a file inside the model's folder", index_path,
-                     entry->string);
-        if (find_shard(checkpoint, name) != NULL) {
-            continue;
-        }
-        const mlpc_path path = mlpc_path_join(checkpoint->folder, name);
-        MLPC_FAIL_IF(!mlpc_path_exists(path.text), error, MLPC_ERROR_INPUT,
-                     "%s: this shard is missing, though %s names it; copy or download it",
-                     path.text, INDEX_NAME);
-        MLPC_TRY(mlpc_safetensors_open(pool, path.text,
-                                       &checkpoint->shards[checkpoint->shard_count], error));
-        checkpoint->shard_count++;
+static mlpc_status open_shards(mlpc_pool *pool, mlpc_checkpoint *checkpoint, mlpc_error *error) {
+    mlpc_names names = {&(const char *){MLPC_WEIGHTS_FILE}, 1};
+    /* With both present, Transformers reads the single file. */
+    if (!mlpc_path_exists(mlpc_path_join(checkpoint->folder, MLPC_WEIGHTS_FILE).text)) {
+        MLPC_TRY(mlpc_contents_check(checkpoint->folder, error));
+        MLPC_TRY(
+            mlpc_contents_shards(pool, checkpoint->folder, &names, &checkpoint->weight_map, error));
     }
+    checkpoint->shards = MLPC_NEW(pool, mlpc_arrays, names.count);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    for (size_t shard = 0; shard < names.count; shard++) {
+        const mlpc_path path = mlpc_path_join(checkpoint->folder, names.items[shard]);
+        MLPC_TRY(mlpc_safetensors_open(pool, path.text, &checkpoint->shards[shard], error));
+    }
+    checkpoint->shard_count = names.count;
     return MLPC_OK;
 }
 
 mlpc_status mlpc_checkpoint_open(mlpc_pool *pool, const char *folder, mlpc_checkpoint **result,
                                  mlpc_error *error) {
     mlpc_checkpoint *checkpoint = MLPC_NEW(pool, mlpc_checkpoint, 1);
-    mlpc_arrays *only_shard = MLPC_NEW(pool, mlpc_arrays, 1);
     const char *kept_folder = mlpc_pool_format(pool, "%s", folder);
     MLPC_TRY(mlpc_pool_check(pool, error));
     checkpoint->folder = kept_folder;
     checkpoint->opened_at = time(NULL);
-    const mlpc_path single = mlpc_path_join(folder, "model.safetensors");
-    const mlpc_path index = mlpc_path_join(folder, INDEX_NAME);
-    /* With both present, Transformers reads the single file. */
-    if (mlpc_path_exists(single.text)) {
-        checkpoint->shards = only_shard;
-        checkpoint->shard_count = 1;
-        MLPC_TRY(mlpc_safetensors_open(pool, single.text, only_shard, error));
-    } else {
-        MLPC_FAIL_IF(!mlpc_path_exists(index.text), error, MLPC_ERROR_INPUT,
-                     "%s: has neither model.safetensors nor %s; load the model in Transformers and "
-                     "write it with save_pretrained",
-                     folder, INDEX_NAME);
-        MLPC_TRY(open_shards(pool, checkpoint, index.text, error));
-    }
+    MLPC_TRY(open_shards(pool, checkpoint, error));
     size_t tensors = 0;
     for (size_t shard = 0; shard < checkpoint->shard_count; shard++) {
         tensors += checkpoint->shards[shard].count;
@@ -142,10 +117,16 @@ bool mlpc_checkpoint_are_copies(const mlpc_checkpoint *checkpoint, const char *l
     return same;
 }
 
+const char *mlpc_tensor_bare_name(const char *name) {
+    const size_t prefix = strlen(MLPC_OPTIONAL_PREFIX);
+    return name + (strncmp(name, MLPC_OPTIONAL_PREFIX, prefix) == 0 ? prefix : 0);
+}
+
 static void note_taken(mlpc_checkpoint *checkpoint, mlpc_taken_tensor tensor) {
     mlpc_taken_tensor *place = checkpoint->taken;
     const mlpc_taken_tensor *end = place + checkpoint->taken_count;
-    while (place < end && strcmp(place->array->name, tensor.array->name) < 0) {
+    const char *name = mlpc_tensor_bare_name(tensor.array->name);
+    while (place < end && strcmp(mlpc_tensor_bare_name(place->array->name), name) < 0) {
         place++;
     }
     if (place == end || place->array != tensor.array) {
@@ -178,14 +159,18 @@ mlpc_status mlpc_checkpoint_take(mlpc_checkpoint *checkpoint, const char *name, 
     return MLPC_OK;
 }
 
-size_t mlpc_checkpoint_count_values(const mlpc_checkpoint *checkpoint, mlpc_array *largest) {
+size_t mlpc_checkpoint_count_values(const mlpc_checkpoint *checkpoint, const char *except,
+                                    mlpc_array *largest) {
     *largest = (mlpc_array){0};
     size_t values = 0;
     for (size_t shard = 0; shard < checkpoint->shard_count; shard++) {
         const mlpc_arrays *arrays = &checkpoint->shards[shard];
         for (const mlpc_array *array = arrays->items; array < arrays->items + arrays->count;
              array++) {
-            values += array->dtype == MLPC_DTYPE_OTHER ? 0 : mlpc_array_count(array);
+            if (array->dtype == MLPC_DTYPE_OTHER || fnmatch(except, array->name, 0) == 0) {
+                continue;
+            }
+            values += mlpc_array_count(array);
             *largest = mlpc_array_bytes(array) > mlpc_array_bytes(largest) ? *array : *largest;
         }
     }

@@ -85,3 +85,15 @@ mlpc_text mlpc_text_trim(mlpc_text text) {
 bool mlpc_text_is_blank(mlpc_text text) {
     return mlpc_text_trim(text).size == 0;
 }
+
+void mlpc_cursor_remove_fence(mlpc_cursor *text) {
+    const mlpc_text all =
+        mlpc_text_trim((mlpc_text){mlpc_cursor_here(text), mlpc_cursor_left(text)});
+    const size_t size = strlen("\n```");
+    if (all.size > size && memcmp(all.bytes + all.size - size, "\n```", size) == 0 &&
+        mlpc_cursor_accept(text, "```")) {
+        text->size = (size_t)(all.bytes - text->bytes) + all.size - size;
+        mlpc_text language;
+        mlpc_cursor_take_line(text, &language);
+    }
+}

@@ -29,19 +29,6 @@ static file_extension find_extension(const char *path) {
     return (file_extension){"", MLPC_FORMAT_UNKNOWN, ','};
 }
 
-/* Text copied from a chat comes between lines of three backquotes. */
-static void remove_fence(mlpc_cursor *text) {
-    const mlpc_text all =
-        mlpc_text_trim((mlpc_text){mlpc_cursor_here(text), mlpc_cursor_left(text)});
-    const size_t size = strlen("\n```");
-    if (all.size > size && memcmp(all.bytes + all.size - size, "\n```", size) == 0 &&
-        mlpc_cursor_accept(text, "```")) {
-        text->size = (size_t)(all.bytes - text->bytes) + all.size - size;
-        mlpc_text language;
-        mlpc_cursor_take_line(text, &language);
-    }
-}
-
 /* Whether the file opens with a whole JSON object, or with an array of objects or strings. */
 static mlpc_status opens_as_json(mlpc_cursor text, bool *is_json, mlpc_error *error) {
     const char first = mlpc_json_first_byte(text);
@@ -142,7 +129,7 @@ mlpc_status mlpc_format_detect(mlpc_reading *reading, mlpc_file_format *format, 
                                mlpc_error *error) {
     const file_extension extension = find_extension(reading->path);
     const mlpc_cursor whole = reading->text;
-    remove_fence(&reading->text);
+    mlpc_cursor_remove_fence(&reading->text);
     MLPC_TRY(detect(reading, extension, format, layout, error));
     if (*format == MLPC_FORMAT_LINES) {
         reading->text = whole;

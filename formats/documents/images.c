@@ -6,7 +6,6 @@
 #include "base/buffer.h"
 #include "base/files.h"
 #include "formats/documents/fields.h"
-#include "formats/documents/values.h"
 #include "formats/json.h"
 
 #define TAG "<image>"
@@ -22,6 +21,7 @@ static bool decode_base64(mlpc_pool *pool, const char *text, mlpc_image_file *fi
     unsigned char *bytes = MLPC_NEW(pool, unsigned char, length);
     EVP_ENCODE_CTX *context = bytes != NULL && length <= INT32_MAX ? EVP_ENCODE_CTX_new() : NULL;
     if (context == NULL) {
+        pool->failed |= length <= INT32_MAX;
         return false;
     }
     int size = 0;

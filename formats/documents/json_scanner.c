@@ -110,8 +110,14 @@ static void copy_comma(value_copier *copier) {
 /* Copies up to where the value's brackets balance, or as far as it can. cJSON judges the rest. */
 static void copy_value(value_copier *copier) {
     ptrdiff_t depth = 0;
+    char before = '[';
     do {
         const char byte = *copier->next;
+        if (byte == '{' && strchr("[,:", before) == NULL) {
+            keep(copier, 1); /* the next record, after one that lacks a bracket */
+            return;
+        }
+        before = (char)(strchr(" \t\n", byte) == NULL ? byte : before);
         const size_t word_size = size_before(copier, "\"{}[],: \t\n");
         if (word_size > 0) {
             copy_word(copier, word_size);

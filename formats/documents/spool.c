@@ -16,9 +16,8 @@ static void close_stream(void *stream) {
 }
 
 mlpc_status mlpc_spool_open(mlpc_pool *pool, mlpc_spool *spool, mlpc_error *error) {
-    const char *folder = getenv("TMPDIR");
-    *spool = (mlpc_spool){.folder = folder != NULL && *folder != '\0' ? folder : "/tmp"};
-    mlpc_path path = mlpc_path_join(spool->folder, "mlp-cache-XXXXXX");
+    *spool = (mlpc_spool){.folder = mlpc_temporary_place()};
+    mlpc_path path = mlpc_path_join(spool->folder, MLPC_TEMPORARY_PATTERN);
     const int descriptor = mkostemp(path.text, O_CLOEXEC);
     if (descriptor < 0) {
         return fail(spool, error);

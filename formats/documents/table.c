@@ -130,6 +130,19 @@ static bool repeats_header(const table_reader *table) {
            memcmp(cells->data, names->data, names->size) == 0;
 }
 
+/* The cell has one image, or a JSON list of them. */
+static mlpc_status add_images(mlpc_pool *pool, mlpc_text cell, mlpc_document *document,
+                              mlpc_error *error) {
+    const char *reference = mlpc_pool_format(pool, "%.*s", (int)cell.size, cell.bytes);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    cJSON *list = NULL;
+    MLPC_TRY(reference[0] == '[' ? mlpc_json_parse_cell(pool, cell, &list, error) : MLPC_OK);
+    const char *fault = list != NULL    ? mlpc_document_add_images(pool, list, document)
+                        : cell.size > 0 ? mlpc_document_add_image(pool, reference, document)
+                                        : NULL;
+    return mlpc_document_finish_images(pool, fault, document, error);
+}
+
 static mlpc_status visit_row(mlpc_pool *pool, const table_reader *table, mlpc_error *error) {
     const mlpc_reading *reading = table->reading;
     const mlpc_rows *rows = &table->rows;
@@ -141,12 +154,8 @@ static mlpc_status visit_row(mlpc_pool *pool, const table_reader *table, mlpc_er
         MLPC_TRY(mlpc_document_set_cell(pool, rows->start.name, table->field,
                                         mlpc_rows_cell(rows, table->column), &document, error));
     }
-    const mlpc_text image = mlpc_text_trim(mlpc_rows_cell(rows, table->image_column));
-    const char *reference = mlpc_pool_format(pool, "%.*s", (int)image.size, image.bytes);
-    MLPC_TRY(mlpc_pool_check(pool, error));
-    MLPC_TRY(mlpc_document_finish_images(
-        pool, image.size > 0 ? mlpc_document_add_image(pool, reference, &document) : NULL,
-        &document, error));
+    MLPC_TRY(add_images(pool, mlpc_text_trim(mlpc_rows_cell(rows, table->image_column)), &document,
+                        error));
     return reading->visit(reading->context, &document, error);
 }
 
@@ -176,6 +185,9 @@ static mlpc_status read_table(table_reader *table, mlpc_error *error) {
     MLPC_TRY(choose_column(table, error));
     MLPC_TRY(choose_group_column(table, error));
     MLPC_TRY(find_column(&table->header, "image", &table->image_column, error));
+    if (table->image_column == NO_COLUMN) {
+        MLPC_TRY(find_column(&table->header, "images", &table->image_column, error));
+    }
     if (table->layout.title_count > 0) {
         mlpc_progress_note(progress, "%s: taking line %zu as the header and skipping what is above",
                            file, table->header.start.line);

@@ -8,18 +8,6 @@
 #define EMPTY_TEXT "empty text"
 #define BROKEN_ESCAPE "half of a Unicode surrogate pair"
 
-void mlpc_document_set_unusable(mlpc_document *document, const char *reason) {
-    document->form = MLPC_DOCUMENT_UNUSABLE;
-    document->reason = reason;
-}
-
-bool mlpc_json_has_content(const cJSON *value) {
-    if (cJSON_IsString(value)) {
-        return value->valuestring[0] != '\0';
-    }
-    return value != NULL && (value->child != NULL || cJSON_IsNumber(value) || cJSON_IsTrue(value));
-}
-
 static void set_text(mlpc_document *document, mlpc_text text) {
     if (mlpc_text_is_blank(text)) {
         mlpc_document_set_unusable(document, EMPTY_TEXT);

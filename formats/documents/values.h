@@ -6,8 +6,6 @@
 
 #define MLPC_MISSING_FIELD "missing field"
 
-void mlpc_document_set_unusable(mlpc_document *document, const char *reason);
-
 /* These fill in the form and content of a document whose line is set. It borrows from the value
  * and from `pool`. `field` is the value's name and `file` the file's, for messages. */
 mlpc_status mlpc_document_set_json(mlpc_pool *pool, const char *file, const char *field,
@@ -20,8 +18,5 @@ mlpc_status mlpc_document_set_cell(mlpc_pool *pool, const char *file, const char
 /* A string as it is, and any other value as JSON. */
 mlpc_status mlpc_document_set_group(mlpc_pool *pool, const cJSON *value, mlpc_document *document,
                                     mlpc_error *error);
-
-/* False for an absent member, null, false, "" and an empty array or object. */
-bool mlpc_json_has_content(const cJSON *value);
 
 #endif

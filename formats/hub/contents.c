@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "formats/hub/names.h"
-#include "formats/json.h"
 
 #define GGUF_PATTERN "*.gguf"
 #define PICKLE_PATTERN "pytorch_model*.bin"
@@ -26,7 +25,7 @@ static void sort_unique(mlpc_names *names) {
 }
 
 mlpc_status mlpc_contents_shards(mlpc_pool *pool, const char *folder, mlpc_names *shards,
-                                 mlpc_error *error) {
+                                 const cJSON **weight_map, mlpc_error *error) {
     *shards = (mlpc_names){0};
     const mlpc_path path = mlpc_path_join(folder, MLPC_INDEX_FILE);
     cJSON *index;
@@ -45,6 +44,9 @@ mlpc_status mlpc_contents_shards(mlpc_pool *pool, const char *folder, mlpc_names
         shards->items[shards->count++] = name;
     }
     sort_unique(shards);
+    if (weight_map != NULL) {
+        *weight_map = map;
+    }
     return MLPC_OK;
 }
 
@@ -89,7 +91,7 @@ static mlpc_status check(mlpc_pool *pool, const char *folder, mlpc_error *error)
         return explain_absence(pool, folder, MLPC_WEIGHTS_FILE " or " MLPC_INDEX_FILE, error);
     }
     mlpc_names shards;
-    MLPC_TRY(mlpc_contents_shards(pool, folder, &shards, error));
+    MLPC_TRY(mlpc_contents_shards(pool, folder, &shards, NULL, error));
     for (size_t index = 0; index < shards.count; index++) {
         MLPC_FAIL_IF(!holds(folder, shards.items[index]), error, MLPC_ERROR_INPUT,
                      "%s: lacks the shard %s, which its index names; copy or download it again",
@@ -113,7 +115,4 @@ mlpc_status mlpc_contents_refuse_file(const char *path, mlpc_error *error) {
                      path);
 }
 
-const char *const mlpc_optional_model_files[] = {
-    "generation_config.json",   "tokenizer.json",        "tokenizer_config.json",
-    "special_tokens_map.json",  "chat_template.jinja",   "chat_template.json",
-    "preprocessor_config.json", "processor_config.json", NULL};
+const char *const mlpc_optional_model_files[] = {MLPC_OPTIONAL_MODEL_FILES, NULL};

@@ -3,6 +3,7 @@
 #define MLPC_FORMATS_HUB_CONTENTS_H
 
 #include "base/files.h"
+#include "formats/json.h"
 
 #define MLPC_CONFIG_FILE "config.json"
 #define MLPC_WEIGHTS_FILE "model.safetensors"
@@ -22,12 +23,17 @@
     "Python with transformers.AutoModelForCausalLM.from_pretrained(MODEL, gguf_file=FILE)"         \
     ".save_pretrained(FOLDER) and save the tokenizer there too"
 
-/* Those besides the config and the weights, ending with NULL. */
+/* Those besides the config and the weights. The list ends with NULL. */
+#define MLPC_OPTIONAL_MODEL_FILES                                                                  \
+    "generation_config.json", "tokenizer.json", "tokenizer_config.json",                           \
+        "special_tokens_map.json", "chat_template.jinja", "chat_template.json",                    \
+        "preprocessor_config.json", "processor_config.json"
 extern const char *const mlpc_optional_model_files[];
 
-/* The shards that a folder's index names, each once, sorted, in `pool`. */
+/* The shards that a folder's index names, each once, sorted, in `pool`. `weight_map`, unless it is
+ * NULL, gets each tensor's shard. */
 mlpc_status mlpc_contents_shards(mlpc_pool *pool, const char *folder, mlpc_names *shards,
-                                 mlpc_error *error);
+                                 const cJSON **weight_map, mlpc_error *error);
 
 /* Succeeds if a folder holds a configuration and every file of the weights. */
 mlpc_status mlpc_contents_check(const char *folder, mlpc_error *error);

@@ -41,7 +41,8 @@ static mlpc_status begin_body(download *job, const mlpc_http_response *response,
         strncmp(response->content_range.text, wanted, (size_t)length) == 0) {
         return MLPC_OK;
     }
-    MLPC_TRY(start_over(job, error));
+    /* Where locks do not work, a file that was empty may be filling with another process's copy. */
+    MLPC_TRY(job->size > 0 ? start_over(job, error) : MLPC_OK);
     MLPC_FAIL_IF(response->code != 200, error, MLPC_ERROR_NETWORK,
                  "the server did not send the part that was asked for; try again later");
     return MLPC_OK;

@@ -64,9 +64,7 @@ static void keep_field(const char *line, size_t size, const char *name, mlpc_htt
     snprintf(field->text, sizeof field->text, "%.*s", (int)(size - start), line + start);
 }
 
-static size_t on_header(const char *line, size_t unit, size_t count, void *context) {
-    mlpc_http_response *response = ((exchange *)context)->response;
-    const size_t size = unit * count;
+void mlpc_http_keep_header(mlpc_http_response *response, const char *line, size_t size) {
     keep_field(line, size, "x-repo-commit:", &response->commit);
     keep_field(line, size, "x-linked-etag:", &response->linked_etag);
     keep_field(line, size, "x-linked-size:", &response->linked_size);
@@ -76,7 +74,11 @@ static size_t on_header(const char *line, size_t unit, size_t count, void *conte
     keep_field(line, size, "x-error-code:", &response->error_code);
     keep_field(line, size, "retry-after:", &response->retry_after);
     keep_field(line, size, "ratelimit:", &response->rate_limit);
-    return size;
+}
+
+static size_t on_header(const char *line, size_t unit, size_t count, void *context) {
+    mlpc_http_keep_header(((exchange *)context)->response, line, unit * count);
+    return unit * count;
 }
 
 static size_t on_body(const char *bytes, size_t unit, size_t count, void *context) {

@@ -34,6 +34,9 @@ typedef struct mlpc_http_response {
     mlpc_http_field rate_limit;
 } mlpc_http_response;
 
+/* `line` has no NUL after it. */
+void mlpc_http_keep_header(mlpc_http_response *response, const char *line, size_t size);
+
 typedef struct mlpc_http_request {
     const char *url;
     long seconds;  /* for HEAD, the limit on each answer; for GET, on silence */

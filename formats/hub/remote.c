@@ -127,25 +127,33 @@ static size_t read_size(const mlpc_http_response *response) {
     return end == text || *end != '\0' || size < 0 ? MLPC_SIZE_UNKNOWN : (size_t)size;
 }
 
+mlpc_status mlpc_remote_describe(const mlpc_remote *remote, const char *name,
+                                 const mlpc_http_response *response, mlpc_remote_file *file,
+                                 mlpc_error *error) {
+    *file = (mlpc_remote_file){.name = name};
+    if (mlpc_remote_lacks_file(response)) {
+        mlpc_commit_parse(response->commit.text, &file->commit);
+        return MLPC_OK;
+    }
+    file->etag = read_etag(response);
+    file->size = file->limit = read_size(response);
+    file->exists = mlpc_commit_parse(response->commit.text, &file->commit) &&
+                   mlpc_hub_is_etag(file->etag.text);
+    MLPC_FAIL_IF(!file->exists, error, MLPC_ERROR_NETWORK,
+                 "%s gave no valid commit and hash for %s, as a hub would; check HF_ENDPOINT and "
+                 "any proxy",
+                 remote->http.origin.text, name);
+    return MLPC_OK;
+}
+
 mlpc_status mlpc_remote_query(mlpc_remote *remote, const char *revision, const char *name,
                               mlpc_remote_file *file, mlpc_error *error) {
-    *file = (mlpc_remote_file){.name = name};
     mlpc_http_response response;
     mlpc_status status;
     int failures = 0;
     do {
         status = ask_once(remote, revision, name, &response, error);
     } while (status != MLPC_OK && mlpc_remote_pause(remote, name, &response, ++failures));
-    if (status != MLPC_OK || mlpc_remote_lacks_file(&response)) {
-        return status;
-    }
-    file->etag = read_etag(&response);
-    file->size = file->limit = read_size(&response);
-    file->exists =
-        mlpc_commit_parse(response.commit.text, &file->commit) && mlpc_hub_is_etag(file->etag.text);
-    MLPC_FAIL_IF(!file->exists, error, MLPC_ERROR_NETWORK,
-                 "%s gave no valid commit and hash for %s, as a hub would; check HF_ENDPOINT and "
-                 "any proxy",
-                 remote->http.origin.text, name);
-    return MLPC_OK;
+    MLPC_TRY(status);
+    return mlpc_remote_describe(remote, name, &response, file, error);
 }

@@ -19,9 +19,9 @@ typedef struct mlpc_remote {
 } mlpc_remote;
 
 typedef struct mlpc_remote_file {
-    const char *name; /* borrowed */
-    bool exists;      /* the rest is set only if it does */
-    mlpc_commit commit;
+    const char *name;     /* borrowed */
+    bool exists;          /* all but `commit` is set only if it does */
+    mlpc_commit commit;   /* for an absent file, empty unless the hub vouches for its absence */
     mlpc_http_field etag; /* the hash of its bytes; empty if that is unknown */
     size_t size;          /* or MLPC_SIZE_UNKNOWN */
     size_t limit;         /* on the bytes that are accepted */
@@ -30,6 +30,11 @@ typedef struct mlpc_remote_file {
 /* Asks about one file. That the file is absent is no failure; that the repository is, is. */
 mlpc_status mlpc_remote_query(mlpc_remote *remote, const char *revision, const char *name,
                               mlpc_remote_file *file, mlpc_error *error);
+
+/* What the answer to that query says. */
+mlpc_status mlpc_remote_describe(const mlpc_remote *remote, const char *name,
+                                 const mlpc_http_response *response, mlpc_remote_file *file,
+                                 mlpc_error *error);
 
 /* A file's address. */
 mlpc_path mlpc_remote_url(const mlpc_remote *remote, const char *revision, const char *name);

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #define DEFAULT_ENDPOINT "https://huggingface.co"
+#define NAME_LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
 #define SPACES " \t\r\n"
 
 enum {
@@ -47,8 +48,27 @@ static mlpc_path expand_home(const char *path) {
     return mlpc_path_format("%s%s", home, path + 1);
 }
 
+/* $NAME and ${NAME}, which reach us from .env files. An unset one stays, as in Python. */
+static mlpc_path expand(const char *path) {
+    const mlpc_path given = expand_home(path);
+    mlpc_path done = {""};
+    const char *rest = given.text;
+    for (const char *mark; (mark = strchr(rest, '$')) != NULL;) {
+        const bool is_braced = mark[1] == '{';
+        const char *name = mark + 1 + is_braced;
+        const char *end = name + strspn(name, NAME_LETTERS);
+        const char *value = is_braced && *end != '}'
+                                ? NULL
+                                : getenv(mlpc_path_format("%.*s", (int)(end - name), name).text);
+        done = mlpc_path_format("%s%.*s%s", done.text, (int)(mark - rest), rest,
+                                value != NULL ? value : "$");
+        rest = value != NULL ? end + is_braced : mark + 1;
+    }
+    return mlpc_path_format("%s%s", done.text, rest);
+}
+
 static mlpc_path path_variable(const char *name, const char *folder, const char *default_name) {
-    return expand_home(variable(name, mlpc_path_join(folder, default_name).text));
+    return expand(variable(name, mlpc_path_join(folder, default_name).text));
 }
 
 /* A wheel carries Debian's libcurl, which knows only Debian's place. */
@@ -69,7 +89,7 @@ mlpc_status mlpc_hub_settings_read(mlpc_hub_settings *settings, mlpc_error *erro
         path_variable("HF_HOME", variable("XDG_CACHE_HOME", "~/.cache"), "huggingface");
     const mlpc_path older_cache = path_variable("HUGGINGFACE_HUB_CACHE", home.text, "hub");
     *settings = (mlpc_hub_settings){
-        .cache = expand_home(variable("HF_HUB_CACHE", older_cache.text)),
+        .cache = expand(variable("HF_HUB_CACHE", older_cache.text)),
         .endpoint = mlpc_path_format("%s", variable("HF_ENDPOINT", DEFAULT_ENDPOINT)),
         .token_file = path_variable("HF_TOKEN_PATH", home.text, "token"),
         .certificates =

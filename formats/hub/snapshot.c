@@ -25,38 +25,32 @@ bool mlpc_snapshot_has_extras(const mlpc_store *store, const mlpc_commit *commit
     return true;
 }
 
-static mlpc_status fetch_file(const snapshot *target, const char *name, bool *exists,
-                              mlpc_error *error) {
+/* An absence is recorded only if the hub names the commit, as its own client does. A mirror's
+ * passing 404 would otherwise hide the file for good. */
+static mlpc_status fetch_file(const snapshot *target, const char *name, bool marks_absence,
+                              bool *exists, mlpc_error *error) {
     *exists = mlpc_store_has(target->store, target->commit, name);
-    if (*exists) {
+    if (*exists ||
+        (marks_absence && mlpc_store_knows_absent(target->store, target->commit, name))) {
         return MLPC_OK;
     }
     mlpc_remote_file file;
     MLPC_TRY(mlpc_remote_query(target->remote, target->commit->hex, name, &file, error));
     *exists = file.exists;
-    file.commit = *target->commit;
-    return file.exists ? mlpc_store_add(target->store, target->remote, &file, error) : MLPC_OK;
-}
-
-static mlpc_status fetch_optional(const snapshot *target, const char *name, mlpc_error *error) {
-    if (mlpc_store_knows_absent(target->store, target->commit, name)) {
-        return MLPC_OK;
-    }
-    bool exists;
-    MLPC_TRY(fetch_file(target, name, &exists, error));
-    if (!exists) {
+    if (!file.exists && marks_absence && strcmp(file.commit.hex, target->commit->hex) == 0) {
         mlpc_store_mark_absent(target->store, target->commit, name);
     }
-    return MLPC_OK;
+    file.commit = *target->commit;
+    return file.exists ? mlpc_store_add(target->store, target->remote, &file, error) : MLPC_OK;
 }
 
 static mlpc_status fetch_shards(mlpc_pool *pool, const snapshot *target, mlpc_error *error) {
     const mlpc_path folder = mlpc_store_snapshot(target->store, target->commit);
     mlpc_names shards;
-    MLPC_TRY(mlpc_contents_shards(pool, folder.text, &shards, error));
+    MLPC_TRY(mlpc_contents_shards(pool, folder.text, &shards, NULL, error));
     for (size_t index = 0; index < shards.count; index++) {
         bool exists;
-        MLPC_TRY(fetch_file(target, shards.items[index], &exists, error));
+        MLPC_TRY(fetch_file(target, shards.items[index], false, &exists, error));
         MLPC_FAIL_IF(!exists, error, MLPC_ERROR_INPUT,
                      "lacks the shard %s, which its index names; try another revision",
                      shards.items[index]);
@@ -79,17 +73,16 @@ static mlpc_status explain_no_weights(const snapshot *target, mlpc_error *error)
                      "has no " MLPC_WEIGHTS_FILE " or " MLPC_INDEX_FILE ". " MLPC_GGUF_ADVICE);
 }
 
-/* Absent weights are never marked: a mirror's passing 404 would shut the model out for good. */
 static mlpc_status fetch_weights(const snapshot *target, mlpc_error *error) {
     if (mlpc_snapshot_is_usable(target->store, target->commit)) {
         return MLPC_OK;
     }
     bool exists;
-    MLPC_TRY(fetch_file(target, MLPC_WEIGHTS_FILE, &exists, error));
+    MLPC_TRY(fetch_file(target, MLPC_WEIGHTS_FILE, false, &exists, error));
     if (exists) {
         return MLPC_OK;
     }
-    MLPC_TRY(fetch_file(target, MLPC_INDEX_FILE, &exists, error));
+    MLPC_TRY(fetch_file(target, MLPC_INDEX_FILE, false, &exists, error));
     if (!exists) {
         return explain_no_weights(target, error);
     }
@@ -131,7 +124,8 @@ mlpc_status mlpc_snapshot_fetch(const mlpc_store *store, mlpc_remote *remote, co
         MLPC_TRY(mlpc_store_add(store, remote, &config, error));
     }
     for (size_t index = 0; mlpc_optional_model_files[index] != NULL; index++) {
-        MLPC_TRY(fetch_optional(&target, mlpc_optional_model_files[index], error));
+        bool exists;
+        MLPC_TRY(fetch_file(&target, mlpc_optional_model_files[index], true, &exists, error));
     }
     /* The weights come after the small files, and the ref last of all: a snapshot that is cut short
      * never looks usable, and the ref still leads to the one before it. */

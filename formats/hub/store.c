@@ -118,7 +118,10 @@ static mlpc_status add_while_locked(const mlpc_store *store, mlpc_remote *remote
     if (!is_whole(blob.text, file->size)) {
         MLPC_TRY(create_parent(blob.text, error));
         mlpc_remote_file wanted = *file;
-        MLPC_TRY(mlpc_remote_download(remote, file->commit.hex, &wanted, blob.text, error));
+        const mlpc_status status =
+            mlpc_remote_download(remote, file->commit.hex, &wanted, blob.text, error);
+        /* Where locks do not work, another process may have finished the same partial file. */
+        MLPC_TRY(is_whole(blob.text, file->size) ? MLPC_OK : status);
     }
     return link_blob(store, file, blob.text, error);
 }

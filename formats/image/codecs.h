@@ -10,6 +10,7 @@ typedef struct mlpc_decoding {
     mlpc_error *error;
     mlpc_pixels pixels; /* as they are stored */
     int orientation;    /* EXIF's; 0 if there is none */
+    mlpc_status refusal;
 } mlpc_decoding;
 
 mlpc_status mlpc_decode_png(mlpc_decoding *work);
@@ -20,8 +21,8 @@ mlpc_status mlpc_decoding_allocate(mlpc_decoding *work, size_t width, size_t hei
                                    size_t channels);
 /* `tiff` is EXIF data, without the header that it has in a JPEG. */
 void mlpc_decoding_read_exif(mlpc_decoding *work, const uint8_t *tiff, size_t size);
-/* Records what the library found wrong with the file. */
-void mlpc_decoding_refuse(const mlpc_decoding *work, const char *fault);
+/* Records what the library found wrong with the file, unless errno says that it lacked memory. */
+void mlpc_decoding_refuse(mlpc_decoding *work, const char *fault);
 
 #define MLPC_EXIF_HEADER "Exif\0"
 

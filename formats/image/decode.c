@@ -1,3 +1,4 @@
+#include <errno.h>
 #include <libexif/exif-data.h>
 #include <string.h>
 #include <strings.h>
@@ -29,10 +30,15 @@ mlpc_status mlpc_decoding_allocate(mlpc_decoding *work, size_t width, size_t hei
     return mlpc_pool_check(work->pool, work->error);
 }
 
-void mlpc_decoding_refuse(const mlpc_decoding *work, const char *fault) {
-    mlpc_error_set(work->error, MLPC_ERROR_INPUT,
-                   "%s: cannot be decoded (%s); use a whole copy, or save it again as PNG or JPEG",
-                   work->file.name, fault);
+void mlpc_decoding_refuse(mlpc_decoding *work, const char *fault) {
+    if (errno == ENOMEM) {
+        work->refusal = mlpc_out_of_memory(work->error);
+        return;
+    }
+    work->refusal =
+        mlpc_fail(work->error, MLPC_ERROR_INPUT,
+                  "%s: cannot be decoded (%s); use a whole copy, or save it again as PNG or JPEG",
+                  work->file.name, fault);
 }
 
 /* EXIF data that is damaged leaves the image as it is stored, as viewers do. */

@@ -1,4 +1,5 @@
 /* JPEG, by libjpeg, with the settings that Pillow has. */
+#include <errno.h>
 #include <setjmp.h>
 #include <stdio.h>
 #include <string.h>
@@ -90,8 +91,9 @@ static mlpc_status read_image(reader *self) {
 
 static mlpc_status read_guarded(reader *self) {
     if (setjmp(self->escape) != 0) {
-        return MLPC_ERROR_INPUT;
+        return self->work->refusal;
     }
+    errno = 0;
     return read_image(self);
 }
 

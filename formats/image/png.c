@@ -1,4 +1,5 @@
 /* PNG, by libpng. Like the models' processors, it applies no gamma and no colour profile. */
+#include <errno.h>
 #include <png.h>
 #include <string.h>
 
@@ -78,8 +79,9 @@ static mlpc_status read_image(const reader *self) {
 
 static mlpc_status read_guarded(reader *self) {
     if (setjmp(png_jmpbuf(self->png)) != 0) {
-        return MLPC_ERROR_INPUT;
+        return self->work->refusal;
     }
+    errno = 0;
     png_set_read_fn(self->png, self, read_bytes);
     return read_image(self);
 }

@@ -28,7 +28,7 @@ _ATTACHED: weakref.WeakSet[nn.Module] = weakref.WeakSet()
 
 
 class Handle:
-    """A table in use. Leaving its `with` block, or `detach`, restores the model."""
+    """A table in use, from `attach`. Leaving its `with` block, or `detach`, restores the model."""
 
     def __init__(self, model: Any, table: c_void_p, undo: ExitStack, audits: bool) -> None:
         self._table, self._undo = table, undo
@@ -135,12 +135,15 @@ class Handle:
             addresses = (array.data_ptr() for array in arrays)
             _bridge.audit(self._table, layer, hits.data_ptr(), len(hits), *addresses)
 
-    def _describe(self) -> dict[str, Any]:
+    def _describe(self, is_last: bool = False) -> dict[str, Any]:
+        """A warning may be an exception, so the last figures are kept before it."""
         if self._final is not None:
             return self._final
-        if (text := _bridge.describe(self._table)) is None:
+        text = _bridge.describe(self._table)
+        described: dict[str, Any] = {"stats": {}} if text is None else json.loads(text)
+        self._final = described if is_last else None
+        if text is None:
             raise MemoryError
-        described: dict[str, Any] = json.loads(text)
         for note in described["notes"]:
             warnings.warn(note, stacklevel=3)
         return described
@@ -154,7 +157,7 @@ class Handle:
     def detach(self) -> None:
         """Restores the model and closes the table. `stats` keeps its last figures."""
         with self._lock, self._undo:
-            self._final = self._describe()
+            self._describe(is_last=True)
 
     def __enter__(self) -> "Handle":
         return self
@@ -174,8 +177,9 @@ def attach(
     """Has a table answer the model's MLP calls where it can. The MLP runs on the other rows.
 
     `table` names one of the cache's table sets, if it has several. `layers`, such as [2, 5] or
-    "2,4-29", replaces those that the table enables. `audit` is the share of hits to recheck against
-    the MLP. A model with other weights than the table's raises WrongModelError.
+    "2,4-29", replaces those that the table enables, and voids its certificate.
+    `audit` is the share of hits to recheck against the MLP.
+    A model with other weights than the table's raises WrongModelError.
     """
     if not 0 <= audit <= 1:
         raise MlpCacheError(f"audit={audit}: give a share from 0 to 1")

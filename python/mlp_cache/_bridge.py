@@ -113,7 +113,7 @@ cuda_create = _checked("cuda_table_create", _ADDRESS, _SIZE, POINTER(_ADDRESS))
 cuda_free = _plain("cuda_table_free", None, _ADDRESS)
 cuda_workspace_bytes = _plain("cuda_workspace_bytes", _SIZE, _ADDRESS, _SIZE)
 cuda_look_up = _checked(
-    "cuda_lookup", _ADDRESS, _ADDRESS, c_int, _ADDRESS, _ADDRESS, _SIZE, *[_ADDRESS] * 3
+    "cuda_lookup", _ADDRESS, _ADDRESS, _SIZE, c_int, _ADDRESS, _ADDRESS, _SIZE, *[_ADDRESS] * 3
 )
 
 capture_open = _checked(

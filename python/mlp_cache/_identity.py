@@ -37,7 +37,7 @@ def _hashed(name: str, tensor: Tensor) -> _bridge.Tensor:
 
 def fingerprint(model: Any) -> bytes:
     tensors = _tensors(model)
-    names = sorted(tensors, key=str.encode)
+    names = sorted(tensors, key=lambda name: name.removeprefix("transformer.").encode())
     with ThreadPoolExecutor(torch.get_num_threads()) as threads:
         hashed = list(threads.map(_hashed, names, map(tensors.__getitem__, names)))
     digest = _bridge.Digest()

@@ -47,6 +47,7 @@ class CudaLookups:
             _bridge.cuda_look_up(
                 self._copy,
                 workspace.data_ptr(),
+                size,
                 layer,
                 inputs.data_ptr(),
                 self._modalities_there.data_ptr(),

@@ -61,6 +61,10 @@ class Renderer:
         ]
         if turns and self._template is None:
             raise MlpCacheError("the model has no chat template; collect running text, with raw")
+        if turns and job.thinking and "enable_thinking" not in str(self._template):
+            raise MlpCacheError(
+                "the model's chat template has no thinking mode; leave thinking out"
+            )
         try:
             ids = (
                 self._ids(turns, job.wants_answer, job.thinking)

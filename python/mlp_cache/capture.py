@@ -31,6 +31,8 @@ from ._rendering import Renderer
 from ._rows import stop_tokens
 from .models import DEFAULT_MODEL, GREEDY, load_model
 
+__all__ = ["collect"]
+
 BATCH_TOKENS = 8192  # long documents make a batch smaller, and not the memory larger
 Source = str | os.PathLike[str]
 

@@ -13,6 +13,8 @@ from PIL import Image, ImageOps
 
 from ._errors import MlpCacheError
 
+__all__ = ["DEFAULT_MODEL", "generate", "load_model"]
+
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 #: A model's own generation_config may ask for other settings than the engine's.
 GREEDY = {"do_sample": False, "num_beams": 1, "repetition_penalty": 1.0}
@@ -64,6 +66,8 @@ def _conversation(
 
     if processor.chat_template is None:
         raise MlpCacheError("the model has no chat template; give raw=True to continue the text")
+    if thinking and "enable_thinking" not in processor.chat_template:
+        raise MlpCacheError("the model's chat template has no thinking mode; leave thinking out")
     turns = [*([] if system is None else [turn("system", system)]), turn("user", question, images)]
     options = {"enable_thinking": thinking} if "enable_thinking" in processor.chat_template else {}
     text: str = processor.apply_chat_template(
@@ -97,8 +101,10 @@ def generate(
     settings: dict[str, Any] = {"images": list(map(_as_people_see_it, given))} if given else {}
     if given and image_splitting is not None:
         settings["do_image_splitting"] = image_splitting
-    if given and max_image_pixels is not None:
-        least = min(processor.image_processor.size["shortest_edge"], max_image_pixels)
+    # Only where a size is an area, as Qwen's is.
+    least = processor.image_processor.size.get("shortest_edge") if given else None
+    if least is not None and max_image_pixels is not None:
+        least = min(least, max_image_pixels)
         settings["size"] = {"shortest_edge": least, "longest_edge": max_image_pixels}
     text = question if raw else _conversation(processor, question, len(given), system, thinking)
     inputs = processor(text=text, add_special_tokens=raw, return_tensors="pt", **settings)

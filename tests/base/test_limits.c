@@ -7,12 +7,25 @@ static void a_cgroup_has_the_least_limit_of_its_ancestors(void **state) {
     write_text("root/outer/memory.max", "4096\n");
     write_text("root/outer/inner/memory.max", "8192\n");
     write_text("root/outer/inner/leaf/memory.max", "max\n");
-    assert_int_equal(mlpc_cgroup_limit("root", "/outer/inner/leaf", "memory.max"), 4096);
-    assert_int_equal(mlpc_cgroup_limit("root", "/other", "memory.max"), SIZE_MAX);
+    write_text("root/outer/inner/cpu.max", "250000 100000\n");
+    write_text("root/outer/inner/leaf/cpu.max", "max 100000\n");
+    write_text("own", "0::/outer/inner/leaf\n");
+    write_text("other", "0::/other\n");
+    assert_int_equal(mlpc_cgroup_quota("root", "own").memory, 4096);
+    assert_int_equal(mlpc_cgroup_quota("root", "own").processors, 2);
+    assert_int_equal(mlpc_cgroup_quota("root", "other").memory, SIZE_MAX);
+    assert_int_equal(mlpc_cgroup_quota("root", "other").processors, SIZE_MAX);
     /* A container sees its own group at the root, under whatever name. */
     write_text("root/memory.max", "1024\n");
-    assert_int_equal(mlpc_cgroup_limit("root", "/other", "memory.max"), 1024);
-    assert_int_equal(mlpc_cgroup_limit("root", "", "memory.max"), 1024);
+    assert_int_equal(mlpc_cgroup_quota("root", "other").memory, 1024);
+    assert_int_equal(mlpc_cgroup_quota("root", "absent").memory, 1024);
+
+    assert_ok(mlpc_folder_create("root/cpu/job", &test_error));
+    write_text("root/cpu/cpu.cfs_quota_us", "-1\n");
+    write_text("root/cpu/job/cpu.cfs_quota_us", "50000\n");
+    write_text("root/cpu/job/cpu.cfs_period_us", "100000\n");
+    write_text("older", "4:cpu,cpuacct:/job\n");
+    assert_int_equal(mlpc_cgroup_quota("root", "older").processors, 1);
 }
 
 static void the_machine_refuses_as_the_system_and_a_flag_as_usage(void **state) {

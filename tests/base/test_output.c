@@ -95,9 +95,11 @@ static void private_folders_stay_private(void **state) {
         assert_int_equal(chmod(folders[index], 0700), 0);
     }
     assert_ok(begin("out"));
+    struct stat facts;
+    assert_int_equal(stat("out.mlpc-partial", &facts), 0);
+    assert_int_equal(facts.st_mode & ALLPERMS, 0700);
     commit(NOTHING);
     for (size_t index = 0; index < MLPC_COUNT(folders); index++) {
-        struct stat facts;
         assert_int_equal(stat(folders[index], &facts), 0);
         assert_int_equal(facts.st_mode & ALLPERMS, 0700);
     }
@@ -109,6 +111,7 @@ static void a_second_writer_is_refused_and_disturbs_nothing(void **state) {
     assert_int_equal(symlink("out", "alias"), 0);
     assert_ok(begin("out"));
     stage("marker", "first");
+    assert_true(mlpc_output_unfinished_bytes("alias") > 0);
     static const char *const spellings[] = {"out", "./out/", "alias"};
     for (size_t index = 0; index < MLPC_COUNT(spellings); index++) {
         mlpc_pool pool = {0};

@@ -3,6 +3,7 @@
 import copy
 import subprocess
 import sys
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import mlp_cache
@@ -12,7 +13,7 @@ import transformers
 from engine_support import greedy, id_lines, load_oracle
 from mlp_cache import MlpCacheError, WrongModelError, attach
 from tiny_families import TinyQwen35, make_picture, make_text_model
-from tiny_models import STOP_TOKEN, make_llama, write_prompts
+from tiny_models import STOP_TOKEN, make_llama, random_prompts, write_prompts
 from tiny_pipeline import COLLECT_FLAGS, LAYERS, NEW_TOKENS, TABLE, flipped, narrow_prompts
 
 DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
@@ -232,3 +233,24 @@ def test_the_package_imports_without_pytorch():
         [sys.executable, "-c", script], cwd=folder, capture_output=True, text=True
     )
     assert "mlp-cache[model]" in done.stdout, done.stderr
+
+
+def test_a_warning_that_is_an_error_still_detaches(pipeline, model):
+    handle = attach(model, pipeline.cache, audit=1)
+    answers(model, random_prompts(60, seed=3))
+    with warnings.catch_warnings(action="error"), pytest.raises(UserWarning, match="drifted"):
+        handle.detach()
+    assert handle.stats()["audit"]["drifted"]
+
+
+def test_a_table_opens_whatever_the_locales_decimal_point(build, pipeline, tmp_path):
+    subprocess.run(["localedef", "-i", "ps_AF", "-f", "UTF-8", tmp_path / "pashto"], check=True)
+    script = """
+import ctypes, locale, sys
+locale.setlocale(locale.LC_NUMERIC, "pashto")
+assert len(locale.localeconv()["decimal_point"].encode()) == 2
+table = ctypes.byref(ctypes.c_void_p())
+sys.exit(ctypes.CDLL(sys.argv[1]).mlpc_table_open(sys.argv[2].encode(), None, None, table, None))
+"""
+    command = [sys.executable, "-c", script, build / "lib/libmlpcache.so", pipeline.cache]
+    subprocess.run(command, env={"LOCPATH": tmp_path}, check=True)

@@ -31,7 +31,8 @@ def test_it_does_what_run_does(both, weights):
     for name, run in {"original": original, "cached": cached, "exact": original}.items():
         assert {phase: report[name][phase]["tokens"] for phase in PHASES} == tokens_of(run)
         pairs = zip(run["results"], original["results"], strict=True)
-        assert report[name]["same_answers"] == sum(one == other for one, other in pairs)
+        same = [one == other for one, other in pairs]
+        assert report[name]["same_answer_rate"] == pytest.approx(sum(same) / len(same))
     assert report["cached"]["hit_rate"] == cached["hit_rate"]
     assert cached["hit_rate"]["generated"] > 0.05
 
@@ -57,14 +58,14 @@ def bytes_per_token(figures):
 def test_a_batch_shares_the_weights_that_it_reads(both):
     single, batch = both("bench", "--rounds", 1), both("bench", "--batch", 4)
     assert (batch["batch"], batch["rounds"]) == (4, 2)
-    assert batch["cached"]["same_answers"] == single["cached"]["same_answers"]
+    assert batch["cached"]["same_answer_rate"] == single["cached"]["same_answer_rate"]
     assert bytes_per_token(batch["original"]) < 0.6 * bytes_per_token(single["original"])
 
 
 @pytest.mark.parametrize("source, unused", [("table", "text"), ("text", "table")])
 def test_one_source_of_drafts(both, source, unused):
     exact = both("bench", "--exact", "--draft-from", source)["exact"]
-    assert exact["same_answers"] == 7
+    assert exact["same_answer_rate"] == 1
     assert exact["drafts"]["sources"][unused]["drafted"] == 0
 
 

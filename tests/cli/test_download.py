@@ -244,3 +244,9 @@ def test_a_card_that_the_user_changed_stays(cli, pipeline, cache):
     pipeline.pack(cache, "--budget", "16KiB")
     assert (cache / "README.md").read_text() == "Mine"
     assert cli.json("verify", "--cache", cache, "--table", TABLE)["ok"]
+
+
+def test_a_set_of_a_later_release_does_not_block_another(cli, hub, download, source, tmp_path):
+    hub.publish(REPO, source[1] | {f"configs/{OTHER}.json": b'{"version": 2}'})
+    download("--table", TABLE, budget=None)
+    assert_whole(cli, tmp_path / "out", source)

@@ -1,8 +1,10 @@
 """--memory, --scratch and --dry-run, against what the system says that a run took."""
 
+import functools
 import json
 import os
 import re
+import resource
 import subprocess
 import sys
 import threading
@@ -262,3 +264,25 @@ def test_large_images_count_toward_the_memory(cli, tmp_path):
     command = ["collect", "-m", seer.folder, *seer.flags, *question, "-o", tmp_path / "capture"]
     memory = least_memory(cli, *command)
     assert peak_memory(cli, *command, "--force", "--memory", f"{memory}B") <= memory
+
+
+@measures_memory
+def test_a_tight_address_space_is_a_refusal_and_no_hang(cli, pipeline, tmp_path):
+    statuses = set()
+    for mebibytes in range(250, 900, 80):
+        limit = functools.partial(resource.setrlimit, resource.RLIMIT_AS, [mebibytes * MIB] * 2)
+        command = [cli.path, "fit", pipeline.capture, "--layers", "1", "--threads", "2", "--force"]
+        options = {"env": cli.environment, "preexec_fn": limit, "timeout": 60}
+        done = subprocess.run([*command, "-o", tmp_path / "fit"], capture_output=True, **options)
+        statuses.add((done.returncode, b"ulimit -v" in done.stderr))
+    assert {(0, False), (3, True)} <= statuses
+
+
+def test_every_table_of_a_preset_counts_toward_the_memory(cli, pipeline, tmp_path):
+    def memory(*tables):
+        (tmp_path / "preset").write_text(json.dumps({"tables": tables}))
+        flags = [*pipeline.collect_flags, "--config", tmp_path / "preset", "--no-certificate"]
+        return cli.json("build", *flags, "-o", tmp_path / "cache", "--dry-run")["memory_bytes"]
+
+    plain, searched = {"budget": "1MiB"}, {"budget": "2MiB", "max_kl": 0.01}
+    assert memory(plain, searched) > 1.2 * memory(plain)

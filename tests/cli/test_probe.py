@@ -15,7 +15,7 @@ def test_it_foretells_a_larger_build_and_keeps_nothing(cli, pipeline, tmp_path):
     assert list((tmp_path / "scratch").iterdir()) == []
     built = cli.json("build", *flags, "-o", tmp_path / "cache")
     assert (
-        report["documents"]
+        report["distinct_documents"]
         == built["collect"]["distinct_documents"]
         > 2 * report["sampled_documents"]
     )

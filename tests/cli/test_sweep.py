@@ -46,8 +46,8 @@ def test_a_setting_is_the_table_that_pack_makes(pipeline, swept):
     assert swept[1]["positions"] == len(kls)
     assert setting["kl"] == pytest.approx(np.mean(kls), rel=0.02)
     assert (
-        setting["hits"]
-        == setting["baselines"]["hits"]
+        setting["scored_hit_rate"]
+        == setting["baselines"]["scored_hit_rate"]
         == pytest.approx(hits / len(kls) / 3, abs=0.01)
     )
     assert setting["baselines"]["skip_mlp"] == pytest.approx(np.mean(skipped_kls), rel=0.02)

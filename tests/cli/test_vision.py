@@ -189,11 +189,12 @@ def test_every_way_to_give_an_image_gives_one_prompt(cli, scans, tmp_path):
         csv.writer(stream, delimiter=";").writerows(
             [["Image", "Text"], ["my scans/é.PNG", QUESTION]]
         )
+    (tmp_path / "e.csv").write_text(f'images,text\n"[""my scans/é.PNG""]",{QUESTION}\n')
     (path.parent / "._é.PNG").write_text("a Mac's")
-    sources = [word for name in [*files, "d.csv"] for word in ("-f", tmp_path / name)]
+    sources = [word for name in [*files, "d.csv", "e.csv"] for word in ("-f", tmp_path / name)]
     sources += ["-f", path.parent, "--question", QUESTION]
     report = cli.json("collect", *scans.model, *sources, "-o", tmp_path / "capture")
-    assert (report["documents"]["used"], report["distinct_documents"]) == (7, 1)
+    assert (report["documents"]["used"], report["distinct_documents"]) == (8, 1)
 
 
 def test_unusable_images_are_named_or_counted(cli, scans, pipeline, tmp_path):

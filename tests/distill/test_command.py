@@ -8,6 +8,7 @@ import pytest
 import torch
 from engine_support import (
     divergences,
+    edit_json,
     greedy,
     id_lines,
     json_lines,
@@ -16,7 +17,7 @@ from engine_support import (
     save_chat_model,
     their_logits,
 )
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 from students import SMALL_ENGRAM, load_student, teacher_flags
 from tiny_families import TinyQwen35, make_text_model
 from tiny_models import random_prompts, write_prompts
@@ -67,7 +68,7 @@ def test_the_folder_has_the_recipes_files_and_no_attention(qwen):
     assert json.loads((folder / "engram_config.json").read_text())["slots"] == 53
     teacher, converted = (
         [point[side]["state_bytes"] for point in report["contexts"]]
-        for side in ("teacher", "converted")
+        for side in ("original", "converted")
     )
     assert teacher[0] < teacher[1] and converted[0] == converted[1]
 
@@ -140,7 +141,7 @@ def test_the_reports_figures_are_transformers(cli, tmp_path):
 
 def test_a_loss_that_is_not_finite_stops_and_keeps_the_checkpoint(cli, tmp_path):
     flags = [*teacher_flags(tmp_path, "Llama 3"), *SHORT, "--steps", 20, "--layer-steps", 0]
-    flags += ["--learning-rate", 1e30, "-o", tmp_path / "student"]
+    flags += ["--rate-factor", 1e30, "-o", tmp_path / "student"]
     assert "not finite" in cli.refusal("distill", *flags)
     kept = load_file(tmp_path / "student.mlpc-partial/unfinished/checkpoint.safetensors").values()
     assert all(each.isfinite().all() for each in kept) and not (tmp_path / "student").exists()
@@ -205,3 +206,31 @@ def test_refusals_leave_nothing(cli, tmp_path):
     ):
         assert phrase in cli.refusal("distill", *flags, *more)
     assert set(tmp_path.iterdir()) == before
+
+
+def test_training_that_memory_cannot_hold_is_refused(cli, tmp_path):
+    flags = [*teacher_flags(tmp_path, "Qwen3"), "--engram-slots", 1 << 24, "--engram-heads", 16]
+    flags += ["--engram-values", 1024, "-o", tmp_path / "student"]
+    assert "lower --length or --engram-slots" in cli.refusal("distill", *flags, status=3)
+
+
+def test_a_head_that_stands_for_the_embedding_and_the_users_files_are_kept(cli, build, tmp_path):
+    flags = [*teacher_flags(tmp_path, "Qwen3"), *SHORT, "--steps", 1, "-o", tmp_path / "student"]
+    weights = load_file(tmp_path / "teacher/model.safetensors")
+    weights["lm_head.weight"] = weights.pop("model.embed_tokens.weight")
+    save_file(weights, tmp_path / "teacher/model.safetensors")
+    edit_json(tmp_path / "teacher/config.json", tie_word_embeddings=True)
+    cli("distill", *flags)
+    (tmp_path / "student/adapter_model.safetensors").write_text("ours")
+    cli("distill", *flags, "--force")
+    assert (tmp_path / "student/adapter_model.safetensors").read_text() == "ours"
+    theirs = their_logits(load_student(tmp_path / "student"), PROMPTS)
+    ours = our_logits(cli, build, tmp_path / "student", PROMPTS)
+    np.testing.assert_allclose(ours, theirs, atol=1e-3)
+
+
+def test_answers_that_end_early_leave_room_for_more_documents(cli, tmp_path):
+    flags = [*teacher_flags(tmp_path, "Qwen3"), *SHORT, "--length", 40, "--steps", 10]
+    edit_json(tmp_path / "teacher/generation_config.json", eos_token_id=list(range(30)))
+    report = cli.json("distill", *flags, "--max-new-tokens", 100, "-o", tmp_path / "student")
+    assert report["training_tokens"] >= 10 * 60

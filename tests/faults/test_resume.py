@@ -208,3 +208,34 @@ def test_a_sweep_keeps_its_measured_settings(cli, stock, scene_of, tmp_path):
     assert len(json.loads(done.stdout)["settings"]) == 6
     assert cli.json(*scene.arguments, "--resume") == json.loads(done.stdout)
     assert "other flags" in cli.refusal(*scene.arguments, "--resume", "--max-kl", 1)
+
+
+@pytest.mark.slow
+def test_work_that_was_not_forced_replaces_nothing_that_came_later(cli, stock, scene_of, tmp_path):
+    scene = scene_of("fit")
+    scene.stop_after(UNITS["fit"])
+    cli("fit", stock.capture, *FIT, "--seed", 1, "-o", tmp_path / "other")
+    shutil.copytree(tmp_path / "other", scene.output)
+    assert "give those, or --force" in scene.run("file 0 fail", "--resume").stderr
+    assert contents(scene.output) == contents(tmp_path / "other")
+
+
+def test_a_conversion_keeps_its_answers_and_finds_a_changed_bit(scene_of):
+    scene = scene_of("distill")
+    scene.stop_after(UNITS["distill"])
+    [path] = scene.folder.glob(f"**/{UNITS['distill']}")
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
+    said = scene.assert_resumes("one bit").stderr
+    assert f"{path}: is damaged" in said and "answer [" not in said
+
+
+def test_naming_the_model_certifies_a_table_that_lacked_it(cli, stock, tmp_path):
+    model = shutil.copytree(stock.model, tmp_path / "model")
+    cli("collect", *stock.workload, "-m", model, "-o", tmp_path / "capture")
+    cli("fit", tmp_path / "capture", *FIT, "-o", tmp_path / "fit")
+    moved = model.rename(tmp_path / "moved")
+    pack = ["pack", tmp_path / "fit", "--tau", 1, "-o", tmp_path / "cache", "--resume"]
+    assert not cli.json(*pack)["certificate"]["certified"]
+    assert cli.json(*pack, "-m", moved, "--force")["certificate"]["certified"]

@@ -134,7 +134,8 @@ class TestCache:
         assert_holds(result, MODEL)
         assert (result.name, result.commit, result.notes) == (NAME, hub.commit, [])
         assert read_with_huggingface_hub(cache) == result.folder
-        assert try_to_load_from_cache(NAME, "chat_template.jinja", cache) is _CACHED_NO_EXIST
+        absent = try_to_load_from_cache(NAME, "chat_template.jinja", cache)
+        assert absent is (None if is_mirror else _CACHED_NO_EXIST)
         scan = scan_cache_dir(cache)
         assert scan.warnings == []
         assert scan.size_on_disk == sum(map(len, MODEL.values()))
@@ -228,11 +229,28 @@ class TestCache:
             ({"XDG_CACHE_HOME": "~/x", "HF_HOME": ""}, "x/huggingface/hub"),
             ({"XDG_CACHE_HOME": "~/x", "HF_HOME": "~/h"}, "h/hub"),
             ({"HF_HOME": "~/h", "HF_HUB_CACHE": "~/c"}, "c"),
+            ({"HF_HOME": "$HOME/${TEAM}s/$UNSET${", "TEAM": "t"}, "ts/$UNSET${/hub"),
         ],
     )
     def test_the_environment_places_the_cache(self, locate, hub, tmp_path, variables, folder):
         result = locate(**variables, HF_ENDPOINT=hub.url + "/")
         assert Path(result.folder).parents[2] == tmp_path / folder
+
+    def test_a_mirrors_passing_404_is_not_remembered(self, locate, hub):
+        hub.faults["HEAD", "tokenizer.json"].append(answer(404))
+        hub.is_mirror = True
+        assert "tokenizer.json" not in files_in(locate().folder)
+        assert_holds(locate(), MODEL)
+
+    def test_a_process_that_no_lock_stops_may_finish_first(self, locate, hub, blob):
+        def finish(reply):
+            partial = Path(f"{blob}.incomplete")
+            partial.write_bytes(MODEL[WEIGHTS])
+            partial.rename(blob)
+            return reply
+
+        hub.faults["GET", WEIGHTS].append(finish)
+        assert_holds(locate(), MODEL)
 
     def test_a_second_process_waits_for_the_lock(self, locate, hub, cache, blob):
         lock_path = cache / ".locks/models--acme--tiny" / f"{blob.name}.lock"

@@ -3,13 +3,14 @@
 import json
 
 import pytest
+from engine_support import json_lines, save_chat_model
 from tiny_pipeline import BUDGET
 
-SLOPPY = '\ufeff// ours\r\n{"tau": 0.02,\r\n "budget": "48KiB", "layers": [0, 2,],\r\n}\r\n'
+SLOPPY = '// ours\r\n{"tau": 0.02,\r\n "budget": "48KiB", "layers": [0, 2,],\r\n}\r\n'
 
 
 def test_a_preset_may_have_comments_and_trailing_commas(cli, pipeline, tmp_path):
-    (tmp_path / "preset").write_bytes(SLOPPY.encode("utf-16-le"))
+    (tmp_path / "preset").write_bytes(f"\ufeff```json\r\n{SLOPPY}```".encode("utf-16-le"))
     flags = [*pipeline.collect_flags, "--config", tmp_path / "preset", "-o", tmp_path / "cache"]
     layers = cli.json("build", *flags)["pack"]["layers"]
     found = [(each["layer"], each["budget"], each["tau"]) for each in layers]
@@ -22,10 +23,26 @@ def test_a_preset_may_have_comments_and_trailing_commas(cli, pipeline, tmp_path)
         (json.dumps({"context": "a\0b", "choices": ["c", "d"], "answer": 0}), "has a NUL"),
         ('{"a": ' + "[" * 2000 + "]" * 2000 + "}", "not valid JSON"),
         ('{"a": [' + "0," * 2**23 + "0]}", "more than 8388608 values"),
+        ('{"a": [' + "[[[0]]]," * 2**21 + "0]}", "more than 8388608 values"),
+        ('{"a": 1\n' + '{"a": [0]}\n' * 2**22, "stopped at line 2)"),
+        (json.dumps({"context": "a", "choices": [" 1", " 2"], "answer": "1"}), "number, from 0"),
     ],
-    ids=["NUL", "nesting", "values"],
+    ids=["NUL", "nesting", "values", "nested values", "open record", "text or place"],
 )
-def test_a_task_past_a_limit_is_refused(cli, tmp_path, content, cause):
+def test_an_unusable_task_is_refused(cli, tmp_path, content, cause):
     (tmp_path / "task.jsonl").write_text(content)
     message = cli.refusal("eval", "-m", tmp_path, "--task", tmp_path / "task.jsonl")
     assert "task.jsonl" in message and "line 1" in message and cause in message
+
+
+def test_a_task_from_a_chat_or_a_spreadsheet_is_the_same_task(cli, tmp_path):
+    save_chat_model(tmp_path / "model")
+    clean = [
+        {"context": "It is", "choices": [" a", " my", " so"], "answer": n % 3} for n in range(7)
+    ]
+    quoted = [each | {"answer": str(each["answer"])} for each in clean]
+    marks = []
+    for text in json_lines(clean), f"```jsonl\n{json_lines(quoted)}\n```\n":
+        (tmp_path / "task.jsonl").write_text(text)
+        marks.append(cli.json("eval", "-m", tmp_path / "model", tmp_path / "task.jsonl")["mean"])
+    assert marks[0] == marks[1] and marks[0]["questions"] == 7

@@ -2,7 +2,7 @@
 #include "base/size.h"
 #include "cli/build.h"
 #include "cli/serve/request.h"
-#include "formats/hub/names.h"
+#include "formats/hub/remote.h"
 #include "formats/tasks.h"
 #include "tests/fuzz/fuzz.h"
 #include "verify/steps.h"
@@ -115,6 +115,21 @@ static mlpc_status parse_line(mlpc_pool *pool, char *line, mlpc_error *error) {
     return parse_build(words, error);
 }
 
+static mlpc_status read_headers(mlpc_text text, mlpc_error *error) {
+    mlpc_http_response response = {.code = 200};
+    for (size_t start = 0, end = 0; end < text.size; end++) {
+        if (text.bytes[end] == '\n' || end + 1 == text.size) {
+            mlpc_http_keep_header(&response, text.bytes + start, end + 1 - start);
+            start = end + 1;
+        }
+    }
+    mlpc_remote_file file;
+    MLPC_TRY(mlpc_remote_describe(&(mlpc_remote){0}, "file", &response, &file, error));
+    /* Both name files of the cache. */
+    REQUIRE(mlpc_path_stays_inside(file.etag.text) && mlpc_path_stays_inside(file.commit.hex));
+    return MLPC_OK;
+}
+
 mlpc_status fuzz_settings(mlpc_pool *pool, fuzz_input input, mlpc_error *error) {
     char *name = mlpc_pool_format(pool, "%s", input.name);
     if (strcmp(input.folder, "presets") == 0) {
@@ -122,6 +137,9 @@ mlpc_status fuzz_settings(mlpc_pool *pool, fuzz_input input, mlpc_error *error) 
     }
     if (strcmp(input.folder, "baselines") == 0) {
         return mlpc_baseline_read(name, true, MLPC_NEW(pool, mlpc_baseline, 1), error);
+    }
+    if (strcmp(input.folder, "headers") == 0) {
+        return read_headers(input.content, error);
     }
     char *text = mlpc_pool_format(pool, "%.*s", (int)input.content.size, input.content.bytes);
     read_words(pool, text);

@@ -66,6 +66,7 @@ def settings(folder):
     files = {
         "presets/a.json": (ROOT / "configs/paper.json").read_text(),
         "flags": "--tau=0.1 --layers 2,3 --raw -f a -f b --budget 1GiB --weights int8 -o c",
+        "headers": f'X-Repo-Commit: {40 * "a"}\r\nETag: W/"{64 * "b"}"\r\nX-Linked-Size: 7\r\n',
         "baselines/a.json": (ROOT / "tests/verify/support_desk_baseline.json").read_text(),
     }
     words = ["2,4-29", "1.5GiB", "3/8", "owner/name", 40 * "a"]

@@ -19,6 +19,7 @@ from engine_support import (
     turns,
 )
 from safetensors.torch import load_file, save_file
+from tiny_families import make_text_model
 from tiny_models import make_llama
 
 PROMPT = [5, 17, 42]
@@ -202,6 +203,16 @@ def test_the_fingerprint_survives_resharding_and_widening(fingerprint, tmp_path)
     model.bfloat16().save_pretrained(tmp_path / "narrow")
     assert fingerprint(tmp_path / "wide") == expected
     assert fingerprint(tmp_path / "narrow", threads=2) == expected
+
+
+def test_the_fingerprint_orders_names_without_their_optional_prefix(fingerprint, tmp_path):
+    make_text_model("GPT-2").save_pretrained(tmp_path / "gpt2")
+    edit_json(tmp_path / "gpt2/config.json", tie_word_embeddings=False)
+    tensors = load_file(tmp_path / "gpt2/model.safetensors")
+    tensors["lm_head.weight"] = 2 * tensors["transformer.wte.weight"]
+    save_file(tensors, tmp_path / "gpt2/model.safetensors")
+    bare = {name.removeprefix("transformer."): each for name, each in tensors.items()}
+    assert fingerprint(tmp_path / "gpt2") == documented_fingerprint(bare)
 
 
 def test_the_fingerprint_leaves_out_what_is_not_read(fingerprint, folder):

@@ -56,11 +56,14 @@ static void serve(const mlpc_cuda_table *copy, int layer, size_t width) {
     cudaGraphExec_t lookup;
     CUDA(cudaStreamCreateWithFlags, &stream, cudaStreamNonBlocking);
     CUDA(cudaMemPoolCreate, &pool, &properties);
-    CUDA(cudaMallocFromPoolAsync, &memory,
-         sizeof(block) + mlpc_cuda_workspace_bytes(copy, BLOCK_ROWS), pool, stream);
+    const size_t bytes = mlpc_cuda_workspace_bytes(copy, BLOCK_ROWS);
+    CUDA(cudaMallocFromPoolAsync, &memory, sizeof(block) + bytes, pool, stream);
     block *buffers = memory;
+    require(mlpc_cuda_lookup(copy, buffers + 1, 0, layer, buffers->inputs, NULL, BLOCK_ROWS,
+                             buffers->outputs, buffers->hit, stream, NULL) == MLPC_ERROR_USAGE,
+            "refusing a short workspace");
     CUDA(cudaStreamBeginCapture, stream, cudaStreamCaptureModeThreadLocal);
-    OURS(mlpc_cuda_lookup, copy, buffers + 1, layer, buffers->inputs, NULL, BLOCK_ROWS,
+    OURS(mlpc_cuda_lookup, copy, buffers + 1, bytes, layer, buffers->inputs, NULL, BLOCK_ROWS,
          buffers->outputs, buffers->hit, stream);
     CUDA(cudaStreamEndCapture, stream, &graph);
     CUDA(cudaGraphInstantiate, &lookup, graph, 0);

@@ -70,6 +70,7 @@ static mlpc_status body(mlpc_command *command, mlpc_error *error) {
     MLPC_TRY(mlpc_command_parse(command, error));
     job->options = options;
     MLPC_TRY(mlpc_distill_open(pool, job, error));
+    MLPC_TRY(mlpc_distill_cut(pool, job, error));
     mlpc_network *network = &job->network;
     MLPC_TRY(mlpc_teaching_open(
         pool, network, (const mlpc_windows *[]){&job->training, &job->held_out},

@@ -1,0 +1,65 @@
+/* The loss of each variant of the network, and its KL from the teacher. */
+#include "distill/lessons.h"
+
+/* Host memory: the logits of a window, which become chances, and the logarithms of those. */
+typedef struct verdict {
+    float *chances;
+    float *logarithms;
+} verdict;
+
+/* Adds the window's sums. With no `teacher`, it is the teacher's own. */
+static mlpc_status judge_window(mlpc_network *network, mlpc_variant variant,
+                                const mlpc_window *window, verdict own, const verdict *teacher,
+                                mlpc_judgement *sums, mlpc_error *error) {
+    mlpc_backend *backend = network->studio.backend;
+    const size_t size = network->studio.teacher->vocabulary;
+    const size_t bytes = window->length * size * sizeof(float);
+    MLPC_TRY(mlpc_network_forward(network, variant, window->tokens, window->length, NULL, error));
+    backend->download(backend, own.chances, network->logits, bytes);
+    MLPC_TRY(mlpc_studio_finish(&network->studio, error));
+    memcpy(own.logarithms, own.chances, bytes);
+    for (size_t row = 0; row + 1 < window->length; row++) {
+        float *logarithms = own.logarithms + row * size;
+        const float total = (float)backend->kernels->softmax(own.chances + row * size, 1, size);
+#pragma omp simd
+        for (size_t token = 0; token < size; token++) {
+            logarithms[token] -= total;
+        }
+        sums->loss -= logarithms[window->tokens[row + 1]];
+        if (teacher != NULL) {
+            backend->kernels->add_scaled(logarithms, logarithms, -1,
+                                         teacher->logarithms + row * size, size);
+            sums->kl -= backend->kernels->dot(teacher->chances + row * size, logarithms, size);
+        }
+    }
+    return MLPC_OK;
+}
+
+mlpc_status mlpc_judge_variants(mlpc_network *network, const mlpc_windows *windows,
+                                const mlpc_variant *variants, size_t count,
+                                const mlpc_progress *progress, mlpc_judgement *teacher,
+                                mlpc_judgement *results, mlpc_error *error) {
+    const size_t floats = network->conversion.length * network->studio.teacher->vocabulary;
+    mlpc_pool pool = {0};
+    const verdict theirs = {MLPC_NEW(&pool, float, floats), MLPC_NEW(&pool, float, floats)};
+    const verdict ours = {MLPC_NEW(&pool, float, floats), MLPC_NEW(&pool, float, floats)};
+    mlpc_status status = mlpc_pool_check(&pool, error);
+    *teacher = (mlpc_judgement){0};
+    memset(results, 0, count * sizeof *results);
+    for (size_t done = 0; status == MLPC_OK && done < windows->count; done++) {
+        const mlpc_window *window = &windows->items[done];
+        status = judge_window(network, MLPC_TEACHER, window, theirs, NULL, teacher, error);
+        for (size_t index = 0; status == MLPC_OK && index < count; index++) {
+            status = judge_window(network, variants[index], window, ours, &theirs, &results[index],
+                                  error);
+        }
+        mlpc_progress_update(progress, "judge", "texts", done + 1, windows->count);
+    }
+    mlpc_pool_clear(&pool);
+    const double tokens = (double)mlpc_max(windows->rows - windows->count, 1);
+    teacher->loss /= tokens;
+    for (size_t index = 0; index < count; index++) {
+        results[index] = (mlpc_judgement){results[index].loss / tokens, results[index].kl / tokens};
+    }
+    return status;
+}
