@@ -91,7 +91,8 @@ mlpc_status mlpc_path_remove(const char *path, mlpc_error *error);
 /* Creates a folder and its missing parents. */
 mlpc_status mlpc_folder_create(const char *path, mlpc_error *error);
 
-/* A new private folder in TMPDIR, which goes with all that it holds when `pool` is cleared. */
+/* A new private folder in `parent`, or TMPDIR for NULL, which goes with all that it holds when
+ * `pool` is cleared. */
 mlpc_status mlpc_folder_temporary(mlpc_pool *pool, const char *parent, const char **path,
                                   mlpc_error *error);
 /* TMPDIR, or its default. */

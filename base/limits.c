@@ -89,7 +89,11 @@ static size_t processors_in(const char *folder) {
 mlpc_quota mlpc_cgroup_quota(const char *root, const char *groups) {
     const mlpc_path unified = read_after(groups, "0::");
     const mlpc_path memory = read_after(groups, ":memory:");
-    const mlpc_path processors = read_after(groups, ":cpu,cpuacct:");
+    static const char *const labels[] = {":cpu,cpuacct:", ":cpuacct,cpu:", ":cpu:"};
+    mlpc_path processors = {""};
+    for (size_t index = 0; index < MLPC_COUNT(labels) && processors.text[0] == '\0'; index++) {
+        processors = read_after(groups, labels[index]);
+    }
     return (mlpc_quota){
         mlpc_min(least_in_groups(root, unified.text, memory_in),
                  least_in_groups(mlpc_path_join(root, "memory").text, memory.text, memory_in)),

@@ -24,7 +24,7 @@ typedef struct mlpc_build {
     mlpc_path table;
     const mlpc_progress *progress;
 
-    bool has_stages;    /* with its capture, for the next table */
+    bool has_stages;    /* a capture and a fit, for the next table */
     bool has_collected; /* not if the table was finished already, and its capture is gone */
     mlpc_collector collector;
     mlpc_fit_outline fitted;

@@ -56,8 +56,9 @@ static mlpc_status read_foreign(mlpc_pool *pool, mlpc_distillation *self, mlpc_e
                                        .max_tokens = own->max_tokens,
                                        .seed = own->seed,
                                        .answers = own->answers};
-    return mlpc_prompts_read(pool, self->workload.model, &source, &self->workload.settings,
-                             self->progress, &self->foreign_prompts, error);
+    MLPC_TRY(mlpc_prompts_read(pool, self->workload.model, &source, &self->workload.settings,
+                               self->progress, &self->foreign_prompts, error));
+    return mlpc_texts_draw(&self->foreign_prompts, own->seed, false, self->progress, error);
 }
 
 mlpc_status mlpc_distill_open(mlpc_pool *pool, mlpc_distillation *self, mlpc_error *error) {
@@ -80,6 +81,7 @@ mlpc_status mlpc_distill_open(mlpc_pool *pool, mlpc_distillation *self, mlpc_err
                  "--engram-slots %zu: each of %zu tables needs a prime of its own up to that; give "
                  "more",
                  options->engram.slots, mlpc_engram_table_count(&options->engram));
+    MLPC_TRY(mlpc_texts_draw(&workload->prompts, conversion.seed, true, self->progress, error));
     workload->generation.progress = self->progress;
     workload->generation.task = "answer";
     MLPC_TRY(options->foreign.count > 0 ? read_foreign(pool, self, error) : MLPC_OK);
@@ -157,13 +159,17 @@ static mlpc_status open_journal(mlpc_pool *pool, mlpc_distillation *self, mlpc_e
                              &self->journal, error);
 }
 
+static bool has_recalled(const mlpc_distillation *self, const char *unit) {
+    return mlpc_journal_recall(self->journal, unit).bytes != NULL;
+}
+
 static mlpc_status open_teaching(mlpc_pool *pool, mlpc_distillation *self, mlpc_error *error) {
     const char *folder = mlpc_pool_format(pool, "%s/" RECORDINGS, self->output->staging.text);
     MLPC_TRY(mlpc_pool_check(pool, error));
     MLPC_TRY(mlpc_teaching_open(pool, &self->network,
                                 (const mlpc_windows *[]){&self->training, &self->held_out}, folder,
                                 self->progress, &self->teaching, error));
-    return mlpc_journal_recall(self->journal, RECORDINGS).bytes != NULL
+    return has_recalled(self, TEXTS) && has_recalled(self, RECORDINGS)
                ? MLPC_OK
                : mlpc_journal_record(self->journal, RECORDINGS, NULL, 0, error);
 }
@@ -177,8 +183,9 @@ mlpc_status mlpc_distill(mlpc_pool *pool, const mlpc_distill_options *options, m
     if (self->journal == NULL) {
         return MLPC_OK;
     }
-    if (mlpc_path_exists(mlpc_training_path(self).text)) {
-        mlpc_journal_keep(self->journal, true);
+    if (!has_recalled(self, TEXTS)) { /* new answers may differ from those that were learnt */
+        MLPC_TRY(mlpc_path_remove(mlpc_training_path(self).text, error));
+        MLPC_TRY(mlpc_path_remove(mlpc_path_join(output->staging.text, RECORDINGS).text, error));
     }
     MLPC_TRY(mlpc_distill_cut(pool, self, error));
     mlpc_progress_note(progress, "converting layers %s on %zu tokens, and holding out %zu",

@@ -19,12 +19,15 @@ typedef struct mlpc_windows {
     size_t rows;
 } mlpc_windows;
 
-/* Cuts the distinct documents, in an order that the seed draws, into windows of at most
- * `length`. The model first writes the answers that they lack. `held_out` gets whole groups, for
- * about a twentieth of the tokens; `training`, which may be NULL, gets the others, up to
- * `most_tokens`. */
+/* Leaves each text once, in an order that the seed draws, and refuses too few. */
+mlpc_status mlpc_texts_draw(mlpc_prompts *prompts, uint64_t seed, bool trains,
+                            const mlpc_progress *progress, mlpc_error *error);
+
+/* Cuts those into windows of at most `length`. The model first writes the answers that they lack.
+ * `held_out` gets whole groups, for about a twentieth of the tokens; `training`, which may be NULL,
+ * gets the others, up to `most_tokens`. */
 mlpc_status mlpc_windows_cut(mlpc_pool *pool, const mlpc_generation *generation,
-                             mlpc_prompts *prompts, size_t length, size_t most_tokens,
+                             const mlpc_prompts *prompts, size_t length, size_t most_tokens,
                              mlpc_windows *training, mlpc_windows *held_out, mlpc_error *error);
 
 /* A set as one run of a journal's state. */

@@ -23,20 +23,16 @@ static size_t most_tokens_of(const mlpc_prompt *prompt) {
     return prompt->length + prompt->max_new_tokens;
 }
 
-/* Leaves each text once, in a drawn order. Returns their tokens. */
-static size_t keep_distinct(mlpc_prompts *prompts, uint64_t seed) {
+static void keep_distinct(mlpc_prompts *prompts, uint64_t seed) {
     qsort_r(prompts->items, prompts->count, sizeof *prompts->items, by_lot, &seed);
     size_t kept = 0;
-    size_t tokens = 0;
     for (const mlpc_prompt *next = prompts->items; next < prompts->items + prompts->count; next++) {
         if (most_tokens_of(next) > 1 && next->images.count == 0 &&
             (kept == 0 || by_lot(&prompts->items[kept - 1], next, &seed) != 0)) {
-            tokens += most_tokens_of(next);
             prompts->items[kept++] = *next;
         }
     }
     prompts->count = kept;
-    return tokens;
 }
 
 /* The end of the whole groups from `first` on that reach `tokens`. */
@@ -89,25 +85,37 @@ static mlpc_status cut(mlpc_pool *pool, const mlpc_generation *generation,
     return MLPC_OK;
 }
 
-mlpc_status mlpc_windows_cut(mlpc_pool *pool, const mlpc_generation *generation,
-                             mlpc_prompts *prompts, size_t length, size_t most_tokens,
-                             mlpc_windows *training, mlpc_windows *held_out, mlpc_error *error) {
+static size_t count_held_out(const mlpc_prompts *prompts, bool trains) {
+    size_t tokens = 0;
+    for (size_t index = 0; index < prompts->count; index++) {
+        tokens += most_tokens_of(&prompts->items[index]);
+    }
+    return take_until(prompts, 0,
+                      mlpc_min(trains ? tokens / HELD_OUT_SHARE : tokens, MOST_HELD_OUT_TOKENS));
+}
+
+mlpc_status mlpc_texts_draw(mlpc_prompts *prompts, uint64_t seed, bool trains,
+                            const mlpc_progress *progress, mlpc_error *error) {
     const char *path = prompts->items->path;
     size_t pictured = 0;
     for (size_t index = 0; index < prompts->count; index++) {
         pictured += prompts->items[index].images.count > 0;
     }
     if (pictured > 0) {
-        mlpc_progress_note(generation->progress, "%zu documents have images, and are left out",
-                           pictured);
+        mlpc_progress_note(progress, "%zu documents have images, and are left out", pictured);
     }
-    const size_t tokens = keep_distinct(prompts, generation->seed);
-    const size_t share = training != NULL ? tokens / HELD_OUT_SHARE : tokens;
-    const size_t held = take_until(prompts, 0, mlpc_min(share, MOST_HELD_OUT_TOKENS));
-    MLPC_FAIL_IF(held == 0 || (training != NULL && held == prompts->count), error, MLPC_ERROR_INPUT,
+    keep_distinct(prompts, seed);
+    const size_t held = count_held_out(prompts, trains);
+    MLPC_FAIL_IF(held == 0 || (trains && held == prompts->count), error, MLPC_ERROR_INPUT,
                  "%s: too little data: have %zu distinct documents of text, need %s; give more",
-                 path, prompts->count,
-                 training != NULL ? "one to learn from and one to judge on" : "one");
+                 path, prompts->count, trains ? "one to learn from and one to judge on" : "one");
+    return MLPC_OK;
+}
+
+mlpc_status mlpc_windows_cut(mlpc_pool *pool, const mlpc_generation *generation,
+                             const mlpc_prompts *prompts, size_t length, size_t most_tokens,
+                             mlpc_windows *training, mlpc_windows *held_out, mlpc_error *error) {
+    const size_t held = count_held_out(prompts, training != NULL);
     MLPC_TRY(make_room(pool, prompts->items, held, length, held_out, error));
     MLPC_TRY(
         cut(pool, generation, prompts->items, held, length, MOST_HELD_OUT_TOKENS, held_out, error));

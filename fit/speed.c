@@ -39,5 +39,6 @@ static mlpc_status time_thread(void *context, size_t index, mlpc_pool *scratch, 
 
 mlpc_status mlpc_speed_measure(int threads, mlpc_speed *speed, mlpc_error *error) {
     timing job = {mlpc_algebra_blas(), speed};
+    MLPC_TRY(mlpc_blas_admit(threads, &threads, error));
     return mlpc_parallel(threads, (size_t)threads, time_thread, &job, error);
 }

@@ -73,7 +73,7 @@ mlpc_status mlpc_command_parse(mlpc_command *command, mlpc_error *error) {
     bool version = false;
     const mlpc_flag common[] = {
         MLPC_RANGE_FLAG(WHOLE, "--threads", "N", &command->threads, 1, 1024,
-                        "threads to use (default: every processor)"),
+                        "threads to use (default: $OMP_NUM_THREADS, or every processor)"),
         MLPC_FLAG(SWITCH, "--json", NULL, &command->wants_json,
                   "print the result as one JSON object"),
         MLPC_FLAG(SWITCH, "-q, --quiet", NULL, &quiet, "show no progress and no warnings"),

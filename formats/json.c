@@ -31,18 +31,18 @@ size_t mlpc_json_count_values(const char *text, size_t size) {
     return values;
 }
 
-/* cJSON copes with a decimal comma, but not with the two bytes of some locales. */
-static cJSON *parse_in_any_locale(const char *text, size_t size, const char **end, bool must_end) {
+/* cJSON copes with a decimal comma, but not with the two bytes of some locales. Returns the one to
+ * go back to, or NULL. */
+static locale_t leave_odd_locale(void) {
     const locale_t plain =
         strlen(nl_langinfo(RADIXCHAR)) > 1 ? newlocale(LC_ALL_MASK, "C", NULL) : NULL;
-    const locale_t callers = uselocale(plain);
-    errno = 0;
-    cJSON *value = cJSON_ParseWithLengthOpts(text, size, end, must_end);
-    if (plain != NULL) {
-        uselocale(callers);
-        freelocale(plain);
+    return plain != NULL ? uselocale(plain) : NULL;
+}
+
+static void restore_locale(locale_t callers) {
+    if (callers != NULL) {
+        freelocale(uselocale(callers));
     }
-    return value;
 }
 
 mlpc_status mlpc_json_parse_value(const char *text, size_t size, bool must_end, const char **end,
@@ -53,8 +53,11 @@ mlpc_status mlpc_json_parse_value(const char *text, size_t size, bool must_end, 
         MLPC_ERROR_INPUT,
         "has more than %d values in one JSON object, which is the limit; give a smaller one",
         MAX_VALUES);
-    *value = parse_in_any_locale(text, size, end, must_end);
+    const locale_t callers = leave_odd_locale();
     /* Only errno tells a failed allocation from bad text. */
+    errno = 0;
+    *value = cJSON_ParseWithLengthOpts(text, size, end, must_end);
+    restore_locale(callers);
     return *value == NULL && errno == ENOMEM ? mlpc_out_of_memory(error) : MLPC_OK;
 }
 
@@ -244,8 +247,10 @@ void mlpc_json_put_text(cJSON *parent, const char *key, const char *text, size_t
 }
 
 char *mlpc_json_print(mlpc_pool *pool, const cJSON *root, bool indented) {
-    return mlpc_pool_adopt(pool, indented ? cJSON_Print(root) : cJSON_PrintUnformatted(root),
-                           cJSON_free);
+    const locale_t callers = leave_odd_locale();
+    char *text = indented ? cJSON_Print(root) : cJSON_PrintUnformatted(root);
+    restore_locale(callers);
+    return mlpc_pool_adopt(pool, text, cJSON_free);
 }
 
 mlpc_status mlpc_json_write(const char *path, const cJSON *root, mlpc_error *error) {

@@ -114,18 +114,22 @@ static int most_callers(int wanted) {
 void *blas_memory_alloc(int position) __attribute__((weak));
 void blas_memory_free(void *buffer) __attribute__((weak));
 
-/* Has OpenBLAS map so many buffers now, while it is known that they fit. */
-static bool map_buffers(int count) {
-    if (count == 0) {
+/* Has OpenBLAS map the buffers from `next` up to `count` now, while it is known that they fit. */
+static bool map_buffers(int next, int count) {
+    static int mapped;
+    if (next == count) {
         return true;
     }
-    void *room = mmap(NULL, BUFFER_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (room == MAP_FAILED) {
-        return false;
+    if (next == mapped) {
+        void *room = mmap(NULL, BUFFER_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (room == MAP_FAILED) {
+            return false;
+        }
+        munmap(room, BUFFER_BYTES);
+        mapped++;
     }
-    munmap(room, BUFFER_BYTES);
     void *buffer = blas_memory_alloc(0);
-    const bool fits = map_buffers(count - 1);
+    const bool fits = map_buffers(next + 1, count);
     blas_memory_free(buffer);
     return fits;
 }
@@ -135,7 +139,7 @@ mlpc_status mlpc_blas_admit(int wanted, int *threads, mlpc_error *error) {
     struct rlimit space;
     const bool is_tight = getrlimit(RLIMIT_AS, &space) == 0 && space.rlim_cur != RLIM_INFINITY;
     MLPC_FAIL_IF(is_tight && blas_memory_alloc != NULL && blas_memory_free != NULL &&
-                     !map_buffers(*threads),
+                     !map_buffers(0, *threads),
                  error, MLPC_ERROR_MEMORY,
                  "`ulimit -v` leaves too little memory for OpenBLAS, which maps 128 MiB a thread; "
                  "raise it, or give fewer --threads");

@@ -47,11 +47,14 @@ static mlpc_status check_device(mlpc_backend *device, size_t needed, const char 
  * Engram's tables stay in their file. */
 mlpc_status mlpc_footprint_check_load(const mlpc_model *model, const mlpc_checkpoint *checkpoint,
                                       mlpc_error *error) {
+    static const char ALWAYS_BF16[] = "@(*visual.*|*vision_model.*|*connector.*|engram.*)";
     mlpc_array largest;
+    const size_t narrow = model->weights == MLPC_WEIGHTS_INT8
+                              ? mlpc_checkpoint_count_values(checkpoint, ALWAYS_BF16, &largest)
+                              : 0;
     const size_t values =
         mlpc_checkpoint_count_values(checkpoint, "engram.*.tables.weight", &largest);
-    const size_t weights =
-        model->weights == MLPC_WEIGHTS_INT8 ? values / 16 * 17 : values * sizeof(mlpc_bf16);
+    const size_t weights = narrow / 16 * 17 + (values - narrow) * sizeof(mlpc_bf16);
     const size_t session = mlpc_session_bytes(largest.shape[0], largest.shape[1]);
     const size_t tokenizer =
         TOKENIZER_GROWTH * file_size(model->location.folder.text, "tokenizer.json");

@@ -46,6 +46,8 @@ mlpc_status mlpc_pack_open_fit(mlpc_pool *pool, const mlpc_pack_options *options
     MLPC_TRY(prepare(pool, options, &work, error));
     *fit = work.fit;
     *layers = work.layers;
+    MLPC_TRY(mlpc_budget_check(options->budget, work.shape.parts, work.shape.regions,
+                               work.shape.width, error));
     return check_memory(options, &work, error);
 }
 
@@ -94,7 +96,6 @@ static mlpc_status pack_layers(job *work, mlpc_packing *packing, const mlpc_prog
 }
 
 static mlpc_status fill(mlpc_pool *pool, job *work, mlpc_packing *packing, mlpc_error *error) {
-    MLPC_TRY(check_limits(packing->options, work, error));
     MLPC_TRY(check_routers(work, &packing->destination, error));
     mlpc_packing_announce(packing, work->shape.layer_count);
     MLPC_TRY(mlpc_pack_needs_all_layers(packing->options)
@@ -107,6 +108,7 @@ mlpc_status mlpc_packing_run(mlpc_packing *packing, mlpc_error *error) {
     mlpc_pool pool = {0};
     job work;
     mlpc_status status = prepare(&pool, packing->options, &work, error);
+    status = status == MLPC_OK ? check_limits(packing->options, &work, error) : status;
     status = status == MLPC_OK ? fill(&pool, &work, packing, error) : status;
     mlpc_pool_clear(&pool);
     return status;
@@ -119,7 +121,11 @@ static mlpc_status pack(mlpc_pool *pool, const mlpc_pack_options *options,
     MLPC_TRY(prepare(pool, options, &work, error));
     mlpc_packing packing;
     MLPC_TRY(mlpc_packing_begin(pool, options, progress, result, &packing, error));
+    /* A finished table needs no room. Any other refusal must not cost another job's journal. */
+    const mlpc_status limits = check_limits(options, &work, error);
+    MLPC_TRY(packing.destination.replaces && options->rerun.resume ? MLPC_OK : limits);
     MLPC_TRY(mlpc_packing_open_journal(pool, &packing, &work.fit.origin.job, &work.layers, error));
+    MLPC_TRY(packing.journal != NULL ? limits : MLPC_OK);
     return packing.journal != NULL ? fill(pool, &work, &packing, error) : MLPC_OK;
 }
 

@@ -66,7 +66,7 @@ void mlpc_sweep_commands(const mlpc_sweep *sweep, mlpc_buffer *text) {
         put_flag(text, "--revision", options->model.revision);
         put_flag(text, "--weights", weights);
     }
-    mlpc_buffer_format(text, " -o cache\nmlp-cache run --cache cache");
+    mlpc_buffer_format(text, " -o recommended\nmlp-cache run --cache recommended");
     put_flag(text, "-m", options->model.name);
     put_flag(text, "--revision", options->model.revision);
     put_flag(text, "--weights", weights);

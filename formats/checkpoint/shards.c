@@ -167,7 +167,8 @@ size_t mlpc_checkpoint_count_values(const mlpc_checkpoint *checkpoint, const cha
         const mlpc_arrays *arrays = &checkpoint->shards[shard];
         for (const mlpc_array *array = arrays->items; array < arrays->items + arrays->count;
              array++) {
-            if (array->dtype == MLPC_DTYPE_OTHER || fnmatch(except, array->name, 0) == 0) {
+            if (array->dtype == MLPC_DTYPE_OTHER ||
+                fnmatch(except, array->name, FNM_EXTMATCH) == 0) {
                 continue;
             }
             values += mlpc_array_count(array);

@@ -187,6 +187,12 @@ static mlpc_status read_table(table_reader *table, mlpc_error *error) {
     MLPC_TRY(find_column(&table->header, "image", &table->image_column, error));
     if (table->image_column == NO_COLUMN) {
         MLPC_TRY(find_column(&table->header, "images", &table->image_column, error));
+        if (table->image_column != NO_COLUMN) {
+            mlpc_progress_note(progress,
+                               "%s: its column `images` is taken to name each row's images; rename "
+                               "it if it does not",
+                               file);
+        }
     }
     if (table->layout.title_count > 0) {
         mlpc_progress_note(progress, "%s: taking line %zu as the header and skipping what is above",

@@ -103,8 +103,10 @@ def test_the_recommendation_is_within_the_target_and_its_commands_run(cli, swept
     environment = cli.environment | {"PATH": f"{cli.path.parent}:{cli.environment['PATH']}"}
     script = f"{pack} && echo '{{\"input_ids\": [5]}}' | {run.split(' --question')[0]} -f -"
     subprocess.run(script, shell=True, cwd=folder, env=environment, check=True, capture_output=True)
-    assert sorted(path.name for path in folder.iterdir()) == sorted([HOSTILE, "cache", "sweep"])
-    assert Table(folder / "cache").config["layers"]
+    assert sorted(path.name for path in folder.iterdir()) == sorted(
+        [HOSTILE, "recommended", "sweep"]
+    )
+    assert Table(folder / "recommended").config["layers"]
 
 
 class Page(HTMLParser):

@@ -239,3 +239,12 @@ def test_naming_the_model_certifies_a_table_that_lacked_it(cli, stock, tmp_path)
     pack = ["pack", tmp_path / "fit", "--tau", 1, "-o", tmp_path / "cache", "--resume"]
     assert not cli.json(*pack)["certificate"]["certified"]
     assert cli.json(*pack, "-m", moved, "--force")["certificate"]["certified"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("job, slip", [("pack", ["--budget", "1B"]), ("distill", ["--limit", 1])])
+def test_a_refused_job_leaves_anothers_work_alone(scene_of, job, slip):
+    scene = scene_of(job)
+    scene.stop_after(UNITS[job])
+    assert scene.run("file 0 fail", *slip).returncode == 2
+    assert "going on from" in scene.assert_resumes(slip).stderr
