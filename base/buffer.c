@@ -36,6 +36,9 @@ void mlpc_buffer_append(mlpc_buffer *buffer, const void *bytes, size_t size) {
 }
 
 void mlpc_buffer_format(mlpc_buffer *buffer, const char *format, ...) {
+    if (buffer == NULL) {
+        return;
+    }
     char *text;
     va_list arguments;
     va_start(arguments, format);

@@ -14,6 +14,7 @@ typedef struct mlpc_buffer {
 /* Adds `size` bytes, not initialised, and returns them, or NULL. Earlier bytes may move. */
 void *mlpc_buffer_extend(mlpc_buffer *buffer, size_t size);
 void mlpc_buffer_append(mlpc_buffer *buffer, const void *bytes, size_t size);
+/* A NULL buffer takes nothing. */
 void mlpc_buffer_format(mlpc_buffer *buffer, const char *format, ...) MLPC_PRINTF(2);
 
 /* Keeps the first `size` bytes and the memory. */

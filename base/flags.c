@@ -3,9 +3,9 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <utf8proc.h>
 
 #include "base/size.h"
+#include "base/unicode.h"
 
 static const char *long_name(const mlpc_flag *flag) {
     const char *name = strstr(flag->names, "--");
@@ -66,12 +66,7 @@ static mlpc_status set_choice(const mlpc_flag *flag, const char *text, mlpc_erro
 }
 
 static bool is_utf8(const char *text) {
-    utf8proc_int32_t code_point;
-    utf8proc_ssize_t step = 0;
-    for (; *text != '\0' && step >= 0; text += step > 0 ? step : 0) {
-        step = utf8proc_iterate((const utf8proc_uint8_t *)text, -1, &code_point);
-    }
-    return step >= 0;
+    return text[mlpc_utf8_size(text, strlen(text))] == '\0';
 }
 
 static mlpc_status add_text(mlpc_pool *pool, mlpc_names *names, char **rest, const char *text,

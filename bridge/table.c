@@ -83,10 +83,8 @@ const char *mlpc_bridge_describe(mlpc_bridge_table *self) {
     }
     const mlpc_progress notes = {.note = put_note, .context = mlpc_json_put_array(root, "notes")};
     if (self->watch.share > 0) {
-        mlpc_buffer text = {0};
         mlpc_watch_check(&self->watch, self->table, &self->tally, &notes);
-        mlpc_watch_report(&self->watch, &self->tally, (mlpc_report){stats, &text});
-        mlpc_buffer_free(&text);
+        mlpc_watch_report(&self->watch, &self->tally, (mlpc_report){stats, NULL});
     }
     return mlpc_json_print(&self->description, root, false);
 }

@@ -1,4 +1,4 @@
-/* Decides which documents to run, in which order and split, and which of their rows to store. */
+/* The distinct documents in order, with their splits and shared prefixes. draw.h samples them. */
 #ifndef MLPC_COLLECT_PLAN_H
 #define MLPC_COLLECT_PLAN_H
 

@@ -14,7 +14,7 @@ typedef struct mlpc_unit mlpc_unit;
 struct mlpc_unit {
     mlpc_studio *studio;
     void (*forward)(mlpc_unit *self, float *out, const float *in, size_t rows);
-    /* `d_in` may be NULL for one that has parameters, if only their gradients are wanted. */
+    /* `d_in` may be NULL for a DeltaNet layer that learns, if only its gradients are wanted. */
     void (*backward)(mlpc_unit *self, float *d_in, const float *d_out, const float *in,
                      size_t rows);
     mlpc_parameter parameters[MLPC_UNIT_PARAMETERS];

@@ -47,12 +47,12 @@ static mlpc_status read_documents(mlpc_pool *pool, mlpc_reading *reading, mlpc_e
     MLPC_TRY(mlpc_source_open(pool, reading->path, reading->progress, &reading->text, error));
     mlpc_file_format format;
     mlpc_layout layout;
-    MLPC_TRY(mlpc_format_detect(reading, &format, &layout, error));
+    MLPC_TRY(mlpc_file_format_detect(reading, &format, &layout, error));
     switch (format) {
     case MLPC_FORMAT_JSON:
         return mlpc_json_records_read(reading, error);
     case MLPC_FORMAT_TABLE:
-        return mlpc_table_documents_read(reading, layout, error);
+        return mlpc_rows_read_documents(reading, layout, error);
     default:
         return read_lines(reading, error);
     }

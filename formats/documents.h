@@ -3,6 +3,7 @@
 #define MLPC_FORMATS_DOCUMENTS_H
 
 #include <stdint.h>
+#include <string.h>
 
 #include "base/files.h"
 #include "base/progress.h"
@@ -21,6 +22,10 @@ typedef struct mlpc_message {
     const char *role; /* "system", "user", "assistant", or whatever else the log says */
     mlpc_text content;
 } mlpc_message;
+
+static inline bool mlpc_has_role(const mlpc_message *message, const char *role) {
+    return strcmp(message->role, role) == 0;
+}
 
 typedef enum mlpc_document_form {
     MLPC_DOCUMENT_TEXT,

@@ -18,13 +18,13 @@ typedef struct mlpc_rerun {
     bool is_scratch; /* in place of `resume`: a step of a job that has a journal of its own */
 } mlpc_rerun;
 
-static inline bool mlpc_rerun_accepts_finished(mlpc_rerun rerun) {
+static inline bool mlpc_rerun_reuses_finished(mlpc_rerun rerun) {
     return rerun.resume || (rerun.is_scratch && !rerun.force);
 }
 
 /* If not, a finished output can be refused before the job is known. */
 static inline bool mlpc_rerun_allows_finished(mlpc_rerun rerun) {
-    return rerun.force || mlpc_rerun_accepts_finished(rerun);
+    return rerun.force || mlpc_rerun_reuses_finished(rerun);
 }
 
 /* Takes the status of opening a finished output. A damaged one may be replaced like any other. */
@@ -44,7 +44,7 @@ typedef enum mlpc_standing {
  * MLPC_RESULT_STANDS if it is the job's. */
 static inline bool mlpc_standing_is_open(bool occupied, mlpc_rerun rerun, mlpc_standing *standing) {
     *standing = occupied ? MLPC_OTHER_STANDS : MLPC_NOTHING_STANDS;
-    return occupied && mlpc_rerun_accepts_finished(rerun);
+    return occupied && mlpc_rerun_reuses_finished(rerun);
 }
 
 /* For an output whose JSON file of this `name` has its "job_sha256". */

@@ -8,7 +8,7 @@
 /* A result, told both ways. The frame prints the one that was asked for. */
 typedef struct mlpc_report {
     cJSON *json;
-    mlpc_buffer *text;
+    mlpc_buffer *text; /* NULL for JSON alone, where a function only formats into it */
 } mlpc_report;
 
 typedef struct mlpc_figure_text {

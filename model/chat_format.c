@@ -9,10 +9,6 @@
 #define END_THINK "</think>"
 #define NO_THOUGHT THINK "\n\n" END_THINK "\n\n"
 
-static bool has_role(const mlpc_message *message, const char *role) {
-    return strcmp(message->role, role) == 0;
-}
-
 static bool is_line_feed(int32_t code_point) {
     return code_point == '\n';
 }
@@ -72,7 +68,7 @@ static size_t append_thought(const mlpc_chat_template *chat, const mlpc_conversa
     const mlpc_span thought = take_thought(chat, content);
     const bool has_thought = mlpc_span_size(thought) > 0;
     size_t question = conversation->count;
-    while (question > 0 && !has_role(&conversation->messages[question - 1], "user")) {
+    while (question > 0 && !mlpc_has_role(&conversation->messages[question - 1], "user")) {
         question--;
     }
     if (question == 0 || index < question ||
@@ -94,10 +90,10 @@ static void append_turn(const mlpc_chat_template *chat, const mlpc_conversation 
     mlpc_span content = {message->content.bytes, message->content.bytes + message->content.size};
     content = turn->trims_content ? trim(content, mlpc_is_python_space) : content;
     open_turn(turn, message->role, text);
-    if (chat->preface != NULL && index == 0 && has_role(message, "system")) {
+    if (chat->preface != NULL && index == 0 && mlpc_has_role(message, "system")) {
         mlpc_buffer_format(text, "%s", chat->preface);
     }
-    const bool is_answer = has_role(message, "assistant");
+    const bool is_answer = mlpc_has_role(message, "assistant");
     const size_t first = is_answer && chat->thought != MLPC_THOUGHT_NONE
                              ? append_thought(chat, conversation, index, &content, text)
                              : text->size;
@@ -117,12 +113,12 @@ static const char *find_fault(const mlpc_chat_template *chat,
     bool has_question = false;
     for (size_t index = 0; index < conversation->count && chat->has_tools; index++) {
         const mlpc_message *message = &conversation->messages[index];
-        has_question |= has_role(message, "user");
-        if (!has_role(message, "user") && !has_role(message, "assistant") &&
-            !has_role(message, "system")) {
+        has_question |= mlpc_has_role(message, "user");
+        if (!mlpc_has_role(message, "user") && !mlpc_has_role(message, "assistant") &&
+            !mlpc_has_role(message, "system")) {
             return "a role other than system, user and assistant";
         }
-        if (is_strict && index > 0 && has_role(message, "system")) {
+        if (is_strict && index > 0 && mlpc_has_role(message, "system")) {
             return "a system turn that is not the first";
         }
     }
@@ -142,7 +138,7 @@ const char *mlpc_chat_template_render(const mlpc_chat_template *chat,
     mlpc_buffer_format(text, "%s", chat->bos != NULL ? chat->bos : "");
     const char *system = chat->default_system;
     if (system != NULL &&
-        (conversation->count == 0 || !has_role(conversation->messages, "system"))) {
+        (conversation->count == 0 || !mlpc_has_role(conversation->messages, "system"))) {
         const mlpc_message turn = {"system", {system, strlen(system)}};
         append_turn(chat, &(mlpc_conversation){.messages = &turn, .count = 1}, 0, text);
     }

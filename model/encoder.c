@@ -23,10 +23,6 @@ static size_t id_count(const mlpc_buffer *ids) {
     return ids->size / sizeof(int32_t);
 }
 
-static bool has_role(const mlpc_message *message, const char *role) {
-    return strcmp(message->role, role) == 0;
-}
-
 mlpc_status mlpc_check_tokens(const mlpc_model *model, const mlpc_document *document,
                               const int32_t *tokens, size_t count, mlpc_error *error) {
     for (size_t index = 0; index < count; index++) {
@@ -126,7 +122,7 @@ static mlpc_status list_turns(const mlpc_encoder *encoder, const mlpc_document *
     const mlpc_message *messages = is_log ? document->messages : &question;
     size_t count = is_log ? document->message_count : 1;
     while (encoder->source->answers == MLPC_ANSWERS_GENERATE && count > 0 &&
-           has_role(&messages[count - 1], "assistant")) {
+           mlpc_has_role(&messages[count - 1], "assistant")) {
         count--;
     }
     if (count == 0) {
@@ -134,12 +130,12 @@ static mlpc_status list_turns(const mlpc_encoder *encoder, const mlpc_document *
         return MLPC_OK;
     }
     const char *system = encoder->settings->system;
-    if (system != NULL && !has_role(&messages[0], "system")) {
+    if (system != NULL && !mlpc_has_role(&messages[0], "system")) {
         const mlpc_message turn = {"system", {system, strlen(system)}};
         mlpc_buffer_append(&work->turns, &turn, sizeof turn);
     }
     mlpc_buffer_append(&work->turns, messages, count * sizeof *messages);
-    work->wants_answer = work->wants_answer && !has_role(&messages[count - 1], "assistant");
+    work->wants_answer = work->wants_answer && !mlpc_has_role(&messages[count - 1], "assistant");
     return mlpc_buffer_check(&work->turns, error);
 }
 
@@ -204,7 +200,7 @@ static mlpc_status mark_answers(const mlpc_encoder *encoder, draft *work, uint8_
     const int32_t *tokens = (int32_t *)work->ids.data;
     place end = {0, 0};
     for (size_t turn = 0; turn < work->turns.size / sizeof *turns; turn++) {
-        if (!has_role(&turns[turn], "assistant")) {
+        if (!mlpc_has_role(&turns[turn], "assistant")) {
             continue;
         }
         place start;

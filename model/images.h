@@ -6,9 +6,9 @@
 #include "model/model.h"
 #include "model/tokenizer.h"
 
+bool mlpc_images_need_tokenizer(const mlpc_model *model);
 /* For a model that reads images. Fills in an image that has its file and its settings, and appends
  * its tokens to `ids`. The tokenizer may be NULL unless the model needs it. */
-bool mlpc_images_need_tokenizer(const mlpc_model *model);
 mlpc_status mlpc_image_read(const mlpc_model *model, mlpc_tokenizer *tokenizer, mlpc_image *image,
                             mlpc_buffer *ids, mlpc_error *error);
 

@@ -1,17 +1,10 @@
-/* Watches over a table in use: whether its certificate applies, and whether the traffic has
- * drifted. Not part of libmlpcache. */
+/* Watches over a table in use: whether the traffic has drifted. Not part of libmlpcache. */
 #ifndef MLPC_RUNTIME_WATCH_H
 #define MLPC_RUNTIME_WATCH_H
 
 #include "base/random.h"
 #include "runtime/attach.h"
-
-/* What a certificate promises, or why there is none, as a sentence. */
-mlpc_path mlpc_certificate_sentence(const mlpc_certificate *certificate);
-
-/* Whether the table has a certificate that holds for these layers and weights. Notes a void one. */
-bool mlpc_certificate_applies(const mlpc_table *table, const mlpc_model *model,
-                              const mlpc_progress *progress);
+#include "runtime/certificate.h"
 
 typedef struct mlpc_watch {
     double share; /* of the hits, to audit */

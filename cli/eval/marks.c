@@ -127,9 +127,7 @@ void mlpc_marks_report(const mlpc_marks *tasks, size_t count, const char *other,
                    (mlpc_report){entry, report.text});
     }
     /* One task's mean would only repeat it. */
-    mlpc_buffer unused = {0};
-    report_row("(mean)", tasks, count, other,
-               (mlpc_report){mlpc_json_put_object(report.json, "mean"),
-                             count > 1 ? report.text : &unused});
-    mlpc_buffer_free(&unused);
+    report_row(
+        "(mean)", tasks, count, other,
+        (mlpc_report){mlpc_json_put_object(report.json, "mean"), count > 1 ? report.text : NULL});
 }

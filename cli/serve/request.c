@@ -2,8 +2,8 @@
 
 #include <math.h>
 #include <string.h>
-#include <utf8proc.h>
 
+#include "base/unicode.h"
 #include "formats/documents/images.h"
 #include "formats/documents/values.h"
 
@@ -13,14 +13,9 @@
 enum { MAX_VALUES = 1 << 16, MAX_STOP_BYTES = 1024 };
 
 static mlpc_status check_text(mlpc_text body, mlpc_error *error) {
-    for (size_t offset = 0; offset < body.size;) {
-        int32_t code;
-        const utf8proc_ssize_t length = utf8proc_iterate(
-            (const uint8_t *)body.bytes + offset, (utf8proc_ssize_t)(body.size - offset), &code);
-        MLPC_FAIL_IF(length < 0 || code == 0, error, MLPC_ERROR_INPUT,
-                     "the body is not text in UTF-8, at byte %zu; send JSON", offset);
-        offset += (size_t)length;
-    }
+    const size_t offset = mlpc_utf8_size(body.bytes, strnlen(body.bytes, body.size));
+    MLPC_FAIL_IF(offset < body.size, error, MLPC_ERROR_INPUT,
+                 "the body is not text in UTF-8, at byte %zu; send JSON", offset);
     MLPC_FAIL_IF(mlpc_json_count_values(body.bytes, body.size) > MAX_VALUES, error,
                  MLPC_ERROR_INPUT, "the body has more than %d JSON values; send fewer messages",
                  MAX_VALUES);

@@ -154,9 +154,7 @@ static void report_setting(const mlpc_sweep *sweep, const mlpc_setting *setting,
     mlpc_json_put_string(report.json, "weights", setting->int8 ? "int8" : "bf16");
     mlpc_json_put_bool(report.json, "exact", setting->exact);
     mlpc_range_put(report.json, "decode_speedup_range", setting->speedup);
-    mlpc_buffer unused = {0};
-    mlpc_tally_report(&setting->verdict.tally, (mlpc_report){report.json, &unused});
-    mlpc_buffer_free(&unused);
+    mlpc_tally_report(&setting->verdict.tally, (mlpc_report){report.json, NULL});
     if (!isnan(setting->tau)) {
         put_table_details(sweep, setting, report.json);
     }

@@ -3,6 +3,8 @@
 #include <string.h>
 #include <utf8proc.h>
 
+#include "base/unicode.h"
+
 #include "base/size.h"
 
 /* How often pages are given back and progress is told. Smaller files are read in silence. */
@@ -56,13 +58,7 @@ static size_t space_size(const char *bytes, size_t size) {
     int32_t code;
     const utf8proc_ssize_t length =
         utf8proc_iterate((const uint8_t *)bytes, (utf8proc_ssize_t)size, &code);
-    if (length <= 0) {
-        return 0;
-    }
-    const utf8proc_category_t category = utf8proc_category(code);
-    const bool is_space = (code >= '\t' && code <= '\r') || category == UTF8PROC_CATEGORY_ZS ||
-                          category == UTF8PROC_CATEGORY_ZL || category == UTF8PROC_CATEGORY_ZP;
-    return is_space ? (size_t)length : 0;
+    return length > 0 && mlpc_is_white_space(code) ? (size_t)length : 0;
 }
 
 mlpc_text mlpc_text_trim(mlpc_text text) {

@@ -7,7 +7,7 @@
 
 enum { SHOWN_NAME_BYTES = 48 };
 
-const char *mlpc_field_candidate(const char *column, size_t rank) {
+const char *mlpc_column_candidate(const char *column, size_t rank) {
     static const char *const usual[] = {"text", "prompt", "question", "messages", "input_ids"};
     if (column != NULL) {
         return rank == 0 ? column : NULL;
@@ -31,7 +31,7 @@ static int32_t fold(int32_t code) {
     return joins_words ? ' ' : utf8proc_tolower(code);
 }
 
-bool mlpc_field_matches(const char *name, const char *wanted) {
+bool mlpc_column_matches(const char *name, const char *wanted) {
     mlpc_text left = mlpc_text_trim((mlpc_text){name, strlen(name)});
     mlpc_text right = mlpc_text_trim((mlpc_text){wanted, strlen(wanted)});
     while (left.size > 0 && right.size > 0) {
@@ -42,19 +42,19 @@ bool mlpc_field_matches(const char *name, const char *wanted) {
     return left.size == 0 && right.size == 0;
 }
 
-size_t mlpc_field_rank(const char *name, const char *column) {
+size_t mlpc_column_rank(const char *name, const char *column) {
     const char *candidate;
-    for (size_t rank = 0; (candidate = mlpc_field_candidate(column, rank)) != NULL; rank++) {
-        if (mlpc_field_matches(name, candidate)) {
+    for (size_t rank = 0; (candidate = mlpc_column_candidate(column, rank)) != NULL; rank++) {
+        if (mlpc_column_matches(name, candidate)) {
             return rank;
         }
     }
     return SIZE_MAX;
 }
 
-bool mlpc_field_offer(mlpc_field_search *search, const char *name) {
+bool mlpc_column_offer(mlpc_column_search *search, const char *name) {
     const bool is_exact = strcmp(name, search->wanted) == 0;
-    if (!is_exact && (search->is_exact || !mlpc_field_matches(name, search->wanted))) {
+    if (!is_exact && (search->is_exact || !mlpc_column_matches(name, search->wanted))) {
         return false;
     }
     search->match_count = is_exact == search->is_exact ? search->match_count + 1 : 1;
@@ -62,7 +62,7 @@ bool mlpc_field_offer(mlpc_field_search *search, const char *name) {
     return true;
 }
 
-void mlpc_field_list_add(mlpc_field_list *list, const char *name) {
+void mlpc_column_list_add(mlpc_column_list *list, const char *name) {
     char shown[SHOWN_NAME_BYTES + sizeof "\"....\""] = "\"";
     size_t size = 1;
     mlpc_text rest = {name, strlen(name)};

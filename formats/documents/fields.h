@@ -8,31 +8,31 @@
 
 /* The name to try at `rank`, best first: `column` alone or, if that is NULL, the usual names.
  * NULL after the last. */
-const char *mlpc_field_candidate(const char *column, size_t rank);
+const char *mlpc_column_candidate(const char *column, size_t rank);
 
 /* Ignores case and surrounding space, and takes space, hyphen and underscore as one. */
-bool mlpc_field_matches(const char *name, const char *wanted);
+bool mlpc_column_matches(const char *name, const char *wanted);
 
 /* The rank of the candidate that `name` matches, or SIZE_MAX. */
-size_t mlpc_field_rank(const char *name, const char *column);
+size_t mlpc_column_rank(const char *name, const char *column);
 
 /* Finds `wanted` among names offered one by one. An exact match beats loose ones. */
-typedef struct mlpc_field_search {
+typedef struct mlpc_column_search {
     const char *wanted;
     size_t match_count; /* above 1, the choice is ambiguous */
     bool is_exact;
-} mlpc_field_search;
+} mlpc_column_search;
 
 /* True if `name` is the best match so far. */
-bool mlpc_field_offer(mlpc_field_search *search, const char *name);
+bool mlpc_column_offer(mlpc_column_search *search, const char *name);
 
 /* Names for a message, quoted and shortened. Start with `{0}`. */
-typedef struct mlpc_field_list {
+typedef struct mlpc_column_list {
     char text[400];
     bool is_full;
-} mlpc_field_list;
+} mlpc_column_list;
 
 /* Does nothing for a name that is there already. */
-void mlpc_field_list_add(mlpc_field_list *list, const char *name);
+void mlpc_column_list_add(mlpc_column_list *list, const char *name);
 
 #endif

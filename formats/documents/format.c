@@ -125,8 +125,8 @@ static mlpc_status detect(const mlpc_reading *reading, file_extension extension,
     return MLPC_OK;
 }
 
-mlpc_status mlpc_format_detect(mlpc_reading *reading, mlpc_file_format *format, mlpc_layout *layout,
-                               mlpc_error *error) {
+mlpc_status mlpc_file_format_detect(mlpc_reading *reading, mlpc_file_format *format,
+                                    mlpc_layout *layout, mlpc_error *error) {
     const file_extension extension = find_extension(reading->path);
     const mlpc_cursor whole = reading->text;
     mlpc_cursor_remove_fence(&reading->text);

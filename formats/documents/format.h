@@ -14,7 +14,7 @@ typedef enum mlpc_file_format {
 
 /* Never yields MLPC_FORMAT_UNKNOWN. `layout` is set for a table. A Markdown code fence around a
  * table or JSON is cut from `reading->text`. */
-mlpc_status mlpc_format_detect(mlpc_reading *reading, mlpc_file_format *format, mlpc_layout *layout,
-                               mlpc_error *error);
+mlpc_status mlpc_file_format_detect(mlpc_reading *reading, mlpc_file_format *format,
+                                    mlpc_layout *layout, mlpc_error *error);
 
 #endif

@@ -101,8 +101,8 @@ const char *mlpc_document_add_images(mlpc_pool *pool, const cJSON *value, mlpc_d
 
 const cJSON *mlpc_record_images(const cJSON *record) {
     for (const cJSON *member = record->child; member != NULL; member = member->next) {
-        if ((mlpc_field_matches(member->string, "image") ||
-             mlpc_field_matches(member->string, "images")) &&
+        if ((mlpc_column_matches(member->string, "image") ||
+             mlpc_column_matches(member->string, "images")) &&
             mlpc_json_has_content(member)) {
             return member;
         }

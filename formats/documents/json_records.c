@@ -11,7 +11,7 @@ typedef struct field_survey {
     bool has_group;
     bool has_objects;
     bool has_records;
-    mlpc_field_list names;
+    mlpc_column_list names;
 } field_survey;
 
 static mlpc_status next_record(mlpc_json_scanner *scanner, mlpc_error *error) {
@@ -32,11 +32,11 @@ static void survey_record(const cJSON *record, const mlpc_document_fields *field
     survey->has_objects |= cJSON_IsObject(record);
     for (const cJSON *member = record->child; member != NULL; member = member->next) {
         if (!cJSON_IsNull(member)) {
-            survey->rank = mlpc_min(survey->rank, mlpc_field_rank(member->string, fields->column));
-            mlpc_field_list_add(&survey->names, member->string);
+            survey->rank = mlpc_min(survey->rank, mlpc_column_rank(member->string, fields->column));
+            mlpc_column_list_add(&survey->names, member->string);
         }
         survey->has_group =
-            survey->has_group || mlpc_field_matches(member->string, fields->group_by);
+            survey->has_group || mlpc_column_matches(member->string, fields->group_by);
     }
 }
 
@@ -67,17 +67,17 @@ static mlpc_status choose_field(const mlpc_reading *reading, const char **field,
     MLPC_FAIL_IF(survey.has_records && !survey.has_group, error, MLPC_ERROR_INPUT,
                  "%s: no record has a field named %s (fields: %s); choose one with --group-by",
                  file, reading->fields.group_by, names);
-    *field = survey.has_objects ? mlpc_field_candidate(column, survey.rank) : "text";
+    *field = survey.has_objects ? mlpc_column_candidate(column, survey.rank) : "text";
     return MLPC_OK;
 }
 
 /* Sets `found` to the member of the current record, or to NULL. */
 static mlpc_status find_member(const mlpc_json_scanner *scanner, const char *wanted,
                                const cJSON **found, mlpc_error *error) {
-    mlpc_field_search search = {.wanted = wanted};
+    mlpc_column_search search = {.wanted = wanted};
     *found = NULL;
     for (const cJSON *member = scanner->record->child; member != NULL; member = member->next) {
-        if (mlpc_field_offer(&search, member->string)) {
+        if (mlpc_column_offer(&search, member->string)) {
             *found = member;
         }
     }

@@ -55,7 +55,7 @@ static row_shape describe_row(const mlpc_rows *rows, const char *column) {
                        .looks_like_names = true};
     for (size_t index = 0; index < rows->width; index++) {
         const mlpc_text cell = mlpc_rows_cell(rows, index);
-        shape.has_field |= mlpc_field_rank(cell.bytes, column) != SIZE_MAX;
+        shape.has_field |= mlpc_column_rank(cell.bytes, column) != SIZE_MAX;
         shape.looks_like_names &= looks_like_name(cell);
         shape.is_padded |= index > 0 && cell.bytes[0] == ' ';
     }

@@ -23,10 +23,10 @@ typedef struct table_reader {
 
 static mlpc_status find_column(const mlpc_rows *header, const char *wanted, size_t *column,
                                mlpc_error *error) {
-    mlpc_field_search search = {.wanted = wanted};
+    mlpc_column_search search = {.wanted = wanted};
     *column = NO_COLUMN;
     for (size_t index = 0; index < header->width; index++) {
-        if (mlpc_field_offer(&search, mlpc_rows_cell(header, index).bytes)) {
+        if (mlpc_column_offer(&search, mlpc_rows_cell(header, index).bytes)) {
             *column = index;
         }
     }
@@ -40,9 +40,9 @@ static mlpc_status find_column(const mlpc_rows *header, const char *wanted, size
 
 static mlpc_status refuse_header(const mlpc_rows *header, const char *wanted, const char *flag,
                                  mlpc_error *error) {
-    mlpc_field_list names = {0};
+    mlpc_column_list names = {0};
     for (size_t index = 0; index < header->width; index++) {
-        mlpc_field_list_add(&names, mlpc_rows_cell(header, index).bytes);
+        mlpc_column_list_add(&names, mlpc_rows_cell(header, index).bytes);
     }
     return mlpc_fail_at(error, header->start.name, header->start.line,
                         "no column is named %s (columns: %s); choose one with %s", wanted,
@@ -52,7 +52,7 @@ static mlpc_status refuse_header(const mlpc_rows *header, const char *wanted, co
 static mlpc_status choose_column(table_reader *table, mlpc_error *error) {
     const mlpc_rows *header = &table->header;
     const char *column = table->reading->fields.column;
-    for (size_t rank = 0; (table->field = mlpc_field_candidate(column, rank)) != NULL; rank++) {
+    for (size_t rank = 0; (table->field = mlpc_column_candidate(column, rank)) != NULL; rank++) {
         MLPC_TRY(find_column(header, table->field, &table->column, error));
         if (table->column != NO_COLUMN) {
             return MLPC_OK;
@@ -211,8 +211,8 @@ static mlpc_status read_table(table_reader *table, mlpc_error *error) {
     return status;
 }
 
-mlpc_status mlpc_table_documents_read(const mlpc_reading *reading, mlpc_layout layout,
-                                      mlpc_error *error) {
+mlpc_status mlpc_rows_read_documents(const mlpc_reading *reading, mlpc_layout layout,
+                                     mlpc_error *error) {
     MLPC_TRY(mlpc_layout_settle_quotes(&layout, error));
     table_reader table = {.reading = reading, .layout = layout};
     mlpc_rows_open(&table.header, layout.header, layout.dialect);

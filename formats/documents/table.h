@@ -5,7 +5,7 @@
 #include "formats/documents/layout.h"
 #include "formats/documents/reading.h"
 
-mlpc_status mlpc_table_documents_read(const mlpc_reading *reading, mlpc_layout layout,
-                                      mlpc_error *error);
+mlpc_status mlpc_rows_read_documents(const mlpc_reading *reading, mlpc_layout layout,
+                                     mlpc_error *error);
 
 #endif

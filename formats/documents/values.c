@@ -157,7 +157,7 @@ mlpc_status mlpc_document_set_json(mlpc_pool *pool, const char *file, const char
         mlpc_document_set_unusable(document, MLPC_MISSING_FIELD);
     } else if (cJSON_IsArray(value) && first == NULL) {
         mlpc_document_set_unusable(document, EMPTY_TEXT);
-    } else if (cJSON_IsNumber(first) || mlpc_field_matches(field, "input_ids")) {
+    } else if (cJSON_IsNumber(first) || mlpc_column_matches(field, "input_ids")) {
         return set_tokens(pool, file, field, value, document, error);
     } else if (cJSON_IsObject(first)) {
         set_messages(pool, value, document);
@@ -184,8 +184,8 @@ mlpc_status mlpc_document_set_cell(mlpc_pool *pool, const char *file, const char
                                    mlpc_text cell, mlpc_document *document, mlpc_error *error) {
     const mlpc_text trimmed = mlpc_text_trim(cell);
     const bool holds_json =
-        trimmed.size > 0 && (mlpc_field_matches(field, "input_ids") ||
-                             (mlpc_field_matches(field, "messages") && opens_turns(trimmed)));
+        trimmed.size > 0 && (mlpc_column_matches(field, "input_ids") ||
+                             (mlpc_column_matches(field, "messages") && opens_turns(trimmed)));
     if (!holds_json) {
         set_text(document, cell);
         return MLPC_OK;

@@ -65,11 +65,6 @@ static bool between(int32_t value, int32_t first, int32_t last) {
     return value >= first && value <= last;
 }
 
-bool mlpc_is_white_space(int32_t code_point) {
-    return between(code_point, '\t', '\r') || code_point == 0x85 ||
-           between(utf8proc_category(code_point), UTF8PROC_CATEGORY_ZS, UTF8PROC_CATEGORY_ZP);
-}
-
 bool mlpc_is_python_space(int32_t code_point) {
     return between(code_point, 0x1C, 0x1F) || mlpc_is_white_space(code_point);
 }
@@ -86,17 +81,7 @@ bool mlpc_is_word_character(int32_t code_point) {
 }
 
 size_t mlpc_span_valid_size(mlpc_span span) {
-    const char *next = span.begin;
-    while (next < span.end) {
-        int32_t code_point;
-        const utf8proc_ssize_t size =
-            utf8proc_iterate((const uint8_t *)next, span.end - next, &code_point);
-        if (size < 0) {
-            break;
-        }
-        next += size;
-    }
-    return (size_t)(next - span.begin);
+    return mlpc_utf8_size(span.begin, mlpc_span_size(span));
 }
 
 /* NFC is done step by step, because utf8proc_map orders combining marks in quadratic time. */

@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "base/buffer.h"
+#include "base/unicode.h"
 
 /* The bytes from `begin` up to `end`. */
 typedef struct mlpc_span {
@@ -26,7 +27,6 @@ bool mlpc_span_ends_with(mlpc_span span, mlpc_character_class belongs);
 mlpc_span mlpc_span_trim_start(mlpc_span span, mlpc_character_class belongs);
 mlpc_span mlpc_span_trim_end(mlpc_span span, mlpc_character_class belongs);
 
-bool mlpc_is_white_space(int32_t code_point);    /* Unicode's White_Space */
 bool mlpc_is_python_space(int32_t code_point);   /* what Python's str.strip removes */
 bool mlpc_is_word_character(int32_t code_point); /* \w, as Unicode defines it */
 
