@@ -202,7 +202,7 @@ def test_a_sweep_keeps_its_measured_settings(cli, stock, scene_of, tmp_path):
     scene.arguments = ["sweep", stock.fit, "--tau", 0.05, "--budget", "16KiB", "-o", scene.output]
     scene.reset()
     assert scene.run("rename 5 kill").returncode < 0
-    assert len(list(scene.folder.glob("**/units/setting_?"))) >= 2
+    assert len(list(scene.folder.glob("**/units/setting_*_1"))) >= 2
     done = cli(*scene.arguments, "--resume", "--json")
     assert "going on from" in done.stderr
     assert len(json.loads(done.stdout)["settings"]) == 6
