@@ -76,7 +76,9 @@ void mlpc_answerer_check_drift(mlpc_answerer *self, const mlpc_progress *progres
 
 void mlpc_answerer_report(const mlpc_answerer *self, mlpc_report report) {
     mlpc_json_put_bool(report.json, "certified", self->is_certified);
-    mlpc_tally_report(&self->tally, report);
+    /* Where nothing was looked up, a line of zeros would read as a table that fails. */
+    const bool looks_up = self->table != NULL && !self->exact.is_on;
+    mlpc_tally_report(&self->tally, (mlpc_report){report.json, looks_up ? report.text : NULL});
     if (self->exact.is_on) {
         mlpc_draft_tally_report(&self->draft_tally, report);
     }

@@ -16,6 +16,7 @@ typedef struct runner {
     mlpc_detokenizer detokenizer; /* has no tokenizer if the model has none that we can read */
     mlpc_buffer text;             /* the answer in progress */
     size_t shown;
+    size_t cut_answers;
     double first_token_at;
     speed prefill;
     speed decode;
@@ -65,6 +66,8 @@ static mlpc_status answer(mlpc_pool *pool, runner *self, const mlpc_prompt *prom
     self->prefill.seconds += read_at - began;
     self->decode.tokens += transcript.read - prompt->length;
     self->decode.seconds += ended - read_at;
+    self->cut_answers +=
+        !mlpc_model_stops_at(self->workload.model, transcript.tokens[transcript.length - 1]);
 
     const bool has_text = self->detokenizer.tokenizer != NULL;
     if (has_text) {
@@ -166,6 +169,11 @@ mlpc_status mlpc_run_command(mlpc_command *command, mlpc_error *error) {
 
     MLPC_TRY(check_memory(self, error));
     MLPC_TRY(answer_all(self, error));
+    if (self->cut_answers > 0 && options.settings.max_new_tokens == MLPC_NOT_GIVEN) {
+        mlpc_progress_note(
+            command->progress, "answers end after %s%zu tokens; --max-new-tokens allows more",
+            self->answerer.origin != NULL ? "the table's " : "", workload->settings.max_new_tokens);
+    }
     mlpc_json_put_size(command->report.json, "dropped", workload->prompts.dropped);
     mlpc_answerer_report(&self->answerer, command->report);
     report_speed("prefill_tokens_per_s", "Prefill", self->prefill, command->report);

@@ -105,6 +105,8 @@ mlpc_status mlpc_eval_command(mlpc_command *command, mlpc_error *error) {
     MLPC_TRY(mlpc_exam_hold(&exam, ask, self, command->progress, error));
     mlpc_marks_report(exam.marks, exam.count, options.cache != NULL ? "cached" : NULL,
                       command->report);
-    mlpc_tally_report(&self->tally, command->report);
+    mlpc_tally_report(
+        &self->tally,
+        (mlpc_report){command->report.json, options.cache != NULL ? command->report.text : NULL});
     return MLPC_OK;
 }

@@ -6,6 +6,7 @@ import subprocess
 
 import numpy as np
 import pytest
+from engine_support import id_lines
 from numpy_reader import read_json
 from tiny_pipeline import LAYERS, TABLE
 
@@ -153,3 +154,13 @@ def test_inspect_a_cache_and_its_parts(cli, pipeline, inner, kind, layers):
     assert report["table_bytes"] == sum(
         each["payload_bytes"] + each["control_bytes"] for each in manifests
     )
+
+
+def test_run_tells_of_a_cut_answer_and_of_hits_only_where_it_looks_up(cli, pipeline):
+    def run(*flags):
+        prompts = id_lines(pipeline.prompts[:9])
+        done = cli("run", "--cache", pipeline.cache, "-f", "-", *flags, input=prompts)
+        return "Hit rate" in done.stdout, "--max-new-tokens allows more" in done.stderr
+
+    assert run() == (True, True)
+    assert run("--exact", "--max-new-tokens", 2) == (False, False)
