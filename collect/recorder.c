@@ -42,7 +42,9 @@ static bool is_stored(const mlpc_recorder *recorder, const mlpc_row *row) {
     return mlpc_take_has(&recorder->job.draw->takes[document_of(recorder, row)], row->position);
 }
 
-static void list_rows(mlpc_recorder *recorder, const mlpc_row *rows, size_t count) {
+/* Checked at once, since a checkpoint must never hold lists that lack a row. */
+static mlpc_status list_rows(mlpc_recorder *recorder, const mlpc_row *rows, size_t count,
+                             mlpc_error *error) {
     for (const mlpc_row *row = rows; row < rows + count; row++) {
         if (is_stored(recorder, row)) {
             mlpc_buffer_append(&recorder->documents,
@@ -52,6 +54,9 @@ static void list_rows(mlpc_recorder *recorder, const mlpc_row *rows, size_t coun
             mlpc_buffer_append(&recorder->kinds, &(uint8_t){(uint8_t)row->kind}, 1);
         }
     }
+    MLPC_TRY(mlpc_buffer_check(&recorder->documents, error));
+    MLPC_TRY(mlpc_buffer_check(&recorder->positions, error));
+    return mlpc_buffer_check(&recorder->kinds, error);
 }
 
 static mlpc_status store_rows(mlpc_recorder *recorder, const mlpc_recorded_call *call,
@@ -77,7 +82,7 @@ static mlpc_status store_rows(mlpc_recorder *recorder, const mlpc_recorded_call 
 mlpc_status mlpc_recorder_add(mlpc_recorder *recorder, const mlpc_recorded_call *call,
                               mlpc_error *error) {
     if (call->layer == recorder->job.first_layer) {
-        list_rows(recorder, call->rows, call->row_count);
+        MLPC_TRY(list_rows(recorder, call->rows, call->row_count, error));
     }
     MLPC_TRY(store_rows(recorder, call, error));
     return mlpc_capture_writer_flush(recorder->writer, error);
@@ -100,7 +105,7 @@ static mlpc_status record(void *context, const mlpc_mlp_call *call, mlpc_error *
     const size_t layer = job->first_layer + call->layer;
     mlpc_mlp_compute(call, call->outputs, NULL);
     if (layer == job->first_layer) {
-        list_rows(recorder, call->rows, call->row_count);
+        MLPC_TRY(list_rows(recorder, call->rows, call->row_count, error));
     }
     if (job->capture->layers.has[layer]) {
         const mlpc_recorded_call fetched = fetch(recorder, call, layer);

@@ -21,22 +21,33 @@ JOBS = [
 ]
 
 
+def fail_once(scene, kind, number, action):
+    fault = f"{kind} {number} {action}"
+    scene.reset()
+    done = scene.run(fault)
+    scene.assert_whole(fault)
+    if action == "kill":
+        assert done.returncode in (0, -signal.SIGKILL), f"{fault}: {done.stderr}"
+    elif done.returncode == 0:
+        assert contents(scene.output) == scene.after, fault
+    else:
+        assert done.returncode == 3, f"{fault}: {done.stderr}"
+        cause = "memory" if kind == "allocation" else "No space left"
+        assert cause in done.stderr.splitlines()[-1], f"{fault}: {done.stderr}"
+    scene.assert_resumes(fault)
+
+
 def fail_each(scene, kind, action, numbers):
+    """A whole series can take an hour, so it goes on past a finding."""
     assert numbers
+    findings = []
     for number in numbers:
-        fault = f"{kind} {number} {action}"
-        scene.reset()
-        done = scene.run(fault)
-        scene.assert_whole(fault)
-        if action == "kill":
-            assert done.returncode in (0, -signal.SIGKILL), f"{fault}: {done.stderr}"
-        elif done.returncode == 0:
-            assert contents(scene.output) == scene.after, fault
-        else:
-            assert done.returncode == 3, f"{fault}: {done.stderr}"
-            cause = "memory" if kind == "allocation" else "No space left"
-            assert cause in done.stderr.splitlines()[-1], f"{fault}: {done.stderr}"
-        scene.assert_resumes(fault)
+        try:
+            fail_once(scene, kind, number, action)
+        except AssertionError as finding:
+            print(finding, flush=True)
+            findings.append(number)
+    assert findings == []
 
 
 @pytest.mark.slow
