@@ -4,10 +4,14 @@
 
 size_t mlpc_utf8_size(const char *bytes, size_t size) {
     size_t done = 0;
-    for (utf8proc_ssize_t step = 1; step > 0 && done<size; done += step> 0 ? (size_t)step : 0) {
+    while (done < size) {
         int32_t code_point;
-        step = utf8proc_iterate((const uint8_t *)bytes + done, (utf8proc_ssize_t)(size - done),
-                                &code_point);
+        const utf8proc_ssize_t step = utf8proc_iterate(
+            (const uint8_t *)bytes + done, (utf8proc_ssize_t)(size - done), &code_point);
+        if (step <= 0) {
+            break;
+        }
+        done += (size_t)step;
     }
     return done;
 }
