@@ -86,6 +86,7 @@ size_t mlpc_cuda_workspace_bytes(const mlpc_cuda_table *cuda_table, size_t row_c
     return bytes;
 }
 
+// NOLINTNEXTLINE(readability-function-size): mlpc_lookup's parameters, and the device's
 mlpc_status mlpc_cuda_lookup(const mlpc_cuda_table *cuda_table, void *workspace,
                              size_t workspace_bytes, int layer, const float *inputs,
                              const mlpc_modality *modalities, size_t row_count, float *outputs,
