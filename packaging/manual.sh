@@ -39,5 +39,6 @@ write_page() {
 mkdir -p "$folder"
 "$program" --help | write_page mlp-cache "lookup tables for a Transformer's MLPs" COMMANDS
 "$program" --help | sed -n 's/^  //p' | while read -r command summary; do
-    "$program" "$command" --help | write_page "mlp-cache-$command" "$summary" OPTIONS
+    help=$("$program" "$command" --help) # not in the pipe, which would hide a failure
+    printf '%s\n' "$help" | write_page "mlp-cache-$command" "$summary" OPTIONS
 done
