@@ -146,7 +146,7 @@ def test_text_in_and_out(cli, tmp_path):
         assert result["ids"] == greedy(model, prompt, 40)
         assert result["text"] == tokenizer.decode(result["ids"], skip_special_tokens=True)
     shown = cli(*command, "--raw").stdout
-    assert shown.splitlines()[:-3] == (result["text"] + "\n\n").splitlines()
+    assert shown.splitlines()[:-2] == (result["text"] + "\n\n").splitlines()
 
 
 def test_a_logged_answer_is_written_again(cli, tmp_path):
