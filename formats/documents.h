@@ -21,6 +21,7 @@ typedef struct mlpc_text {
 typedef struct mlpc_message {
     const char *role; /* "system", "user", "assistant", or whatever else the log says */
     mlpc_text content;
+    mlpc_text reasoning; /* where a log keeps it apart; or its bytes are NULL */
 } mlpc_message;
 
 static inline bool mlpc_has_role(const mlpc_message *message, const char *role) {

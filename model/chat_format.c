@@ -40,8 +40,11 @@ static mlpc_span after_last(mlpc_span text, const char *tag) {
     return text;
 }
 
-/* Takes a logged answer's reasoning out of its content. */
-static mlpc_span take_thought(const mlpc_chat_template *chat, mlpc_span *content) {
+/* Takes a logged answer's reasoning out of its content, unless the log has it apart. */
+static mlpc_span take_thought(mlpc_text apart, mlpc_span *content) {
+    if (apart.bytes != NULL) {
+        return (mlpc_span){apart.bytes, apart.bytes + apart.size};
+    }
     const char *end =
         memmem(content->begin, mlpc_span_size(*content), END_THINK, strlen(END_THINK));
     if (end == NULL) {
@@ -49,7 +52,7 @@ static mlpc_span take_thought(const mlpc_chat_template *chat, mlpc_span *content
     }
     const mlpc_span thought = after_last((mlpc_span){content->begin, end}, THINK);
     *content = mlpc_span_trim_start(after_last(*content, END_THINK), is_line_feed);
-    return trim(thought, chat->turn->trims_content ? mlpc_is_python_space : is_line_feed);
+    return thought;
 }
 
 /* What the template writes after an answer's header, before the model goes on. */
@@ -65,7 +68,8 @@ static const char *opening_of(const mlpc_chat_template *chat, bool thinks) {
 static size_t append_thought(const mlpc_chat_template *chat, const mlpc_conversation *conversation,
                              size_t index, mlpc_span *content, mlpc_buffer *text) {
     const size_t start = text->size;
-    const mlpc_span thought = take_thought(chat, content);
+    const mlpc_span thought = trim(take_thought(conversation->messages[index].reasoning, content),
+                                   chat->turn->trims_content ? mlpc_is_python_space : is_line_feed);
     const bool has_thought = mlpc_span_size(thought) > 0;
     size_t question = conversation->count;
     while (question > 0 && !mlpc_has_role(&conversation->messages[question - 1], "user")) {
@@ -139,7 +143,7 @@ const char *mlpc_chat_template_render(const mlpc_chat_template *chat,
     const char *system = chat->default_system;
     if (system != NULL &&
         (conversation->count == 0 || !mlpc_has_role(conversation->messages, "system"))) {
-        const mlpc_message turn = {"system", {system, strlen(system)}};
+        const mlpc_message turn = {"system", .content = {system, strlen(system)}};
         append_turn(chat, &(mlpc_conversation){.messages = &turn, .count = 1}, 0, text);
     }
     for (size_t index = 0; index < conversation->count; index++) {

@@ -115,23 +115,29 @@ static mlpc_status fill_placeholders(mlpc_encoder *encoder, const mlpc_document 
     return MLPC_OK;
 }
 
-static mlpc_status list_turns(const mlpc_encoder *encoder, const mlpc_document *document,
-                              draft *work, mlpc_error *error) {
-    const mlpc_message question = {"user", document->text};
-    const bool is_log = document->form == MLPC_DOCUMENT_MESSAGES;
-    const mlpc_message *messages = is_log ? document->messages : &question;
-    size_t count = is_log ? document->message_count : 1;
+/* Of a conversation's turns, those before the answers that are to be written again. */
+static size_t turns_read(const mlpc_encoder *encoder, const mlpc_document *document) {
+    size_t count = document->form == MLPC_DOCUMENT_MESSAGES ? document->message_count : 0;
     while (encoder->source->answers == MLPC_ANSWERS_GENERATE && count > 0 &&
-           mlpc_has_role(&messages[count - 1], "assistant")) {
+           mlpc_has_role(&document->messages[count - 1], "assistant")) {
         count--;
     }
+    return count;
+}
+
+static mlpc_status list_turns(const mlpc_encoder *encoder, const mlpc_document *document,
+                              draft *work, mlpc_error *error) {
+    const mlpc_message question = {"user", .content = document->text};
+    const bool is_log = document->form == MLPC_DOCUMENT_MESSAGES;
+    const mlpc_message *messages = is_log ? document->messages : &question;
+    const size_t count = is_log ? turns_read(encoder, document) : 1;
     if (count == 0) {
         work->reason = "a conversation with no question";
         return MLPC_OK;
     }
     const char *system = encoder->settings->system;
     if (system != NULL && !mlpc_has_role(&messages[0], "system")) {
-        const mlpc_message turn = {"system", {system, strlen(system)}};
+        const mlpc_message turn = {"system", .content = {system, strlen(system)}};
         mlpc_buffer_append(&work->turns, &turn, sizeof turn);
     }
     mlpc_buffer_append(&work->turns, messages, count * sizeof *messages);
@@ -219,7 +225,7 @@ static mlpc_status mark_answers(const mlpc_encoder *encoder, draft *work, uint8_
 static mlpc_status render_elsewhere(const mlpc_encoder *encoder, const mlpc_document *document,
                                     draft *work, mlpc_error *error) {
     if (document->form == MLPC_DOCUMENT_TEXT && encoder->settings->raw) {
-        const mlpc_message text = {NULL, document->text};
+        const mlpc_message text = {.content = document->text};
         mlpc_buffer_append(&work->turns, &text, sizeof text);
     } else {
         MLPC_TRY(list_turns(encoder, document, work, error));
@@ -280,12 +286,12 @@ static mlpc_status tokenize_document(mlpc_encoder *encoder, const mlpc_document 
 }
 
 /* No tokenizer gets more into a token, so longer text need not be tokenized to be dropped. */
-static bool is_far_too_long(const mlpc_document *document, size_t limit) {
+static bool is_far_too_long(const mlpc_encoder *encoder, const mlpc_document *document,
+                            size_t limit) {
     enum { MAX_TOKEN_BYTES = 256 };
     size_t bytes = document->form == MLPC_DOCUMENT_TEXT ? document->text.size : 0;
-    for (size_t index = 0;
-         document->form == MLPC_DOCUMENT_MESSAGES && index < document->message_count; index++) {
-        bytes += document->messages[index].content.size;
+    for (size_t count = turns_read(encoder, document); count > 0; count--) {
+        bytes += document->messages[count - 1].content.size;
     }
     return bytes / MAX_TOKEN_BYTES > limit;
 }
@@ -295,7 +301,7 @@ static mlpc_status encode(mlpc_encoder *encoder, mlpc_pool *pool, const mlpc_doc
     const mlpc_prompt_source *source = encoder->source;
     work->wants_answer = !encoder->settings->raw || source->continue_raw;
     const size_t limit = mlpc_encoder_token_limit(encoder);
-    if (is_far_too_long(document, limit)) {
+    if (is_far_too_long(encoder, document, limit)) {
         work->reason = MLPC_TOO_LONG;
         return MLPC_OK;
     }

@@ -66,11 +66,13 @@ static bool is_utf16(const uint8_t *bytes, size_t size, size_t high) {
         line_ends += upper == 0 && lower == '\n';
         other_line_feeds += upper == '\n';
     }
+    /* A line end of single bytes shows that UTF-16 was appended to other text. */
+    const bool has_narrow_line = memmem(bytes, size, "\r\n", 2) != NULL;
     bool is_ascii = true;
     for (size_t index = 0; index < size; index++) {
         is_ascii &= bytes[index] == 0 || (bytes[index] >= '\t' && bytes[index] < 0x7F);
     }
-    return ascii > size / 4 || (!is_ascii && line_ends > other_line_feeds);
+    return (ascii > size / 4 && !has_narrow_line) || (!is_ascii && line_ends > other_line_feeds);
 }
 
 static const char *guess_utf16(const mlpc_cursor *file) {
@@ -99,6 +101,7 @@ typedef struct byte_census {
     size_t valid;
     size_t invalid;
     size_t run;
+    uint8_t last; /* of the run */
 } byte_census;
 
 static void end_line(byte_census *census) {
@@ -117,7 +120,7 @@ static size_t count_character(byte_census *census, const uint8_t *bytes, size_t 
     if (bytes[0] < 0x80) {
         const bool is_return = bytes[0] == '\r';
         census->has_carriage_return |= is_return;
-        census->run = 0;
+        census->run = census->last = 0;
         if (bytes[0] == '\n' || (is_return && (size == 1 || bytes[1] != '\n'))) {
             end_line(census);
         }
@@ -126,10 +129,12 @@ static size_t count_character(byte_census *census, const uint8_t *bytes, size_t 
     int32_t code;
     const utf8proc_ssize_t length = utf8proc_iterate(bytes, (utf8proc_ssize_t)size, &code);
     const size_t taken = length > 0 ? (size_t)length : 1;
-    census->valid += length > 0;
+    /* In Windows-1252, "É" or "ß" before a typographic mark happens to be valid UTF-8. */
+    census->valid += length > 0 && bytes[0] != 0xC9 && bytes[0] != 0xDF;
     census->invalid += length <= 0;
     census->high_bytes += taken;
-    census->run += taken;
+    census->run += bytes[0] != census->last ? taken : 0; /* a row of bullets is no word */
+    census->last = bytes[taken - 1];
     census->foreign_bytes += census->run >= FOREIGN_RUN;
     return taken;
 }

@@ -97,6 +97,22 @@ static bool is_table(const mlpc_layout *layout, mlpc_file_format expected, bool 
     return layout->has_field ? is_grid || is_on_top : is_grid && is_on_top;
 }
 
+/* For a file that is no table and does not open as JSON. jq prints a quoted string on each line. */
+static mlpc_status choose_lines(const mlpc_reading *reading, file_extension extension,
+                                const mlpc_layout *layout, mlpc_file_format *format,
+                                mlpc_error *error) {
+    bool is_json = extension.format == MLPC_FORMAT_UNKNOWN && layout->width <= 1 &&
+                   mlpc_json_first_byte(reading->text) == '"';
+    MLPC_TRY(is_json ? confirm_json(reading, &is_json, error) : MLPC_OK);
+    *format = is_json ? MLPC_FORMAT_JSON : MLPC_FORMAT_LINES;
+    if (layout->has_field && layout->width > 1 && layout->rows_agree) {
+        mlpc_progress_note(reading->progress,
+                           "%s: reading each line as a document; if it is a table, give --column",
+                           reading->text.name);
+    }
+    return MLPC_OK;
+}
+
 static mlpc_status detect(const mlpc_reading *reading, file_extension extension,
                           mlpc_file_format *format, mlpc_layout *layout, mlpc_error *error) {
     bool is_json;
@@ -120,7 +136,7 @@ static mlpc_status detect(const mlpc_reading *reading, file_extension extension,
         (!expects_json || (layout->has_field && layout->looks_like_names))) {
         *format = MLPC_FORMAT_TABLE;
     } else if (!expects_json) {
-        *format = MLPC_FORMAT_LINES;
+        return choose_lines(reading, extension, layout, format, error);
     }
     return MLPC_OK;
 }

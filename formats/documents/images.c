@@ -142,7 +142,7 @@ static const char *place_images(mlpc_pool *pool, mlpc_document *document) {
     if (!is_text && document->form != MLPC_DOCUMENT_MESSAGES) {
         return NULL;
     }
-    const mlpc_message question = {"user", document->text};
+    const mlpc_message question = {"user", .content = document->text};
     const mlpc_message *turns = is_text ? &question : document->messages;
     const size_t count = is_text ? 1 : document->message_count;
     const size_t marks = count_in(turns, count, (char[]){MLPC_IMAGE_MARK, '\0'});
@@ -157,7 +157,8 @@ static const char *place_images(mlpc_pool *pool, mlpc_document *document) {
     for (size_t index = 0; marked != NULL && index < count; index++) {
         const size_t leading = strcmp(turns[index].role, "user") == 0 ? unplaced : 0;
         marked[index] =
-            (mlpc_message){turns[index].role, mark(pool, turns[index].content, leading, has_tags)};
+            (mlpc_message){turns[index].role, mark(pool, turns[index].content, leading, has_tags),
+                           turns[index].reasoning};
         unplaced -= leading;
     }
     document->messages = is_text ? NULL : marked;

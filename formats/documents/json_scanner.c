@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define SPACE " \t\r\n"
+
 enum {
     ESCAPE_SIZE = 6, /* a backslash, a "u" and four digits */
     HIGH_SURROGATE = 0xD800,
@@ -97,7 +99,7 @@ static void copy_word(value_copier *copier, size_t size) {
 /* Drops the comma that hand-edited files leave before a closing bracket. */
 static void copy_comma(value_copier *copier) {
     const char *next = copier->next + 1;
-    while (next < copier->end && strchr(" \t\n", *next) != NULL) {
+    while (next < copier->end && strchr(SPACE, *next) != NULL) {
         next++;
     }
     if (next < copier->end && (*next == '}' || *next == ']')) {
@@ -117,8 +119,8 @@ static void copy_value(value_copier *copier) {
             keep(copier, 1); /* the next record, after one that lacks a bracket */
             return;
         }
-        before = (char)(strchr(" \t\n", byte) == NULL ? byte : before);
-        const size_t word_size = size_before(copier, "\"{}[],: \t\n");
+        before = (char)(strchr(SPACE, byte) == NULL ? byte : before);
+        const size_t word_size = size_before(copier, "\"{}[],:" SPACE);
         if (word_size > 0) {
             copy_word(copier, word_size);
         } else if (byte == ',') {
@@ -259,6 +261,7 @@ mlpc_status mlpc_json_scanner_take(mlpc_json_scanner *scanner, mlpc_pool *pool, 
 
 mlpc_status mlpc_json_parse_cell(mlpc_pool *pool, mlpc_text text, cJSON **value,
                                  mlpc_error *error) {
+    text = mlpc_text_trim(text);
     mlpc_buffer copy = {0};
     size_t size = 0;
     const char *fault;

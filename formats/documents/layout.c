@@ -19,8 +19,9 @@ typedef struct row_shape {
     mlpc_cursor start;
     size_t width;
     size_t filled;
+    size_t odd_names; /* cells that are unlike a column's name */
     bool has_field;
-    bool looks_like_names;
+    bool ends_blank;
     bool is_padded; /* a space follows a delimiter */
 } row_shape;
 
@@ -52,11 +53,11 @@ static row_shape describe_row(const mlpc_rows *rows, const char *column) {
     row_shape shape = {.start = rows->start,
                        .width = rows->width,
                        .filled = rows->filled,
-                       .looks_like_names = true};
+                       .ends_blank = mlpc_text_is_blank(mlpc_rows_cell(rows, rows->width - 1))};
     for (size_t index = 0; index < rows->width; index++) {
         const mlpc_text cell = mlpc_rows_cell(rows, index);
         shape.has_field |= mlpc_column_rank(cell.bytes, column) != SIZE_MAX;
-        shape.looks_like_names &= looks_like_name(cell);
+        shape.odd_names += !looks_like_name(cell);
         shape.is_padded |= index > 0 && cell.bytes[0] == ' ';
     }
     return shape;
@@ -80,12 +81,23 @@ static mlpc_status take_sample(mlpc_cursor text, mlpc_dialect dialect, const cha
 
 /* Keeps a data row that happens to hold the word "question" from passing for the header. */
 static bool can_be_title(const row_shape *row, const row_shape *header) {
-    const bool is_prose = !row->looks_like_names || (row->is_padded && !header->is_padded);
+    const bool is_prose = row->odd_names > 0 || (row->is_padded && !header->is_padded);
     if (row->filled == 1 || row->width < header->filled) {
         return true;
     }
-    return header->looks_like_names &&
+    return header->odd_names == 0 &&
            (row->filled < header->filled || (is_prose && header->has_field));
+}
+
+/* A spreadsheet pads a title to the table's width, and the title may be a word like "Messages". */
+static bool is_padded_title(const row_sample *sample, size_t index) {
+    const row_shape *title = &sample->rows[index];
+    const row_shape *end = sample->rows + mlpc_min(sample->count, MAX_TITLE_ROWS + 1);
+    const row_shape *fuller = title;
+    while (fuller < end && fuller->filled <= title->filled) {
+        fuller++;
+    }
+    return title->ends_blank && fuller < end && fuller->has_field && fuller->odd_names == 0;
 }
 
 static bool can_be_header(const row_sample *sample, size_t header) {
@@ -94,7 +106,7 @@ static bool can_be_header(const row_sample *sample, size_t header) {
             return false;
         }
     }
-    return true;
+    return !is_padded_title(sample, header);
 }
 
 static mlpc_layout layout_with_header(const row_sample *sample, size_t index, char delimiter) {
@@ -106,6 +118,9 @@ static mlpc_layout layout_with_header(const row_sample *sample, size_t index, ch
         padded += row->is_padded;
     }
     const size_t below = sample->count - index - 1;
+    /* Beside the wanted column, a few may have names such as "#" or "Resolved?". */
+    const bool has_names = header->odd_names == 0 || (index == 0 && header->has_field &&
+                                                      2 * header->odd_names < header->filled);
     return (mlpc_layout){
         .dialect = {delimiter, .trims_spaces = header->is_padded && padded > below / 2},
         .header = header->start,
@@ -113,7 +128,7 @@ static mlpc_layout layout_with_header(const row_sample *sample, size_t index, ch
         .width = header->width,
         .has_field = header->has_field,
         /* A space after a comma is how prose is written. */
-        .looks_like_names = header->looks_like_names && !(header->is_padded && delimiter == ','),
+        .looks_like_names = has_names && !(header->is_padded && delimiter == ','),
         .rows_agree = agreeing > below / 2};
 }
 

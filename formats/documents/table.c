@@ -130,16 +130,29 @@ static bool repeats_header(const table_reader *table) {
            memcmp(cells->data, names->data, names->size) == 0;
 }
 
-/* The cell has one image, or a JSON list of them. */
+/* Markdown and database shells draw a line under the header. */
+static bool is_rule(const table_reader *table) {
+    const mlpc_rows *rows = &table->rows;
+    bool is_drawn =
+        rows->filled == table->header.filled && rows->start.line == table->header.start.line + 1;
+    for (size_t index = 0; index < rows->width && is_drawn; index++) {
+        const mlpc_text cell = mlpc_text_trim(mlpc_rows_cell(rows, index));
+        is_drawn = cell.size != 1 && strspn(cell.bytes, "-:") == cell.size;
+    }
+    return is_drawn;
+}
+
+/* The cell has one image, or a JSON list of them. A number only counts some that are not given. */
 static mlpc_status add_images(mlpc_pool *pool, mlpc_text cell, mlpc_document *document,
                               mlpc_error *error) {
     const char *reference = mlpc_pool_format(pool, "%.*s", (int)cell.size, cell.bytes);
     MLPC_TRY(mlpc_pool_check(pool, error));
+    const bool is_count = strspn(reference, "0123456789.") == cell.size;
     cJSON *list = NULL;
     MLPC_TRY(reference[0] == '[' ? mlpc_json_parse_cell(pool, cell, &list, error) : MLPC_OK);
-    const char *fault = list != NULL    ? mlpc_document_add_images(pool, list, document)
-                        : cell.size > 0 ? mlpc_document_add_image(pool, reference, document)
-                                        : NULL;
+    const char *fault = list != NULL ? mlpc_document_add_images(pool, list, document)
+                        : !is_count  ? mlpc_document_add_image(pool, reference, document)
+                                     : NULL;
     return mlpc_document_finish_images(pool, fault, document, error);
 }
 
@@ -165,7 +178,7 @@ static mlpc_status visit_rows(table_reader *table, mlpc_error *error) {
         if (table->rows.width == 0) {
             return MLPC_OK;
         }
-        if (!repeats_header(table)) {
+        if (!repeats_header(table) && !is_rule(table)) {
             MLPC_TRY(check_width(table, error));
             mlpc_pool pool = {0};
             const mlpc_status status = visit_row(&pool, table, error);

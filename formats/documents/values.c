@@ -98,6 +98,10 @@ static const char *read_turn(mlpc_pool *pool, const cJSON *turn, mlpc_message *m
     if (mlpc_json_has_content(mlpc_json_get(turn, "images"))) {
         return "a turn's own \"images\"; give them as parts of its content";
     }
+    const char *reasoning = string_member(turn, "reasoning_content");
+    if (reasoning != NULL && !restore_text(pool, reasoning, &message->reasoning)) {
+        return BROKEN_ESCAPE;
+    }
     const cJSON *content = mlpc_json_get(turn, "content");
     return content == NULL ? "null content"
                            : read_content(pool, content, &message->content, document);
@@ -149,10 +153,10 @@ static mlpc_status set_tokens(mlpc_pool *pool, const char *file, const char *fie
     return MLPC_OK;
 }
 
-mlpc_status mlpc_document_set_json(mlpc_pool *pool, const char *file, const char *field,
-                                   const cJSON *value, mlpc_document *document, mlpc_error *error) {
+/* For any value but a string. */
+static mlpc_status set_structure(mlpc_pool *pool, const char *file, const char *field,
+                                 const cJSON *value, mlpc_document *document, mlpc_error *error) {
     const cJSON *first = cJSON_IsArray(value) ? value->child : NULL;
-    mlpc_text text;
     if (value == NULL || cJSON_IsNull(value)) {
         mlpc_document_set_unusable(document, MLPC_MISSING_FIELD);
     } else if (cJSON_IsArray(value) && first == NULL) {
@@ -161,12 +165,8 @@ mlpc_status mlpc_document_set_json(mlpc_pool *pool, const char *file, const char
         return set_tokens(pool, file, field, value, document, error);
     } else if (cJSON_IsObject(first)) {
         set_messages(pool, value, document);
-    } else if (!cJSON_IsString(value)) {
-        mlpc_document_set_unusable(document, "field that is not text");
-    } else if (restore_text(pool, value->valuestring, &text)) {
-        set_text(document, text);
     } else {
-        mlpc_document_set_unusable(document, BROKEN_ESCAPE);
+        mlpc_document_set_unusable(document, "field that is not text");
     }
     return mlpc_pool_check(pool, error);
 }
@@ -183,22 +183,39 @@ static bool opens_turns(mlpc_text text) {
 mlpc_status mlpc_document_set_cell(mlpc_pool *pool, const char *file, const char *field,
                                    mlpc_text cell, mlpc_document *document, mlpc_error *error) {
     const mlpc_text trimmed = mlpc_text_trim(cell);
-    const bool holds_json =
-        trimmed.size > 0 && (mlpc_column_matches(field, "input_ids") ||
-                             (mlpc_column_matches(field, "messages") && opens_turns(trimmed)));
-    if (!holds_json) {
+    const bool may_be_turns =
+        trimmed.size > 0 && opens_turns(trimmed) && !mlpc_column_matches(field, "text");
+    const bool must_be_json = (trimmed.size > 0 && mlpc_column_matches(field, "input_ids")) ||
+                              (may_be_turns && mlpc_column_matches(field, "messages"));
+    cJSON *value = NULL;
+    MLPC_TRY(must_be_json || may_be_turns ? mlpc_json_parse_cell(pool, trimmed, &value, error)
+                                          : MLPC_OK);
+    if (!must_be_json && (value == NULL || string_member(value->child, "role") == NULL)) {
         set_text(document, cell);
         return MLPC_OK;
     }
-    cJSON *value;
-    MLPC_TRY(mlpc_json_parse_cell(pool, trimmed, &value, error));
     if (value == NULL) {
         return mlpc_fail_at(error, file, document->line,
                             "the \"%s\" cell is not a JSON list; write it with json.dumps, or "
                             "save the file as JSON Lines",
                             field);
     }
-    return mlpc_document_set_json(pool, file, field, value, document, error);
+    return set_structure(pool, file, field, value, document, error);
+}
+
+mlpc_status mlpc_document_set_json(mlpc_pool *pool, const char *file, const char *field,
+                                   const cJSON *value, mlpc_document *document, mlpc_error *error) {
+    if (value == NULL || !cJSON_IsString(value)) {
+        return set_structure(pool, file, field, value, document, error);
+    }
+    /* A table that was exported as JSON keeps its cells as strings. */
+    mlpc_text text;
+    if (restore_text(pool, value->valuestring, &text)) {
+        MLPC_TRY(mlpc_document_set_cell(pool, file, field, text, document, error));
+    } else {
+        mlpc_document_set_unusable(document, BROKEN_ESCAPE);
+    }
+    return mlpc_pool_check(pool, error);
 }
 
 mlpc_status mlpc_document_set_group(mlpc_pool *pool, const cJSON *value, mlpc_document *document,

@@ -11,7 +11,7 @@
 mlpc_status mlpc_document_set_json(mlpc_pool *pool, const char *file, const char *field,
                                    const cJSON *value, mlpc_document *document, mlpc_error *error);
 
-/* A cell is text, except under `input_ids` or `messages`, where it may hold JSON. */
+/* A cell is text, unless it holds the JSON of token ids or of a conversation. */
 mlpc_status mlpc_document_set_cell(mlpc_pool *pool, const char *file, const char *field,
                                    mlpc_text cell, mlpc_document *document, mlpc_error *error);
 

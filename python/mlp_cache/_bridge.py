@@ -46,8 +46,12 @@ class Work(Structure):
     _fields_ = [("missed", c_size_t), ("audited", c_size_t), ("rows", c_void_p)]
 
 
+class Text(Structure):
+    _fields_ = [("bytes", c_void_p), ("size", c_size_t)]
+
+
 class Message(Structure):
-    _fields_ = [("role", c_char_p), ("bytes", c_void_p), ("size", c_size_t)]
+    _fields_ = [("role", c_char_p), ("content", Text), ("reasoning", Text)]
 
 
 class Rendering(Structure):

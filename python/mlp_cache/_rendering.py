@@ -9,8 +9,20 @@ from jinja2 import TemplateError
 
 from . import _bridge
 from ._errors import MlpCacheError
+from ._template import template_options
 
 Turns = list[dict[str, str]]
+
+
+def _string(text: _bridge.Text) -> str:
+    return ctypes.string_at(text.bytes, text.size).decode()
+
+
+def _turn(message: _bridge.Message) -> dict[str, str]:
+    turn = {"role": message.role.decode(), "content": _string(message.content)}
+    if message.reasoning.bytes is not None:
+        turn["reasoning_content"] = _string(message.reasoning)
+    return turn
 
 
 class Renderer:
@@ -29,8 +41,8 @@ class Renderer:
             turns,
             chat_template=self._template if isinstance(self._template, str) else None,
             add_generation_prompt=is_open,
-            enable_thinking=thinking,
             return_dict=False,
+            **template_options(self._template, thinking),
         )
         return ids
 
@@ -53,23 +65,12 @@ class Renderer:
         if self._tokenizer is None:
             raise MlpCacheError("there is no tokenizer; give one, or documents with input_ids")
         messages = job.turns[: job.turn_count]
-        texts = [ctypes.string_at(each.bytes, each.size).decode() for each in messages]
-        turns = [
-            {"role": each.role.decode(), "content": text}
-            for each, text in zip(messages, texts, strict=True)
-            if each.role is not None
-        ]
-        if turns and self._template is None:
-            raise MlpCacheError("the model has no chat template; collect running text, with raw")
-        if turns and job.thinking and "enable_thinking" not in str(self._template):
-            raise MlpCacheError(
-                "the model's chat template has no thinking mode; leave thinking out"
-            )
+        turns = [_turn(each) for each in messages if each.role is not None]
         try:
             ids = (
                 self._ids(turns, job.wants_answer, job.thinking)
                 if turns
-                else self._tokenizer.encode(texts[0])
+                else self._tokenizer.encode(_string(messages[0].content))
             )
             self._lent = tokens, kinds = array("i", ids), array("B", bytes(len(ids)))
             self._mark_answers(turns, ids, kinds, job.thinking)

@@ -84,12 +84,19 @@ def test_a_missing_last_answer_is_written(collect, model, tokenizer):
 
 def test_answers_generate_writes_the_last_answer_again(collect, model, tokenizer):
     log = LOGS["several turns"]
-    capture = collect([{"messages": log}, {"messages": ANSWER}], "--answers", "generate")
+    rambling = log[:-1] + turns(("assistant", "So " * 200_000))
+    capture = collect([{"messages": rambling}, {"messages": ANSWER}], "--answers", "generate")
     [document] = capture.documents
     prompt = chat_ids(tokenizer, log[:-1])
     assert document.tokens == prompt + greedy(model, prompt, 5)
     assert document.kinds == [PROMPT] * len(prompt) + [GENERATED] * 5
     assert capture.report["drop_reasons"] == {"a conversation with no question": 1}
+
+
+def test_reasoning_that_is_logged_apart_is_kept(collect, tokenizer):
+    apart = [ANSWER[0] | {"reasoning_content": "Look it up."}]
+    [document] = collect([{"messages": QUESTION + apart}], "--chat-template", "qwen3").documents
+    assert "<think>\nLook it up.\n</think>\n\nIt is" in tokenizer.decode(document.tokens)
 
 
 def test_one_question_has_one_key_whatever_its_answers(collect, tokenizer):

@@ -97,8 +97,30 @@ def test_encodings_and_line_ends(reader, saving):
 
 @pytest.mark.parametrize("name", ["a.csv", "A.TSV", "a.json", "a.jsonl", "a.txt", "data", "-"])
 def test_content_overrules_the_extension(reader, name):
-    for content in [CSV, TSV, JSONL, ARRAY, json.dumps(TEXTS)]:
+    for content in [CSV, TSV, JSONL, ARRAY, json.dumps(TEXTS), CSV.replace("topic", "Solved?")]:
         assert reader.documents(name, content) == as_documents(TEXTS)
+
+
+def test_the_strings_that_jq_prints(reader):
+    assert reader.documents("-", json_lines(TEXTS)) == as_documents(TEXTS)
+
+
+def test_a_doubtful_table_is_pointed_out(reader):
+    assert b"give --column" in reader.run("-", "#,text\n1,Hi\n").stderr
+    assert reader.documents("-", "#,text\n1,Hi\n", "--column=text") == as_documents(["Hi"])
+
+
+@pytest.mark.parametrize("texts", [["Grüße", "Viel Spaß…"], ["Zoë", "JOSÉ’S"], ["Card ••••1234"]])
+def test_windows_1252_that_looks_like_another_encoding(reader, texts):
+    assert reader.documents("a.txt", "\n".join(texts).encode("cp1252")) == as_documents(texts)
+
+
+@pytest.mark.parametrize("field", ["messages", "prompt", "text"])
+def test_a_conversation_in_a_string(reader, field):
+    value = json.dumps([USER])
+    expected = [{"text": value} if field == "text" else {"messages": [USER]}]
+    assert reader.documents("a.jsonl", json.dumps({field: value})) == expected
+    assert reader.documents("a.csv", table([[field], [value]])) == expected
 
 
 LAYOUTS = {
@@ -110,6 +132,9 @@ LAYOUTS = {
     "title": "Tickets, March\n\n" + CSV,
     "padded titles": "Tickets;;\nExported by:;Ana;\n;;\n" + table(ROWS, delimiter=";"),
     "title that is a usual name": "Question\n" + CSV,
+    "padded title that is a usual name": "Messages,,\nMarch,,\n" + CSV,
+    "line under the header": CSV.replace("topic\n", "topic\n--,:---,-----\n"),
+    "count of images": table([["text", "images"], *([text, 2] for text in TEXTS)]),
     "capital": CSV.replace("text", "Text"),
     "spaces in the header": CSV.replace("text", " text "),
     "exact name first": CSV.replace("topic", "Text"),
@@ -268,6 +293,7 @@ REFUSALS = [
     ("a.txt", "café\n".encode() + "café\n".encode("cp1252"), "line 2: is not valid UTF-8"),
     ("a.txt", "Где мой заказ\n".encode("cp1251"), "neither UTF-8 nor Western European"),
     ("a.txt", "a\nb\n".encode("utf-16")[:-1], "line 2: is neither UTF-8 nor UTF-16LE"),
+    ("a.txt", b"Hello there!\r\n" + "Where is my order?\r\n".encode("utf-16le"), "NUL byte"),
     ("a.txt", b"one\ntwo\n\0\0", "line 3: has a NUL byte"),
     ("a.txt", random.Random(1).randbytes(4096), "binary"),
     ("a.csv", gzip.compress(b"text\na\n", mtime=0), "gzip"),

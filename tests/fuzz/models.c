@@ -30,7 +30,8 @@ static mlpc_status round_trip(mlpc_tokenizer *tokenizer, mlpc_text text, mlpc_er
 static mlpc_status render(mlpc_pool *pool, const char *folder, mlpc_text text, mlpc_error *error) {
     mlpc_chat_template *chat;
     MLPC_TRY(mlpc_chat_template_load(pool, folder, NULL, &chat, error));
-    const mlpc_message messages[] = {{"user", text}, {"assistant", text}, {"user", text}};
+    const mlpc_message messages[] = {
+        {"user", .content = text}, {"assistant", .content = text}, {"user", .content = text}};
     mlpc_answer_bytes answers[MLPC_COUNT(messages)] = {0};
     mlpc_buffer rendered = {0};
     const mlpc_conversation conversation = {messages, MLPC_COUNT(messages), true, false, answers};

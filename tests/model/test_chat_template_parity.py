@@ -241,6 +241,8 @@ def dialogues(count):
         for turn in chat:
             if turn["role"] == "assistant" and draw.random() < 0.5:
                 turn["content"] = f"<think>\n{draw.choice(texts)}\n</think>\n\n{turn['content']}"
+            if turn["role"] == "assistant" and draw.random() < 0.3:
+                turn["reasoning_content"] = f"\n {draw.choice(texts)}"
         yield chat
 
 

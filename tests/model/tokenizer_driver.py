@@ -90,8 +90,9 @@ class Driver:
 
     def render(self, conversations, open_answer=False, name=None, thinking=False):
         """The template's name, and each conversation's text."""
+        keys = "role", "content", "reasoning_content"
         records = [
-            pack(message[key].encode() for message in messages for key in ("role", "content"))
+            pack(message.get(key, "").encode() for message in messages for key in keys)
             for messages in conversations
         ]
         command = "render-thinking" if thinking else "render-open" if open_answer else "render"

@@ -66,10 +66,13 @@ static mlpc_status render(session *work, mlpc_text series, mlpc_error *error) {
     mlpc_message messages[32];
     size_t count = 0;
     mlpc_text role;
+    mlpc_text reasoning; /* empty for none */
     while (take_record(&series, &role)) {
         MLPC_FAIL_IF(count == MLPC_COUNT(messages) ||
-                         !take_record(&series, &messages[count].content),
+                         !take_record(&series, &messages[count].content) ||
+                         !take_record(&series, &reasoning),
                      error, MLPC_ERROR_USAGE, "malformed conversation");
+        messages[count].reasoning = reasoning.size > 0 ? reasoning : (mlpc_text){0};
         messages[count++].role = mlpc_pool_format(&work->pool, "%.*s", (int)role.size, role.bytes);
     }
     MLPC_TRY(mlpc_pool_check(&work->pool, error));
