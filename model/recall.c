@@ -26,11 +26,14 @@ static void forget(mlpc_recall *recall, memory *old) {
     *old = (memory){0};
 }
 
-static void release(void *resource) {
-    mlpc_recall *recall = resource;
-    for (size_t index = 0; index < MEMORIES; index++) {
+void mlpc_recall_clear(mlpc_recall *recall) {
+    for (size_t index = 0; recall != NULL && index < MEMORIES; index++) {
         forget(recall, &recall->memories[index]);
     }
+}
+
+static void release(void *recall) {
+    mlpc_recall_clear(recall);
 }
 
 mlpc_recall *mlpc_recall_create(mlpc_pool *pool, const mlpc_model *model, size_t byte_limit) {

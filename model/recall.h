@@ -15,10 +15,12 @@ typedef struct mlpc_recollection {
     size_t branch;       /* where the prompt leaves those before it: a state worth keeping */
 } mlpc_recollection;
 
-/* It leaves at least the last token unread. Both functions do nothing for a NULL `recall`. */
+/* It leaves at least the last token unread. These functions do nothing for a NULL `recall`. */
 mlpc_recollection mlpc_recall_find(mlpc_recall *recall, const int32_t *tokens, size_t length);
 
 /* Copies a sequence that has read `tokens`, if there is room. */
 void mlpc_recall_keep(mlpc_recall *recall, const int32_t *tokens, const mlpc_sequence *sequence);
+
+void mlpc_recall_clear(mlpc_recall *recall);
 
 #endif

@@ -123,6 +123,12 @@ static mlpc_status check_turn(cJSON *turn, mlpc_error *error) {
                  error, MLPC_ERROR_INPUT,
                  "each message needs the \"role\" system, developer, user or assistant");
     const cJSON *content = mlpc_json_get(turn, "content");
+    /* Go's clients leave out an empty string, such as an earlier answer of no text. */
+    if (content == NULL && !is_string(role, "user")) {
+        cJSON_DeleteItemFromObjectCaseSensitive(turn, "content");
+        MLPC_TRY(cJSON_AddStringToObject(turn, "content", "") != NULL ? MLPC_OK
+                                                                      : mlpc_out_of_memory(error));
+    }
     for (const cJSON *part = cJSON_IsArray(content) ? content->child : content; part != NULL;
          part = part == content ? NULL : part->next) {
         const char *reference = cJSON_IsObject(part) ? mlpc_image_reference(part) : NULL;

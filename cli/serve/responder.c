@@ -58,6 +58,21 @@ static bool wants_end(void *context) {
     return self->has_met_stop || atomic_load(&self->job->is_abandoned);
 }
 
+/* Kept prefixes only save time, so they give way to a request. */
+static mlpc_status make_room(mlpc_generation *generation, const mlpc_prompt *prompt,
+                             mlpc_error *error) {
+    mlpc_status status = mlpc_footprint_limit(generation, prompt, 1, 0, NULL, error);
+    if (status != MLPC_OK && status != MLPC_ERROR_DEVICE) {
+        mlpc_recall_clear(generation->recall);
+        status = mlpc_footprint_limit(generation, prompt, 1, 0, NULL, error);
+    }
+    MLPC_FAIL_IF(status != MLPC_OK && status != MLPC_ERROR_DEVICE, error, MLPC_ERROR_INPUT,
+                 "this server has too little memory for %zu tokens and an answer of up to %zu; "
+                 "lower \"max_tokens\", or shorten the messages",
+                 prompt->length, prompt->max_new_tokens);
+    return status;
+}
+
 static mlpc_status encode(mlpc_pool *pool, mlpc_responder *self, mlpc_job *job, mlpc_prompt *prompt,
                           mlpc_error *error) {
     const mlpc_document *document = &job->request.document;
@@ -74,7 +89,7 @@ static mlpc_status encode(mlpc_pool *pool, mlpc_responder *self, mlpc_job *job, 
     }
     MLPC_FAIL_IF(reason != NULL, error, MLPC_ERROR_INPUT, "\"messages\" cannot be answered: %s",
                  reason);
-    return mlpc_footprint_limit(&self->generation, prompt, 1, 0, NULL, error);
+    return make_room(&self->generation, prompt, error);
 }
 
 static mlpc_status write_answer(mlpc_pool *pool, mlpc_responder *self, const mlpc_prompt *prompt,

@@ -61,6 +61,7 @@ enum MHD_Result mlpc_exchange_refuse(mlpc_exchange *self);
 /* Answers a chat whose body has come. It returns when the reply can begin. */
 enum MHD_Result mlpc_exchange_chat(mlpc_exchange *self);
 
-#define MLPC_JSON_TYPE "application/json"
+/* Windows PowerShell reads a reply that names no charset as Latin-1. */
+#define MLPC_JSON_TYPE "application/json; charset=utf-8"
 
 #endif

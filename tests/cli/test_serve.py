@@ -246,10 +246,26 @@ def test_each_malformed_request_is_told_why(server):
 
 def test_harmless_extras_are_accepted(server):
     extras = {"n": 1, "tools": [], "frequency_penalty": 0, "logprobs": False, "stop": None}
-    body = json.dumps(HI | extras | {"top_k": -1, "seed": -(2**63), "user": "x"})
-    status, reply = server.send(b"\xef\xbb\xbf" + body.encode())
-    assert status == 200
-    assert json.loads(reply)["choices"][0]["message"]["content"] == server.text("Hi")
+    body = json.dumps(HI | extras | {"top_k": -1, "seed": -(2**63), "user": "x"}, indent=2)
+    for saved in "\ufeff" + body, f" {body}\n", body.replace("\n", "\r\n") + "\r\n":
+        status, reply = server.send(saved.encode())
+        assert status == 200
+        assert json.loads(reply)["choices"][0]["message"]["content"] == server.text("Hi")
+
+
+def test_an_answer_that_is_left_out_is_empty(server):
+    texts = [
+        server.text([*user("Hi"), {"role": "assistant"} | content, *user("Hello?")])
+        for content in ({}, {"content": None}, {"content": ""})
+    ]
+    assert texts == texts[2:] * 3
+
+
+@pytest.mark.skipif(bool(os.environ.get("MLP_CACHE_SANITIZE")), reason="they hold memory too")
+def test_a_request_past_the_memory_is_told_what_to_lower(cli, desk):
+    with serving(cli, "-m", desk.model, "--threads", 1, "--memory", "300MiB") as server:
+        assert 'lower "max_tokens"' in server.refusal(ENDLESS)
+        assert server.text("Hi", max_tokens=5)
 
 
 def test_no_url_is_fetched(server):
