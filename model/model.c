@@ -92,7 +92,7 @@ static bool add_stop_token(mlpc_model *model, const cJSON *item) {
     return true;
 }
 
-/* A model with a text_config may name only the end of a text there, and not the end of a turn. */
+/* For a config that may name only the end of a text, and not the end of a turn. */
 static mlpc_status add_end_of_turn(const mlpc_loader *loader, mlpc_error *error) {
     mlpc_model *model = loader->model;
     mlpc_tokenizer_config config;
@@ -123,10 +123,17 @@ static mlpc_status read_stop_tokens(const mlpc_loader *loader, mlpc_error *error
     mlpc_json_reader reader = loader->reader;
     const cJSON *config = loader->config;
     const cJSON *text_config = mlpc_json_get(config, "text_config");
-    if (text_config != NULL && !mlpc_path_exists(path.text)) {
+    const bool is_described = mlpc_path_exists(path.text);
+    /* Saving a Qwen3.5 again writes a generation_config.json with the same lack. */
+    const char *type = cJSON_GetStringValue(mlpc_json_get(config, "model_type"));
+    if ((text_config != NULL && !is_described) ||
+        (type != NULL && strstr(type, "qwen3_5") == type)) {
         MLPC_TRY(add_end_of_turn(loader, error));
-        config = mlpc_json_get(config, "eos_token_id") != NULL ? config : text_config;
-    } else if (mlpc_path_exists(path.text)) {
+    }
+    if (text_config != NULL && mlpc_json_get(config, "eos_token_id") == NULL) {
+        config = text_config;
+    }
+    if (is_described) {
         cJSON *generation;
         MLPC_TRY(mlpc_json_read(loader->pool, path.text, &generation, error));
         config = generation;

@@ -63,13 +63,13 @@ class Handle:
     def _check(self, model: Any, decoder: Decoder) -> None:
         if decoder.path[-1] in _ATTACHED:
             raise MlpCacheError("this model has a table already; detach that first")
-        own = _identity.description(model, decoder, _identity.fingerprint(model))
+        own = _identity.description(model, decoder, _identity.in_memory(model))
         try:
             _bridge.check_model(self._table, own)
         except WrongModelError:
-            if (stored := _identity.stored_fingerprint(model)) is None:
+            if (stored := _identity.in_files(model)) is None:
                 raise
-            own.fingerprint = stored
+            own.fingerprint = stored.fingerprint
             _bridge.check_model(self._table, own)
         _ATTACHED.add(decoder.path[-1])
         self._undo.callback(_ATTACHED.discard, decoder.path[-1])

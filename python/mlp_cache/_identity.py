@@ -1,12 +1,17 @@
 """Which weights a model in memory has."""
 
+import json
 import os
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import transformers
+from huggingface_hub import constants, try_to_load_from_cache
+from safetensors import safe_open
 from torch import Tensor
 
 from . import _bridge
@@ -15,6 +20,11 @@ from ._errors import MlpCacheError
 
 DTYPES = {torch.bfloat16: b"BF16", torch.float16: b"F16", torch.float32: b"F32"}
 UNBOUNDED_TOKENS = 1 << 24
+
+
+class Identity(NamedTuple):
+    fingerprint: bytes
+    commit: str | None = None
 
 
 def _tensors(model: Any) -> dict[str, Tensor]:
@@ -35,8 +45,7 @@ def _hashed(name: str, tensor: Tensor) -> _bridge.Tensor:
     return result
 
 
-def fingerprint(model: Any) -> bytes:
-    tensors = _tensors(model)
+def _fingerprint(tensors: dict[str, Tensor]) -> bytes:
     names = sorted(tensors, key=lambda name: name.removeprefix("transformer.").encode())
     with ThreadPoolExecutor(torch.get_num_threads()) as threads:
         hashed = list(threads.map(_hashed, names, map(tensors.__getitem__, names)))
@@ -45,43 +54,83 @@ def fingerprint(model: Any) -> bytes:
     return digest.value
 
 
-def _load_stored(model: Any) -> Any:
-    """The model as its files have it, whole and in their dtype. They are mapped, not read."""
-    place = {"revision": getattr(model.config, "_commit_hash", None), "local_files_only": True}
-    config = transformers.AutoConfig.from_pretrained(
-        model.name_or_path, trust_remote_code=False, **place
-    )
+def in_memory(model: Any) -> Identity:
+    return Identity(_fingerprint(_tensors(model)))
+
+
+def _sources(name: str) -> Iterator[tuple[Path, str | None]]:
+    """The folders that a model may have come from, and their commits: it does not say which."""
+    if Path(name).is_dir():
+        yield Path(name), None
+        return
+    main = try_to_load_from_cache(name, "config.json")
+    snapshots = Path(constants.HF_HUB_CACHE, f"models--{name.replace('/', '--')}", "snapshots")
+    for config in sorted(snapshots.glob("*/config.json"), key=lambda path: str(path) != main):
+        yield config.parent, config.parent.name
+
+
+def _mapped_tensors(folder: Path) -> dict[str, Tensor]:
+    single, index = folder / "model.safetensors", folder / "model.safetensors.index.json"
+    if single.exists():
+        with safe_open(single, "pt") as file:
+            return {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    shards = json.loads(index.read_bytes())["weight_map"] if index.exists() else {}
+    files = {shard: safe_open(folder / shard, "pt") for shard in set(shards.values())}
+    return {name: files[shard].get_tensor(name) for name, shard in shards.items()}
+
+
+def _restore(stored: Any, folder: Path) -> dict[str, str]:
+    """Undoes Transformers' cast to one dtype, which rounds Qwen3.5's few F32 tensors. Returns the
+    files' names for tensors, which differ where a decoder was saved as a part of a larger model."""
+    mapped, names = _mapped_tensors(folder), {}
+    for name, tensor in stored.state_dict(keep_vars=True).items():
+        nested = name.replace("model.", "model.language_model.", 1)
+        names[name] = nested if name not in mapped and nested in mapped else name
+        source = mapped.get(names[name], tensor)
+        if source.dtype != tensor.dtype and source.shape == tensor.shape:
+            tensor.data = source
+    return names
+
+
+def _stored_fingerprint(model: Any, folder: Path) -> bytes | None:
+    config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
     kind = getattr(transformers, (config.architectures or [""])[0], type(model))
-    return kind.from_pretrained(model.name_or_path, dtype="auto", **place)
+    stored, loading = kind.from_pretrained(folder, dtype="auto", output_loading_info=True)
+    usual, made_up = stored.dtype, loading["missing_keys"]
+    names = _restore(stored, folder)
 
+    def is_cast_of(own: Tensor, source: Tensor) -> bool:
+        return any(torch.equal(own, source.to(way).to(own.dtype)) for way in (own.dtype, usual))
 
-def stored_fingerprint(model: Any) -> bytes | None:
-    """That of the model's files, if the model is what they hold, though it may be cast to another
-    dtype, or lack the parts around its decoder."""
-    if not model.name_or_path:
-        return None
-    try:
-        stored = _load_stored(model)
-    except (OSError, ValueError, RuntimeError):
-        return None
     same_class = type(stored) is type(model)
     ours, theirs = (
         (each if same_class else Decoder(each).path[-1]).state_dict() for each in (model, stored)
     )
-    if ours.keys() != theirs.keys():
+    if ours.keys() != theirs.keys() or not all(
+        name in made_up or is_cast_of(own.cpu(), theirs[name]) for name, own in ours.items()
+    ):
         return None
-    is_same = all(torch.equal(own.cpu(), theirs[name].to(own.dtype)) for name, own in ours.items())
-    return fingerprint(stored) if is_same else None
+    tensors = _tensors(stored).items()
+    return _fingerprint({names[name]: tensor for name, tensor in tensors if name not in made_up})
 
 
-def description(model: Any, decoder: Decoder, digest: bytes) -> _bridge.Model:
+def in_files(model: Any) -> Identity | None:
+    """That of the model's files, if the model is what they hold, though it may be cast to another
+    dtype, or lack the parts around its decoder. The files are mapped, not read."""
+    with suppress(ValueError):  # a name that is neither a folder nor a repository's
+        for folder, commit in _sources(model.name_or_path) if model.name_or_path else ():
+            with suppress(OSError, ValueError, RuntimeError):
+                if (found := _stored_fingerprint(model, folder)) is not None:
+                    return Identity(found, commit)
+    return None
+
+
+def description(model: Any, decoder: Decoder, identity: Identity) -> _bridge.Model:
     name = model.name_or_path or f"a {type(model).__name__} in memory"
-    is_folder = Path(name).is_dir()
-    commit = None if is_folder else getattr(model.config, "_commit_hash", None)
     return _bridge.Model(
-        os.fsencode(Path(name).resolve() if is_folder else name),
-        commit and commit.encode(),
-        digest,
+        os.fsencode(Path(name).resolve() if Path(name).is_dir() else name),
+        identity.commit and identity.commit.encode(),
+        identity.fingerprint,
         decoder.width,
         len(decoder.mlps),
         decoder.config.vocab_size,

@@ -19,9 +19,13 @@ def telling_arguments(given: dict[str, Any]) -> dict[str, Any]:
     return found | {"cache": caches[0]} if caches else found
 
 
-def stop_tokens(model: Any) -> list[int]:
+def stop_tokens(model: Any, processor: Any = None) -> list[int]:
+    """Qwen3.5's config names only the end of a text, and its tokenizer the end of a turn."""
     found = getattr(getattr(model, "generation_config", None), "eos_token_id", None)
-    return [] if found is None else [found] if isinstance(found, int) else list(found)
+    stops = [] if found is None else [found] if isinstance(found, int) else list(found)
+    end = getattr(getattr(processor, "tokenizer", processor), "eos_token_id", None)
+    lacks_end = model.config.model_type.startswith("qwen3_5") and end not in stops
+    return [*stops, end] if lacks_end and end is not None else stops
 
 
 def _real_tokens(mask: Any, end: int) -> Tensor | None:

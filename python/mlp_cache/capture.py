@@ -60,8 +60,10 @@ def _padded(sequences: list[list[int]], side: str, device: torch.device) -> dict
 class _Recorder:
     """The model writes a batch's answers, and then reads them again while its MLPs are watched."""
 
-    def __init__(self, model: Any, decoder: Decoder, capture: ctypes.c_void_p) -> None:
-        self._model, self._decoder, self._capture = model, decoder, capture
+    def __init__(
+        self, model: Any, decoder: Decoder, capture: ctypes.c_void_p, stops: list[int]
+    ) -> None:
+        self._model, self._decoder, self._capture, self._stops = model, decoder, capture, stops
         layers = range(len(decoder.mlps))
         self._mlps = {
             layer: decoder.mlp(layer)
@@ -71,17 +73,22 @@ class _Recorder:
 
     def _answers(self, batch: list[_bridge.Document]) -> Iterator[list[int]]:
         asking = [document for document in batch if document.max_new_tokens > 0]
-        stops = stop_tokens(self._model)
         written: list[list[int]] = []
         if asking:
             prompts = [document.tokens[: document.length] for document in asking]
             inputs = _padded(prompts, "left", self._model.device)
             longest = max(document.max_new_tokens for document in asking)
-            whole = self._model.generate(**inputs, max_new_tokens=longest, pad_token_id=0, **GREEDY)
+            whole = self._model.generate(
+                **inputs,
+                max_new_tokens=longest,
+                pad_token_id=0,
+                eos_token_id=self._stops or None,
+                **GREEDY,
+            )
             written = whole[:, inputs["input_ids"].shape[1] :].tolist()
         for document in batch:
             answer = written.pop(0) if document.max_new_tokens > 0 else []
-            ends = (index + 1 for index, token in enumerate(answer) if token in stops)
+            ends = (index + 1 for index, token in enumerate(answer) if token in self._stops)
             yield answer[: next(ends, None)]
 
     def _watch(self, undo: ExitStack, layer: int, lengths: dict[int, int]) -> None:
@@ -133,10 +140,11 @@ def _collect(
     if batch < 1:
         raise MlpCacheError(f"a batch of {batch}: give 1 or more")
     decoder = Decoder(model)
-    digest = _identity.stored_fingerprint(model) or _identity.fingerprint(model)
-    described = _identity.description(model, decoder, digest)
+    identity = _identity.in_files(model) or _identity.in_memory(model)
+    described = _identity.description(model, decoder, identity)
     arguments = (ctypes.c_char_p * (len(flags) + 1))(*map(os.fsencode, flags))
-    renderer = Renderer(tokenizer, stop_tokens(model))
+    stops = stop_tokens(model, tokenizer)
+    renderer = Renderer(tokenizer, stops)
     notes: list[bytes] = []
     note = _bridge.Note(lambda _, message: notes.append(message))
     capture = ctypes.c_void_p()
@@ -150,7 +158,7 @@ def _collect(
             raise renderer.failure or error from None
         for message in [] if quiet else notes:
             warnings.warn(message.decode(errors="replace"), stacklevel=3)
-        _record_all(_Recorder(model, decoder, capture), capture, batch, quiet)
+        _record_all(_Recorder(model, decoder, capture, stops), capture, batch, quiet)
         as_json, as_text = ctypes.c_char_p(), ctypes.c_char_p()
         _bridge.capture_finish(capture, as_json, as_text)
         return (as_json.value or b"").decode(), (as_text.value or b"").decode()

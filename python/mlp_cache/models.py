@@ -12,6 +12,8 @@ import transformers
 from PIL import Image, ImageOps
 
 from ._errors import MlpCacheError
+from ._rows import stop_tokens
+from ._template import template_options
 
 __all__ = ["DEFAULT_MODEL", "generate", "load_model"]
 
@@ -64,12 +66,8 @@ def _conversation(
         parts = [*[{"type": "image"}] * images, {"type": "text", "text": text}]
         return {"role": role, "content": parts if hasattr(processor, "image_processor") else text}
 
-    if processor.chat_template is None:
-        raise MlpCacheError("the model has no chat template; give raw=True to continue the text")
-    if thinking and "enable_thinking" not in processor.chat_template:
-        raise MlpCacheError("the model's chat template has no thinking mode; leave thinking out")
+    options = template_options(processor.chat_template, thinking)
     turns = [*([] if system is None else [turn("system", system)]), turn("user", question, images)]
-    options = {"enable_thinking": thinking} if "enable_thinking" in processor.chat_template else {}
     text: str = processor.apply_chat_template(
         turns, add_generation_prompt=True, tokenize=False, **options
     )
@@ -110,8 +108,7 @@ def generate(
     inputs = processor(text=text, add_special_tokens=raw, return_tensors="pt", **settings)
     if max_new_tokens == 0:
         return []
-    whole = model.generate(
-        **inputs.to(model.device), max_new_tokens=max_new_tokens, **GREEDY | options
-    )
+    options = GREEDY | {"eos_token_id": stop_tokens(model, processor) or None} | options
+    whole = model.generate(**inputs.to(model.device), max_new_tokens=max_new_tokens, **options)
     tokens: list[int] = whole[0, inputs["input_ids"].shape[1] :].tolist()
     return tokens

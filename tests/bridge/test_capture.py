@@ -167,3 +167,13 @@ def test_generate_gives_the_tokens_of_run(cli, chat):
         assert generate(model, tokenizer, "Where?", max_new_tokens=9, **options) == result["ids"]
     with pytest.raises(MlpCacheError, match="model that sees"):
         generate(model, tokenizer, "Where?", image="photo.png")
+
+
+def test_what_the_chat_template_lacks_is_refused(chat, tmp_path):
+    model, tokenizer = load_model(chat / "model")
+    for template, cause in (tokenizer.chat_template, "no thinking"), (None, "no chat template"):
+        tokenizer.chat_template = template
+        with pytest.raises(MlpCacheError, match=cause):
+            generate(model, tokenizer, "Where?", thinking=True)
+        with pytest.raises(MlpCacheError, match=cause):
+            collect(model, tokenizer, chat / "log.jsonl", tmp_path / "out", thinking=True)
