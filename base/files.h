@@ -28,6 +28,8 @@ mlpc_path mlpc_path_nearest(const char *path);
 /* Whether two paths lie on one file system, even if neither exists yet. */
 bool mlpc_path_same_disk(const char *left, const char *right);
 
+/* Absolute and ending in a slash, with the links resolved in as much of it as exists. */
+mlpc_path mlpc_path_resolve(const char *path);
 /* Whether `path` is `folder` or lies below it, even if neither exists yet. */
 bool mlpc_path_lies_within(const char *path, const char *folder);
 

@@ -228,7 +228,9 @@ static bool swap(const mlpc_output *output) {
     if (!mlpc_path_exists(output->target.text)) {
         return rename(staging, output->target.text) == 0;
     }
+    /* A folder from a container's image cannot be moved, but an empty one can be replaced. */
     return renameat2(AT_FDCWD, staging, AT_FDCWD, output->target.text, RENAME_EXCHANGE) == 0 ||
+           (errno == EXDEV && rename(staging, output->target.text) == 0) ||
            ((errno == EINVAL || errno == ENOSYS) && swap_in_two_steps(output));
 }
 
@@ -249,6 +251,10 @@ mlpc_status mlpc_output_commit(mlpc_output *output, const char *const *supersede
     mlpc_pool_clear(&pool);
     MLPC_TRY(status);
     if (!swap(output)) {
+        MLPC_FAIL_IF(errno == ENOTEMPTY, error, MLPC_ERROR_IO,
+                     "%s: cannot be replaced in one step, as in a container's image; put a copy of "
+                     "it in its place, and give --resume",
+                     output->target.text);
         return mlpc_fail_errno(error, output->target.text, "put in place");
     }
     output->keeps_unfinished = false;

@@ -94,8 +94,7 @@ static mlpc_path follow(const char *folder, const char *part) {
     return strcmp(part, ".") == 0 ? mlpc_path_format("%s", folder) : joined;
 }
 
-/* Absolute and ending in a slash, with the links resolved in as much of it as exists. */
-static mlpc_path resolve(const char *path) {
+mlpc_path mlpc_path_resolve(const char *path) {
     mlpc_path resolved = follow(path[0] == '/' ? "/" : ".", ".");
     mlpc_path parts = mlpc_path_format("%s", path);
     char *rest = parts.text;
@@ -106,6 +105,6 @@ static mlpc_path resolve(const char *path) {
 }
 
 bool mlpc_path_lies_within(const char *path, const char *folder) {
-    const mlpc_path outer = resolve(folder);
-    return strncmp(resolve(path).text, outer.text, strlen(outer.text)) == 0;
+    const mlpc_path outer = mlpc_path_resolve(folder);
+    return strncmp(mlpc_path_resolve(path).text, outer.text, strlen(outer.text)) == 0;
 }

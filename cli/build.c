@@ -4,16 +4,26 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/random.h"
 #include "base/size.h"
 #include "cli/commands.h"
 
 static mlpc_path work_folder(const mlpc_build *build) {
+    if (build->keep != NULL) {
+        return mlpc_path_format("%s", build->keep);
+    }
     const char *cache = build->pack.output;
-    const char *scratch_dir = build->limits.scratch_dir;
-    const mlpc_path name = mlpc_path_format("%s.work", mlpc_path_name(cache).text);
-    return build->keep != NULL   ? mlpc_path_format("%s", build->keep)
-           : scratch_dir != NULL ? mlpc_path_join(scratch_dir, name.text)
-                                 : mlpc_path_join(mlpc_path_parent(cache).text, name.text);
+    const mlpc_path whole = mlpc_path_resolve(cache);
+    if (build->limits.scratch_dir != NULL) {
+        /* Builds that share a scratch folder may have outputs of one name. */
+        return mlpc_path_format("%s/%s-%08x.work", build->limits.scratch_dir,
+                                mlpc_path_name(whole.text).text,
+                                (unsigned)mlpc_key_of_bytes(whole.text, strlen(whole.text)));
+    }
+    const mlpc_path last = mlpc_path_name(cache);
+    cache = strcmp(last.text, ".") == 0 || strcmp(last.text, "..") == 0 ? whole.text : cache;
+    return mlpc_path_join(mlpc_path_parent(cache).text,
+                          mlpc_path_format("%s.work", mlpc_path_name(cache).text).text);
 }
 
 /* Feeds each stage's output to the next. */

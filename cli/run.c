@@ -15,6 +15,7 @@ typedef struct runner {
     mlpc_workload workload;
     mlpc_detokenizer detokenizer; /* has no tokenizer if the model has none that we can read */
     mlpc_buffer text;             /* the answer in progress */
+    bool is_unheard;              /* standard output has failed */
     size_t shown;
     size_t cut_answers;
     double first_token_at;
@@ -25,7 +26,8 @@ typedef struct runner {
 
 static void show_new_text(runner *self) {
     if (!self->command->wants_json && self->text.size > self->shown) {
-        mlpc_command_print_now(self->text.data + self->shown, self->text.size - self->shown);
+        self->is_unheard |=
+            !mlpc_command_print_now(self->text.data + self->shown, self->text.size - self->shown);
         self->shown = self->text.size;
     }
 }
@@ -76,6 +78,9 @@ static mlpc_status answer(mlpc_pool *pool, runner *self, const mlpc_prompt *prom
     mlpc_buffer_format(&self->text, "%s", self->command->wants_json ? "" : "\n\n");
     MLPC_TRY(mlpc_buffer_check(&self->text, error));
     show_new_text(self);
+    if (self->is_unheard) {
+        return mlpc_fail_errno(error, "standard output", "write");
+    }
     if (self->command->wants_json) {
         cJSON *result = mlpc_json_put_object(results, NULL);
         put_ids(self->workload.model, result, "prompt_ids", prompt->tokens, prompt->length);

@@ -86,7 +86,14 @@ static void keep_shard(mlpc_collector *collector) {
     }
 }
 
-/* Of all that decides the rows, but not of their layers, shard or order. */
+static void hash_text(mlpc_hasher *hasher, const char *text) {
+    const bool is_given = text != NULL;
+    MLPC_HASH_VALUE(hasher, is_given);
+    mlpc_hasher_add(hasher, is_given ? text : "", is_given ? strlen(text) + 1 : 0);
+}
+
+/* Of all that decides the rows, but not of their layers, shard or order; and of the settings that
+ * become a table's defaults. */
 static mlpc_status hash_job(mlpc_collector *collector, mlpc_error *error) {
     const mlpc_workload_options *workload = &collector->options->workload;
     const mlpc_draw *draw = &collector->draw;
@@ -95,6 +102,11 @@ static mlpc_status hash_job(mlpc_collector *collector, mlpc_error *error) {
     MLPC_HASH_VALUE(&hasher, workload->model.weights);
     MLPC_HASH_VALUE(&hasher, workload->sampling);
     MLPC_HASH_VALUE(&hasher, workload->source.seed);
+    const mlpc_prompt_settings *settings = &collector->origin.settings;
+    const size_t choices[] = {settings->max_new_tokens, settings->raw, settings->thinking};
+    MLPC_HASH_VALUE(&hasher, choices);
+    hash_text(&hasher, settings->system);
+    hash_text(&hasher, settings->chat_template);
     MLPC_HASH_VALUE(&hasher, draw->shares);
     mlpc_hasher_add(&hasher, draw->takes, draw->count * sizeof *draw->takes);
     for (const mlpc_prompt *each = draw->prompts; each < draw->prompts + draw->count; each++) {

@@ -12,10 +12,8 @@ void mlpc_command_fail_check(mlpc_command *command, const char *message) {
     command->check_failed = true;
 }
 
-void mlpc_command_print_now(const char *text, size_t size) {
-    if (size > 0 && fwrite(text, 1, size, stdout) == size) {
-        fflush(stdout);
-    }
+bool mlpc_command_print_now(const char *text, size_t size) {
+    return size == 0 || (fwrite(text, 1, size, stdout) == size && fflush(stdout) == 0);
 }
 
 static mlpc_status print_report(mlpc_command *command, mlpc_error *error) {

@@ -48,7 +48,7 @@ mlpc_status mlpc_command_parse(mlpc_command *command, mlpc_error *error);
 void mlpc_command_fail_check(mlpc_command *command, const char *message);
 
 /* Writes to standard output ahead of the report, which is also where a failure shows. */
-void mlpc_command_print_now(const char *text, size_t size);
+bool mlpc_command_print_now(const char *text, size_t size);
 
 /* Flags that several commands share. */
 enum { MLPC_DEFAULT_SEED = 0 };

@@ -110,6 +110,12 @@ const mlpc_fit *mlpc_fit_holder(const mlpc_fit *fit, size_t layer) {
     return other != NULL ? other : fit;
 }
 
+const mlpc_digest *mlpc_fit_router_hash(const mlpc_fit *fit, size_t layer, mlpc_part part) {
+    const mlpc_checksum *found = mlpc_checksums_find(&mlpc_fit_holder(fit, layer)->checksums,
+                                                     mlpc_router_path(layer, part).text);
+    return found != NULL ? &found->digest : NULL;
+}
+
 static mlpc_status check_tune_rows(const mlpc_samples *tune, size_t documents, const char *path,
                                    mlpc_error *error) {
     for (size_t row = 0; row < tune->count; row++) {

@@ -86,6 +86,8 @@ mlpc_status mlpc_fit_open_part(mlpc_pool *pool, const mlpc_fit *fit, size_t laye
 
 /* The one of its folders that has a layer's files. */
 const mlpc_fit *mlpc_fit_holder(const mlpc_fit *fit, size_t layer);
+/* NULL if the layer has no such router. */
+const mlpc_digest *mlpc_fit_router_hash(const mlpc_fit *fit, size_t layer, mlpc_part part);
 
 struct cJSON;
 void mlpc_fit_outline_put(struct cJSON *root, const mlpc_fit_outline *outline);

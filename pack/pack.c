@@ -56,11 +56,10 @@ static mlpc_status check_routers(const job *work, const mlpc_destination *destin
                                  mlpc_error *error) {
     for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
         for (mlpc_part part = 0; work->layers.has[layer] && part < MLPC_PART_COUNT; part++) {
-            const mlpc_checksum *ours = mlpc_checksums_find(
-                &mlpc_fit_holder(&work->fit, layer)->checksums, mlpc_router_path(layer, part).text);
-            MLPC_TRY(ours != NULL ? mlpc_destination_check_router(destination, layer, part,
-                                                                  &ours->digest, error)
-                                  : MLPC_OK);
+            const mlpc_digest *ours = mlpc_fit_router_hash(&work->fit, layer, part);
+            MLPC_TRY(ours != NULL
+                         ? mlpc_destination_check_router(destination, layer, part, ours, error)
+                         : MLPC_OK);
         }
     }
     return MLPC_OK;
@@ -121,12 +120,20 @@ static mlpc_status pack(mlpc_pool *pool, const mlpc_pack_options *options,
     MLPC_TRY(prepare(pool, options, &work, error));
     mlpc_packing packing;
     MLPC_TRY(mlpc_packing_begin(pool, options, progress, result, &packing, error));
+    packing.fit = &work.fit;
     /* A finished table needs no room. Any other refusal must not cost another job's journal. */
-    const mlpc_status limits = check_limits(options, &work, error);
-    MLPC_TRY(packing.destination.replaces && options->rerun.resume ? MLPC_OK : limits);
-    MLPC_TRY(mlpc_packing_open_journal(pool, &packing, &work.fit.origin.job, &work.layers, error));
-    MLPC_TRY(packing.journal != NULL ? limits : MLPC_OK);
-    return packing.journal != NULL ? fill(pool, &work, &packing, error) : MLPC_OK;
+    const bool may_be_finished = packing.destination.replaces && options->rerun.resume;
+    mlpc_error refusal;
+    const mlpc_status limits = check_limits(options, &work, &refusal);
+    if (limits == MLPC_OK || may_be_finished) {
+        MLPC_TRY(
+            mlpc_packing_open_journal(pool, &packing, &work.fit.origin.job, &work.layers, error));
+        if (packing.journal == NULL) {
+            return MLPC_OK;
+        }
+    }
+    MLPC_FAIL_IF(limits != MLPC_OK, error, limits, "%s", refusal.message);
+    return fill(pool, &work, &packing, error);
 }
 
 mlpc_status mlpc_pack(const mlpc_pack_options *options, const mlpc_progress *progress,

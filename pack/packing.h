@@ -7,11 +7,12 @@
 #include "pack/pack.h"
 
 /* Why a table has no certificate. */
-#define MLPC_MODEL_WAS_ABSENT "the model was not on this machine; pack with -m or --alpha"
+#define MLPC_MODEL_WAS_ABSENT "the model was not on this machine; pack with -m and --force"
 #define MLPC_MODEL_FAILED "the model could not be run when it was packed"
 
 typedef struct mlpc_packing {
     const mlpc_pack_options *options;
+    const mlpc_fit *fit; /* for mlpc_packing_open_journal; NULL if it is yet to be made */
     mlpc_packer packer;
     mlpc_destination destination;
     mlpc_table_config *config; /* the result's */

@@ -38,11 +38,25 @@ static mlpc_status hash_job(const mlpc_pack_options *options, const mlpc_digest 
     return mlpc_hasher_end(&hasher, job, error);
 }
 
-/* -m is no part of the job, but it certifies a table that was packed without its model. */
+/* -m is no part of the job, but with --force it certifies a table that was packed without one. */
 static bool awaits_model(const mlpc_pack_options *options, const mlpc_table_config *config) {
     const char *lack = config->certificate.lack;
-    return options->model.name != NULL && lack != NULL &&
+    return options->rerun.force && options->model.name != NULL && lack != NULL &&
            (strcmp(lack, MLPC_MODEL_WAS_ABSENT) == 0 || strcmp(lack, MLPC_MODEL_FAILED) == 0);
+}
+
+/* The job does not tell fits for different budgets apart. */
+static bool has_routers_of(const mlpc_fit *fit, const mlpc_pack_result *old) {
+    bool is_same = true;
+    for (size_t layer = 0; fit != NULL && layer < MLPC_MAX_LAYERS; layer++) {
+        for (mlpc_part part = 0; old->layers.has[layer] && part < MLPC_PART_COUNT; part++) {
+            const mlpc_digest *ours = mlpc_fit_router_hash(fit, layer, part);
+            const mlpc_part_record *theirs = &old->manifests[layer].parts[part];
+            is_same &= ours == NULL || theirs->regions == 0 ||
+                       mlpc_digest_equal(ours, &theirs->router_hash);
+        }
+    }
+    return is_same;
 }
 
 static mlpc_status find_standing(mlpc_pool *pool, const mlpc_packing *packing,
@@ -57,7 +71,7 @@ static mlpc_status find_standing(mlpc_pool *pool, const mlpc_packing *packing,
         mlpc_pack_result_read(pool, destination->cache, destination->table, old, error);
     if (status == MLPC_OK && !awaits_model(packing->options, &old->config) &&
         mlpc_digest_equal(&old->config.origin.job, &packing->job) &&
-        memcmp(&old->layers, layers, sizeof *layers) == 0) {
+        memcmp(&old->layers, layers, sizeof *layers) == 0 && has_routers_of(packing->fit, old)) {
         *standing = MLPC_RESULT_STANDS;
     }
     return mlpc_rerun_excuses(rerun, status);

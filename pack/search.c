@@ -312,7 +312,8 @@ static mlpc_status consider_prompt(search *work, attempt *best, mlpc_error *erro
     search other = *work;
     both.price /= excess;
     MLPC_TRY(find_safe_price(&other, &both, error));
-    if (worth_of(&both) > worth_of(best)) {
+    const bool is_less_safe = other.foreign_kl > fmax(work->foreign_kl, work->max_foreign_kl);
+    if (worth_of(&both) > worth_of(best) && !is_less_safe) {
         *work = other;
         *best = both;
     }

@@ -51,7 +51,7 @@ typedef struct packing_job {
     const mlpc_workshop *workshop;
     const mlpc_tried_part *parts;
     mlpc_packer *packers;
-    mlpc_pool *pools; /* one for each slot, since a pool serves one thread */
+    mlpc_pool **pools; /* one for each slot, since a pool serves one thread */
     mlpc_table_layer *contents;
 } packing_job;
 
@@ -59,12 +59,8 @@ static mlpc_status pack_slot(void *context, size_t index, mlpc_pool *scratch, ml
     (void)scratch;
     const packing_job *job = context;
     const mlpc_slot slot = job->workshop->slots[index];
-    return mlpc_pack_tried(&job->pools[index], &job->packers[index], &job->parts[index],
+    return mlpc_pack_tried(job->pools[index], &job->packers[index], &job->parts[index],
                            &job->contents[slot.layer].parts[slot.part], error);
-}
-
-static void clear_pool(void *pool) {
-    mlpc_pool_clear(pool);
 }
 
 static mlpc_packer packer_for(const mlpc_workshop *workshop, const mlpc_recipe *recipe,
@@ -107,13 +103,13 @@ mlpc_status mlpc_workshop_pack(mlpc_pool *pool, const mlpc_workshop *workshop,
                                const mlpc_recipe *recipe, mlpc_packed *packed, mlpc_error *error) {
     const size_t count = workshop->count;
     packing_job job = {workshop, recipe->skips_prompt ? workshop->promptless : workshop->all,
-                       MLPC_NEW(pool, mlpc_packer, count), MLPC_NEW(pool, mlpc_pool, count),
+                       MLPC_NEW(pool, mlpc_packer, count), MLPC_NEW(pool, mlpc_pool *, count),
                        MLPC_NEW(pool, mlpc_table_layer, MLPC_MAX_LAYERS)};
     mlpc_table_config *config = MLPC_NEW(pool, mlpc_table_config, 1);
     MLPC_TRY(mlpc_pool_check(pool, error));
     for (size_t index = 0; index < count; index++) {
         job.packers[index] = packer_for(workshop, recipe, index);
-        mlpc_pool_adopt(pool, &job.pools[index], clear_pool);
+        job.pools[index] = mlpc_pool_child(pool);
     }
     MLPC_TRY(mlpc_pool_check(pool, error));
     MLPC_TRY(share_budgets(pool, &job, recipe, error));

@@ -83,6 +83,13 @@ static void add_failure(const regression *found, const char *path, mlpc_verify_r
 /* A layer with nothing measured has no hits, and one with no hits has no violations: fmax turns
  * their NaN into 0. A figure that the baseline lacks cannot have got worse. */
 void mlpc_baseline_check(const mlpc_verify_options *options, mlpc_verify_result *result) {
+    if (mlpc_tally_total(&result->tally).calls == 0) {
+        mlpc_error failure;
+        mlpc_error_set(&failure, MLPC_OK, "--baseline %s: nothing was measured to compare with it",
+                       options->baseline);
+        mlpc_verify_add_failure(result, &failure);
+        return;
+    }
     /* Rates come back from JSON with rounding. */
     const double slack = 1e-12;
     regression hits = {.what = "hit_rate fell", .tolerance = options->hit_tolerance + slack};

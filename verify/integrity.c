@@ -116,14 +116,13 @@ static mlpc_status check_table(mlpc_pool *pool, const inspection *work, const ch
 
 /* The command that `pack` prints uploads the whole list, and no drafts. */
 static void pass_over_absent_drafts(inspection *work) {
-    if (mlpc_path_exists(mlpc_path_join(work->cache, MLPC_DRAFTS_NAME).text)) {
-        return;
-    }
     mlpc_checksums *list = &work->checksums;
     const size_t count = list->count;
     list->count = 0;
     for (size_t index = 0; index < count; index++) {
-        if (strncmp(list->items[index].path, MLPC_DRAFTS_NAME "/", sizeof MLPC_DRAFTS_NAME) != 0) {
+        const char *path = list->items[index].path;
+        if (strncmp(path, MLPC_DRAFTS_NAME "/", sizeof MLPC_DRAFTS_NAME) != 0 ||
+            mlpc_path_exists(mlpc_path_parent(mlpc_path_join(work->cache, path).text).text)) {
             list->items[list->count++] = list->items[index];
         }
     }

@@ -19,6 +19,14 @@ def names(folder):
     return sorted(path.name for path in folder.iterdir())
 
 
+def test_outputs_of_one_name_work_apart(cli, command, tmp_path):
+    for side in "ab":
+        failing = ["--min-hit-rate", 1, "--scratch-dir", tmp_path / "scratch"]
+        cli(*command, *failing, "-o", tmp_path / side / "cache", status=1)
+    assert len(names(tmp_path / "scratch")) == 2
+    assert "current folder" in cli.refusal(*command, "-o", ".", cwd=tmp_path / "a")
+
+
 def test_build_equals_the_stages_and_cleans_up(cli, pipeline, command, tmp_path):
     report = cli.json(*command, "-o", "cache/", cwd=tmp_path)
     assert hashes(tmp_path / "cache") == hashes(pipeline.cache)

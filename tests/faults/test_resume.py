@@ -231,6 +231,20 @@ def test_a_conversion_keeps_its_answers_and_finds_a_changed_bit(scene_of):
     assert f"{path}: is damaged" in said and "answer [" not in said
 
 
+def test_a_fit_for_another_budget_is_other_input(cli, stock, tmp_path):
+    pack = ["pack", tmp_path / "fit", "--no-certificate", "-o", tmp_path / "cache", "--resume"]
+    cli("fit", stock.capture, "-o", tmp_path / "fit")
+    cli(*pack)
+    cli("fit", stock.capture, "--budget", "8KiB", "-o", tmp_path / "fit", "--force")
+    assert "other input" in cli.refusal(*pack)
+
+
+def test_a_tables_defaults_belong_to_its_job(cli, stock, tmp_path):
+    command = ["collect", *stock.workload, "--raw", "-o", tmp_path / "capture", "--resume"]
+    cli(*command, "--max-new-tokens", 0)
+    assert "other flags" in cli.refusal(*command, "--max-new-tokens", 9)
+
+
 def test_naming_the_model_certifies_a_table_that_lacked_it(cli, stock, tmp_path):
     model = shutil.copytree(stock.model, tmp_path / "model")
     cli("collect", *stock.workload, "-m", model, "-o", tmp_path / "capture")

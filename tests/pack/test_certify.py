@@ -85,7 +85,9 @@ def test_plain_pack_needs_no_model(cli, pipeline, tmp_path):
     assert "not on this machine" in cli.json(*pack)["certificate"]["reason"]
     for demand in ["--alpha", 0.5], ["--max-kl", 0.1]:
         assert "give -m" in cli.refusal(*pack, *demand)
-    assert cli.json(*pack, "-m", pipeline.model)["certificate"]["certified"] is True
+    again = ["-m", pipeline.model, "--resume"]
+    assert cli.json(*pack[:-1], *again)["certificate"]["certified"] is False
+    assert cli.json(*pack, *again)["certificate"]["certified"] is True
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """The draft table against docs/formats/drafts.md, and its life in a cache."""
 
+import shutil
 from collections import Counter, defaultdict
 
 import numpy as np
@@ -70,6 +71,14 @@ def test_running_text_is_counted_whole(cli, pipeline, tmp_path):
 def test_prompts_without_answers_give_no_drafts(cli, pipeline, tmp_path):
     assert pack_from(cli, pipeline, tmp_path, "--max-new-tokens", 0)["drafts"] is None
     cli("verify", "--cache", tmp_path / "cache")
+
+
+def test_a_set_joins_one_whose_drafts_were_left_out(cli, pipeline, cache):
+    shutil.rmtree(cache / "drafts")
+    pipeline.pack(cache, "--table", "second")
+    assert cli.json("verify", "--cache", cache)["ok"]
+    (cache / "drafts/second/manifest.json").unlink()
+    assert not cli.json("verify", "--cache", cache, status=1)["ok"]
 
 
 def test_drafts_come_and_go_with_their_set(cli, pipeline, cache):

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from engine_support import id_lines
 from tiny_pipeline import TABLE, edited_json, write_checksums
 
 
@@ -52,6 +53,15 @@ def test_a_stricter_and_a_looser_gate_both_fail(cli, pipeline, cache, replay):
     replay[1].write_text(cli(*replay[0][:-2], "--json").stdout)
     pipeline.pack(cache, "--force")
     assert "violation_rate rose" in cli.refusal(*replay[0], status=1)
+
+
+def test_nothing_measured_is_no_pass(cli, pipeline, cache, tmp_path):
+    command = ["verify", "--cache", cache, "-f", "-"]
+    baseline = tmp_path / "baseline.json"
+    baseline.write_text(cli(*command, "--json", input=id_lines(pipeline.unseen_prompts(3))).stdout)
+    seen = pipeline.collect_flags[pipeline.collect_flags.index("-f") + 1].read_text()
+    gate = ["--baseline", baseline, "--hit-tolerance", 1]
+    assert "nothing was measured" in cli.refusal(*command, *gate, input=seen, status=1)
 
 
 def test_refusals(cli, pipeline, cache, replay):
