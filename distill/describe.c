@@ -1,6 +1,7 @@
 #include "distill/describe.h"
 
 #include "formats/hub/contents.h"
+#include "model/tokenizer/config.h"
 
 __asm__(".section .rodata\n"
         "modeling_text: .incbin \"distill/" MLPC_CONVERTED_MARKER "\"\n"
@@ -50,6 +51,13 @@ static void put_mixers(cJSON *root, const mlpc_network *network) {
     mlpc_json_put_size(root, "linear_conv_kernel_dim", shape->taps);
 }
 
+static void put_stop_tokens(cJSON *root, const mlpc_model *teacher) {
+    cJSON *stops = teacher->stop_token_count > 0 ? mlpc_json_put_array(root, "eos_token_id") : NULL;
+    for (size_t index = 0; index < teacher->stop_token_count; index++) {
+        mlpc_json_put_number(stops, NULL, teacher->stop_tokens[index]);
+    }
+}
+
 /* What the engine worked out from the base config, so that the Python model need not. */
 static void put_decoder(cJSON *root, const mlpc_network *network) {
     const mlpc_model *teacher = network->studio.teacher;
@@ -71,28 +79,53 @@ static void put_decoder(cJSON *root, const mlpc_network *network) {
     for (size_t pair = 0; pair < teacher->rotary.pairs; pair++) {
         mlpc_json_put_number(frequencies, NULL, teacher->rotary.frequencies[pair]);
     }
-    cJSON *stops = teacher->stop_token_count > 0 ? mlpc_json_put_array(root, "eos_token_id") : NULL;
-    for (size_t index = 0; index < teacher->stop_token_count; index++) {
-        mlpc_json_put_number(stops, NULL, teacher->stop_tokens[index]);
-    }
+    put_stop_tokens(root, teacher);
 }
 
-static mlpc_status copy_companions(mlpc_pool *pool, const char *from, const char *to,
+/* Transformers would infer these from the teacher's type, which the new config no longer has. Sets
+ * `root` to the amended file, or leaves it NULL. */
+static mlpc_status amend(mlpc_pool *pool, const mlpc_model *teacher, const char *name, cJSON **root,
+                         mlpc_error *error) {
+    const char *folder = teacher->location.folder.text;
+    const mlpc_path path = mlpc_path_join(folder, name);
+    if (strcmp(name, "generation_config.json") == 0) {
+        MLPC_TRY(mlpc_json_read(pool, path.text, root, error));
+        cJSON_DeleteItemFromObjectCaseSensitive(*root, "eos_token_id");
+        put_stop_tokens(*root, teacher);
+    } else if (strcmp(name, "tokenizer_config.json") == 0) {
+        mlpc_tokenizer_config config;
+        const mlpc_status read = mlpc_tokenizer_config_read(pool, folder, &config, NULL);
+        pool->failed |= read == MLPC_ERROR_MEMORY;
+        if (read == MLPC_OK && config.is_class_inferred) {
+            MLPC_TRY(mlpc_json_read(pool, path.text, root, error));
+            cJSON_DeleteItemFromObjectCaseSensitive(*root, "tokenizer_class");
+            mlpc_json_put_string(*root, "tokenizer_class", config.class->name);
+        }
+    }
+    return mlpc_pool_check(pool, error);
+}
+
+static mlpc_status copy_companions(mlpc_pool *pool, const mlpc_model *teacher, const char *folder,
                                    mlpc_error *error) {
     for (const char *const *name = mlpc_optional_model_files; *name != NULL; name++) {
-        const mlpc_path source = mlpc_path_join(from, *name);
-        mlpc_mapping file;
-        if (mlpc_path_exists(source.text)) {
-            MLPC_TRY(mlpc_file_map(pool, source.text, &file, error));
-            MLPC_TRY(mlpc_file_write(mlpc_path_join(to, *name).text, file.bytes, file.size, error));
+        const mlpc_path source = mlpc_path_join(teacher->location.folder.text, *name);
+        const mlpc_path target = mlpc_path_join(folder, *name);
+        if (!mlpc_path_exists(source.text)) {
+            continue;
         }
+        cJSON *amended = NULL;
+        mlpc_mapping file;
+        MLPC_TRY(amend(pool, teacher, *name, &amended, error));
+        MLPC_TRY(mlpc_file_map(pool, source.text, &file, error));
+        MLPC_TRY(amended != NULL ? mlpc_json_write(target.text, amended, error)
+                                 : mlpc_file_write(target.text, file.bytes, file.size, error));
     }
     return MLPC_OK;
 }
 
 mlpc_status mlpc_describe_converted(mlpc_pool *pool, const mlpc_network *network,
-                                    const mlpc_digest *job, const char *prefix, bool has_own_head,
-                                    const char *folder, mlpc_error *error) {
+                                    const mlpc_digest *job, const char *prefix, const char *folder,
+                                    mlpc_error *error) {
     const mlpc_model *teacher = network->studio.teacher;
     cJSON *base;
     MLPC_TRY(mlpc_json_read(
@@ -109,7 +142,7 @@ mlpc_status mlpc_describe_converted(mlpc_pool *pool, const mlpc_network *network
     mlpc_json_put_string(classes, "AutoModelForCausalLM", "modeling_allgdn.AllGdnForCausalLM");
     mlpc_json_put_string(root, "dtype", "bfloat16");
     mlpc_json_put_string(root, "decoder_prefix", prefix);
-    mlpc_json_put_bool(root, "has_own_head", has_own_head);
+    mlpc_json_put_bool(root, "has_own_head", !teacher->is_tied);
     mlpc_json_put_bool(root, "tie_word_embeddings", false); /* a tied head is no tensor here */
     put_decoder(root, network);
     put_mixers(root, network);
@@ -119,7 +152,7 @@ mlpc_status mlpc_describe_converted(mlpc_pool *pool, const mlpc_network *network
     MLPC_TRY(mlpc_pool_check(pool, error));
     MLPC_TRY(mlpc_json_write(mlpc_path_join(folder, MLPC_CONFIG_FILE).text, root, error));
     MLPC_TRY(mlpc_json_write(mlpc_path_join(folder, "engram_config.json").text, engram, error));
-    MLPC_TRY(copy_companions(pool, teacher->location.folder.text, folder, error));
+    MLPC_TRY(copy_companions(pool, teacher, folder, error));
     return mlpc_file_write(mlpc_path_join(folder, MLPC_CONVERTED_MARKER).text, modeling_text,
                            strlen(modeling_text), error);
 }

@@ -6,7 +6,7 @@
 
 /* `prefix` is what the decoder's tensors begin with. */
 mlpc_status mlpc_describe_converted(mlpc_pool *pool, const mlpc_network *network,
-                                    const mlpc_digest *job, const char *prefix, bool has_own_head,
-                                    const char *folder, mlpc_error *error);
+                                    const mlpc_digest *job, const char *prefix, const char *folder,
+                                    mlpc_error *error);
 
 #endif

@@ -141,7 +141,9 @@ static mlpc_status write_weights(saving *self, const mlpc_arrays *stored, mlpc_e
     const size_t layers = network->studio.teacher->layer_count;
     for (const mlpc_array *array = stored->items; array < stored->items + stored->count; array++) {
         self->arrays[self->count] = *array;
-        self->count += array->dtype != MLPC_DTYPE_OTHER && !is_replaced(self, array->name);
+        const bool is_copy = network->studio.teacher->is_tied && strcmp(array->name, HEAD) == 0;
+        self->count +=
+            array->dtype != MLPC_DTYPE_OTHER && !is_copy && !is_replaced(self, array->name);
     }
     const size_t kept = self->count;
     for (size_t layer = 0; layer < layers; layer++) {
@@ -193,9 +195,8 @@ static mlpc_status save(saving *self, mlpc_error *error) {
     MLPC_TRY(mlpc_studio_finish(&self->network->studio, error));
     mlpc_json_put_size(metadata, "total_size", self->bytes);
     MLPC_TRY(mlpc_json_write(mlpc_path_join(self->folder, MLPC_INDEX_FILE).text, index, error));
-    return mlpc_describe_converted(pool, self->network, self->job, self->prefix,
-                                   has_embedding && mlpc_checkpoint_has(checkpoint, HEAD),
-                                   self->folder, error);
+    return mlpc_describe_converted(pool, self->network, self->job, self->prefix, self->folder,
+                                   error);
 }
 
 mlpc_status mlpc_save_converted(mlpc_network *network, const mlpc_digest *job, const char *folder,

@@ -179,6 +179,7 @@ mlpc_weights mlpc_loader_ends(mlpc_loader *loader, const char *name, bool is_tie
     } else if (is_tied && !mlpc_checkpoint_has(checkpoint, embedding)) {
         embedding = head;
     }
+    model->is_tied = head == embedding;
     loader->storage.prefix[0] = '\0';
     model->embedding = take(loader, embedding, "", model->vocabulary, model->width);
     return take(loader, head, "", model->vocabulary, model->width);

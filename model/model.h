@@ -46,6 +46,7 @@ typedef struct mlpc_model {
 
     mlpc_weights embedding; /* these two stay in the mapped file */
     mlpc_weights positions; /* added to it, if there are any */
+    bool is_tied;           /* the head is the embedding, however often the files hold it */
     mlpc_block *blocks;
     mlpc_norm final_norm;
     const mlpc_matrix *head;

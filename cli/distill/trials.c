@@ -184,5 +184,8 @@ mlpc_status mlpc_trials_run(const mlpc_distillation *done, const char *folder, m
     mlpc_pool scratch = {0};
     const mlpc_status status = run_all(&scratch, done, folder, trials, error);
     mlpc_pool_clear(&scratch);
+    if (status != MLPC_OK) {
+        mlpc_error_append(error, "; or keep the trained model with --resume --no-trials");
+    }
     return status;
 }

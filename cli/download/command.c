@@ -127,7 +127,13 @@ static mlpc_status check_disk(const job *work, mlpc_error *error) {
     for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
         const mlpc_path payload =
             mlpc_table_layer_path(work->config.name, layer, MLPC_PAYLOAD_NAME);
-        if (mlpc_path_exists(mlpc_path_join(work->mirror.folder.text, payload.text).text)) {
+        const mlpc_path manifest =
+            mlpc_table_layer_path(work->config.name, layer, MLPC_MANIFEST_NAME);
+        /* The cache's own payload is only linked, if its manifest is the same. */
+        if (mlpc_path_exists(mlpc_path_join(work->mirror.folder.text, payload.text).text) ||
+            (work->config.stored.has[layer] &&
+             mlpc_checksums_check(&work->mirror.checksums, work->output, manifest.text, NULL) ==
+                 MLPC_OK)) {
             missing -= work->manifests[layer].payload_bytes;
         }
     }

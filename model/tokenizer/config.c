@@ -128,7 +128,9 @@ mlpc_status mlpc_tokenizer_config_read(mlpc_pool *pool, const char *folder,
     if (mlpc_json_get(model_config, "base_config") != NULL) {
         model_config = cJSON_GetObjectItemCaseSensitive(model_config, "base_config");
     }
-    MLPC_TRY(find_class(class_name(root, model_config), config, error));
+    const char *name = class_name(root, model_config);
+    config->is_class_inferred = strcmp(name, class_name(root, NULL)) != 0;
+    MLPC_TRY(find_class(name, config, error));
     MLPC_TRY(merge_special_tokens_map(pool, folder, root, error));
     return add_defaults(config->class, root, error);
 }

@@ -92,22 +92,38 @@ def _restore(stored: Any, folder: Path) -> dict[str, str]:
     return names
 
 
+def _is_cast_of(own: Tensor, source: Tensor, usual: torch.dtype) -> bool:
+    """Directly, or by way of the dtype that the model's config names."""
+    return any(torch.equal(own.cpu(), source.to(way).to(own.dtype)) for way in (own.dtype, usual))
+
+
+def _converted_fingerprint(model: Any, folder: Path) -> bytes | None:
+    """A model from `distill` has its files' names, but leaves out the tower that the engine has."""
+    mapped, ours = _mapped_tensors(folder), model.state_dict()
+    if not all(
+        name in mapped and _is_cast_of(own, mapped[name], torch.bfloat16)
+        for name, own in ours.items()
+    ):
+        return None
+    tower = [name for name in mapped if name.startswith("model.visual.")]
+    return _fingerprint({name: mapped[name] for name in [*ours, *tower]})
+
+
 def _stored_fingerprint(model: Any, folder: Path) -> bytes | None:
+    if model.config.model_type == "allgdn":
+        return _converted_fingerprint(model, folder)
     config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
     kind = getattr(transformers, (config.architectures or [""])[0], type(model))
     stored, loading = kind.from_pretrained(folder, dtype="auto", output_loading_info=True)
     usual, made_up = stored.dtype, loading["missing_keys"]
     names = _restore(stored, folder)
 
-    def is_cast_of(own: Tensor, source: Tensor) -> bool:
-        return any(torch.equal(own, source.to(way).to(own.dtype)) for way in (own.dtype, usual))
-
     same_class = type(stored) is type(model)
     ours, theirs = (
         (each if same_class else Decoder(each).path[-1]).state_dict() for each in (model, stored)
     )
     if ours.keys() != theirs.keys() or not all(
-        name in made_up or is_cast_of(own.cpu(), theirs[name]) for name, own in ours.items()
+        name in made_up or _is_cast_of(own, theirs[name], usual) for name, own in ours.items()
     ):
         return None
     tensors = _tensors(stored).items()

@@ -55,7 +55,10 @@ def _as_people_see_it(picture: Picture) -> Image.Image:
     if not isinstance(picture, Image.Image):
         with Image.open(picture) as opened:
             return _as_people_see_it(opened)
-    upright = ImageOps.exif_transpose(picture).convert("RGBA")
+    upright = ImageOps.exif_transpose(picture)
+    if upright.mode == "I;16":  # converting would clip its values, not scale them
+        upright = upright.point(lambda value: value / 256)
+    upright = upright.convert("RGBA")
     return Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright).convert("RGB")
 
 

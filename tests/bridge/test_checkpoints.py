@@ -2,13 +2,15 @@
 
 import json
 
+import numpy as np
 import pytest
 import torch
 import transformers
 from engine_support import edit_json, load_oracle
 from huggingface_hub import constants
 from mlp_cache import collect
-from mlp_cache.models import generate
+from mlp_cache.models import _as_people_see_it, generate, load_model
+from PIL import Image
 from safetensors.torch import load_file, save_file
 from tiny_families import TinyQwen35
 from tiny_models import random_prompts, write_prompts
@@ -76,6 +78,43 @@ def test_a_commit_that_is_no_branch(published, described, tmp_path, monkeypatch)
     model = load_whole(published.rename(other.with_name(40 * "a")))
     model.name_or_path = "example/model"
     assert described(model) == expected
+
+
+def test_a_conversion_keeps_its_identity_tokenizer_and_stop_tokens(
+    cli, published, described, tmp_path
+):
+    tensors = {name: x.clone() for name, x in load_file(published / "model.safetensors").items()}
+    tensors["lm_head.weight"] = tensors["model.language_model.embed_tokens.weight"].clone()
+    save_file(tensors, published / "model.safetensors")
+    edit_json(published / "config.json", tie_word_embeddings=True)
+    edit_json(published / "generation_config.json", eos_token_id=0)
+    edit_json(published / "tokenizer_config.json", tokenizer_class="Qwen2Tokenizer")
+    folder, documents = tmp_path / "converted", tmp_path / "documents.jsonl"
+    flags = [
+        "-f",
+        documents,
+        "--raw",
+        "--engram-layers",
+        0,
+        "--steps",
+        1,
+        "--length",
+        8,
+        "--no-trials",
+        "--engram-slots",
+        53,
+    ]
+    cli("distill", "-m", published, *flags, "-o", folder)
+    student, tokenizer = load_model(folder, dtype="bfloat16", trust_remote_code=True)
+    assert described(student) == described(folder)
+    assert type(tokenizer) is type(transformers.AutoTokenizer.from_pretrained(published))
+    assert set(student.generation_config.eos_token_id) == {0, tokenizer.eos_token_id}
+
+
+def test_a_sixteen_bit_scan_is_scaled():
+    levels = np.arange(0, 1 << 16, 127, dtype=np.uint16)[None]
+    seen = np.asarray(_as_people_see_it(Image.fromarray(levels)))
+    assert (seen == (levels >> 8)[..., None]).all()
 
 
 def test_a_turn_ends_at_the_tokenizers_end_token(cli, published):
