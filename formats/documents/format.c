@@ -97,15 +97,32 @@ static bool is_table(const mlpc_layout *layout, mlpc_file_format expected, bool 
     return layout->has_field ? is_grid || is_on_top : is_grid && is_on_top;
 }
 
-/* For a file that is no table and does not open as JSON. jq prints a quoted string on each line. */
+/* Whether each line is one JSON string, as jq prints them. */
+static mlpc_status is_quoted_lines(mlpc_cursor text, bool *is_json, mlpc_error *error) {
+    mlpc_json_scanner scanner;
+    mlpc_json_scanner_open(&scanner, text);
+    mlpc_status status = MLPC_OK;
+    *is_json = mlpc_json_first_byte(text) == '"';
+    while (*is_json && mlpc_json_first_byte(scanner.cursor) != '\0') {
+        status = mlpc_json_scanner_next(&scanner, NULL);
+        *is_json =
+            status == MLPC_OK && cJSON_IsString(scanner.record) &&
+            (mlpc_cursor_left(&scanner.cursor) == 0 || *mlpc_cursor_here(&scanner.cursor) == '\n');
+    }
+    mlpc_json_scanner_close(&scanner);
+    return status == MLPC_ERROR_MEMORY ? mlpc_out_of_memory(error) : MLPC_OK;
+}
+
+/* For a file that is no table and does not open as JSON. */
 static mlpc_status choose_lines(const mlpc_reading *reading, file_extension extension,
                                 const mlpc_layout *layout, mlpc_file_format *format,
                                 mlpc_error *error) {
-    bool is_json = extension.format == MLPC_FORMAT_UNKNOWN && layout->width <= 1 &&
-                   mlpc_json_first_byte(reading->text) == '"';
-    MLPC_TRY(is_json ? confirm_json(reading, &is_json, error) : MLPC_OK);
+    bool is_json = false;
+    if (extension.format == MLPC_FORMAT_UNKNOWN) {
+        MLPC_TRY(is_quoted_lines(reading->text, &is_json, error));
+    }
     *format = is_json ? MLPC_FORMAT_JSON : MLPC_FORMAT_LINES;
-    if (layout->has_field && layout->width > 1 && layout->rows_agree) {
+    if (!is_json && layout->has_field && layout->width > 1 && layout->rows_agree) {
         mlpc_progress_note(reading->progress,
                            "%s: reading each line as a document; if it is a table, give --column",
                            reading->text.name);

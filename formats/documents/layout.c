@@ -20,6 +20,7 @@ typedef struct row_shape {
     size_t width;
     size_t filled;
     size_t odd_names; /* cells that are unlike a column's name */
+    bool has_data;    /* such a cell is a number or a sentence, and no name such as "Solved?" */
     bool has_field;
     bool ends_blank;
     bool is_padded; /* a space follows a delimiter */
@@ -35,16 +36,20 @@ static bool begins_with_quote(mlpc_cursor text) {
     return mlpc_cursor_accept(&text, "\"");
 }
 
+static size_t count_words(mlpc_text name) {
+    size_t words = 1;
+    for (size_t index = 0; index < name.size; index++) {
+        words += name.bytes[index] == ' ';
+    }
+    return words;
+}
+
 static bool looks_like_name(mlpc_text cell) {
     const mlpc_text name = mlpc_text_trim(cell);
     if (name.size == 0) {
         return true;
     }
-    size_t words = 1;
-    for (size_t index = 0; index < name.size; index++) {
-        words += name.bytes[index] == ' ';
-    }
-    return name.size <= MAX_NAME_BYTES && words <= MAX_NAME_WORDS &&
+    return name.size <= MAX_NAME_BYTES && count_words(name) <= MAX_NAME_WORDS &&
            !isdigit((unsigned char)name.bytes[0]) && strchr("#[{", name.bytes[0]) == NULL &&
            strchr(".?!:", name.bytes[name.size - 1]) == NULL;
 }
@@ -57,7 +62,11 @@ static row_shape describe_row(const mlpc_rows *rows, const char *column) {
     for (size_t index = 0; index < rows->width; index++) {
         const mlpc_text cell = mlpc_rows_cell(rows, index);
         shape.has_field |= mlpc_column_rank(cell.bytes, column) != SIZE_MAX;
-        shape.odd_names += !looks_like_name(cell);
+        if (!looks_like_name(cell)) {
+            const mlpc_text odd = mlpc_text_trim(cell);
+            shape.odd_names++;
+            shape.has_data |= count_words(odd) > 2 || isdigit((unsigned char)odd.bytes[0]);
+        }
         shape.is_padded |= index > 0 && cell.bytes[0] == ' ';
     }
     return shape;
@@ -97,7 +106,8 @@ static bool is_padded_title(const row_sample *sample, size_t index) {
     while (fuller < end && fuller->filled <= title->filled) {
         fuller++;
     }
-    return title->ends_blank && fuller < end && fuller->has_field && fuller->odd_names == 0;
+    return title->filled == 1 && title->ends_blank && fuller < end && fuller->has_field &&
+           fuller->odd_names == 0;
 }
 
 static bool can_be_header(const row_sample *sample, size_t header) {
@@ -119,8 +129,9 @@ static mlpc_layout layout_with_header(const row_sample *sample, size_t index, ch
     }
     const size_t below = sample->count - index - 1;
     /* Beside the wanted column, a few may have names such as "#" or "Resolved?". */
-    const bool has_names = header->odd_names == 0 || (index == 0 && header->has_field &&
-                                                      2 * header->odd_names < header->filled);
+    const bool has_names =
+        header->odd_names == 0 || (index == 0 && header->has_field && !header->has_data &&
+                                   2 * header->odd_names < header->filled);
     return (mlpc_layout){
         .dialect = {delimiter, .trims_spaces = header->is_padded && padded > below / 2},
         .header = header->start,

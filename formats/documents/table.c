@@ -133,11 +133,10 @@ static bool repeats_header(const table_reader *table) {
 /* Markdown and database shells draw a line under the header. */
 static bool is_rule(const table_reader *table) {
     const mlpc_rows *rows = &table->rows;
-    bool is_drawn =
-        rows->filled == table->header.filled && rows->start.line == table->header.start.line + 1;
+    bool is_drawn = rows->start.line == table->header.start.line + 1;
     for (size_t index = 0; index < rows->width && is_drawn; index++) {
         const mlpc_text cell = mlpc_text_trim(mlpc_rows_cell(rows, index));
-        is_drawn = cell.size != 1 && strspn(cell.bytes, "-:") == cell.size;
+        is_drawn = cell.size != 1 && strspn(cell.bytes, "-:+") == cell.size;
     }
     return is_drawn;
 }

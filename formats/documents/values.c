@@ -190,15 +190,15 @@ mlpc_status mlpc_document_set_cell(mlpc_pool *pool, const char *file, const char
     cJSON *value = NULL;
     MLPC_TRY(must_be_json || may_be_turns ? mlpc_json_parse_cell(pool, trimmed, &value, error)
                                           : MLPC_OK);
-    if (!must_be_json && (value == NULL || string_member(value->child, "role") == NULL)) {
+    const cJSON *first = value != NULL ? value->child : NULL;
+    if (!must_be_json &&
+        (string_member(first, "role") == NULL || mlpc_json_get(first, "content") == NULL)) {
         set_text(document, cell);
         return MLPC_OK;
     }
     if (value == NULL) {
         return mlpc_fail_at(error, file, document->line,
-                            "the \"%s\" cell is not a JSON list; write it with json.dumps, or "
-                            "save the file as JSON Lines",
-                            field);
+                            "the \"%s\" cell is not a JSON list; write it with json.dumps", field);
     }
     return set_structure(pool, file, field, value, document, error);
 }

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import torch
 import transformers
 from huggingface_hub import constants, try_to_load_from_cache
-from safetensors import safe_open
+from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from . import _bridge
@@ -19,6 +19,7 @@ from ._decoder import Decoder
 from ._errors import MlpCacheError
 
 DTYPES = {torch.bfloat16: b"BF16", torch.float16: b"F16", torch.float32: b"F32"}
+TOWER = "model.visual."  # Qwen3.5 may be saved, or loaded, without it
 UNBOUNDED_TOKENS = 1 << 24
 
 
@@ -58,14 +59,14 @@ def in_memory(model: Any) -> Identity:
     return Identity(_fingerprint(_tensors(model)))
 
 
-def _sources(name: str) -> Iterator[tuple[Path, str | None]]:
+def _sources(name: str, revision: str | None) -> Iterator[tuple[Path, str | None]]:
     """The folders that a model may have come from, and their commits: it does not say which."""
     if Path(name).is_dir():
         yield Path(name), None
         return
-    main = try_to_load_from_cache(name, "config.json")
+    asked = try_to_load_from_cache(name, "config.json", revision=revision)
     snapshots = Path(constants.HF_HUB_CACHE, f"models--{name.replace('/', '--')}", "snapshots")
-    for config in sorted(snapshots.glob("*/config.json"), key=lambda path: str(path) != main):
+    for config in sorted(snapshots.glob("*/config.json"), key=lambda path: str(path) != asked):
         yield config.parent, config.parent.name
 
 
@@ -105,7 +106,7 @@ def _converted_fingerprint(model: Any, folder: Path) -> bytes | None:
         for name, own in ours.items()
     ):
         return None
-    tower = [name for name in mapped if name.startswith("model.visual.")]
+    tower = [name for name in mapped if name.startswith(TOWER)]
     return _fingerprint({name: mapped[name] for name in [*ours, *tower]})
 
 
@@ -116,6 +117,8 @@ def _stored_fingerprint(model: Any, folder: Path) -> bytes | None:
     kind = getattr(transformers, (config.architectures or [""])[0], type(model))
     stored, loading = kind.from_pretrained(folder, dtype="auto", output_loading_info=True)
     usual, made_up = stored.dtype, loading["missing_keys"]
+    if not all(name.startswith(TOWER) for name in made_up):
+        return None
     names = _restore(stored, folder)
 
     same_class = type(stored) is type(model)
@@ -133,9 +136,10 @@ def _stored_fingerprint(model: Any, folder: Path) -> bytes | None:
 def in_files(model: Any) -> Identity | None:
     """That of the model's files, if the model is what they hold, though it may be cast to another
     dtype, or lack the parts around its decoder. The files are mapped, not read."""
+    revision = getattr(model, "requested_revision", None)  # from load_model
     with suppress(ValueError):  # a name that is neither a folder nor a repository's
-        for folder, commit in _sources(model.name_or_path) if model.name_or_path else ():
-            with suppress(OSError, ValueError, RuntimeError):
+        for folder, commit in _sources(model.name_or_path, revision) if model.name_or_path else ():
+            with suppress(OSError, ValueError, RuntimeError, ImportError, SafetensorError):
                 if (found := _stored_fingerprint(model, folder)) is not None:
                     return Identity(found, commit)
     return None

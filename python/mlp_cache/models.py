@@ -47,6 +47,7 @@ def load_model(
     )
     reader: Any = transformers.AutoProcessor if sees else transformers.AutoTokenizer
     model = kind.from_pretrained(name, dtype=dtype, **place).to(device).eval()
+    model.requested_revision = revision
     return model, reader.from_pretrained(name, **place)
 
 

@@ -70,6 +70,15 @@ def test_the_tower_left_out(published, described):
     assert described(load_whole(published)) == described(load_oracle(published)) == expected
 
 
+def test_weights_that_the_files_lack_still_count(published, described):
+    model = load_oracle(published)
+    save_file({"other": torch.ones(1)}, (published / "new").with_suffix(".safetensors"))
+    (published / "new.safetensors").replace(published / "model.safetensors")
+    before = described(model)
+    model.model.norm.weight.data += 1
+    assert described(model) != before
+
+
 def test_a_commit_that_is_no_branch(published, described, tmp_path, monkeypatch):
     expected = described(published) | {"name": "example/model", "revision": 40 * "a"}
     snapshots = tmp_path / "hub/models--example--model/snapshots"

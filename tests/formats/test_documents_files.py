@@ -105,6 +105,12 @@ def test_the_strings_that_jq_prints(reader):
     assert reader.documents("-", json_lines(TEXTS)) == as_documents(TEXTS)
 
 
+def test_data_that_resembles_a_header_or_a_conversation(reader):
+    assert reader.documents("a.csv", "text,type,\nmy PIN,question,urgent\n") == [{"text": "my PIN"}]
+    staff = json.dumps([{"name": "A", "role": "admin"}])
+    assert reader.documents("a.jsonl", json.dumps({"prompt": staff})) == [{"text": staff}]
+
+
 def test_a_doubtful_table_is_pointed_out(reader):
     assert b"give --column" in reader.run("-", "#,text\n1,Hi\n").stderr
     assert reader.documents("-", "#,text\n1,Hi\n", "--column=text") == as_documents(["Hi"])
@@ -134,6 +140,7 @@ LAYOUTS = {
     "title that is a usual name": "Question\n" + CSV,
     "padded title that is a usual name": "Messages,,\nMarch,,\n" + CSV,
     "line under the header": CSV.replace("topic\n", "topic\n--,:---,-----\n"),
+    "line from psql": CSV.replace("topic\n", "topic\n--+----+-----\n"),
     "count of images": table([["text", "images"], *([text, 2] for text in TEXTS)]),
     "capital": CSV.replace("text", "Text"),
     "spaces in the header": CSV.replace("text", " text "),
@@ -189,6 +196,9 @@ def test_cells_keep_their_spaces_and_bare_quotes(reader):
         ['"Quoted," she said', '"never closed'],
         [" = Title = ", "\tindented "],
         ["First line", "question", "last line"],
+        ["17,question,reset my PIN", "18,complaint,it broke"],
+        ["Where is my card?\tquestion\topen", "It broke\tcomplaint\topen"],
+        ['"Where is it?"', '"It says ""declined"" again"'],
     ],
 )
 def test_prose_stays_plain_text(reader, name, lines):
