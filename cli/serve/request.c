@@ -129,8 +129,8 @@ static mlpc_status check_turn(cJSON *turn, mlpc_error *error) {
         MLPC_TRY(cJSON_AddStringToObject(turn, "content", "") != NULL ? MLPC_OK
                                                                       : mlpc_out_of_memory(error));
     }
-    for (const cJSON *part = cJSON_IsArray(content) ? content->child : content; part != NULL;
-         part = part == content ? NULL : part->next) {
+    for (const cJSON *part = content != NULL && cJSON_IsArray(content) ? content->child : content;
+         part != NULL; part = part == content ? NULL : part->next) {
         const char *reference = cJSON_IsObject(part) ? mlpc_image_reference(part) : NULL;
         MLPC_FAIL_IF(reference != NULL && strncmp(reference, "data:", strlen("data:")) != 0, error,
                      MLPC_ERROR_INPUT,

@@ -156,7 +156,7 @@ static mlpc_status set_tokens(mlpc_pool *pool, const char *file, const char *fie
 /* For any value but a string. */
 static mlpc_status set_structure(mlpc_pool *pool, const char *file, const char *field,
                                  const cJSON *value, mlpc_document *document, mlpc_error *error) {
-    const cJSON *first = cJSON_IsArray(value) ? value->child : NULL;
+    const cJSON *first = value != NULL && cJSON_IsArray(value) ? value->child : NULL;
     if (value == NULL || cJSON_IsNull(value)) {
         mlpc_document_set_unusable(document, MLPC_MISSING_FIELD);
     } else if (cJSON_IsArray(value) && first == NULL) {

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import torch
 import transformers
 from huggingface_hub import constants, try_to_load_from_cache
-from safetensors import SafetensorError, safe_open
+from safetensors import SafetensorError
+from safetensors.torch import load_file
 from torch import Tensor
 
 from . import _bridge
@@ -73,11 +74,10 @@ def _sources(name: str, revision: str | None) -> Iterator[tuple[Path, str | None
 def _mapped_tensors(folder: Path) -> dict[str, Tensor]:
     single, index = folder / "model.safetensors", folder / "model.safetensors.index.json"
     if single.exists():
-        with safe_open(single, "pt") as file:
-            return {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        return load_file(single)
     shards = json.loads(index.read_bytes())["weight_map"] if index.exists() else {}
-    files = {shard: safe_open(folder / shard, "pt") for shard in set(shards.values())}
-    return {name: files[shard].get_tensor(name) for name, shard in shards.items()}
+    files = {shard: load_file(folder / shard) for shard in set(shards.values())}
+    return {name: files[shard][name] for name, shard in shards.items()}
 
 
 def _restore(stored: Any, folder: Path) -> dict[str, str]:
