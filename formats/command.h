@@ -47,7 +47,7 @@ mlpc_status mlpc_command_parse(mlpc_command *command, mlpc_error *error);
 /* Tells standard error, even under --quiet, and makes the exit status 1. */
 void mlpc_command_fail_check(mlpc_command *command, const char *message);
 
-/* Writes to standard output ahead of the report, which is also where a failure shows. */
+/* Writes to standard output ahead of the report. False if that fails, as the report then will. */
 bool mlpc_command_print_now(const char *text, size_t size);
 
 /* Flags that several commands share. */

@@ -124,7 +124,7 @@ static mlpc_status read_stop_tokens(const mlpc_loader *loader, mlpc_error *error
     const cJSON *config = loader->config;
     const cJSON *text_config = mlpc_json_get(config, "text_config");
     const bool is_described = mlpc_path_exists(path.text);
-    /* Saving a Qwen3.5 again writes a generation_config.json with the same lack. */
+    /* Saving a Qwen3.5 again writes a generation_config.json that lacks the end of a turn. */
     const char *type = cJSON_GetStringValue(mlpc_json_get(config, "model_type"));
     if ((text_config != NULL && !is_described) ||
         (type != NULL && strstr(type, "qwen3_5") == type)) {

@@ -188,7 +188,7 @@ mlpc_status mlpc_document_set_cell(mlpc_pool *pool, const char *file, const char
     const bool must_be_json = (trimmed.size > 0 && mlpc_column_matches(field, "input_ids")) ||
                               (may_be_turns && mlpc_column_matches(field, "messages"));
     cJSON *value = NULL;
-    MLPC_TRY(must_be_json || may_be_turns ? mlpc_json_parse_cell(pool, trimmed, &value, error)
+    MLPC_TRY(must_be_json || may_be_turns ? mlpc_json_parse_cell(pool, cell, &value, error)
                                           : MLPC_OK);
     const cJSON *first = value != NULL ? value->child : NULL;
     if (!must_be_json &&

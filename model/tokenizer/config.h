@@ -20,8 +20,7 @@ typedef struct mlpc_tokenizer_config {
     mlpc_path path;    /* of tokenizer_config.json */
     const cJSON *root; /* its content, with special_tokens_map.json and the class's defaults */
     const mlpc_tokenizer_class *class;
-    bool
-        is_class_inferred; /* from config.json, where tokenizer_config.json names none or another */
+    bool is_class_inferred; /* from config.json, against tokenizer_config.json or without it */
 } mlpc_tokenizer_config;
 
 /* `pool` owns the tree. Absent files are no failure. */
