@@ -253,6 +253,11 @@ def test_harmless_extras_are_accepted(server):
         assert json.loads(reply)["choices"][0]["message"]["content"] == server.text("Hi")
 
 
+def test_a_reply_names_its_encoding(server):
+    reply = server.client.models.with_raw_response.list()
+    assert reply.headers["content-type"] == "application/json; charset=utf-8"
+
+
 def test_an_answer_that_is_left_out_is_empty(server):
     texts = [
         server.text([*user("Hi"), {"role": "assistant"} | content, *user("Hello?")])
