@@ -170,6 +170,7 @@ def write_capture(options: argparse.Namespace) -> None:
             "chat_template": None,
             "max_new_tokens": DOCUMENT_ROWS,
             "raw": False,
+            "thinking": False,
         },
         "data_sha256": data_hash,
         "layers": [0],
