@@ -49,6 +49,8 @@ typedef struct mlpc_document {
     size_t image_count;
     const char *reason; /* UNUSABLE: a short static phrase, such as "empty text" */
     mlpc_text group;    /* the value of the `group_by` field; empty without one */
+    const char *author; /* MESSAGES: the model that wrote the answers, if the log says; or NULL */
+    bool is_cut;        /* MESSAGES: the log says that the last answer stopped at a length limit */
 } mlpc_document;
 
 static inline void mlpc_document_set_unusable(mlpc_document *document, const char *reason) {

@@ -82,6 +82,8 @@ mlpc_block mlpc_load_plain_block(mlpc_loader *loader, const mlpc_plain_names *na
 /* The GELU that the config's `key` names. */
 mlpc_activation mlpc_loader_gelu(mlpc_loader *loader, const char *key);
 
+mlpc_status mlpc_load_stop_tokens(const mlpc_loader *loader, mlpc_error *error);
+
 /* After the rest of a converted model. */
 void mlpc_load_engrams(mlpc_loader *loader);
 
