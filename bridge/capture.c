@@ -64,7 +64,8 @@ static mlpc_status draw(mlpc_pool *scratch, mlpc_bridge_capture *self,
                                   .threads = mlpc_thread_count(0)};
     collector->origin.settings = mlpc_workload_settings(&self->options.workload, NULL);
     mlpc_backend host = {.threads = collector->threads};
-    const mlpc_model outline = {.backend = &host,
+    const mlpc_model outline = {.location.name = mlpc_path_format("%s", model->name),
+                                .backend = &host,
                                 .memory = mlpc_memory_allowance(0),
                                 .vocabulary = model->vocabulary,
                                 .max_tokens = mlpc_min(model->max_tokens, MLPC_MAX_TOKENS)};

@@ -34,6 +34,8 @@ void mlpc_distill_add_flags(mlpc_command *command, mlpc_distill_options *options
     };
     MLPC_ADD_FLAGS(command, flags);
     mlpc_add_workload_flags(command, &options->workload);
+    /* Training needs text and not the teacher's own words, which take long to write. */
+    options->workload.source.answers = MLPC_ANSWERS_KEEP;
     mlpc_add_answers_flag(command, &options->workload.source);
     mlpc_add_sampling_flags(command, &options->workload.sampling);
 }

@@ -115,10 +115,19 @@ static mlpc_status fill_placeholders(mlpc_encoder *encoder, const mlpc_document 
     return MLPC_OK;
 }
 
+/* Another model's answers lead this one through states that it never meets when it serves. */
+static bool keeps_answers(const mlpc_encoder *encoder, const mlpc_document *document) {
+    if (encoder->source->answers != MLPC_ANSWERS_AUTO) {
+        return encoder->source->answers == MLPC_ANSWERS_KEEP;
+    }
+    return document->author != NULL &&
+           strcmp(document->author, encoder->model->location.name.text) == 0;
+}
+
 /* Of a conversation's turns, those before the answers that are to be written again. */
 static size_t turns_read(const mlpc_encoder *encoder, const mlpc_document *document) {
     size_t count = document->form == MLPC_DOCUMENT_MESSAGES ? document->message_count : 0;
-    while (encoder->source->answers == MLPC_ANSWERS_GENERATE && count > 0 &&
+    while (!keeps_answers(encoder, document) && count > 0 &&
            mlpc_has_role(&document->messages[count - 1], "assistant")) {
         count--;
     }
@@ -258,6 +267,14 @@ static void copy_answers(const draft *work, uint8_t *kinds, size_t *last_answer)
     }
 }
 
+/* The template closes every turn, though the model never wrote the end of one that was cut. */
+static size_t before_end_of_turn(const uint8_t *kinds, size_t answer, size_t length) {
+    while (answer + 1 < length && kinds[answer + 1] == MLPC_KIND_GENERATED) {
+        answer++;
+    }
+    return answer;
+}
+
 static mlpc_status tokenize_document(mlpc_encoder *encoder, const mlpc_document *document,
                                      draft *work, mlpc_error *error) {
     if (document->form == MLPC_DOCUMENT_UNUSABLE) {
@@ -306,7 +323,7 @@ static mlpc_status encode(mlpc_encoder *encoder, mlpc_pool *pool, const mlpc_doc
         return MLPC_OK;
     }
     MLPC_TRY(tokenize_document(encoder, document, work, error));
-    const size_t length = id_count(&work->ids);
+    size_t length = id_count(&work->ids);
     const size_t answer = work->wants_answer ? encoder->settings->max_new_tokens : 0;
     if (work->reason == NULL && (length == 0 || length + (answer > 0) > limit)) {
         work->reason = length == 0 ? "no tokens" : MLPC_TOO_LONG;
@@ -325,10 +342,13 @@ static mlpc_status encode(mlpc_encoder *encoder, mlpc_pool *pool, const mlpc_doc
     }
     MLPC_TRY(mlpc_check_tokens(encoder->model, document, tokens, length, error));
     size_t last_answer = length;
-    if (source->answers == MLPC_ANSWERS_KEEP && source->render != NULL) {
+    if (keeps_answers(encoder, document) && source->render != NULL) {
         copy_answers(work, kinds, &last_answer);
-    } else if (source->answers == MLPC_ANSWERS_KEEP) {
+    } else if (keeps_answers(encoder, document)) {
         MLPC_TRY(mark_answers(encoder, work, kinds, &last_answer, error));
+    }
+    if (document->is_cut && !work->wants_answer && last_answer < length) {
+        length = before_end_of_turn(kinds, last_answer, length);
     }
     const uint64_t key = mlpc_key_of_tokens(tokens, work->wants_answer ? length : last_answer);
     const mlpc_text group = document->group;

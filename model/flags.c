@@ -19,8 +19,8 @@ void mlpc_add_message_flags(mlpc_command *command, mlpc_prompt_settings *setting
     const mlpc_flag flags[] = {
         MLPC_FLAG(PROSE, "--system", "TEXT", &settings->system,
                   "the system prompt, for documents that have none"),
-        MLPC_FLAG(TEXT, "--chat-template", "NAME", &settings->chat_template,
-                  "use this template in place of the one that is recognised"),
+        MLPC_FLAG(TEXT, "--chat-template", "NAME|FILE", &settings->chat_template,
+                  "a built-in template or a Jinja file, in place of the model's own"),
         MLPC_FLAG(SWITCH, "--thinking", NULL, &settings->thinking,
                   "let a model that can think do so before it answers"),
         MLPC_FLAG(
@@ -79,8 +79,9 @@ void mlpc_add_sampling_flags(mlpc_command *command, mlpc_sampling *sampling) {
 
 void mlpc_add_answers_flag(mlpc_command *command, mlpc_prompt_source *source) {
     const mlpc_flag flags[] = {
-        MLPC_FLAG(CHOICE, "--answers", "keep|generate", &source->answers,
-                  "read logged answers (default), or have the model write the last one"),
+        MLPC_FLAG(CHOICE, "--answers", "auto|keep|generate", &source->answers,
+                  "read logged answers, or have the model write the last one (default: keep only "
+                  "the model's own; distill keeps all)"),
     };
     MLPC_ADD_FLAGS(command, flags);
 }

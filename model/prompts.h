@@ -18,6 +18,7 @@ typedef struct mlpc_prompt {
 } mlpc_prompt;
 
 typedef enum mlpc_answers {
+    MLPC_ANSWERS_AUTO,    /* KEEP where the log says that this model wrote them, else GENERATE */
     MLPC_ANSWERS_KEEP,    /* logged answers are read, and only missing ones are written */
     MLPC_ANSWERS_GENERATE /* the model writes the last answer again */
 } mlpc_answers;

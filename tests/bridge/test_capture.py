@@ -57,7 +57,7 @@ def chat(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"answers": "generate", "limit": 20}, {"max_rows": 300}, {"shard": "1/2"}]
+    "options", [{}, {"answers": "keep", "limit": 20}, {"max_rows": 300}, {"shard": "1/2"}]
 )
 def test_it_writes_the_engines_capture(cli, chat, tmp_path, options):
     options = options | {"system": "Be brief.", "max_new_tokens": 5, "layers": "1-2"}

@@ -17,6 +17,7 @@ SYSTEM = turns(("system", "You are a bank."))
 QUESTION = turns(("user", "Where is my card?"))
 ANSWER = turns(("assistant", "It is on its way."))
 FOLLOW_UP = turns(("user", "Et mon café ☕?\n\n我的卡"), ("assistant", " Bientôt 😀\n"))
+KEEP = "--answers", "keep"
 LOGS = {
     "one answer": QUESTION + ANSWER,
     "several turns": SYSTEM + QUESTION + ANSWER + FOLLOW_UP + QUESTION + ANSWER,
@@ -65,7 +66,7 @@ def marks(tokenizer, messages, open_answer=False):
 
 @pytest.mark.parametrize("log", LOGS.values(), ids=LOGS)
 def test_logged_answers_are_read_and_marked(collect, model, tokenizer, log):
-    capture = collect([{"messages": log}])
+    capture = collect([{"messages": log}], *KEEP)
     [document] = capture.documents
     assert document.tokens == chat_ids(tokenizer, log, open_answer=False)
     assert document.kinds == capture.kinds == marks(tokenizer, log)
@@ -75,17 +76,18 @@ def test_logged_answers_are_read_and_marked(collect, model, tokenizer, log):
 
 def test_a_missing_last_answer_is_written(collect, model, tokenizer):
     log = QUESTION + ANSWER + FOLLOW_UP[:1]
-    [document] = collect([{"messages": log}]).documents
+    [document] = collect([{"messages": log}], *KEEP).documents
     prompt = chat_ids(tokenizer, log)
     assert document.tokens == prompt + greedy(model, prompt, 5)
     assert document.kinds == marks(tokenizer, log, open_answer=True) + [GENERATED] * 5
     assert document.key == sequence_key(prompt)
 
 
-def test_answers_generate_writes_the_last_answer_again(collect, model, tokenizer):
+@pytest.mark.parametrize("flags", [[], ["--answers", "generate"]])
+def test_another_models_last_answer_is_written_again(collect, model, tokenizer, flags):
     log = LOGS["several turns"]
     rambling = log[:-1] + turns(("assistant", "So " * 200_000))
-    capture = collect([{"messages": rambling}, {"messages": ANSWER}], "--answers", "generate")
+    capture = collect([{"messages": rambling}, {"messages": ANSWER}], *flags)
     [document] = capture.documents
     prompt = chat_ids(tokenizer, log[:-1])
     assert document.tokens == prompt + greedy(model, prompt, 5)
@@ -95,13 +97,15 @@ def test_answers_generate_writes_the_last_answer_again(collect, model, tokenizer
 
 def test_reasoning_that_is_logged_apart_is_kept(collect, tokenizer):
     apart = [ANSWER[0] | {"reasoning_content": "Look it up."}]
-    [document] = collect([{"messages": QUESTION + apart}], "--chat-template", "qwen3").documents
+    [document] = collect(
+        [{"messages": QUESTION + apart}], "--chat-template", "qwen3", *KEEP
+    ).documents
     assert "<think>\nLook it up.\n</think>\n\nIt is" in tokenizer.decode(document.tokens)
 
 
 def test_one_question_has_one_key_whatever_its_answers(collect, tokenizer):
     logs = [QUESTION + ANSWER, QUESTION + FOLLOW_UP[1:], QUESTION, QUESTION + ANSWER]
-    documents = collect([{"messages": log} for log in logs]).documents
+    documents = collect([{"messages": log} for log in logs], *KEEP).documents
     assert [document.copies for document in documents] == [2, 1, 1]
     assert {document.key for document in documents} == {sequence_key(chat_ids(tokenizer, QUESTION))}
     assert len({document.split for document in documents}) == 1
@@ -109,7 +113,7 @@ def test_one_question_has_one_key_whatever_its_answers(collect, tokenizer):
 
 def test_a_documents_own_system_turn_wins(collect, tokenizer):
     logs = [SYSTEM + QUESTION + ANSWER, QUESTION + ANSWER]
-    capture = collect([{"messages": log} for log in logs], "--system", "Be brief.")
+    capture = collect([{"messages": log} for log in logs], "--system", "Be brief.", *KEEP)
     expected = [logs[0], turns(("system", "Be brief.")) + logs[1]]
     assert sorted((document.tokens, document.kinds) for document in capture.documents) == sorted(
         (chat_ids(tokenizer, log, open_answer=False), marks(tokenizer, log)) for log in expected
@@ -129,7 +133,7 @@ def test_what_cannot_be_rendered_is_dropped_with_a_reason(collect, tokenizer):
         turns(("user", "z" * 600)),
         [],
     ]
-    capture = collect([{"messages": log} for log in logs])
+    capture = collect([{"messages": log} for log in logs], *KEEP)
     assert capture.texts() == [chat_ids(tokenizer, QUESTION + ANSWER, open_answer=False)]
     assert capture.report["documents"] == {"read": 7, "used": 1, "dropped": 6}
     assert capture.report["drop_reasons"] == {

@@ -42,7 +42,7 @@ def test_answers_to_one_question_survive_in_different_shards(cli, tmp_path):
     save_chat_model(tmp_path / "model")
     logs = [turns(("user", f"Card {n % 40}?"), ("assistant", f"In {n} days.")) for n in range(200)]
     (tmp_path / "log").write_text(json_lines([{"messages": log} for log in [*logs, []]]))
-    flags = ["-m", tmp_path / "model", "-f", tmp_path / "log"]
+    flags = ["-m", tmp_path / "model", "-f", tmp_path / "log", "--answers", "keep"]
     whole = cli.json("collect", *flags, "-o", tmp_path / "whole")
     folders, reports = collect_shards(cli, flags, tmp_path, range(12))  # some splits run out
     for key, count in whole["documents"].items():
