@@ -30,7 +30,7 @@ LOOKUP_LIBRARIES := $(call package_flags,--libs,$(LOOKUP_PACKAGES)) -lm
 LIBRARIES := $(call package_flags,--libs,$(PACKAGES)) -lcsv -lm
 
 # No contraction: a row's result must not depend on which loop the compiler put it in.
-LANGUAGE := -std=c11 -D_GNU_SOURCE -fopenmp -ffp-contract=off -fno-math-errno -I. $(PACKAGE_INCLUDES)
+LANGUAGE := -std=c11 -D_GNU_SOURCE -pthread -fopenmp-simd -ffp-contract=off -fno-math-errno -I. $(PACKAGE_INCLUDES)
 WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-prototypes \
             -Wformat=2 -Wvla $(if $(WERROR),-Werror)
 SANITIZERS := $(if $(SANITIZE),-fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all \
@@ -71,10 +71,11 @@ LOOKUP_SOURCES := $(addprefix base/,buffer.c dtype.c error.c files.c folders.c h
                   $(wildcard formats/cache/*.c kernels/avx*/*.c) \
                   $(addprefix kernels/,device.c panels.c parity/trial.c reference/kernels.c select.c) \
                   $(addprefix runtime/,cuda_table.c lookup.c parity.c predict.c route.c table.c)
-BACKEND_BASE_SOURCES := $(addprefix base/,dtype.c error.c pool.c progress.c) kernels/panels.c
+BACKEND_BASE_SOURCES := $(addprefix base/,dtype.c error.c pool.c progress.c threads.c) kernels/panels.c
 CHECK_OWN_SOURCES := $(wildcard bench/gpu/*.c)
 CHECK_SOURCES := $(CHECK_OWN_SOURCES) \
-                 $(addprefix base/,buffer.c dtype.c error.c limits.c parallel.c paths.c pool.c progress.c size.c) \
+                 $(addprefix base/,buffer.c dtype.c error.c limits.c parallel.c paths.c pool.c progress.c size.c \
+                                   threads.c) \
                  $(filter-out kernels/choice.c kernels/blas.c,$(filter kernels/%,$(SOURCES))) \
                  $(addprefix model/,attention.c delta_net.c engram.c forward.c sequence.c) \
                  $(addprefix runtime/,parity.c predict.c resident.c route.c) \
@@ -169,15 +170,16 @@ $(BUILD)/lib/$(SONAME): $(call objects,$(LOOKUP_SOURCES))
 	@echo "  LINK  $@"
 	@$(LINK) -shared -Wl,-soname,$(SONAME) -Wl,-z,defs $(OWN_LIBRARIES) $^ $(LOOKUP_LIBRARIES) -o $@
 
+# The thread pool outlives its callers, so no library that has it may be unloaded.
 $(BRIDGE): $(call objects,$(filter bridge/%,$(SOURCES)) runtime/cuda_table.c) $(TOOLKIT)
 	@mkdir -p $(@D)
 	@echo "  LINK  $@"
-	@$(LINK) -shared -fopenmp -Wl,-z,defs -Wl,--gc-sections $(OWN_LIBRARIES) $^ $(LIBRARIES) -o $@
+	@$(LINK) -shared -pthread -Wl,-z,nodelete -Wl,-z,defs -Wl,--gc-sections $(OWN_LIBRARIES) $^ $(LIBRARIES) -o $@
 
 define link_backend
 @mkdir -p $(@D)
 @echo "  LINK  $@"
-@$(LINK) -shared -fopenmp -Wl,-z,defs $^ $(1) -o $@
+@$(LINK) -shared -pthread -Wl,-z,nodelete -Wl,-z,defs $^ $(1) -o $@
 endef
 
 $(BUILD)/lib/libmlpcache-cuda.so: $(call objects,$(CUDA_SOURCES) $(KERNEL_SOURCES) $(BACKEND_BASE_SOURCES))
@@ -190,7 +192,7 @@ $(STAND_IN): $(call objects,$(addprefix stand_in/,$(CUDA_SOURCES) $(KERNEL_SOURC
 $(GPU_CHECK): $(call objects,$(CHECK_SOURCES))
 	@mkdir -p $(@D)
 	@echo "  LINK  $@"
-	@$(LINK) -fopenmp $(OWN_LIBRARIES) $^ -lm -o $@
+	@$(LINK) -pthread $(OWN_LIBRARIES) $^ -lm -o $@
 
 $(BUILD)/lib/libmlpcache.so: $(BUILD)/lib/$(SONAME)
 	@ln -sf $(SONAME) $@
@@ -203,7 +205,7 @@ $(BUILD)/include/mlp_cache.h: runtime/mlp_cache.h base/status.h
 define link_program
 @mkdir -p $(@D)
 @echo "  LINK  $@"
-@$(LINK) -fopenmp $(OWN_LIBRARIES) $^ $(LIBRARIES) $(1) -o $@
+@$(LINK) -pthread $(OWN_LIBRARIES) $^ $(LIBRARIES) $(1) -o $@
 endef
 
 $(BUILD)/bin/mlp-cache: $(call objects,$(filter cli/%,$(SOURCES))) $(TOOLKIT)

@@ -1,8 +1,9 @@
-/* Independent jobs on OpenMP threads, with errors. */
+/* Independent jobs on the thread pool, with errors. */
 #ifndef MLPC_BASE_PARALLEL_H
 #define MLPC_BASE_PARALLEL_H
 
 #include "base/pool.h"
+#include "base/threads.h"
 
 /* `requested`, or for 0 the processors that this process may use. */
 int mlpc_thread_count(size_t requested);

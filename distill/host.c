@@ -42,6 +42,7 @@ STEP float exponential(float given) {
     return series * (float_bits){.bits = (float_bits){shifted}.bits << 23}.value;
 }
 
+#include "base/threads.h"
 #include "distill/steps/all.h"
 
 #ifdef __x86_64__
@@ -54,13 +55,12 @@ run_groups(const mlpc_step *step, size_t first, size_t end) {
     }
 }
 
+static void run_range(void *context, mlpc_indices range) {
+    run_groups(*(const mlpc_step **)context, range.first, range.end);
+}
+
 static void run(mlpc_backend *backend, const mlpc_step *step) {
-    enum { SHARES_PER_THREAD = 8 };
-    const size_t shares = mlpc_min(step->groups, SHARES_PER_THREAD * (size_t)backend->threads);
-#pragma omp parallel for num_threads(backend->threads) schedule(dynamic)
-    for (size_t share = 0; share < shares; share++) {
-        run_groups(step, step->groups * share / shares, step->groups * (share + 1) / shares);
-    }
+    mlpc_parallel_for(backend->threads, step->groups, run_range, (void *)&step);
 }
 
 static enum CBLAS_TRANSPOSE transpose_of(mlpc_operand operand) {
@@ -74,27 +74,50 @@ static size_t tile_side(size_t size, bool is_halved) {
     return mlpc_round_up(mlpc_divide_up(size, pieces), UNIT);
 }
 
+typedef struct tiled_product {
+    mlpc_operand out;
+    mlpc_operand left;
+    mlpc_operand right;
+    mlpc_batch shape;
+    size_t depth;
+    float keep;
+    size_t height; /* of a tile */
+    size_t breadth;
+} tiled_product;
+
+static void multiply_tile(const tiled_product *job, size_t item, size_t row, size_t column) {
+    const mlpc_operand out = job->out;
+    const mlpc_operand left = job->left;
+    const mlpc_operand right = job->right;
+    cblas_sgemm(CblasRowMajor, transpose_of(left), transpose_of(right),
+                (int)mlpc_min(job->height, job->shape.rows - row),
+                (int)mlpc_min(job->breadth, job->shape.columns - column), (int)job->depth, 1,
+                left.values + item * left.step + row * (left.as == MLPC_AS_IS ? left.pitch : 1),
+                (int)left.pitch,
+                right.values + item * right.step +
+                    column * (right.as == MLPC_AS_IS ? 1 : right.pitch),
+                (int)right.pitch, job->keep,
+                (float *)out.values + item * out.step + row * out.pitch + column, (int)out.pitch);
+}
+
+static void multiply_tiles(void *context, mlpc_indices range) {
+    const tiled_product *job = context;
+    const size_t across = mlpc_divide_up(job->shape.columns, job->breadth);
+    const size_t tiles = across * mlpc_divide_up(job->shape.rows, job->height);
+    for (size_t index = range.first; index < range.end; index++) {
+        multiply_tile(job, index / tiles, index % tiles / across * job->height,
+                      index % across * job->breadth);
+    }
+}
+
 static void multiply(mlpc_backend *backend, mlpc_operand out, mlpc_batch shape, float keep,
                      mlpc_operand left, mlpc_operand right, size_t depth) {
     const size_t height = tile_side(shape.rows, shape.rows >= shape.columns);
     const size_t breadth = tile_side(shape.columns, shape.rows < shape.columns);
-    const size_t across = mlpc_divide_up(shape.columns, breadth);
-    const size_t tiles = across * mlpc_divide_up(shape.rows, height);
-#pragma omp parallel for num_threads(backend->threads) schedule(dynamic)
-    for (size_t job = 0; job < shape.count * tiles; job++) {
-        const size_t item = job / tiles;
-        const size_t row = job % tiles / across * height;
-        const size_t column = job % across * breadth;
-        cblas_sgemm(
-            CblasRowMajor, transpose_of(left), transpose_of(right),
-            (int)mlpc_min(height, shape.rows - row), (int)mlpc_min(breadth, shape.columns - column),
-            (int)depth, 1,
-            left.values + item * left.step + row * (left.as == MLPC_AS_IS ? left.pitch : 1),
-            (int)left.pitch,
-            right.values + item * right.step + column * (right.as == MLPC_AS_IS ? 1 : right.pitch),
-            (int)right.pitch, keep,
-            (float *)out.values + item * out.step + row * out.pitch + column, (int)out.pitch);
-    }
+    const size_t tiles =
+        mlpc_divide_up(shape.columns, breadth) * mlpc_divide_up(shape.rows, height);
+    mlpc_parallel_for(backend->threads, shape.count * tiles, multiply_tiles,
+                      &(tiled_product){out, left, right, shape, depth, keep, height, breadth});
 }
 
 const mlpc_training_operations *mlpc_host_training(void) {

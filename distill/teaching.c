@@ -2,6 +2,7 @@
  * likeliest tokens into one more, which is written last. */
 #include <math.h>
 
+#include "base/threads.h"
 #include "distill/lessons.h"
 #include "formats/arrays.h"
 
@@ -55,6 +56,24 @@ static void keep_likeliest(const float *all, size_t vocabulary, size_t top, int3
     }
 }
 
+typedef struct ranking {
+    const recording *self;
+    size_t first_row;
+} ranking;
+
+static void rank_rows(void *context, mlpc_indices range) {
+    const ranking *job = context;
+    const recording *self = job->self;
+    const mlpc_network *network = self->network;
+    const size_t vocabulary = network->studio.teacher->vocabulary;
+    for (size_t row = range.first; row < range.end; row++) {
+        float *all = self->logits + row * vocabulary;
+        const size_t place = (job->first_row + row) * network->top;
+        network->studio.backend->kernels->softmax(all, 1, vocabulary);
+        keep_likeliest(all, vocabulary, network->top, self->tokens + place, self->chances + place);
+    }
+}
+
 static mlpc_status record_window(recording *self, const mlpc_window *window, size_t first_row,
                                  mlpc_error *error) {
     mlpc_network *network = self->network;
@@ -65,13 +84,7 @@ static mlpc_status record_window(recording *self, const mlpc_window *window, siz
     backend->download(backend, self->logits, network->logits,
                       window->length * vocabulary * sizeof(float));
     MLPC_TRY(mlpc_studio_finish(&network->studio, error));
-#pragma omp parallel for num_threads(backend->threads)
-    for (size_t row = 0; row < window->length; row++) {
-        float *all = self->logits + row * vocabulary;
-        const size_t place = (first_row + row) * network->top;
-        backend->kernels->softmax(all, 1, vocabulary);
-        keep_likeliest(all, vocabulary, network->top, self->tokens + place, self->chances + place);
-    }
+    mlpc_parallel_for(backend->threads, window->length, rank_rows, &(ranking){self, first_row});
     return mlpc_capture_writer_flush(self->writer, error);
 }
 

@@ -16,6 +16,25 @@ typedef struct clustering {
     size_t *sizes;
 } clustering;
 
+typedef struct seeding {
+    const clustering *state;
+    float *distances; /* of each point from its nearest centroid */
+} seeding;
+
+static void meet_newest_centroid(void *context, mlpc_indices range) {
+    const seeding *job = context;
+    const clustering *state = job->state;
+    const size_t dimensions = state->dimensions;
+    const float *centroid = state->centroids + (state->centroid_count - 1) * dimensions;
+    for (size_t point = range.first; point < range.end; point++) {
+        const float distance = state->fitter->kernels->squared_distance(
+            state->points + point * dimensions, centroid, dimensions);
+        if (state->centroid_count == 1 || distance < job->distances[point]) {
+            job->distances[point] = distance;
+        }
+    }
+}
+
 static void seed_centroids(clustering *state, float *distances) {
     const mlpc_fitter *fitter = state->fitter;
     const size_t dimensions = state->dimensions;
@@ -23,16 +42,10 @@ static void seed_centroids(clustering *state, float *distances) {
     mlpc_random random = {fitter->seed};
     size_t chosen = mlpc_random_below(&random, state->count);
     for (state->centroid_count = 0; state->centroid_count < wanted && chosen < state->count;) {
-        const bool is_first = state->centroid_count == 0;
         float *centroid = state->centroids + state->centroid_count++ * dimensions;
         memcpy(centroid, state->points + chosen * dimensions, dimensions * sizeof *centroid);
-#pragma omp parallel for num_threads(fitter->threads)
-        for (size_t point = 0; point < state->count; point++) {
-            const float distance = fitter->kernels->squared_distance(
-                state->points + point * dimensions, centroid, dimensions);
-            distances[point] =
-                is_first || distance < distances[point] ? distance : distances[point];
-        }
+        mlpc_parallel_for(fitter->threads, state->count, meet_newest_centroid,
+                          &(seeding){state, distances});
         chosen = mlpc_draw_by_weight(distances, state->count, &random);
     }
 }

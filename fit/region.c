@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/size.h"
+#include "base/threads.h"
 #include "fit/core.h"
 
 static const float MAX_WEIGHT = 8;
@@ -171,6 +172,23 @@ static void store_predictor(const design *data, const results *found, size_t ite
     memcpy(region->predictor->traits, traits, sizeof traits);
 }
 
+typedef struct storing {
+    const design *data;
+    const mlpc_regression *regression;
+    const results *found;
+} storing;
+
+static void store_regions(void *context, mlpc_indices range) {
+    const storing *job = context;
+    for (size_t item = range.first; item < range.end; item++) {
+        const size_t rank = job->regression->ranks[item];
+        job->data->batch->regions[item]->stiffened = job->regression->stiffened[item];
+        if (job->found->rank > 0 && rank > 0) {
+            store_predictor(job->data, job->found, item, rank);
+        }
+    }
+}
+
 mlpc_status mlpc_fit_batch(mlpc_pool *scratch, const mlpc_fitter *fitter,
                            const mlpc_region_batch *batch, mlpc_error *error) {
     const mlpc_region *largest = batch->regions[0];
@@ -199,12 +217,7 @@ mlpc_status mlpc_fit_batch(mlpc_pool *scratch, const mlpc_fitter *fitter,
     results found = {0};
     MLPC_TRY(regression.rank > 0 ? fetch_results(scratch, &data, &regression, &found, error)
                                  : MLPC_OK);
-#pragma omp parallel for num_threads(fitter->threads) if (batch->count > 1)
-    for (size_t item = 0; item < batch->count; item++) {
-        batch->regions[item]->stiffened = regression.stiffened[item];
-        if (found.rank > 0 && regression.ranks[item] > 0) {
-            store_predictor(&data, &found, item, regression.ranks[item]);
-        }
-    }
+    mlpc_parallel_for(fitter->threads, batch->count, store_regions,
+                      &(storing){&data, &regression, &found});
     return MLPC_OK;
 }

@@ -25,7 +25,11 @@ typedef struct mlpc_product {
     size_t rows;
     size_t columns;
     size_t depth;
+    size_t later_panels; /* follow these in memory, and are worth fetching */
 } mlpc_product;
+
+/* All rows of a product pass over these many panels while they are in the cache. */
+enum { MLPC_BAND_PANELS = 4 };
 
 /* Products with one format of panel. */
 typedef struct mlpc_multiplier {

@@ -1,16 +1,13 @@
 #include "runtime/asker.h"
 
-#include <omp.h>
-
-#include "base/parallel.h"
 #include "base/progress.h"
+#include "base/threads.h"
 
 typedef struct lookup {
     mlpc_asker *asker;
     size_t layer;
     const float *inputs;
     float *outputs;
-    size_t shares; /* into which the asked rows are cut */
 } lookup;
 
 mlpc_status mlpc_asker_create(mlpc_pool *pool, const mlpc_table *table, int threads,
@@ -18,6 +15,7 @@ mlpc_status mlpc_asker_create(mlpc_pool *pool, const mlpc_table *table, int thre
     *asker = (mlpc_asker){.table = table,
                           .threads = threads,
                           .workspaces = MLPC_NEW(pool, mlpc_workspace *, (size_t)threads),
+                          .failures = MLPC_NEW(pool, mlpc_error, (size_t)threads),
                           .misses = MLPC_NEW(pool, size_t, capacity),
                           .modalities = MLPC_NEW(pool, mlpc_modality, capacity),
                           .hit = MLPC_NEW(pool, bool, capacity),
@@ -53,17 +51,19 @@ void mlpc_asker_choose(mlpc_asker *self, size_t layer) {
     }
 }
 
-static mlpc_status look_up_share(void *context, size_t share, mlpc_pool *scratch,
-                                 mlpc_error *error) {
-    (void)scratch;
+static void look_up_rows(void *context, mlpc_indices range) {
     const lookup *job = context;
     const mlpc_asker *self = job->asker;
     const size_t width = mlpc_table_width(self->table);
-    const size_t first = self->asked[self->asked_count * share / job->shares];
-    const size_t end = self->asked[self->asked_count * (share + 1) / job->shares - 1] + 1;
-    return mlpc_lookup(self->table, self->workspaces[job->shares > 1 ? omp_get_thread_num() : 0],
-                       (int)job->layer, job->inputs + first * width, self->modalities + first,
-                       end - first, job->outputs + first * width, self->hit + first, error);
+    const size_t first = self->asked[range.first];
+    const size_t end = self->asked[range.end - 1] + 1;
+    mlpc_error *failure = &self->failures[range.thread];
+    if (failure->status == MLPC_OK) {
+        failure->status =
+            mlpc_lookup(self->table, self->workspaces[range.thread], (int)job->layer,
+                        job->inputs + first * width, self->modalities + first, end - first,
+                        job->outputs + first * width, self->hit + first, failure);
+    }
 }
 
 /* The threads worked at once, so their times only say how to divide the time that passed. */
@@ -83,24 +83,28 @@ static void count_costs(const mlpc_asker *self, size_t threads, double seconds,
     costs->predicting_seconds += seconds * (1 - share);
 }
 
-/* Rows differ in cost, so a large batch is cut into more shares than there are threads. */
 mlpc_status mlpc_asker_look_up(mlpc_asker *self, size_t layer, const float *inputs, float *outputs,
                                mlpc_lookup_costs *costs, mlpc_error *error) {
-    enum { SMALLEST_SHARE = 3, SHARES_PER_THREAD = 3 };
+    enum { ROUTED_TOGETHER = 6 };
     const size_t rows = self->asked_count;
     if (rows == 0) {
         return MLPC_OK;
     }
-    const size_t threads = (size_t)self->threads;
+    const size_t threads = mlpc_min((size_t)self->threads, rows);
+    for (size_t thread = 0; thread < threads; thread++) {
+        self->failures[thread].status = MLPC_OK;
+    }
     const double began = mlpc_seconds();
-    lookup job = {self, layer, inputs, NULL,
-                  mlpc_max(mlpc_min(rows, threads),
-                           mlpc_min(rows / SMALLEST_SHARE, SHARES_PER_THREAD * threads))};
+    lookup job = {self, layer, inputs, NULL};
     job.outputs = outputs;
-    MLPC_TRY(job.shares == 1
-                 ? look_up_share(&job, 0, NULL, error)
-                 : mlpc_parallel(self->threads, job.shares, look_up_share, &job, error));
-    count_costs(self, job.shares == 1 ? 1 : threads, mlpc_seconds() - began, costs);
+    const mlpc_loop loop = {self->threads, rows,
+                            .grain = mlpc_min(rows / threads, ROUTED_TOGETHER)};
+    mlpc_parallel_loop(loop, look_up_rows, &job);
+    for (const mlpc_error *failure = self->failures; failure < self->failures + threads;
+         failure++) {
+        MLPC_FAIL_IF(failure->status != MLPC_OK, error, failure->status, "%s", failure->message);
+    }
+    count_costs(self, threads, mlpc_seconds() - began, costs);
     return MLPC_OK;
 }
 

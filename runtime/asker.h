@@ -11,6 +11,7 @@ typedef struct mlpc_asker {
     const mlpc_table *table;
     int threads;
     mlpc_workspace **workspaces; /* one for each thread */
+    mlpc_error *failures;        /* likewise */
     const mlpc_row *rows;
     size_t row_count;
     size_t *misses; /* since its last hit */

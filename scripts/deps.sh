@@ -19,9 +19,9 @@ packages_of() {
             libexif-dev libmicrohttpd-dev
         ;;
     test) echo fonts-dejavu-core libcmocka-dev libsimde-dev locales python3 python3-venv ;;
-    fuzz) echo clang libclang-rt-dev libomp-dev ;;
+    fuzz) echo clang libclang-rt-dev ;;
     cuda) echo g++ ;;
-    lint) echo clang-format clang-tidy libomp-dev shellcheck ;;
+    lint) echo clang-format clang-tidy shellcheck ;;
     *)
         say "unknown group '$1'; choose from build, test, fuzz, cuda and lint"
         exit 2

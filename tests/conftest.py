@@ -66,7 +66,6 @@ def cli(build, tmp_path_factory):
         "HF_HUB_OFFLINE": "1",
         "MLP_CACHE_ISA": USUAL_ISA,
         "OMP_NUM_THREADS": "1",
-        "OMP_WAIT_POLICY": "passive",  # spinning threads crawl on a busy machine
         "XDG_CACHE_HOME": str(tmp_path_factory.mktemp("cache_home")),
     }
     return Program(build / "bin" / "mlp-cache", os.environ | environment)

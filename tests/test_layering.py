@@ -21,7 +21,7 @@ FOLDERS = [
     "cli",
 ]
 CORE = [
-    *(f"base/{name}.c" for name in ["dtype", "error", "parallel", "pool"]),
+    *(f"base/{name}.c" for name in ["dtype", "error", "parallel", "pool", "progress", "threads"]),
     *(
         f"kernels/cpu/{name}.c"
         for name in ["attention", "backend", "bandwidth", "delta_net", "full_attention", "matrix"]
@@ -65,7 +65,7 @@ def test_each_folder_uses_only_those_above_it():
 
 
 def test_the_core_builds_with_no_library(tmp_path):
-    flags = ["-std=c11", "-D_GNU_SOURCE", "-fopenmp", "-I.", "-fPIC", "-shared", "-Wl,-z,defs"]
+    flags = ["-std=c11", "-D_GNU_SOURCE", "-pthread", "-I.", "-fPIC", "-shared", "-Wl,-z,defs"]
     command = [os.environ.get("CC", "cc"), *flags, *CORE, "-lm", "-o", tmp_path / "core.so"]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

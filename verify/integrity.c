@@ -1,3 +1,5 @@
+#include <pthread.h>
+
 #include "base/parallel.h"
 #include "formats/card.h"
 #include "formats/checksums.h"
@@ -41,8 +43,10 @@ static mlpc_status hash_file(void *context, size_t index, mlpc_pool *scratch, ml
         mlpc_error_append(&work->findings[index],
                           ". If you changed it on purpose, delete its line");
     }
-#pragma omp critical(mlpc_verify_progress)
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&lock);
     mlpc_progress_update(work->progress, "hash", "files", ++work->hashed, work->checksums.count);
+    pthread_mutex_unlock(&lock);
     return MLPC_OK;
 }
 

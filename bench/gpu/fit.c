@@ -35,7 +35,6 @@ static mlpc_status make_samples(mlpc_pool *pool, size_t rows, size_t width, mlpc
                               documents,
                               MLPC_NEW(pool, uint8_t, rows)};
     MLPC_TRY(mlpc_pool_check(pool, error));
-#pragma omp parallel for
     for (size_t row = 0; row < rows; row++) {
         make_row(inputs + row * width, outputs + row * width, centres, width, row);
         documents[row] = (uint32_t)(row / ROWS_PER_DOCUMENT);

@@ -1,6 +1,7 @@
 #include "formats/capture/layer_file.h"
 
 #include <errno.h>
+#include <pthread.h>
 
 #include "base/size.h"
 
@@ -29,6 +30,18 @@ size_t mlpc_capture_layer_bytes(size_t rows, size_t width) {
 /* Each thread has its own setting. */
 static void silence_hdf5(void) {
     H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
+}
+
+/* Most builds of HDF5 take one caller at a time. */
+static pthread_mutex_t hdf5_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void lock_hdf5(void) {
+    pthread_mutex_lock(&hdf5_lock);
+    silence_hdf5();
+}
+
+static void unlock_hdf5(void) {
+    pthread_mutex_unlock(&hdf5_lock);
 }
 
 static bool close_handles(mlpc_layer_file *file) {
@@ -222,16 +235,14 @@ mlpc_status mlpc_layer_file_append_frame(mlpc_layer_file *file, size_t dataset, 
     const hid_t target = file->datasets[dataset];
     const hsize_t start[] = {first, 0};
     const hsize_t extent[] = {first + count, file->width};
-    mlpc_status status;
-#pragma omp critical(mlpc_hdf5)
-    {
-        silence_hdf5();
-        errno = 0;
-        status = check_written(file,
-                               H5Dset_extent(target, extent) >= 0 &&
-                                   H5Dwrite_chunk(target, H5P_DEFAULT, 0, start, size, frame) >= 0,
-                               error);
-    }
+    lock_hdf5();
+    errno = 0;
+    const mlpc_status status =
+        check_written(file,
+                      H5Dset_extent(target, extent) >= 0 &&
+                          H5Dwrite_chunk(target, H5P_DEFAULT, 0, start, size, frame) >= 0,
+                      error);
+    unlock_hdf5();
     return status;
 }
 
@@ -261,14 +272,12 @@ static bool read_our_chunk(const piece *part, bool *is_unfiltered) {
     void *frame = mlpc_pool_alloc(&scratch, room, 1);
     hsize_t size = 0;
     uint32_t skipped_filters = 0;
-    bool read;
-#pragma omp critical(mlpc_hdf5)
-    {
-        silence_hdf5();
-        read = frame != NULL && H5Dget_chunk_storage_size(part->dataset, part->start, &size) >= 0 &&
-               size > 0 && size <= room &&
-               H5Dread_chunk(part->dataset, H5P_DEFAULT, part->start, &skipped_filters, frame) >= 0;
-    }
+    lock_hdf5();
+    bool read =
+        frame != NULL && H5Dget_chunk_storage_size(part->dataset, part->start, &size) >= 0 &&
+        size > 0 && size <= room &&
+        H5Dread_chunk(part->dataset, H5P_DEFAULT, part->start, &skipped_filters, frame) >= 0;
+    unlock_hdf5();
     *is_unfiltered = read && skipped_filters != 0;
     read = read && skipped_filters == 0 &&
            mlpc_chunk_decode(&scratch, part->values, frame, size, part->chunk);
@@ -278,17 +287,14 @@ static bool read_our_chunk(const piece *part, bool *is_unfiltered) {
 
 static bool read_through_hdf5(const piece *part, int axes, hid_t type) {
     bool read;
-#pragma omp critical(mlpc_hdf5)
-    {
-        silence_hdf5();
-        const hid_t stored = H5Dget_space(part->dataset);
-        const hid_t memory = H5Screate_simple(axes, part->shape, NULL);
-        read = H5Sselect_hyperslab(stored, H5S_SELECT_SET, part->start, NULL, part->shape, NULL) >=
-                   0 &&
-               H5Dread(part->dataset, type, memory, stored, H5P_DEFAULT, part->values) >= 0;
-        H5Sclose(memory);
-        H5Sclose(stored);
-    }
+    lock_hdf5();
+    const hid_t stored = H5Dget_space(part->dataset);
+    const hid_t memory = H5Screate_simple(axes, part->shape, NULL);
+    read = H5Sselect_hyperslab(stored, H5S_SELECT_SET, part->start, NULL, part->shape, NULL) >= 0 &&
+           H5Dread(part->dataset, type, memory, stored, H5P_DEFAULT, part->values) >= 0;
+    H5Sclose(memory);
+    H5Sclose(stored);
+    unlock_hdf5();
     return read;
 }
 

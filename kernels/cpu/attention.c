@@ -61,18 +61,26 @@ static void rotate_row(const mlpc_kernels *kernels, float *qkv, const mlpc_norm 
     }
 }
 
+typedef struct rotation_job {
+    const mlpc_kernels *kernels;
+    float *qkv;
+    const mlpc_norm *norms;
+    const float *rotations;
+    const mlpc_attention_shape *shape;
+} rotation_job;
+
+static void rotate_rows(void *context, mlpc_indices range) {
+    const rotation_job *job = context;
+    for (size_t row = range.first; row < range.end; row++) {
+        rotate_row(job->kernels, job->qkv + row * mlpc_attention_row_size(job->shape), job->norms,
+                   job->rotations + row * 2 * job->shape->rotary_pairs, job->shape);
+    }
+}
+
 void mlpc_cpu_rotate(mlpc_backend *self, float *qkv, const mlpc_norm *norms, const float *rotations,
                      const mlpc_attention_shape *shape, size_t rows) {
-    const size_t size = mlpc_attention_row_size(shape);
-    if (rows == 1) {
-        rotate_row(self->kernels, qkv, norms, rotations, shape);
-        return;
-    }
-#pragma omp parallel for num_threads(self->threads) if (rows * size >= MLPC_CPU_PARALLEL_FLOATS)
-    for (size_t row = 0; row < rows; row++) {
-        rotate_row(self->kernels, qkv + row * size, norms,
-                   rotations + row * 2 * shape->rotary_pairs, shape);
-    }
+    mlpc_parallel_for(mlpc_cpu_threads_for(self, rows * mlpc_attention_row_size(shape)), rows,
+                      rotate_rows, &(rotation_job){self->kernels, qkv, norms, rotations, shape});
 }
 
 static void remember(const float *qkv, const mlpc_attention_shape *shape, const mlpc_row_span *span,
@@ -143,6 +151,43 @@ static void attend_block(const mlpc_kernels *kernels, float *out, const float *q
     }
 }
 
+typedef struct attention_job {
+    const mlpc_cpu *cpu;
+    float *out;
+    const float *qkv;
+    const mlpc_attention_shape *shape;
+    const mlpc_row_span *spans;
+    size_t blocks; /* of queries, in the longest span */
+} attention_job;
+
+static void remember_heads(void *context, mlpc_indices range) {
+    const attention_job *job = context;
+    const size_t kv_heads = job->shape->kv_heads;
+    for (size_t head = range.first; head < range.end; head++) {
+        remember(job->qkv, job->shape, &job->spans[head / kv_heads], head % kv_heads);
+    }
+}
+
+static void attend_blocks(void *context, mlpc_indices range) {
+    const attention_job *job = context;
+    const mlpc_attention_shape *shape = job->shape;
+    for (size_t index = range.first; index < range.end; index++) {
+        const size_t kv_head = index / job->blocks % shape->kv_heads;
+        const size_t skipped = index % job->blocks * QUERY_BLOCK;
+        mlpc_row_span block = job->spans[index / job->blocks / shape->kv_heads];
+        if (job->blocks == 1) {
+            remember(job->qkv, shape, &block, kv_head);
+        }
+        if (skipped < block.rows) {
+            block.position += skipped;
+            block.first_row += skipped;
+            block.rows = mlpc_min(QUERY_BLOCK, block.rows - skipped);
+            attend_block(job->cpu->backend.kernels, job->out, job->qkv, shape, &block, kv_head,
+                         mlpc_cpu_scratch(job->cpu, range.thread));
+        }
+    }
+}
+
 void mlpc_cpu_attend(mlpc_backend *self, float *out, const float *qkv,
                      const mlpc_attention_shape *shape, const mlpc_row_span *spans,
                      size_t span_count) {
@@ -158,30 +203,10 @@ void mlpc_cpu_attend(mlpc_backend *self, float *out, const float *qkv,
         return;
     }
     const size_t heads = span_count * shape->kv_heads;
-#pragma omp parallel num_threads(self->threads)
-    {
-        float *scratch = mlpc_cpu_scratch(cpu);
-        /* With one block a head, the thread that reads the keys can write them: no barrier. */
-        if (blocks > 1) {
-#pragma omp for schedule(dynamic)
-            for (size_t head = 0; head < heads; head++) {
-                remember(qkv, shape, &spans[head / shape->kv_heads], head % shape->kv_heads);
-            }
-        }
-#pragma omp for schedule(dynamic) nowait
-        for (size_t job = 0; job < heads * blocks; job++) {
-            const size_t kv_head = job / blocks % shape->kv_heads;
-            const size_t skipped = job % blocks * QUERY_BLOCK;
-            mlpc_row_span block = spans[job / blocks / shape->kv_heads];
-            if (blocks == 1) {
-                remember(qkv, shape, &block, kv_head);
-            }
-            if (skipped < block.rows) {
-                block.position += skipped;
-                block.first_row += skipped;
-                block.rows = mlpc_min(QUERY_BLOCK, block.rows - skipped);
-                attend_block(self->kernels, out, qkv, shape, &block, kv_head, scratch);
-            }
-        }
+    attention_job *job = &(attention_job){cpu, out, qkv, shape, spans, blocks};
+    /* With one block a head, the thread that reads the keys can write them, in one loop. */
+    if (blocks > 1) {
+        mlpc_parallel_for(self->threads, heads, remember_heads, job);
     }
+    mlpc_parallel_for(self->threads, heads * blocks, attend_blocks, job);
 }

@@ -1,5 +1,4 @@
 /* The CPU backend's table, its memory and its row-wise operations. */
-#include <omp.h>
 #include <stdlib.h>
 
 #include "base/parallel.h"
@@ -15,10 +14,6 @@ bool mlpc_cpu_reserve_scratch(mlpc_cpu *cpu, size_t floats) {
     }
     cpu->out_of_memory |= floats > cpu->scratch_floats;
     return floats <= cpu->scratch_floats;
-}
-
-float *mlpc_cpu_scratch(const mlpc_cpu *cpu) {
-    return cpu->scratch + cpu->scratch_floats * (size_t)omp_get_thread_num();
 }
 
 static void *allocate(mlpc_backend *self, mlpc_pool *pool, size_t bytes) {
@@ -59,79 +54,99 @@ static void normalise_row(const mlpc_kernels *kernels, float *out, const float *
     kernels->add_scaled(out, out, 1, norm->biases, width);
 }
 
+/* The operands of an operation on each row, or on each value. */
+typedef struct row_job {
+    const mlpc_kernels *kernels;
+    float *out;
+    const float *in;
+    size_t width;
+    const mlpc_norm *norm;
+} row_job;
+
+static void normalise_rows(void *context, mlpc_indices range) {
+    const row_job *job = context;
+    for (size_t row = range.first; row < range.end; row++) {
+        normalise_row(job->kernels, job->out + row * job->width, job->in + row * job->width,
+                      job->norm, job->width);
+    }
+}
+
 static void normalise(mlpc_backend *self, float *out, const float *in, const mlpc_norm *norm,
                       size_t rows, size_t width) {
-    if (rows == 1) {
-        normalise_row(self->kernels, out, in, norm, width);
-        return;
-    }
-#pragma omp parallel for num_threads(self->threads) if (rows * width >= MLPC_CPU_PARALLEL_FLOATS)
-    for (size_t row = 0; row < rows; row++) {
-        normalise_row(self->kernels, out + row * width, in + row * width, norm, width);
+    mlpc_parallel_for(mlpc_cpu_threads_for(self, rows * width), rows, normalise_rows,
+                      &(row_job){self->kernels, out, in, width, norm});
+}
+
+enum { VALUE_GRAIN = 2048 };
+
+static void for_values(mlpc_backend *self, mlpc_loop_body body, float *out, const float *in,
+                       size_t count) {
+    const mlpc_loop loop = {mlpc_cpu_threads_for(self, count), count, .grain = VALUE_GRAIN};
+    mlpc_parallel_loop(loop, body, &(row_job){.kernels = self->kernels, .out = out, .in = in});
+}
+
+static void scale_values(void *context, mlpc_indices range) {
+    const row_job *job = context;
+#pragma omp simd
+    for (size_t index = range.first; index < range.end; index++) {
+        job->out[index] *= job->in[index];
     }
 }
 
 static void scale(mlpc_backend *self, float *out, const float *in, size_t count) {
-#pragma omp parallel for simd num_threads(self->threads) if (parallel                              \
-                                                             : count >= MLPC_CPU_PARALLEL_FLOATS)
-    for (size_t index = 0; index < count; index++) {
-        out[index] *= in[index];
-    }
+    for_values(self, scale_values, out, in, count);
 }
 
-/* Each thread takes the part that it will normalise next. */
+static void add_values(void *context, mlpc_indices range) {
+    const row_job *job = context;
+    float *out = job->out + range.first;
+    job->kernels->add_scaled(out, out, 1, job->in + range.first, range.end - range.first);
+}
+
 static void add(mlpc_backend *self, float *out, const float *in, size_t count) {
-    if (count < MLPC_CPU_PARALLEL_FLOATS) {
-        self->kernels->add_scaled(out, out, 1, in, count);
-        return;
-    }
-    const size_t share = mlpc_round_up(mlpc_divide_up(count, (size_t)self->threads), MLPC_PANEL);
-#pragma omp parallel for num_threads(self->threads)
-    for (size_t first = 0; first < count; first += share) {
-        self->kernels->add_scaled(out + first, out + first, 1, in + first,
-                                  mlpc_min(share, count - first));
-    }
+    for_values(self, add_values, out, in, count);
 }
 
 typedef struct row_copy {
     float *to;
     const float *from;
+    const bool *mask;
+    size_t width;
+    bool wanted;
     bool packs; /* else it unpacks */
 } row_copy;
 
-/* The threads take the wanted rows in turn. Returns how many there were. */
-static size_t copy_rows(row_copy job, const bool *mask, bool wanted, size_t rows, size_t width,
-                        size_t thread, size_t threads) {
+static size_t count_wanted(const row_copy *job, size_t rows) {
     size_t count = 0;
     for (size_t row = 0; row < rows; row++) {
-        if (mask[row] == wanted && count++ % threads == thread) {
-            memcpy(job.to + (job.packs ? count - 1 : row) * width,
-                   job.from + (job.packs ? row : count - 1) * width, width * sizeof(float));
-        }
+        count += job->mask[row] == job->wanted;
     }
     return count;
 }
 
-static size_t share_copy(const mlpc_backend *self, row_copy job, const bool *mask, bool wanted,
-                         size_t rows, size_t width) {
-    if (rows * width < MLPC_CPU_PARALLEL_FLOATS) {
-        return copy_rows(job, mask, wanted, rows, width, 0, 1);
+static void copy_rows(void *context, mlpc_indices range) {
+    const row_copy *job = context;
+    for (size_t row = range.first, packed = count_wanted(job, row); row < range.end; row++) {
+        if (job->mask[row] == job->wanted) {
+            memcpy(job->to + (job->packs ? packed : row) * job->width,
+                   job->from + (job->packs ? row : packed) * job->width,
+                   job->width * sizeof(float));
+            packed++;
+        }
     }
-    size_t count = 0;
-#pragma omp parallel num_threads(self->threads) reduction(max : count)
-    count = copy_rows(job, mask, wanted, rows, width, (size_t)omp_get_thread_num(),
-                      (size_t)omp_get_num_threads());
-    return count;
 }
 
 static size_t gather(mlpc_backend *self, float *packed, const float *all, const bool *mask,
                      bool wanted, size_t rows, size_t width) {
-    return share_copy(self, (row_copy){packed, all, true}, mask, wanted, rows, width);
+    row_copy *job = &(row_copy){packed, all, mask, width, wanted, true};
+    mlpc_parallel_for(mlpc_cpu_threads_for(self, rows * width), rows, copy_rows, job);
+    return count_wanted(job, rows);
 }
 
 static void scatter(mlpc_backend *self, float *all, const float *packed, const bool *mask,
                     bool wanted, size_t rows, size_t width) {
-    share_copy(self, (row_copy){all, packed, false}, mask, wanted, rows, width);
+    mlpc_parallel_for(mlpc_cpu_threads_for(self, rows * width), rows, copy_rows,
+                      &(row_copy){all, packed, mask, width, wanted, false});
 }
 
 static mlpc_status finish(mlpc_backend *self, mlpc_error *error) {

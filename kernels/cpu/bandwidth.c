@@ -1,8 +1,8 @@
 /* How fast the threads can read memory, which bounds the speed of decoding. */
 #include <math.h>
-#include <omp.h>
 #include <stdlib.h>
 
+#include "base/progress.h"
 #include "kernels/cpu/cpu.h"
 
 enum { SMALLEST_BUFFER = 1 << 20, LARGEST_BUFFER = 1 << 30, PASSES = 3 };
@@ -21,6 +21,25 @@ static void read_streams(const uint64_t *words, size_t count, size_t streams) {
     __asm__ volatile("" : : "r"(seen));
 }
 
+typedef struct sweep {
+    uint64_t *words;
+    size_t count; /* in a share */
+    size_t streams;
+} sweep;
+
+static void fill_shares(void *context, mlpc_indices range) {
+    const sweep *job = context;
+    memset(job->words + range.first * job->count, 1,
+           (range.end - range.first) * job->count * sizeof *job->words);
+}
+
+static void read_shares(void *context, mlpc_indices range) {
+    const sweep *job = context;
+    for (size_t share = range.first; share < range.end; share++) {
+        read_streams(job->words + share * job->count, job->count, job->streams);
+    }
+}
+
 double mlpc_cpu_measure_bandwidth(mlpc_backend *self) {
     const size_t bytes = mlpc_min(mlpc_max(self->matrix_bytes, SMALLEST_BUFFER), LARGEST_BUFFER);
     uint64_t *words = mlpc_cpu_allocate_huge(bytes);
@@ -28,19 +47,14 @@ double mlpc_cpu_measure_bandwidth(mlpc_backend *self) {
         return NAN;
     }
     const size_t shares = (size_t)self->threads;
-    const size_t count = bytes / sizeof *words / shares;
-#pragma omp parallel for num_threads(self->threads)
-    for (size_t share = 0; share < shares; share++) {
-        memset(words + share * count, 1, count * sizeof *words);
-    }
+    sweep job = {.words = words, .count = bytes / sizeof *words / shares};
+    mlpc_parallel_for(self->threads, shares, fill_shares, &job);
     double shortest = INFINITY;
     for (size_t pass = 0; pass < PASSES * MLPC_COUNT(STREAMS); pass++) {
-        const double began = omp_get_wtime();
-#pragma omp parallel for num_threads(self->threads)
-        for (size_t share = 0; share < shares; share++) {
-            read_streams(words + share * count, count, STREAMS[pass % MLPC_COUNT(STREAMS)]);
-        }
-        shortest = fmin(shortest, omp_get_wtime() - began);
+        job.streams = STREAMS[pass % MLPC_COUNT(STREAMS)];
+        const double began = mlpc_seconds();
+        mlpc_parallel_for(self->threads, shares, read_shares, &job);
+        shortest = fmin(shortest, mlpc_seconds() - began);
     }
     free(words);
     return (double)bytes / shortest;

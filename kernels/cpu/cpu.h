@@ -1,7 +1,8 @@
-/* The CPU backend's parts: it spreads the kernels of one instruction set over OpenMP threads. */
+/* The CPU backend's parts: it spreads the kernels of one instruction set over the threads. */
 #ifndef MLPC_KERNELS_CPU_CPU_H
 #define MLPC_KERNELS_CPU_CPU_H
 
+#include "base/threads.h"
 #include "kernels/backend.h"
 
 typedef struct mlpc_cpu {
@@ -14,16 +15,20 @@ typedef struct mlpc_cpu {
     bool out_of_memory;
 } mlpc_cpu;
 
-/* Below these many floats, waking the other threads costs more than it saves. */
-enum { MLPC_CPU_PARALLEL_FLOATS = 1 << 14 };
+/* The threads for a light pass over these many floats: on few, others cost more than they save. */
+static inline int mlpc_cpu_threads_for(const mlpc_backend *backend, size_t floats) {
+    return floats >= 1 << 14 ? backend->threads : 1;
+}
 
 /* On huge pages where the system has them; release with free. NULL if memory is short. */
 void *mlpc_cpu_allocate_huge(size_t bytes);
 
 /* Gives each thread at least these many floats. A failure is also left for `finish` to report. */
 bool mlpc_cpu_reserve_scratch(mlpc_cpu *cpu, size_t floats);
-/* The calling thread's. */
-float *mlpc_cpu_scratch(const mlpc_cpu *cpu);
+
+static inline float *mlpc_cpu_scratch(const mlpc_cpu *cpu, size_t thread) {
+    return cpu->scratch + cpu->scratch_floats * thread;
+}
 
 const mlpc_matrix *mlpc_cpu_load_matrix(mlpc_backend *self, const mlpc_weights *parts,
                                         size_t part_count, size_t depth, mlpc_weight_type type);

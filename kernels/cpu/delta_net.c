@@ -81,6 +81,34 @@ static void run_head(const mlpc_kernels *kernels, float *out, const float *convo
     }
 }
 
+typedef struct recurrence_job {
+    const mlpc_cpu *cpu;
+    float *out;
+    float *convolved;
+    const float *in;
+    const mlpc_delta_net *net;
+    const mlpc_row_span *spans;
+    size_t blocks; /* of channels */
+} recurrence_job;
+
+static void convolve_blocks(void *context, mlpc_indices range) {
+    const recurrence_job *job = context;
+    for (size_t index = range.first; index < range.end; index++) {
+        convolve(job->cpu->backend.kernels, job->convolved, job->in, job->net,
+                 &job->spans[index / job->blocks], index % job->blocks * CHANNEL_BLOCK);
+    }
+}
+
+static void run_heads(void *context, mlpc_indices range) {
+    const recurrence_job *job = context;
+    const size_t heads = job->net->value_heads;
+    for (size_t index = range.first; index < range.end; index++) {
+        run_head(job->cpu->backend.kernels, job->out, job->convolved, job->in, job->net,
+                 &job->spans[index / heads], index % heads,
+                 mlpc_cpu_scratch(job->cpu, range.thread));
+    }
+}
+
 void mlpc_cpu_recur(mlpc_backend *self, float *out, float *scratch, const float *in,
                     const mlpc_delta_net *net, const mlpc_row_span *spans, size_t span_count) {
     mlpc_cpu *cpu = (mlpc_cpu *)self;
@@ -88,17 +116,7 @@ void mlpc_cpu_recur(mlpc_backend *self, float *out, float *scratch, const float 
         return;
     }
     const size_t blocks = mlpc_divide_up(mlpc_delta_channels(net), CHANNEL_BLOCK);
-#pragma omp parallel num_threads(self->threads)
-    {
-#pragma omp for schedule(dynamic)
-        for (size_t job = 0; job < span_count * blocks; job++) {
-            convolve(self->kernels, scratch, in, net, &spans[job / blocks],
-                     job % blocks * CHANNEL_BLOCK);
-        }
-#pragma omp for schedule(dynamic) nowait
-        for (size_t job = 0; job < span_count * net->value_heads; job++) {
-            run_head(self->kernels, out, scratch, in, net, &spans[job / net->value_heads],
-                     job % net->value_heads, mlpc_cpu_scratch(cpu));
-        }
-    }
+    recurrence_job *job = &(recurrence_job){cpu, out, scratch, in, net, spans, blocks};
+    mlpc_parallel_for(self->threads, span_count * blocks, convolve_blocks, job);
+    mlpc_parallel_for(self->threads, span_count * net->value_heads, run_heads, job);
 }

@@ -71,12 +71,62 @@ static void multiply(mlpc_product product, const operand *right) {
     right->multiplier->multiply(&product);
 }
 
+typedef struct attention_job {
+    const mlpc_cpu *cpu;
+    float *out;
+    const float *qkv;
+    const mlpc_attention_shape *shape;
+    operand keys; /* these two have no memory yet */
+    operand values;
+    size_t stride; /* of the scores */
+    size_t parts;  /* into which a head's queries are cut */
+} attention_job;
+
+static void attend_part(const attention_job *job, size_t head, size_t part, float *scratch) {
+    const size_t size = job->shape->head_size;
+    const size_t width = job->shape->heads * size;
+    const size_t rows = job->keys.columns;
+    const float *qkv = job->qkv + head * size;
+    operand keys = job->keys;
+    operand values = job->values;
+    float *scores = place(&values, place(&keys, scratch));
+    lay_out(&keys, qkv + width, 1, 3 * width);
+    lay_out(&values, qkv + 2 * width, 3 * width, 1);
+    const size_t end = rows * (part + 1) / job->parts;
+    for (size_t first = rows * part / job->parts; first < end; first += QUERY_BLOCK) {
+        const size_t count = mlpc_min(QUERY_BLOCK, end - first);
+        multiply((mlpc_product){.out = scores,
+                                .out_stride = job->stride,
+                                .in = qkv + first * 3 * width,
+                                .in_stride = 3 * width,
+                                .rows = count},
+                 &keys);
+        for (size_t query = 0; query < count; query++) {
+            job->cpu->backend.kernels->softmax(scores + query * job->stride, 1 / sqrtf((float)size),
+                                               rows);
+        }
+        multiply((mlpc_product){.out = job->out + first * width + head * size,
+                                .out_stride = width,
+                                .in = scores,
+                                .in_stride = job->stride,
+                                .rows = count},
+                 &values);
+    }
+}
+
+static void attend_parts(void *context, mlpc_indices range) {
+    const attention_job *job = context;
+    for (size_t index = range.first; index < range.end; index++) {
+        attend_part(job, index / job->parts, index % job->parts,
+                    mlpc_cpu_scratch(job->cpu, range.thread));
+    }
+}
+
 void mlpc_cpu_attend_all(mlpc_backend *self, float *out, const float *qkv,
                          const mlpc_attention_shape *shape, size_t rows) {
     mlpc_cpu *cpu = (mlpc_cpu *)self;
     const mlpc_kernels *kernels = self->kernels;
     const size_t size = shape->head_size;
-    const size_t width = shape->heads * size;
     /* BF16 only where it is faster, which is where the other products round their inputs too. */
     const mlpc_panel_format format =
         kernels->multipliers[MLPC_PANELS_BF16].encode != NULL ? MLPC_PANELS_BF16 : MLPC_PANELS_F32;
@@ -90,30 +140,6 @@ void mlpc_cpu_attend_all(mlpc_backend *self, float *out, const float *qkv,
     /* With more threads than heads, several share a head's queries. */
     const size_t parts = mlpc_min(mlpc_divide_up((size_t)self->threads, shape->heads),
                                   mlpc_divide_up(rows, LEAST_QUERIES));
-#pragma omp parallel for schedule(dynamic) num_threads(self->threads) firstprivate(keys, values)
-    for (size_t job = 0; job < shape->heads * parts; job++) {
-        const size_t offset = job / parts * size;
-        float *scores = place(&values, place(&keys, mlpc_cpu_scratch(cpu)));
-        lay_out(&keys, qkv + width + offset, 1, 3 * width);
-        lay_out(&values, qkv + 2 * width + offset, 3 * width, 1);
-        const size_t end = rows * (job % parts + 1) / parts;
-        for (size_t first = rows * (job % parts) / parts; first < end; first += QUERY_BLOCK) {
-            const size_t count = mlpc_min(QUERY_BLOCK, end - first);
-            multiply((mlpc_product){.out = scores,
-                                    .out_stride = stride,
-                                    .in = qkv + first * 3 * width + offset,
-                                    .in_stride = 3 * width,
-                                    .rows = count},
-                     &keys);
-            for (size_t query = 0; query < count; query++) {
-                kernels->softmax(scores + query * stride, 1 / sqrtf((float)size), rows);
-            }
-            multiply((mlpc_product){.out = out + first * width + offset,
-                                    .out_stride = width,
-                                    .in = scores,
-                                    .in_stride = stride,
-                                    .rows = count},
-                     &values);
-        }
-    }
+    mlpc_parallel_for(self->threads, shape->heads * parts, attend_parts,
+                      &(attention_job){cpu, out, qkv, shape, keys, values, stride, parts});
 }

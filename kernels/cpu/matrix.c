@@ -1,6 +1,5 @@
 /* Weight matrices on the CPU. They are repacked once into panels, which serve one row and many
  * alike, and lie on huge pages, since decoding streams through all of them for every token. */
-#include <omp.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
@@ -65,6 +64,18 @@ static void pack_panel(const mlpc_matrix *matrix, size_t index, const mlpc_weigh
     }
 }
 
+typedef struct packing {
+    const mlpc_matrix *matrix;
+    const mlpc_weights *parts;
+} packing;
+
+static void pack_panels(void *context, mlpc_indices range) {
+    const packing *job = context;
+    for (size_t panel = range.first; panel < range.end; panel++) {
+        pack_panel(job->matrix, panel, job->parts);
+    }
+}
+
 static bool stack_biases(mlpc_pool *pool, mlpc_matrix *matrix, const mlpc_weights *parts,
                          size_t part_count) {
     for (size_t part = 0, column = 0; part < part_count; column += parts[part++].rows) {
@@ -101,10 +112,7 @@ const mlpc_matrix *mlpc_cpu_load_matrix(mlpc_backend *self, const mlpc_weights *
         return NULL;
     }
     self->matrix_bytes += bytes;
-#pragma omp parallel for num_threads(self->threads)
-    for (size_t panel = 0; panel < panels; panel++) {
-        pack_panel(matrix, panel, parts);
-    }
+    mlpc_parallel_for(self->threads, panels, pack_panels, &(packing){matrix, parts});
     return matrix;
 }
 
@@ -115,73 +123,87 @@ static size_t block_rows(const mlpc_matrix *matrix, size_t left) {
     return left < block + block / 2 ? left : block;
 }
 
+/* A block of rows times a matrix. With neither `up` nor `activation`, a plain product. */
+typedef struct block_product {
+    mlpc_cpu *cpu;
+    float *out;
+    float *up_out;
+    const float *in;
+    size_t rows;
+    const mlpc_matrix *matrix;
+    const mlpc_matrix *up;
+    const mlpc_activation *activation;
+} block_product;
+
 /* A product that has only its input. Each thread encodes a copy of its own, and so waits for none.
  */
-static mlpc_product read_block(const mlpc_cpu *cpu, const float *in, const mlpc_matrix *matrix,
-                               size_t row, size_t rows) {
-    const mlpc_multiplier *multiplier = &cpu->backend.kernels->multipliers[matrix->format];
-    const size_t depth = matrix->depth;
-    mlpc_product product = {.in = in + row * depth,
-                            .in_stride = depth,
-                            .rows = block_rows(matrix, rows - row),
-                            .depth = depth};
+static mlpc_product read_block(const block_product *job, mlpc_indices range) {
+    const mlpc_multiplier *multiplier =
+        &job->cpu->backend.kernels->multipliers[job->matrix->format];
+    const size_t depth = job->matrix->depth;
+    mlpc_product product = {.in = job->in, .in_stride = depth, .rows = job->rows, .depth = depth};
     if (multiplier->encode != NULL) {
-        float *encoded = mlpc_cpu_scratch(cpu);
-        product.in_stride = mlpc_encoded_floats(depth);
-        for (size_t index = 0; index < product.rows; index++) {
-            multiplier->encode(encoded + index * product.in_stride, product.in + index * depth,
-                               depth);
-        }
+        float *encoded = mlpc_cpu_scratch(job->cpu, range.thread);
         product.in = encoded;
+        product.in_stride = mlpc_encoded_floats(depth);
+        for (size_t row = 0; range.is_first && row < job->rows; row++) {
+            multiplier->encode(encoded + row * product.in_stride, job->in + row * depth, depth);
+        }
     }
     return product;
 }
 
-/* Computes the calling thread's share of the columns, and says where they are. */
-static mlpc_product multiply_share(const mlpc_kernels *kernels, mlpc_product product, float *out,
-                                   const mlpc_matrix *matrix) {
-    const size_t thread = (size_t)omp_get_thread_num();
-    const size_t threads = (size_t)omp_get_num_threads();
-    const size_t panels = mlpc_divide_up(matrix->columns, MLPC_PANEL);
-    const size_t first = panels * thread / threads;
-    const size_t end = panels * (thread + 1) / threads;
-    product.out = out + first * MLPC_PANEL;
+/* Computes the columns of a range of panels, and says where they are. */
+static mlpc_product multiply_panels(const mlpc_kernels *kernels, mlpc_product product, float *out,
+                                    const mlpc_matrix *matrix, mlpc_indices range) {
+    const size_t first = range.first * MLPC_PANEL;
+    product.out = out + first;
     product.out_stride = matrix->columns;
-    product.panels = matrix->panels + first * matrix->panel_bytes;
+    product.panels = matrix->panels + range.first * matrix->panel_bytes;
     product.panel_stride = matrix->panel_bytes;
-    product.columns = mlpc_min(end * MLPC_PANEL, matrix->columns) - first * MLPC_PANEL;
+    product.columns = mlpc_min(range.end * MLPC_PANEL, matrix->columns) - first;
+    product.later_panels = mlpc_divide_up(matrix->columns, MLPC_PANEL) - range.end;
     kernels->multipliers[matrix->format].multiply(&product);
     for (size_t row = 0; matrix->biases != NULL && row < product.rows; row++) {
         float *sums = product.out + row * product.out_stride;
-        kernels->add_scaled(sums, sums, 1, matrix->biases + first * MLPC_PANEL, product.columns);
+        kernels->add_scaled(sums, sums, 1, matrix->biases + first, product.columns);
     }
     return product;
 }
 
-/* With neither `up` nor `activation`, a plain product. */
+static void multiply_range(void *context, mlpc_indices range) {
+    const block_product *job = context;
+    const mlpc_kernels *kernels = job->cpu->backend.kernels;
+    const size_t stride = job->matrix->columns;
+    const mlpc_product block = read_block(job, range);
+    const mlpc_product done = multiply_panels(kernels, block, job->out, job->matrix, range);
+    if (job->up != NULL) {
+        const float *ups = multiply_panels(kernels, block, job->up_out, job->up, range).out;
+        for (size_t offset = 0; offset < job->rows * stride; offset += stride) {
+            kernels->swiglu(done.out + offset, ups + offset, done.columns);
+        }
+    }
+    for (size_t row = 0; job->activation != NULL && row < job->rows; row++) {
+        kernels->activate(done.out + row * stride, *job->activation, done.columns);
+    }
+}
+
 static void multiply(mlpc_cpu *cpu, float *out, float *scratch, const float *in,
                      const mlpc_matrix *matrix, const mlpc_matrix *up,
                      const mlpc_activation *activation, size_t rows) {
-    const mlpc_kernels *kernels = cpu->backend.kernels;
     const size_t most_rows = mlpc_min(rows, 2 * block_rows(matrix, SIZE_MAX));
     if (!mlpc_cpu_reserve_scratch(cpu, most_rows * mlpc_encoded_floats(matrix->depth))) {
         return;
     }
-    const size_t stride = matrix->columns;
-#pragma omp parallel num_threads(cpu->backend.threads)
-    for (size_t row = 0; row < rows;) {
-        const mlpc_product block = read_block(cpu, in, matrix, row, rows);
-        const mlpc_product share = multiply_share(kernels, block, out + row * stride, matrix);
-        if (up != NULL) {
-            const float *ups = multiply_share(kernels, block, scratch + row * stride, up).out;
-            for (size_t offset = 0; offset < block.rows * stride; offset += stride) {
-                kernels->swiglu(share.out + offset, ups + offset, share.columns);
-            }
-        }
-        for (size_t index = 0; activation != NULL && index < block.rows; index++) {
-            kernels->activate(share.out + index * stride, *activation, share.columns);
-        }
-        row += block.rows;
+    const mlpc_loop panels = {cpu->backend.threads, mlpc_divide_up(matrix->columns, MLPC_PANEL),
+                              .grain = MLPC_BAND_PANELS};
+    block_product job = {.cpu = cpu, .matrix = matrix, .up = up, .activation = activation};
+    for (size_t row = 0; row < rows; row += job.rows) {
+        job.out = out + row * matrix->columns;
+        job.up_out = up != NULL ? scratch + row * matrix->columns : NULL;
+        job.in = in + row * matrix->depth;
+        job.rows = block_rows(matrix, rows - row);
+        mlpc_parallel_loop(panels, multiply_range, &job);
     }
 }
 

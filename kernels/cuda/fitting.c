@@ -1,4 +1,5 @@
 /* Fitting's operations on our kernels and on cuBLAS. */
+#include "base/threads.h"
 #include "kernels/cuda/gpu.h"
 
 enum { STREAMED_BYTES = 32 << 20, COLUMN_THREADS = 64 };
@@ -11,13 +12,33 @@ static void launch_gather(mlpc_gpu *gpu, mlpc_gather_job job, size_t count) {
     MLPC_LAUNCH(gpu, mlpc_kernel_gather, mlpc_grid_of_rows(count, job.width), job);
 }
 
+typedef struct picking {
+    mlpc_bf16 *packed;
+    const mlpc_bf16 *all;
+    const uint32_t *picks;
+    size_t width;
+} picking;
+
+static void pick_rows(void *context, mlpc_indices range) {
+    const picking *job = context;
+    const size_t row_bytes = job->width * sizeof *job->all;
+    for (size_t row = range.first; row < range.end; row++) {
+        if (job->picks[row] == MLPC_NO_ROW) {
+            memset(job->packed + row * job->width, 0, row_bytes);
+        } else {
+            memcpy(job->packed + row * job->width, job->all + job->picks[row] * job->width,
+                   row_bytes);
+        }
+    }
+}
+
 /* The host packs some rows while the GPU widens those before. */
 static void stream_rows(mlpc_gpu *gpu, mlpc_gather_job job, const uint32_t *picks, size_t count) {
     const mlpc_bf16 *all = job.values;
     const size_t row_bytes = job.width * sizeof *all;
     const size_t block = mlpc_min(mlpc_max(STREAMED_BYTES / row_bytes, 1), count);
     mlpc_pool pool = {0};
-    char *packed = mlpc_pool_alloc(&pool, block, row_bytes);
+    mlpc_bf16 *packed = mlpc_pool_alloc(&pool, block, row_bytes);
     void *buffer = mlpc_gpu_workspace(gpu, block * row_bytes);
     if (packed == NULL) {
         mlpc_gpu_fail(gpu, MLPC_ERROR_MEMORY, "the host has no memory to send it rows; free some");
@@ -25,14 +46,8 @@ static void stream_rows(mlpc_gpu *gpu, mlpc_gather_job job, const uint32_t *pick
     job.values = buffer;
     for (size_t first = 0; packed != NULL && buffer != NULL && first < count; first += block) {
         const size_t rows = mlpc_min(block, count - first);
-#pragma omp parallel for num_threads(gpu->backend.threads)
-        for (size_t row = 0; row < rows; row++) {
-            if (picks[first + row] == MLPC_NO_ROW) {
-                memset(packed + row * row_bytes, 0, row_bytes);
-            } else {
-                memcpy(packed + row * row_bytes, all + picks[first + row] * job.width, row_bytes);
-            }
-        }
+        mlpc_parallel_for(gpu->backend.threads, rows, pick_rows,
+                          &(picking){packed, all, picks + first, job.width});
         mlpc_gpu_upload(&gpu->backend, buffer, packed, rows * row_bytes);
         launch_gather(gpu, job, rows);
         job.out += rows * job.width;

@@ -1,5 +1,6 @@
 /* Weight matrices on the GPU. A few rows go through our own kernel, which can skip them on the
  * device; more go through cuBLAS, with their inputs rounded to BF16. */
+#include "base/threads.h"
 #include "kernels/cuda/gpu.h"
 
 /* Of BF16 weights that are converted at a time: on the host when loading, or from INT8. */
@@ -33,6 +34,23 @@ static void convert_row(const mlpc_cuda_matrix *matrix, void *values, mlpc_bf16 
     }
 }
 
+typedef struct conversion {
+    const mlpc_cuda_matrix *matrix;
+    char *values;
+    mlpc_bf16 *scales;
+    const mlpc_weights *part;
+    size_t first_row;
+} conversion;
+
+static void convert_rows(void *context, mlpc_indices range) {
+    const conversion *job = context;
+    const size_t stride = job->matrix->stride;
+    for (size_t row = range.first; row < range.end; row++) {
+        convert_row(job->matrix, job->values + row * stride * value_bytes(job->matrix),
+                    job->scales + row * (stride / MLPC_GROUP), job->part, job->first_row + row);
+    }
+}
+
 /* `first` is the part's place in the matrix. */
 static bool upload_part(mlpc_backend *self, const mlpc_cuda_matrix *matrix,
                         const mlpc_weights *part, size_t first) {
@@ -45,10 +63,8 @@ static bool upload_part(mlpc_backend *self, const mlpc_cuda_matrix *matrix,
     const bool has_room = !pool.failed;
     for (size_t done = 0; has_room && done < part->rows; done += slab) {
         const size_t rows = mlpc_min(slab, part->rows - done);
-#pragma omp parallel for num_threads(self->threads)
-        for (size_t row = 0; row < rows; row++) {
-            convert_row(matrix, values + row * row_bytes, scales + row * groups, part, done + row);
-        }
+        mlpc_parallel_for(self->threads, rows, convert_rows,
+                          &(conversion){matrix, values, scales, part, done});
         self->upload(self, (char *)matrix->values + (first + done) * row_bytes, values,
                      rows * row_bytes);
         if (matrix->scales != NULL) {

@@ -76,7 +76,8 @@ SPECIALISED void multiply_strip(strip *part, size_t rows, mlpc_panel_format form
 SPECIALISED prefetcher fetch_next_band(const strip *part, size_t panels, mlpc_panel_format format) {
     const mlpc_product *product = part->product;
     const size_t line_bytes = format == MLPC_PANELS_INT8 ? MLPC_LINE_BYTES / 2 : MLPC_LINE_BYTES;
-    const size_t next_panels = mlpc_min(BAND_PANELS, panels - part->end_panel);
+    const size_t next_panels =
+        mlpc_min(BAND_PANELS, panels + product->later_panels - part->end_panel);
     const size_t strips = mlpc_divide_up(product->rows, TILE_ROWS);
     return (prefetcher){(const char *)product->panels + part->end_panel * product->panel_stride,
                         mlpc_divide_up(line_bytes * next_panels, BAND_PANELS * strips)};

@@ -6,7 +6,7 @@
 #include "kernels/simd/vector.h"
 
 enum {
-    BAND_PANELS = 4, /* all rows pass over these many panels while they are in the cache */
+    BAND_PANELS = MLPC_BAND_PANELS,
     PANEL_VECTORS = MLPC_PANEL / LANES,
     BAND_VECTORS = BAND_PANELS * PANEL_VECTORS
 };

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/size.h"
+#include "base/threads.h"
 
 enum { FRACTION_BITS = 22, HALF = 1 << (FRACTION_BITS - 1) };
 
@@ -108,29 +109,49 @@ static void mix_rows(uint8_t *out, const uint8_t *in, const windows *down, size_
     }
 }
 
+/* One of the two passes. */
+typedef struct resizing {
+    mlpc_pixels to;
+    const mlpc_pixels *from;
+    windows taps;
+} resizing;
+
+static void resize_across(void *context, mlpc_indices range) {
+    const resizing *job = context;
+    for (size_t y = range.first; y < range.end; y++) {
+        resize_row(job->to.rgb + 3 * y * job->to.width, job->from->rgb + 3 * y * job->from->width,
+                   &job->taps, job->to.width);
+    }
+}
+
+static void resize_down(void *context, mlpc_indices range) {
+    const resizing *job = context;
+    const size_t row_bytes = 3 * job->to.width;
+    for (size_t y = range.first; y < range.end; y++) {
+        mix_rows(job->to.rgb + y * row_bytes, job->from->rgb, &job->taps, y, row_bytes);
+    }
+}
+
 mlpc_status mlpc_resize(mlpc_pool *pool, mlpc_pixels *pixels, mlpc_extent extent,
                         mlpc_filter filter, int threads, mlpc_error *error) {
     const size_t row_bytes = 3 * extent.width;
     if (extent.width != pixels->width) {
-        const windows across = find_windows(pool, pixels->width, extent.width, filter);
-        uint8_t *rgb = mlpc_pool_alloc(pool, pixels->height, row_bytes);
+        resizing job = {
+            {extent.width, pixels->height, mlpc_pool_alloc(pool, pixels->height, row_bytes)},
+            pixels,
+            find_windows(pool, pixels->width, extent.width, filter)};
         MLPC_TRY(mlpc_pool_check(pool, error));
-#pragma omp parallel for num_threads(threads)
-        for (size_t y = 0; y < pixels->height; y++) {
-            resize_row(rgb + y * row_bytes, pixels->rgb + 3 * y * pixels->width, &across,
-                       extent.width);
-        }
-        *pixels = (mlpc_pixels){extent.width, pixels->height, rgb};
+        mlpc_parallel_for(threads, pixels->height, resize_across, &job);
+        *pixels = job.to;
     }
     if (extent.height != pixels->height) {
-        const windows down = find_windows(pool, pixels->height, extent.height, filter);
-        uint8_t *rgb = mlpc_pool_alloc(pool, extent.height, row_bytes);
+        resizing job = {
+            {extent.width, extent.height, mlpc_pool_alloc(pool, extent.height, row_bytes)},
+            pixels,
+            find_windows(pool, pixels->height, extent.height, filter)};
         MLPC_TRY(mlpc_pool_check(pool, error));
-#pragma omp parallel for num_threads(threads)
-        for (size_t y = 0; y < extent.height; y++) {
-            mix_rows(rgb + y * row_bytes, pixels->rgb, &down, y, row_bytes);
-        }
-        *pixels = (mlpc_pixels){extent.width, extent.height, rgb};
+        mlpc_parallel_for(threads, extent.height, resize_down, &job);
+        *pixels = job.to;
     }
     return MLPC_OK;
 }

@@ -60,7 +60,7 @@ def planted(build, check, tmp_path):
             if source != path and source not in users
         ]
         objects += [*(build / "obj/tests/stand_in").glob("*.o"), build / "obj/toolkit.a"]
-        flags = ["-std=c11", "-D_GNU_SOURCE", "-fopenmp", "-fPIC", "-shared", "-Wl,-Bsymbolic"]
+        flags = ["-std=c11", "-D_GNU_SOURCE", "-fopenmp-simd", "-fPIC", "-shared", "-Wl,-Bsymbolic"]
         flags += [f"-I{tmp_path}", "-I.", "-Itests/stand_in", "-include", "device_code.h"]
         flags += ["-fsanitize=address,undefined"] if SANITIZING else []
         library = tmp_path / "planted.so"
