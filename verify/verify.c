@@ -46,11 +46,8 @@ void mlpc_verify_apply_gates(const mlpc_verify_options *options, mlpc_verify_res
     const mlpc_counts total = mlpc_tally_total(&result->tally);
     apply_gate("--min-hit-rate", options->min_hit_rate, true, "hit_rate.combined",
                mlpc_hit_rate(total), result);
-    /* Calls were measured and none hit, so none violated. */
-    const double violation_rate =
-        total.calls > 0 && total.hits == 0 ? 0 : mlpc_violation_rate(total);
     apply_gate("--max-violation-rate", options->max_violation_rate, false, "violation_rate",
-               violation_rate, result);
+               mlpc_violation_rate(total), result);
     apply_gate("--max-kl", options->max_kl, false, "kl", result->comparison.kl, result);
     if (options->baseline != NULL) {
         mlpc_baseline_check(options, result);

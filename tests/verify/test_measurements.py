@@ -8,7 +8,7 @@ import torch
 from cached_model import PATIENCE, CachedModel, count_calls
 from numpy_reader import Table, sequence_key, split_of
 from tiny_models import make_llama, random_prompts, write_prompts
-from tiny_pipeline import LAYERS, NEW_TOKENS, ROUNDING, TAU
+from tiny_pipeline import LAYERS, NEW_TOKENS, ROUNDING, TABLE, TAU, edited_json, write_checksums
 
 RATES = ["combined", "prompt", "generated", "vision", "other"]
 QUALITY = ["kl", "top1_agreement", "same_answer_rate", "perplexity_ratio"]
@@ -220,6 +220,18 @@ def test_what_is_not_measured_is_null(cli, pipeline, new_documents, tmp_path):
         assert "Quality: nothing measured" in cli(*verify, *flags).stdout
     report = cli.json("run", "--cache", pipeline.cache, *seen, "--max-new-tokens", 1)
     assert report["decode_tokens_per_s"] is report["hit_rate"]["generated"] is None
+
+
+def test_no_hits_do_not_pass_the_gate_on_violations(cli, pipeline, cache, new_documents):
+    with edited_json(cache / f"configs/{TABLE}.json") as config:
+        config["gate_shift"] = -100
+    write_checksums(cache)
+    for form in ["-f", new_documents], ["--replay", pipeline.capture]:
+        report = cli.json("verify", "--cache", cache, *form, "--max-violation-rate", 1, status=1)
+        assert (report["hit_rate"]["combined"], report["violation_rate"]) == (0, None)
+        assert report["failures"] == [
+            "--max-violation-rate 1: nothing was measured for violation_rate"
+        ]
 
 
 @pytest.mark.parametrize(
