@@ -10,19 +10,36 @@ enum {
     SHOWN_PROMPT = 80
 };
 
-mlpc_status mlpc_jury_prompts(mlpc_pool *pool, const mlpc_jury *jury, size_t count,
-                              mlpc_prompts *prompts, mlpc_error *error) {
+/* What stands before a document's last answer. A logged answer is followed by the end of its turn,
+ * which the model does not write. */
+static mlpc_prompt prompt_of(const mlpc_passage *passage, bool is_raw, size_t max_tokens) {
+    const uint8_t *last = memrchr(passage->kinds, MLPC_KIND_GENERATED, passage->length);
+    size_t length = passage->length;
+    size_t answer = mlpc_min(USUAL_ANSWER, max_tokens - mlpc_min(length, max_tokens));
+    if (last != NULL) {
+        const size_t end = length = (size_t)(last - passage->kinds) + 1;
+        while (length > 1 && passage->kinds[length - 1] == MLPC_KIND_GENERATED) {
+            length--;
+        }
+        answer = mlpc_min(end - length, LONGEST_ANSWER);
+    } else if (is_raw || answer == 0) {
+        length = mlpc_min((passage->length + 1) / 2, RAW_PROMPT);
+        answer = mlpc_min(passage->length - length, USUAL_ANSWER);
+    }
+    mlpc_prompt prompt = mlpc_passage_prompt(passage, length);
+    prompt.max_new_tokens = answer;
+    return prompt;
+}
+
+mlpc_status mlpc_sweep_prompts(mlpc_pool *pool, const mlpc_sweep *sweep, const mlpc_jury *jury,
+                               size_t count, mlpc_prompts *prompts, mlpc_error *error) {
     count = mlpc_min(count, jury->passages.count);
     *prompts = (mlpc_prompts){.items = MLPC_NEW(pool, mlpc_prompt, count), .count = count};
     MLPC_TRY(mlpc_pool_check(pool, error));
     for (size_t index = 0; index < count; index++) {
-        const mlpc_passage *passage = &jury->passages.items[index];
-        const bool has_answer = passage->prompt_length < passage->length;
-        const size_t length =
-            has_answer ? passage->prompt_length : mlpc_min((passage->length + 1) / 2, RAW_PROMPT);
-        prompts->items[index] = mlpc_passage_prompt(passage, length);
-        prompts->items[index].max_new_tokens =
-            mlpc_min(passage->length - length, has_answer ? LONGEST_ANSWER : USUAL_ANSWER);
+        prompts->items[index] = prompt_of(&jury->passages.items[index],
+                                          sweep->fit.origin.settings.raw,
+                                          jury->variant.model->max_tokens);
     }
     return MLPC_OK;
 }
@@ -57,7 +74,7 @@ mlpc_status mlpc_find_examples(mlpc_pool *pool, mlpc_sweep *sweep, const mlpc_ju
     mlpc_generation hooked = *generation;
     hooked.hook = &hook;
     mlpc_tally *tally = MLPC_NEW(pool, mlpc_tally, 1);
-    MLPC_TRY(mlpc_jury_prompts(pool, jury, TRIED_DOCUMENTS, &prompts, error));
+    MLPC_TRY(mlpc_sweep_prompts(pool, sweep, jury, TRIED_DOCUMENTS, &prompts, error));
     MLPC_TRY(mlpc_attach(pool, generation->model, table, NULL, tally, &hook, error));
     MLPC_TRY(mlpc_generate(pool, generation, prompts.items, prompts.count, originals, error));
     MLPC_TRY(mlpc_generate(pool, &hooked, prompts.items, prompts.count, cached, error));

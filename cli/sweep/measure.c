@@ -73,7 +73,7 @@ static mlpc_status open_bench(mlpc_pool *pool, bench *self, mlpc_error *error) {
     sweep->documents = self->jury.passages.count;
     sweep->positions = self->jury.positions;
     sweep->scores_all = self->jury.scores_all;
-    MLPC_TRY(mlpc_jury_prompts(pool, &self->jury, RACED_DOCUMENTS, &self->prompts, error));
+    MLPC_TRY(mlpc_sweep_prompts(pool, sweep, &self->jury, RACED_DOCUMENTS, &self->prompts, error));
     size_t counted;
     MLPC_TRY(mlpc_ngrams_count(pool, &fit->corpus, fit->origin.settings.raw, MLPC_NGRAM_LIMITS,
                                &self->drafts, &counted, error));

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import torch
 from cached_model import CachedModel
-from engine_support import divergences, json_lines, save_chat_model
+from engine_support import divergences, json_lines, save_chat_model, turns
 from numpy_reader import Table
 from tiny_models import make_llama
 from tiny_pipeline import LAYERS, TAU
@@ -152,6 +152,24 @@ def test_the_page_stands_alone_and_text_stays_text(cli, swept, tmp_path):
         assert "svg" in page.tags and not page.tags & {"script", "link", "img", "iframe"}
         assert not page.attributes & {"src", "href"}
         assert not re.search(r"\b(nan|inf)\b", (folder / "sweep" / "report.html").read_text())
+
+
+@pytest.mark.parametrize("last", [[("assistant", "It is on its way. Thank you!")], []])
+def test_examples_of_logs_ask_the_last_question(cli, tmp_path, last):
+    save_chat_model(tmp_path / "model")
+    opening = [("system", "You can change it at any cash machine. " * 12), ("user", "Can I?")]
+    earlier = [("assistant", "You can.")] * len(last)
+    logs = json_lines(
+        {"messages": turns(*opening, *earlier, ("user", f"Where is card {number}?"), *last)}
+        for number in range(200)
+    )
+    flags = ["-m", "model", "-f", "-", "--answers", "keep", "--max-new-tokens", 0, "--layers", 1]
+    cli("collect", *flags, "-o", "capture", input=logs, cwd=tmp_path)
+    cli("fit", "capture", "--rank", 1, "--regions", 1, "-o", "fit", cwd=tmp_path)
+    flags = ["--tau", 10, "--budget", "1MiB", "--violation-target", 1, "-o", "sweep"]
+    cli("sweep", "fit", *flags, cwd=tmp_path)
+    text = Page(tmp_path / "sweep" / "report.html").text
+    assert re.search(r"\d\?\s+assistant\n", text)
 
 
 def test_refusals(cli, pipeline, swept, tmp_path):
