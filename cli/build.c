@@ -98,6 +98,14 @@ static mlpc_status measure(mlpc_pool *pool, mlpc_build *build, mlpc_build_size *
     return MLPC_OK;
 }
 
+/* Reads the documents, which tells whether the table can join those in the cache. */
+static mlpc_status open_collector(mlpc_pool *pool, mlpc_build *build, mlpc_error *error) {
+    mlpc_collector *collector = &build->collector;
+    MLPC_TRY(mlpc_collector_open(pool, &build->collect, build->progress, collector, error));
+    return mlpc_destination_check_capture(pool, build->pack.output, build->table.text,
+                                          &collector->origin, &collector->layers, error);
+}
+
 static mlpc_status open_journal(mlpc_pool *claim, const mlpc_build *build, mlpc_packing *packing,
                                 mlpc_error *error) {
     mlpc_digest job = build->collector.origin.job;
@@ -126,16 +134,10 @@ static mlpc_status collect(mlpc_pool *pool, mlpc_pool *table_claim, mlpc_pool *c
     mlpc_output *capture;
     MLPC_TRY(mlpc_fit_claim(claims, &build->fit, &fit, error));
     MLPC_TRY(mlpc_collect_claim(claims, &build->collect, &capture, error));
-    MLPC_TRY(mlpc_collector_open(pool, &build->collect, build->progress, &build->collector, error));
+    MLPC_TRY(open_collector(pool, build, error));
     MLPC_TRY(open_journal(table_claim, build, packing, error));
     if (packing->journal == NULL && !(capture->occupied && fit->occupied)) {
         return pass_over(build, capture, fit, error);
-    }
-    if (packing->journal != NULL && packing->destination.has_others && build->current == 0) {
-        mlpc_progress_note(build->progress,
-                           "%s holds other tables, and takes this one only if its routers come out "
-                           "the same: from the same model, documents and flags",
-                           build->pack.output);
     }
     mlpc_build_size size;
     MLPC_TRY(measure(pool, build, &size, error));
@@ -204,8 +206,7 @@ static mlpc_status check_later_tables(const mlpc_build *build, mlpc_error *error
 
 static mlpc_status dry_run(mlpc_command *command, mlpc_build *build, mlpc_error *error) {
     mlpc_build_size size;
-    MLPC_TRY(mlpc_collector_open(&command->pool, &build->collect, build->progress,
-                                 &build->collector, error));
+    MLPC_TRY(open_collector(&command->pool, build, error));
     MLPC_TRY(measure(&command->pool, build, &size, error));
     MLPC_TRY(mlpc_build_time(build, &size, error));
     const mlpc_report report = command->report;

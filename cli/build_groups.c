@@ -36,12 +36,6 @@ static mlpc_status build_layers(mlpc_pool *pool, job *work, const mlpc_capture *
     mlpc_fit_source source;
     MLPC_TRY(mlpc_fit_source_select(pool, capture, 1, 0, &source, error));
     mlpc_fit_source_advise(&source, work->build->fitted.parts->fit_rows == 0 ? progress : NULL);
-    if (work->kept != NULL) {
-        const mlpc_fit_shape shape = mlpc_fit_source_shape(&source, 0);
-        const mlpc_fit_totals totals = mlpc_fit_totals_of(work->fitter, &shape);
-        work->kept->rank = totals.rank;
-        work->kept->regions = totals.regions;
-    }
     const size_t total = mlpc_layers_count(&capture->layers);
     size_t done = 0;
     mlpc_progress_update(progress, "fit and pack", "layers", done, total);
@@ -57,9 +51,21 @@ static mlpc_status build_layers(mlpc_pool *pool, job *work, const mlpc_capture *
     return MLPC_OK;
 }
 
+/* From the outline, since an earlier run may have fitted every layer. */
+static mlpc_fit_totals fit_totals(const job *work) {
+    mlpc_fit_shape shape = {.width = work->build->collector.origin.width};
+    for (mlpc_part part = 0; part < MLPC_PART_COUNT; part++) {
+        shape.fit_rows[part] = work->build->fitted.parts[part].fit_rows;
+    }
+    return mlpc_fit_totals_of(work->fitter, &shape);
+}
+
 static mlpc_status pack_kept_layers(mlpc_pool *pool, const job *work, const mlpc_capture *capture,
                                     mlpc_error *error) {
     mlpc_fit *fit = work->kept;
+    const mlpc_fit_totals totals = fit_totals(work);
+    fit->rank = totals.rank;
+    fit->regions = totals.regions;
     fit->origin = capture->origin;
     fit->corpus = capture->corpus;
     fit->outline = work->build->fitted;
@@ -80,8 +86,10 @@ static mlpc_status replay_layers(mlpc_pool *pool, job *work, const mlpc_capture 
         if (work->kept != NULL) {
             MLPC_TRY(pack_kept_layers(pool, work, capture, error));
         }
-        MLPC_TRY(
-            mlpc_packing_finish(pool, work->packing, &capture->origin, &capture->corpus, error));
+        mlpc_origin origin = capture->origin;
+        origin.capture_job = origin.job;
+        origin.fit_rank = fit_totals(work).rank;
+        MLPC_TRY(mlpc_packing_finish(pool, work->packing, &origin, &capture->corpus, error));
         MLPC_TRY(mlpc_verify_files(&build->verify, build->progress, &build->verified, error));
         for (size_t layer = 0; layer < capture->origin.layer_count; layer++) {
             layers.has[layer] |= !build->packed.layers.has[layer];

@@ -128,7 +128,7 @@ static mlpc_status join_jobs(mlpc_union *all, mlpc_error *error) {
     }
     mlpc_digest joined;
     MLPC_TRY(mlpc_hasher_end(&hasher, &joined, error));
-    all->origin.job = is_whole ? first->origin.job : joined;
+    all->origin.capture_job = all->origin.job = is_whole ? first->origin.job : joined;
     return MLPC_OK;
 }
 

@@ -47,6 +47,9 @@ typedef struct mlpc_origin {
     mlpc_prompt_settings settings;
     mlpc_digest data_hash; /* of the documents' tokens */
     mlpc_digest job;       /* of the input and the flags of each stage so far; may be empty */
+    /* What a fit was made from, and its highest rank. A capture has neither, and older files may not. */
+    mlpc_digest capture_job;
+    size_t fit_rank;
 } mlpc_origin;
 
 /* Refuses `actual`, which is at `path`, unless it has the weights that a cache was `built` for. */

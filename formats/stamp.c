@@ -29,6 +29,12 @@ void mlpc_origin_put(cJSON *root, const mlpc_origin *origin) {
     if (origin->job.hex[0] != '\0') {
         mlpc_json_put_string(root, "job_sha256", origin->job.hex);
     }
+    if (origin->capture_job.hex[0] != '\0') {
+        mlpc_json_put_string(root, "capture_job_sha256", origin->capture_job.hex);
+    }
+    if (origin->fit_rank > 0) {
+        mlpc_json_put_size(root, "fit_rank", origin->fit_rank);
+    }
 }
 
 static const char *optional_string(mlpc_json_reader *reader, const cJSON *object, const char *key) {
@@ -62,6 +68,14 @@ mlpc_origin mlpc_origin_get(mlpc_json_reader *reader, const cJSON *root) {
     origin.data_hash = mlpc_json_digest(reader, root, "data_sha256");
     if (mlpc_json_get(root, "job_sha256") != NULL) {
         origin.job = mlpc_json_digest(reader, root, "job_sha256");
+    }
+    if (mlpc_json_get(root, "capture_job_sha256") != NULL) {
+        origin.capture_job = mlpc_json_digest(reader, root, "capture_job_sha256");
+    }
+    /* To a fit itself it is plain "rank". */
+    const char *rank = mlpc_json_get(root, "fit_rank") != NULL ? "fit_rank" : "rank";
+    if (mlpc_json_get(root, rank) != NULL) {
+        origin.fit_rank = mlpc_json_size(reader, root, rank, 1, MLPC_MAX_WIDTH);
     }
     return origin;
 }

@@ -115,6 +115,42 @@ mlpc_status mlpc_destination_claim(mlpc_pool *pool, const char *cache, const cha
     return mlpc_destination_choose(pool, table, force, destination, error);
 }
 
+static bool overlap(const mlpc_layers *left, const mlpc_layers *right) {
+    bool shared = false;
+    for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
+        shared |= left->has[layer] && right->has[layer];
+    }
+    return shared;
+}
+
+mlpc_status mlpc_destination_check_capture(mlpc_pool *pool, const char *cache, const char *table,
+                                           const mlpc_origin *origin, const mlpc_layers *layers,
+                                           mlpc_error *error) {
+    mlpc_names tables = {0};
+    if (mlpc_path_is_folder(mlpc_path_join(cache, MLPC_CACHE_MARKER).text)) {
+        MLPC_TRY(mlpc_cache_list(pool, cache, &tables, error));
+    }
+    for (size_t index = 0; index < tables.count; index++) {
+        if (strcmp(tables.items[index], table) == 0) {
+            continue;
+        }
+        mlpc_table_config other;
+        MLPC_TRY(mlpc_config_read(pool, cache, tables.items[index], &other, error));
+        const mlpc_digest *theirs = &other.origin.capture_job;
+        const bool has_same_weights =
+            mlpc_digest_equal(&other.origin.fingerprint, &origin->fingerprint);
+        MLPC_FAIL_IF(overlap(&other.stored, layers) &&
+                         (!has_same_weights ||
+                          (theirs->hex[0] != '\0' && !mlpc_digest_equal(theirs, &origin->job))),
+                     error, MLPC_ERROR_INPUT,
+                     "%s: its table %s was built from %s, so this one would need other routers; "
+                     "give the same, or give -o a new folder",
+                     cache, other.name,
+                     has_same_weights ? "other documents, flags or model settings" : "another model");
+    }
+    return MLPC_OK;
+}
+
 mlpc_status mlpc_destination_check_router(const mlpc_destination *destination, size_t layer,
                                           mlpc_part part, const mlpc_digest *hash,
                                           mlpc_error *error) {

@@ -27,6 +27,12 @@ mlpc_status mlpc_destination_choose(mlpc_pool *pool, const char *table, bool for
 mlpc_status mlpc_destination_claim(mlpc_pool *pool, const char *cache, const char *table,
                                    bool force, mlpc_destination *destination, mlpc_error *error);
 
+/* Before anything is collected, and with no claim: refuses a table of these `layers`, from the
+ * capture that `origin` describes, if another set has routers for one of them from another. */
+mlpc_status mlpc_destination_check_capture(mlpc_pool *pool, const char *cache, const char *table,
+                                           const mlpc_origin *origin, const mlpc_layers *layers,
+                                           mlpc_error *error);
+
 /* Refuses a router that is not the one that the cache's other table sets use. */
 mlpc_status mlpc_destination_check_router(const mlpc_destination *destination, size_t layer,
                                           mlpc_part part, const mlpc_digest *hash,

@@ -22,8 +22,9 @@ mlpc_status mlpc_pack_result_read(mlpc_pool *pool, const char *cache, const char
     return mlpc_drafts_manifest_open(pool, cache, config, &result->drafts, error);
 }
 
-static mlpc_status hash_job(const mlpc_pack_options *options, const mlpc_digest *fit_job,
+static mlpc_status hash_job(const mlpc_packing *packing, const mlpc_digest *fit_job,
                             mlpc_digest *job, mlpc_error *error) {
+    const mlpc_pack_options *options = packing->options;
     const double targets[] = {options->tau,   options->max_kl, options->max_foreign_kl,
                               options->alpha, options->delta,  options->violation_target};
     const size_t choices[] = {options->budget, options->total_budget, options->no_certificate,
@@ -35,6 +36,13 @@ static mlpc_status hash_job(const mlpc_pack_options *options, const mlpc_digest 
         MLPC_HASH_VALUE(&hasher, target);
     }
     MLPC_HASH_VALUE(&hasher, choices);
+    /* The origin has the rank of the first folder alone. */
+    for (const mlpc_fit *each = packing->fit; each != NULL; each = each->next) {
+        if (each->origin.fit_rank != packing->fit->origin.fit_rank) {
+            MLPC_HASH_VALUE(&hasher, each->origin.fit_rank);
+            MLPC_HASH_VALUE(&hasher, each->outline.layers);
+        }
+    }
     return mlpc_hasher_end(&hasher, job, error);
 }
 
@@ -45,9 +53,10 @@ static bool awaits_model(const mlpc_pack_options *options, const mlpc_table_conf
            (strcmp(lack, MLPC_MODEL_WAS_ABSENT) == 0 || strcmp(lack, MLPC_MODEL_FAILED) == 0);
 }
 
-/* The job does not tell fits for different budgets apart. */
-static bool has_routers_of(const mlpc_fit *fit, const mlpc_pack_result *old) {
-    bool is_same = true;
+/* The job does not tell fits for different budgets apart: they differ in routers or in rank. */
+static bool is_made_of(const mlpc_fit *fit, const mlpc_pack_result *old) {
+    const size_t rank = old->config.origin.fit_rank;
+    bool is_same = fit == NULL || rank == 0 || rank == fit->origin.fit_rank;
     for (size_t layer = 0; fit != NULL && layer < MLPC_MAX_LAYERS; layer++) {
         for (mlpc_part part = 0; old->layers.has[layer] && part < MLPC_PART_COUNT; part++) {
             const mlpc_digest *ours = mlpc_fit_router_hash(fit, layer, part);
@@ -71,7 +80,7 @@ static mlpc_status find_standing(mlpc_pool *pool, const mlpc_packing *packing,
         mlpc_pack_result_read(pool, destination->cache, destination->table, old, error);
     if (status == MLPC_OK && !awaits_model(packing->options, &old->config) &&
         mlpc_digest_equal(&old->config.origin.job, &packing->job) &&
-        memcmp(&old->layers, layers, sizeof *layers) == 0 && has_routers_of(packing->fit, old)) {
+        memcmp(&old->layers, layers, sizeof *layers) == 0 && is_made_of(packing->fit, old)) {
         *standing = MLPC_RESULT_STANDS;
     }
     return mlpc_rerun_excuses(rerun, status);
@@ -89,13 +98,16 @@ mlpc_status mlpc_packing_open_journal(mlpc_pool *pool, mlpc_packing *packing,
                                       const mlpc_digest *fit_job, const mlpc_layers *layers,
                                       mlpc_error *error) {
     const mlpc_destination *destination = &packing->destination;
-    MLPC_TRY(hash_job(packing->options, fit_job, &packing->job, error));
+    MLPC_TRY(hash_job(packing, fit_job, &packing->job, error));
     mlpc_standing standing;
     mlpc_pack_result *old = MLPC_NEW(pool, mlpc_pack_result, 1);
     MLPC_TRY(mlpc_pool_check(pool, error));
     MLPC_TRY(find_standing(pool, packing, layers, old, &standing, error));
     mlpc_hasher hasher = mlpc_hasher_begin_after(&packing->job);
     MLPC_HASH_VALUE(&hasher, *layers);
+    if (packing->fit != NULL) {
+        MLPC_HASH_VALUE(&hasher, packing->fit->outline);
+    }
     mlpc_hasher_add(&hasher, destination->table, strlen(destination->table));
     mlpc_digest job;
     MLPC_TRY(mlpc_hasher_end(&hasher, &job, error));

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 from numpy_reader import Table
-from tiny_models import make_llama, write_prompts
-from tiny_pipeline import FIT_FLAGS, PACK_FLAGS, TAU, hashes, narrow_prompts
+from tiny_models import make_llama, random_prompts, write_prompts
+from tiny_pipeline import FIT_FLAGS, PACK_FLAGS, TABLE, TAU, hashes, narrow_prompts
 
 
 @pytest.fixture
@@ -58,6 +58,38 @@ def test_regions_suit_the_first_budget_and_serve_later_ones(cli, pipeline, tmp_p
     assert regions("shared", "--total-budget", "96KiB") == few
     fit = cli.json("fit", pipeline.capture, "--budget", "48KiB", "-o", tmp_path / "fit")
     assert fit["summaries"][1]["regions"] == few
+
+
+def test_a_table_from_other_data_is_refused_before_collecting(cli, pipeline, command, cache):
+    second = [*command, "--table", "second", "-o", cache, "--keep", cache.parent / "kept"]
+    for other, cause in (
+        (["--limit", 600], "other documents"),
+        (["--limit", 600, "--dry-run"], "other documents"),
+        (["--max-new-tokens", 5], "flags"),
+        (["-m", pipeline.other_model, "--dry-run"], "another model"),
+    ):
+        refusal = cli.refusal(*second, *other)
+        assert f"its table {TABLE} was built from" in refusal and cause in refusal
+    assert hashes(cache) == hashes(pipeline.cache)
+    assert not list(cache.parent.glob("kept/*"))
+    cli(*second, "--layers", 1)
+
+
+def test_resuming_tells_fits_apart_by_the_rank_that_their_budgets_imply(cli, tmp_path):
+    make_llama(hidden_size=144, num_hidden_layers=2).save_pretrained(tmp_path / "model")
+    documents = write_prompts(tmp_path / "documents.jsonl", random_prompts(100))
+    flags = ["-m", "model", "-f", documents, "--max-new-tokens", 0]
+    cli("collect", *flags, "-o", "capture", cwd=tmp_path)
+    for layer in 0, 1:
+        for name, budget in (f"low{layer}", "8KiB"), (f"high{layer}", "1MiB"):
+            flags = ["--regions", 2, "--layers", layer, "--budget", budget]
+            cli("fit", "capture", *flags, "-o", name, cwd=tmp_path)
+    assert hashes(tmp_path / "low0/routers") == hashes(tmp_path / "high0/routers")
+    pack = ["pack", "--tau", 1, "--no-certificate", "--resume", "-o", "cache"]
+    cli(*pack, "low0", "low1", cwd=tmp_path)
+    assert "finished already" in cli(*pack, "low0", "low1", cwd=tmp_path).stderr
+    for fits in ["high0", "high1"], ["low0", "high1"]:
+        assert "other input" in cli.refusal(*pack, *fits, cwd=tmp_path)
 
 
 def test_a_failed_gate_leaves_the_work_for_the_next_build(cli, pipeline, command, tmp_path):
