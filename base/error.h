@@ -3,12 +3,27 @@
 #ifndef MLPC_BASE_ERROR_H
 #define MLPC_BASE_ERROR_H
 
+#include <stdarg.h>
 #include <stdbool.h>
+#include <stddef.h>
 
 #include "base/status.h"
 
 #define MLPC_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 #define MLPC_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+
+/* Names come from strangers' files, and a terminal obeys control characters. This takes the first
+ * character of a text that is not empty, and gives it in a form that is safe there and within a
+ * JSON string: a control as \u001b, and a byte that is not UTF-8 as U+FFFD. */
+typedef struct mlpc_escape {
+    size_t taken;
+    char text[sizeof "\\u001b"];
+} mlpc_escape;
+mlpc_escape mlpc_escape_first(const char *text, size_t size);
+
+/* As vsnprintf, with every character in that form. */
+void mlpc_format_escaped(char *line, size_t capacity, const char *format, va_list arguments)
+    __attribute__((format(printf, 3, 0)));
 
 void mlpc_error_set(mlpc_error *error, mlpc_status status, const char *format, ...) MLPC_PRINTF(3);
 

@@ -18,7 +18,7 @@ void mlpc_progress_note(const mlpc_progress *progress, const char *format, ...) 
     char message[1024];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
+    mlpc_format_escaped(message, sizeof message, format, arguments);
     va_end(arguments);
     progress->note(progress->context, message);
 }

@@ -1,6 +1,5 @@
 #include "base/terminal.h"
 
-#include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -11,6 +10,22 @@ enum { BAR_WIDTH = 16 };
 static const double TERMINAL_SECONDS = 0.2;
 static const double FIRST_LOG_SECONDS = 1;
 static const double LOG_SECONDS = 15;
+
+void mlpc_terminal_write(FILE *stream, const char *text, size_t size) {
+    size_t written = 0;
+    for (size_t done = 0; done < size;) {
+        const mlpc_escape escape = mlpc_escape_first(text + done, size - done);
+        if (strlen(escape.text) != escape.taken && text[done] != '\n' && text[done] != '\t') {
+            fwrite(text + written, 1, done - written, stream);
+            fputs(escape.text, stream);
+            written = done + escape.taken;
+        }
+        done += escape.taken;
+    }
+    if (written < size) {
+        fwrite(text + written, 1, size - written, stream);
+    }
+}
 
 void mlpc_terminal_end_line(mlpc_terminal *terminal) {
     if (terminal->line_open) {
@@ -63,10 +78,13 @@ static void update(void *context, const char *task, const char *unit, size_t don
         if (interactive) {
             /* A line that wrapped could not be drawn over. */
             const bool known = ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0;
-            fprintf(stderr, "\r%.*s\033[K", known ? window.ws_col - 1 : (int)sizeof line, line);
+            fputc('\r', stderr);
+            mlpc_terminal_write(stderr, line,
+                                strnlen(line, known ? window.ws_col - 1U : sizeof line));
         } else {
-            fprintf(stderr, "%s\n", line);
+            mlpc_terminal_write(stderr, line, strlen(line));
         }
+        fputs(interactive ? "\033[K" : "\n", stderr);
         terminal->shown = now;
         terminal->has_shown = true;
         terminal->line_open = interactive;

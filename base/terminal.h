@@ -3,6 +3,7 @@
 #define MLPC_BASE_TERMINAL_H
 
 #include <stdbool.h>
+#include <stdio.h>
 
 #include "base/progress.h"
 
@@ -20,5 +21,9 @@ mlpc_progress mlpc_terminal_progress(mlpc_terminal *terminal);
 
 /* Ends an unfinished bar's line, so that a message can follow. */
 void mlpc_terminal_end_line(mlpc_terminal *terminal);
+
+/* Writes text with its control characters escaped, but for line ends and tabs. JSON keeps its
+ * value. */
+void mlpc_terminal_write(FILE *stream, const char *text, size_t size);
 
 #endif

@@ -2,18 +2,27 @@
 
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 #include "base/size.h"
 
 enum { EXIT_CHECK_FAILED = 1, EXIT_BAD_INPUT = 2, EXIT_SYSTEM_FAILED = 3 };
 
 void mlpc_command_fail_check(mlpc_command *command, const char *message) {
-    fprintf(stderr, "mlp-cache: failed: %s\n", message);
+    fputs("mlp-cache: failed: ", stderr);
+    mlpc_terminal_write(stderr, message, strlen(message));
+    fputc('\n', stderr);
     command->check_failed = true;
 }
 
 bool mlpc_command_print_now(const char *text, size_t size) {
-    return size == 0 || (fwrite(text, 1, size, stdout) == size && fflush(stdout) == 0);
+    if (isatty(STDOUT_FILENO)) {
+        mlpc_terminal_write(stdout, text, size);
+    } else if (size > 0) {
+        fwrite(text, 1, size, stdout);
+    }
+    return fflush(stdout) == 0 && !ferror(stdout);
 }
 
 static mlpc_status print_report(mlpc_command *command, mlpc_error *error) {
@@ -25,8 +34,10 @@ static mlpc_status print_report(mlpc_command *command, mlpc_error *error) {
         mlpc_buffer_format(text, "%s\n", json);
     }
     MLPC_TRY(mlpc_buffer_check(text, error));
-    mlpc_command_print_now(text->data, text->size);
-    return ferror(stdout) ? mlpc_fail_errno(error, "standard output", "write") : MLPC_OK;
+    mlpc_terminal_write(stdout, text->data, text->size);
+    return fflush(stdout) != 0 || ferror(stdout)
+               ? mlpc_fail_errno(error, "standard output", "write")
+               : MLPC_OK;
 }
 
 int mlpc_command_main(const char *usage, char **arguments,
