@@ -38,7 +38,9 @@ static mlpc_status set_number(const mlpc_flag *flag, const char *text, mlpc_erro
     const bool whole = flag->type == MLPC_FLAG_WHOLE;
     char *end;
     const double number = strtod(text, &end);
-    MLPC_FAIL_IF(end == text || *end != '\0' || (whole && number != floor(number)) ||
+    /* A double would take 2^53 + 1 for 2^53. */
+    const bool is_whole = number == floor(number) && strtoll(text, NULL, 10) <= 1LL << 53;
+    MLPC_FAIL_IF(end == text || *end != '\0' || (whole && !is_whole) ||
                      !(number >= flag->range.minimum && number <= flag->range.maximum),
                  error, MLPC_ERROR_USAGE, "%s %s: give a %snumber from %.16g to %.16g",
                  long_name(flag), text, whole ? "whole " : "", flag->range.minimum,

@@ -8,6 +8,7 @@
 
 #include "base/buffer.h"
 #include "base/files.h"
+#include "base/size.h"
 
 /* Several times the largest tokenizer.json in use. */
 #define MAX_FILE_BYTES ((size_t)256 << 20)
@@ -19,16 +20,42 @@ static void delete_tree(void *root) {
     cJSON_Delete(root);
 }
 
-size_t mlpc_json_count_values(const char *text, size_t size) {
-    size_t values = 1;
+/* The shape of JSON text so far, which need not be valid. */
+typedef struct json_outline {
+    size_t values;
+    ptrdiff_t depth;
+    size_t members; /* of the outermost object */
+    size_t offset;
+} json_outline;
+
+/* Goes to the end, or past the colon of the outermost object's member number `last`, from 1. */
+static json_outline trace(const char *text, size_t size, size_t last) {
+    json_outline outline = {.values = 1};
     bool is_quoted = false;
-    for (size_t index = 0; index < size; index++) {
-        const char byte = text[index];
-        values += !is_quoted && (byte == ',' || byte == '[' || byte == '{');
+    while (outline.offset < size && outline.members < last) {
+        const char byte = text[outline.offset];
+        if (!is_quoted) {
+            outline.values += byte == ',' || byte == '[' || byte == '{';
+            outline.depth += (byte == '[' || byte == '{') - (byte == ']' || byte == '}');
+            outline.members += byte == ':' && outline.depth == 1;
+        }
         is_quoted ^= byte == '"';
-        index += byte == '\\';
+        outline.offset += byte == '\\' ? 2 : 1;
     }
-    return values;
+    return outline;
+}
+
+size_t mlpc_json_count_values(const char *text, size_t size) {
+    return trace(text, size, SIZE_MAX).values;
+}
+
+size_t mlpc_json_member_offset(const char *text, size_t size, const cJSON *root,
+                               const cJSON *member) {
+    size_t number = 1;
+    for (const cJSON *each = root->child; each != member; each = each->next) {
+        number++;
+    }
+    return mlpc_min(trace(text, size, number).offset, size);
 }
 
 /* cJSON copes with a decimal comma, but not with the two bytes of some locales. Returns the one to
@@ -58,7 +85,17 @@ mlpc_status mlpc_json_parse_value(const char *text, size_t size, bool must_end, 
     errno = 0;
     *value = cJSON_ParseWithLengthOpts(text, size, end, must_end);
     restore_locale(callers);
-    return *value == NULL && errno == ENOMEM ? mlpc_out_of_memory(error) : MLPC_OK;
+    if (*value != NULL) {
+        return MLPC_OK;
+    }
+    MLPC_TRY(errno == ENOMEM ? mlpc_out_of_memory(error) : MLPC_OK);
+    /* cJSON stops at the bracket that goes too deep. */
+    const size_t reached = mlpc_min((size_t)(*end - text) + 1, size);
+    MLPC_FAIL_IF(trace(text, reached, SIZE_MAX).depth > CJSON_NESTING_LIMIT, error,
+                 MLPC_ERROR_INPUT,
+                 "has JSON that is nested more than %d deep, which is the limit; flatten it",
+                 CJSON_NESTING_LIMIT);
+    return MLPC_OK;
 }
 
 mlpc_status mlpc_json_parse(mlpc_pool *pool, const char *path, const char *text, size_t size,

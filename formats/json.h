@@ -10,7 +10,13 @@
 /* A bound on the nodes that parsing would allocate. */
 size_t mlpc_json_count_values(const char *text, size_t size);
 
-/* The caller owns the value. Where `text` is not JSON, it is NULL, and `end` is the place. */
+/* Where the value of a member of `root` is written in the text that it was parsed from, for a
+ * number with more digits than a double keeps. */
+size_t mlpc_json_member_offset(const char *text, size_t size, const cJSON *root,
+                               const cJSON *member);
+
+/* The caller owns the value. Where `text` is not JSON, it is NULL, and `end` is the place. JSON
+ * past a limit is a failure, whose message lacks its subject. */
 mlpc_status mlpc_json_parse_value(const char *text, size_t size, bool must_end, const char **end,
                                   cJSON **value, mlpc_error *error);
 

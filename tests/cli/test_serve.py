@@ -211,7 +211,7 @@ HI = {"messages": user("Hi")}
 MALFORMED = [
     (b"", "not a JSON object"),
     (b'{"messages": [', "not a JSON object"),
-    (b"[" * 5000, "not a JSON object"),
+    (b"[" * 5000, "nested more than 1000 deep"),
     (b'{"messages": "\xff"}', "UTF-8"),
     (b"[" + b"0," * 100_000 + b"0]", "JSON values"),
     ({}, '"messages" must be a list'),

@@ -55,7 +55,7 @@ static void deep_nesting_is_refused(void **state) {
     static char text[100000];
     memset(text, '[', sizeof text - 1);
     cJSON *root;
-    assert_fails(try_to_parse(text, &root), MLPC_ERROR_CORRUPT, "not valid JSON");
+    assert_fails(try_to_parse(text, &root), MLPC_ERROR_INPUT, "nested more than 1000 deep");
 }
 
 static void a_size_is_whole_and_in_range(void **state) {
