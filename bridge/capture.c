@@ -20,9 +20,9 @@ struct mlpc_bridge_capture {
 /* The others are about our engine, or about images. */
 static bool applies(const mlpc_flag *flag) {
     static const char *const names[] = {
-        "--file",   "--question", "--column",   "--limit",  "--max-new-tokens", "--max-tokens",
-        "--raw",    "--system",   "--thinking", "--seed",   "--answers",        "--group-by",
-        "--layers", "--max-rows", "--shard",    "--output", "--force"};
+        "--file",       "--question", "--column",   "--encoding", "--limit",  "--max-new-tokens",
+        "--max-tokens", "--raw",      "--system",   "--thinking", "--seed",   "--answers",
+        "--group-by",   "--layers",   "--max-rows", "--shard",    "--output", "--force"};
     for (size_t index = 0; index < MLPC_COUNT(names); index++) {
         if (mlpc_flags_find(flag, 1, names[index]) != NULL) {
             return true;

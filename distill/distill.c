@@ -53,6 +53,7 @@ static mlpc_status read_foreign(mlpc_pool *pool, mlpc_distillation *self, mlpc_e
     const mlpc_prompt_source *own = &self->options->workload.source;
     const mlpc_prompt_source source = {.files = self->options->foreign,
                                        .column = self->options->foreign_column,
+                                       .encoding = own->encoding,
                                        .max_tokens = own->max_tokens,
                                        .seed = own->seed,
                                        .answers = own->answers};

@@ -47,10 +47,14 @@ mlpc_status mlpc_command_parse(mlpc_command *command, mlpc_error *error);
 /* Tells standard error, even under --quiet, and makes the exit status 1. */
 void mlpc_command_fail_check(mlpc_command *command, const char *message);
 
-/* Writes to standard output ahead of the report. False if that fails, as the report then will. */
+/* Writes to standard output ahead of the report: to a file as it is, and to a terminal with control
+ * characters escaped. False if that fails, as the report then will. */
 bool mlpc_command_print_now(const char *text, size_t size);
 
 /* Flags that several commands share. */
+#define MLPC_ENCODING_FLAG(name)                                                                   \
+    MLPC_FLAG(TEXT, "--encoding", "NAME", name,                                                    \
+              "of files with no byte-order mark, such as windows-1252 (default UTF-8)")
 enum { MLPC_DEFAULT_SEED = 0 };
 void mlpc_add_seed_flag(mlpc_command *command, uint64_t *seed);
 void mlpc_add_output_flags(mlpc_command *command, const char **output, bool *force);

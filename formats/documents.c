@@ -44,7 +44,8 @@ static mlpc_status read_lines(const mlpc_reading *reading, mlpc_error *error) {
 }
 
 static mlpc_status read_documents(mlpc_pool *pool, mlpc_reading *reading, mlpc_error *error) {
-    MLPC_TRY(mlpc_source_open(pool, reading->path, reading->progress, &reading->text, error));
+    MLPC_TRY(
+        mlpc_source_open(pool, reading->path, reading->fields.encoding, &reading->text, error));
     mlpc_file_format format;
     mlpc_layout layout;
     MLPC_TRY(mlpc_file_format_detect(reading, &format, &layout, error));

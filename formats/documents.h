@@ -19,7 +19,7 @@ typedef struct mlpc_text {
 #define MLPC_IMAGE_MARK '\xFD'
 
 typedef struct mlpc_message {
-    const char *role; /* "system", "user", "assistant", or whatever else the log says */
+    const char *role; /* "system", "user" or "assistant", however the log spells it */
     mlpc_text content;
     mlpc_text reasoning; /* where a log keeps it apart; or its bytes are NULL */
 } mlpc_message;
@@ -47,7 +47,7 @@ typedef struct mlpc_document {
     size_t token_count;
     const mlpc_image_file *images; /* of any usable form; with TOKENS, nothing marks them */
     size_t image_count;
-    const char *reason; /* UNUSABLE: a short static phrase, such as "empty text" */
+    const char *reason; /* UNUSABLE: a short phrase, such as "empty text" */
     mlpc_text group;    /* the value of the `group_by` field; empty without one */
     const char *author; /* MESSAGES: the model that wrote the answers, if the log says; or NULL */
     bool is_cut;        /* MESSAGES: the log says that the last answer stopped at a length limit */
@@ -61,7 +61,11 @@ static inline void mlpc_document_set_unusable(mlpc_document *document, const cha
 typedef struct mlpc_document_fields {
     const char *column;   /* NULL: the first of the usual names that the file has */
     const char *group_by; /* may be NULL */
+    const char *encoding; /* as iconv names it, of a file with no byte-order mark; NULL: UTF-8 */
 } mlpc_document_fields;
+
+/* Refuses a name that iconv does not know. NULL passes. */
+mlpc_status mlpc_encoding_check(const char *encoding, mlpc_error *error);
 
 typedef mlpc_status (*mlpc_document_visitor)(void *context, const mlpc_document *document,
                                              mlpc_error *error);

@@ -20,7 +20,7 @@ static mlpc_status read_object(mlpc_pool *pool, mlpc_json_scanner *scanner, cJSO
 mlpc_status mlpc_preset_read(mlpc_command *command, const char *path, cJSON **root,
                              mlpc_error *error) {
     mlpc_cursor text;
-    MLPC_TRY(mlpc_source_open(&command->pool, path, command->progress, &text, error));
+    MLPC_TRY(mlpc_settings_open(&command->pool, path, &text, error));
     mlpc_cursor_remove_fence(&text);
     mlpc_json_scanner scanner;
     mlpc_json_scanner_open(&scanner, text);

@@ -93,10 +93,10 @@ static mlpc_status read_questions(mlpc_pool *pool, mlpc_json_scanner *scanner,
     return MLPC_OK;
 }
 
-mlpc_status mlpc_task_read(mlpc_pool *pool, const char *path, const mlpc_progress *progress,
-                           mlpc_task *task, mlpc_error *error) {
+mlpc_status mlpc_task_read(mlpc_pool *pool, const char *path, const char *encoding, mlpc_task *task,
+                           mlpc_error *error) {
     mlpc_cursor text;
-    MLPC_TRY(mlpc_source_open(pool, path, progress, &text, error));
+    MLPC_TRY(mlpc_source_open(pool, path, encoding, &text, error));
     mlpc_buffer questions = {0};
     mlpc_cursor_remove_fence(&text);
     mlpc_json_scanner scanner;

@@ -29,8 +29,8 @@ typedef struct mlpc_task {
 } mlpc_task;
 
 /* `pool` owns the result, which borrows `path`. */
-mlpc_status mlpc_task_read(mlpc_pool *pool, const char *path, const mlpc_progress *progress,
-                           mlpc_task *task, mlpc_error *error);
+mlpc_status mlpc_task_read(mlpc_pool *pool, const char *path, const char *encoding, mlpc_task *task,
+                           mlpc_error *error);
 
 /* Keeps `limit` of the questions, in their order; or all, for 0. */
 void mlpc_task_draw(mlpc_task *task, size_t limit, uint64_t seed);

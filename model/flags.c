@@ -47,6 +47,7 @@ void mlpc_add_workload_flags(mlpc_command *command, mlpc_workload_options *optio
                   "a PNG or JPEG that the question is about; repeatable"),
         MLPC_FLAG(TEXT, "--column", "NAME", &source->column,
                   "the column or field that holds the documents"),
+        MLPC_ENCODING_FLAG(&source->encoding),
         MLPC_RANGE_FLAG(WHOLE, "--limit", "N", &source->limit, 1, 0x1p32,
                         "use N documents, drawn at random"),
         MLPC_RANGE_FLAG(WHOLE, "--max-new-tokens", "N", &settings->max_new_tokens, 0,

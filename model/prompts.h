@@ -47,6 +47,7 @@ typedef struct mlpc_prompt_source {
     mlpc_names images;
     const char *column;
     const char *group_by;
+    const char *encoding;
     size_t limit;      /* 0 for all */
     size_t max_tokens; /* of a document with its answer; 0 for the model's limit */
     uint64_t seed;
@@ -58,7 +59,7 @@ typedef struct mlpc_prompt_source {
 enum { MLPC_MAX_DROP_REASONS = 32 };
 
 typedef struct mlpc_drop {
-    const char *reason;
+    char reason[320]; /* a copy, since it may name a role and outlive the documents */
     size_t count;
     const char *first_path;
     size_t first_line;

@@ -11,7 +11,7 @@ static mlpc_status read_baseline(mlpc_pool *pool, const char *path, bool compare
                                  mlpc_baseline *baseline, mlpc_error *error) {
     mlpc_cursor text;
     cJSON *whole;
-    MLPC_TRY(mlpc_source_open(pool, path, NULL, &text, error));
+    MLPC_TRY(mlpc_settings_open(pool, path, &text, error));
     MLPC_TRY(mlpc_json_parse(pool, path, mlpc_cursor_here(&text), mlpc_cursor_left(&text), &whole,
                              error));
     const cJSON *root =

@@ -50,7 +50,7 @@ mlpc_status mlpc_distill_command(mlpc_command *command, mlpc_error *error) {
     mlpc_distillation *done = MLPC_NEW(pool, mlpc_distillation, 1);
     /* Before the hours of training, so that a bad file does not waste them. */
     MLPC_TRY(mlpc_exam_read(pool, self.tasks, self.task_limit, self.options.workload.source.seed,
-                            command->progress, &trials.exam, error));
+                            self.options.workload.source.encoding, &trials.exam, error));
     MLPC_TRY(mlpc_distill(pool, &self.options, output, command->progress, done, error));
     if (done->journal == NULL) {
         return report_finished(command, self.output, error);

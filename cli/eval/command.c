@@ -32,6 +32,7 @@ static mlpc_status parse(mlpc_command *command, eval_options *options, mlpc_erro
     const mlpc_flag flags[] = {
         MLPC_FLAG(TEXTS, "--task", "FILE", &options->tasks, "questions, as JSON Lines; repeatable"),
         MLPC_FLAG(TEXTS, "", "FILE...", &options->tasks, "more of them"),
+        MLPC_ENCODING_FLAG(&options->workload.source.encoding),
         MLPC_RANGE_FLAG(WHOLE, "--limit", "N", &options->limit, 1, 0x1p32,
                         "use N questions of each task, drawn at random"),
     };
@@ -99,8 +100,8 @@ mlpc_status mlpc_eval_command(mlpc_command *command, mlpc_error *error) {
     MLPC_TRY(parse(command, &options, error));
     mlpc_exam exam;
     examiner *self = MLPC_NEW(pool, examiner, 1);
-    MLPC_TRY(mlpc_exam_read(pool, options.tasks, options.limit, options.seed, command->progress,
-                            &exam, error));
+    MLPC_TRY(mlpc_exam_read(pool, options.tasks, options.limit, options.seed,
+                            options.workload.source.encoding, &exam, error));
     MLPC_TRY(open_models(command, &options, self, error));
     MLPC_TRY(mlpc_exam_hold(&exam, ask, self, command->progress, error));
     mlpc_marks_report(exam.marks, exam.count, options.cache != NULL ? "cached" : NULL,

@@ -1,13 +1,13 @@
 #include "cli/eval/exam.h"
 
 mlpc_status mlpc_exam_read(mlpc_pool *pool, mlpc_names files, size_t limit, uint64_t seed,
-                           const mlpc_progress *progress, mlpc_exam *exam, mlpc_error *error) {
+                           const char *encoding, mlpc_exam *exam, mlpc_error *error) {
     *exam = (mlpc_exam){MLPC_NEW(pool, mlpc_task, files.count),
                         MLPC_NEW(pool, mlpc_marks, files.count), files.count};
     MLPC_TRY(mlpc_pool_check(pool, error));
     for (size_t index = 0; index < files.count; index++) {
         exam->marks[index].path = files.items[index];
-        MLPC_TRY(mlpc_task_read(pool, files.items[index], progress, &exam->tasks[index], error));
+        MLPC_TRY(mlpc_task_read(pool, files.items[index], encoding, &exam->tasks[index], error));
         mlpc_task_draw(&exam->tasks[index], limit, seed);
     }
     return MLPC_OK;

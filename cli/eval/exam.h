@@ -12,7 +12,7 @@ typedef struct mlpc_exam {
 
 /* Draws `limit` questions of each file, or all if that is 0. */
 mlpc_status mlpc_exam_read(mlpc_pool *pool, mlpc_names files, size_t limit, uint64_t seed,
-                           const mlpc_progress *progress, mlpc_exam *exam, mlpc_error *error);
+                           const char *encoding, mlpc_exam *exam, mlpc_error *error);
 
 /* Adds one question's marks. `scratch` lasts for that question. */
 typedef mlpc_status mlpc_examiner(mlpc_pool *scratch, void *context, const mlpc_question *question,

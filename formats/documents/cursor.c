@@ -82,6 +82,14 @@ bool mlpc_text_is_blank(mlpc_text text) {
     return mlpc_text_trim(text).size == 0;
 }
 
+size_t mlpc_text_count_words(mlpc_text text) {
+    size_t words = 1;
+    for (size_t index = 0; index < text.size; index++) {
+        words += text.bytes[index] == ' ';
+    }
+    return words;
+}
+
 void mlpc_cursor_remove_fence(mlpc_cursor *text) {
     const mlpc_text all =
         mlpc_text_trim((mlpc_text){mlpc_cursor_here(text), mlpc_cursor_left(text)});

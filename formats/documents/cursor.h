@@ -42,6 +42,8 @@ void mlpc_cursor_remove_fence(mlpc_cursor *text);
 /* Without Unicode white space at either end. */
 mlpc_text mlpc_text_trim(mlpc_text text);
 bool mlpc_text_is_blank(mlpc_text text);
+/* One more than its spaces. */
+size_t mlpc_text_count_words(mlpc_text text);
 
 /* Fills `error` with "NAME: line N: MESSAGE" and yields MLPC_ERROR_INPUT. */
 #define mlpc_fail_at(error, name, line, ...)                                                       \

@@ -1,16 +1,13 @@
 #include "formats/documents/encoding.h"
 
+#include <errno.h>
+#include <iconv.h>
 #include <string.h>
-#include <utf8proc.h>
 
-#include "base/size.h"
+#include "base/unicode.h"
+#include "formats/documents/spool.h"
 
-enum {
-    SAMPLE_BYTES = 4096,
-    BLOCK_BYTES = 1 << 16,
-    /* Western words seldom have this many non-ASCII letters in a row; other scripts always do. */
-    FOREIGN_RUN = 3
-};
+enum { BLOCK_BYTES = 1 << 14 };
 
 typedef struct signature {
     const char *bytes;
@@ -36,11 +33,10 @@ static const signature containers[] = {
 };
 
 /* UTF-32LE's mark begins with UTF-16LE's, so it comes first. */
-static const signature wide_marks[] = {
-    SIGNATURE("\xFF\xFE\0\0", "UTF-32LE"),
-    SIGNATURE("\0\0\xFE\xFF", "UTF-32BE"),
-    SIGNATURE("\xFF\xFE", "UTF-16LE"),
-    SIGNATURE("\xFE\xFF", "UTF-16BE"),
+static const signature marks[] = {
+    SIGNATURE("\xFF\xFE\0\0", "UTF-32LE"),    SIGNATURE("\0\0\xFE\xFF", "UTF-32BE"),
+    SIGNATURE("\xFF\xFE", "UTF-16LE"),        SIGNATURE("\xFE\xFF", "UTF-16BE"),
+    SIGNATURE(MLPC_BYTE_ORDER_MARK, "UTF-8"),
 };
 
 static const signature *find_signature(const mlpc_cursor *file, const signature *signatures,
@@ -53,145 +49,135 @@ static const signature *find_signature(const mlpc_cursor *file, const signature 
     return NULL;
 }
 
-/* Whether a sample is UTF-16 whose units have their high byte at `high` (0 or 1). Latin text is
- * mostly ASCII. Other scripts show a line end, and bytes that ASCII with a stray NUL has not. */
-static bool is_utf16(const uint8_t *bytes, size_t size, size_t high) {
-    size_t ascii = 0;
-    size_t line_ends = 0;
-    size_t other_line_feeds = 0;
-    for (size_t index = 0; index + 1 < size; index += 2) {
-        const uint8_t upper = bytes[index + high];
-        const uint8_t lower = bytes[index + 1 - high];
-        ascii += upper == 0 && lower >= '\t' && lower < 0x7F;
-        line_ends += upper == 0 && lower == '\n';
-        other_line_feeds += upper == '\n';
-    }
-    /* A line end of single bytes shows that UTF-16 was appended to other text. */
-    const bool has_narrow_line = memmem(bytes, size, "\r\n", 2) != NULL;
-    bool is_ascii = true;
-    for (size_t index = 0; index < size; index++) {
-        is_ascii &= bytes[index] == 0 || (bytes[index] >= '\t' && bytes[index] < 0x7F);
-    }
-    return (ascii > size / 4 && !has_narrow_line) || (!is_ascii && line_ends > other_line_feeds);
-}
-
-static const char *guess_utf16(const mlpc_cursor *file) {
-    const uint8_t *bytes = (const uint8_t *)file->bytes;
-    const size_t size = mlpc_min(file->size, SAMPLE_BYTES);
-    size_t zeros[2] = {0, 0};
-    for (size_t index = 0; index < size; index++) {
-        zeros[index % 2] += bytes[index] == 0;
-    }
-    const size_t high = zeros[1] > zeros[0];
-    if (file->size % 2 != 0 || !is_utf16(bytes, size, high)) {
-        return NULL;
-    }
-    return high == 1 ? "UTF-16LE" : "UTF-16BE";
-}
-
-/* What the bytes above ASCII say about a file. A line number of 0 means none. */
-typedef struct byte_census {
-    bool has_carriage_return;
-    size_t first_invalid_line;
-    size_t utf8_line; /* one with more UTF-8 sequences than bytes that fit none */
-    size_t high_bytes;
-    size_t foreign_bytes; /* high bytes that lie FOREIGN_RUN or more into a run */
-    /* Of the current line. */
+typedef struct line_ends {
     size_t line;
-    size_t valid;
-    size_t invalid;
-    size_t run;
-    uint8_t last; /* of the run */
-} byte_census;
+    bool after_return; /* a CRLF may straddle two blocks */
+} line_ends;
 
-static void end_line(byte_census *census) {
-    if (census->utf8_line == 0 && census->valid > census->invalid) {
-        census->utf8_line = census->line;
+/* Turns CR and CRLF into LF, in place. False at a NUL. */
+static bool unify_line_ends(line_ends *ends, char *block, size_t *size) {
+    size_t kept = 0;
+    for (size_t index = 0; index < *size; index++) {
+        const char byte = block[index];
+        if (byte == '\0') {
+            return false;
+        }
+        if (byte == '\r' || (byte == '\n' && !ends->after_return)) {
+            block[kept++] = '\n';
+            ends->line++;
+        } else if (byte != '\n') {
+            block[kept++] = byte;
+        }
+        ends->after_return = byte == '\r';
     }
-    if (census->first_invalid_line == 0 && census->invalid > 0) {
-        census->first_invalid_line = census->line;
-    }
-    census->line++;
-    census->valid = census->invalid = 0;
+    *size = kept;
+    return true;
 }
 
-/* Counts the character that begins `bytes`, and returns its size. */
-static size_t count_character(byte_census *census, const uint8_t *bytes, size_t size) {
-    if (bytes[0] < 0x80) {
-        const bool is_return = bytes[0] == '\r';
-        census->has_carriage_return |= is_return;
-        census->run = census->last = 0;
-        if (bytes[0] == '\n' || (is_return && (size == 1 || bytes[1] != '\n'))) {
-            end_line(census);
-        }
-        return 1;
+/* A log's writer may be killed within a character. The size of such a stump, if the cursor is at
+ * one that ends a line of JSON; else 0. */
+static size_t stump_size(const mlpc_cursor *file) {
+    const char *here = mlpc_cursor_here(file);
+    const char *line = memrchr(file->bytes, '\n', file->offset);
+    line = line != NULL ? line + 1 : file->bytes;
+    const size_t left = mlpc_cursor_left(file);
+    size_t size = 1;
+    while (size < left && size < 3 && (here[size] & 0xC0) == 0x80) {
+        size++;
     }
-    int32_t code;
-    const utf8proc_ssize_t length = utf8proc_iterate(bytes, (utf8proc_ssize_t)size, &code);
-    const size_t taken = length > 0 ? (size_t)length : 1;
-    /* In Windows-1252, "É" or "ß" before a typographic mark happens to be valid UTF-8. */
-    census->valid += length > 0 && bytes[0] != 0xC9 && bytes[0] != 0xDF;
-    census->invalid += length <= 0;
-    census->high_bytes += taken;
-    census->run += bytes[0] != census->last ? taken : 0; /* a row of bullets is no word */
-    census->last = bytes[taken - 1];
-    census->foreign_bytes += census->run >= FOREIGN_RUN;
-    return taken;
+    const bool ends_line = size == left || here[size] == '\n';
+    return ends_line && here - line > 2 && memcmp(line, "{\"", 2) == 0 ? size : 0;
 }
 
-static mlpc_status take_census(mlpc_cursor file, byte_census *census, mlpc_error *error) {
-    *census = (byte_census){.line = 1};
-    for (size_t left; (left = mlpc_cursor_left(&file)) > 0;) {
-        const uint8_t *bytes = (const uint8_t *)mlpc_cursor_here(&file);
-        size_t done = 0;
-        while (done < mlpc_min(left, BLOCK_BYTES)) {
-            if (bytes[done] == 0) {
-                return mlpc_fail_at(error, file.name, census->line,
-                                    "has a NUL byte, so the file is binary or damaged; save it as "
-                                    "CSV, JSON Lines or plain text in UTF-8");
-            }
-            done += count_character(census, bytes + done, left - done);
+typedef struct decoder {
+    iconv_t converter;
+    const char *encoding;
+    const char *remedy;
+    bool differs; /* the text is not the file's own bytes */
+} decoder;
+
+/* Without a spool, it stops once the text differs. */
+static mlpc_status decode(decoder *self, mlpc_cursor file, mlpc_spool *spool, mlpc_error *error) {
+    line_ends ends = {.line = 1};
+    iconv(self->converter, NULL, NULL, NULL, NULL);
+    for (size_t left = 1; left > 0 && (spool != NULL || !self->differs);) {
+        char block[BLOCK_BYTES];
+        const char *bytes = mlpc_cursor_here(&file);
+        char *input = (char *)bytes;
+        char *output = block;
+        size_t unread = left = mlpc_cursor_left(&file);
+        size_t room = sizeof block;
+        /* The last round takes the letter that a converter held back for a possible accent. */
+        const bool is_stuck = iconv(self->converter, left > 0 ? &input : NULL, &unread, &output,
+                                    &room) == (size_t)-1 &&
+                              errno != E2BIG;
+        /* iconv lets values past U+10FFFF through. */
+        size_t size = mlpc_utf8_size(block, sizeof block - room);
+        const bool is_valid = size == sizeof block - room;
+        if (!unify_line_ends(&ends, block, &size)) {
+            return mlpc_fail_at(error, file.name, ends.line,
+                                "has a NUL byte, so the file is binary, damaged or not %s; %s",
+                                self->encoding, self->remedy);
         }
-        mlpc_cursor_advance(&file, done);
+        self->differs |= is_stuck || size != left - unread || memcmp(block, bytes, size) != 0;
+        mlpc_cursor_advance(&file, left - unread);
+        const size_t stump = is_stuck && unread > 0 ? stump_size(&file) : 0;
+        if (!is_valid || (is_stuck && stump == 0)) {
+            return mlpc_fail_at(error, file.name, ends.line, "is not %s text; %s", self->encoding,
+                                self->remedy);
+        }
+        mlpc_cursor_advance(&file, stump);
+        MLPC_TRY(spool != NULL ? mlpc_spool_put(spool, block, size, error) : MLPC_OK);
     }
-    end_line(census);
     return MLPC_OK;
 }
 
-static mlpc_status detect_narrow(mlpc_cursor file, const mlpc_progress *progress,
-                                 mlpc_encoding *encoding, mlpc_error *error) {
-    byte_census census;
-    MLPC_TRY(take_census(file, &census, error));
-    if (census.first_invalid_line == 0) {
-        *encoding = (mlpc_encoding){.name = "UTF-8", .is_clean = !census.has_carriage_return};
+static mlpc_status decode_file(mlpc_pool *pool, decoder *self, mlpc_cursor file, mlpc_mapping *text,
+                               mlpc_error *error) {
+    MLPC_TRY(decode(self, file, NULL, error));
+    if (!self->differs) {
         return MLPC_OK;
     }
-    if (census.utf8_line != 0) {
-        return mlpc_fail_at(error, file.name, census.first_invalid_line,
-                            "is not valid UTF-8, though line %zu has UTF-8 characters; mend the "
-                            "line, or save the whole file as UTF-8",
-                            census.utf8_line);
+    mlpc_spool spool;
+    MLPC_TRY(mlpc_spool_open(pool, &spool, error));
+    MLPC_TRY(decode(self, file, &spool, error));
+    return mlpc_spool_map(pool, &spool, text, error);
+}
+
+static mlpc_status open_converter(const char *encoding, iconv_t *converter, mlpc_error *error) {
+    *converter = iconv_open("UTF-8", encoding);
+    const bool failed = (intptr_t)*converter == -1;
+    MLPC_FAIL_IF(
+        failed && errno == EINVAL, error, MLPC_ERROR_USAGE,
+        "--encoding %s: this system knows no such encoding; give one that `iconv -l` lists, "
+        "such as windows-1252",
+        encoding);
+    return failed ? mlpc_fail_errno(error, encoding, "be converted") : MLPC_OK;
+}
+
+mlpc_status mlpc_encoding_check(const char *encoding, mlpc_error *error) {
+    if (encoding != NULL) {
+        iconv_t converter;
+        MLPC_TRY(open_converter(encoding, &converter, error));
+        iconv_close(converter);
     }
-    if (census.foreign_bytes > census.high_bytes / 4) {
-        return mlpc_fail_at(error, file.name, census.first_invalid_line,
-                            "is neither UTF-8 nor Western European text; save the file as UTF-8");
-    }
-    mlpc_progress_note(progress, "%s: line %zu is not UTF-8; reading the file as Windows-1252",
-                       file.name, census.first_invalid_line);
-    *encoding = (mlpc_encoding){.name = "WINDOWS-1252"};
     return MLPC_OK;
 }
 
-mlpc_status mlpc_encoding_detect(mlpc_cursor file, const mlpc_progress *progress,
-                                 mlpc_encoding *encoding, mlpc_error *error) {
+mlpc_status mlpc_text_decode(mlpc_pool *pool, const char *name, const char *encoding,
+                             const char *remedy, mlpc_mapping *text, mlpc_error *error) {
+    const mlpc_cursor file = mlpc_cursor_start(name, *text);
     const signature *container = find_signature(&file, containers, MLPC_COUNT(containers));
-    MLPC_FAIL_IF(container != NULL, error, MLPC_ERROR_INPUT, "%s: is %s", file.name,
-                 container->meaning);
-    const signature *mark = find_signature(&file, wide_marks, MLPC_COUNT(wide_marks));
+    MLPC_FAIL_IF(container != NULL, error, MLPC_ERROR_INPUT, "%s: is %s", name, container->meaning);
+    decoder self = {.encoding = encoding != NULL ? encoding : "UTF-8", .remedy = remedy};
+    const signature *mark = find_signature(&file, marks, MLPC_COUNT(marks));
     if (mark != NULL) {
-        *encoding = (mlpc_encoding){.name = mark->meaning, .mark_size = mark->size};
-        return MLPC_OK;
+        self.encoding = mark->meaning;
+        self.remedy = "the file's byte-order mark names that encoding, and outranks --encoding, so "
+                      "mend the line";
     }
-    *encoding = (mlpc_encoding){.name = guess_utf16(&file)};
-    return encoding->name != NULL ? MLPC_OK : detect_narrow(file, progress, encoding, error);
+    MLPC_TRY(open_converter(self.encoding, &self.converter, error));
+    const mlpc_status status = decode_file(pool, &self, file, text, error);
+    iconv_close(self.converter);
+    return status;
 }

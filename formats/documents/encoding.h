@@ -1,16 +1,13 @@
-/* Tells how a file's text is encoded, and refuses what is not text. */
+/* Turns a file's bytes into UTF-8 text with LF line ends and no NUL, on iconv. */
 #ifndef MLPC_FORMATS_DOCUMENTS_ENCODING_H
 #define MLPC_FORMATS_DOCUMENTS_ENCODING_H
 
 #include "formats/documents/cursor.h"
 
-typedef struct mlpc_encoding {
-    const char *name; /* as iconv knows it */
-    size_t mark_size; /* of the byte-order mark */
-    bool is_clean;    /* valid UTF-8 without CR, which needs no conversion */
-} mlpc_encoding;
-
-mlpc_status mlpc_encoding_detect(mlpc_cursor file, const mlpc_progress *progress,
-                                 mlpc_encoding *encoding, mlpc_error *error);
+/* The bytes are what their byte-order mark says, or else `encoding`, or UTF-8 if that is NULL. If
+ * they are not, the message ends with `remedy`. `text` is left as it is where nothing changes, and
+ * otherwise becomes a temporary file in `pool`. */
+mlpc_status mlpc_text_decode(mlpc_pool *pool, const char *name, const char *encoding,
+                             const char *remedy, mlpc_mapping *text, mlpc_error *error);
 
 #endif

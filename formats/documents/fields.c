@@ -52,6 +52,29 @@ size_t mlpc_column_rank(const char *name, const char *column) {
     return SIZE_MAX;
 }
 
+static bool is_other_name(const char *name) {
+    static const char *const names[] = {
+        "body",          "chat",        "comment",      "comments", "content",   "conversation",
+        "conversations", "data",        "description",  "document", "documents", "input",
+        "inputs",        "instruction", "instructions", "message",  "prompts",   "queries",
+        "query",         "questions",   "request",      "requests", "review",    "reviews",
+        "sentence",      "sentences",   "texts",        "ticket",   "tickets",   "utterance",
+        "utterances"};
+    for (size_t index = 0; index < MLPC_COUNT(names); index++) {
+        if (mlpc_column_matches(name, names[index])) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool mlpc_column_names_text(const char *name) {
+    /* As in customer_message. */
+    const char *joint = strchr(name, ' ') == NULL ? strrchr(name, '_') : NULL;
+    const char *word = joint != NULL ? joint + 1 : name;
+    return mlpc_column_rank(word, NULL) != SIZE_MAX || is_other_name(word);
+}
+
 bool mlpc_column_offer(mlpc_column_search *search, const char *name) {
     const bool is_exact = strcmp(name, search->wanted) == 0;
     if (!is_exact && (search->is_exact || !mlpc_column_matches(name, search->wanted))) {

@@ -16,6 +16,9 @@ bool mlpc_column_matches(const char *name, const char *wanted);
 /* The rank of the candidate that `name` matches, or SIZE_MAX. */
 size_t mlpc_column_rank(const char *name, const char *column);
 
+/* Whether the first cell of a table's only column is surely a name, and so no document. */
+bool mlpc_column_names_text(const char *name);
+
 /* Finds `wanted` among names offered one by one. An exact match beats loose ones. */
 typedef struct mlpc_column_search {
     const char *wanted;

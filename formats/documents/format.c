@@ -38,10 +38,15 @@ static mlpc_status opens_as_json(mlpc_cursor text, bool *is_json, mlpc_error *er
     }
     mlpc_json_scanner scanner;
     mlpc_json_scanner_open(&scanner, text);
-    const mlpc_status status = mlpc_json_scanner_next(&scanner, NULL);
+    scanner.takes_torn_lines = true;
+    mlpc_status status;
+    bool is_torn = false;
+    while ((status = mlpc_json_scanner_next(&scanner, NULL)) == MLPC_OK && scanner.is_torn) {
+        is_torn = true;
+    }
     const char next = mlpc_json_first_byte(scanner.cursor);
     if (status == MLPC_OK && scanner.record == NULL) {
-        *is_json = true; /* an empty array */
+        *is_json = !is_torn; /* an empty array */
     } else if (cJSON_IsObject(scanner.record) || cJSON_IsString(scanner.record)) {
         /* Prose may quote some JSON and go on, on the same line. */
         *is_json = strchr("{,]", next) != NULL || *mlpc_cursor_here(&scanner.cursor) == '\n';

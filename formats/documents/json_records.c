@@ -1,6 +1,7 @@
 #include "formats/documents/json_records.h"
 
 #include "base/size.h"
+#include "formats/documents/conversation.h"
 #include "formats/documents/fields.h"
 #include "formats/documents/images.h"
 #include "formats/documents/values.h"
@@ -15,6 +16,7 @@ typedef struct field_survey {
 } field_survey;
 
 static mlpc_status next_record(mlpc_json_scanner *scanner, mlpc_error *error) {
+    scanner->takes_torn_lines = true;
     MLPC_TRY(mlpc_json_scanner_next(scanner, error));
     const cJSON *record = scanner->record;
     if (record == NULL || cJSON_IsObject(record) || cJSON_IsString(record) ||
@@ -93,11 +95,20 @@ static mlpc_status visit_record(mlpc_pool *pool, const mlpc_reading *reading,
                                 const mlpc_json_scanner *scanner, const char *field,
                                 mlpc_error *error) {
     mlpc_document document = mlpc_reading_document(reading, scanner->line);
+    if (scanner->is_torn) {
+        mlpc_document_set_unusable(&document, "a line that was cut short");
+        return reading->visit(reading->context, &document, error);
+    }
     const cJSON *value = scanner->record;
     if (cJSON_IsObject(value)) {
         MLPC_TRY(find_member(scanner, field, &value, error));
     }
     MLPC_TRY(mlpc_document_set_json(pool, reading->text.name, field, value, &document, error));
+    for (mlpc_side_field side = 0;
+         side < MLPC_SIDE_FIELD_COUNT && document.form == MLPC_DOCUMENT_MESSAGES; side++) {
+        MLPC_TRY(find_member(scanner, mlpc_side_field_name(side), &value, error));
+        mlpc_document_set_side_field(pool, side, value, &document);
+    }
     const cJSON *images = mlpc_record_images(scanner->record);
     MLPC_TRY(mlpc_document_finish_images(
         pool, images != NULL ? mlpc_document_add_images(pool, images, &document) : NULL, &document,

@@ -17,6 +17,8 @@ typedef struct value_copier {
     const char *next;
     const char *end;
     mlpc_buffer *copy;
+    size_t last_token; /* where it begins in the copy */
+    ptrdiff_t depth;
 } value_copier;
 
 static void keep(value_copier *copier, size_t size) {
@@ -111,7 +113,6 @@ static void copy_comma(value_copier *copier) {
 
 /* Copies up to where the value's brackets balance, or as far as it can. cJSON judges the rest. */
 static void copy_value(value_copier *copier) {
-    ptrdiff_t depth = 0;
     char before = '[';
     do {
         const char byte = *copier->next;
@@ -119,32 +120,46 @@ static void copy_value(value_copier *copier) {
             keep(copier, 1); /* the next record, after one that lacks a bracket */
             return;
         }
-        before = (char)(strchr(SPACE, byte) == NULL ? byte : before);
+        if (strchr(SPACE, byte) == NULL) {
+            before = byte;
+            copier->last_token = copier->copy->size;
+        }
         const size_t word_size = size_before(copier, "\"{}[],:" SPACE);
         if (word_size > 0) {
             copy_word(copier, word_size);
         } else if (byte == ',') {
             copy_comma(copier);
         } else if (byte != '"') {
-            depth += (byte == '{' || byte == '[') - (byte == '}' || byte == ']');
+            copier->depth += (byte == '{' || byte == '[') - (byte == '}' || byte == ']');
             keep(copier, 1);
         } else if (!copy_string(copier)) {
             return;
         }
-    } while (depth > 0 && size_left(copier) > 0);
+    } while (copier->depth > 0 && copier->depth <= CJSON_NESTING_LIMIT && size_left(copier) > 0);
 }
 
-/* Parses the value that begins `text`, which is not empty. Sets `size` to the bytes that it takes
- * or, if it is not JSON, `fault` to the place in `copy` where that showed. */
-static mlpc_status parse_value(mlpc_text text, mlpc_buffer *copy, size_t *size, const char **fault,
+/* Of a value that was parsed. */
+typedef struct value_extent {
+    size_t size;       /* the bytes that it takes */
+    const char *fault; /* if it is not JSON, the place in the copy where that showed */
+    bool is_cut;       /* and nothing is wrong but that the text ends too soon */
+} value_extent;
+
+/* Parses the value that begins `text`, which is not empty. */
+static mlpc_status parse_value(mlpc_text text, mlpc_buffer *copy, value_extent *extent,
                                cJSON **value, mlpc_error *error) {
     mlpc_buffer_truncate(copy, 0);
-    value_copier copier = {text.bytes, text.bytes + text.size, copy};
+    value_copier copier = {.next = text.bytes, .end = text.bytes + text.size, .copy = copy};
     copy_value(&copier);
-    *size = (size_t)(copier.next - text.bytes);
-    *fault = copy->data;
+    *extent = (value_extent){.size = (size_t)(copier.next - text.bytes), .fault = copy->data};
     MLPC_TRY(mlpc_buffer_check(copy, error));
-    return mlpc_json_parse_value(copy->data, copy->size + 1, true, fault, value, error);
+    MLPC_TRY(mlpc_json_parse_value(copy->data, copy->size + 1, true, &extent->fault, value, error));
+    /* The copy lacks an escape that was cut. */
+    const bool has_ended =
+        size_left(&copier) < ESCAPE_SIZE && memchr(copier.next, '"', size_left(&copier)) == NULL;
+    extent->is_cut = *value == NULL && copier.depth > 0 && has_ended &&
+                     extent->fault >= copy->data + copier.last_token;
+    return MLPC_OK;
 }
 
 static void skip_space(mlpc_cursor *cursor) {
@@ -216,9 +231,39 @@ static mlpc_status refuse_record(const mlpc_json_scanner *scanner, const char *f
     return status;
 }
 
+/* A writer that is killed leaves the beginning of a record, and the next one starts on a new line.
+ * Steps over the line if it is such. */
+static mlpc_status take_torn_line(mlpc_json_scanner *scanner, mlpc_error *error) {
+    mlpc_cursor after = scanner->cursor;
+    after.progress = NULL;
+    mlpc_text line;
+    mlpc_cursor_take_line(&after, &line);
+    while (mlpc_cursor_accept(&after, "\n") || mlpc_cursor_accept(&after, MLPC_BYTE_ORDER_MARK)) {
+    }
+    if (line.bytes[0] != '{' ||
+        (mlpc_cursor_left(&after) > 0 && *mlpc_cursor_here(&after) != '{')) {
+        return MLPC_OK;
+    }
+    mlpc_buffer copy = {0};
+    value_extent extent;
+    cJSON *value = NULL;
+    const mlpc_status status = parse_value(line, &copy, &extent, &value, NULL);
+    mlpc_buffer_free(&copy);
+    cJSON_Delete(value);
+    scanner->is_torn = status == MLPC_OK && extent.is_cut;
+    if (scanner->is_torn) {
+        scanner->record = cJSON_CreateNull();
+        mlpc_cursor_advance(&scanner->cursor, line.size);
+    }
+    const bool lacks_memory =
+        status == MLPC_ERROR_MEMORY || (scanner->is_torn && scanner->record == NULL);
+    return lacks_memory ? mlpc_out_of_memory(error) : MLPC_OK;
+}
+
 mlpc_status mlpc_json_scanner_next(mlpc_json_scanner *scanner, mlpc_error *error) {
     cJSON_Delete(scanner->record);
     scanner->record = NULL;
+    scanner->is_torn = false;
     MLPC_TRY(skip_to_record(scanner, error));
     mlpc_cursor *cursor = &scanner->cursor;
     const mlpc_text rest = {mlpc_cursor_here(cursor), mlpc_cursor_left(cursor)};
@@ -226,19 +271,23 @@ mlpc_status mlpc_json_scanner_next(mlpc_json_scanner *scanner, mlpc_error *error
         return MLPC_OK;
     }
     scanner->line = cursor->line;
-    size_t size;
-    const char *fault;
-    const mlpc_status status =
-        parse_value(rest, &scanner->copy, &size, &fault, &scanner->record, error);
+    value_extent extent;
+    const mlpc_status status = parse_value(rest, &scanner->copy, &extent, &scanner->record, error);
+    if (scanner->record != NULL) {
+        mlpc_cursor_advance(cursor, extent.size);
+        return MLPC_OK;
+    }
+    if (scanner->takes_torn_lines && !scanner->in_array && status != MLPC_ERROR_MEMORY) {
+        MLPC_TRY(take_torn_line(scanner, error));
+    }
+    if (scanner->is_torn) {
+        return MLPC_OK;
+    }
     if (status != MLPC_OK) {
-        mlpc_error_prepend(error, "%s, line %zu: ", cursor->name, scanner->line);
+        mlpc_error_prepend(error, "%s: line %zu: ", cursor->name, scanner->line);
         return status;
     }
-    if (scanner->record == NULL) {
-        return refuse_record(scanner, fault, error);
-    }
-    mlpc_cursor_advance(cursor, size);
-    return MLPC_OK;
+    return refuse_record(scanner, extent.fault, error);
 }
 
 static void delete_value(void *value) {
@@ -263,16 +312,46 @@ mlpc_status mlpc_json_parse_cell(mlpc_pool *pool, mlpc_text text, cJSON **value,
                                  mlpc_error *error) {
     text = mlpc_text_trim(text);
     mlpc_buffer copy = {0};
-    size_t size = 0;
-    const char *fault;
+    value_extent extent = {0};
     cJSON *parsed = NULL;
     const mlpc_status status =
-        text.size == 0 ? MLPC_OK : parse_value(text, &copy, &size, &fault, &parsed, error);
+        text.size == 0 ? MLPC_OK : parse_value(text, &copy, &extent, &parsed, error);
     mlpc_buffer_free(&copy);
     if (parsed != NULL) {
         parsed = mlpc_pool_adopt(pool, parsed, delete_value);
     }
-    *value = size == text.size ? parsed : NULL;
+    *value = extent.size == text.size ? parsed : NULL;
     MLPC_TRY(status);
     return mlpc_pool_check(pool, error);
+}
+
+mlpc_status mlpc_json_parse_cell_at(mlpc_pool *pool, const char *file, size_t line, mlpc_text text,
+                                    cJSON **value, mlpc_error *error) {
+    const mlpc_status status = mlpc_json_parse_cell(pool, text, value, error);
+    if (status == MLPC_ERROR_INPUT) {
+        mlpc_error_prepend(error, "%s: line %zu: ", file, line);
+    }
+    return status;
+}
+
+bool mlpc_json_finish_text(mlpc_pool *pool, mlpc_buffer *joined, mlpc_text *text) {
+    const size_t size = joined->size;
+    char *bytes = mlpc_buffer_finish(joined, pool);
+    *text = bytes == NULL ? (mlpc_text){"", 0} : (mlpc_text){bytes, size};
+    bool is_whole = true;
+    for (size_t index = 0; index < text->size; index++) {
+        if (bytes[index] == MLPC_JSON_NUL) {
+            bytes[index] = '\0';
+        } else if (bytes[index] == MLPC_JSON_LONE_SURROGATE) {
+            bytes[index] = '?';
+            is_whole = false;
+        }
+    }
+    return is_whole;
+}
+
+bool mlpc_json_restore_text(mlpc_pool *pool, const char *string, mlpc_text *text) {
+    mlpc_buffer copy = {0};
+    mlpc_buffer_append(&copy, string, strlen(string));
+    return mlpc_json_finish_text(pool, &copy, text);
 }

@@ -14,7 +14,9 @@
 typedef struct mlpc_json_scanner {
     cJSON *record; /* NULL after the last */
     size_t line;   /* where it begins */
+    bool is_torn;  /* its line ends before it does, and `record` is null */
 
+    bool takes_torn_lines; /* the caller sets this; otherwise they are refused */
     mlpc_cursor cursor;
     bool in_array;
     mlpc_buffer copy;
@@ -35,5 +37,13 @@ char mlpc_json_first_byte(mlpc_cursor text);
 /* Parses all of `text` as one value, rewritten in the same way. `pool` owns it. The value is NULL
  * if the text is not JSON. */
 mlpc_status mlpc_json_parse_cell(mlpc_pool *pool, mlpc_text text, cJSON **value, mlpc_error *error);
+/* The same, with a message that names the place. */
+mlpc_status mlpc_json_parse_cell_at(mlpc_pool *pool, const char *file, size_t line, mlpc_text text,
+                                    cJSON **value, mlpc_error *error);
+
+/* These hand such strings, joined or alone, to `pool` with their NULs restored. A lone surrogate
+ * becomes '?' and makes the result false. The caller checks the pool. */
+bool mlpc_json_finish_text(mlpc_pool *pool, mlpc_buffer *joined, mlpc_text *text);
+bool mlpc_json_restore_text(mlpc_pool *pool, const char *string, mlpc_text *text);
 
 #endif

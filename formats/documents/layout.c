@@ -6,6 +6,7 @@
 
 #include "base/size.h"
 #include "formats/documents/fields.h"
+#include "formats/documents/header.h"
 
 enum {
     SAMPLE_ROWS = 40,
@@ -22,6 +23,7 @@ typedef struct row_shape {
     size_t odd_names; /* cells that are unlike a column's name */
     bool has_data;    /* such a cell is a number or a sentence, and no name such as "Solved?" */
     bool has_field;
+    bool is_lone_name; /* such as "body" */
     bool ends_blank;
     bool is_padded; /* a space follows a delimiter */
 } row_shape;
@@ -36,20 +38,12 @@ static bool begins_with_quote(mlpc_cursor text) {
     return mlpc_cursor_accept(&text, "\"");
 }
 
-static size_t count_words(mlpc_text name) {
-    size_t words = 1;
-    for (size_t index = 0; index < name.size; index++) {
-        words += name.bytes[index] == ' ';
-    }
-    return words;
-}
-
 static bool looks_like_name(mlpc_text cell) {
     const mlpc_text name = mlpc_text_trim(cell);
     if (name.size == 0) {
         return true;
     }
-    return name.size <= MAX_NAME_BYTES && count_words(name) <= MAX_NAME_WORDS &&
+    return name.size <= MAX_NAME_BYTES && mlpc_text_count_words(name) <= MAX_NAME_WORDS &&
            !isdigit((unsigned char)name.bytes[0]) && strchr("#[{", name.bytes[0]) == NULL &&
            strchr(".?!:", name.bytes[name.size - 1]) == NULL;
 }
@@ -58,6 +52,8 @@ static row_shape describe_row(const mlpc_rows *rows, const char *column) {
     row_shape shape = {.start = rows->start,
                        .width = rows->width,
                        .filled = rows->filled,
+                       .is_lone_name = rows->width == 1 &&
+                                       mlpc_column_names_text(mlpc_rows_cell(rows, 0).bytes),
                        .ends_blank = mlpc_text_is_blank(mlpc_rows_cell(rows, rows->width - 1))};
     for (size_t index = 0; index < rows->width; index++) {
         const mlpc_text cell = mlpc_rows_cell(rows, index);
@@ -65,7 +61,8 @@ static row_shape describe_row(const mlpc_rows *rows, const char *column) {
         if (!looks_like_name(cell)) {
             const mlpc_text odd = mlpc_text_trim(cell);
             shape.odd_names++;
-            shape.has_data |= count_words(odd) > 2 || isdigit((unsigned char)odd.bytes[0]);
+            shape.has_data |=
+                mlpc_text_count_words(odd) > 2 || isdigit((unsigned char)odd.bytes[0]);
         }
         shape.is_padded |= index > 0 && cell.bytes[0] == ' ';
     }
@@ -91,6 +88,9 @@ static mlpc_status take_sample(mlpc_cursor text, mlpc_dialect dialect, const cha
 /* Keeps a data row that happens to hold the word "question" from passing for the header. */
 static bool can_be_title(const row_shape *row, const row_shape *header) {
     const bool is_prose = row->odd_names > 0 || (row->is_padded && !header->is_padded);
+    if (row->is_lone_name && header->is_padded) {
+        return false; /* it is the header, and what follows is a sentence */
+    }
     if (row->filled == 1 || row->width < header->filled) {
         return true;
     }
@@ -132,21 +132,23 @@ static mlpc_layout layout_with_header(const row_sample *sample, size_t index, ch
     const bool has_names =
         header->odd_names == 0 || (index == 0 && header->has_field && !header->has_data &&
                                    2 * header->odd_names < header->filled);
+    const bool is_prose = header->is_padded && delimiter == ',';
     return (mlpc_layout){
         .dialect = {delimiter, .trims_spaces = header->is_padded && padded > below / 2},
         .header = header->start,
         .title_count = index,
         .width = header->width,
         .has_field = header->has_field,
-        /* A space after a comma is how prose is written. */
-        .looks_like_names = has_names && !(header->is_padded && delimiter == ','),
-        .rows_agree = agreeing > below / 2};
+        .looks_like_names = has_names && !is_prose,
+        .rows_agree = agreeing > below / 2,
+        .is_prose = is_prose};
 }
 
 /* Each piece of evidence outweighs all that follow it. Any lines make a grid of one column, so
- * only wider ones count. Of equal layouts the first that was tried wins. */
+ * only wider ones count, and not a sentence below the first row. Of equal layouts the first that
+ * was tried wins. */
 static int score(const mlpc_layout *layout) {
-    const bool is_wide = layout->width > 1;
+    const bool is_wide = layout->width > 1 && !(layout->is_prose && layout->title_count > 0);
     return 8 * layout->has_field + 4 * (is_wide && layout->rows_agree) +
            2 * (is_wide && layout->title_count == 0) + (layout->width > 0);
 }
@@ -200,6 +202,11 @@ mlpc_status mlpc_layout_guess(mlpc_cursor text, const char *column, char preferr
     }
     layout->header.size = text.size; /* the sample may have ended sooner */
     layout->is_declared = declared != '\0';
+    if (column == NULL && layout->has_field) {
+        MLPC_TRY(mlpc_header_may_be_data(text, layout->header, layout->dialect,
+                                         &layout->may_be_data, error));
+        layout->looks_like_names &= !layout->may_be_data;
+    }
     return MLPC_OK;
 }
 
@@ -248,4 +255,23 @@ mlpc_status mlpc_layout_settle_quotes(mlpc_layout *layout, mlpc_error *error) {
                             "the rows differ; save the file as CSV or JSON Lines");
     }
     return MLPC_OK;
+}
+
+mlpc_status mlpc_layout_settle_one_column(mlpc_cursor text, mlpc_dialect *dialect,
+                                          mlpc_error *error) {
+    mlpc_rows rows;
+    mlpc_rows_open(&rows, text, *dialect);
+    size_t count = 0;
+    size_t width = 0;
+    bool is_even = true;
+    bool has_more_cells = false;
+    mlpc_status status = MLPC_OK;
+    while (is_even && (status = mlpc_rows_next(&rows, NULL)) == MLPC_OK && rows.width > 0) {
+        width = count++ == 0 ? rows.width : width;
+        has_more_cells |= rows.filled > 1;
+        is_even = rows.width == width && (rows.filled == 1 || !describe_row(&rows, NULL).is_padded);
+    }
+    mlpc_rows_close(&rows);
+    dialect->is_one_column = status != MLPC_OK || !is_even || (has_more_cells && count == 1);
+    return status == MLPC_ERROR_MEMORY ? mlpc_out_of_memory(error) : MLPC_OK;
 }

@@ -16,7 +16,7 @@ static int is_never_space(unsigned char byte) {
 }
 
 void mlpc_rows_open(mlpc_rows *rows, mlpc_cursor cursor, mlpc_dialect dialect) {
-    *rows = (mlpc_rows){.cursor = cursor, .start = cursor};
+    *rows = (mlpc_rows){.dialect = dialect, .cursor = cursor, .start = cursor};
     csv_init(&rows->parser, OPTIONS); /* fails only for a null parser */
     csv_set_delim(&rows->parser, (unsigned char)dialect.delimiter);
     csv_set_quote(&rows->parser, dialect.ignores_quotes ? '\0' : '"'); /* the text has no NUL */
@@ -72,6 +72,34 @@ static mlpc_status feed(mlpc_rows *rows, mlpc_text text, mlpc_error *error) {
     return MLPC_OK;
 }
 
+/* Whether a line's first quote is part of its text, as in `"Hi", she said`. */
+static bool begins_with_quotation(mlpc_text line, char delimiter) {
+    size_t end = 1;
+    bool is_open = true;
+    for (; end < line.size && (is_open || line.bytes[end] == '"'); end++) {
+        is_open ^= line.bytes[end] == '"';
+    }
+    const mlpc_text rest = {line.bytes + end, line.size - end};
+    return rest.size > 0 && (rest.bytes[0] != delimiter || (rest.size > 1 && rest.bytes[1] == ' '));
+}
+
+/* Takes the first line of a row as its only cell, if the dialect says so. */
+static bool take_whole_line(mlpc_rows *rows, mlpc_text line) {
+    const char delimiter = rows->dialect.delimiter;
+    if (!rows->dialect.is_one_column || rows->parser.quoted ||
+        (line.size > 0 && line.bytes[0] == '"' && !rows->dialect.ignores_quotes &&
+         !begins_with_quotation(line, delimiter))) {
+        return false;
+    }
+    size_t padding = 0;
+    while (padding < line.size && line.bytes[padding] == delimiter) {
+        padding++;
+    }
+    add_cell((char *)line.bytes, padding < line.size ? line.size : 0, rows);
+    rows->row_ended = true;
+    return true;
+}
+
 /* Leaves `row_ended` false at the end of the text. */
 static mlpc_status read_row(mlpc_rows *rows, mlpc_error *error) {
     mlpc_buffer_truncate(&rows->cells, 0);
@@ -81,8 +109,10 @@ static mlpc_status read_row(mlpc_rows *rows, mlpc_error *error) {
     rows->row_ended = false;
     mlpc_text line;
     while (!rows->row_ended && mlpc_cursor_take_line(&rows->cursor, &line)) {
-        MLPC_TRY(feed(rows, line, error));
-        MLPC_TRY(feed(rows, (mlpc_text){"\n", 1}, error));
+        if (!take_whole_line(rows, line)) {
+            MLPC_TRY(feed(rows, line, error));
+            MLPC_TRY(feed(rows, (mlpc_text){"\n", 1}, error));
+        }
     }
     if (!rows->row_ended && rows->parser.quoted) {
         return mlpc_fail_at(error, rows->start.name, rows->start.line,

@@ -11,6 +11,7 @@ typedef struct mlpc_dialect {
     char delimiter;
     bool ignores_quotes; /* a quote is a character like any other */
     bool trims_spaces;   /* spaces around a cell, outside its quotes, are layout */
+    bool is_one_column;  /* a line is one cell, unless it is quoted as one or as a row of several */
 } mlpc_dialect;
 
 typedef struct mlpc_rows {
@@ -20,6 +21,7 @@ typedef struct mlpc_rows {
     size_t filled; /* cells that are not blank */
 
     bool saw_bare_quote; /* inside a cell that did not begin with one */
+    mlpc_dialect dialect;
     mlpc_cursor cursor;
     struct csv_parser parser;
     mlpc_buffer cells;   /* each followed by a NUL */

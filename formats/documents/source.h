@@ -5,8 +5,13 @@
 
 #include "formats/documents/cursor.h"
 
-/* The text lasts until `pool` is cleared. The path "-" is standard input. */
-mlpc_status mlpc_source_open(mlpc_pool *pool, const char *path, const mlpc_progress *progress,
+/* The text lasts until `pool` is cleared. The path "-" is standard input. `encoding` is --encoding,
+ * or NULL. */
+mlpc_status mlpc_source_open(mlpc_pool *pool, const char *path, const char *encoding,
                              mlpc_cursor *text, mlpc_error *error);
+
+/* The same, for a file that the flag does not apply to. */
+mlpc_status mlpc_settings_open(mlpc_pool *pool, const char *path, mlpc_cursor *text,
+                               mlpc_error *error);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "formats/documents/conversation.h"
 #include "formats/documents/fields.h"
 #include "formats/documents/images.h"
 #include "formats/documents/values.h"
@@ -49,17 +50,26 @@ static mlpc_status refuse_header(const mlpc_rows *header, const char *wanted, co
                         names.text, flag);
 }
 
+static mlpc_status refuse_doubtful(const table_reader *table, mlpc_error *error) {
+    const mlpc_cursor *start = &table->header.start;
+    return mlpc_fail_at(error, start->name, start->line,
+                        "has the word \"%s\", and may be the header or a row of data; confirm the "
+                        "header with --column %s, or else put a header row on the first line",
+                        table->field, table->field);
+}
+
 static mlpc_status choose_column(table_reader *table, mlpc_error *error) {
     const mlpc_rows *header = &table->header;
     const char *column = table->reading->fields.column;
     for (size_t rank = 0; (table->field = mlpc_column_candidate(column, rank)) != NULL; rank++) {
         MLPC_TRY(find_column(header, table->field, &table->column, error));
         if (table->column != NO_COLUMN) {
-            return MLPC_OK;
+            return table->layout.may_be_data ? refuse_doubtful(table, error) : MLPC_OK;
         }
     }
-    /* A first row that reads like a sentence is probably a document, and must not be lost. */
-    if (column == NULL && header->width == 1 && table->layout.looks_like_names) {
+    const bool is_only = column == NULL && header->width == 1;
+    if (is_only && table->layout.title_count == 0 &&
+        mlpc_column_names_text(mlpc_rows_cell(header, 0).bytes)) {
         table->column = 0;
         table->field = mlpc_rows_cell(header, 0).bytes;
         mlpc_progress_note(table->reading->progress, "%s: reading its only column, \"%s\"",
@@ -68,7 +78,7 @@ static mlpc_status choose_column(table_reader *table, mlpc_error *error) {
     }
     const mlpc_status status =
         refuse_header(header, column != NULL ? column : MLPC_USUAL_FIELDS, "--column", error);
-    if (!table->layout.looks_like_names) {
+    if (is_only || !table->layout.looks_like_names) {
         mlpc_error_append(error, ", add a header row or, for one document a line, name the file "
                                  "*.txt");
     }
@@ -116,8 +126,8 @@ static mlpc_status check_width(table_reader *table, mlpc_error *error) {
         delimiter == ','    ? "a comma"
         : delimiter == '\t' ? "a tab"
                             : "the delimiter");
-    if (table->header.width == 1 && delimiter == ',') {
-        mlpc_error_append(error, " or, if every line is one cell, name the file *.tsv");
+    if (table->header.width == 1) {
+        mlpc_error_append(error, ", or name every column in the header");
     }
     return status;
 }
@@ -148,11 +158,26 @@ static mlpc_status add_images(mlpc_pool *pool, mlpc_text cell, mlpc_document *do
     MLPC_TRY(mlpc_pool_check(pool, error));
     const bool is_count = strspn(reference, "0123456789.") == cell.size;
     cJSON *list = NULL;
-    MLPC_TRY(reference[0] == '[' ? mlpc_json_parse_cell(pool, cell, &list, error) : MLPC_OK);
+    MLPC_TRY(reference[0] == '['
+                 ? mlpc_json_parse_cell_at(pool, document->path, document->line, cell, &list, error)
+                 : MLPC_OK);
     const char *fault = list != NULL ? mlpc_document_add_images(pool, list, document)
                         : !is_count  ? mlpc_document_add_image(pool, reference, document)
                                      : NULL;
     return mlpc_document_finish_images(pool, fault, document, error);
+}
+
+static mlpc_status add_side_fields(mlpc_pool *pool, const table_reader *table,
+                                   mlpc_document *document, mlpc_error *error) {
+    for (mlpc_side_field side = 0;
+         side < MLPC_SIDE_FIELD_COUNT && document->form == MLPC_DOCUMENT_MESSAGES; side++) {
+        size_t column;
+        MLPC_TRY(find_column(&table->header, mlpc_side_field_name(side), &column, error));
+        const cJSON cell = {.type = cJSON_String,
+                            .valuestring = (char *)mlpc_rows_cell(&table->rows, column).bytes};
+        mlpc_document_set_side_field(pool, side, &cell, document);
+    }
+    return MLPC_OK;
 }
 
 static mlpc_status visit_row(mlpc_pool *pool, const table_reader *table, mlpc_error *error) {
@@ -166,6 +191,7 @@ static mlpc_status visit_row(mlpc_pool *pool, const table_reader *table, mlpc_er
         MLPC_TRY(mlpc_document_set_cell(pool, rows->start.name, table->field,
                                         mlpc_rows_cell(rows, table->column), &document, error));
     }
+    MLPC_TRY(add_side_fields(pool, table, &document, error));
     MLPC_TRY(add_images(pool, mlpc_text_trim(mlpc_rows_cell(rows, table->image_column)), &document,
                         error));
     return reading->visit(reading->context, &document, error);
@@ -210,7 +236,11 @@ static mlpc_status read_table(table_reader *table, mlpc_error *error) {
         mlpc_progress_note(progress, "%s: taking line %zu as the header and skipping what is above",
                            file, table->header.start.line);
     }
-    mlpc_rows_open(&table->rows, table->header.cursor, table->layout.dialect);
+    mlpc_dialect dialect = table->layout.dialect;
+    MLPC_TRY(table->header.width == 1
+                 ? mlpc_layout_settle_one_column(table->header.cursor, &dialect, error)
+                 : MLPC_OK);
+    mlpc_rows_open(&table->rows, table->header.cursor, dialect);
     table->rows.cursor.progress = progress;
     const mlpc_status status = visit_rows(table, error);
     mlpc_rows_close(&table->rows);

@@ -4,7 +4,7 @@
 
 The other flags are those of `mlp-cache collect`: --column, --question, --system, --max-new-tokens,
 --max-tokens, --raw, --thinking, --answers, --limit, --seed, --group-by, --layers, --max-rows,
---shard and --force.
+--encoding, --shard and --force.
 """
 
 from . import _extra  # noqa: F401

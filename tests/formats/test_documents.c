@@ -77,7 +77,6 @@ static void file_cut_anywhere_is_read_or_refused(void **state) {
 static void guesses_are_noted(void **state) {
     (void)state;
     static const char *const cases[][2] = {
-        {"text\ncaf\xE9\n", "Windows-1252"},
         {"Tickets\ntext,n\na,1\n", "line 2 as the header"},
         {"body\na\n", "only column, \"body\""},
         {"{\"text\": \"a\"}", "as JSON"},

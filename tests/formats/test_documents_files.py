@@ -78,10 +78,8 @@ SAVINGS = {
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
     "cr": lambda text: text.replace("\n", "\r").encode(),
     "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
-    "utf-16le": lambda text: text.encode("utf-16le"),
-    "utf-16be": lambda text: text.encode("utf-16be"),
+    "utf-16be": lambda text: f"\ufeff{text}".encode("utf-16be"),
     "utf-32": lambda text: text.encode("utf-32"),
-    "windows-1252": lambda text: text.encode("cp1252"),
     "no final line end": lambda text: text.rstrip("\n").encode(),
     "blank lines around": lambda text: f"\n \n{text}\n\n".encode(),
     "dos end mark": lambda text: text.encode() + b"\x1a",
@@ -116,9 +114,38 @@ def test_a_doubtful_table_is_pointed_out(reader):
     assert reader.documents("-", "#,text\n1,Hi\n", "--column=text") == as_documents(["Hi"])
 
 
-@pytest.mark.parametrize("texts", [["Grüße", "Viel Spaß…"], ["Zoë", "JOSÉ’S"], ["Card ••••1234"]])
-def test_windows_1252_that_looks_like_another_encoding(reader, texts):
-    assert reader.documents("a.txt", "\n".join(texts).encode("cp1252")) == as_documents(texts)
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("windows-1252", "Viel Spaß… £5"),
+        ("windows-1250", "Gdzie są moje pieniądze? Děkuji"),
+        ("cp1251", "Где мой заказ"),
+        ("cp1255", "שלום"),  # iconv holds the last letter back
+        ("shift_jis", "注文の表示"),  # one second byte is a backslash
+        ("gb18030", "订单在哪里 😀"),
+        ("utf-16le", "订单在哪里"),
+        ("utf-32be", "Hi"),
+    ],
+)
+def test_other_encodings_are_named_and_never_guessed(reader, encoding, text):
+    texts = ["plain"] * 4000 + [text]
+    records = json_lines(as_documents(texts), ensure_ascii=False)
+    for name, content in ("a.txt", "\n".join(texts)), ("-", records):
+        saved = content.encode(encoding)
+        assert reader.documents(name, saved, "--encoding", encoding) == as_documents(texts)
+        message = reader.refusal(name, saved)
+        assert f"line {1 if 'utf' in encoding else 4001}: " in message and "--encoding" in message
+
+
+def test_a_byte_order_mark_outranks_the_flag(reader):
+    for saving in "utf-8-sig", "utf-16", "utf-32":
+        found = reader.documents("a.csv", CSV.encode(saving), "--encoding=windows-1250")
+        assert found == as_documents(TEXTS)
+
+
+def test_a_wrong_encoding_is_refused(reader):
+    assert "--encoding klingon" in reader.refusal("a.txt", "Hi", "--encoding=klingon")
+    assert "line 2: is not cp1252" in reader.refusal("a.txt", b"a\n\x81\n", "--encoding=cp1252")
 
 
 @pytest.mark.parametrize("field", ["messages", "prompt", "text"])
@@ -149,6 +176,11 @@ LAYOUTS = {
     "trailing delimiters": table([ROWS[0], *([*row, ""] for row in ROWS[1:])]),
     "space after commas": "id, text\n" + "".join(f"1, {table([[text]])}" for text in TEXTS),
     "joined files": table(ROWS[:3]) + "\ufeff" + table([ROWS[0], *ROWS[3:]]),
+    "one padded column": table([["text"], *([text, ""] for text in TEXTS)]),
+    "title above one column": "Tickets\n\n" + table([["text"], *([text] for text in TEXTS)]),
+    "comments above one column": "# March\n" + table([["text"], *([text] for text in TEXTS)]),
+    "years as names": table([["text", 2023, 2024], *([text, 1, 2] for text in TEXTS)]),
+    "question as a name": table([["text", "Was it solved?"], *([text, "no"] for text in TEXTS)]),
     "only column": table([["body"], *([text] for text in TEXTS)]),
     "indented objects": json_lines(RECORDS, indent=2),
     "objects on one line": "".join(map(json.dumps, RECORDS)),
@@ -167,10 +199,56 @@ def test_layouts(reader, layout):
     assert reader.documents(name, content) == as_documents(TEXTS)
 
 
-@pytest.mark.parametrize("text", ["订单在哪里\n退款\n", "Где заказ\nВерните\n"])
-@pytest.mark.parametrize("encoding", ["utf-16le", "utf-16be"])
-def test_utf16_without_mark_or_latin_letters(reader, text, encoding):
-    assert reader.documents("a.txt", text.encode(encoding)) == as_documents(text.splitlines())
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", "17,question,reset my PIN\n18,complaint,it broke\n"),
+        ("a.csv", "cards,question,reset my PIN\nloans,complaint,it is too dear\n"),
+        ("a.csv", "cards,question\nloans,complaint\nfees,question\n"),
+        ("a.csv", "Where is my card?,question\nIt broke,complaint\n"),
+        ("a.csv", "1,question\n2,Where is my card?\n"),
+        ("a.csv", "question,2024-05-01\nWhere is my card?,2024-05-02\n"),
+        ("a.csv", "Where is my card?,open\nquestion,closed\nIt broke.,open\n"),
+        ("a.csv", "What kind?,Body\nquestion,Hello\ncomplaint,It broke\n"),
+        ("a.tsv", "\tkind\tbody\na\tquestion\tHello\nb\tcomplaint\tIt broke\n"),
+        ("a.csv", "Reset my PIN\nquestion\nWhere is my card?\n"),
+        ("a.csv", "Reset my PIN\n\nquestion\n\nWhere is my card?\n"),
+        ("a.csv", "Reset my PIN\nHi, question\nYes, please\n"),
+        ("a.csv", "Quick question\nWhere is my card?\n"),
+        ("a.csv", "Refund\nWhere is my card?\n"),
+    ],
+)
+def test_no_row_is_lost_as_a_header(reader, name, content):
+    message = reader.refusal(name, content)
+    assert "--column" in message and "header row" in message
+    lines = [line for line in content.splitlines() if line]
+    assert reader.documents("a.txt", content) == as_documents(lines)
+
+
+def test_a_doubtful_header_can_be_confirmed(reader):
+    content = "Tickets\nquestion\nWhere is my card?\n"
+    assert reader.documents("a.csv", content, "--column=question") == [
+        {"text": "Where is my card?"}
+    ]
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.tsv"])
+@pytest.mark.parametrize("header", ["text", "body", "customer_message"])
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["Hello, world"],
+        ["Hello, world", "Goodbye, all"],
+        ["Hi, question", "Yes, please"],
+        ["Dear Sir,", "plain", "I paid 1,000", "a; b", "one,two,three"],
+        ['"Hi", she said', '"Declined" again', 'It says,"no', "a\tb"],
+    ],
+)
+def test_one_column_with_unquoted_commas(reader, name, header, texts):
+    content = "\n".join([header, *texts])
+    assert reader.documents(name, content) == as_documents(texts)
+    quoted = table([[text] for text in TEXTS], quoting=csv.QUOTE_ALL)
+    assert reader.documents("a.csv", f"{content}\n{quoted}") == as_documents(texts + TEXTS)
 
 
 @pytest.mark.parametrize(
@@ -252,6 +330,78 @@ def test_conversations_and_token_ids(reader):
         assert reader.documents("a.csv", in_cell) == [{field: expected}]
 
 
+def conversation_files(records):
+    """The same records as JSON Lines and as a table."""
+    cells = [each | {"messages": json.dumps(each["messages"])} for each in records]
+    return ("a.jsonl", json_lines(records)), ("a.csv", table([cells[0], *map(dict.values, cells)]))
+
+
+def test_known_spellings_of_roles(reader):
+    spellings = {
+        "system": ["developer", "System"],
+        "user": ["User", "human", " HUMAN "],
+        "assistant": ["gpt", "Assistant", "model", "AI", "bot"],
+    }
+    given = [{"role": name, "content": "x"} for names in spellings.values() for name in names]
+    read = [{"role": role, "content": "x"} for role, names in spellings.items() for _ in names]
+    for name, content in conversation_files([{"messages": given}]):
+        assert reader.documents(name, content) == [{"messages": read}]
+
+
+def test_the_fields_beside_a_conversation(reader):
+    system = {"role": "system", "content": "Be brief."}
+    plain = {"messages": [USER], "system": "", "model": "", "finish_reason": "stop"}
+    records = [
+        plain,
+        plain | {"system": "Be brief."},
+        plain | {"system": "Be brief.", "messages": [system, USER]},
+        plain | {"system": "Be long.", "messages": [system, USER]},
+        plain | {"model": "org/name", "finish_reason": "LENGTH"},
+    ]
+    for name, content in conversation_files(records):
+        assert reader.documents(name, content) == [
+            {"messages": [USER]},
+            {"messages": [system, USER]},
+            {"messages": [system, USER]},
+            {"unusable": "a system field that differs from the system turn"},
+            {"messages": [USER], "author": "org/name", "is_cut": True},
+        ]
+    parts = {"messages": [USER], "system": [{"type": "text", "text": "Be brief."}]}
+    assert reader.documents("a.jsonl", json.dumps(parts)) == [{"messages": [system, USER]}]
+    assert reader.documents("a.csv", "text,system\nIt froze.,Windows\n") == [{"text": "It froze."}]
+
+
+@pytest.mark.parametrize("cell", [repr([USER]), f"[{USER!r}\n {USER!r}]"], ids=["list", "numpy"])
+def test_a_conversation_that_python_printed_is_never_text(reader, cell):
+    for field in "messages", "prompt":
+        message = reader.refusal("a.csv", table([[field], [cell]]))
+        assert "line 2" in message and "pandas" in message and "json.dumps" in message
+    [document] = reader.documents("a.csv", table([["text"], [cell]]))
+    assert "as Python prints it" in document["unusable"]
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.txt", "-"])
+def test_a_line_that_was_cut_anywhere_is_dropped(reader, name):
+    record = {"messages": [{"role": "user", "content": 'é "退" \\ \0 😀 {'}], "n": [-1.5e30, True]}
+    whole = json.dumps(record, ensure_ascii=False).encode()
+    read, torn = {"messages": record["messages"]}, {"unusable": "a line that was cut short"}
+    stumps = [whole[:size] for size in range(1, len(whole))]
+    lines = [line for stump in stumps for line in (stump, whole)]
+    assert reader.documents(name, b"\n".join(lines)) == [torn, read] * len(stumps)
+    for end in b"", b"\n":
+        found = reader.documents(name, b"\n".join([whole, *stumps]) + end)
+        assert found == [read] + [torn] * len(stumps)
+
+
+def test_json_may_be_nested_up_to_the_limit(reader):
+    nested = '{"text": "a", "more": ' + "[" * 999 + "]" * 999 + "}"
+    assert reader.documents("a.jsonl", nested) == [{"text": "a"}]
+    deeper = nested.replace("[]", "[[]]")
+    for name, content in ("a.jsonl", deeper), ("a.csv", table([["messages"], [f"[{nested}]"]])):
+        message = reader.refusal(name, content)
+        assert f"{name}: line " in message and "nested more than 1000 deep" in message
+
+
 @pytest.mark.parametrize(
     ("record", "reason"),
     [
@@ -263,6 +413,9 @@ def test_conversations_and_token_ids(reader):
         ),
         ({"messages": [{**USER, "content": [{"type": "audio"}]}]}, "content that is not text"),
         ({"messages": [{"from": "human", "value": "Hi"}]}, "turn without a role"),
+        ({"messages": [USER, {**USER, "role": "critic\x1b"}]}, r"the unknown role `critic\u001b`"),
+        ({"messages": [USER, {**USER, "role": "tool"}]}, "the unknown role `tool`"),
+        ({"messages": [USER], "system": 7}, "content that is not text"),
         ({"messages": []}, "empty text"),
         ({"text": "What is this?", "image": 7}, "an image that is neither a path nor a data: URL"),
         ({"text": " "}, "empty text"),
@@ -279,7 +432,9 @@ REFUSALS = [
     ("a.csv", 'text,n\n"b,2\n"c",3\n', "line 2: a quoted cell is not closed, or text follows"),
     ("a.csv", "text,n\na,1\nb, c,2\n", "line 3: the row has 3 cells but the header has 2"),
     ("a.csv", "text,n\nb, c,\n", "line 2: the row has 3 cells"),
-    ("a.csv", "text\nb, c\n", "line 2: the row has 2 cells"),
+    ("a.csv", "text\na,1\nb,2\n", "line 2: the row has 2 cells"),
+    ("a.csv", 'text\na, b\n"c",2\n', "line 3: the row has 2 cells"),
+    ("a.csv", 'text\na, b\n"c\nd\n', "line 3: a quoted cell is not closed"),
     ("a.csv", "text,text\na,b\n", "line 1: 2 columns are named text"),
     ("a.csv", "kind,body\nquestion,a\n", '(columns: "kind", "body"); choose one with --column'),
     ("a.csv", ",kind,body\n0,question,a\n", "--column"),
@@ -287,10 +442,12 @@ REFUSALS = [
     ("a.csv", "Where is my order?\nIt is late.\n", "add a header row"),
     ("a.csv", "input_ids\n1 2 3\n", 'line 2: the "input_ids" cell is not a JSON list'),
     ("a.tsv", 'text\tn\n"a\t1\nb"\t2\n', "line 2: a quote may open a cell of several lines"),
-    ("a.jsonl", '{"text": "a"}\n{"text": "b"\n{"text": "c"}\n', "line 2: the record is not valid"),
-    ("data", '{"text": "a\n', "line 1: the record is not valid JSON"),
+    ("a.jsonl", '{"text": "a"}\n{"text": "5" lens"}\n{"text": "c"}', "line 2: the record is not v"),
+    ("a.jsonl", '{"text": "two\nlines"}\n', "line 1: the record is not valid JSON"),
+    ("a.json", '[{"text": "a"\n{"text": "b"}]', "line 1: the record is not valid JSON"),
+    ("data", '{"text" "a"}\n', "line 1: the record is not valid JSON"),
     ("a.jsonl", '{"text": "a\\uZZZZb"}', "line 1: the record is not valid JSON"),
-    ("a.jsonl", '{"text":' + "[" * 5000, "line 1: the record is not valid JSON"),
+    ("a.jsonl", '{"text":' + "[" * 5000, "line 1: has JSON that is nested more than 1000"),
     ("a.jsonl", '{"a": 1}\n{"b": 2}\n', '(fields: "a", "b"); choose one with --column'),
     ("a.jsonl", '{"text": "a", "text": "b"}', "line 1: the record has 2 fields named text"),
     ("a.jsonl", '{"input_ids": [1, -100]}', 'line 1: item 2 of "input_ids" is not a whole'),
@@ -300,12 +457,13 @@ REFUSALS = [
     ("a.json", '["a",\n"b"', "line 2: the JSON array is not closed"),
     ("a.json", '["a"]\n["b"]', "line 2: more follows the JSON array"),
     ("a.json", "[1, 2]", "neither an object nor a string"),
-    ("a.txt", "café\n".encode() + "café\n".encode("cp1252"), "line 2: is not valid UTF-8"),
-    ("a.txt", "Где мой заказ\n".encode("cp1251"), "neither UTF-8 nor Western European"),
-    ("a.txt", "a\nb\n".encode("utf-16")[:-1], "line 2: is neither UTF-8 nor UTF-16LE"),
+    ("a.txt", "café\n".encode() + "café\n".encode("cp1252"), "line 2: is not UTF-8"),
+    ("a.txt", b"a\r\nb\r\xf4\x90\x80\x80\n", "line 3: is not UTF-8"),
+    ("a.txt", b"a\n\xed\xa0\x80\n", "line 2: is not UTF-8"),
+    ("a.txt", "a\nb\n".encode("utf-16")[:-1], "line 2: is not UTF-16LE"),
     ("a.txt", b"Hello there!\r\n" + "Where is my order?\r\n".encode("utf-16le"), "NUL byte"),
     ("a.txt", b"one\ntwo\n\0\0", "line 3: has a NUL byte"),
-    ("a.txt", random.Random(1).randbytes(4096), "binary"),
+    ("a.txt", random.Random(1).randbytes(4096), "line 1: is not UTF-8"),
     ("a.csv", gzip.compress(b"text\na\n", mtime=0), "gzip"),
     ("a.xlsx", b"PK\3\4\24\0", "save it as CSV"),
     ("a.parquet", b"PAR1\x15\4", "Parquet"),
@@ -354,7 +512,7 @@ def test_round_trip_through_the_csv_writer(reader, seed):
         delimiter=generator.choice(",;\t"),
         quoting=generator.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL, csv.QUOTE_NONNUMERIC]),
         lineterminator=generator.choice(["\n", "\r\n"]),
-    ).encode(generator.choice(["utf-8", "utf-8-sig", "utf-16", "utf-16be"]))
+    ).encode(generator.choice(["utf-8", "utf-8-sig", "utf-16", "utf-32"]))
     name = generator.choice(["a.csv", "a.tsv", "-"])
     assert reader.documents(name, content) == expected_documents(columns["text"])
 

@@ -21,7 +21,7 @@ def test_a_preset_may_have_comments_and_trailing_commas(cli, pipeline, tmp_path)
     "content, cause",
     [
         (json.dumps({"context": "a\0b", "choices": ["c", "d"], "answer": 0}), "has a NUL"),
-        ('{"a": ' + "[" * 2000 + "]" * 2000 + "}", "not valid JSON"),
+        ('{"a": ' + "[" * 2000 + "]" * 2000 + "}", "nested more than 1000 deep"),
         ('{"a": [' + "0," * 2**23 + "0]}", "more than 8388608 values"),
         ('{"a": [' + "[[[0]]]," * 2**21 + "0]}", "more than 8388608 values"),
         ('{"a": 1\n' + '{"a": [0]}\n' * 2**22, "stopped at line 2)"),
@@ -45,4 +45,6 @@ def test_a_task_from_a_chat_or_a_spreadsheet_is_the_same_task(cli, tmp_path):
     for text in json_lines(clean), f"```jsonl\n{json_lines(quoted)}\n```\n":
         (tmp_path / "task.jsonl").write_text(text)
         marks.append(cli.json("eval", "-m", tmp_path / "model", tmp_path / "task.jsonl")["mean"])
-    assert marks[0] == marks[1] and marks[0]["questions"] == 7
+    (tmp_path / "task.jsonl").write_text(json_lines(clean), "utf-16le")
+    flags = ["-m", tmp_path / "model", tmp_path / "task.jsonl", "--encoding", "utf-16le"]
+    assert marks[0] == marks[1] == cli.json("eval", *flags)["mean"] and marks[0]["questions"] == 7

@@ -66,8 +66,8 @@ mlpc_status fuzz_documents(mlpc_pool *pool, fuzz_input input, mlpc_error *error)
     if (strcmp(input.folder, "tasks") == 0) {
         return read_task(pool, input.name, error);
     }
-    mlpc_documents_read(input.name, &(mlpc_document_fields){"b", "a"}, NULL, fuzz_check_document,
-                        NULL, error);
+    mlpc_documents_read(input.name, &(mlpc_document_fields){"b", "a", "WINDOWS-1252"}, NULL,
+                        fuzz_check_document, NULL, error);
     return mlpc_documents_read(input.name, &(mlpc_document_fields){0}, NULL, fuzz_check_document,
                                NULL, error);
 }

@@ -1,5 +1,5 @@
 /* Prints a file's documents, one JSON object a line.
- *   read_documents [--column NAME] [--group-by NAME] [--lines] FILE
+ *   read_documents [--column NAME] [--group-by NAME] [--encoding NAME] [--lines] FILE
  * Notes and errors go to standard error. Unusable input exits with 2, other failures with 3. */
 #include <getopt.h>
 #include <stdio.h>
@@ -57,12 +57,20 @@ static mlpc_status print_document(void *context, const mlpc_document *document, 
         print_tokens(document);
         break;
     case MLPC_DOCUMENT_UNUSABLE:
-        printf("\"unusable\": \"%s\"", document->reason);
+        printf("\"unusable\": ");
+        print_string((mlpc_text){document->reason, strlen(document->reason)});
         break;
     }
     if (document->group.size > 0) {
         printf(", \"group\": ");
         print_string(document->group);
+    }
+    if (document->author != NULL) {
+        printf(", \"author\": ");
+        print_string((mlpc_text){document->author, strlen(document->author)});
+    }
+    if (document->is_cut) {
+        printf(", \"is_cut\": true");
     }
     if (*shows_lines) {
         printf(", \"line\": %zu", document->line);
@@ -78,6 +86,7 @@ static void print_note(void *context, const char *message) {
 int main(int argc, char **argv) {
     static const struct option options[] = {{"column", required_argument, NULL, 'c'},
                                             {"group-by", required_argument, NULL, 'g'},
+                                            {"encoding", required_argument, NULL, 'e'},
                                             {"lines", no_argument, NULL, 'l'},
                                             {0}};
     mlpc_document_fields fields = {0};
@@ -86,10 +95,13 @@ int main(int argc, char **argv) {
     while ((option = getopt_long(argc, argv, "", options, NULL)) != -1 && option != '?') {
         fields.column = option == 'c' ? optarg : fields.column;
         fields.group_by = option == 'g' ? optarg : fields.group_by;
+        fields.encoding = option == 'e' ? optarg : fields.encoding;
         shows_lines |= option == 'l';
     }
     if (option == '?' || optind != argc - 1) {
-        fputs("usage: read_documents [--column NAME] [--group-by NAME] [--lines] FILE\n", stderr);
+        fputs("usage: read_documents [--column NAME] [--group-by NAME] [--encoding NAME] [--lines] "
+              "FILE\n",
+              stderr);
         return 2;
     }
     const mlpc_progress progress = {.note = print_note};
@@ -98,7 +110,7 @@ int main(int argc, char **argv) {
         mlpc_documents_read(argv[optind], &fields, &progress, print_document, &shows_lines, &error);
     if (status != MLPC_OK) {
         fprintf(stderr, "error: %s\n", error.message);
-        return status == MLPC_ERROR_INPUT ? 2 : 3;
+        return mlpc_is_system_failure(status) ? 3 : 2;
     }
     return fflush(stdout) == 0 ? 0 : 3;
 }
