@@ -52,7 +52,7 @@ def documents(folder):
     files = {
         "a.csv": table,
         "wide.csv": ("sep=;\r\n" + table.replace(",", ";")).encode("utf-16"),
-        "a.tsv": table.replace(",", "\t").encode("cp1252"),
+        "a.tsv": table.replace(",", "\t").encode("utf-8-sig"),
         "a.jsonl": json_lines(records),
         "a.json": json.dumps(records, indent=1),
         "a.txt": "one\r\n\ntwo\n",
