@@ -98,6 +98,7 @@ class MockHub:
         self.files = {}  # commit -> {name: bytes}
         self.requests = []
         self.gate = None  # the token that opens every repository, if they are gated
+        self.expired = None  # a token that is refused, whatever it asks for
         self.is_mirror = False  # no redirects and no error codes
         self.honours_range = True
         # (method, file) -> functions, each of which alters one reply that has the file's bytes
@@ -128,6 +129,8 @@ class MockHub:
         revision, _, name = (unquote(part) for part in rest.partition("/"))
         asked = Request(server, method, name, headers["Range"], headers["Authorization"])
         self.requests.append(asked)
+        if self.expired and asked.authorization == f"Bearer {self.expired}":
+            return Reply(401, {}, b"expired")
         if repository == "bytes":
             return self.contents(asked, revision)
         commit = self.commits.get((repository, revision))

@@ -39,14 +39,11 @@ static mlpc_status download(mlpc_mirror *self, mlpc_remote_file *file, mlpc_erro
     return status;
 }
 
-/* It has no hash by which a part left by an earlier attempt could be trusted. */
 static mlpc_status fetch_list(mlpc_pool *pool, mlpc_mirror *self, mlpc_error *error) {
     mlpc_remote_file list = {.name = MLPC_CHECKSUMS_NAME,
                              .exists = true,
                              .size = MLPC_SIZE_UNKNOWN,
                              .limit = MAX_LIST_BYTES};
-    MLPC_TRY(mlpc_path_remove(
-        mlpc_path_join(self->folder.text, MLPC_CHECKSUMS_NAME MLPC_INCOMPLETE_SUFFIX).text, error));
     const mlpc_status status = download(self, &list, error);
     MLPC_FAIL_IF(!list.exists, error, MLPC_ERROR_VERSION,
                  "%s: has no " MLPC_CHECKSUMS_NAME ", so it is in another tool's format or is no "

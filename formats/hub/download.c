@@ -8,6 +8,7 @@
 
 #include "base/hash.h"
 #include "base/size.h"
+#include "formats/hub/partial.h"
 
 enum {
     MIN_SHOWN_BYTES = 1 << 20, /* smaller files arrive before a progress bar could be read */
@@ -41,8 +42,7 @@ static mlpc_status begin_body(download *job, const mlpc_http_response *response,
         strncmp(response->content_range.text, wanted, (size_t)length) == 0) {
         return MLPC_OK;
     }
-    /* Where locks do not work, a file that was empty may be filling with another process's copy. */
-    MLPC_TRY(job->size > 0 ? start_over(job, error) : MLPC_OK);
+    MLPC_TRY(start_over(job, error));
     MLPC_FAIL_IF(response->code != 200, error, MLPC_ERROR_NETWORK,
                  "the server did not send the part that was asked for; try again later");
     return MLPC_OK;
@@ -87,7 +87,7 @@ static mlpc_status request_rest(download *job, mlpc_http_response *response, mlp
                                        job->size, receive, job};
     job->body_has_begun = false;
     job->failure.status = MLPC_OK;
-    const mlpc_status status = mlpc_http_send(&job->remote->http, &request, response, error);
+    const mlpc_status status = mlpc_remote_send(job->remote, &request, response, error);
     if (job->failure.status != MLPC_OK) {
         response->transient = job->failure.status == MLPC_ERROR_NETWORK;
         return mlpc_fail(error, job->failure.status, "%s", job->failure.message);
@@ -173,9 +173,11 @@ mlpc_status mlpc_remote_download(mlpc_remote *remote, const char *revision, mlpc
     download job = {.remote = remote,
                     .revision = revision,
                     .file = file,
-                    .partial = mlpc_path_format("%s" MLPC_INCOMPLETE_SUFFIX, path),
+                    .partial = mlpc_partial_name(path),
                     .task = mlpc_path_format("downloading %s", file->name)};
-    job.descriptor = open(job.partial.text, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+    const bool resumes = file->etag.text[0] != '\0';
+    MLPC_TRY(resumes ? mlpc_partial_inherit(path, error) : MLPC_OK);
+    job.descriptor = open(job.partial.text, O_WRONLY | O_CREAT | O_CLOEXEC | (resumes ? 0 : O_TRUNC), 0666);
     if (job.descriptor < 0) {
         return mlpc_fail_errno(error, job.partial.text, "create");
     }
@@ -188,6 +190,8 @@ mlpc_status mlpc_remote_download(mlpc_remote *remote, const char *revision, mlpc
     }
     if (status != MLPC_OK) {
         mlpc_error_prepend(error, "cannot download %s: ", file->name);
+    } else {
+        mlpc_partial_remove_all(path);
     }
     return status;
 }

@@ -92,6 +92,24 @@ bool mlpc_remote_lacks_file(const mlpc_http_response *response) {
            (has_error_code(response, "EntryNotFound") || has_error_code(response, ""));
 }
 
+mlpc_status mlpc_remote_send(mlpc_remote *remote, const mlpc_http_request *request,
+                             mlpc_http_response *response, mlpc_error *error) {
+    MLPC_TRY(mlpc_http_send(&remote->http, request, response, error));
+    if (response->code != 401 || remote->http.authorization == NULL) {
+        return MLPC_OK;
+    }
+    mlpc_http anonymous = remote->http;
+    anonymous.authorization = NULL;
+    const mlpc_status status = mlpc_http_send(&anonymous, request, response, error);
+    if (status == MLPC_OK && (response->code < 400 || has_error_code(response, "EntryNotFound"))) {
+        remote->http = anonymous;
+        mlpc_progress_note(remote->progress,
+                           "%s refused your access token, which may have expired; %s needs none",
+                           anonymous.origin.text, remote->repository);
+    }
+    return status;
+}
+
 static mlpc_status ask_once(mlpc_remote *remote, const char *revision, const char *name,
                             mlpc_http_response *response, mlpc_error *error) {
     const mlpc_path url = mlpc_remote_url(remote, revision, name);
@@ -99,7 +117,7 @@ static mlpc_status ask_once(mlpc_remote *remote, const char *revision, const cha
     if (remote->hurried && request.seconds > HURRIED_SECONDS) {
         request.seconds = HURRIED_SECONDS;
     }
-    MLPC_TRY(mlpc_http_send(&remote->http, &request, response, error));
+    MLPC_TRY(mlpc_remote_send(remote, &request, response, error));
     return response->code < 400 || mlpc_remote_lacks_file(response)
                ? MLPC_OK
                : mlpc_remote_refusal(remote, revision, response, error);

@@ -27,6 +27,11 @@ typedef struct mlpc_remote_file {
     size_t limit;         /* on the bytes that are accepted */
 } mlpc_remote_file;
 
+/* As mlpc_http_send. The hub refuses even a public file to a token that has expired, so a request
+ * that fails with one is tried without. If that serves, the later ones have none either. */
+mlpc_status mlpc_remote_send(mlpc_remote *remote, const mlpc_http_request *request,
+                             mlpc_http_response *response, mlpc_error *error);
+
 /* Asks about one file. That the file is absent is no failure; that the repository is, is. */
 mlpc_status mlpc_remote_query(mlpc_remote *remote, const char *revision, const char *name,
                               mlpc_remote_file *file, mlpc_error *error);

@@ -120,7 +120,7 @@ static mlpc_status add_while_locked(const mlpc_store *store, mlpc_remote *remote
         mlpc_remote_file wanted = *file;
         const mlpc_status status =
             mlpc_remote_download(remote, file->commit.hex, &wanted, blob.text, error);
-        /* Where locks do not work, another process may have finished the same partial file. */
+        /* Where locks do not work, another process may have finished first. */
         MLPC_TRY(is_whole(blob.text, file->size) ? MLPC_OK : status);
     }
     return link_blob(store, file, blob.text, error);

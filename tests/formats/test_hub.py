@@ -242,15 +242,38 @@ class TestCache:
         assert "tokenizer.json" not in files_in(locate().folder)
         assert_holds(locate(), MODEL)
 
-    def test_a_process_that_no_lock_stops_may_finish_first(self, locate, hub, blob):
-        def finish(reply):
-            partial = Path(f"{blob}.incomplete")
-            partial.write_bytes(MODEL[WEIGHTS])
-            partial.rename(blob)
+    def test_a_process_that_no_lock_stops_has_a_file_of_its_own(self, locate, hub, cache, blob):
+        """As on another machine, where locks reach no further than the one that takes them."""
+        seen = {}
+
+        def partials():
+            return sorted(path.stat().st_size for path in blob.parent.glob("*.incomplete"))
+
+        def look(reply):
+            seen["partials"] = partials()
             return reply
 
-        hub.faults["GET", WEIGHTS].append(finish)
+        def overtake(reply):
+            shutil.rmtree(cache / ".locks")
+            seen["second"] = locate()
+            return reply
+
+        hub.faults["GET", WEIGHTS] = [cut_after(5000), overtake, cut_after(1000), look]
         assert_holds(locate(), MODEL)
+        assert_holds(seen["second"], MODEL)
+        assert (seen["partials"], partials()) == ([5000, 6000], [])
+        assert hub.downloads(WEIGHTS) == [None, "bytes=5000-", "bytes=5000-", "bytes=6000-"]
+
+    @pytest.mark.parametrize("age, copies", [(0, 2), (3600, 1)])
+    def test_another_machines_bytes_are_not_fetched_again(self, locate, hub, blob, age, copies):
+        write_files(blob.parent, {f"{blob.name}.0123abcd-7.incomplete": MODEL[WEIGHTS][:5000]})
+        os.utime(next(blob.parent.iterdir()), (0, time.time() - age))
+        hub.faults["GET", WEIGHTS] = [answer(403)]
+        assert_fails(locate(), NETWORK, "HTTP 403")
+        assert len(list(blob.parent.glob("*.incomplete"))) == copies
+        assert_holds(locate(), MODEL)
+        assert hub.downloads(WEIGHTS) == ["bytes=5000-"] * 2
+        assert not list(blob.parent.glob("*.incomplete"))
 
     def test_a_second_process_waits_for_the_lock(self, locate, hub, cache, blob):
         lock_path = cache / ".locks/models--acme--tiny" / f"{blob.name}.lock"
@@ -378,6 +401,17 @@ class TestAccess:
         write_files(cache.parent, {"token": f"{TOKEN}\n".encode()})
         assert_fails(locate(HF_TOKEN=TOKEN + "x"), INPUT, "gated", "check that your access token")
         assert_holds(locate(), MODEL)
+
+    def test_an_expired_token_does_not_hide_a_public_model(self, locate, hub):
+        hub.expired = TOKEN
+        assert_fails(locate("acme/absent", HF_TOKEN=TOKEN), INPUT, "check that your access token")
+        hub.requests.clear()
+        result = locate(HF_TOKEN=TOKEN)
+        assert_holds(result, MODEL)
+        assert len(result.notes) == 1 and "may have expired" in result.notes[0]
+        assert [request.authorization for request in hub.requests if request.authorization] == [
+            f"Bearer {TOKEN}"
+        ]
 
     def test_a_token_of_two_lines_is_refused(self, locate, hub):
         assert_fails(locate(HF_TOKEN=f"{TOKEN}\nsecond: line"), INPUT, "HF_TOKEN")
