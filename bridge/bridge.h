@@ -13,6 +13,7 @@ typedef struct mlpc_bridge_model {
     const char *name;
     const char *revision; /* may be NULL */
     const char *fingerprint;
+    const char *arithmetic; /* as in an origin */
     size_t width;
     size_t layer_count;
     size_t vocabulary;

@@ -69,6 +69,7 @@ static void keep_description(mlpc_collector *collector, const mlpc_workload *wor
     *origin = mlpc_model_origin(workload->model);
     origin->model = copy_text(collector->pool, origin->model);
     origin->revision = copy_text(collector->pool, origin->revision);
+    origin->arithmetic = copy_text(collector->pool, origin->arithmetic);
     origin->settings = workload->settings;
     collector->threads = workload->model->backend->threads;
 }

@@ -132,6 +132,19 @@ static mlpc_status join_jobs(mlpc_union *all, mlpc_error *error) {
     return MLPC_OK;
 }
 
+/* Against each earlier one, since some may not say. */
+static mlpc_status check_arithmetic(const mlpc_capture *captures, size_t index, mlpc_error *error) {
+    const mlpc_capture *own = &captures[index];
+    for (const mlpc_capture *earlier = captures; earlier < own; earlier++) {
+        mlpc_path difference;
+        MLPC_FAIL_IF(mlpc_arithmetic_differs(earlier->origin.arithmetic, own->origin.arithmetic, &difference),
+                     error, MLPC_ERROR_INPUT,
+                     "%s: its model's %s as in %s; give captures of one model", own->folder,
+                     difference.text, earlier->folder);
+    }
+    return MLPC_OK;
+}
+
 mlpc_status mlpc_union_create(mlpc_pool *pool, const mlpc_capture *captures, size_t count,
                               mlpc_union *all, mlpc_error *error) {
     *all = (mlpc_union){.captures = captures,
@@ -148,6 +161,10 @@ mlpc_status mlpc_union_create(mlpc_pool *pool, const mlpc_capture *captures, siz
                      error, MLPC_ERROR_INPUT,
                      "%s: was collected from other weights than %s; give captures of one model",
                      capture->folder, captures->folder);
+        MLPC_TRY(check_arithmetic(captures, index, error));
+        if (all->origin.arithmetic == NULL) {
+            all->origin.arithmetic = capture->origin.arithmetic;
+        }
         for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
             all->layers.has[layer] &= capture->layers.has[layer];
         }

@@ -13,7 +13,8 @@ const char *mlpc_tensor_bare_name(const char *name);
 
 typedef struct mlpc_checkpoint mlpc_checkpoint;
 
-/* `pool` owns the checkpoint and its mappings. */
+/* `pool` owns the checkpoint and its mappings. Tensors have their names in the published model:
+ * saving a fine-tune may have repeated "language_model.", or put the vision tower inside it. */
 mlpc_status mlpc_checkpoint_open(mlpc_pool *pool, const char *folder, mlpc_checkpoint **result,
                                  mlpc_error *error);
 
@@ -37,10 +38,15 @@ bool mlpc_checkpoint_are_copies(const mlpc_checkpoint *checkpoint, const char *l
 mlpc_status mlpc_checkpoint_take(mlpc_checkpoint *checkpoint, const char *name, size_t rows,
                                  size_t columns, const mlpc_array **tensor, mlpc_error *error);
 
+/* The tensors that were not taken, of those whose names match `pattern`; `first` is one's name. */
+size_t mlpc_checkpoint_count_left(const mlpc_checkpoint *checkpoint, const char *pattern,
+                                  const char **first);
+
 /* A hash of the names, shapes and values of the tensors taken so far, whatever their dtype and
- * shard. Refuses a NaN or an infinity. The result is remembered by the files' sizes and times. */
-mlpc_status mlpc_checkpoint_fingerprint(const mlpc_checkpoint *checkpoint, int threads,
-                                        mlpc_digest *fingerprint, mlpc_error *error);
+ * shard, but for those whose names match `except`. Refuses a NaN or an infinity. The result is
+ * remembered by the files' sizes and times. */
+mlpc_status mlpc_checkpoint_fingerprint(const mlpc_checkpoint *checkpoint, const char *except,
+                                        int threads, mlpc_digest *fingerprint, mlpc_error *error);
 
 /* Its two steps, for tensors in any memory. `path` names the file that the values are mapped from,
  * whose pages are then let go; it must be NULL for other memory. */

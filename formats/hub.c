@@ -12,6 +12,7 @@
 typedef struct hub_model {
     const char *name;
     const char *revision;
+    const mlpc_hub_vetter *vetter;
     const mlpc_progress *progress;
     mlpc_hub_settings settings;
     mlpc_store store;
@@ -34,7 +35,7 @@ static mlpc_status fetch(const hub_model *model, bool hurried, mlpc_commit *comm
         .repository = model->name, .progress = model->progress, .hurried = hurried};
     mlpc_status status = mlpc_http_open(&pool, &model->settings, &remote.http, error);
     if (status == MLPC_OK) {
-        status = mlpc_snapshot_fetch(&model->store, &remote, model->revision, commit, error);
+        status = mlpc_snapshot_fetch(&model->store, &remote, model->revision, model->vetter, commit, error);
     }
     mlpc_pool_clear(&pool);
     return status;
@@ -91,7 +92,7 @@ static mlpc_status locate_by_name(hub_model *model, mlpc_model_location *locatio
     return MLPC_OK;
 }
 
-mlpc_status mlpc_hub_locate(const char *model, const char *revision, const mlpc_progress *progress,
+mlpc_status mlpc_hub_locate(const char *model, const char *revision, const mlpc_hub_vetter *vetter, const mlpc_progress *progress,
                             mlpc_model_location *location, mlpc_error *error) {
     *location = (mlpc_model_location){0};
     const bool has_revision = revision != NULL && revision[0] != '\0';
@@ -113,7 +114,7 @@ mlpc_status mlpc_hub_locate(const char *model, const char *revision, const mlpc_
     }
     hub_model named = {.name = model,
                        .revision = has_revision ? revision : DEFAULT_REVISION,
-                       .progress = progress};
+ .vetter = vetter, .progress = progress};
     return locate_by_name(&named, location, error);
 }
 

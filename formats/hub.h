@@ -12,8 +12,15 @@ typedef struct mlpc_model_location {
     char commit[41];  /* empty for a folder */
 } mlpc_model_location;
 
-/* `model` is a folder or a hub name; `revision` is a branch, a tag, a commit, or NULL for main. */
-mlpc_status mlpc_hub_locate(const char *model, const char *revision, const mlpc_progress *progress,
+/* Is shown a folder with all of a model's files but its weights, before those are downloaded. */
+typedef struct mlpc_hub_vetter {
+    mlpc_status (*vet)(void *context, const char *folder, mlpc_error *error);
+    void *context;
+} mlpc_hub_vetter;
+
+/* `model` is a folder or a hub name; `revision` is a branch, a tag, a commit, or NULL for main.
+ * `vetter` may be NULL. */
+mlpc_status mlpc_hub_locate(const char *model, const char *revision, const mlpc_hub_vetter *vetter, const mlpc_progress *progress,
                             mlpc_model_location *location, mlpc_error *error);
 
 /* Whether the model is a folder, or lies whole in the Hugging Face cache. It asks no server. */

@@ -2,6 +2,7 @@
 #ifndef MLPC_FORMATS_ORIGIN_H
 #define MLPC_FORMATS_ORIGIN_H
 
+#include "base/files.h"
 #include "base/hash.h"
 #include "base/layers.h"
 
@@ -41,7 +42,8 @@ typedef struct mlpc_prompt_settings {
 typedef struct mlpc_origin {
     const char *model;    /* a hub name or an absolute path */
     const char *revision; /* NULL for a folder */
-    mlpc_digest fingerprint;
+    mlpc_digest fingerprint; /* of the weights */
+    const char *arithmetic; /* the config's part in it, as "NAME=VALUE ..."; NULL in older files */
     size_t width;
     size_t layer_count;
     mlpc_prompt_settings settings;
@@ -52,8 +54,19 @@ typedef struct mlpc_origin {
     size_t fit_rank;
 } mlpc_origin;
 
-/* Refuses `actual`, which is at `path`, unless it has the weights that a cache was `built` for. */
+/* The value of a setting, which ends at a space. NULL if there is none. */
+const char *mlpc_arithmetic_find(const char *arithmetic, const char *name, size_t length);
+
+/* Whether a setting that both have differs; `difference` is then "NAME is ACTUAL, not BUILT". Either
+ * may be NULL. */
+bool mlpc_arithmetic_differs(const char *built, const char *actual, mlpc_path *difference);
+
+/* Refuses `actual`, which is at `path`, unless it has the weights and the arithmetic that a cache
+ * was `built` for. */
 mlpc_status mlpc_origin_check_model(const mlpc_origin *built, const mlpc_origin *actual,
                                     const char *path, mlpc_error *error);
+/* The part of that which needs no weights. */
+mlpc_status mlpc_origin_check_arithmetic(const mlpc_origin *built, const char *arithmetic,
+                                         const char *path, mlpc_error *error);
 
 #endif

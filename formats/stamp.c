@@ -10,6 +10,9 @@ void mlpc_origin_put(cJSON *root, const mlpc_origin *origin) {
     mlpc_json_put_string(model, "name", origin->model);
     mlpc_json_put_string(model, "revision", origin->revision);
     mlpc_json_put_string(model, "fingerprint", origin->fingerprint.hex);
+    if (origin->arithmetic != NULL) {
+        mlpc_json_put_string(model, "arithmetic", origin->arithmetic);
+    }
     mlpc_json_put_size(model, "width", origin->width);
     mlpc_json_put_size(model, "layer_count", origin->layer_count);
     cJSON *prompt = mlpc_json_put_object(root, "prompt");
@@ -48,6 +51,7 @@ mlpc_origin mlpc_origin_get(mlpc_json_reader *reader, const cJSON *root) {
     origin.model = mlpc_json_string(reader, model, "name");
     origin.revision = optional_string(reader, model, "revision");
     origin.fingerprint = mlpc_json_digest(reader, model, "fingerprint");
+    origin.arithmetic = optional_string(reader, model, "arithmetic");
     origin.width = mlpc_json_size(reader, model, "width", 1, MLPC_MAX_WIDTH);
     origin.layer_count = mlpc_json_size(reader, model, "layer_count", 1, MLPC_MAX_LAYERS);
     origin.settings.system = optional_string(reader, prompt, "system");

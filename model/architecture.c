@@ -26,6 +26,14 @@ double mlpc_loader_number(mlpc_loader *loader, const cJSON *object, const char *
                : mlpc_json_number(&loader->reader, object, key, 1e-30, 1e30);
 }
 
+size_t mlpc_loader_recorded_size(mlpc_loader *loader, const char *key, size_t usual, size_t maximum) {
+    return (size_t)mlpc_loader_record(loader, key, (double)mlpc_loader_size(loader, key, usual, maximum));
+}
+
+float mlpc_loader_epsilon(mlpc_loader *loader, const char *key, double usual) {
+    return (float)mlpc_loader_record(loader, key, mlpc_loader_number(loader, loader->config, key, usual));
+}
+
 bool mlpc_loader_switch(mlpc_loader *loader, const cJSON *object, const char *key, bool usual) {
     return mlpc_json_get(object, key) == NULL ? usual
                                               : mlpc_json_bool(&loader->reader, object, key);
@@ -34,11 +42,13 @@ bool mlpc_loader_switch(mlpc_loader *loader, const cJSON *object, const char *ke
 mlpc_activation mlpc_loader_gelu(mlpc_loader *loader, const char *key) {
     const char *name = cJSON_GetStringValue(mlpc_json_get(loader->config, key));
     if (name != NULL && strcmp(name, "gelu") == 0) {
+        mlpc_loader_record_word(loader, key, name);
         return MLPC_GELU;
     }
     if (name == NULL || strcmp(name, "gelu_new") != 0) {
         mlpc_loader_require(loader, loader->config, key, "\"gelu_pytorch_tanh\"");
     }
+    mlpc_loader_record_word(loader, key, "gelu_pytorch_tanh");
     return MLPC_GELU_TANH;
 }
 
@@ -47,6 +57,14 @@ bool mlpc_loader_is_working(mlpc_loader *loader) {
         loader->reader.status = mlpc_pool_check(loader->pool, loader->reader.error);
     }
     return loader->reader.status == MLPC_OK;
+}
+
+bool mlpc_loader_has_weights(mlpc_loader *loader) {
+    return mlpc_loader_is_working(loader) && loader->checkpoint != NULL;
+}
+
+bool mlpc_loader_has_tensor(const mlpc_loader *loader, const char *name) {
+    return loader->checkpoint != NULL && mlpc_checkpoint_has(loader->checkpoint, name);
 }
 
 void mlpc_loader_set_prefix(mlpc_loader *loader, const char *format, ...) {
@@ -60,11 +78,11 @@ static mlpc_weights take(mlpc_loader *loader, const char *name, const char *suff
                          size_t columns) {
     const mlpc_path full_name = mlpc_path_format("%s%s%s", loader->storage.prefix, name, suffix);
     const mlpc_array *tensor = NULL;
-    if (mlpc_loader_is_working(loader)) {
+    if (mlpc_loader_has_weights(loader)) {
         loader->reader.status = mlpc_checkpoint_take(loader->checkpoint, full_name.text, rows,
                                                      columns, &tensor, loader->reader.error);
     }
-    return tensor == NULL ? (mlpc_weights){0}
+    return tensor == NULL ? (mlpc_weights){.rows = rows}
                           : (mlpc_weights){tensor->values, tensor->dtype, rows, NULL};
 }
 
@@ -115,7 +133,10 @@ static void evict(mlpc_weights weights, size_t columns) {
 
 const mlpc_matrix *mlpc_loader_stack(mlpc_loader *loader, const mlpc_weights *parts,
                                      size_t part_count, size_t columns) {
-    if (!mlpc_loader_is_working(loader)) {
+    for (size_t part = 0; !loader->is_in_tower && part < part_count; part++) {
+        loader->matrix_values += parts[part].rows * columns;
+    }
+    if (!mlpc_loader_has_weights(loader)) {
         return NULL;
     }
     mlpc_backend *backend = loader->model->backend;
@@ -133,7 +154,7 @@ static const mlpc_matrix *load_transposed(mlpc_loader *loader, mlpc_pool *scratc
     // NOLINTNEXTLINE(readability-suspicious-call-argument): it is stored the other way round
     const mlpc_weights stored = take(loader, name, ".weight", columns, rows);
     const float *biases = take_vector(loader, name, ".bias", rows);
-    if (!mlpc_loader_is_working(loader)) {
+    if (!mlpc_loader_has_weights(loader)) {
         return NULL;
     }
     float *values = MLPC_NEW(scratch, float, rows *columns);
@@ -173,10 +194,10 @@ mlpc_weights mlpc_loader_ends(mlpc_loader *loader, const char *name, bool is_tie
     const mlpc_path full_name = mlpc_path_format("%s%s.weight", loader->storage.prefix, name);
     const char *embedding = full_name.text;
     const char *head = "lm_head.weight";
-    if (is_tied && (!mlpc_checkpoint_has(checkpoint, head) ||
+    if (is_tied && (!mlpc_loader_has_tensor(loader, head) ||
                     mlpc_checkpoint_are_copies(checkpoint, embedding, head))) {
         head = embedding;
-    } else if (is_tied && !mlpc_checkpoint_has(checkpoint, embedding)) {
+    } else if (is_tied && !mlpc_loader_has_tensor(loader, embedding)) {
         embedding = head;
     }
     model->is_tied = head == embedding;

@@ -2,6 +2,7 @@
 #ifndef MLPC_MODEL_ARCHITECTURE_H
 #define MLPC_MODEL_ARCHITECTURE_H
 
+#include "base/buffer.h"
 #include "formats/checkpoint.h"
 #include "formats/json.h"
 #include "model/model.h"
@@ -14,7 +15,10 @@ typedef struct mlpc_loader {
     const cJSON *config;     /* config.json, or the member that describes the part being loaded */
     const cJSON *conversion; /* a converted model's config.json, whose base_config is the above */
     mlpc_json_reader reader; /* for config.json */
-    mlpc_checkpoint *checkpoint;
+    mlpc_checkpoint *checkpoint; /* NULL for an outline, whose weights are not there yet */
+    size_t matrix_values; /* that were asked for */
+    mlpc_buffer arithmetic;
+    bool is_in_tower;
     size_t mlp_bytes; /* of the latest block's */
     /* How the part that is being loaded is stored. */
     struct mlpc_storage {
@@ -43,8 +47,21 @@ size_t mlpc_loader_size(mlpc_loader *loader, const char *key, size_t usual, size
 double mlpc_loader_number(mlpc_loader *loader, const cJSON *object, const char *key, double usual);
 bool mlpc_loader_switch(mlpc_loader *loader, const cJSON *object, const char *key, bool usual);
 
-/* Whether nothing has failed so far. */
+/* A setting that changes the arithmetic and no tensor's shape, or that would if it had another value
+ * than the one we support. The name is Transformers' own. */
+double mlpc_loader_record(mlpc_loader *loader, const char *name, double value);
+void mlpc_loader_record_word(mlpc_loader *loader, const char *name, const char *word);
+/* All the numbers in a part of the config. */
+void mlpc_loader_record_numbers(mlpc_loader *loader, const char *name, const cJSON *item);
+/* mlpc_loader_size and mlpc_loader_number, for such a member of the loader's config. */
+size_t mlpc_loader_recorded_size(mlpc_loader *loader, const char *key, size_t usual, size_t maximum);
+float mlpc_loader_epsilon(mlpc_loader *loader, const char *key, double usual);
+
+/* Whether nothing has failed so far; and whether there are weights to work on, too. */
 bool mlpc_loader_is_working(mlpc_loader *loader);
+bool mlpc_loader_has_weights(mlpc_loader *loader);
+/* False in an outline. */
+bool mlpc_loader_has_tensor(const mlpc_loader *loader, const char *name);
 void mlpc_loader_set_prefix(mlpc_loader *loader, const char *format, ...) MLPC_PRINTF(2);
 
 /* Tensors are named after the prefix. One of more than two axes counts as a matrix of its rows. */

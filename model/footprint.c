@@ -70,6 +70,15 @@ mlpc_status mlpc_footprint_check_load(const mlpc_model *model, const mlpc_checkp
                                 "choose a smaller model", error);
 }
 
+mlpc_status mlpc_footprint_check_outline(const mlpc_model *model, size_t values, mlpc_error *error) {
+    const size_t weights = model->weights == MLPC_WEIGHTS_INT8 ? values / 16 * 17 : values * sizeof(mlpc_bf16);
+    mlpc_backend *backend = model->backend;
+    return backend->is_host
+               ? mlpc_allowance_check(model->memory, mlpc_memory_baseline(backend->threads) + weights,
+                                      "holding the model's matrices", "choose a smaller model", error)
+               : check_device(backend, weights, "holding the model's matrices", "give --weights int8 or --device cpu", error);
+}
+
 size_t mlpc_transcripts_bytes(const mlpc_prompt *prompts, size_t count) {
     size_t bytes = count * (sizeof(mlpc_transcript) + (size_t)2 * ALLOCATION_BYTES);
     for (size_t index = 0; index < count; index++) {

@@ -9,6 +9,9 @@
 mlpc_status mlpc_footprint_check_load(const mlpc_model *model, const mlpc_checkpoint *checkpoint,
                                       mlpc_error *error);
 
+/* The same for one whose weights are yet to be downloaded, from a lower bound on its matrices. */
+mlpc_status mlpc_footprint_check_outline(const mlpc_model *model, size_t values, mlpc_error *error);
+
 /* Gives the sequences in flight what the model's allowance leaves, once the caller has taken
  * `other_bytes` more than it holds now; refuses if that is too little for the longest prompt alone.
  * `peak`, if not NULL, is then a bound on the resident set. */

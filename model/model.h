@@ -11,6 +11,9 @@
 
 #define MLPC_CONVERTED_TYPE "allgdn"
 
+/* A pattern for the tensors of Qwen3.5's vision tower, without which it still reads text. */
+#define MLPC_OPTIONAL_TOWER "model.visual.*"
+
 enum { MLPC_MAX_STOP_TOKENS = 32, MLPC_CONVERTED_VERSION = 1 };
 
 /* A token has a position along each. They differ only within an image, and only in some models. */
@@ -29,7 +32,9 @@ void mlpc_rotary_angles(float *out, const mlpc_rotary *rotary, const size_t *pos
 typedef struct mlpc_model {
     mlpc_model_location location;
     mlpc_digest fingerprint;
-    mlpc_digest setup; /* of its config and stop tokens, which the fingerprint leaves out */
+    const char *arithmetic; /* as in an origin */
+    mlpc_digest setup; /* of that and its stop tokens */
+    const struct mlpc_checkpoint *checkpoint;
     mlpc_backend *backend;
     mlpc_weight_type weights;
     mlpc_allowance memory; /* of the process, for whatever runs the model */
@@ -54,6 +59,13 @@ typedef struct mlpc_model {
     const struct mlpc_vision *vision; /* NULL if it reads no images */
 } mlpc_model;
 
+/* A chance to refuse a model before its weights are downloaded. The outline has its location, sizes,
+ * arithmetic, stop tokens and way with images, but no fingerprint, and cannot run. */
+typedef struct mlpc_outline_check {
+    mlpc_status (*check)(void *context, const mlpc_model *outline, mlpc_error *error);
+    void *context;
+} mlpc_outline_check;
+
 typedef struct mlpc_model_options {
     const char *name;     /* a folder or a hub name; NULL for the default model */
     const char *revision; /* may be NULL */
@@ -61,6 +73,7 @@ typedef struct mlpc_model_options {
     size_t threads;       /* 0 for all */
     int weights;          /* an mlpc_weight_type */
     int device;           /* an mlpc_device_choice */
+    mlpc_outline_check outline_check; /* may be unset */
 } mlpc_model_options;
 
 /* Downloads the model if need be. `pool` owns it, and must stay at its address. */
@@ -69,6 +82,10 @@ mlpc_status mlpc_model_load(mlpc_pool *pool, const mlpc_model_options *options,
 
 /* All of an origin but its prompts and data. It borrows from the model. */
 mlpc_origin mlpc_model_origin(const mlpc_model *model);
+
+/* Refuses a model, called `name`, that a table or a capture was not `built` for. */
+mlpc_status mlpc_model_check(const mlpc_model *model, const mlpc_origin *built, const char *name,
+                             mlpc_error *error);
 
 bool mlpc_model_stops_at(const mlpc_model *model, int32_t token);
 

@@ -1,20 +1,63 @@
 #include "model/workload.h"
 
-mlpc_status mlpc_workload_load_model(mlpc_pool *pool, const mlpc_model_options *options,
-                                     const mlpc_origin *origin, const mlpc_progress *progress,
-                                     mlpc_model **model, mlpc_error *error) {
+#include <sys/stat.h>
+
+/* What a model must suit. Either may be NULL. */
+typedef struct demands {
+    const mlpc_origin *origin;
+    const mlpc_workload_options *workload;
+    const char *name;
+} demands;
+
+static bool can_read_twice(mlpc_names files) {
+    bool can = true;
+    for (size_t index = 0; index < files.count; index++) {
+        struct stat facts;
+        can = can && strcmp(files.items[index], "-") != 0 && stat(files.items[index], &facts) == 0 &&
+              (S_ISREG(facts.st_mode) || S_ISDIR(facts.st_mode));
+    }
+    return can;
+}
+
+/* Reading the documents tries them, the tokenizer and the chat template. */
+static mlpc_status check_outline(void *context, const mlpc_model *outline, mlpc_error *error) {
+    const demands *wanted = context;
+    if (wanted->origin != NULL) {
+        MLPC_TRY(mlpc_origin_check_arithmetic(wanted->origin, outline->arithmetic, wanted->name, error));
+    }
+    if (wanted->workload == NULL || !can_read_twice(wanted->workload->source.files)) {
+        return MLPC_OK;
+    }
+    const mlpc_prompt_settings settings = mlpc_workload_settings(wanted->workload, wanted->origin);
+    mlpc_pool pool = {0};
+    mlpc_prompts prompts;
+    const mlpc_status status = mlpc_prompts_read(&pool, outline, &wanted->workload->source, &settings, NULL, &prompts, error);
+    mlpc_pool_clear(&pool);
+    return status;
+}
+
+static mlpc_status load_model(mlpc_pool *pool, const mlpc_model_options *options, demands wanted,
+                              const mlpc_progress *progress, mlpc_model **model, mlpc_error *error) {
+    const mlpc_origin *origin = wanted.origin;
     mlpc_model_options chosen = *options;
     if (origin != NULL && (chosen.name == NULL || strcmp(chosen.name, origin->model) == 0)) {
         chosen.name = origin->model;
         chosen.revision = chosen.revision != NULL ? chosen.revision : origin->revision;
     }
+    wanted.name = chosen.name;
+    chosen.outline_check = (mlpc_outline_check){check_outline, &wanted};
     const mlpc_status status = mlpc_model_load(pool, &chosen, progress, model, error);
     if (status == MLPC_ERROR_INPUT && origin != NULL && options->name == NULL) {
         mlpc_error_append(error, " (the cache names this model; if it has moved, give -m)");
     }
     MLPC_TRY(status);
-    const mlpc_origin actual = mlpc_model_origin(*model);
-    return origin == NULL ? MLPC_OK : mlpc_origin_check_model(origin, &actual, chosen.name, error);
+    return origin == NULL ? MLPC_OK : mlpc_model_check(*model, origin, chosen.name, error);
+}
+
+mlpc_status mlpc_workload_load_model(mlpc_pool *pool, const mlpc_model_options *options,
+                                     const mlpc_origin *origin, const mlpc_progress *progress,
+                                     mlpc_model **model, mlpc_error *error) {
+    return load_model(pool, options, (demands){.origin = origin}, progress, model, error);
 }
 
 mlpc_prompt_settings mlpc_workload_settings(const mlpc_workload_options *options,
@@ -53,7 +96,7 @@ mlpc_status mlpc_workload_open(mlpc_pool *pool, const mlpc_workload_options *opt
                  "--raw and --chat contradict each other; give one");
     MLPC_TRY(mlpc_prompt_source_check(source, error));
     MLPC_TRY(
-        mlpc_workload_load_model(pool, &options->model, origin, progress, &workload->model, error));
+        load_model(pool, &options->model, (demands){.origin = origin, .workload = options}, progress, &workload->model, error));
     workload->settings = mlpc_workload_settings(options, origin);
     if (workload->settings.raw && options->settings.system != NULL) {
         mlpc_progress_note(

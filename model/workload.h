@@ -42,7 +42,7 @@ typedef struct mlpc_workload {
 } mlpc_workload;
 
 /* Loads the model that the options name or, failing that, the one that `origin` does. With an
- * `origin`, a model with other weights is refused. */
+ * `origin`, a model with other weights or other arithmetic is refused. */
 mlpc_status mlpc_workload_load_model(mlpc_pool *pool, const mlpc_model_options *options,
                                      const mlpc_origin *origin, const mlpc_progress *progress,
                                      mlpc_model **model, mlpc_error *error);

@@ -136,17 +136,23 @@ mlpc_status mlpc_destination_check_capture(mlpc_pool *pool, const char *cache, c
         }
         mlpc_table_config other;
         MLPC_TRY(mlpc_config_read(pool, cache, tables.items[index], &other, error));
-        const mlpc_digest *theirs = &other.origin.capture_job;
-        const bool has_same_weights =
-            mlpc_digest_equal(&other.origin.fingerprint, &origin->fingerprint);
-        MLPC_FAIL_IF(overlap(&other.stored, layers) &&
-                         (!has_same_weights ||
-                          (theirs->hex[0] != '\0' && !mlpc_digest_equal(theirs, &origin->job))),
-                     error, MLPC_ERROR_INPUT,
+        if (!overlap(&other.stored, layers)) {
+            continue;
+        }
+        mlpc_path cause = {""};
+        mlpc_path difference;
+        const mlpc_digest *job = &other.origin.capture_job;
+        if (!mlpc_digest_equal(&other.origin.fingerprint, &origin->fingerprint)) {
+            cause = mlpc_path_format("another model");
+        } else if (mlpc_arithmetic_differs(origin->arithmetic, other.origin.arithmetic, &difference)) {
+            cause = mlpc_path_format("a model whose %s", difference.text);
+        } else if (job->hex[0] != '\0' && !mlpc_digest_equal(job, &origin->job)) {
+            cause = mlpc_path_format("other documents or flags");
+        }
+        MLPC_FAIL_IF(cause.text[0] != '\0', error, MLPC_ERROR_INPUT,
                      "%s: its table %s was built from %s, so this one would need other routers; "
                      "give the same, or give -o a new folder",
-                     cache, other.name,
-                     has_same_weights ? "other documents, flags or model settings" : "another model");
+                     cache, other.name, cause.text);
     }
     return MLPC_OK;
 }

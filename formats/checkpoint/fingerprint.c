@@ -1,4 +1,5 @@
 /* A model's fingerprint, as docs/formats/common.md defines it. */
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
@@ -142,10 +143,19 @@ static mlpc_status recall_or_compute(mlpc_pool *pool, const mlpc_checkpoint *che
     return MLPC_OK;
 }
 
-mlpc_status mlpc_checkpoint_fingerprint(const mlpc_checkpoint *checkpoint, int threads,
-                                        mlpc_digest *fingerprint, mlpc_error *error) {
+mlpc_status mlpc_checkpoint_fingerprint(const mlpc_checkpoint *checkpoint, const char *except,
+                                        int threads, mlpc_digest *fingerprint, mlpc_error *error) {
     mlpc_pool pool = {0};
-    const mlpc_status status = recall_or_compute(&pool, checkpoint, threads, fingerprint, error);
+    mlpc_checkpoint part = *checkpoint;
+    part.taken = MLPC_NEW(&pool, mlpc_taken_tensor, checkpoint->taken_count);
+    part.taken_count = 0;
+    for (size_t index = 0; part.taken != NULL && index < checkpoint->taken_count; index++) {
+        if (fnmatch(except, checkpoint->taken[index].array->name, 0) != 0) {
+            part.taken[part.taken_count++] = checkpoint->taken[index];
+        }
+    }
+    mlpc_status status = mlpc_pool_check(&pool, error);
+    status = status == MLPC_OK ? recall_or_compute(&pool, &part, threads, fingerprint, error) : status;
     mlpc_pool_clear(&pool);
     return status;
 }

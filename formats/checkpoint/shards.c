@@ -19,6 +19,38 @@ static const mlpc_arrays *find_shard(const mlpc_checkpoint *checkpoint, const ch
     return NULL;
 }
 
+static bool begins_with(const char *text, const char *prefix) {
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+/* In place, since a name only gets shorter. */
+static void restore_name(char *name) {
+    static const char INNER[] = "language_model.";
+    if (begins_with(name, "model.")) {
+        char *rest = name + strlen("model.");
+        const char *after = rest + strlen(INNER);
+        while (begins_with(rest, INNER) && (begins_with(after, INNER) || begins_with(after, "visual."))) {
+            memmove(rest, after, strlen(after) + 1);
+        }
+    }
+}
+
+/* The names lie in JSON trees that are the checkpoint's own. */
+static mlpc_status restore_names(const mlpc_checkpoint *checkpoint, mlpc_error *error) {
+    const cJSON *entry;
+    cJSON_ArrayForEach(entry, checkpoint->weight_map) {
+        restore_name(entry->string);
+    }
+    for (size_t shard = 0; shard < checkpoint->shard_count; shard++) {
+        mlpc_arrays *arrays = &checkpoint->shards[shard];
+        for (size_t index = 0; index < arrays->count; index++) {
+            restore_name((char *)arrays->items[index].name);
+        }
+        MLPC_TRY(mlpc_arrays_index(arrays, error));
+    }
+    return MLPC_OK;
+}
+
 static mlpc_status open_shards(mlpc_pool *pool, mlpc_checkpoint *checkpoint, mlpc_error *error) {
     mlpc_names names = {&(const char *){MLPC_WEIGHTS_FILE}, 1};
     /* With both present, Transformers reads the single file. */
@@ -34,7 +66,7 @@ static mlpc_status open_shards(mlpc_pool *pool, mlpc_checkpoint *checkpoint, mlp
         MLPC_TRY(mlpc_safetensors_open(pool, path.text, &checkpoint->shards[shard], error));
     }
     checkpoint->shard_count = names.count;
-    return MLPC_OK;
+    return restore_names(checkpoint, error);
 }
 
 mlpc_status mlpc_checkpoint_open(mlpc_pool *pool, const char *folder, mlpc_checkpoint **result,
@@ -157,6 +189,31 @@ mlpc_status mlpc_checkpoint_take(mlpc_checkpoint *checkpoint, const char *name, 
     note_taken(checkpoint, (mlpc_taken_tensor){array, shard->path});
     *tensor = array;
     return MLPC_OK;
+}
+
+static bool is_taken(const mlpc_checkpoint *checkpoint, const mlpc_array *array) {
+    for (size_t index = 0; index < checkpoint->taken_count; index++) {
+        if (checkpoint->taken[index].array == array) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* A stale copy of a tensor, in another shard than the index names, is none. */
+size_t mlpc_checkpoint_count_left(const mlpc_checkpoint *checkpoint, const char *pattern,
+                                  const char **first) {
+    size_t count = 0;
+    for (size_t shard = 0; shard < checkpoint->shard_count; shard++) {
+        const mlpc_arrays *arrays = &checkpoint->shards[shard];
+        for (const mlpc_array *array = arrays->items; array < arrays->items + arrays->count; array++) {
+            if (!is_taken(checkpoint, array) && fnmatch(pattern, array->name, FNM_EXTMATCH) == 0 &&
+                shard_of(checkpoint, array->name) == arrays && count++ == 0) {
+                *first = array->name;
+            }
+        }
+    }
+    return count;
 }
 
 size_t mlpc_checkpoint_count_values(const mlpc_checkpoint *checkpoint, const char *except,

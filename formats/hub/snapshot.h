@@ -2,6 +2,7 @@
 #ifndef MLPC_FORMATS_HUB_SNAPSHOT_H
 #define MLPC_FORMATS_HUB_SNAPSHOT_H
 
+#include "formats/hub.h"
 #include "formats/hub/store.h"
 
 /* Enough to run on: a configuration and all the weights. */
@@ -12,6 +13,6 @@ bool mlpc_snapshot_has_extras(const mlpc_store *store, const mlpc_commit *commit
 
 /* Learns the revision's commit with one request, and downloads what its snapshot lacks. */
 mlpc_status mlpc_snapshot_fetch(const mlpc_store *store, mlpc_remote *remote, const char *revision,
-                                mlpc_commit *commit, mlpc_error *error);
+                                const mlpc_hub_vetter *vetter, mlpc_commit *commit, mlpc_error *error);
 
 #endif

@@ -4,9 +4,13 @@
 
 #include "model/architecture.h"
 
+/* Of the names under which RoPE's settings are recorded, however the config spells them. */
+#define MLPC_ROPE_PREFIX "rope_parameters."
+
 /* How one family departs from Llama. A key that config.json leaves out has Transformers' default.
  */
 typedef struct mlpc_decoder {
+    const char *type; /* the model_type of the decoder's own config */
     const char *prefix;
     bool is_tied;
     size_t usual_context;

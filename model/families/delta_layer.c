@@ -22,7 +22,7 @@ const mlpc_mixer *mlpc_load_delta_net(mlpc_loader *loader) {
     const cJSON *config = loader->config;
     loader->config = loader->conversion != NULL ? loader->conversion : config;
     mlpc_delta_net net;
-    net.key_heads = mlpc_loader_size(loader, "linear_num_key_heads", 16, MLPC_MAX_HEADS);
+    net.key_heads = mlpc_loader_recorded_size(loader, "linear_num_key_heads", 16, MLPC_MAX_HEADS);
     net.value_heads = mlpc_loader_size(loader, "linear_num_value_heads", 32, MLPC_MAX_HEADS);
     net.key_size = mlpc_loader_size(loader, "linear_key_head_dim", 128, MLPC_MAX_HEAD_SIZE);
     net.value_size = mlpc_loader_size(loader, "linear_value_head_dim", 128, MLPC_MAX_HEAD_SIZE);

@@ -76,9 +76,11 @@ static void load_module(mlpc_loader *loader, const cJSON *module, mlpc_engram_sh
     engram->key = mlpc_loader_matrix(loader, "key_proj", width, mlpc_engram_row_size(&shape));
     engram->value = mlpc_loader_matrix(loader, "value_proj", width, mlpc_engram_row_size(&shape));
     engram->output = mlpc_loader_matrix(loader, "out_proj", width, width);
+    if (mlpc_loader_has_weights(loader)) {
     mlpc_pool scratch = {0};
     load_constants(loader, &scratch, engram);
     mlpc_pool_clear(&scratch);
+}
     model->blocks[layer + 1].engram = engram;
 }
 
@@ -99,5 +101,11 @@ void mlpc_load_engrams(mlpc_loader *loader) {
     const cJSON *module;
     cJSON_ArrayForEach(module, modules) {
         load_module(loader, module, shape);
+    }
+    if (mlpc_loader_is_working(loader)) {
+        mlpc_loader_record_numbers(loader, "engram", config);
+        /* The Python model reads these in place of base_config's RoPE. */
+        mlpc_loader_record_numbers(loader, "rotary_frequencies",
+                                   mlpc_json_get(loader->conversion, "rotary_frequencies"));
     }
 }

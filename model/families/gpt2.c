@@ -9,12 +9,15 @@ static mlpc_attention_shape read_sizes(mlpc_loader *loader) {
     mlpc_loader_require(loader, loader->config, "scale_attn_weights", "true");
     mlpc_loader_require(loader, loader->config, "scale_attn_by_inverse_layer_idx", "false");
     mlpc_loader_require(loader, loader->config, "add_cross_attention", "false");
+    mlpc_loader_record_word(loader, "model_type", "gpt2");
+    mlpc_loader_record_word(loader, "scale_attn_weights", "true");
+    mlpc_loader_record_word(loader, "scale_attn_by_inverse_layer_idx", "false");
     model->layer_count = mlpc_loader_size(loader, "n_layer", 0, MLPC_MAX_LAYERS);
     model->width = mlpc_loader_size(loader, "n_embd", 0, MLPC_MAX_WIDTH);
     model->mlp_width = mlpc_loader_size(loader, "n_inner", 4 * model->width, MLPC_MAX_MLP_WIDTH);
     model->vocabulary = mlpc_loader_size(loader, "vocab_size", 0, MLPC_MAX_VOCABULARY);
     model->max_tokens = mlpc_loader_size(loader, "n_positions", 1024, MLPC_MAX_TOKENS);
-    const size_t heads = mlpc_loader_size(loader, "n_head", 0, MLPC_MAX_HEADS);
+    const size_t heads = mlpc_loader_recorded_size(loader, "n_head", 0, MLPC_MAX_HEADS);
     if (model->width % heads != 0) {
         mlpc_json_reject(&loader->reader, "n_head", "a divisor of n_embd");
     }
@@ -26,7 +29,7 @@ static mlpc_attention_shape read_sizes(mlpc_loader *loader) {
 static void load_head(mlpc_loader *loader, mlpc_pool *scratch, mlpc_weights head) {
     mlpc_model *model = loader->model;
     const size_t width = model->width;
-    if (!mlpc_loader_is_working(loader)) {
+    if (!mlpc_loader_has_weights(loader)) {
         return;
     }
     float *row = MLPC_NEW(scratch, float, width);
@@ -66,9 +69,8 @@ void mlpc_gpt2_load(mlpc_loader *loader) {
     const mlpc_mlp mlp = {.activation = mlpc_loader_gelu(loader, "activation_function"),
                           .width = model->mlp_width};
     const char *prefix =
-        mlpc_checkpoint_has(loader->checkpoint, "wpe.weight") ? "" : MLPC_OPTIONAL_PREFIX;
-    loader->storage = (struct mlpc_storage){.norm_epsilon = (float)mlpc_loader_number(
-                                                loader, loader->config, "layer_norm_epsilon", 1e-5),
+        mlpc_loader_has_tensor(loader, "wpe.weight") ? "" : MLPC_OPTIONAL_PREFIX;
+    loader->storage = (struct mlpc_storage){.norm_epsilon = mlpc_loader_epsilon(loader, "layer_norm_epsilon", 1e-5),
                                             .has_biases = true,
                                             .is_transposed = true};
     model->blocks = MLPC_NEW(loader->pool, mlpc_block, model->layer_count);

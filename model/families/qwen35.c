@@ -59,7 +59,7 @@ static mlpc_status spell(const mlpc_vision *vision, const mlpc_image_plan *plan,
 /* Half of a head's pairs turn with the row and half with the column, at the same frequencies. */
 static mlpc_rotary read_rotary(mlpc_loader *loader, size_t head_size) {
     const cJSON *parameters = mlpc_json_get(loader->config, "rope_parameters");
-    const float theta = (float)mlpc_loader_number(loader, parameters, "rope_theta", 10000);
+    const float theta = (float)mlpc_loader_record(loader, MLPC_ROPE_PREFIX "rope_theta", mlpc_loader_number(loader, parameters, "rope_theta", mlpc_loader_number(loader, loader->config, "rope_theta", 10000)));
     mlpc_loader_require(loader, parameters, "rope_type", "\"axial\"");
     if (head_size % 4 != 0) {
         mlpc_json_reject(&loader->reader, "num_heads",
@@ -84,7 +84,7 @@ static void load_tower(mlpc_loader *loader, mlpc_tower *tower) {
         mlpc_loader_require(loader, loader->config, "deepstack_visual_indexes", "[]");
     }
     const size_t width = tower->width = mlpc_loader_size(loader, "hidden_size", 0, MLPC_MAX_WIDTH);
-    const size_t heads = mlpc_loader_size(loader, "num_heads", 16, MLPC_MAX_HEADS);
+    const size_t heads = mlpc_loader_recorded_size(loader, "num_heads", 16, MLPC_MAX_HEADS);
     const size_t places =
         mlpc_loader_size(loader, "num_position_embeddings", 2304, MLPC_MAX_TOKENS);
     tower->depth = mlpc_loader_size(loader, "depth", 0, MLPC_MAX_LAYERS);
@@ -123,9 +123,9 @@ static int32_t read_token(mlpc_loader *loader, const char *key, size_t usual) {
 
 static void load_text(mlpc_loader *loader, bool is_tied) {
     const bool is_nested =
-        mlpc_checkpoint_has(loader->checkpoint, "model.language_model.norm.weight");
+        mlpc_loader_has_tensor(loader, "model.language_model.norm.weight");
     mlpc_decoder_load(loader,
-                      &(mlpc_decoder){.prefix = is_nested ? "model.language_model." : "model.",
+                      &(mlpc_decoder){.type = "qwen3_5_text", .prefix = is_nested ? "model.language_model." : "model.",
                                       .is_tied = is_tied,
                                       .usual_context = 32768,
                                       .usual_head_size = 256,
@@ -141,14 +141,21 @@ void mlpc_qwen35_text_load(mlpc_loader *loader) {
     load_text(loader, mlpc_config_ties(loader));
 }
 
+/* A fine-tune of the text model is often saved without it. */
+static bool has_tower(const mlpc_loader *loader, const cJSON *root) {
+    const char *first;
+    return loader->checkpoint != NULL
+               ? mlpc_checkpoint_count_left(loader->checkpoint, MLPC_OPTIONAL_TOWER, &first) > 0
+               : mlpc_json_get(root, "vision_config") != NULL;
+}
+
 void mlpc_qwen35_load(mlpc_loader *loader) {
     const cJSON *root = loader->config;
     const bool is_tied = mlpc_config_ties(loader);
     mlpc_loader_enter(loader, root, "text_config");
     load_text(loader, is_tied || mlpc_config_ties(loader));
     sight *self = MLPC_NEW(loader->pool, sight, 1);
-    /* A fine-tune of the text model is often saved without the tower. */
-    if (self == NULL || !mlpc_checkpoint_has(loader->checkpoint, "model.visual.pos_embed.weight")) {
+    if (self == NULL || !has_tower(loader, root)) {
         return;
     }
     loader->config = root;

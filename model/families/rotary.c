@@ -4,12 +4,17 @@
 
 #include "model/families/decoder.h"
 
+static double read_parameter(mlpc_loader *loader, const cJSON *parameters, const char *key, double usual) {
+    return mlpc_loader_record(loader, mlpc_path_format(MLPC_ROPE_PREFIX "%s", key).text,
+                              mlpc_loader_number(loader, parameters, key, usual));
+}
+
 /* Llama 3.1 slows the pairs that turn less than a few times in its original context. */
 static void stretch(mlpc_loader *loader, const cJSON *scaling, float *frequencies, size_t pairs) {
-    const double factor = mlpc_loader_number(loader, scaling, "factor", 0);
-    const double low = mlpc_loader_number(loader, scaling, "low_freq_factor", 0);
-    const double high = mlpc_loader_number(loader, scaling, "high_freq_factor", 0);
-    const double context = mlpc_loader_number(loader, scaling, "original_max_position_embeddings",
+    const double factor = read_parameter(loader, scaling, "factor", 0);
+    const double low = read_parameter(loader, scaling, "low_freq_factor", 0);
+    const double high = read_parameter(loader, scaling, "high_freq_factor", 0);
+    const double context = read_parameter(loader, scaling, "original_max_position_embeddings",
                                               (double)loader->model->max_tokens);
     for (size_t pair = 0; pair < pairs; pair++) {
         const double turns = context * frequencies[pair] / (2 * M_PI);
@@ -27,6 +32,8 @@ static const uint8_t *assign_axes(mlpc_loader *loader, const cJSON *parameters, 
             mlpc_json_reject(&loader->reader, "mrope_section", "three whole numbers");
         }
     }
+    mlpc_loader_record_word(loader, MLPC_ROPE_PREFIX "mrope_section",
+                            mlpc_path_format("%zu,%zu,%zu", shares[0], shares[1], shares[2]).text);
     mlpc_loader_require(loader, parameters, "mrope_interleaved", "true");
     uint8_t *axes = MLPC_NEW(loader->pool, uint8_t, pairs);
     for (size_t pair = 0; axes != NULL && pair < pairs; pair++) {
@@ -42,9 +49,10 @@ static size_t count_pairs(mlpc_loader *loader, const mlpc_decoder *decoder, cons
     if (decoder->usual_rotary_share == 0) {
         mlpc_loader_require(loader, loader->config, key, "1");
         mlpc_loader_require(loader, parameters, key, "1");
+        read_parameter(loader, NULL, key, 1);
         return head_size / 2;
     }
-    const double share = mlpc_loader_number(
+    const double share = read_parameter(
         loader, parameters, key,
         mlpc_loader_number(loader, loader->config, key, decoder->usual_rotary_share));
     const size_t size = (size_t)(fmin(share, 1) * (double)head_size);
@@ -70,8 +78,9 @@ mlpc_rotary mlpc_read_rotary(mlpc_loader *loader, const mlpc_decoder *decoder, s
                               group);
         }
     }
+    mlpc_loader_record_word(loader, MLPC_ROPE_PREFIX "rope_type", is_stretched ? type : "default");
     const float theta =
-        (float)mlpc_loader_number(loader, parameters, "rope_theta",
+        (float)read_parameter(loader, parameters, "rope_theta",
                                   mlpc_loader_number(loader, loader->config, "rope_theta", 10000));
     const size_t pairs = count_pairs(loader, decoder, parameters, head_size);
     float *frequencies = MLPC_NEW(loader->pool, float, pairs);

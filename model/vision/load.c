@@ -29,7 +29,9 @@ void mlpc_load_tower(mlpc_loader *loader, mlpc_vision *vision,
     const mlpc_weight_type weights = model->weights;
     const size_t matrix_bytes = model->backend->matrix_bytes;
     model->weights = MLPC_WEIGHTS_BF16;
+    loader->is_in_tower = true;
     load(loader, &vision->tower);
+    loader->is_in_tower = false;
     model->weights = weights;
     model->backend->matrix_bytes = matrix_bytes;
     model->vision = vision;

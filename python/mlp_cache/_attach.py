@@ -20,7 +20,7 @@ from torch import Tensor, nn
 
 from . import _bridge, _identity
 from ._decoder import Decoder, Run, layer_list, on_host, replace_forward
-from ._errors import MlpCacheError, WrongModelError
+from ._errors import MlpCacheError
 from ._lookups import Lookups, lookups_for
 from ._rows import RowReader, telling_arguments
 
@@ -63,14 +63,13 @@ class Handle:
     def _check(self, model: Any, decoder: Decoder) -> None:
         if decoder.path[-1] in _ATTACHED:
             raise MlpCacheError("this model has a table already; detach that first")
-        own = _identity.description(model, decoder, _identity.in_memory(model))
-        try:
-            _bridge.check_model(self._table, own)
-        except WrongModelError:
-            if (stored := _identity.in_files(model)) is None:
-                raise
-            own.fingerprint = stored.fingerprint
-            _bridge.check_model(self._table, own)
+        built = self._describe()["model"]["fingerprint"].encode()
+        identity = _identity.in_memory(model)
+        if built not in (identity.fingerprint, identity.without_tower):
+            identity = _identity.in_files(model) or identity
+        if built == identity.without_tower:
+            identity = identity._replace(fingerprint=built)
+        _bridge.check_model(self._table, _identity.description(model, decoder, identity))
         _ATTACHED.add(decoder.path[-1])
         self._undo.callback(_ATTACHED.discard, decoder.path[-1])
 
@@ -179,7 +178,8 @@ def attach(
     `table` names one of the cache's table sets, if it has several. `layers`, such as [2, 5] or
     "2,4-29", replaces those that the table enables, and voids its certificate.
     `audit` is the share of hits to recheck against the MLP.
-    A model with other weights than the table's raises WrongModelError.
+    A model with other weights than the table's, or a config that changes their arithmetic, raises
+    WrongModelError.
     """
     if not 0 <= audit <= 1:
         raise MlpCacheError(f"audit={audit}: give a share from 0 to 1")

@@ -28,7 +28,7 @@ class _Error(Structure):
 
 class Model(Structure):
     _fields_ = [
-        *((name, c_char_p) for name in ["name", "revision", "fingerprint"]),
+        *((name, c_char_p) for name in ["name", "revision", "fingerprint", "arithmetic"]),
         *((name, c_size_t) for name in ["width", "layer_count", "vocabulary", "max_tokens"]),
     ]
 

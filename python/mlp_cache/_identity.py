@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -16,16 +17,23 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from . import _bridge
+from ._arithmetic import arithmetic
 from ._decoder import Decoder
 from ._errors import MlpCacheError
 
 DTYPES = {torch.bfloat16: b"BF16", torch.float16: b"F16", torch.float32: b"F32"}
 TOWER = "model.visual."  # Qwen3.5 may be saved, or loaded, without it
+#: The published names of a Qwen3.5's tensors, from those that saving a fine-tune may give them.
+KEY_MAPPING = {
+    r"^model\.(?:language_model\.)+visual\.": TOWER,
+    r"^model\.(?:language_model\.){2,}": "model.language_model.",
+}
 UNBOUNDED_TOKENS = 1 << 24
 
 
 class Identity(NamedTuple):
     fingerprint: bytes
+    without_tower: bytes
     commit: str | None = None
 
 
@@ -47,17 +55,27 @@ def _hashed(name: str, tensor: Tensor) -> _bridge.Tensor:
     return result
 
 
-def _fingerprint(tensors: dict[str, Tensor]) -> bytes:
-    names = sorted(tensors, key=lambda name: name.removeprefix("transformer.").encode())
-    with ThreadPoolExecutor(torch.get_num_threads()) as threads:
-        hashed = list(threads.map(_hashed, names, map(tensors.__getitem__, names)))
+def _fingerprint(hashed: list[_bridge.Tensor]) -> bytes:
     digest = _bridge.Digest()
     _bridge.fingerprint((_bridge.Tensor * len(hashed))(*hashed), len(hashed), digest)
     return digest.value
 
 
+def _identity(tensors: dict[str, Tensor]) -> Identity:
+    names = sorted(tensors, key=lambda name: name.removeprefix("transformer.").encode())
+    with ThreadPoolExecutor(torch.get_num_threads()) as threads:
+        hashed = list(threads.map(_hashed, names, map(tensors.__getitem__, names)))
+    decoder = [each for each in hashed if not each.name.startswith(TOWER.encode())]
+    return Identity(_fingerprint(hashed), _fingerprint(decoder))
+
+
 def in_memory(model: Any) -> Identity:
-    return Identity(_fingerprint(_tensors(model)))
+    return _identity(_tensors(model))
+
+
+def loading_options(config: Any) -> dict[str, Any]:
+    """For `from_pretrained`, which would otherwise make up the tensors that it does not find."""
+    return {"key_mapping": KEY_MAPPING} if config.model_type.startswith("qwen3_5") else {}
 
 
 def _sources(name: str, revision: str | None) -> Iterator[tuple[Path, str | None]]:
@@ -71,13 +89,19 @@ def _sources(name: str, revision: str | None) -> Iterator[tuple[Path, str | None
         yield config.parent, config.parent.name
 
 
+def _published(name: str) -> str:
+    for pattern, replacement in KEY_MAPPING.items():
+        name = re.sub(pattern, replacement, name)
+    return name
+
+
 def _mapped_tensors(folder: Path) -> dict[str, Tensor]:
     single, index = folder / "model.safetensors", folder / "model.safetensors.index.json"
     if single.exists():
-        return load_file(single)
+        return {_published(name): tensor for name, tensor in load_file(single).items()}
     shards = json.loads(index.read_bytes())["weight_map"] if index.exists() else {}
     files = {shard: load_file(folder / shard) for shard in set(shards.values())}
-    return {name: files[shard][name] for name, shard in shards.items()}
+    return {_published(name): files[shard][name] for name, shard in shards.items()}
 
 
 def _restore(stored: Any, folder: Path) -> dict[str, str]:
@@ -98,7 +122,7 @@ def _is_cast_of(own: Tensor, source: Tensor, usual: torch.dtype) -> bool:
     return any(torch.equal(own.cpu(), source.to(way).to(own.dtype)) for way in (own.dtype, usual))
 
 
-def _converted_fingerprint(model: Any, folder: Path) -> bytes | None:
+def _converted_identity(model: Any, folder: Path) -> Identity | None:
     """A model from `distill` has its files' names, but leaves out the tower that the engine has."""
     mapped, ours = _mapped_tensors(folder), model.state_dict()
     if not all(
@@ -107,15 +131,17 @@ def _converted_fingerprint(model: Any, folder: Path) -> bytes | None:
     ):
         return None
     tower = [name for name in mapped if name.startswith(TOWER)]
-    return _fingerprint({name: mapped[name] for name in [*ours, *tower]})
+    return _identity({name: mapped[name] for name in [*ours, *tower]})
 
 
-def _stored_fingerprint(model: Any, folder: Path) -> bytes | None:
+def _stored_identity(model: Any, folder: Path) -> Identity | None:
     if model.config.model_type == "allgdn":
-        return _converted_fingerprint(model, folder)
+        return _converted_identity(model, folder)
     config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
     kind = getattr(transformers, (config.architectures or [""])[0], type(model))
-    stored, loading = kind.from_pretrained(folder, dtype="auto", output_loading_info=True)
+    stored, loading = kind.from_pretrained(
+        folder, dtype="auto", output_loading_info=True, **loading_options(config)
+    )
     usual, made_up = stored.dtype, loading["missing_keys"]
     if not all(name.startswith(TOWER) for name in made_up):
         return None
@@ -125,12 +151,15 @@ def _stored_fingerprint(model: Any, folder: Path) -> bytes | None:
     ours, theirs = (
         (each if same_class else Decoder(each).path[-1]).state_dict() for each in (model, stored)
     )
-    if ours.keys() != theirs.keys() or not all(
-        name in made_up or _is_cast_of(own, theirs[name], usual) for name, own in ours.items()
-    ):
+    if ours.keys() != theirs.keys():
         return None
+    changed = [name for name, own in ours.items() if not _is_cast_of(own, theirs[name], usual)]
+    if not all(name.startswith(TOWER) for name in changed):
+        return None
+    if changed:  # the model's tower is not that of the files, and its decoder is
+        made_up = {name for name in ours if name.startswith(TOWER)}
     tensors = _tensors(stored).items()
-    return _fingerprint({names[name]: tensor for name, tensor in tensors if name not in made_up})
+    return _identity({names[name]: tensor for name, tensor in tensors if name not in made_up})
 
 
 def in_files(model: Any) -> Identity | None:
@@ -140,8 +169,8 @@ def in_files(model: Any) -> Identity | None:
     with suppress(ValueError):  # a name that is neither a folder nor a repository's
         for folder, commit in _sources(model.name_or_path, revision) if model.name_or_path else ():
             with suppress(OSError, ValueError, RuntimeError, ImportError, SafetensorError):
-                if (found := _stored_fingerprint(model, folder)) is not None:
-                    return Identity(found, commit)
+                if (found := _stored_identity(model, folder)) is not None:
+                    return found._replace(commit=commit)
     return None
 
 
@@ -151,6 +180,7 @@ def description(model: Any, decoder: Decoder, identity: Identity) -> _bridge.Mod
         os.fsencode(Path(name).resolve() if Path(name).is_dir() else name),
         identity.commit and identity.commit.encode(),
         identity.fingerprint,
+        arithmetic(model.config).encode(),
         decoder.width,
         len(decoder.mlps),
         decoder.config.vocab_size,

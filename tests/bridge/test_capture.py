@@ -71,6 +71,8 @@ def test_it_writes_the_engines_capture(cli, chat, tmp_path, options):
     assert hashes(ours)["documents.safetensors"] == hashes(theirs)["documents.safetensors"]
     indexes = [json.loads((each / "capture.json").read_text()) for each in (ours, theirs)]
     assert indexes[0].pop("job_sha256") != indexes[1].pop("job_sha256")  # another engine ran it
+    for index in indexes:
+        del index["model"]["arithmetic"]  # of which Python lists more
     assert indexes[0] == indexes[1]
     for layer in 1, 2:
         found, wanted = sorted_rows(ours, layer), sorted_rows(theirs, layer)

@@ -9,6 +9,7 @@ import transformers
 from engine_support import edit_json, load_oracle
 from huggingface_hub import constants
 from mlp_cache import collect
+from mlp_cache._identity import loading_options
 from mlp_cache.models import _as_people_see_it, generate, load_model
 from PIL import Image
 from safetensors.torch import load_file, save_file
@@ -38,7 +39,9 @@ def described(cli, tmp_path):
             collect(model, None, documents, output, raw=True, force=True)
         else:
             cli("collect", "-m", model, "-f", documents, "--raw", "-o", output, "--force")
-        return json.loads((output / "capture.json").read_text())["model"]
+        described = json.loads((output / "capture.json").read_text())["model"]
+        del described["arithmetic"]  # of which Python lists more
+        return described
 
     return described
 
@@ -60,6 +63,19 @@ def test_mixed_dtypes(published, described):
 def test_the_decoder_saved_alone(published, described, tmp_path):
     load_oracle(published).save_pretrained(tmp_path / "tuned", max_shard_size="100KB")
     assert described(load_oracle(tmp_path / "tuned")) == described(tmp_path / "tuned")
+
+
+def test_a_fine_tune_with_its_tensors_misnamed(published, described):
+    expected = described(published)
+    tensors = {
+        name.replace("language_model.", 3 * "language_model.").replace(
+            "model.visual.", "model.language_model.visual."
+        ): x.clone()
+        for name, x in load_file(published / "model.safetensors").items()
+    }
+    save_file(tensors, published / "model.safetensors")
+    options = loading_options(transformers.AutoConfig.from_pretrained(published))
+    assert described(published) == described(load_whole(published, **options)) == expected
 
 
 def test_the_tower_left_out(published, described):

@@ -38,6 +38,10 @@ def test_all_three_record_their_origin(pipeline):
             "name": str(pipeline.model),
             "revision": None,
             "fingerprint": fingerprint(load_file(pipeline.model / "model.safetensors")),
+            "arithmetic": "model_type=llama hidden_act=silu use_sliding_window=false "
+            "num_attention_heads=4 num_key_value_heads=2 rope_parameters.rope_type=default "
+            "rope_parameters.rope_theta=10000 rope_parameters.partial_rotary_factor=1 "
+            "rms_norm_eps=1e-06",
             "width": WIDTH,
             "layer_count": len(LAYERS),
         },

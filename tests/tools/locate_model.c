@@ -38,7 +38,7 @@ int main(int count, char **arguments) {
     mlpc_model_location location;
     mlpc_error error = {0};
     const mlpc_status status =
-        mlpc_hub_locate(arguments[1], arguments[2], &progress, &location, &error);
+        mlpc_hub_locate(arguments[1], arguments[2], NULL, &progress, &location, &error);
 
     mlpc_json_put_string(report, "error", error.message);
     mlpc_json_put_string(report, "folder", location.folder.text);
