@@ -1,6 +1,7 @@
 #include "runtime/watch.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "base/statistics.h"
 
@@ -10,6 +11,8 @@ static const double DRIFT_FACTOR = 2;
 static const double FALSE_ALARMS = 0.001;
 /* One unusual answer has about as few hits as foreign traffic. */
 enum { LEAST_POSITIONS = 200 };
+/* A window is the latest answers that have this many tokens, and enough trials for a test. */
+enum { WINDOW_TOKENS = 800, WINDOW_TRIALS = 96 };
 
 static bool wants_share(void *context, size_t layer, const mlpc_row *row) {
     (void)layer, (void)row;
@@ -60,34 +63,74 @@ static expectation expect(const mlpc_table *table, const mlpc_tally *tally) {
     return result;
 }
 
+static mlpc_watch_totals since(mlpc_watch_totals now, mlpc_watch_totals then) {
+    return (mlpc_watch_totals){now.tokens - then.tokens, now.trials - then.trials,
+                               now.events - then.events};
+}
+
+static bool fills(mlpc_watch_totals span, size_t steps) {
+    return span.tokens >= steps * WINDOW_TOKENS / MLPC_WINDOW_STEPS &&
+           span.trials >= steps * WINDOW_TRIALS / MLPC_WINDOW_STEPS;
+}
+
+/* Returns the counts in the window, which are all that there are until it is full. */
+static mlpc_watch_totals slide(mlpc_drift *drift, mlpc_watch_totals now) {
+    size_t start = 0;
+    while (start < MLPC_WINDOW_STEPS &&
+           !fills(since(now, drift->earlier[start]), MLPC_WINDOW_STEPS)) {
+        start++;
+    }
+    const mlpc_watch_totals window = since(now, drift->earlier[start]);
+    if (fills(since(now, drift->earlier[0]), 1)) {
+        memmove(drift->earlier + 1, drift->earlier, MLPC_WINDOW_STEPS * sizeof now);
+        drift->earlier[0] = now;
+    }
+    return window;
+}
+
+/* True the first time that it is present. */
+static bool update(mlpc_drift *drift, bool is_present) {
+    const bool is_new = is_present && !drift->was_seen;
+    drift->is_present = is_present;
+    drift->was_seen |= is_present;
+    return is_new;
+}
+
 void mlpc_watch_check(mlpc_watch *watch, const mlpc_table *table, const mlpc_tally *tally,
                       const mlpc_progress *progress) {
     const expectation expected = expect(table, tally);
     const mlpc_counts total = mlpc_tally_total(tally);
-    if (!watch->violations_drifted &&
-        mlpc_rate_lower_bound(total.violations, total.audited, FALSE_ALARMS) >
-            DRIFT_FACTOR * expected.violation_rate) {
-        watch->violations_drifted = true;
-        mlpc_progress_note(progress,
-                           "the traffic has drifted: %s of %zu audited hits have an error above τ, "
-                           "where up to %s were expected; use --exact, or collect it and fit again",
-                           mlpc_percent(mlpc_violation_rate(total)).text, total.audited,
-                           mlpc_percent(expected.violation_rate).text);
+    const mlpc_watch_totals audits =
+        slide(&watch->violations, (mlpc_watch_totals){mlpc_tally_of_layer(tally, 0).calls,
+                                                      total.audited, total.violations});
+    if (update(&watch->violations,
+               mlpc_rate_lower_bound(audits.events, audits.trials, FALSE_ALARMS) >
+                   DRIFT_FACTOR * expected.violation_rate)) {
+        mlpc_progress_note(
+            progress,
+            "the traffic has drifted: %s of the last %zu audited hits have an error above τ, "
+            "where up to %s were expected; use --exact, or collect it and fit again",
+            mlpc_percent(mlpc_ratio(audits.events, audits.trials)).text, audits.trials,
+            mlpc_percent(expected.violation_rate).text);
     }
-    if (!watch->hits_drifted && expected.positions >= LEAST_POSITIONS &&
-        DRIFT_FACTOR * mlpc_hit_rate(expected.live) < expected.hit_rate) {
-        watch->hits_drifted = true;
+    const mlpc_watch_totals calls =
+        slide(&watch->hits,
+              (mlpc_watch_totals){expected.positions, expected.live.calls, expected.live.hits});
+    const double hit_rate = mlpc_ratio(calls.events, calls.trials);
+    if (update(&watch->hits,
+               calls.tokens >= LEAST_POSITIONS && DRIFT_FACTOR * hit_rate < expected.hit_rate)) {
         mlpc_progress_note(progress,
-                           "the traffic has drifted: %s of the calls hit, where %s were expected; "
+                           "the traffic has drifted: %s of the calls hit in the last %zu tokens, "
+                           "where %s were expected; "
                            "collect it and fit again",
-                           mlpc_percent(mlpc_hit_rate(expected.live)).text,
+                           mlpc_percent(hit_rate).text, calls.tokens,
                            mlpc_percent(expected.hit_rate).text);
     }
 }
 
 void mlpc_watch_report(const mlpc_watch *watch, const mlpc_tally *tally, mlpc_report report) {
     const mlpc_counts total = mlpc_tally_total(tally);
-    const bool drifted = watch->violations_drifted || watch->hits_drifted;
+    const bool drifted = watch->violations.was_seen || watch->hits.was_seen;
     cJSON *object = mlpc_json_put_object(report.json, "audit");
     mlpc_json_put_size(object, "audited", total.audited);
     mlpc_json_put_size(object, "violations", total.violations);

@@ -17,7 +17,7 @@ void mlpc_metrics_count_work(mlpc_metrics *metrics, const mlpc_outcome *outcome,
         metrics->kinds[kind] = mlpc_tally_of_kind(&answerer->tally, kind);
     }
     metrics->drafts = answerer->draft_tally;
-    metrics->has_drifted = answerer->watch.hits_drifted || answerer->watch.violations_drifted;
+    metrics->has_drifted = mlpc_watch_is_drifting(&answerer->watch);
     pthread_mutex_unlock(&metrics->lock);
 }
 
@@ -60,7 +60,7 @@ static void write_table(const mlpc_metrics *metrics, mlpc_buffer *out) {
               (double)total.audited);
     write_one(out, "mlp_cache_violations_total", "Audited hits with an error above tau.",
               (double)total.violations);
-    write_one(out, "mlp_cache_drifted", "1 once the audit has found that the traffic drifted.",
+    write_one(out, "mlp_cache_drifted", "1 while the audit finds that recent traffic has drifted.",
               metrics->has_drifted);
 }
 

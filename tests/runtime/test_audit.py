@@ -41,6 +41,14 @@ def test_foreign_traffic_is_reported_once(cli, pipeline):
     assert report["audit"]["drifted"] is True and warnings.count("of the calls hit") == 1
 
 
+def test_earlier_traffic_hides_no_drift(cli, pipeline):
+    prompts = pipeline.unseen_prompts(600) + random_prompts(200, seed=5)
+    report, warnings = run(cli, pipeline.cache, prompts, "--audit", 0.05)
+    usual, _ = run(cli, pipeline.cache, prompts[:600], "--audit", 0.05)
+    assert report["hit_rate"]["generated"] > 0.7 * usual["hit_rate"]["generated"]
+    assert not usual["audit"]["drifted"] and "of the calls hit" in warnings
+
+
 def test_too_many_violations_are_reported(cli, pipeline, cache):
     """The table claims a tenth of the τ that its gates were fitted for."""
     with edited_json(cache / "configs" / f"{TABLE}.json") as config:
