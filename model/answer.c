@@ -14,6 +14,7 @@ typedef struct writer {
     const mlpc_drafter *drafter;
     mlpc_transcript *transcript;
     mlpc_sequence sequence;
+    mlpc_pool *sequence_pool;
     mlpc_images images;
     bool finished;
 } writer;
@@ -103,21 +104,58 @@ static mlpc_status write_token(writer *self, mlpc_error *error) {
     return MLPC_OK;
 }
 
+/* Replaces the sequence by one of another capacity that has read what `start` has, if anything. */
+static mlpc_status move_sequence(mlpc_pool *pool, writer *self, size_t capacity,
+                                 const mlpc_sequence *start, mlpc_error *error) {
+    mlpc_pool *own = mlpc_pool_child(pool);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    mlpc_sequence moved;
+    MLPC_TRY(mlpc_sequence_create(own, self->generation->model, capacity, start, &moved, error));
+    if (self->sequence_pool != NULL) {
+        mlpc_pool_clear(self->sequence_pool);
+    }
+    self->sequence_pool = own;
+    self->sequence = moved;
+    return MLPC_OK;
+}
+
+/* Leaves room for the next block and a token after it, or else lowers the answer's limit. */
+static mlpc_status make_room(mlpc_pool *pool, writer *self, mlpc_error *error) {
+    enum { LEAST_STEP = 2 * (MLPC_MAX_DRAFT + 1) };
+    const mlpc_generation *generation = self->generation;
+    mlpc_transcript *transcript = self->transcript;
+    const size_t held = self->sequence.capacity;
+    if (held == transcript->capacity || held > transcript->length + MLPC_MAX_DRAFT + 1) {
+        return MLPC_OK;
+    }
+    for (size_t step = mlpc_max(held / 2, MLPC_FIRST_ANSWER_TOKENS); step >= LEAST_STEP;
+         step /= 2) {
+        const size_t wanted = mlpc_min(held + step, transcript->capacity);
+        if (generation->may_grow == NULL || generation->may_grow(generation->context, wanted)) {
+            return move_sequence(pool, self, wanted, &self->sequence, error);
+        }
+    }
+    transcript->capacity = held;
+    return MLPC_OK;
+}
+
 static mlpc_status write_answer(mlpc_pool *pool, writer *self, mlpc_error *error) {
     const mlpc_model *model = self->generation->model;
     mlpc_transcript *transcript = self->transcript;
     const mlpc_recollection known =
         mlpc_recall_find(self->generation->recall, transcript->tokens, transcript->length);
     transcript->recalled = known.start.length;
-    MLPC_TRY(mlpc_sequence_create(pool, model, transcript->capacity,
-                                  known.start.length > 0 ? &known.start : NULL, &self->sequence,
-                                  error));
+    MLPC_TRY(move_sequence(
+        pool, self, mlpc_min(transcript->capacity, transcript->length + MLPC_FIRST_ANSWER_TOKENS),
+        known.start.length > 0 ? &known.start : NULL, error));
     MLPC_TRY(read_prompt(pool, self, known.branch, error));
     MLPC_TRY(read_prompt(pool, self, transcript->length, error));
-    if (self->drafter != NULL) {
-        MLPC_TRY(mlpc_sequence_allow_undo(pool, model, MLPC_MAX_DRAFT + 1, &self->sequence, error));
-    }
     while (!is_finished(self)) {
+        MLPC_TRY(make_room(pool, self, error));
+        if (self->drafter != NULL && self->sequence.undo == NULL) {
+            MLPC_TRY(mlpc_sequence_allow_undo(self->sequence_pool, model, MLPC_MAX_DRAFT + 1,
+                                              &self->sequence, error));
+        }
         MLPC_TRY(self->drafter != NULL ? write_block(self, error) : write_token(self, error));
     }
     self->transcript->read = self->sequence.length;

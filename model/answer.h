@@ -6,6 +6,9 @@
 
 enum { MLPC_MAX_DRAFT = 15 };
 
+/* A state begins with room for this much of an answer, and grows as the answer does. */
+enum { MLPC_FIRST_ANSWER_TOKENS = 256 };
+
 /* One forward pass over the latest token and a draft. It wrote accepted + 1 tokens. */
 typedef struct mlpc_checked_draft {
     size_t drafted;

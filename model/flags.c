@@ -72,6 +72,8 @@ void mlpc_add_sampling_flags(mlpc_command *command, mlpc_sampling *sampling) {
                         "sample from the likeliest tokens that hold this probability"),
         MLPC_RANGE_FLAG(WHOLE, "--top-k", "K", &sampling->top_k, 0, 0x1p32,
                         "sample from the K likeliest tokens (default 0: all)"),
+        MLPC_RANGE_FLAG(NUMBER, "--min-p", "P", &sampling->min_p, 0, 1,
+                        "sample from the tokens that are at least P times as likely as the first"),
         MLPC_RANGE_FLAG(NUMBER, "--repetition-penalty", "X", &sampling->repetition_penalty, 0.01,
                         100, "above 1, discourages tokens already in the text"),
     };

@@ -64,7 +64,7 @@ bool mlpc_transcript_write(mlpc_transcript *transcript, const mlpc_generation *g
         generation->on_token(generation->context, token);
     }
     return transcript->length == transcript->capacity ||
-           mlpc_model_stops_at(generation->model, token);
+           (!generation->ignores_stop_tokens && mlpc_model_stops_at(generation->model, token));
 }
 
 size_t mlpc_common_prefix(const mlpc_prompt *prompts, size_t count) {

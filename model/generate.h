@@ -26,6 +26,9 @@ typedef struct mlpc_generation {
     /* For mlpc_answer alone; each may be NULL. A true `wants_end` ends the answer where it is. */
     bool (*wants_end)(void *context);
     mlpc_recall *recall;
+    /* Asked before the state grows to `tokens`. Where it may not, the answer is cut off. */
+    bool (*may_grow)(void *context, size_t tokens);
+    bool ignores_stop_tokens;
 } mlpc_generation;
 
 /* A generation in batches, with its own session and sampler, and no hook or progress. */

@@ -107,6 +107,20 @@ static size_t list_likeliest(mlpc_sampler *sampler, const float *probabilities) 
     return kept;
 }
 
+static size_t apply_min_p(candidate *candidates, size_t count, double min_p) {
+    float highest = 0;
+    for (size_t index = 0; index < count; index++) {
+        highest = fmaxf(highest, candidates[index].probability);
+    }
+    size_t kept = 0;
+    for (size_t index = 0; index < count; index++) {
+        if (candidates[index].probability >= min_p * highest) {
+            candidates[kept++] = candidates[index];
+        }
+    }
+    return kept;
+}
+
 uint64_t mlpc_draw_key(const int32_t *history, size_t length, uint64_t seed) {
     return mlpc_key_extend(mlpc_key_of_tokens(history, length), seed);
 }
@@ -153,7 +167,10 @@ int32_t mlpc_sample(mlpc_sampler *sampler, float *logits, const int32_t *history
     sampler->kernels->softmax(logits, (float)fmin(1 / sampling->temperature, 1e30),
                               sampler->vocabulary);
     const bool keeps_all = sampling->top_k == 0 && sampling->top_p >= 1;
-    const size_t count =
+    size_t count =
         keeps_all ? list_from(sampler, logits, NEGLIGIBLE) : list_likeliest(sampler, logits);
+    if (sampling->min_p > 0) {
+        count = apply_min_p(sampler->candidates, count, sampling->min_p);
+    }
     return race(sampler->candidates, count, mlpc_draw_key(history, length, seed));
 }

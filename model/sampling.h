@@ -1,4 +1,5 @@
-/* Chooses the next token, in Transformers' order: repetition penalty, temperature, top-k, top-p. */
+/* Chooses the next token, in Transformers' order: repetition penalty, temperature, top-k, top-p,
+ * min-p. */
 #ifndef MLPC_MODEL_SAMPLING_H
 #define MLPC_MODEL_SAMPLING_H
 
@@ -10,6 +11,7 @@ typedef struct mlpc_sampling {
     double top_p;              /* 1 keeps all */
     size_t top_k;              /* 0 keeps all */
     double repetition_penalty; /* 1 changes nothing */
+    double min_p;              /* of the likeliest token's probability; 0 keeps all */
 } mlpc_sampling;
 
 #define MLPC_SAMPLING_DEFAULTS                                                                     \

@@ -11,7 +11,7 @@ enum { VOCABULARY = 300, WIDTH = 16, PROMPT = 5, ANSWER = 24 };
 static const int32_t PROMPT_TOKENS[PROMPT] = {9, 4, 4, 250, 17};
 static const uint8_t PROMPT_KINDS[PROMPT] = {MLPC_KIND_PROMPT};
 static const mlpc_sampling GREEDY = MLPC_SAMPLING_DEFAULTS;
-static const mlpc_sampling VARIED = {2, 1, 0, 1};
+static const mlpc_sampling VARIED = {2, 1, 0, 1, 0};
 
 typedef struct tensor {
     const char *name;
@@ -226,7 +226,7 @@ static void a_stop_token_ends_a_draft_at_any_place(void **state) {
     (void)state;
     mlpc_model *model = make_model(ATTENDING);
     /* The penalty keeps tokens from repeating, so each first stands where it is to stop. */
-    const mlpc_generation generation = make_generation(model, &(mlpc_sampling){0, 1, 0, 100});
+    const mlpc_generation generation = make_generation(model, &(mlpc_sampling){0, 1, 0, 100, 0});
     const script perfect = perfect_script(generation);
     model->stop_token_count = 1;
     for (size_t place = 0; place < ANSWER; place++) {
@@ -239,8 +239,8 @@ static void a_stop_token_ends_a_draft_at_any_place(void **state) {
 /* A penalty that saw the rest of the draft would reject tokens that are right. */
 static void every_right_draft_is_accepted_under_any_sampling(void **state) {
     (void)state;
-    const mlpc_sampling cases[] = {GREEDY,       {0, 1, 0, 1.5}, {0, 1, 0, 0.5},
-                                   {2, 1, 5, 1}, {2, 0.8, 0, 1}, {1.5, 0.9, 20, 1.3}};
+    const mlpc_sampling cases[] = {GREEDY,          {0, 1, 0, 1.5, 0}, {0, 1, 0, 0.5, 0},
+                                   {2, 1, 5, 1, 0}, {2, 0.8, 0, 1, 0}, {1.5, 0.9, 20, 1.3, 0}};
     const mlpc_model *model = make_model(ATTENDING);
     for (size_t index = 0; index < MLPC_COUNT(cases); index++) {
         const mlpc_generation generation = make_generation(model, &cases[index]);
@@ -252,11 +252,49 @@ static void every_right_draft_is_accepted_under_any_sampling(void **state) {
     }
 }
 
+enum { LONG_ANSWER = 3 * MLPC_FIRST_ANSWER_TOKENS };
+
+static bool fits(void *most, size_t tokens) {
+    return tokens <= *(size_t *)most;
+}
+
+/* mlpc_generate gives its sequences their whole room at once. */
+static void grow_up_to(const char *kind, size_t most) {
+    mlpc_generation generation = make_generation(make_model(kind), &VARIED);
+    const mlpc_prompt prompt = {.tokens = PROMPT_TOKENS,
+                                .kinds = PROMPT_KINDS,
+                                .length = PROMPT,
+                                .max_new_tokens = LONG_ANSWER};
+    mlpc_transcript whole;
+    assert_ok(mlpc_generate(&test_pool, &generation, &prompt, 1, &whole, &test_error));
+    generation.may_grow = fits;
+    generation.context = &most;
+    for (size_t wrong_at = 0; wrong_at <= MLPC_MAX_DRAFT; wrong_at += 5) {
+        script drafts = {whole.tokens, MLPC_MAX_DRAFT, wrong_at, false, 0, 0};
+        const mlpc_drafter drafter = {propose, learn, &drafts};
+        mlpc_transcript grown;
+        assert_ok(mlpc_answer(&test_pool, &generation, wrong_at > 0 ? &drafter : NULL, &prompt,
+                              &grown, &test_error));
+        assert_in_range(grown.length, most < whole.length ? most - 32 : most, most);
+        assert_memory_equal(grown.tokens, whole.tokens, grown.length * sizeof(int32_t));
+    }
+}
+
+static void a_state_grows_with_its_answer_as_far_as_it_may(void **state) {
+    (void)state;
+    static const size_t limits[] = {PROMPT + MLPC_FIRST_ANSWER_TOKENS, 500, PROMPT + LONG_ANSWER};
+    for (size_t index = 0; index < MLPC_COUNT(limits); index++) {
+        grow_up_to(ATTENDING, limits[index]);
+        grow_up_to(RECURRENT, limits[index]);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         scratch_test(any_number_accepted_leaves_the_state_of_plain_decoding),
         scratch_test(a_block_has_no_more_rows_than_a_device_multiplies_alike),
         scratch_test(the_length_limit_ends_a_draft_at_any_place),
+        scratch_test(a_state_grows_with_its_answer_as_far_as_it_may),
         scratch_test(a_stop_token_ends_a_draft_at_any_place),
         scratch_test(every_right_draft_is_accepted_under_any_sampling),
     };

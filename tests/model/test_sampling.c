@@ -55,6 +55,14 @@ static void exact_distribution(const mlpc_sampling *sampling, double *probabilit
     }
     keep_likeliest(probabilities, sampling->top_k > 0 ? sampling->top_k : VOCABULARY, INFINITY);
     keep_likeliest(probabilities, VOCABULARY, sampling->top_p);
+    double highest = 0;
+    for (size_t token = 0; token < VOCABULARY; token++) {
+        highest = fmax(highest, probabilities[token]);
+    }
+    for (size_t token = 0; token < VOCABULARY; token++) {
+        probabilities[token] *= probabilities[token] >= sampling->min_p * highest;
+    }
+    keep_likeliest(probabilities, VOCABULARY, INFINITY);
 }
 
 /* Within 4.5 standard deviations, which is exactly 0 for a token that was cut. */
@@ -67,12 +75,13 @@ static void assert_frequencies(const size_t *counts, const double *probabilities
 
 static void draws_follow_the_exact_distribution(void **state) {
     (void)state;
-    /* Temperature, top-p, top-k and the penalty. In the last rows, their order matters. */
+    /* Temperature, top-p, top-k, the penalty and min-p. In the last rows, their order matters. */
     static const mlpc_sampling cases[] = {
-        {1, 1, 0, 1},    {0.5, 1, 0, 1},   {3, 1, 0, 1},   {1, 1, 1, 1},
-        {1, 1, 4, 1},    {1, 1, 11, 1},    {1, 1, 500, 1}, {1, 0, 0, 1},
-        {1, 0.5, 0, 1},  {1, 0.95, 0, 1},  {1, 1, 0, 3},   {1, 1, 0, 0.6},
-        {1, 0.75, 3, 1}, {2.5, 0.7, 0, 1}, {1, 1, 2, 1.6}, {0.7, 0.9, 6, 2},
+        {1, 1, 0, 1, 0},    {0.5, 1, 0, 1, 0},   {3, 1, 0, 1, 0},         {1, 1, 1, 1, 0},
+        {1, 1, 4, 1, 0},    {1, 1, 11, 1, 0},    {1, 1, 500, 1, 0},       {1, 0, 0, 1, 0},
+        {1, 0.5, 0, 1, 0},  {1, 0.95, 0, 1, 0},  {1, 1, 0, 3, 0},         {1, 1, 0, 0.6, 0},
+        {1, 0.75, 3, 1, 0}, {2.5, 0.7, 0, 1, 0}, {1, 1, 2, 1.6, 0},       {0.7, 0.9, 6, 2, 0},
+        {1, 1, 0, 1, 0.2},  {1, 1, 0, 1, 1},     {2.5, 0.8, 0, 1.5, 0.4},
     };
     for (size_t index = 0; index < MLPC_COUNT(cases); index++) {
         mlpc_sampler *sampler = create(&cases[index], VOCABULARY);
@@ -88,7 +97,7 @@ static void draws_follow_the_exact_distribution(void **state) {
 
 static void one_seed_draws_afresh_for_each_history_and_repeats_itself(void **state) {
     (void)state;
-    const mlpc_sampling sampling = {1, 1, 0, 1};
+    const mlpc_sampling sampling = {1, 1, 0, 1, 0};
     mlpc_sampler *sampler = create(&sampling, VOCABULARY);
     size_t counts[VOCABULARY] = {0};
     for (size_t index = 0; index < DRAWS; index++) {
@@ -107,7 +116,7 @@ static void one_seed_draws_afresh_for_each_history_and_repeats_itself(void **sta
 
 static void a_draw_is_the_largest_logit_with_its_noise(void **state) {
     (void)state;
-    const mlpc_sampling sampling = {0.7, 1, 0, 1};
+    const mlpc_sampling sampling = {0.7, 1, 0, 1, 0};
     mlpc_sampler *sampler = create(&sampling, VOCABULARY);
     for (uint64_t seed = 0; seed < 500; seed++) {
         const int32_t drawn = draw(sampler, HISTORY, MLPC_COUNT(HISTORY), seed);
@@ -124,7 +133,7 @@ static void cold_draws_take_the_likeliest_token_after_the_penalty(void **state) 
     static const double temperatures[] = {0, 1e-4, 1e-300};
     for (size_t index = 0; index < MLPC_COUNT(temperatures); index++) {
         mlpc_sampler *sampler =
-            create(&(mlpc_sampling){temperatures[index], 1, 0, 1.2}, VOCABULARY);
+            create(&(mlpc_sampling){temperatures[index], 1, 0, 1.2, 0}, VOCABULARY);
         assert_int_equal(draw(sampler, HISTORY, MLPC_COUNT(HISTORY), 1), 1);
         assert_int_equal(draw(sampler, HISTORY, 0, 1), 8);
     }
@@ -134,7 +143,7 @@ static void cold_draws_take_the_likeliest_token_after_the_penalty(void **state) 
 static void a_flat_distribution_is_cut_in_the_right_place(void **state) {
     (void)state;
     enum { LARGE = 2000, KEPT = 20 };
-    const mlpc_sampling cases[] = {{1, (KEPT - 0.5) / LARGE, 0, 1}, {1, 1, KEPT, 1}};
+    const mlpc_sampling cases[] = {{1, (KEPT - 0.5) / LARGE, 0, 1, 0}, {1, 1, KEPT, 1, 0}};
     for (size_t index = 0; index < MLPC_COUNT(cases); index++) {
         mlpc_sampler *sampler = create(&cases[index], LARGE);
         int32_t lowest = LARGE;
@@ -152,7 +161,7 @@ static void a_flat_distribution_is_cut_in_the_right_place(void **state) {
 
 static void broken_logits_still_give_a_token_of_the_vocabulary(void **state) {
     (void)state;
-    static const mlpc_sampling cases[] = {{0, 1, 0, 1}, {1, 1, 0, 1}, {1, 0.5, 2, 2}};
+    static const mlpc_sampling cases[] = {{0, 1, 0, 1, 0}, {1, 1, 0, 1, 0}, {1, 0.5, 2, 2, 0}};
     for (size_t index = 0; index < 2 * MLPC_COUNT(cases); index++) {
         float logits[] = {1, index % 2 ? NAN : INFINITY, 2};
         assert_in_range(mlpc_sample(create(&cases[index / 2], 3), logits, HISTORY + 1, 1, 0), 0, 2);
