@@ -78,9 +78,9 @@ class Server:
         assert named, name
         return sum(each.value for each in named if set(labels) <= set(each.labels.values()))
 
-    def resident_bytes(self):
+    def resident_bytes(self, key="VmRSS"):
         status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(re.search(r"VmRSS:\s*(\d+)", status)[1]) * 1024
+        return int(re.search(rf"{key}:\s*(\d+)", status)[1]) * 1024
 
 
 @contextmanager

@@ -31,6 +31,11 @@ static bool fill_stream(mlpc_exchange *self) {
             break;
         }
     }
+    /* Benchmarks take the first chunk for the first token. */
+    if (!self->has_begun && (self->text.size > 0 || self->state == MLPC_JOB_DONE)) {
+        mlpc_reply_stream_begin(&self->heading, &self->reply);
+        self->has_begun = true;
+    }
     if (self->text.size > 0) {
         mlpc_reply_stream_text(&self->heading, (mlpc_text){self->text.data, self->text.size},
                                &self->reply);
@@ -65,7 +70,6 @@ static ssize_t read_stream(void *context, uint64_t position, char *bytes, size_t
 }
 
 static enum MHD_Result begin_stream(mlpc_exchange *self) {
-    mlpc_reply_stream_begin(&self->heading, &self->reply);
     struct MHD_Response *response = MHD_create_response_from_callback(
         MHD_SIZE_UNKNOWN, STREAM_BLOCK_BYTES, read_stream, self, NULL);
     if (response == NULL) {
@@ -96,6 +100,11 @@ static mlpc_status read_request(mlpc_exchange *self, mlpc_error *error) {
 
 enum MHD_Result mlpc_exchange_chat(mlpc_exchange *self) {
     mlpc_job *job = &self->job;
+    self->has_place = mlpc_queue_reserve(&self->server->queue, job);
+    if (!self->has_place) {
+        mlpc_exchange_set_busy(self);
+        return mlpc_exchange_refuse(self);
+    }
     const mlpc_status status = read_request(self, &self->refusal.error);
     if (status != MLPC_OK) {
         self->refusal.http_status =

@@ -9,7 +9,12 @@
 
 #define KEY_VARIABLE "MLP_CACHE_API_KEY"
 
-enum { DEFAULT_PORT = 8080, DEFAULT_QUEUE = 64, MAPPED_BYTES = 1 << 20 };
+enum {
+    DEFAULT_PORT = 8080,
+    DEFAULT_QUEUE = 64,
+    DEFAULT_REQUEST_SECONDS = 30,
+    MAPPED_BYTES = 1 << 20
+};
 
 static atomic_bool is_interrupted;
 
@@ -32,6 +37,8 @@ static mlpc_status parse(mlpc_command *command, mlpc_server *server, mlpc_respon
                         "the most requests that may wait (default 64)"),
         MLPC_FLAG(BYTES, "--max-request", "SIZE", &server->max_request,
                   "the largest body of a request (default 16MiB)"),
+        MLPC_RANGE_FLAG(NUMBER, "--request-timeout", "SECONDS", &server->deadlines.seconds, 0.1,
+                        86400, "in which a request's headers and body must come (default 30)"),
         MLPC_FLAG(BYTES, "--prefix-memory", "SIZE", &responder->prefix_memory,
                   "for the states of recent prompts (default 512MiB)"),
         MLPC_FLAG(BYTES, "--memory", "SIZE", &command->limits.memory,
@@ -42,7 +49,7 @@ static mlpc_status parse(mlpc_command *command, mlpc_server *server, mlpc_respon
                   "what replies call the model (default: its hub name, or its folder's)"),
         MLPC_RANGE_FLAG(WHOLE, "--max-new-tokens", "N", &options->settings.max_new_tokens, 1,
                         MLPC_MAX_TOKENS,
-                        "the longest answer, unless a request says (default: the table's, or 128)"),
+                        "the longest answer, unless a request says (default: no limit)"),
         MLPC_RANGE_FLAG(WHOLE, "--max-tokens", "N", &options->source.max_tokens, 1, MLPC_MAX_TOKENS,
                         "the most for a prompt and its answer (default: the model's context)"),
         MLPC_RANGE_FLAG(WHOLE, "--seed", "N", &options->source.seed, 0, 0x1p53,
@@ -100,12 +107,14 @@ mlpc_status mlpc_serve_command(mlpc_command *command, mlpc_error *error) {
     mlpc_server *server = MLPC_NEW(pool, mlpc_server, 1);
     mlpc_responder *responder = MLPC_NEW(pool, mlpc_responder, 1);
     MLPC_TRY(mlpc_pool_check(pool, error));
-    *server = (mlpc_server){.host = "127.0.0.1",
-                            .port = DEFAULT_PORT,
-                            .max_request = (size_t)16 << 20,
-                            .queue = MLPC_QUEUE_INITIALIZER,
-                            .metrics = MLPC_METRICS_INITIALIZER,
-                            .parsing = PTHREAD_MUTEX_INITIALIZER};
+    *server = (mlpc_server){
+        .host = "127.0.0.1",
+        .port = DEFAULT_PORT,
+        .max_request = (size_t)16 << 20,
+        .queue = MLPC_QUEUE_INITIALIZER,
+        .metrics = MLPC_METRICS_INITIALIZER,
+        .deadlines = {.seconds = DEFAULT_REQUEST_SECONDS, .lock = PTHREAD_MUTEX_INITIALIZER},
+        .parsing = PTHREAD_MUTEX_INITIALIZER};
     server->queue.limit = DEFAULT_QUEUE;
     *responder = (mlpc_responder){.options = MLPC_WORKLOAD_DEFAULTS,
                                   .prefix_memory = (size_t)512 << 20,

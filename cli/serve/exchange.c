@@ -31,3 +31,11 @@ enum MHD_Result mlpc_exchange_refuse(mlpc_exchange *self) {
     mlpc_reply_refusal(&self->refusal, &self->reply);
     return mlpc_exchange_send(self, status, MLPC_JSON_TYPE);
 }
+
+void mlpc_exchange_set_busy(mlpc_exchange *self) {
+    self->refusal =
+        (mlpc_refusal){.http_status = MHD_HTTP_SERVICE_UNAVAILABLE, .code = "queue_full"};
+    mlpc_error_set(&self->refusal.error, MLPC_ERROR_INPUT,
+                   "the server's --queue of %zu requests is full; try again later",
+                   self->server->queue.limit);
+}

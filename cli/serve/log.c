@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "formats/documents/json_scanner.h"
+#include "formats/documents/conversation.h"
 
 static mlpc_status append(const char *path, const mlpc_buffer *line, mlpc_error *error) {
     const int descriptor = open(path, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
@@ -34,7 +34,7 @@ mlpc_status mlpc_log_check(const char *path, mlpc_error *error) {
 }
 
 static bool has_role(const cJSON *turn, const char *role) {
-    return turn != NULL && strcmp(cJSON_GetStringValue(mlpc_json_get(turn, "role")), role) == 0;
+    return turn != NULL && strcmp(mlpc_turn_role(turn), role) == 0;
 }
 
 static void put_turn(cJSON *turns, const char *role, mlpc_text content) {
@@ -43,39 +43,53 @@ static void put_turn(cJSON *turns, const char *role, mlpc_text content) {
     mlpc_json_put_text(turn, "content", content.bytes, content.size);
 }
 
-static void write_line(mlpc_pool *pool, cJSON *turns, const char *system, mlpc_text answer,
-                       mlpc_buffer *line) {
-    /* A list's first item points back to its last. */
-    while (has_role(turns->child->prev, "assistant")) {
-        cJSON_Delete(cJSON_DetachItemViaPointer(turns, turns->child->prev));
-    }
-    put_turn(turns, "assistant", answer);
-    cJSON *first = mlpc_json_put_array(mlpc_json_new(pool), "");
-    if (system != NULL && !has_role(turns->child, "system")) {
-        put_turn(first, "system", (mlpc_text){system, strlen(system)});
-    }
-    const char *lead =
-        first != NULL && first->child != NULL ? mlpc_json_print(pool, first->child, false) : "";
-    const char *rest = mlpc_json_print(pool, turns, false);
-    if (pool->failed) {
-        return;
-    }
-    mlpc_buffer_format(line, "{\"messages\":[%s%s", lead, *lead != '\0' ? "," : "");
-    for (const char *byte = rest + 1; *byte != '\0'; byte++) {
+/* Without its first bracket, and with what the scanner marked spelled as JSON again. */
+static void append_inside(mlpc_pool *pool, const cJSON *value, mlpc_buffer *line) {
+    const char *json = mlpc_json_print(pool, value, false);
+    for (const char *byte = json != NULL ? json + 1 : ""; *byte != '\0'; byte++) {
         if (*byte == MLPC_JSON_NUL || *byte == MLPC_JSON_LONE_SURROGATE) {
             mlpc_buffer_format(line, *byte == MLPC_JSON_NUL ? "\\u0000" : "\\ufffd");
         } else {
             mlpc_buffer_append(line, byte, 1);
         }
     }
-    mlpc_buffer_format(line, "}\n");
 }
 
-mlpc_status mlpc_log_append(const char *path, const mlpc_chat_request *request, const char *system,
-                            mlpc_text answer, mlpc_error *error) {
+static void write_line(mlpc_pool *pool, const mlpc_log_entry *entry, mlpc_buffer *line) {
+    cJSON *turns = entry->request->messages;
+    for (cJSON *turn = turns->child; turn != NULL; turn = turn->next) {
+        pool->failed |= cJSON_SetValuestring(cJSON_GetObjectItemCaseSensitive(turn, "role"),
+                                             mlpc_turn_role(turn)) == NULL;
+    }
+    /* A list's first item points back to its last. */
+    while (has_role(turns->child->prev, "assistant")) {
+        cJSON_Delete(cJSON_DetachItemViaPointer(turns, turns->child->prev));
+    }
+    put_turn(turns, "assistant", entry->answer);
+    mlpc_buffer_format(line, "{\"messages\":[");
+    const mlpc_message *first = entry->request->document.messages;
+    const bool has_own = mlpc_has_role(first, "system");
+    if (!has_role(turns->child, "system") && (has_own || entry->system != NULL)) {
+        cJSON *lead = mlpc_json_put_array(mlpc_json_new(pool), "");
+        put_turn(lead, "system",
+                 has_own ? first->content : (mlpc_text){entry->system, strlen(entry->system)});
+        append_inside(pool, lead, line);
+        mlpc_buffer_truncate(line, line->size - strlen("]"));
+        mlpc_buffer_format(line, ",");
+    }
+    append_inside(pool, turns, line);
+    cJSON *rest = mlpc_json_new(pool);
+    mlpc_json_put_string(rest, "model", entry->model);
+    mlpc_json_put_string(rest, "finish_reason", entry->was_cut_off ? "length" : "stop");
+    mlpc_buffer_format(line, ",");
+    append_inside(pool, rest, line);
+    mlpc_buffer_format(line, "\n");
+}
+
+mlpc_status mlpc_log_append(const char *path, const mlpc_log_entry *entry, mlpc_error *error) {
     mlpc_pool pool = {0};
     mlpc_buffer line = {0};
-    write_line(&pool, request->messages, system, answer, &line);
+    write_line(&pool, entry, &line);
     const mlpc_status status =
         pool.failed || line.failed ? mlpc_out_of_memory(error) : append(path, &line, error);
     mlpc_buffer_free(&line);

@@ -56,7 +56,7 @@ typedef struct mlpc_queue {
 #define MLPC_QUEUE_INITIALIZER                                                                     \
     { .lock = PTHREAD_MUTEX_INITIALIZER, .filled = PTHREAD_COND_INITIALIZER }
 
-/* A request holds a place from its first byte to its last, so the places also bound the memory.
+/* A request holds a place once all of it has come, so that slow clients hold none.
  * False if none is free. A job that got one needs a withdraw, which waits until the model has let
  * go of it. */
 bool mlpc_queue_reserve(mlpc_queue *queue, mlpc_job *job);

@@ -4,6 +4,9 @@
 
 #include "cli/serve/queue.h"
 
+/* Windows PowerShell reads a reply that names no charset as Latin-1. */
+#define MLPC_JSON_TYPE "application/json; charset=utf-8"
+
 /* What every part of one reply repeats. */
 typedef struct mlpc_heading {
     uint64_t id;

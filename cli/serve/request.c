@@ -1,13 +1,17 @@
 #include "cli/serve/request.h"
 
+#include <errno.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/unicode.h"
+#include "cli/serve/unsupported.h"
+#include "formats/documents/conversation.h"
 #include "formats/documents/images.h"
-#include "formats/documents/values.h"
 
 #define NAME "the request"
+#define THINKING "enable_thinking"
 
 /* A value of two bytes becomes a node of eighty, so the size of a body is not limit enough. */
 enum { MAX_VALUES = 1 << 16, MAX_STOP_BYTES = 1024 };
@@ -41,20 +45,73 @@ static mlpc_status read_whole(const cJSON *root, const char *key, size_t minimum
 
 static mlpc_status read_switch(const cJSON *root, const char *key, bool *value, mlpc_error *error) {
     const cJSON *item = mlpc_json_get(root, key);
-    *value = cJSON_IsTrue(item);
+    *value = item != NULL ? cJSON_IsTrue(item) : *value;
     MLPC_FAIL_IF(item != NULL && !cJSON_IsBool(item), error, MLPC_ERROR_INPUT,
                  "\"%s\" must be true or false", key);
     return MLPC_OK;
 }
 
-/* Clients draw seeds from all 64 bits, of which JSON's numbers keep the first 53. */
-static mlpc_status read_seed(const cJSON *root, mlpc_chat_request *request, mlpc_error *error) {
-    double seed = NAN;
-    MLPC_TRY(read_number(root, "seed", -0x1p64, 0x1p64, &seed, error));
-    if (!isnan(seed)) {
-        const uint64_t size = (uint64_t)fmod(fabs(seed), 0x1p64);
-        request->seed = seed < 0 ? -size : size;
-        request->has_seed = true;
+/* Clients draw seeds from all 64 bits, of which a double keeps 53, so the digits are read again. */
+static mlpc_status read_seed(mlpc_text body, const cJSON *root, mlpc_chat_request *request,
+                             mlpc_error *error) {
+    const cJSON *item = mlpc_json_get(root, "seed");
+    if (item == NULL) {
+        return MLPC_OK;
+    }
+    const double number = cJSON_GetNumberValue(item);
+    bool is_valid = number == floor(number);
+    if (is_valid && fabs(number) < 0x1p53) {
+        request->seed = (uint64_t)(int64_t)number;
+    } else if (is_valid) {
+        /* The object's closing brace ends the digits at the latest. */
+        const char *digits =
+            body.bytes + mlpc_json_member_offset(body.bytes, body.size, root, item);
+        char *end;
+        errno = 0;
+        request->seed =
+            number < 0 ? (uint64_t)strtoll(digits, &end, 10) : strtoull(digits, &end, 10);
+        is_valid = errno == 0 && strchr(".eE", *end) == NULL;
+    }
+    MLPC_FAIL_IF(!is_valid, error, MLPC_ERROR_INPUT,
+                 "\"seed\" must be a whole number of at most 64 bits, written in digits");
+    request->has_seed = true;
+    return MLPC_OK;
+}
+
+/* Of several names, the last counts. For llama.cpp's clients, -1 is the server's default. */
+static mlpc_status read_length(const cJSON *root, mlpc_chat_request *request, mlpc_error *error) {
+    static const char *const keys[] = {"max_tokens", "max_completion_tokens", "n_predict"};
+    for (size_t index = 0; index < MLPC_COUNT(keys); index++) {
+        if (cJSON_GetNumberValue(mlpc_json_get(root, keys[index])) != -1) {
+            MLPC_TRY(read_whole(root, keys[index], 1, &request->max_new_tokens, error));
+        }
+    }
+    return read_switch(root, "ignore_eos", &request->ignores_eos, error);
+}
+
+static mlpc_status read_thinking(const cJSON *root, mlpc_chat_request *request, mlpc_error *error) {
+    const cJSON *variables = mlpc_json_get(root, "chat_template_kwargs");
+    MLPC_FAIL_IF(variables != NULL && !cJSON_IsObject(variables), error, MLPC_ERROR_INPUT,
+                 "\"chat_template_kwargs\" must be an object, such as {\"" THINKING "\": false}");
+    const cJSON *variable;
+    cJSON_ArrayForEach(variable, variables) {
+        MLPC_FAIL_IF(strcmp(variable->string, THINKING) != 0 && !cJSON_IsNull(variable), error,
+                     MLPC_ERROR_INPUT,
+                     "\"chat_template_kwargs\" can only have \"" THINKING "\"; leave out \"%.80s\"",
+                     variable->string);
+    }
+    /* Any other effort has been refused. */
+    bool is_said = mlpc_json_has_content(mlpc_json_get(root, "reasoning_effort"));
+    request->thinking &= !is_said;
+    const cJSON *places[] = {root, variables};
+    for (size_t index = 0; index < MLPC_COUNT(places); index++) {
+        const bool before = request->thinking;
+        MLPC_TRY(read_switch(places[index], THINKING, &request->thinking, error));
+        MLPC_FAIL_IF(is_said && request->thinking != before, error, MLPC_ERROR_INPUT,
+                     "\"" THINKING
+                     "\", \"chat_template_kwargs\" and \"reasoning_effort\" contradict "
+                     "each other; give one");
+        is_said |= mlpc_json_get(places[index], THINKING) != NULL;
     }
     return MLPC_OK;
 }
@@ -63,6 +120,7 @@ static mlpc_status read_sampling(const cJSON *root, mlpc_chat_request *request, 
     mlpc_sampling *sampling = &request->sampling;
     MLPC_TRY(read_number(root, "temperature", 0, 100, &sampling->temperature, error));
     MLPC_TRY(read_number(root, "top_p", 0, 1, &sampling->top_p, error));
+    MLPC_TRY(read_number(root, "min_p", 0, 1, &sampling->min_p, error));
     MLPC_TRY(
         read_number(root, "repetition_penalty", 0.01, 100, &sampling->repetition_penalty, error));
     /* As vLLM's clients say "all". */
@@ -71,10 +129,11 @@ static mlpc_status read_sampling(const cJSON *root, mlpc_chat_request *request, 
     } else {
         MLPC_TRY(read_whole(root, "top_k", 0, &sampling->top_k, error));
     }
-    return read_seed(root, request, error);
+    return MLPC_OK;
 }
 
-static mlpc_status read_stops(const cJSON *root, mlpc_chat_request *request, mlpc_error *error) {
+static mlpc_status read_stops(mlpc_pool *pool, const cJSON *root, mlpc_chat_request *request,
+                              mlpc_error *error) {
     const cJSON *value = mlpc_json_get(root, "stop");
     for (const cJSON *item = cJSON_IsArray(value) ? value->child : value; item != NULL;
          item = item == value ? NULL : item->next) {
@@ -84,51 +143,16 @@ static mlpc_status read_stops(const cJSON *root, mlpc_chat_request *request, mlp
                      error, MLPC_ERROR_INPUT,
                      "\"stop\" must be a string or a list of up to %d, of at most %d bytes each",
                      MLPC_MAX_STOP_TEXTS, MAX_STOP_BYTES);
-        request->stops[request->stop_count] = text;
-        request->stop_count += *text != '\0';
+        /* Half of a surrogate pair can never be met. */
+        const bool is_text =
+            mlpc_json_restore_text(pool, text, &request->stops[request->stop_count]);
+        request->stop_count += is_text && *text != '\0';
     }
-    return MLPC_OK;
-}
-
-static bool is_string(const cJSON *item, const char *text) {
-    return cJSON_IsString(item) && strcmp(item->valuestring, text) == 0;
-}
-
-static mlpc_status refuse_unsupported(const cJSON *root, mlpc_error *error) {
-    static const char *const keys[] = {"tools",      "functions",        "logprobs",
-                                       "logit_bias", "presence_penalty", "frequency_penalty",
-                                       "audio"};
-    for (size_t index = 0; index < MLPC_COUNT(keys); index++) {
-        const cJSON *item = mlpc_json_get(root, keys[index]);
-        MLPC_FAIL_IF(mlpc_json_has_content(item) && cJSON_GetNumberValue(item) != 0, error,
-                     MLPC_ERROR_INPUT, "\"%s\" is not supported; leave it out", keys[index]);
-    }
-    const cJSON *choices = mlpc_json_get(root, "n");
-    MLPC_FAIL_IF(choices != NULL && cJSON_GetNumberValue(choices) != 1, error, MLPC_ERROR_INPUT,
-                 "\"n\" must be 1; send a request for each answer");
-    const cJSON *format = mlpc_json_get(root, "response_format");
-    MLPC_FAIL_IF(format != NULL && !is_string(mlpc_json_get(format, "type"), "text"), error,
-                 MLPC_ERROR_INPUT, "\"response_format\" can only be text; leave it out");
-    return MLPC_OK;
+    return mlpc_pool_check(pool, error);
 }
 
 /* A document may name a file, which a client must never make the server read. */
-static mlpc_status check_turn(cJSON *turn, mlpc_error *error) {
-    cJSON *role = cJSON_GetObjectItemCaseSensitive(turn, "role");
-    if (is_string(role, "developer")) {
-        cJSON_SetValuestring(role, "system");
-    }
-    MLPC_FAIL_IF(!is_string(role, "system") && !is_string(role, "user") &&
-                     !is_string(role, "assistant"),
-                 error, MLPC_ERROR_INPUT,
-                 "each message needs the \"role\" system, developer, user or assistant");
-    const cJSON *content = mlpc_json_get(turn, "content");
-    /* Go's clients leave out an empty string, such as an earlier answer of no text. */
-    if (content == NULL && !is_string(role, "user")) {
-        cJSON_DeleteItemFromObjectCaseSensitive(turn, "content");
-        MLPC_TRY(cJSON_AddStringToObject(turn, "content", "") != NULL ? MLPC_OK
-                                                                      : mlpc_out_of_memory(error));
-    }
+static mlpc_status check_images(const cJSON *content, mlpc_error *error) {
     for (const cJSON *part = content != NULL && cJSON_IsArray(content) ? content->child : content;
          part != NULL; part = part == content ? NULL : part->next) {
         const char *reference = cJSON_IsObject(part) ? mlpc_image_reference(part) : NULL;
@@ -140,6 +164,18 @@ static mlpc_status check_turn(cJSON *turn, mlpc_error *error) {
     return MLPC_OK;
 }
 
+static mlpc_status check_turn(cJSON *turn, mlpc_error *error) {
+    const char *role = mlpc_turn_role(turn);
+    const cJSON *content = mlpc_json_get(turn, "content");
+    /* Go's clients leave out an empty string, such as an earlier answer of no text. */
+    if (content == NULL && role != NULL && strcmp(role, "user") != 0) {
+        cJSON_DeleteItemFromObjectCaseSensitive(turn, "content");
+        MLPC_TRY(cJSON_AddStringToObject(turn, "content", "") != NULL ? MLPC_OK
+                                                                      : mlpc_out_of_memory(error));
+    }
+    return check_images(content, error);
+}
+
 static mlpc_status read_messages(mlpc_pool *pool, cJSON *root, mlpc_chat_request *request,
                                  mlpc_error *error) {
     cJSON *messages = cJSON_GetObjectItemCaseSensitive(root, "messages");
@@ -148,12 +184,19 @@ static mlpc_status read_messages(mlpc_pool *pool, cJSON *root, mlpc_chat_request
     for (cJSON *turn = messages->child; turn != NULL; turn = turn->next) {
         MLPC_TRY(check_turn(turn, error));
     }
+    const cJSON *system = mlpc_json_get(root, "system");
+    MLPC_TRY(check_images(system, error));
     request->messages = messages;
     request->document = (mlpc_document){.path = NAME, .text = {"", 0}, .group = {"", 0}};
-    MLPC_TRY(mlpc_document_set_json(pool, NAME, "messages", messages, &request->document, error));
+    mlpc_document_set_messages(pool, messages, &request->document);
+    mlpc_document_set_side_field(pool, MLPC_SIDE_SYSTEM, system, &request->document);
     MLPC_TRY(mlpc_document_finish_images(pool, NULL, &request->document, error));
+    const char *reason = request->document.reason;
     MLPC_FAIL_IF(request->document.form == MLPC_DOCUMENT_UNUSABLE, error, MLPC_ERROR_INPUT,
-                 "\"messages\" cannot be answered: %s", request->document.reason);
+                 "\"messages\" cannot be answered: %s%s", reason,
+                 strstr(reason, " role") != NULL
+                     ? "; give each the \"role\" system, user or assistant"
+                     : "");
     return MLPC_OK;
 }
 
@@ -166,14 +209,19 @@ mlpc_status mlpc_chat_request_read(mlpc_pool *pool, mlpc_text body, mlpc_chat_re
     }
     MLPC_TRY(check_text(body, error));
     cJSON *root;
-    MLPC_TRY(mlpc_json_parse_cell(pool, body, &root, error));
+    const mlpc_status status = mlpc_json_parse_cell(pool, body, &root, error);
+    if (status == MLPC_ERROR_INPUT) {
+        mlpc_error_prepend(error, "the body ");
+    }
+    MLPC_TRY(status);
     MLPC_FAIL_IF(!cJSON_IsObject(root), error, MLPC_ERROR_INPUT,
                  "the body is not a JSON object; send one with \"messages\"");
-    MLPC_TRY(refuse_unsupported(root, error));
-    MLPC_TRY(read_whole(root, "max_tokens", 1, &request->max_new_tokens, error));
-    MLPC_TRY(read_whole(root, "max_completion_tokens", 1, &request->max_new_tokens, error));
+    MLPC_TRY(mlpc_refuse_unsupported(pool, root, error));
+    MLPC_TRY(read_length(root, request, error));
     MLPC_TRY(read_sampling(root, request, error));
-    MLPC_TRY(read_stops(root, request, error));
+    MLPC_TRY(read_seed(body, root, request, error));
+    MLPC_TRY(read_thinking(root, request, error));
+    MLPC_TRY(read_stops(pool, root, request, error));
     MLPC_TRY(read_switch(root, "stream", &request->streams, error));
     MLPC_TRY(read_switch(mlpc_json_get(root, "stream_options"), "include_usage",
                          &request->streams_usage, error));

@@ -11,11 +11,13 @@ enum { MLPC_MAX_STOP_TEXTS = 16 };
 typedef struct mlpc_chat_request {
     cJSON *messages; /* as they came, in the manner of mlpc_json_parse_cell */
     mlpc_document document;
-    size_t max_new_tokens;
+    size_t max_new_tokens; /* 0 for as many as the context and the memory hold */
+    bool ignores_eos;
+    bool thinking;
     mlpc_sampling sampling;
     uint64_t seed;
     bool has_seed;
-    const char *stops[MLPC_MAX_STOP_TEXTS];
+    mlpc_text stops[MLPC_MAX_STOP_TEXTS];
     size_t stop_count;
     bool streams;
     bool streams_usage;

@@ -3,40 +3,17 @@
 #include <microhttpd.h>
 
 #include "cli/serve/log.h"
+#include "cli/serve/stops.h"
 #include "model/footprint.h"
 
 /* The answer in progress. */
 typedef struct writing {
-    mlpc_queue *queue;
+    mlpc_responder *responder;
     mlpc_job *job;
-    mlpc_detokenizer detokenizer;
+    mlpc_stop_matcher matcher;
     mlpc_buffer text;
     size_t published;
-    bool has_met_stop;
 } writing;
-
-/* Ends the text at the first of the request's stop strings. Returns how much of it is certain,
- * which is not an end that may yet grow into one. */
-static size_t apply_stops(writing *self) {
-    const mlpc_chat_request *request = &self->job->request;
-    size_t certain = self->text.size;
-    for (size_t start = self->published; start < self->text.size; start++) {
-        const size_t rest = self->text.size - start;
-        for (size_t index = 0; index < request->stop_count; index++) {
-            const size_t size = strlen(request->stops[index]);
-            if (memcmp(self->text.data + start, request->stops[index], mlpc_min(size, rest)) != 0) {
-                continue;
-            }
-            if (size <= rest) {
-                self->has_met_stop = true;
-                mlpc_buffer_truncate(&self->text, start);
-                return start;
-            }
-            certain = mlpc_min(certain, start);
-        }
-    }
-    return certain;
-}
 
 static mlpc_text text_between(const writing *self, size_t first, size_t end) {
     return (mlpc_text){end > first ? self->text.data + first : "", end - first};
@@ -44,42 +21,64 @@ static mlpc_text text_between(const writing *self, size_t first, size_t end) {
 
 static void on_token(void *context, int32_t token) {
     writing *self = context;
-    mlpc_detokenizer_push(&self->detokenizer, token, &self->text);
-    const size_t certain = apply_stops(self);
-    if (certain > self->published) {
-        mlpc_queue_publish(self->queue, self->job, MLPC_JOB_WRITING,
-                           text_between(self, self->published, certain));
-        self->published = certain;
+    mlpc_stop_matcher_push(&self->matcher, token, &self->text);
+    if (self->text.size > self->published) {
+        mlpc_queue_publish(self->responder->queue, self->job, MLPC_JOB_WRITING,
+                           text_between(self, self->published, self->text.size));
+        self->published = self->text.size;
     }
 }
 
 static bool wants_end(void *context) {
     writing *self = context;
-    return self->has_met_stop || atomic_load(&self->job->is_abandoned);
+    return self->matcher.has_matched || atomic_load(&self->job->is_abandoned);
 }
 
 /* Kept prefixes only save time, so they give way to a request. */
 static mlpc_status make_room(mlpc_generation *generation, const mlpc_prompt *prompt,
-                             mlpc_error *error) {
-    mlpc_status status = mlpc_footprint_limit(generation, prompt, 1, 0, NULL, error);
+                             size_t other_bytes, mlpc_error *error) {
+    mlpc_status status = mlpc_footprint_limit(generation, prompt, 1, other_bytes, NULL, error);
     if (status != MLPC_OK && status != MLPC_ERROR_DEVICE) {
         mlpc_recall_clear(generation->recall);
-        status = mlpc_footprint_limit(generation, prompt, 1, 0, NULL, error);
+        status = mlpc_footprint_limit(generation, prompt, 1, other_bytes, NULL, error);
     }
+    return status;
+}
+
+/* An answer of a given length was checked whole before it began. */
+static bool may_grow(void *context, size_t tokens) {
+    writing *self = context;
+    return self->job->request.max_new_tokens > 0 ||
+           make_room(&self->responder->generation, &(mlpc_prompt){.length = tokens}, 0, NULL) ==
+               MLPC_OK;
+}
+
+static mlpc_status check_memory(mlpc_responder *self, const mlpc_chat_request *request,
+                                mlpc_prompt prompt, mlpc_error *error) {
+    const size_t transcript = mlpc_transcripts_bytes(&prompt, 1);
+    if (request->max_new_tokens == 0) {
+        prompt.max_new_tokens = mlpc_min(prompt.max_new_tokens, MLPC_FIRST_ANSWER_TOKENS);
+    }
+    const mlpc_status status = make_room(&self->generation, &prompt, transcript, error);
     MLPC_FAIL_IF(status != MLPC_OK && status != MLPC_ERROR_DEVICE, error, MLPC_ERROR_INPUT,
                  "this server has too little memory for %zu tokens and an answer of up to %zu; "
                  "lower \"max_tokens\", or shorten the messages",
-                 prompt->length, prompt->max_new_tokens);
+                 prompt.length, prompt.max_new_tokens);
     return status;
 }
 
 static mlpc_status encode(mlpc_pool *pool, mlpc_responder *self, mlpc_job *job, mlpc_prompt *prompt,
                           mlpc_error *error) {
-    const mlpc_document *document = &job->request.document;
+    const mlpc_chat_request *request = &job->request;
     const size_t limit = mlpc_encoder_token_limit(&self->encoder);
     const char *reason;
-    self->settings.max_new_tokens = job->request.max_new_tokens;
-    MLPC_TRY(mlpc_encode(&self->encoder, pool, document, prompt, &reason, error));
+    MLPC_FAIL_IF(
+        request->thinking && !mlpc_chat_template_can_think(self->encoder.chat), error,
+        MLPC_ERROR_INPUT,
+        "\"enable_thinking\": this model's chat template has no thinking to turn on; leave it out");
+    self->settings.thinking = request->thinking;
+    self->settings.max_new_tokens = request->max_new_tokens > 0 ? request->max_new_tokens : limit;
+    MLPC_TRY(mlpc_encode(&self->encoder, pool, &request->document, prompt, &reason, error));
     if (reason != NULL && strcmp(reason, MLPC_TOO_LONG) == 0) {
         job->outcome.refusal.code = "context_length_exceeded";
         return mlpc_fail(error, MLPC_ERROR_INPUT,
@@ -89,7 +88,7 @@ static mlpc_status encode(mlpc_pool *pool, mlpc_responder *self, mlpc_job *job, 
     }
     MLPC_FAIL_IF(reason != NULL, error, MLPC_ERROR_INPUT, "\"messages\" cannot be answered: %s",
                  reason);
-    return make_room(&self->generation, prompt, error);
+    return check_memory(self, request, *prompt, error);
 }
 
 static mlpc_status write_answer(mlpc_pool *pool, mlpc_responder *self, const mlpc_prompt *prompt,
@@ -100,29 +99,33 @@ static mlpc_status write_answer(mlpc_pool *pool, mlpc_responder *self, const mlp
     generation->sampler = mlpc_sampler_create(pool, model->backend->kernels, &job->request.sampling,
                                               model->vocabulary);
     generation->seed = job->request.seed;
+    generation->ignores_stop_tokens = job->request.ignores_eos;
     generation->context = answer;
     MLPC_TRY(mlpc_pool_check(pool, error));
+    MLPC_TRY(mlpc_stop_matcher_open(pool, self->encoder.tokenizer, &job->request, &answer->matcher,
+                                    error));
     mlpc_queue_publish(self->queue, job, MLPC_JOB_WRITING, (mlpc_text){"", 0});
     mlpc_transcript transcript;
     MLPC_TRY(mlpc_answer(pool, generation, self->answerer.drafter, prompt, &transcript, error));
-    if (!answer->has_met_stop) {
-        mlpc_detokenizer_finish(&answer->detokenizer, &answer->text);
-    }
-    job->outcome = (mlpc_outcome){
-        .was_cut_off = !answer->has_met_stop &&
-                       !mlpc_model_stops_at(model, transcript.tokens[transcript.length - 1]),
-        .prompt_tokens = prompt->length,
-        .recalled_tokens = transcript.recalled,
-        .answer_tokens = transcript.length - prompt->length};
+    mlpc_stop_matcher_finish(&answer->matcher, &answer->text);
+    const bool has_ended = !job->request.ignores_eos &&
+                           mlpc_model_stops_at(model, transcript.tokens[transcript.length - 1]);
+    job->outcome = (mlpc_outcome){.was_cut_off = !answer->matcher.has_matched && !has_ended,
+                                  .prompt_tokens = prompt->length,
+                                  .recalled_tokens = transcript.recalled,
+                                  .answer_tokens = transcript.length - prompt->length};
     return mlpc_buffer_check(&answer->text, error);
 }
 
 /* A full disk should cost neither the answer nor a warning for each request. */
 static void log_conversation(mlpc_responder *self, const writing *answer) {
     mlpc_error error;
-    const bool failed =
-        mlpc_log_append(self->log, &answer->job->request, self->settings.system,
-                        text_between(answer, 0, answer->text.size), &error) != MLPC_OK;
+    const mlpc_log_entry entry = {.request = &answer->job->request,
+                                  .system = self->settings.system,
+                                  .model = self->generation.model->location.name.text,
+                                  .answer = text_between(answer, 0, answer->text.size),
+                                  .was_cut_off = answer->job->outcome.was_cut_off};
+    const bool failed = mlpc_log_append(self->log, &entry, &error) != MLPC_OK;
     if (failed && !self->log_has_failed) {
         mlpc_progress_note(self->progress, "conversations are not being logged: %s", error.message);
     }
@@ -132,7 +135,7 @@ static void log_conversation(mlpc_responder *self, const writing *answer) {
 mlpc_status mlpc_respond(mlpc_responder *self, mlpc_job *job, mlpc_error *error) {
     const double began = mlpc_seconds();
     mlpc_pool pool = {0};
-    writing answer = {self->queue, job, .detokenizer.tokenizer = self->encoder.tokenizer};
+    writing answer = {.responder = self, .job = job};
     mlpc_refusal *refusal = &job->outcome.refusal;
     mlpc_prompt prompt;
     mlpc_status status = encode(&pool, self, job, &prompt, &refusal->error);
@@ -155,14 +158,16 @@ mlpc_status mlpc_respond(mlpc_responder *self, mlpc_job *job, mlpc_error *error)
     mlpc_queue_publish(self->queue, job, MLPC_JOB_DONE,
                        text_between(&answer, answer.published, answer.text.size));
     mlpc_buffer_free(&answer.text);
+    mlpc_buffer_free(&answer.matcher.held);
     mlpc_pool_clear(&pool);
     return status == MLPC_ERROR_DEVICE ? status : MLPC_OK;
 }
 
 mlpc_chat_request mlpc_responder_defaults(const mlpc_responder *self) {
-    const size_t length =
-        mlpc_workload_settings(&self->options, self->answerer.origin).max_new_tokens;
-    return (mlpc_chat_request){.max_new_tokens = length > 0 ? length : MLPC_DEFAULT_NEW_TOKENS,
+    /* A table's own limit only says how much of each answer it was built on. */
+    const size_t length = self->options.settings.max_new_tokens;
+    return (mlpc_chat_request){.max_new_tokens = length != MLPC_NOT_GIVEN ? length : 0,
+                               .thinking = self->settings.thinking,
                                .sampling = self->options.sampling,
                                .seed = self->options.source.seed,
                                .has_seed = self->options.source.seed != MLPC_NOT_GIVEN};
@@ -204,6 +209,7 @@ mlpc_status mlpc_responder_open(mlpc_command *command, mlpc_responder *self, mlp
                                     generation, error));
     generation->on_token = on_token;
     generation->wants_end = wants_end;
+    generation->may_grow = may_grow;
     generation->recall = mlpc_recall_create(pool, model, self->prefix_memory);
     return mlpc_answerer_attach(command, answerer, generation, error);
 }

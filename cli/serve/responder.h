@@ -23,7 +23,7 @@ typedef struct mlpc_responder {
 /* Opens the cache and loads the model, in the command's pool. The responder stays in place. */
 mlpc_status mlpc_responder_open(mlpc_command *command, mlpc_responder *self, mlpc_error *error);
 
-/* What a request that says nothing gets. */
+/* What a request that says nothing gets. It is asked before the first job. */
 mlpc_chat_request mlpc_responder_defaults(const mlpc_responder *self);
 
 /* Leaves the job done. It fails only if no later job could succeed. */

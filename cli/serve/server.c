@@ -72,13 +72,6 @@ static void admit(mlpc_exchange *self, const char *path, const char *method) {
                self->is_chat ? "POST" : "GET");
     } else if (announced_size(self) > server->max_request) {
         refuse_size(self);
-    } else if (self->is_chat) {
-        self->has_place = mlpc_queue_reserve(&server->queue, &self->job);
-        if (!self->has_place) {
-            REFUSE(self, MHD_HTTP_SERVICE_UNAVAILABLE, "queue_full",
-                   "the server's --queue of %zu requests is full; try again later",
-                   server->queue.limit);
-        }
     }
 }
 
@@ -101,14 +94,33 @@ static enum MHD_Result begin_exchange(mlpc_server *server, struct MHD_Connection
     return self->refusal.http_status != 0 && may_skip_body ? mlpc_exchange_refuse(self) : MHD_YES;
 }
 
+static void drop_body(mlpc_exchange *self) {
+    atomic_fetch_sub(&self->server->body_bytes, self->body_bytes);
+    self->body_bytes = 0;
+    mlpc_buffer_free(&self->body);
+}
+
+/* All bodies together take no more than a full queue of the largest would. */
+static void keep_body(mlpc_exchange *self, const char *bytes, size_t size) {
+    mlpc_server *server = self->server;
+    self->body_bytes += size;
+    if (atomic_fetch_add(&server->body_bytes, size) + size >
+        mlpc_size_multiply(server->queue.limit + 1, server->max_request)) {
+        mlpc_exchange_set_busy(self);
+        drop_body(self);
+    } else {
+        mlpc_buffer_append(&self->body, bytes, size);
+    }
+}
+
 static enum MHD_Result receive(mlpc_exchange *self, const char *bytes, size_t size) {
     self->received += size;
     if (self->refusal.http_status == 0 && self->received > self->server->max_request) {
         refuse_size(self);
-        mlpc_buffer_free(&self->body);
+        drop_body(self);
     }
     if (self->refusal.http_status == 0 && self->is_chat) {
-        mlpc_buffer_append(&self->body, bytes, size);
+        keep_body(self, bytes, size);
     }
     return self->refusal.http_status == 0 || self->received <= MAX_DISCARDED_BYTES ? MHD_YES
                                                                                    : MHD_NO;
@@ -142,15 +154,24 @@ static enum MHD_Result on_request(void *server, struct MHD_Connection *connectio
     if (size > 0) {
         return receive(self, upload, size);
     }
+    mlpc_deadline_lift(&self->server->deadlines, connection);
     if (self->refusal.http_status != 0) {
         return mlpc_exchange_refuse(self);
     }
     return self->is_chat ? mlpc_exchange_chat(self) : describe(self, path);
 }
 
-static void on_end(void *context, struct MHD_Connection *connection, void **state,
+/* Called for a request's first line. */
+static void *on_target(void *server, const char *target, struct MHD_Connection *connection) {
+    (void)target;
+    mlpc_deadline_begin_request(&((mlpc_server *)server)->deadlines, connection);
+    return NULL;
+}
+
+static void on_end(void *server, struct MHD_Connection *connection, void **state,
                    enum MHD_RequestTerminationCode cause) {
-    (void)context, (void)connection, (void)cause;
+    (void)cause;
+    mlpc_deadline_await_request(&((mlpc_server *)server)->deadlines, connection, IDLE_SECONDS);
     mlpc_exchange *self = *state;
     *state = NULL;
     if (self == NULL) {
@@ -162,7 +183,7 @@ static void on_end(void *context, struct MHD_Connection *connection, void **stat
     if (self->has_place) {
         mlpc_queue_withdraw(&self->server->queue, &self->job);
     }
-    mlpc_buffer_free(&self->body);
+    drop_body(self);
     mlpc_buffer_free(&self->reply);
     mlpc_buffer_free(&self->text);
     mlpc_pool_clear(&self->pool);
@@ -224,7 +245,7 @@ mlpc_status mlpc_server_bind(mlpc_pool *pool, mlpc_server *server, mlpc_error *e
     return MLPC_OK;
 }
 
-mlpc_status mlpc_server_start(mlpc_server *server, mlpc_error *error) {
+static mlpc_status start_daemon(mlpc_server *server, mlpc_error *error) {
     /* The daemon closes its socket. */
     const int copy = listen(server->socket, SOMAXCONN) == 0 ? dup(server->socket) : -1;
     if (copy < 0) {
@@ -233,11 +254,22 @@ mlpc_status mlpc_server_start(mlpc_server *server, mlpc_error *error) {
     server->daemon = MHD_start_daemon(
         MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL,
         on_request, server, MHD_OPTION_LISTEN_SOCKET, copy, MHD_OPTION_NOTIFY_COMPLETED, on_end,
-        NULL, MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_SECONDS, MHD_OPTION_CONNECTION_LIMIT,
+        server, MHD_OPTION_URI_LOG_CALLBACK, on_target, server, MHD_OPTION_NOTIFY_CONNECTION,
+        mlpc_deadlines_notify, &server->deadlines, MHD_OPTION_CONNECTION_TIMEOUT,
+        (unsigned)IDLE_SECONDS, MHD_OPTION_CONNECTION_LIMIT,
         (unsigned)(server->queue.limit + SPARE_CONNECTIONS), MHD_OPTION_END);
     MLPC_FAIL_IF(server->daemon == NULL, error, MLPC_ERROR_IO,
                  "cannot start the HTTP server; check the limits on threads and open files");
     return MLPC_OK;
+}
+
+mlpc_status mlpc_server_start(mlpc_server *server, mlpc_error *error) {
+    MLPC_TRY(mlpc_deadlines_start(&server->deadlines, error));
+    const mlpc_status status = start_daemon(server, error);
+    if (status != MLPC_OK) {
+        mlpc_deadlines_stop(&server->deadlines);
+    }
+    return status;
 }
 
 void mlpc_server_stop(mlpc_server *server) {
@@ -247,4 +279,5 @@ void mlpc_server_stop(mlpc_server *server) {
         usleep(10000);
     }
     MHD_stop_daemon(server->daemon);
+    mlpc_deadlines_stop(&server->deadlines);
 }

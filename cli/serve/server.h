@@ -4,6 +4,7 @@
 
 #include <microhttpd.h>
 
+#include "cli/serve/deadlines.h"
 #include "cli/serve/metrics.h"
 #include "cli/serve/reply.h"
 
@@ -17,7 +18,9 @@ typedef struct mlpc_server {
 
     mlpc_queue queue;
     mlpc_metrics metrics;
-    pthread_mutex_t parsing; /* cJSON keeps its last error in a global */
+    mlpc_deadlines deadlines;
+    atomic_size_t body_bytes; /* of all the chats that have not ended */
+    pthread_mutex_t parsing;  /* cJSON keeps its last error in a global */
 
     int socket;
     bool is_loopback;
@@ -46,11 +49,13 @@ typedef struct mlpc_exchange {
     /* For a chat. */
     bool is_chat;
     bool has_place;
+    size_t body_bytes; /* its share of the server's */
     mlpc_pool pool;
     mlpc_job job;
     mlpc_job_state state;
     mlpc_buffer text;
     size_t sent;
+    bool has_begun;
     bool has_ended;
 } mlpc_exchange;
 
@@ -58,10 +63,10 @@ typedef struct mlpc_exchange {
 enum MHD_Result mlpc_exchange_send(mlpc_exchange *self, unsigned http_status, const char *type);
 enum MHD_Result mlpc_exchange_refuse(mlpc_exchange *self);
 
+/* Sets the refusal of a server that has no room. */
+void mlpc_exchange_set_busy(mlpc_exchange *self);
+
 /* Answers a chat whose body has come. It returns when the reply can begin. */
 enum MHD_Result mlpc_exchange_chat(mlpc_exchange *self);
-
-/* Windows PowerShell reads a reply that names no charset as Latin-1. */
-#define MLPC_JSON_TYPE "application/json; charset=utf-8"
 
 #endif

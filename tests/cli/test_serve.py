@@ -5,8 +5,11 @@ import io
 import json
 import os
 import random
+import shutil
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 
 import openai
 import pytest
@@ -21,11 +24,16 @@ QUESTIONS = ["Where is my card?", "Can I change my PIN?", "Ça va? 你好 🙂",
 ENDLESS = {"messages": user("Go on"), "max_tokens": 200_000}
 
 
+def ending(reply):
+    return reply.choices[0].finish_reason, reply.usage.completion_tokens
+
+
 class Desk:
     """A chat model that never stops by itself, and its table."""
 
     def __init__(self, cli, folder):
         self.cli, self.model, self.cache = cli, folder / "desk", folder / "cache"
+        self.flags = ["--cache", self.cache, "--max-new-tokens", 12]
         tokenizer = make_tokenizer()
         tokenizer.save_pretrained(self.model)
         model = make_llama(vocab_size=len(tokenizer), max_position_embeddings=1 << 18)
@@ -51,7 +59,7 @@ def desk(cli, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def server(cli, desk):
-    with serving(cli, "--cache", desk.cache, "--max-request", "1MiB") as running:
+    with serving(cli, *desk.flags, "--max-request", "1MiB") as running:
         yield running
 
 
@@ -79,12 +87,29 @@ def test_a_reply_has_its_usage_and_its_reason(server, desk):
 
 
 def test_an_answer_that_ends_by_itself_says_so(cli, desk, tmp_path):
-    [result] = desk.run([user("Hi")], "-m", desk.model, "--max-new-tokens", 1)["results"]
-    for file in desk.model.iterdir():
-        (tmp_path / file.name).write_bytes(file.read_bytes())
-    edit_json(tmp_path / "generation_config.json", eos_token_id=result["ids"])
-    with serving(cli, "-m", tmp_path) as server:
-        assert server.ask("Hi", max_tokens=1).choices[0].finish_reason == "stop"
+    [result] = desk.run([user("Hi")], "-m", desk.model, "--max-new-tokens", 5)["results"]
+    shutil.copytree(desk.model, tmp_path / "model")
+    edit_json(tmp_path / "model/generation_config.json", eos_token_id=result["ids"][:1])
+    with serving(cli, "-m", tmp_path / "model", "--log", tmp_path / "log") as server:
+        assert ending(server.ask("Hi", max_tokens=1)) == ending(server.ask("Hi")) == ("stop", 1)
+        endless = server.ask("Hi", max_tokens=5, extra_body={"ignore_eos": True})
+        assert ending(endless) == ("length", 5)
+        assert endless.choices[0].message.content == result["text"]
+        assert (
+            ending(server.ask("Hi", max_tokens=1, extra_body={"ignore_eos": True}))[0] == "length"
+        )
+    logged = [json.loads(line) for line in (tmp_path / "log").read_bytes().splitlines()]
+    assert [each["finish_reason"] for each in logged] == ["stop", "stop", "length", "length"]
+
+
+@pytest.mark.parametrize("exact", [[], ["--exact"]])
+def test_an_answer_goes_on_to_the_end_of_the_context(cli, desk, exact):
+    flags = ["--cache", desk.cache, "--max-tokens", 700, *exact]
+    with serving(cli, *flags) as server:
+        reply = server.ask("Hi")
+        assert ending(server.ask("Hi", extra_body={"n_predict": 3})) == ("length", 3)
+    assert (reply.choices[0].finish_reason, reply.usage.total_tokens) == ("length", 700)
+    assert [reply.choices[0].message.content] == desk.texts(["Hi"], *flags, "--max-new-tokens", 999)
 
 
 def test_sampling_follows_the_request(server, desk):
@@ -95,6 +120,63 @@ def test_sampling_follows_the_request(server, desk):
     assert [server.text("Hi", seed=7, **options)] == expected
     assert len({server.text("Hi", **options) for _ in range(3)}) == 3
     assert [server.text("Hi")] == desk.texts(["Hi"])
+
+
+def test_min_p_is_obeyed(server, desk):
+    texts = [server.text("Hi", seed=1, temperature=2, extra_body={"min_p": p}) for p in (0, 0.7, 1)]
+    flags = [*desk.flags, "--seed", 1, "--temperature", 2, "--min-p", 0.7]
+    assert texts[1:] == [*desk.texts(["Hi"], *flags), server.text("Hi")]
+    assert len(set(texts)) == 3
+
+
+def test_every_bit_of_a_seed_counts(server):
+    seeds = [0, -1, 2**53, 2**53 + 1, -(2**53), -(2**53) - 1, 2**63 - 1, 2**63 - 2, 2**64 - 2]
+    texts = [server.text("Hi", temperature=2, seed=seed) for seed in seeds]
+    assert len(set(texts)) == len(seeds)
+    decoys = {"user": '"seed": 1,', "metadata": {"seed": 2}, "temperature": 2, "seed": seeds[3]}
+    reply = json.loads(server.send(json.dumps(HI | decoys, indent=1))[1])
+    assert reply["choices"][0]["message"]["content"] == texts[3]
+
+
+def test_a_request_turns_thinking_on_or_off(cli, desk):
+    flags = ["-m", desk.model, "--chat-template", "qwen3", "--max-new-tokens", 6]
+    expected = {on: desk.texts(["Hi"], *flags, *["--thinking"][:on])[0] for on in (False, True)}
+    assert expected[False] != expected[True]
+    for default in False, True:
+        with serving(cli, *flags, *["--thinking"][:default]) as server:
+            said = {"enable_thinking": not default}
+            for fields in said, {"chat_template_kwargs": said}:
+                assert server.text("Hi", extra_body=fields) == expected[not default]
+                assert server.text("Hi") == expected[default]
+            assert server.text("Hi", reasoning_effort="none") == expected[False]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_special_token_is_a_stop_string(server, desk, stream):
+    tokenizer = make_tokenizer()
+    options = {"max_tokens": 400, "temperature": 50, "seed": 1}
+    flags = ["--cache", desk.cache, "--max-new-tokens", 400, "--temperature", 50, "--seed", 1]
+    [result] = desk.run([user("Hi")], *flags)["results"]
+    ids = result["ids"]
+    place = next(index for index, token in enumerate(ids) if token in (0, 1))
+    special, before = tokenizer.decode(ids[place]), tokenizer.decode(ids[:place])
+    assert server.text("Hi", stream, stop=special, **options) == before
+    assert ending(server.ask("Hi", stop=special, **options)) == ("stop", place + 1)
+    assert server.text("Hi", stream, stop=before[-1] + special, **options) == before[:-1]
+    for stop in special + "never", special[2:-2]:
+        assert server.text("Hi", stream, stop=stop, **options) == result["text"]
+
+
+def test_the_role_leaves_with_the_first_token(server):
+    with server.begin({"messages": user("card " * 100_000), "stream": True}) as line:
+        received = line.recv(4096)
+        line.settimeout(0.3)
+        with suppress(TimeoutError):
+            received += line.recv(4096)
+    assert received.startswith(b"HTTP/1.1 200") and b"data:" not in received
+    first = server.text("Hi")[0]
+    for options in {}, {"stop": first}:
+        assert next(iter(server.ask("Hi", stream=True, **options))).choices[0].delta.role
 
 
 @pytest.mark.parametrize("stream", [False, True])
@@ -118,7 +200,7 @@ def test_a_shared_prefix_is_read_once(cli, desk):
     common = len(os.path.commonprefix(ids[:2]))
     expected = [0, common, len(ids[1]), len(os.path.commonprefix(ids)), len(ids[1]) - 1]
     for flags, reused in ([], expected), (["--prefix-memory", "1KiB"], [0] * 5):
-        with serving(cli, "--cache", desk.cache, *flags) as server:
+        with serving(cli, *desk.flags, *flags) as server:
             replies = [server.ask(each) for each in conversations]
             read = sum(map(len, ids)) - sum(reused)
             assert server.metric("calls_total", "prompt") == 3 * read
@@ -158,7 +240,7 @@ def test_images_and_recurrent_states_give_the_text_of_run(cli, desk, tmp_path, f
 
 def test_exact_gives_the_original_models_text(cli, desk):
     expected = desk.texts(QUESTIONS, "--cache", desk.cache, "--layers", "none")
-    with serving(cli, "--cache", desk.cache, "--exact") as server:
+    with serving(cli, *desk.flags, "--exact") as server:
         assert [server.text(question, stream=True) for question in QUESTIONS] == expected
         assert server.metric("hits_total") == 0
         drafted = server.metric("drafted_tokens_total")
@@ -166,7 +248,7 @@ def test_exact_gives_the_original_models_text(cli, desk):
 
 
 def test_the_metrics_count_as_run_does(cli, desk):
-    flags = ["--cache", desk.cache, "--audit", 1]
+    flags = [*desk.flags, "--audit", 1]
     expected = desk.run(map(user, QUESTIONS), *flags)
     with serving(cli, *flags, "--prefix-memory", "1B") as server:
         for question in QUESTIONS:
@@ -181,20 +263,29 @@ def test_the_metrics_count_as_run_does(cli, desk):
 
 def test_the_log_holds_whole_conversations(cli, desk, tmp_path):
     log = tmp_path / "log.jsonl"
-    with serving(cli, "--cache", desk.cache, "--log", log) as server:
+    with serving(cli, *desk.flags, "--log", log, "--model-name", "alias") as server:
         answers = [server.text(question) for question in QUESTIONS]
         server.refusal({"messages": []})
         assert log.stat().st_mode & 0o777 == 0o600
-        log.write_bytes(log.read_bytes()[:-1])  # as an editor may leave it
-        own = turns(("developer", "Be brief."), ("user", "Hi"), ("assistant", "Old"))
+        log.write_bytes(log.read_bytes() + '{"messages":[{"content":"你'.encode()[:-1])
+        own = turns(("developer", "Be brief."), ("Human", "Hi"), ("gpt", "Old"))
         last = server.text(own)
+        assert server.text("Hi", extra_body={"system": "Be brief."}) == last
     expected = [
         turns(("system", SYSTEM), ("user", question), ("assistant", answer))
         for question, answer in zip(QUESTIONS, answers, strict=True)
-    ] + [turns(("system", "Be brief."), ("user", "Hi"), ("assistant", last))]
-    assert [json.loads(line)["messages"] for line in log.read_bytes().splitlines()] == expected
-    report = cli.json("collect", "-m", desk.model, "-f", log, "-o", tmp_path / "capture")
+    ] + [turns(("system", "Be brief."), ("user", "Hi"), ("assistant", last))] * 2
+    lines = log.read_bytes().splitlines()
+    del lines[len(QUESTIONS)]
+    assert list(map(json.loads, lines)) == [
+        {"messages": each, "model": str(desk.model), "finish_reason": "length"} for each in expected
+    ]
+    collect = ["collect", "-m", desk.model, "-f", log, "--force", "-o", tmp_path / "capture"]
+    report = cli.json(*collect)
     assert report["documents"]["used"] == len(expected)
+    assert report["drop_reasons"] == {"a line that was cut short": 1}
+    tokens = [cli.json(*collect, "--answers", how)["tokens"] for how in ("keep", "generate")]
+    assert report["tokens"] == tokens[0] != tokens[1]
 
 
 def test_a_full_disk_costs_no_answer(cli, desk):
@@ -227,6 +318,15 @@ MALFORMED = [
     (HI | {"top_p": 2}, '"top_p"'),
     (HI | {"stream": "yes"}, '"stream"'),
     (HI | {"stop": [1]}, '"stop"'),
+    (HI | {"seed": 1.5}, '"seed"'),
+    (HI | {"seed": 2**64}, '"seed"'),
+    (HI | {"seed": 1e19}, '"seed"'),
+    (HI | {"min_p": 2}, '"min_p"'),
+    (HI | {"ignore_eos": 1}, '"ignore_eos"'),
+    (HI | {"enable_thinking": True}, '"enable_thinking"'),
+    (HI | {"enable_thinking": True, "reasoning_effort": "none"}, "contradict"),
+    (HI | {"chat_template_kwargs": {"date_string": "today"}}, '"date_string"'),
+    (HI | {"system": [{"type": "image", "path": "photo.png"}]}, "reads no file"),
     (HI | {"n": 2}, '"n"'),
     (HI | {"tools": [{"type": "function"}]}, '"tools"'),
     (HI | {"frequency_penalty": 0.5}, '"frequency_penalty"'),
@@ -242,6 +342,43 @@ def test_each_malformed_request_is_told_why(server):
         assert cause in server.refusal(body)
     assert "no such path" in server.refusal(None, 404, path="/v1/embeddings")
     assert "POST" in server.refusal(None, 405, method="GET")
+
+
+# A value that changes the answer, and one that does not.
+UNSUPPORTED = {
+    "add_generation_prompt": (False, True),
+    "bad_words": (["card"], []),
+    "chat_template": ("{{ 1 }}", None),
+    "continue_final_message": (True, False),
+    "dry_multiplier": (0.8, 0.0),
+    "grammar": ('root ::= "a"', ""),
+    "guided_choice": (["a", "b"], None),
+    "include_stop_str_in_output": (True, False),
+    "logit_bias": ({"5": 100}, {}),
+    "min_tokens": (5, 0),
+    "mirostat": (2, 0),
+    "modalities": (["text", "audio"], ["text"]),
+    "presence_penalty": (1.5, 0),
+    "reasoning_effort": ("high", "none"),
+    "repeat_penalty": (1.1, 1.0),
+    "response_format": ({"type": "json_schema"}, {"type": "text"}),
+    "skip_special_tokens": (False, True),
+    "stop_token_ids": ([5], []),
+    "tool_choice": ("required", "auto"),
+    "top_n_sigma": (1, -1),
+    "truncate_prompt_tokens": (5, None),
+    "typical_p": (0.9, 1),
+    "use_beam_search": (True, False),
+    "web_search_options": ({}, None),
+}
+
+
+def test_no_field_that_would_change_the_answer_is_ignored(server):
+    for name, (value, _) in UNSUPPORTED.items():
+        assert f'"{name}"' in server.refusal(HI | {name: value})
+    neutral = {name: value for name, (_, value) in UNSUPPORTED.items()}
+    neutral |= {"enable_thinking": False, "n_predict": -1, "mirostat_tau": 5, "store": True}
+    assert server.text("Hi", extra_body=neutral) == server.text("Hi")
 
 
 def test_harmless_extras_are_accepted(server):
@@ -271,6 +408,32 @@ def test_a_request_past_the_memory_is_told_what_to_lower(cli, desk):
     with serving(cli, "-m", desk.model, "--threads", 1, "--memory", "300MiB") as server:
         assert 'lower "max_tokens"' in server.refusal(ENDLESS)
         assert server.text("Hi", max_tokens=5)
+
+
+@pytest.mark.skipif(bool(os.environ.get("MLP_CACHE_SANITIZE")), reason="they hold memory too")
+def test_an_answer_with_no_limit_takes_memory_as_it_grows(cli, tmp_path):
+    """A token's state is 64 KiB, and the context's would be 16 GiB."""
+    tokenizer = make_tokenizer()
+    tokenizer.save_pretrained(tmp_path)
+    shape = {
+        "num_hidden_layers": 1,
+        "hidden_size": 32,
+        "num_attention_heads": 32,
+        "num_key_value_heads": 32,
+    }
+    model = make_llama(
+        vocab_size=len(tokenizer), max_position_embeddings=1 << 18, head_dim=256, **shape
+    )
+    model.lm_head.weight.data[tokenizer.eos_token_id] = 0
+    model.save_pretrained(tmp_path)
+    with serving(cli, "-m", tmp_path, "--memory", "160MiB") as server:
+        reply = server.ask("Hi")
+        assert reply.choices[0].finish_reason == "length" and reply.usage.completion_tokens > 300
+        assert server.resident_bytes("VmHWM") < 160 << 20
+        text = reply.choices[0].message.content
+    with serving(cli, "-m", tmp_path) as server:
+        assert server.text("Hi", stop=text[5:9]) == text[: text.index(text[5:9])]
+        assert server.resident_bytes("VmHWM") < 100 << 20
 
 
 def test_no_url_is_fetched(server):
@@ -328,7 +491,10 @@ def test_work_stops_when_its_client_leaves(server, body):
 
 
 def test_a_full_queue_refuses_until_a_client_leaves(cli, desk):
-    with serving(cli, "-m", desk.model, "--queue", 1) as server, server.begin(ENDLESS) as first:
+    with (
+        serving(cli, "-m", desk.model, "--queue", 1, "--max-new-tokens", 3) as server,
+        server.begin(ENDLESS) as first,
+    ):
         wait_until(lambda: server.metric("requests_open") == 1)
         with server.begin(HI):
             wait_until(lambda: server.metric("requests_open") == 2)
@@ -337,6 +503,70 @@ def test_a_full_queue_refuses_until_a_client_leaves(cli, desk):
         with server.begin(HI) as third:
             first.close()
             assert third.recv(100).startswith(b"HTTP/1.1 200")
+
+
+def test_slow_clients_keep_nobody_out(server):
+    with ExitStack() as slow:
+        for _ in range(70):
+            slow.enter_context(server.begin(HI, missing=5))
+        assert server.text("Hi") and server.metric("requests_open") <= 1
+
+
+def test_a_request_has_a_deadline_and_its_answer_has_none(cli, desk):
+    head = f"POST {CHAT} HTTP/1.1\r\nHost: test\r\n"
+    beginnings = ["POST /", f"{head}Name: ", f"{head}Content-Length: 9999\r\n\r\n"]
+    with serving(cli, "-m", desk.model, "--request-timeout", 0.5) as server, ExitStack() as lines:
+        patient = lines.enter_context(server.begin(ENDLESS))
+        slow = [socket.create_connection(("127.0.0.1", server.port)) for _ in beginnings]
+        for line, beginning in zip(slow, beginnings, strict=True):
+            lines.enter_context(line).sendall(beginning.encode())
+        replies = {}
+        for _ in range(200):
+            for line in set(slow) - set(replies):
+                with suppress(BlockingIOError):
+                    replies[line] = line.recv(4096, socket.MSG_DONTWAIT)
+                with suppress(OSError):
+                    line.send(b"a")
+            if len(replies) == len(slow):
+                break
+            time.sleep(0.05)
+        assert replies[slow[0]] == b""
+        for line in slow[1:]:
+            assert replies[line].startswith(b"HTTP/1.1 408")
+            assert (
+                json.loads(replies[line].split(b"\r\n\r\n")[1])["error"]["code"]
+                == "request_timeout"
+            )
+        with pytest.raises(BlockingIOError):
+            patient.recv(1, socket.MSG_DONTWAIT)
+
+
+def test_bodies_on_their_way_share_a_bound(cli, desk):
+    flags = ["-m", desk.model, "--queue", 0, "--max-request", "1KiB", "--max-new-tokens", 1]
+    large = {"messages": user("x" * 900)}
+
+    def is_refused_beside_another():
+        with server.begin(large, missing=5):
+            return server.send(large)[0] == 503 and server.send(HI)[0] == 200
+
+    with serving(cli, *flags) as server:
+        wait_until(is_refused_beside_another)
+        wait_until(lambda: server.send(large)[0] == 200)
+
+
+def test_drift_is_judged_on_recent_traffic(cli, desk):
+    draw = random.Random(1)
+
+    def send(tokens, **options):
+        for _ in range(tokens // 12):
+            server.ask(" ".join(draw.choices(WORDS, k=4)), **options)
+        return server.metric("drifted")
+
+    with serving(cli, *desk.flags, "--audit", 0.05) as server:
+        assert send(3600) == 0
+        assert send(1200, temperature=50) == 1
+        assert send(1200) == 0
+    assert server.report["audit"]["drifted"] is True and "has drifted" in server.notes
 
 
 def test_sixteen_clients_get_their_own_answers_in_flat_memory(server, desk):
