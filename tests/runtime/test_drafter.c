@@ -61,7 +61,7 @@ static world *make_world(double temperature) {
     *self = (world){.model = {.vocabulary = VOCABULARY}, .row_share = 0.1};
     self->model.backend = MLPC_NEW(&test_pool, mlpc_backend, 1);
     self->model.backend->kernels = kernels;
-    const mlpc_sampling sampling = {temperature, 1, 0, 1};
+    const mlpc_sampling sampling = {temperature, 1, 0, 1, 0};
     self->generation = (mlpc_generation){
         .model = &self->model,
         .sampler = mlpc_sampler_create(&test_pool, kernels, &sampling, VOCABULARY),
