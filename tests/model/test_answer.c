@@ -49,25 +49,27 @@ static const char RECURRENT[] =
     "\"linear_num_key_heads\": 1, \"linear_num_value_heads\": 1, \"linear_key_head_dim\": 16, "
     "\"linear_value_head_dim\": 16, \"head_dim\": 8, \"num_key_value_heads\": 2";
 
-static void write_weights(void) {
+static void write_weights(const char *other_mixer) {
     const float *values[MLPC_COUNT(TENSORS)];
     mlpc_field fields[MLPC_COUNT(TENSORS)];
     mlpc_random random = {1};
+    size_t count = 0;
     for (size_t index = 0; index < MLPC_COUNT(TENSORS); index++) {
         const tensor *each = &TENSORS[index];
         const char *name = mlpc_pool_format(&test_pool, "model.%s", each->name);
         values[index] = random_floats(&random, (size_t)VOCABULARY * WIDTH);
-        fields[index] =
+        fields[count] =
             each->columns > 0
                 ? MLPC_FIELD_2D(name, MLPC_F32, values[index], each->rows, each->columns)
                 : MLPC_FIELD_1D(name, MLPC_F32, values[index], each->rows);
+        count += strstr(name, other_mixer) == NULL;
     }
-    assert_ok(mlpc_safetensors_write("model.safetensors", fields, MLPC_COUNT(fields), &test_error));
+    assert_ok(mlpc_safetensors_write("model.safetensors", fields, count, &test_error));
 }
 
 /* It has no stop token. */
 static mlpc_model *make_model(const char *kind) {
-    write_weights();
+    write_weights(kind == RECURRENT ? "self_attn" : "linear_attn");
     write_text("config.json",
                mlpc_pool_format(&test_pool,
                                 "{%s, \"vocab_size\": 300, \"hidden_size\": 16, "
