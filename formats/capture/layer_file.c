@@ -264,6 +264,16 @@ mlpc_status mlpc_layer_file_append(mlpc_layer_file *file, size_t first, size_t c
     return MLPC_OK;
 }
 
+/* HDF5 2 also takes the size of the buffer. */
+static bool read_frame(const piece *part, void *frame, size_t size, uint32_t *skipped_filters) {
+#if H5_VERSION_GE(2, 0, 0)
+    return H5Dread_chunk2(part->dataset, H5P_DEFAULT, part->start, skipped_filters, frame, &size) >= 0;
+#else
+    (void)size;
+    return H5Dread_chunk(part->dataset, H5P_DEFAULT, part->start, skipped_filters, frame) >= 0;
+#endif
+}
+
 /* HDF5 would read a chunk that its index has lost as zeros, so it is asked only about one that
  * another program stored without a filter. */
 static bool read_our_chunk(const piece *part, bool *is_unfiltered) {
@@ -276,7 +286,7 @@ static bool read_our_chunk(const piece *part, bool *is_unfiltered) {
     bool read =
         frame != NULL && H5Dget_chunk_storage_size(part->dataset, part->start, &size) >= 0 &&
         size > 0 && size <= room &&
-        H5Dread_chunk(part->dataset, H5P_DEFAULT, part->start, &skipped_filters, frame) >= 0;
+read_frame(part, frame, size, &skipped_filters);
     unlock_hdf5();
     *is_unfiltered = read && skipped_filters != 0;
     read = read && skipped_filters == 0 &&
