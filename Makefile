@@ -66,7 +66,7 @@ CUDA_SOURCES := $(wildcard kernels/cuda/*.c distill/cuda/*.c)
 KERNEL_SOURCES := $(wildcard kernels/cuda/device/*.cu distill/cuda/*.cu)
 SOURCES := $(sort $(foreach folder,$(FOLDERS),$(wildcard $(folder)/*.c $(folder)/*/*.c)))
 SOURCES := $(filter-out $(CUDA_SOURCES),$(SOURCES))
-LOOKUP_SOURCES := $(addprefix base/,buffer.c dtype.c error.c files.c folders.c hash.c layers.c paths.c pool.c size.c) \
+LOOKUP_SOURCES := $(addprefix base/,buffer.c dtype.c error.c files.c folders.c hash.c layers.c limits.c paths.c pool.c size.c) \
                   $(addprefix formats/,arrays.c json.c npz.c regions.c safetensors.c stamp.c) \
                   $(wildcard formats/cache/*.c kernels/avx*/*.c) \
                   $(addprefix kernels/,device.c panels.c parity/trial.c reference/kernels.c select.c) \

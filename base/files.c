@@ -32,14 +32,16 @@ mlpc_status mlpc_file_open(const char *path, int *descriptor, size_t *size, mlpc
     return MLPC_OK;
 }
 
-static mlpc_status read_exactly(int descriptor, const char *path, char *bytes, size_t size,
-                                mlpc_error *error) {
+mlpc_status mlpc_file_read_at(int descriptor, const char *path, size_t offset, void *bytes,
+                              size_t size, mlpc_error *error) {
     for (size_t done = 0; done < size;) {
-        const ssize_t count = TEMP_FAILURE_RETRY(read(descriptor, bytes + done, size - done));
+        const ssize_t count = TEMP_FAILURE_RETRY(
+            pread(descriptor, (char *)bytes + done, size - done, (off_t)(offset + done)));
         if (count < 0) {
             return mlpc_fail_errno(error, path, "read");
         }
-        MLPC_FAIL_IF(count == 0, error, MLPC_ERROR_IO, "%s: shrank while it was read", path);
+        MLPC_FAIL_IF(count == 0, error, MLPC_ERROR_CORRUPT,
+                     "%s: was cut short after it was opened; restore it, or open it again", path);
         done += (size_t)count;
     }
     return MLPC_OK;
@@ -57,7 +59,7 @@ mlpc_status mlpc_file_read(mlpc_pool *pool, const char *path, size_t limit, char
     } else {
         *bytes = MLPC_NEW(pool, char, *size + 1);
         status = *bytes == NULL ? mlpc_out_of_memory(error)
-                                : read_exactly(descriptor, path, *bytes, *size, error);
+                                : mlpc_file_read_at(descriptor, path, 0, *bytes, *size, error);
     }
     close(descriptor);
     return status;

@@ -39,6 +39,10 @@ size_t mlpc_file_size(const char *path);
 /* Opens a regular file for reading. The caller closes the descriptor. */
 mlpc_status mlpc_file_open(const char *path, int *descriptor, size_t *size, mlpc_error *error);
 
+/* Reads from a place in an open file, which other threads may be reading too. Allocates nothing. */
+mlpc_status mlpc_file_read_at(int descriptor, const char *path, size_t offset, void *bytes,
+                              size_t size, mlpc_error *error);
+
 /* Reads a regular file of at most `limit` bytes into `pool`, with a NUL after it. */
 mlpc_status mlpc_file_read(mlpc_pool *pool, const char *path, size_t limit, char **bytes,
                            size_t *size, mlpc_error *error);
@@ -52,7 +56,8 @@ typedef struct mlpc_mapping {
     size_t size;
 } mlpc_mapping;
 
-/* Maps a regular file, read-only, until `pool` is cleared. */
+/* Maps a regular file, read-only, until `pool` is cleared. A change to the file shows in it, and
+ * cutting the file short makes it fault, so what a server goes on using must be read instead. */
 mlpc_status mlpc_file_map(mlpc_pool *pool, const char *path, mlpc_mapping *mapping,
                           mlpc_error *error);
 

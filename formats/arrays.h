@@ -3,6 +3,7 @@
 #define MLPC_FORMATS_ARRAYS_H
 
 #include "base/dtype.h"
+#include "base/hash.h"
 #include "base/pool.h"
 
 enum { MLPC_MAX_AXES = 8 };
@@ -70,6 +71,10 @@ mlpc_status mlpc_fields_bind(const mlpc_arrays *arrays, const mlpc_field *fields
 /* Maps the file for as long as `pool` lives. */
 mlpc_status mlpc_safetensors_open(mlpc_pool *pool, const char *path, mlpc_arrays *arrays,
                                   mlpc_error *error);
+/* For a table's: reads it into `pool`, where no later change to the file shows, and checks the hash
+ * of those very bytes. */
+mlpc_status mlpc_safetensors_read(mlpc_pool *pool, const char *path, const mlpc_digest *expected,
+                                  mlpc_arrays *arrays, mlpc_error *error);
 mlpc_status mlpc_safetensors_write(const char *path, const mlpc_field *fields, size_t count,
                                    mlpc_error *error);
 

@@ -139,10 +139,12 @@ void mlpc_manifest_put(struct cJSON *root, const mlpc_manifest *manifest);
 typedef struct mlpc_table_part {
     mlpc_part_record record;
     mlpc_router router;
-    mlpc_predictor *predictors; /* one for each region; those read point into the mapped payload */
+    mlpc_predictor *predictors; /* one for each region; those read have no values yet */
     mlpc_gate screen;
     mlpc_gate gate;
-    const uint32_t *checksums; /* set when read */
+    const uint32_t *checksums; /* the rest is set when read */
+    const uint64_t *offsets;
+    int payload; /* a descriptor */
     const char *payload_path;
 } mlpc_table_part;
 
@@ -168,5 +170,12 @@ mlpc_status mlpc_table_layer_open(mlpc_pool *pool, const char *cache,
 
 /* Checks one predictor's bytes against their CRC. Allocates nothing. */
 mlpc_status mlpc_table_part_check(const mlpc_table_part *content, size_t region, mlpc_error *error);
+
+/* The same, leaving them in `record`. The payload is never mapped: it may be overwritten at any time. */
+mlpc_status mlpc_table_part_read(const mlpc_table_part *content, size_t region, void *record,
+                                 mlpc_error *error);
+/* A multiple of 64, to which a record must be aligned. */
+size_t mlpc_record_bytes(const mlpc_predictor *predictor);
+void mlpc_predictor_point_into(mlpc_predictor *predictor, const unsigned char *record);
 
 #endif

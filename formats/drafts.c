@@ -124,12 +124,8 @@ mlpc_status mlpc_drafts_open(mlpc_pool *pool, const char *cache, const mlpc_tabl
         return MLPC_OK;
     }
     const mlpc_path path = locate(cache, config, MLPC_NGRAMS_NAME);
-    mlpc_digest digest;
-    MLPC_TRY(mlpc_hash_file(path.text, &digest, error));
-    MLPC_FAIL_IF(!mlpc_digest_equal(&digest, &manifest.hash), error, MLPC_ERROR_CHECKSUM,
-                 "%s: does not match its manifest; restore the file or pack again", path.text);
     mlpc_arrays arrays;
-    MLPC_TRY(mlpc_safetensors_open(pool, path.text, &arrays, error));
+    MLPC_TRY(mlpc_safetensors_read(pool, path.text, &manifest.hash, &arrays, error));
     const drafts_fields fields = describe(drafts);
     MLPC_TRY(mlpc_fields_bind(&arrays, fields.items, MLPC_COUNT(fields.items), error));
     drafts->path = arrays.path;

@@ -141,7 +141,7 @@ mlpc_status mlpc_fit_open_part(mlpc_pool *pool, const mlpc_fit *fit, size_t laye
         mlpc_checksums_check(&fit->checksums, fit->folder, part_name(layer, part).text, error));
     MLPC_TRY(mlpc_router_open(pool,
                               mlpc_path_join(fit->folder, mlpc_router_path(layer, part).text).text,
-                              width, &content->router, error));
+NULL, width, &content->router, error));
     mlpc_arrays arrays;
     MLPC_TRY(mlpc_safetensors_open(
         pool, mlpc_path_join(fit->folder, part_name(layer, part).text).text, &arrays, error));

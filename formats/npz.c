@@ -145,9 +145,13 @@ mlpc_status mlpc_npz_read(mlpc_pool *pool, const char *path, size_t limit, mlpc_
     *arrays = (mlpc_arrays){.path = mlpc_pool_format(pool, "%s", path)};
     MLPC_TRY(mlpc_pool_check(pool, error));
     mlpc_pool scratch = {0};
-    mlpc_mapping file;
-    mlpc_status status = mlpc_file_map(&scratch, path, &file, error);
-    status = status == MLPC_OK ? read_archive(pool, file, limit, arrays, error) : status;
+    char *bytes;
+    size_t size;
+    const size_t most = mlpc_size_add(limit, (size_t)2 * MAX_MEMBERS * MAX_HEADER_BYTES);
+    mlpc_status status = mlpc_file_read(&scratch, path, most, &bytes, &size, error);
+    if (status == MLPC_OK) {
+        status = read_archive(pool, (mlpc_mapping){(unsigned char *)bytes, size}, limit, arrays, error);
+    }
     mlpc_pool_clear(&scratch);
     return status;
 }

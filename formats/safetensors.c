@@ -6,6 +6,8 @@
 
 enum { MAX_HEADER_BYTES = 100000000, DATA_ALIGNMENT = 64 };
 
+#define MAX_READ_BYTES ((size_t)4 << 30)
+
 static mlpc_dtype dtype_named(const char *name) {
     for (mlpc_dtype dtype = MLPC_BF16; name != NULL && dtype < MLPC_DTYPE_COUNT; dtype++) {
         if (strcmp(name, mlpc_dtype_describe(dtype).name) == 0) {
@@ -46,10 +48,8 @@ static mlpc_status read_entry(const char *path, const cJSON *entry, mlpc_mapping
     return MLPC_OK;
 }
 
-mlpc_status mlpc_safetensors_open(mlpc_pool *pool, const char *path, mlpc_arrays *arrays,
-                                  mlpc_error *error) {
-    mlpc_mapping file;
-    MLPC_TRY(mlpc_file_map(pool, path, &file, error));
+static mlpc_status parse(mlpc_pool *pool, const char *path, mlpc_mapping file, mlpc_arrays *arrays,
+                         mlpc_error *error) {
     uint64_t length = UINT64_MAX;
     if (file.size >= sizeof length) {
         memcpy(&length, file.bytes, sizeof length);
@@ -75,6 +75,25 @@ mlpc_status mlpc_safetensors_open(mlpc_pool *pool, const char *path, mlpc_arrays
         }
     }
     return mlpc_arrays_index(arrays, error);
+}
+
+mlpc_status mlpc_safetensors_open(mlpc_pool *pool, const char *path, mlpc_arrays *arrays,
+                                  mlpc_error *error) {
+    mlpc_mapping file;
+    MLPC_TRY(mlpc_file_map(pool, path, &file, error));
+    return parse(pool, path, file, arrays, error);
+}
+
+mlpc_status mlpc_safetensors_read(mlpc_pool *pool, const char *path, const mlpc_digest *expected,
+                                  mlpc_arrays *arrays, mlpc_error *error) {
+    char *bytes;
+    size_t size;
+    mlpc_digest digest;
+    MLPC_TRY(mlpc_file_read(pool, path, MAX_READ_BYTES, &bytes, &size, error));
+    MLPC_TRY(mlpc_hash_bytes(bytes, size, &digest, error));
+    MLPC_FAIL_IF(!mlpc_digest_equal(&digest, expected), error, MLPC_ERROR_CHECKSUM,
+                 "%s: is not the file that this table was packed with; restore it or pack again", path);
+    return parse(pool, path, (mlpc_mapping){(unsigned char *)bytes, size}, arrays, error);
 }
 
 /* The format allows no gaps, so only putting the widest elements first keeps every array aligned.

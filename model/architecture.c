@@ -131,6 +131,21 @@ static void evict(mlpc_weights weights, size_t columns) {
                        weights.rows * columns * mlpc_dtype_describe(weights.dtype).size);
 }
 
+/* A part at a time, so that the copy and the file are never both resident. */
+void mlpc_loader_keep(mlpc_loader *loader, mlpc_weights *weights, size_t columns) {
+    enum { PART_BYTES = 1 << 20 };
+    const size_t bytes = weights->rows * columns * mlpc_dtype_describe(weights->dtype).size;
+    char *copy = weights->values != NULL ? MLPC_NEW(loader->pool, char, bytes) : NULL;
+    for (size_t done = 0; copy != NULL && done < bytes; done += PART_BYTES) {
+        const size_t size = mlpc_min(PART_BYTES, bytes - done);
+        memcpy(copy + done, (const char *)weights->values + done, size);
+        /* With the part before, whose last page is shared with this one. */
+        const size_t start = done - mlpc_min(done, PART_BYTES);
+        mlpc_mapping_evict((const char *)weights->values + start, done + size - start);
+    }
+    weights->values = copy;
+}
+
 const mlpc_matrix *mlpc_loader_stack(mlpc_loader *loader, const mlpc_weights *parts,
                                      size_t part_count, size_t columns) {
     for (size_t part = 0; !loader->is_in_tower && part < part_count; part++) {

@@ -69,6 +69,9 @@ void mlpc_loader_set_prefix(mlpc_loader *loader, const char *format, ...) MLPC_P
 /* NAME.weight, where it lies in the file, and NAME.bias if `has_biases`. */
 mlpc_weights mlpc_loader_weights(mlpc_loader *loader, const char *name, size_t rows, size_t columns,
                                  bool has_biases);
+/* Copies weights that are read for as long as the model runs out of their file, which may be
+ * overwritten meanwhile. */
+void mlpc_loader_keep(mlpc_loader *loader, mlpc_weights *weights, size_t columns);
 /* Host memory, or NULL. `columns` is 0 for a vector. */
 float *mlpc_loader_floats(mlpc_loader *loader, const char *name, size_t rows, size_t columns);
 /* A backend buffer with these values, if there are any. */

@@ -25,10 +25,6 @@ size_t mlpc_session_bytes(size_t vocabulary, size_t width) {
            (vocabulary * 2 * MLPC_BATCH_LOGITS + width * SESSION_WIDTHS * MLPC_BATCH_ROWS);
 }
 
-size_t mlpc_embedding_bytes(const mlpc_model *model) {
-    return model->vocabulary * model->width * mlpc_dtype_describe(model->embedding.dtype).size;
-}
-
 size_t mlpc_device_reserve(mlpc_backend *device) {
     return mlpc_min(device->free_bytes(device) / 2, (size_t)8 << 30);
 }
@@ -43,8 +39,8 @@ static mlpc_status check_device(mlpc_backend *device, size_t needed, const char 
     return MLPC_OK;
 }
 
-/* The largest tensor is the embedding or the head, which is mapped whole while it is repacked.
- * Engram's tables stay in their file. */
+/* The largest tensor is the embedding, which is copied, or the head, which is mapped whole while it
+ * is repacked before that. Engram's tables are copied too, and stay on the host. */
 mlpc_status mlpc_footprint_check_load(const mlpc_model *model, const mlpc_checkpoint *checkpoint,
                                       mlpc_error *error) {
     static const char ALWAYS_BF16[] = "@(*visual.*|*vision_model.*|*connector.*|engram.*)";
@@ -54,6 +50,8 @@ mlpc_status mlpc_footprint_check_load(const mlpc_model *model, const mlpc_checkp
                               : 0;
     const size_t values =
         mlpc_checkpoint_count_values(checkpoint, "engram.*.tables.weight", &largest);
+    mlpc_array any;
+    const size_t tables = (mlpc_checkpoint_count_values(checkpoint, "", &any) - values) * sizeof(mlpc_bf16);
     const size_t weights = narrow / 16 * 17 + (values - narrow) * sizeof(mlpc_bf16);
     const size_t session = mlpc_session_bytes(largest.shape[0], largest.shape[1]);
     const size_t tokenizer =
@@ -65,7 +63,7 @@ mlpc_status mlpc_footprint_check_load(const mlpc_model *model, const mlpc_checkp
     }
     const size_t needed = mlpc_memory_baseline(backend->threads) +
                           (backend->is_host ? weights : 0) + HUGE_PAGE +
-                          mlpc_max(mlpc_array_bytes(&largest), session + tokenizer);
+                          tables + mlpc_array_bytes(&largest) + session + tokenizer;
     return mlpc_allowance_check(model->memory, needed, "loading the model",
                                 "choose a smaller model", error);
 }
@@ -115,7 +113,7 @@ mlpc_status mlpc_footprint_limit(mlpc_generation *generation, const mlpc_prompt 
     const char *remedy = "give a lower --max-tokens or --limit";
     const bool is_host = model->backend->is_host;
     /* A shared prefix has a state of its own, as does a draft that may be undone. */
-    const size_t fixed = mlpc_memory_baseline(threads) + other_bytes + mlpc_embedding_bytes(model) +
+    const size_t fixed = mlpc_memory_baseline(threads) + other_bytes +
                          (is_host ? (size_t)threads * tokens * SCORE_BYTES + longest : 0) + images;
     MLPC_TRY(mlpc_allowance_check(model->memory, fixed + (is_host ? with_gaps(longest) : 0),
                                   "running the model", remedy, error));

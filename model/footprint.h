@@ -23,8 +23,6 @@ mlpc_status mlpc_footprint_limit(mlpc_generation *generation, const mlpc_prompt 
 size_t mlpc_device_reserve(mlpc_backend *device);
 
 size_t mlpc_session_bytes(size_t vocabulary, size_t width);
-/* The embedding stays in its file, and becomes resident as tokens are read. */
-size_t mlpc_embedding_bytes(const mlpc_model *model);
 
 /* What the transcripts of these prompts take. */
 size_t mlpc_transcripts_bytes(const mlpc_prompt *prompts, size_t count);

@@ -178,6 +178,9 @@ mlpc_status mlpc_model_load(mlpc_pool *pool, const mlpc_model_options *options,
     MLPC_TRY(begin_loading(pool, model, &loader, error));
     MLPC_TRY(load_parts(&loader, false, error));
     MLPC_TRY(check_left_over(&loader, progress, error));
+    mlpc_loader_keep(&loader, &model->embedding, model->width);
+    mlpc_loader_keep(&loader, &model->positions, model->width);
+    MLPC_TRY(mlpc_pool_check(pool, error));
     model->checkpoint = loader.checkpoint;
     MLPC_TRY(mlpc_checkpoint_fingerprint(loader.checkpoint, "", model->backend->threads,
                                          &model->fingerprint, error));

@@ -49,7 +49,7 @@ typedef struct mlpc_model {
     int32_t stop_tokens[MLPC_MAX_STOP_TOKENS];
     size_t stop_token_count;
 
-    mlpc_weights embedding; /* these two stay in the mapped file */
+    mlpc_weights embedding; /* these two are in host memory, as they are stored */
     mlpc_weights positions; /* added to it, if there are any */
     bool is_tied;           /* the head is the embedding, however often the files hold it */
     mlpc_block *blocks;

@@ -129,7 +129,7 @@ mlpc_status mlpc_pack_check_judging(const mlpc_pack_options *options, const mlpc
     const size_t positions = mlpc_min(fit->corpus.token_count, JUDGED_POSITIONS + 2 * longest);
     const mlpc_pack_shape shape = mlpc_pack_shape_of_fit(fit, layers);
     const size_t needed = mlpc_memory_baseline(model->backend->threads) + more +
-                          mlpc_pack_memory(options, &shape) + mlpc_embedding_bytes(model) +
+                          mlpc_pack_memory(options, &shape) +
                           SESSIONS * mlpc_session_bytes(model->vocabulary, model->width) +
                           SEQUENCES * mlpc_sequence_bytes(model, longest) +
                           MLPC_STRANGERS_STATE_BYTES + positions * model->width * sizeof(float);

@@ -19,19 +19,30 @@ static mlpc_status check_lookups(mlpc_backend *device, mlpc_error *error) {
     return mlpc_parity_check(&parity, mlpc_lookup_cases, error);
 }
 
+static mlpc_status load_layer(mlpc_pool *pool, mlpc_pool *scratch, const mlpc_open_layer *open,
+                              mlpc_backend *device, size_t spare, const mlpc_device_layer **layer,
+                              mlpc_error *error) {
+    mlpc_table_part wholes[MLPC_PART_COUNT];
+    const mlpc_table_part *parts[MLPC_PART_COUNT] = {0};
+    for (mlpc_part part = 0; part < MLPC_PART_COUNT; part++) {
+        if (open->parts[part].content.record.predictors > 0) {
+            MLPC_TRY(mlpc_open_part_whole(scratch, &open->parts[part], &wholes[part], error));
+            parts[part] = &wholes[part];
+        }
+    }
+    return device->lookups->load(device, pool, parts, spare, layer, error);
+}
+
 mlpc_status mlpc_table_load_on(mlpc_pool *pool, const mlpc_table *table, mlpc_backend *device,
                                size_t spare, const mlpc_device_layer **layers, mlpc_error *error) {
     MLPC_TRY(check_lookups(device, error));
-    MLPC_TRY(mlpc_table_warm(table, error));
     for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
-        const mlpc_table_part *parts[MLPC_PART_COUNT];
-        for (mlpc_part part = 0; part < MLPC_PART_COUNT; part++) {
-            const mlpc_open_part *open = mlpc_table_part_at(table, layer, part);
-            parts[part] = open != NULL ? &open->content : NULL;
-        }
         layers[layer] = NULL;
         if (mlpc_table_can_hit(table, layer)) {
-            MLPC_TRY(device->lookups->load(device, pool, parts, spare, &layers[layer], error));
+            mlpc_pool scratch = {0};
+            const mlpc_status status = load_layer(pool, &scratch, table->layers[layer], device, spare, &layers[layer], error);
+            mlpc_pool_clear(&scratch);
+            MLPC_TRY(status);
         }
     }
     return MLPC_OK;

@@ -1,7 +1,12 @@
 /* A block of rows is routed together. Those that pass the screen are then answered region by
- * region, so that a predictor is read from memory once. */
+ * region, so that a predictor is read from memory once.
+ *
+ * A predictor is copied from its file when it is first needed, and checked, so that no change to the
+ * file can reach an answer. Where the table may keep no more, it goes to the workspace each time. */
 #include <stdlib.h>
+#include <sys/mman.h>
 
+#include "base/limits.h"
 #include "runtime/table.h"
 
 enum { BLOCK_ROWS = 150 };
@@ -13,17 +18,35 @@ struct mlpc_workspace {
     mlpc_route routes[BLOCK_ROWS];  /* one for each pick */
     uint8_t candidates[BLOCK_ROWS]; /* the picks that pass the screen */
     size_t float_count;
+    size_t record_bytes;
+    unsigned char *record; /* after the floats */
     _Alignas(MLPC_LINE_BYTES) float floats[];
 };
 
+/* A quarter of what is free stays so. It is taken again for each workspace, which is usually created
+ * once the model has taken its share. */
+static size_t renew_limit(const mlpc_table *table) {
+    if (table->largest_record == 0) {
+        return 0;
+    }
+    const size_t allowed = mlpc_memory_allowance(0).bytes;
+    const size_t free_bytes = allowed - mlpc_min(allowed, mlpc_memory_resident());
+    const size_t limit = mlpc_size_add(free_bytes, atomic_load(&table->holdings->bytes)) / 4 * 3;
+    atomic_store(&table->holdings->limit, limit);
+    return limit;
+}
+
 mlpc_status mlpc_workspace_create(const mlpc_table *table, mlpc_workspace **workspace,
                                   mlpc_error *error) {
-    const size_t bytes = sizeof **workspace + table->scratch_floats * sizeof(float);
-    *workspace = aligned_alloc(MLPC_LINE_BYTES, mlpc_round_up(bytes, MLPC_LINE_BYTES));
+    const size_t bytes = mlpc_round_up(sizeof **workspace + table->scratch_floats * sizeof(float), MLPC_LINE_BYTES);
+    *workspace = aligned_alloc(MLPC_LINE_BYTES, bytes + table->largest_record);
     if (*workspace == NULL) {
         return mlpc_out_of_memory(error);
     }
-    **workspace = (mlpc_workspace){.float_count = table->scratch_floats};
+    **workspace = (mlpc_workspace){.float_count = table->scratch_floats,
+                                   .record_bytes = table->largest_record,
+                                   .record = (unsigned char *)*workspace + bytes};
+    renew_limit(table);
     return MLPC_OK;
 }
 
@@ -45,29 +68,80 @@ mlpc_status mlpc_workspace_create_in(mlpc_pool *pool, const mlpc_table *table,
     return mlpc_pool_check(pool, error);
 }
 
-/* Two threads may both check a predictor; the flag orders nothing else, since the bytes never
- * change. */
-static mlpc_status check_once(const mlpc_open_part *part, size_t region, mlpc_error *error) {
-    if (!atomic_load_explicit(&part->checked[region], memory_order_relaxed)) {
-        MLPC_TRY(mlpc_table_part_check(&part->content, region, error));
-        atomic_store_explicit(&part->checked[region], true, memory_order_relaxed);
-    }
-    return MLPC_OK;
+static bool is_held(const mlpc_open_part *part, size_t region) {
+    return atomic_load_explicit(&part->states[region], memory_order_acquire) == MLPC_RECORD_HELD;
 }
 
-static mlpc_status warm_part(const mlpc_open_part *part, mlpc_error *error) {
-    for (size_t region = 0; part != NULL && region < part->content.router.region_count; region++) {
+/* Does nothing if there is no room, or if another thread is at it. */
+static mlpc_status try_to_hold(const mlpc_open_part *part, size_t region, mlpc_error *error) {
+    const mlpc_predictor *predictor = &part->content.predictors[region];
+    const size_t bytes = mlpc_record_bytes(predictor);
+    mlpc_holdings *holdings = part->holdings;
+    unsigned char absent = MLPC_RECORD_ABSENT;
+    if (part->records == NULL || atomic_load(&holdings->bytes) + bytes > atomic_load(&holdings->limit) ||
+        !atomic_compare_exchange_strong(&part->states[region], &absent, MLPC_RECORD_ARRIVING)) {
+        return MLPC_OK;
+    }
+    const mlpc_status status = mlpc_table_part_read(&part->content, region, (void *)predictor->centre, error);
+    atomic_fetch_add(&holdings->bytes, status == MLPC_OK ? bytes : 0);
+    atomic_store(&part->states[region], status == MLPC_OK ? MLPC_RECORD_HELD : MLPC_RECORD_ABSENT);
+    return status;
+}
+
+/* With its values in the table or, until the next call, in the workspace. */
+static mlpc_status obtain(const mlpc_open_part *part, size_t region, mlpc_workspace *workspace,
+                          mlpc_predictor *predictor, mlpc_error *error) {
+    *predictor = part->content.predictors[region];
+    MLPC_TRY(is_held(part, region) ? MLPC_OK : try_to_hold(part, region, error));
+    if (is_held(part, region)) {
+        return MLPC_OK;
+    }
+    mlpc_predictor_point_into(predictor, workspace->record);
+    return mlpc_table_part_read(&part->content, region, workspace->record, error);
+}
+
+static mlpc_status warm_part(const mlpc_open_part *part, bool keeps, mlpc_error *error) {
+    if (keeps && part->records != NULL) {
+        madvise(part->records, part->record_bytes, MADV_HUGEPAGE);
+    }
+    for (size_t region = 0; region < part->content.router.region_count; region++) {
         if (part->content.predictors[region].rank > 0) {
-            MLPC_TRY(check_once(part, region, error));
+            MLPC_TRY(keeps ? try_to_hold(part, region, error) : MLPC_OK);
+            MLPC_TRY(is_held(part, region) ? MLPC_OK : mlpc_table_part_check(&part->content, region, error));
         }
     }
     return MLPC_OK;
 }
 
+/* Where not all can be kept, the room is better left to those that come into use first. */
 mlpc_status mlpc_table_warm(const mlpc_table *table, mlpc_error *error) {
+    size_t bytes = 0;
+    for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
+        bytes += table->layers[layer] != NULL ? table->layers[layer]->manifest.payload_bytes : 0;
+    }
+    const bool keeps = bytes <= renew_limit(table);
     for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
         for (mlpc_part part = 0; part < MLPC_PART_COUNT; part++) {
-            MLPC_TRY(warm_part(mlpc_table_part_at(table, layer, part), error));
+            const mlpc_open_part *open = mlpc_table_part_at(table, layer, part);
+            MLPC_TRY(open != NULL ? warm_part(open, keeps, error) : MLPC_OK);
+        }
+    }
+    return MLPC_OK;
+}
+
+mlpc_status mlpc_open_part_whole(mlpc_pool *pool, const mlpc_open_part *part, mlpc_table_part *whole,
+                                 mlpc_error *error) {
+    *whole = part->content;
+    whole->predictors = MLPC_NEW(pool, mlpc_predictor, whole->router.region_count);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    for (size_t region = 0; region < whole->router.region_count; region++) {
+        mlpc_predictor *predictor = &whole->predictors[region];
+        *predictor = part->content.predictors[region];
+        if (predictor->rank > 0 && !is_held(part, region)) {
+            unsigned char *record = MLPC_NEW(pool, unsigned char, mlpc_record_bytes(predictor));
+            MLPC_TRY(mlpc_pool_check(pool, error));
+            mlpc_predictor_point_into(predictor, record);
+            MLPC_TRY(mlpc_table_part_read(&part->content, region, record, error));
         }
     }
     return MLPC_OK;
@@ -134,12 +208,17 @@ static mlpc_status look_up_picks(const mlpc_open_part *part, mlpc_workspace *wor
                      workspace->routes);
     const size_t count = list_candidates(&part->content, workspace, picked);
     const double routed = now(workspace);
+    mlpc_predictor predictor;
+    size_t region = MLPC_NO_REGION;
     for (size_t index = 0; index < count; index++) {
         const size_t row = workspace->picks[workspace->candidates[index]];
         const mlpc_route *route = &workspace->routes[workspace->candidates[index]];
-        MLPC_TRY(check_once(part, route->region, error));
-        fetch_beginnings(&part->content.predictors[route->region]);
-        hit[row] = mlpc_part_answer(part->routing.kernels, &part->content, route,
+        if (index == 0 || route->region != region) {
+            region = route->region;
+            MLPC_TRY(obtain(part, region, workspace, &predictor, error));
+            fetch_beginnings(&predictor);
+        }
+        hit[row] = mlpc_predictor_answer(part->routing.kernels, &part->content.gate, &predictor, route,
                                     inputs + row * router->width, workspace->floats,
                                     outputs + row * router->width, &costs->bytes);
     }
@@ -156,7 +235,7 @@ mlpc_status mlpc_lookup(const mlpc_table *table, mlpc_workspace *workspace, int 
         hit[row] = false;
     }
     MLPC_TRY(mlpc_table_check_layer(table, layer, error));
-    MLPC_FAIL_IF(workspace->float_count < table->scratch_floats, error, MLPC_ERROR_USAGE,
+    MLPC_FAIL_IF(workspace->float_count < table->scratch_floats || workspace->record_bytes < table->largest_record, error, MLPC_ERROR_USAGE,
                  "this workspace was created for a smaller table; create one for this table");
     const size_t width = mlpc_table_width(table);
     for (mlpc_part part = 0; part < MLPC_PART_COUNT; part++) {

@@ -94,10 +94,9 @@ bool mlpc_part_screens(const mlpc_table_part *content, const mlpc_route *route) 
     return mlpc_gate_passes(&content->screen, route->region, features);
 }
 
-bool mlpc_part_answer(const mlpc_kernels *kernels, const mlpc_table_part *content,
+bool mlpc_predictor_answer(const mlpc_kernels *kernels, const mlpc_gate *gate, const mlpc_predictor *predictor,
                       const mlpc_route *route, const float *input, float *scratch, float *output,
                       size_t *bytes) {
-    const mlpc_predictor *predictor = &content->predictors[route->region];
     const size_t half_bytes = (predictor->rank + sizeof(float)) * predictor->width;
     float *coordinates = scratch + predictor->width;
     const float offset_energy =
@@ -108,7 +107,7 @@ bool mlpc_part_answer(const mlpc_kernels *kernels, const mlpc_table_part *conten
     }
     float features[MLPC_GATE_FEATURES];
     mlpc_gate_features(kernels, predictor, route, offset_energy, coordinates, features);
-    if (!mlpc_gate_passes(&content->gate, route->region, features)) {
+    if (!mlpc_gate_passes(gate, route->region, features)) {
         return false;
     }
     mlpc_predictor_expand(kernels, predictor, coordinates, output);

@@ -1,21 +1,52 @@
 #include "runtime/table.h"
 
+#include <sys/mman.h>
+
 #include "base/size.h"
+
+static void unmap_records(void *resource) {
+    const mlpc_open_part *open = resource;
+    munmap(open->records, open->record_bytes);
+}
+
+/* Addresses alone, which take memory only as predictors are read into them. */
+static mlpc_status reserve_records(mlpc_table *table, mlpc_open_part *open, mlpc_error *error) {
+    mlpc_predictor *predictors = open->content.predictors;
+    const size_t count = open->content.router.region_count;
+    for (size_t region = 0; region < count; region++) {
+        open->record_bytes += mlpc_record_bytes(&predictors[region]);
+        table->largest_record = mlpc_max(table->largest_record, mlpc_record_bytes(&predictors[region]));
+    }
+    unsigned char *place = mmap(NULL, open->record_bytes, PROT_READ | PROT_WRITE,
+                                MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (place == MAP_FAILED) {
+        return MLPC_OK;
+    }
+    open->records = place;
+    madvise(place, open->record_bytes, MADV_NOHUGEPAGE);
+    mlpc_pool_adopt(&table->pool, open, unmap_records);
+    for (size_t region = 0; region < count; region++) {
+        mlpc_predictor_point_into(&predictors[region], place);
+        place += mlpc_record_bytes(&predictors[region]);
+    }
+    return mlpc_pool_check(&table->pool, error);
+}
 
 static mlpc_status open_part(mlpc_table *table, const mlpc_table_part *content,
                              mlpc_open_part *open, mlpc_error *error) {
     mlpc_pool *pool = &table->pool;
     const mlpc_router *router = &content->router;
 
-    atomic_bool *checked = MLPC_NEW(pool, atomic_bool, router->region_count);
+    atomic_uchar *states = MLPC_NEW(pool, atomic_uchar, router->region_count);
     MLPC_TRY(mlpc_pool_check(pool, error));
-    *open = (mlpc_open_part){
-        .content = *content, .packed_threshold = *content->gate.threshold, .checked = checked};
+    *open = (mlpc_open_part){.content = *content, .packed_threshold = *content->gate.threshold,
+                             .states = states, .holdings = table->holdings};
     open->content.gate.threshold = &open->threshold;
-    /* What never lay in a file has no checksum. */
+    const bool is_in_file = content->checksums != NULL;
     for (size_t region = 0; region < router->region_count; region++) {
-        atomic_init(&checked[region], content->checksums == NULL);
+        atomic_init(&states[region], is_in_file ? MLPC_RECORD_ABSENT : MLPC_RECORD_HELD);
     }
+    MLPC_TRY(is_in_file ? reserve_records(table, open, error) : MLPC_OK);
     MLPC_TRY(mlpc_routing_create(pool, table->kernels, router, &open->routing, error));
 
     /* A route's scratch, or a predictor's coordinates and scratch. */
@@ -53,9 +84,13 @@ void mlpc_table_shift_gates(mlpc_table *table, double shift) {
 static mlpc_table *new_table(void) {
     mlpc_pool pool = {0};
     mlpc_table *table = MLPC_NEW(&pool, mlpc_table, 1);
-    if (table != NULL) {
-        table->pool = pool;
+    mlpc_holdings *holdings = MLPC_NEW(&pool, mlpc_holdings, 1);
+    if (table == NULL || holdings == NULL) {
+        mlpc_pool_clear(&pool);
+        return NULL;
     }
+    table->pool = pool;
+    table->holdings = holdings;
     return table;
 }
 

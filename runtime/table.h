@@ -8,12 +8,24 @@
 #include "runtime/mlp_cache.h"
 #include "runtime/predict.h"
 
+/* Of a predictor's values, at the place in the table's own memory to which it points. */
+enum { MLPC_RECORD_ABSENT, MLPC_RECORD_ARRIVING, MLPC_RECORD_HELD };
+
+/* What a table has read of its payloads, and the most that it may keep. */
+typedef struct mlpc_holdings {
+    atomic_size_t bytes;
+    atomic_size_t limit;
+} mlpc_holdings;
+
 typedef struct mlpc_open_part {
     mlpc_table_part content;
     mlpc_routing routing;
     float packed_threshold; /* the gate's, without the config's shift and with it */
     float threshold;
-    atomic_bool *checked; /* for each region; the one thing that lookups change */
+    atomic_uchar *states; /* for each region */
+    unsigned char *records; /* room for all its predictors; NULL if none can be kept */
+    size_t record_bytes;
+    mlpc_holdings *holdings; /* the table's */
 } mlpc_open_part;
 
 typedef struct mlpc_open_layer {
@@ -28,6 +40,8 @@ struct mlpc_table {
     mlpc_open_layer *layers[MLPC_MAX_LAYERS]; /* NULL where not enabled */
     bool sees_images;                         /* some layer has Vision predictors */
     size_t scratch_floats;
+    size_t largest_record;
+    mlpc_holdings *holdings;
 };
 
 /* NULL where the table has no predictors. */
@@ -72,13 +86,18 @@ typedef struct mlpc_lookup_costs {
 /* What the workspace's lookups have cost since the last call. Later ones are timed by `clock`. */
 mlpc_lookup_costs mlpc_workspace_take_costs(mlpc_workspace *workspace, double (*clock)(void));
 
-/* Reads and checks every predictor now, as its first use would. */
+/* Reads and checks every predictor now, as its first use would. If the memory holds them all, no
+ * change to the files can then affect the table. */
 mlpc_status mlpc_table_warm(const mlpc_table *table, mlpc_error *error);
+
+/* A part with the values of all its predictors. Those that the table does not hold are in `pool`. */
+mlpc_status mlpc_open_part_whole(mlpc_pool *pool, const mlpc_open_part *part, mlpc_table_part *whole,
+                                 mlpc_error *error);
 
 /* Refuses a layer that the model does not have. */
 mlpc_status mlpc_table_check_layer(const mlpc_table *table, int layer, mlpc_error *error);
 
-/* Checks every predictor, and the device's lookups if none has yet, and then fills layers
+/* Reads every predictor, checks the device's lookups if none has yet, and then fills layers
  * [MLPC_MAX_LAYERS]. They borrow the table. `spare` is as in mlpc_lookups. */
 mlpc_status mlpc_table_load_on(mlpc_pool *pool, const mlpc_table *table, mlpc_backend *device,
                                size_t spare, const mlpc_device_layer **layers, mlpc_error *error);

@@ -43,8 +43,7 @@ static mlpc_status open_engine(mlpc_pool *pool, bench *self, bool int8, mlpc_err
     return MLPC_OK;
 }
 
-/* Beyond what a search takes: the second engine's embedding, and the global maps with the rows
- * that each thread fits one on. */
+/* Beyond what a search takes: the global maps, with the rows that each thread fits one on. */
 static mlpc_status check_memory(const bench *self, mlpc_error *error) {
     const mlpc_sweep *sweep = self->sweep;
     const mlpc_model *model = self->engines[0].model;
@@ -53,7 +52,7 @@ static mlpc_status check_memory(const bench *self, mlpc_error *error) {
                         (size_t)model->backend->threads * (2 * shape.tune_rows + model->width);
     return mlpc_pack_check_judging(
         &sweep->options, &sweep->fit, &sweep->layers, model,
-        mlpc_embedding_bytes(model) + rows * (model->width + 1) * sizeof(float), error);
+        rows * (model->width + 1) * sizeof(float), error);
 }
 
 static mlpc_status open_bench(mlpc_pool *pool, bench *self, mlpc_error *error) {

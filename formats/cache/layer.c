@@ -1,6 +1,7 @@
 /* A layer's payload.bin and control.npz. */
 #include <libdeflate.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/size.h"
 #include "formats/cache.h"
@@ -13,7 +14,11 @@ static size_t half_record_bytes(size_t width, size_t rank) {
     return mlpc_round_up(width * sizeof(float) + rank * width, ALIGNMENT);
 }
 
-static void point_into_record(mlpc_predictor *predictor, const unsigned char *record) {
+size_t mlpc_record_bytes(const mlpc_predictor *predictor) {
+    return predictor->rank > 0 ? 2 * half_record_bytes(predictor->width, predictor->rank) : 0;
+}
+
+void mlpc_predictor_point_into(mlpc_predictor *predictor, const unsigned char *record) {
     const size_t vector_bytes = predictor->width * sizeof(float);
     const unsigned char *second = record + half_record_bytes(predictor->width, predictor->rank);
     predictor->centre = (const void *)record;
@@ -201,11 +206,8 @@ static mlpc_status open_router(mlpc_pool *pool, const char *cache, const mlpc_ma
                                mlpc_part part, mlpc_router *router, mlpc_error *error) {
     const mlpc_part_record *record = &manifest->parts[part];
     const mlpc_path path = mlpc_path_join(cache, mlpc_router_path(manifest->layer, part).text);
-    mlpc_digest digest;
-    MLPC_TRY(mlpc_hash_file(path.text, &digest, error));
-    MLPC_TRY(mlpc_router_open(pool, path.text, manifest->width, router, error));
-    MLPC_FAIL_IF(!mlpc_digest_equal(&digest, &record->router_hash) ||
-                     router->region_count != record->regions,
+    MLPC_TRY(mlpc_router_open(pool, path.text, &record->router_hash, manifest->width, router, error));
+    MLPC_FAIL_IF(router->region_count != record->regions,
                  error, MLPC_ERROR_CHECKSUM,
                  "%s: is not the router that this table was packed with; restore it or pack again",
                  path.text);
@@ -233,22 +235,41 @@ static mlpc_status open_control(mlpc_pool *pool, const char *path, const mlpc_ma
     return MLPC_OK;
 }
 
-static mlpc_status locate_records(mlpc_mapping payload, const char *control_path,
-                                  const control *stored, mlpc_predictor *predictors,
-                                  mlpc_error *error) {
-    for (size_t region = 0; region < stored->regions.count; region++) {
-        mlpc_predictor *predictor = &predictors[region];
-        if (predictor->rank == 0) {
-            continue;
-        }
+static mlpc_status check_offsets(const mlpc_table_part *content, size_t payload_bytes,
+                                 const char *control_path, mlpc_error *error) {
+    for (size_t region = 0; region < content->router.region_count; region++) {
         // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): mlpc_fields_bind has set it
-        const size_t offset = stored->offsets[region];
-        const size_t bytes = 2 * half_record_bytes(predictor->width, predictor->rank);
-        MLPC_FAIL_IF(offset % ALIGNMENT != 0 || mlpc_size_add(offset, bytes) > payload.size, error,
+        const size_t offset = content->offsets[region];
+        const size_t bytes = mlpc_record_bytes(&content->predictors[region]);
+        MLPC_FAIL_IF(bytes > 0 && (offset % ALIGNMENT != 0 || mlpc_size_add(offset, bytes) > payload_bytes), error,
                      MLPC_ERROR_CORRUPT, "%s: region %zu lies outside the payload; pack again",
                      control_path, region);
-        point_into_record(predictor, payload.bytes + offset);
     }
+    return MLPC_OK;
+}
+
+static void close_payload(void *descriptor) {
+    close(*(int *)descriptor);
+}
+
+/* It stays open, so that it may be replaced or removed. */
+static mlpc_status open_payload(mlpc_pool *pool, const char *path, size_t expected, int *descriptor,
+                                mlpc_error *error) {
+    int *owned = MLPC_NEW(pool, int, 1);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    size_t size;
+    MLPC_TRY(mlpc_file_open(path, owned, &size, error));
+    mlpc_pool_adopt(pool, owned, close_payload);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    *descriptor = *owned;
+    MLPC_FAIL_IF(size != expected, error, MLPC_ERROR_CORRUPT,
+                 "%s: has %zu bytes, but its manifest says %zu; restore it or pack again", path,
+                 size, expected);
+    char header[sizeof PAYLOAD_HEADER] = "";
+    MLPC_TRY(mlpc_file_read_at(*owned, path, 0, header, mlpc_min(size, sizeof header), error));
+    MLPC_FAIL_IF(size < sizeof header || memcmp(header, PAYLOAD_HEADER, sizeof header) != 0,
+                 error, MLPC_ERROR_CORRUPT, "%s: its header is damaged; restore it or pack again",
+                 path);
     return MLPC_OK;
 }
 
@@ -262,15 +283,8 @@ mlpc_status mlpc_table_layer_open(mlpc_pool *pool, const char *cache,
         mlpc_pool_format(pool, "%s", file_path(cache, config, layer, MLPC_PAYLOAD_NAME).text);
     MLPC_TRY(mlpc_pool_check(pool, error));
 
-    mlpc_mapping payload;
-    MLPC_TRY(mlpc_file_map(pool, path, &payload, error));
-    MLPC_FAIL_IF(payload.size != content->manifest.payload_bytes, error, MLPC_ERROR_CORRUPT,
-                 "%s: has %zu bytes, but its manifest says %zu; restore it or pack again", path,
-                 payload.size, content->manifest.payload_bytes);
-    MLPC_FAIL_IF(payload.size < sizeof PAYLOAD_HEADER ||
-                     memcmp(payload.bytes, PAYLOAD_HEADER, sizeof PAYLOAD_HEADER) != 0,
-                 error, MLPC_ERROR_CORRUPT, "%s: its header is damaged; restore it or pack again",
-                 path);
+    int payload;
+    MLPC_TRY(open_payload(pool, path, manifest->payload_bytes, &payload, error));
     const mlpc_path control_path = file_path(cache, config, layer, MLPC_CONTROL_NAME);
     control stored[MLPC_PART_COUNT];
     MLPC_TRY(open_control(pool, control_path.text, manifest, stored, error));
@@ -280,22 +294,40 @@ mlpc_status mlpc_table_layer_open(mlpc_pool *pool, const char *cache,
                                  .screen = stored[part].screen,
                                  .gate = stored[part].gate,
                                  .checksums = stored[part].checksums,
-                                 .payload_path = path};
+                                 .offsets = stored[part].offsets, .payload = payload, .payload_path = path};
         MLPC_TRY(open_router(pool, cache, manifest, part, &own->router, error));
         MLPC_TRY(mlpc_regions_spread(pool, &stored[part].regions, manifest->width,
                                      control_path.text, &own->predictors, error));
-        MLPC_TRY(locate_records(payload, control_path.text, &stored[part], own->predictors, error));
+        MLPC_TRY(check_offsets(own, manifest->payload_bytes, control_path.text, error));
     }
+    return MLPC_OK;
+}
+
+/* Reads the record through `buffer`, as much at a time as that holds. */
+static mlpc_status read_record(const mlpc_table_part *content, size_t region, void *buffer,
+                               size_t capacity, mlpc_error *error) {
+    const size_t bytes = mlpc_record_bytes(&content->predictors[region]);
+    uint32_t checksum = 0;
+    for (size_t done = 0; done < bytes; done += capacity) {
+        const size_t size = mlpc_min(capacity, bytes - done);
+        MLPC_TRY(mlpc_file_read_at(content->payload, content->payload_path,
+                                   content->offsets[region] + done, buffer, size, error));
+        checksum = libdeflate_crc32(checksum, buffer, size);
+    }
+    MLPC_FAIL_IF(checksum != content->checksums[region], error, MLPC_ERROR_CHECKSUM,
+                 "%s: the predictor of region %zu is damaged, or was overwritten after the table "
+                 "was opened; restore the file or pack again, and open the table again",
+                 content->payload_path, region);
     return MLPC_OK;
 }
 
 mlpc_status mlpc_table_part_check(const mlpc_table_part *content, size_t region,
                                   mlpc_error *error) {
-    const mlpc_predictor *predictor = &content->predictors[region];
-    const size_t bytes = 2 * half_record_bytes(predictor->width, predictor->rank);
-    MLPC_FAIL_IF(libdeflate_crc32(0, predictor->centre, bytes) != content->checksums[region], error,
-                 MLPC_ERROR_CHECKSUM,
-                 "%s: the predictor of region %zu is damaged; restore the file or pack again",
-                 content->payload_path, region);
-    return MLPC_OK;
+    char block[1 << 16];
+    return read_record(content, region, block, sizeof block, error);
+}
+
+mlpc_status mlpc_table_part_read(const mlpc_table_part *content, size_t region, void *record,
+                                 mlpc_error *error) {
+    return read_record(content, region, record, mlpc_record_bytes(&content->predictors[region]), error);
 }

@@ -73,6 +73,7 @@ static void load_module(mlpc_loader *loader, const cJSON *module, mlpc_engram_sh
     read_list(loader, module, "moduli", tables->moduli, count, shape.slots);
     mlpc_loader_set_prefix(loader, "engram.%zu.", layer);
     tables->rows = mlpc_loader_weights(loader, "tables", count * shape.slots, shape.values, false);
+    mlpc_loader_keep(loader, &tables->rows, shape.values);
     engram->key = mlpc_loader_matrix(loader, "key_proj", width, mlpc_engram_row_size(&shape));
     engram->value = mlpc_loader_matrix(loader, "value_proj", width, mlpc_engram_row_size(&shape));
     engram->output = mlpc_loader_matrix(loader, "out_proj", width, width);

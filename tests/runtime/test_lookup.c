@@ -3,15 +3,17 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "formats/cache.h"
-#include "runtime/mlp_cache.h"
+#include "runtime/table.h"
 #include "tests/support/support.h"
 
 /* The sign of x[0] chooses region 0 or 1. Each has the centre 0, the mean 1 + region, and the one
  * coordinate z = x[1] / 2 with support [-1, 1], which it adds twice to the last output. */
 enum { WIDTH = 19, REGIONS = 2, LAYER = 1, LAYER_COUNT = 3, ROWS = 400, THREADS = 8 };
 enum { MAX_WIDTH = 64 };
+static const char PAYLOAD[] = "cache/table/layer_01/payload.bin";
 static const float UNTOUCHED = -77;
 /* On log(distance × outside): a row passes unless it is far from both its centroid and their line.
  */
@@ -289,9 +291,8 @@ static void a_lookup_allocates_nothing(void **state) {
     assert_answered(self, 0, ROWS);
 }
 
-/* The payload is mapped, so a change to the file shows in a table that is open. */
 static void damage_region_1(void) {
-    FILE *file = fopen("cache/table/layer_01/payload.bin", "r+b");
+    FILE *file = fopen(PAYLOAD, "r+b");
     assert_non_null(file);
     assert_int_equal(fseek(file, -1, SEEK_END), 0);
     assert_int_equal(fputc(1, file), 1);
@@ -318,6 +319,37 @@ static void a_predictor_is_checked_on_first_use_only(void **state) {
     }
 }
 
+static void files_that_are_cut_short_leave_the_old_answers_or_a_failure(void **state) {
+    (void)state;
+    const mlpc_table *warm = open_table("cache", WIDTH);
+    mlpc_table *cold;
+    assert_ok(mlpc_table_open_in(&test_pool, "cache", NULL, NULL, &cold, &test_error));
+    assert_ok(mlpc_table_warm(warm, &test_error));
+    assert_int_equal(truncate(PAYLOAD, 0), 0);
+    assert_int_equal(truncate("cache/routers/layer_01/other.safetensors", 0), 0);
+    caller *self = new_caller(warm);
+    assert_ok(look_up(self, LAYER, NULL, &test_error));
+    assert_answered(self, 0, ROWS);
+    self = new_caller(cold);
+    assert_fails(look_up(self, LAYER, NULL, &test_error), MLPC_ERROR_CORRUPT, "payload.bin: was cut short");
+    assert_answered(self, 0, 0);
+}
+
+static void what_the_memory_cannot_hold_is_read_and_checked_each_time(void **state) {
+    (void)state;
+    const mlpc_table *table = open_table("cache", WIDTH);
+    caller *self = new_caller(table);
+    atomic_store(&table->holdings->limit, table->largest_record);
+    allocations = 0;
+    const mlpc_status status = look_up(self, LAYER, NULL, &test_error);
+    assert_int_equal(allocations, 0);
+    assert_ok(status);
+    assert_answered(self, 0, ROWS);
+    assert_int_equal(atomic_load(&table->holdings->bytes), table->largest_record);
+    damage_region_1();
+    assert_fails(look_up(self, LAYER, NULL, &test_error), MLPC_ERROR_CHECKSUM, "region 1");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         scratch_test(hits_are_written_and_misses_untouched),
@@ -330,6 +362,8 @@ int main(void) {
         scratch_test(threads_share_a_table),
         scratch_test(a_lookup_allocates_nothing),
         scratch_test(a_predictor_is_checked_on_first_use_only),
+ scratch_test(files_that_are_cut_short_leave_the_old_answers_or_a_failure),
+ scratch_test(what_the_memory_cannot_hold_is_read_and_checked_each_time),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
