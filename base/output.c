@@ -9,6 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/size.h"
+
 static mlpc_path holder_of(const char *target) {
     return mlpc_path_format("%s/%s.mlpc-partial", mlpc_path_parent(target).text,
                             mlpc_path_name(target).text);
@@ -64,6 +66,18 @@ mlpc_status mlpc_output_remove(const char *path, mlpc_error *error) {
     return MLPC_OK;
 }
 
+/* Another tool's JSON may have the name of ours, which says in its first line what wrote it. */
+static bool is_foreign(const char *marker) {
+    char start[256] = "";
+    int descriptor;
+    size_t size;
+    if (fnmatch("*.json", marker, 0) == 0 && mlpc_file_open(marker, &descriptor, &size, NULL) == MLPC_OK) {
+        mlpc_file_read_at(descriptor, marker, 0, start, mlpc_min(size, sizeof start - 1), NULL);
+        close(descriptor);
+    }
+    return strchr(start, ':') != NULL && strstr(start, "mlp-cache") == NULL;
+}
+
 static mlpc_status inspect_target(mlpc_pool *pool, const char *marker, mlpc_output *output,
                                   mlpc_error *error) {
     const char *path = output->path;
@@ -85,6 +99,9 @@ static mlpc_status inspect_target(mlpc_pool *pool, const char *marker, mlpc_outp
     output->occupied = mlpc_path_exists(mlpc_path_join(path, marker).text);
     MLPC_FAIL_IF(names.count > 0 && !output->occupied, error, MLPC_ERROR_USAGE,
                  "%s: holds other files and is not %s (it has no %s); give -o a new folder", path,
+                 output->kind, marker);
+    MLPC_FAIL_IF(is_foreign(mlpc_path_join(path, marker).text), error, MLPC_ERROR_USAGE,
+                 "%s: is not %s (its %s is damaged or another tool's); give -o a new folder", path,
                  output->kind, marker);
     return MLPC_OK;
 }
@@ -161,16 +178,35 @@ mlpc_status mlpc_output_check_free(const mlpc_output *output, bool force, mlpc_e
     return MLPC_OK;
 }
 
-static bool matches_any(const char *relative, const char *const *patterns) {
-    while (*patterns != NULL && fnmatch(*patterns, relative, FNM_PATHNAME) != 0) {
-        patterns++;
+bool mlpc_output_supersedes(const char *const *superseded, const char *relative) {
+    while (*superseded != NULL && fnmatch(*superseded, relative, FNM_PATHNAME | FNM_EXTMATCH) != 0) {
+        superseded++;
     }
-    return *patterns != NULL;
+    return *superseded != NULL;
 }
 
-/* Recurses once for each level of folders, which the longest path bounds. */
+/* A name beside `to` that neither folder has. */
+static mlpc_path spare_name(const char *from, const char *to) {
+    mlpc_path suffix = {".old"};
+    for (int number = 2; mlpc_path_exists(mlpc_path_format("%s%s", from, suffix.text).text) ||
+                         mlpc_path_exists(mlpc_path_format("%s%s", to, suffix.text).text); number++) {
+        suffix = mlpc_path_format(".old%d", number);
+    }
+    return mlpc_path_format("%s%s", to, suffix.text);
+}
+
+mlpc_status mlpc_output_set_aside(const mlpc_output *output, const char *name, mlpc_error *error) {
+    const mlpc_path from = mlpc_path_join(output->target.text, name);
+    if (!mlpc_path_exists(from.text) || mlpc_path_is_folder(from.text)) {
+        return MLPC_OK;
+    }
+    return mlpc_file_link(from.text, spare_name(from.text, mlpc_path_join(output->staging.text, name).text).text, error);
+}
+
+/* Links what stays of the old folder's `prefix` into `folder`. Recurses once for each level of
+ * folders, which the longest path bounds. */
 static mlpc_status carry_over(mlpc_pool *pool, const mlpc_output *output, const char *prefix,
-                              const char *const *superseded, mlpc_error *error) {
+                              const char *folder, const char *const *superseded, mlpc_error *error) {
     mlpc_names names;
     MLPC_TRY(
         mlpc_folder_list(pool, mlpc_path_join(output->target.text, prefix).text, &names, error));
@@ -178,19 +214,28 @@ static mlpc_status carry_over(mlpc_pool *pool, const mlpc_output *output, const 
         const char *relative = mlpc_pool_format(pool, "%s%s", prefix, names.items[index]);
         const char *inner = mlpc_pool_format(pool, "%s%s/", prefix, names.items[index]);
         MLPC_TRY(mlpc_pool_check(pool, error));
-        if (matches_any(relative, superseded)) {
+        if (mlpc_output_supersedes(superseded, relative)) {
             continue;
         }
         const mlpc_path from = mlpc_path_join(output->target.text, relative);
-        const mlpc_path to = mlpc_path_join(output->staging.text, relative);
+        mlpc_path to = mlpc_path_join(folder, names.items[index]);
         struct stat facts;
-        if (lstat(from.text, &facts) != 0 || !S_ISDIR(facts.st_mode)) {
-            MLPC_TRY(mlpc_file_link(from.text, to.text, error));
-        } else if (!mlpc_path_exists(to.text) || mlpc_path_is_folder(to.text)) {
+        const bool is_folder = lstat(from.text, &facts) == 0 && S_ISDIR(facts.st_mode);
+        /* What stands where a thing of another kind belongs is not the old version of that. */
+        if (mlpc_path_exists(to.text) && mlpc_path_is_folder(to.text) != is_folder) {
+            to = spare_name(from.text, to.text);
+        }
+        if (is_folder) {
             MLPC_TRY(mlpc_folder_create(to.text, error));
             MLPC_TRY(copy_permissions(&facts, to.text, error));
-            MLPC_TRY(carry_over(pool, output, inner, superseded, error));
+            MLPC_TRY(carry_over(pool, output, inner, to.text, superseded, error));
+        } else {
+            MLPC_TRY(mlpc_file_link(from.text, to.text, error));
         }
+    }
+    /* This removes only a folder that held nothing but what is superseded. */
+    if (names.count > 0 && prefix[0] != '\0') {
+        rmdir(folder);
     }
     return MLPC_OK;
 }
@@ -239,7 +284,7 @@ static mlpc_status prepare_staging(mlpc_pool *pool, const mlpc_output *output,
     struct stat old;
     if (stat(output->target.text, &old) == 0) {
         MLPC_TRY(copy_permissions(&old, output->staging.text, error));
-        MLPC_TRY(carry_over(pool, output, "", superseded, error));
+        MLPC_TRY(carry_over(pool, output, "", output->staging.text, superseded, error));
     }
     return sync_folders(pool, output->staging.text, error);
 }

@@ -49,8 +49,15 @@ static inline void mlpc_output_drop_unfinished(mlpc_output *output) {
 /* Refuses to replace an earlier output without `force`. */
 mlpc_status mlpc_output_check_free(const mlpc_output *output, bool force, mlpc_error *error);
 
+/* Has the new folder keep the old one's file, if it has one, as NAME.old. That is for one which
+ * must give way, and which the user may have written. */
+mlpc_status mlpc_output_set_aside(const mlpc_output *output, const char *name, mlpc_error *error);
+
+bool mlpc_output_supersedes(const char *const *superseded, const char *relative);
+
 /* Publishes the staging folder. Entries of the old folder carry over unless the new one has them
- * or they match `superseded`, a NULL-terminated list of shell patterns for relative paths. */
+ * or they match `superseded`, a NULL-terminated list of extended shell patterns for relative paths.
+ * Those should match our own files alone, and no folder, in which the user may keep others. */
 mlpc_status mlpc_output_commit(mlpc_output *output, const char *const *superseded,
                                mlpc_error *error);
 

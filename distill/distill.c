@@ -200,5 +200,12 @@ mlpc_status mlpc_distill(mlpc_pool *pool, const mlpc_distill_options *options, m
 
 mlpc_status mlpc_distill_commit(const mlpc_distillation *self, mlpc_error *error) {
     MLPC_TRY(mlpc_path_remove(self->teaching.capture.folder, error));
+    /* They would change the new model, and the user may have added them to the old one. */
+    static const char *const companions[] = {MLPC_WEIGHTS_FILE, MLPC_OPTIONAL_MODEL_FILES};
+    for (size_t index = 0; index < MLPC_COUNT(companions); index++) {
+        if (!mlpc_path_exists(mlpc_path_join(self->output->staging.text, companions[index]).text)) {
+            MLPC_TRY(mlpc_output_set_aside(self->output, companions[index], error));
+        }
+    }
     return mlpc_output_commit(self->output, mlpc_converted_files, error);
 }

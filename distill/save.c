@@ -10,7 +10,7 @@
 enum { DELTA_TENSORS = 9, ENGRAM_TENSORS = 5 };
 
 const char *const mlpc_converted_files[] = {
-    MLPC_WEIGHTS_FILE,    "model-*-of-*.safetensors", ENGRAM_SHARD,
+    MLPC_WEIGHTS_FILE,    "model-+([0-9])-of-+([0-9]).safetensors", ENGRAM_SHARD,
     "engram.safetensors", MLPC_OPTIONAL_MODEL_FILES,  NULL};
 
 typedef struct saving {

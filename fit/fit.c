@@ -151,6 +151,7 @@ static mlpc_status fit_capture(mlpc_pool *pool, const mlpc_fit_options *options,
     MLPC_TRY(fit_layers(&work, progress, error));
     MLPC_TRY(mlpc_fit_write_index(&work.fit, work.fitter.threads, error));
     *result = work.fit.outline;
+    MLPC_TRY(mlpc_checksums_inherit(output, mlpc_fit_files, error));
     return mlpc_output_commit(output, mlpc_fit_files, error);
 }
 

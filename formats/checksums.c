@@ -82,6 +82,19 @@ static int by_path(const void *left, const void *right) {
     return strcmp(((const mlpc_checksum *)left)->path, ((const mlpc_checksum *)right)->path);
 }
 
+static mlpc_status write_lines(const char *folder, mlpc_checksum *items, size_t count, mlpc_error *error) {
+    qsort(items, count, sizeof *items, by_path);
+
+    mlpc_writer writer;
+    MLPC_TRY(mlpc_writer_open(&writer, mlpc_path_join(folder, MLPC_CHECKSUMS_NAME).text, error));
+    for (size_t index = 0; index < count; index++) {
+        const mlpc_path line =
+            mlpc_path_format("%s  %s\n", items[index].digest.hex, items[index].path);
+        mlpc_writer_put(&writer, line.text, strlen(line.text));
+    }
+    return mlpc_writer_close(&writer, error);
+}
+
 static mlpc_status write_list(mlpc_pool *pool, const char *folder, const mlpc_checksums *kept,
                               int threads, mlpc_error *error) {
     mlpc_names files;
@@ -104,22 +117,54 @@ static mlpc_status write_list(mlpc_pool *pool, const char *folder, const mlpc_ch
     hashing job = {folder, mlpc_buffer_finish(&entries, pool)};
     MLPC_TRY(mlpc_pool_check(pool, error));
     MLPC_TRY(mlpc_parallel(threads, fresh_count, hash_entry, &job, error));
-    qsort(job.items, count, sizeof *job.items, by_path);
-
-    mlpc_writer writer;
-    MLPC_TRY(mlpc_writer_open(&writer, mlpc_path_join(folder, MLPC_CHECKSUMS_NAME).text, error));
-    for (size_t index = 0; index < count; index++) {
-        const mlpc_path line =
-            mlpc_path_format("%s  %s\n", job.items[index].digest.hex, job.items[index].path);
-        mlpc_writer_put(&writer, line.text, strlen(line.text));
-    }
-    return mlpc_writer_close(&writer, error);
+    return write_lines(folder, job.items, count, error);
 }
 
 mlpc_status mlpc_checksums_write(const char *folder, const mlpc_checksums *kept, int threads,
                                  mlpc_error *error) {
     mlpc_pool pool = {0};
     const mlpc_status status = write_list(&pool, folder, kept, threads, error);
+    mlpc_pool_clear(&pool);
+    return status;
+}
+
+static mlpc_status inherit(mlpc_pool *pool, const mlpc_output *output, const char *const *superseded,
+                           mlpc_error *error) {
+    const char *target = output->target.text;
+    mlpc_checksums old;
+    mlpc_checksums own;
+    mlpc_error failure;
+    const mlpc_status status = mlpc_checksums_read(pool, target, &old, &failure);
+    MLPC_FAIL_IF(mlpc_is_system_failure(status), error, status, "%s", failure.message);
+    if (status != MLPC_OK) {
+        return mlpc_output_set_aside(output, MLPC_CHECKSUMS_NAME, error);
+    }
+    MLPC_TRY(mlpc_checksums_read(pool, output->staging.text, &own, error));
+    mlpc_checksum *items = MLPC_NEW(pool, mlpc_checksum, own.count + old.count);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    memcpy(items, own.items, own.count * sizeof *items);
+    size_t count = own.count;
+    bool has_strays = false;
+    for (const mlpc_checksum *line = old.items; line < old.items + old.count; line++) {
+        if (mlpc_checksums_find(&own, line->path) != NULL || mlpc_output_supersedes(superseded, line->path)) {
+            continue;
+        }
+        if (mlpc_path_exists(mlpc_path_join(target, line->path).text) && strcmp(line->path, MLPC_CHECKSUMS_NAME) != 0) {
+            items[count++] = *line;
+        } else {
+            has_strays = true;
+        }
+    }
+    MLPC_TRY(count > own.count ? write_lines(output->staging.text, items, count, error) : MLPC_OK);
+    return has_strays ? mlpc_output_set_aside(output, MLPC_CHECKSUMS_NAME, error) : MLPC_OK;
+}
+
+mlpc_status mlpc_checksums_inherit(const mlpc_output *output, const char *const *superseded, mlpc_error *error) {
+    if (!mlpc_path_exists(mlpc_path_join(output->target.text, MLPC_CHECKSUMS_NAME).text)) {
+        return MLPC_OK;
+    }
+    mlpc_pool pool = {0};
+    const mlpc_status status = inherit(&pool, output, superseded, error);
     mlpc_pool_clear(&pool);
     return status;
 }

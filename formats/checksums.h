@@ -3,7 +3,7 @@
 #define MLPC_FORMATS_CHECKSUMS_H
 
 #include "base/hash.h"
-#include "base/pool.h"
+#include "base/output.h"
 
 #define MLPC_CHECKSUMS_NAME "SHA256SUMS"
 
@@ -31,5 +31,9 @@ const mlpc_checksum *mlpc_checksums_find(const mlpc_checksums *checksums, const 
  */
 mlpc_status mlpc_checksums_write(const char *folder, const mlpc_checksums *kept, int threads,
                                  mlpc_error *error);
+
+/* Adds to the list that an output has staged the old list's lines for the user's own files: those
+ * that are not `superseded`. An old list with anything else in it is set aside. */
+mlpc_status mlpc_checksums_inherit(const mlpc_output *output, const char *const *superseded, mlpc_error *error);
 
 #endif

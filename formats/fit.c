@@ -5,7 +5,7 @@
 
 static const mlpc_format FORMAT = {"fit", 1};
 
-const char *const mlpc_fit_files[] = {"routers", MLPC_IMAGES_NAME, "layer_[0-9]*.safetensors",
+const char *const mlpc_fit_files[] = {"routers/layer_+([0-9])/@(other|vision).safetensors", MLPC_IMAGES_NAME, "layer_+([0-9])?(_vision).safetensors",
                                       NULL};
 
 /* A part's file. The large arrays cover only the regions that have a predictor. */

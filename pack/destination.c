@@ -4,21 +4,12 @@
 
 #include "base/size.h"
 #include "formats/card.h"
+#include "formats/drafts.h"
 
-static bool lies_in(const char *path, const char *folder) {
-    const size_t length = strlen(folder);
-    return strncmp(path, folder, length) == 0 && path[length] == '/';
-}
+enum { MAX_CARD_BYTES = 16 << 20 };
 
-static bool is_superseded(const mlpc_destination *destination, const char *path) {
-    const char *const *folder = destination->superseded;
-    while (*folder != NULL && !lies_in(path, *folder)) {
-        folder++;
-    }
-    return *folder != NULL;
-}
-
-/* The table's old folder and drafts go, and so does every router that no other table set uses. */
+/* The table's old files and drafts go, and so does every router that no other table set uses. The
+ * card comes first, since only its checksum goes. */
 static mlpc_status list_superseded(mlpc_pool *pool, const mlpc_names *tables,
                                    mlpc_destination *destination, mlpc_error *error) {
     mlpc_layers shared = {0};
@@ -35,19 +26,21 @@ static mlpc_status list_superseded(mlpc_pool *pool, const mlpc_names *tables,
                 for (mlpc_part part = 0; part < MLPC_PART_COUNT; part++) {
                     destination->regions[part] =
                         mlpc_max(destination->regions[part], manifest.parts[part].regions);
+ destination->routers[layer][part] = manifest.parts[part].router_hash;
                 }
                 shared.has[layer] = true;
             }
         }
     }
-    size_t count = 0;
-    destination->superseded[count++] = destination->table;
-    destination->superseded[count++] =
-        mlpc_pool_format(pool, MLPC_DRAFTS_NAME "/%s", destination->table);
+    const char *table = destination->table;
+    const char **next = destination->superseded;
+    *next++ = MLPC_CARD_NAME;
+    *next++ = mlpc_pool_format(pool, "%s/" MLPC_CORPUS_NAME, table);
+    *next++ = mlpc_pool_format(pool, "%s/layer_+([0-9])/@(" MLPC_PAYLOAD_NAME "|" MLPC_CONTROL_NAME "|" MLPC_MANIFEST_NAME ")", table);
+    *next++ = mlpc_pool_format(pool, "%s", mlpc_drafts_path(table, "@(" MLPC_NGRAMS_NAME "|" MLPC_MANIFEST_NAME ")").text);
     for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
         if (!shared.has[layer]) {
-            destination->superseded[count++] = mlpc_pool_format(
-                pool, "%s", mlpc_path_parent(mlpc_router_path(layer, MLPC_OTHER).text).text);
+            *next++ = mlpc_pool_format(pool, "%s/@(other|vision).safetensors", mlpc_path_parent(mlpc_router_path(layer, MLPC_OTHER).text).text);
         }
     }
     return mlpc_pool_check(pool, error);
@@ -61,8 +54,7 @@ static mlpc_status keep_checksums(mlpc_pool *pool, mlpc_destination *destination
     const size_t count = kept->count;
     kept->count = 0;
     for (size_t index = 0; index < count; index++) {
-        if (!is_superseded(destination, kept->items[index].path) &&
-            strcmp(kept->items[index].path, MLPC_CARD_NAME) != 0) {
+        if (!mlpc_output_supersedes(destination->superseded, kept->items[index].path)) {
             kept->items[kept->count++] = kept->items[index];
         }
     }
@@ -161,8 +153,8 @@ mlpc_status mlpc_destination_check_router(const mlpc_destination *destination, s
                                           mlpc_part part, const mlpc_digest *hash,
                                           mlpc_error *error) {
     const mlpc_path router = mlpc_router_path(layer, part);
-    const mlpc_checksum *theirs = mlpc_checksums_find(&destination->kept, router.text);
-    MLPC_FAIL_IF(theirs != NULL && !mlpc_digest_equal(&theirs->digest, hash), error,
+    const mlpc_digest *theirs = &destination->routers[layer][part];
+    MLPC_FAIL_IF(theirs->hex[0] != '\0' && !mlpc_digest_equal(theirs, hash), error,
                  MLPC_ERROR_INPUT,
                  "%s: its tables use other routers than this fit has (%s differs); give -o a new "
                  "folder",
@@ -170,47 +162,83 @@ mlpc_status mlpc_destination_check_router(const mlpc_destination *destination, s
     return MLPC_OK;
 }
 
-static mlpc_status find_users_card(mlpc_pool *pool, const char *cache, bool *is_users,
-                                   mlpc_error *error) {
-    *is_users = false;
-    if (!mlpc_path_exists(mlpc_path_join(cache, MLPC_CARD_NAME).text)) {
-        return MLPC_OK;
-    }
-    mlpc_checksums listed;
-    mlpc_status status = mlpc_checksums_read(pool, cache, &listed, error);
-    status =
-        status == MLPC_OK ? mlpc_checksums_check(&listed, cache, MLPC_CARD_NAME, error) : status;
-    *is_users = status != MLPC_OK;
-    return mlpc_is_system_failure(status) ? status : MLPC_OK;
-}
-
 static int by_name(const void *left, const void *right) {
     return strcmp(((const mlpc_card_table *)left)->name, ((const mlpc_card_table *)right)->name);
 }
 
-static mlpc_status write_card(mlpc_pool *pool, const mlpc_destination *destination,
-                              mlpc_error *error) {
-    const char *staging = destination->output->staging.text;
+/* Of the sets that the cache has or, with `is_new`, that it will have. */
+static mlpc_status describe(mlpc_pool *pool, const mlpc_destination *destination, bool is_new,
+                            const mlpc_card **card, mlpc_error *error) {
     mlpc_card_table *tables = MLPC_NEW(pool, mlpc_card_table, destination->tables.count + 1);
     MLPC_TRY(mlpc_pool_check(pool, error));
     size_t count = 0;
-    tables[count++] = (mlpc_card_table){staging, destination->table};
+    if (is_new) {
+        tables[count++] = (mlpc_card_table){destination->output->staging.text, destination->table};
+    }
     for (size_t index = 0; index < destination->tables.count; index++) {
-        if (strcmp(destination->tables.items[index], destination->table) != 0) {
+        if (!is_new || strcmp(destination->tables.items[index], destination->table) != 0) {
             tables[count++] =
                 (mlpc_card_table){destination->cache, destination->tables.items[index]};
         }
     }
     qsort(tables, count, sizeof *tables, by_name);
-    return mlpc_card_write(staging, tables, count, error);
+    return count > 0 ? mlpc_card_describe(pool, tables, count, card, error) : MLPC_OK;
 }
 
+static const char *rendered(mlpc_pool *pool, const mlpc_card *card) {
+    mlpc_buffer text = {0};
+    mlpc_card_render(card, &text);
+    return mlpc_buffer_finish(&text, pool);
+}
+
+typedef struct card_text {
+    const char *text; /* NULL if the old file stays as it is */
+    bool is_ours;     /* all of it */
+} card_text;
+
+static mlpc_status compose_card(mlpc_pool *pool, const mlpc_destination *destination, card_text *result,
+                                mlpc_error *error) {
+    const mlpc_card *card = NULL;
+    MLPC_TRY(describe(pool, destination, true, &card, error));
+    *result = (card_text){rendered(pool, card), true};
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    const mlpc_path path = mlpc_path_join(destination->cache, MLPC_CARD_NAME);
+    if (mlpc_file_size(path.text) == 0 || mlpc_path_is_folder(path.text)) {
+        return MLPC_OK;
+    }
+    char *edited;
+    size_t size;
+    MLPC_TRY(mlpc_file_read(pool, path.text, MAX_CARD_BYTES, &edited, &size, error));
+    /* The set that is being replaced may be damaged. */
+    const mlpc_card *old = NULL;
+    mlpc_error failure;
+    const mlpc_status status = describe(pool, destination, false, &old, &failure);
+    MLPC_FAIL_IF(mlpc_is_system_failure(status), error, status, "%s", failure.message);
+    const char *unedited = old != NULL ? rendered(pool, old) : "";
+    mlpc_buffer text = {0};
+    mlpc_card_renew(card, old, edited, &text);
+    const char *renewed = mlpc_buffer_finish(&text, pool);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    const bool is_text = strlen(edited) == size;
+    if (!is_text || (strcmp(edited, unedited) != 0 && strcmp(renewed, result->text) != 0)) {
+        *result = (card_text){is_text && strcmp(renewed, edited) != 0 ? renewed : NULL, false};
+    }
+    return MLPC_OK;
+}
+
+static mlpc_status write_card(const char *staging, const char *text, mlpc_error *error) {
+    return text != NULL ? mlpc_file_write(mlpc_path_join(staging, MLPC_CARD_NAME).text, text, strlen(text), error) : MLPC_OK;
+}
+
+/* A card that its user edits gets no checksum. */
 mlpc_status mlpc_destination_commit(mlpc_pool *pool, const mlpc_destination *destination,
                                     int threads, mlpc_error *error) {
-    bool is_users;
-    MLPC_TRY(find_users_card(pool, destination->cache, &is_users, error));
-    MLPC_TRY(is_users ? MLPC_OK : write_card(pool, destination, error));
-    MLPC_TRY(mlpc_checksums_write(destination->output->staging.text, &destination->kept, threads,
-                                  error));
-    return mlpc_output_commit(destination->output, destination->superseded, error);
+    const char *staging = destination->output->staging.text;
+    card_text card;
+    MLPC_TRY(compose_card(pool, destination, &card, error));
+    MLPC_TRY(write_card(staging, card.is_ours ? card.text : NULL, error));
+    MLPC_TRY(mlpc_checksums_write(staging, &destination->kept, threads, error));
+    MLPC_TRY(write_card(staging, card.is_ours ? NULL : card.text, error));
+    MLPC_TRY(mlpc_checksums_inherit(destination->output, destination->superseded, error));
+    return mlpc_output_commit(destination->output, destination->superseded + 1, error);
 }

@@ -9,7 +9,7 @@
 static const mlpc_format FORMAT = {"capture", 1};
 static const char ROWS_NAME[] = "rows.safetensors";
 
-const char *const mlpc_capture_files[] = {"layer_[0-9]*.h5", MLPC_IMAGES_NAME, NULL};
+const char *const mlpc_capture_files[] = {"layer_+([0-9]).h5", MLPC_IMAGES_NAME, NULL};
 
 typedef struct row_fields {
     mlpc_field items[3];

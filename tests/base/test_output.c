@@ -77,7 +77,9 @@ static void old_entries_carry_over_unless_replaced_or_superseded(void **state) {
     stage("was_folder", "new");
     stage("was_file/e", "new");
     commit((const char *const[]){"*.bin", "gone", NULL});
-    assert_listing("out", "link marker notes sub was_file was_folder");
+    assert_listing("out", "link marker notes sub was_file was_file.old was_folder was_folder.old");
+    assert_string_equal(read_text("out/was_file.old"), "old");
+    assert_string_equal(read_text("out/was_folder.old/d"), "old");
     assert_listing("out/sub", "b.bin replaced");
     assert_string_equal(read_text("out/notes"), "old");
     assert_string_equal(read_text("out/sub/replaced"), "new");
