@@ -287,6 +287,9 @@ static bool have_same_rows(const mlpc_fit *left, const mlpc_fit *right) {
 }
 
 static mlpc_status join(mlpc_fit *fit, mlpc_fit *other, mlpc_error *error) {
+    mlpc_path difference;
+    MLPC_FAIL_IF(mlpc_arithmetic_differs(fit->origin.arithmetic, other->origin.arithmetic, &difference), error, MLPC_ERROR_INPUT,
+                 "%s: its model's %s as in %s; give fits of one model", other->folder, difference.text, fit->folder);
     MLPC_FAIL_IF(!have_same_rows(fit, other), error, MLPC_ERROR_INPUT,
                  "%s: was fitted on other rows than %s; fit each from the same captures, with the "
                  "same flags but --layers",

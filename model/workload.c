@@ -19,7 +19,7 @@ static bool can_read_twice(mlpc_names files) {
     return can;
 }
 
-/* Reading the documents tries them, the tokenizer and the chat template. */
+/* Reading the documents tries them, the tokenizer and the chat template. A server has none yet. */
 static mlpc_status check_outline(void *context, const mlpc_model *outline, mlpc_error *error) {
     const demands *wanted = context;
     if (wanted->origin != NULL) {
@@ -29,9 +29,13 @@ static mlpc_status check_outline(void *context, const mlpc_model *outline, mlpc_
         return MLPC_OK;
     }
     const mlpc_prompt_settings settings = mlpc_workload_settings(wanted->workload, wanted->origin);
+    mlpc_prompt_source source = wanted->workload->source;
+    if (source.files.count == 0 && source.question == NULL) {
+        source.question = "Hello";
+    }
     mlpc_pool pool = {0};
     mlpc_prompts prompts;
-    const mlpc_status status = mlpc_prompts_read(&pool, outline, &wanted->workload->source, &settings, NULL, &prompts, error);
+    const mlpc_status status = mlpc_prompts_read(&pool, outline, &source, &settings, NULL, &prompts, error);
     mlpc_pool_clear(&pool);
     return status;
 }
@@ -58,6 +62,12 @@ mlpc_status mlpc_workload_load_model(mlpc_pool *pool, const mlpc_model_options *
                                      const mlpc_origin *origin, const mlpc_progress *progress,
                                      mlpc_model **model, mlpc_error *error) {
     return load_model(pool, options, (demands){.origin = origin}, progress, model, error);
+}
+
+mlpc_status mlpc_workload_load(mlpc_pool *pool, const mlpc_workload_options *options,
+                               const mlpc_origin *origin, const mlpc_progress *progress,
+                               mlpc_model **model, mlpc_error *error) {
+    return load_model(pool, &options->model, (demands){.origin = origin, .workload = options}, progress, model, error);
 }
 
 mlpc_prompt_settings mlpc_workload_settings(const mlpc_workload_options *options,

@@ -35,7 +35,10 @@ def test_every_command_refuses_another_rope_theta(cli, pipeline, tmp_path):
     assert "another model" in collect(cli, model, capture, "--resume", status=2).stderr
     collect(cli, model, capture, "--force")
     table = ["--cache", pipeline.cache, "-m", model]
+    again = [*pipeline.collect_flags, "-m", model, "--limit", 100, "--layers", 0]
+    cli("build", *again, *PACK_FLAGS, "--keep", tmp_path / "kept", "-o", tmp_path / "its own")
     for command in (
+        ["pack", pipeline.fit, tmp_path / "kept/fit", "-o", tmp_path / "cache"],
         ["run", *table, "-f", pipeline.documents],
         ["serve", *table, "--port", 0],
         ["verify", *table],
