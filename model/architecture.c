@@ -42,7 +42,7 @@ bool mlpc_loader_switch(mlpc_loader *loader, const cJSON *object, const char *ke
 mlpc_activation mlpc_loader_gelu(mlpc_loader *loader, const char *key) {
     const char *name = cJSON_GetStringValue(mlpc_json_get(loader->config, key));
     if (name != NULL && strcmp(name, "gelu") == 0) {
-        mlpc_loader_record_word(loader, key, name);
+        mlpc_loader_record_word(loader, key, "gelu");
         return MLPC_GELU;
     }
     if (name == NULL || strcmp(name, "gelu_new") != 0) {

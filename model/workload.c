@@ -105,8 +105,7 @@ mlpc_status mlpc_workload_open(mlpc_pool *pool, const mlpc_workload_options *opt
     MLPC_FAIL_IF(options->chat && options->settings.raw, error, MLPC_ERROR_USAGE,
                  "--raw and --chat contradict each other; give one");
     MLPC_TRY(mlpc_prompt_source_check(source, error));
-    MLPC_TRY(
-        load_model(pool, &options->model, (demands){.origin = origin, .workload = options}, progress, &workload->model, error));
+    MLPC_TRY(mlpc_workload_load(pool, options, origin, progress, &workload->model, error));
     workload->settings = mlpc_workload_settings(options, origin);
     if (workload->settings.raw && options->settings.system != NULL) {
         mlpc_progress_note(

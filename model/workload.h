@@ -47,6 +47,12 @@ mlpc_status mlpc_workload_load_model(mlpc_pool *pool, const mlpc_model_options *
                                      const mlpc_origin *origin, const mlpc_progress *progress,
                                      mlpc_model **model, mlpc_error *error);
 
+/* The same, and before any weights are downloaded it tries the tokenizer, the chat template and the
+ * documents. */
+mlpc_status mlpc_workload_load(mlpc_pool *pool, const mlpc_workload_options *options,
+                               const mlpc_origin *origin, const mlpc_progress *progress,
+                               mlpc_model **model, mlpc_error *error);
+
 /* The options' settings, and for the rest those of `origin`, which may be NULL. */
 mlpc_prompt_settings mlpc_workload_settings(const mlpc_workload_options *options,
                                             const mlpc_origin *origin);
