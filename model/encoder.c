@@ -8,13 +8,13 @@
 /* A document on its way to a prompt. */
 typedef struct draft {
     mlpc_buffer turns; /* of mlpc_message */
-    mlpc_buffer text;
+    mlpc_chat_text text;
     mlpc_buffer ids;
-    mlpc_buffer images;     /* of mlpc_image: those that have been met */
-    mlpc_buffer image_ends; /* of size_t: the token after each of those in a text */
-    mlpc_buffer answers;    /* of mlpc_answer_bytes, one for each turn */
+    mlpc_buffer kinds;   /* for each id, or empty if all are the prompt's */
+    mlpc_buffer images;  /* of mlpc_image: those that have been met */
+    mlpc_buffer answers; /* of mlpc_answer_span */
     mlpc_buffer part_ids;
-    const uint8_t *rendered_kinds; /* if the source has a renderer */
+    mlpc_buffer part_kinds;
     bool wants_answer;
     const char *reason;
 } draft;
@@ -65,10 +65,11 @@ static mlpc_status append_image(mlpc_encoder *encoder, const mlpc_document *docu
 }
 
 /* An image begins and ends with special tokens, so the text on either side is tokenized alone. */
-static mlpc_status tokenize(mlpc_encoder *encoder, const mlpc_document *document, draft *work,
-                            mlpc_text text, bool add_special, mlpc_error *error) {
+static mlpc_status tokenize_running_text(mlpc_encoder *encoder, const mlpc_document *document,
+                                         draft *work, mlpc_error *error) {
+    mlpc_text text = document->text;
     MLPC_TRY(mlpc_encoder_prepare(encoder, error));
-    for (;; add_special = false) {
+    for (bool add_special = true;; add_special = false) {
         const char *mark = image_count(work) < document->image_count
                                ? memchr(text.bytes, MLPC_IMAGE_MARK, text.size)
                                : NULL;
@@ -79,8 +80,6 @@ static mlpc_status tokenize(mlpc_encoder *encoder, const mlpc_document *document
             return MLPC_OK;
         }
         MLPC_TRY(append_image(encoder, document, work, &work->ids, error));
-        mlpc_buffer_append(&work->image_ends, &(size_t){id_count(&work->ids)}, sizeof(size_t));
-        MLPC_TRY(mlpc_buffer_check(&work->image_ends, error));
         text = (mlpc_text){mark + 1, text.size - size - 1};
     }
 }
@@ -154,81 +153,112 @@ static mlpc_status list_turns(const mlpc_encoder *encoder, const mlpc_document *
     return mlpc_buffer_check(&work->turns, error);
 }
 
+static mlpc_status prepare_chat(mlpc_encoder *encoder, mlpc_error *error) {
+    const mlpc_model *model = encoder->model;
+    mlpc_chat_template *template;
+    MLPC_TRY(mlpc_chat_template_load(encoder->pool, model->location.folder.text,
+                                     encoder->settings->chat_template, &template, error));
+    MLPC_FAIL_IF(
+        encoder->settings->thinking && !mlpc_chat_template_can_think(template), error,
+        MLPC_ERROR_USAGE,
+        "--thinking: the chat template (%s) has no thinking to turn on; leave the flag out",
+        mlpc_chat_template_name(template));
+    MLPC_TRY(mlpc_encoder_prepare(encoder, error));
+    MLPC_TRY(mlpc_chat_tokenizer_create(encoder->pool, template, encoder->tokenizer,
+                                        mlpc_public_token(model, -1), &encoder->chat, error));
+    if (model->end_of_turn != NULL) { /* an outline of a model has none */
+        *model->end_of_turn = encoder->chat.end_of_turn;
+    }
+    return MLPC_OK;
+}
+
+/* An answer runs from the end of its turn's header through its stop token, if one closes it. */
+static mlpc_status mark_answers(const mlpc_encoder *encoder, draft *work, mlpc_error *error) {
+    const mlpc_answer_span *answers = (mlpc_answer_span *)work->answers.data;
+    const int32_t *tokens = (int32_t *)work->ids.data;
+    uint8_t *kinds = mlpc_buffer_extend(&work->kinds, id_count(&work->ids));
+    MLPC_TRY(mlpc_buffer_check(&work->kinds, error));
+    memset(kinds, MLPC_KIND_PROMPT, work->kinds.size);
+    for (size_t index = 0; index < work->answers.size / sizeof *answers; index++) {
+        const mlpc_answer_span answer = answers[index];
+        size_t stop = answer.words_end;
+        while (stop < answer.limit && !mlpc_model_stops_at(encoder->model, tokens[stop])) {
+            stop++;
+        }
+        const size_t end = stop < answer.limit ? stop + 1 : answer.words_end;
+        for (size_t token = answer.first; token < end; token++) {
+            kinds[token] = token < answer.words_end ? MLPC_KIND_GENERATED : MLPC_KIND_CLOSING;
+        }
+    }
+    return MLPC_OK;
+}
+
+/* Puts an image's tokens in place of the template's placeholder, which is at `place` among `given`.
+ * Some templates also write the two tokens around them, which must not stand twice. */
+static mlpc_status expand_image(mlpc_encoder *encoder, const mlpc_document *document, draft *work,
+                                size_t place, mlpc_error *error) {
+    const int32_t *given = (int32_t *)work->part_ids.data;
+    const size_t first = id_count(&work->ids);
+    MLPC_TRY(append_image(encoder, document, work, &work->ids, error));
+    int32_t *made = (int32_t *)work->ids.data + first;
+    const size_t count = id_count(&work->ids) - first;
+    if (count > 2 && place > 0 && place + 1 < id_count(&work->part_ids) &&
+        made[0] == given[place - 1] && made[count - 1] == given[place + 1]) {
+        memmove(made, made + 1, (count - 2) * sizeof *made);
+        mlpc_buffer_truncate(&work->ids, work->ids.size - 2 * sizeof *made);
+    }
+    return MLPC_OK;
+}
+
+static mlpc_status expand_images(mlpc_encoder *encoder, const mlpc_document *document, draft *work,
+                                 mlpc_error *error) {
+    work->part_ids = work->ids;
+    work->part_kinds = work->kinds;
+    work->ids = work->kinds = (mlpc_buffer){0};
+    const int32_t *given = (int32_t *)work->part_ids.data;
+    for (size_t place = 0; place < id_count(&work->part_ids); place++) {
+        if (given[place] == mlpc_public_token(encoder->model, -1) &&
+            image_count(work) < document->image_count) {
+            MLPC_TRY(expand_image(encoder, document, work, place, error));
+        } else {
+            mlpc_buffer_append(&work->ids, &given[place], sizeof *given);
+        }
+        while (work->kinds.size < id_count(&work->ids) && !work->kinds.failed) {
+            mlpc_buffer_append(&work->kinds, &work->part_kinds.data[place], 1);
+        }
+    }
+    if (image_count(work) < document->image_count) {
+        work->reason = "an image that the chat template or the tokenizer cannot spell";
+    }
+    MLPC_TRY(mlpc_buffer_check(&work->kinds, error));
+    return mlpc_buffer_check(&work->ids, error);
+}
+
 static mlpc_status tokenize_conversation(mlpc_encoder *encoder, const mlpc_document *document,
                                          draft *work, mlpc_error *error) {
-    if (encoder->chat == NULL) {
-        MLPC_TRY(mlpc_chat_template_load(encoder->pool, encoder->model->location.folder.text,
-                                         encoder->settings->chat_template, &encoder->chat, error));
-    }
-    MLPC_FAIL_IF(encoder->settings->thinking && !mlpc_chat_template_can_think(encoder->chat), error,
-                 MLPC_ERROR_USAGE,
-                 "--thinking: the chat template %s has no thinking to turn on; leave the flag out",
-                 mlpc_chat_template_name(encoder->chat));
+    MLPC_TRY(encoder->chat.template == NULL ? prepare_chat(encoder, error) : MLPC_OK);
     MLPC_TRY(list_turns(encoder, document, work, error));
-    const size_t count = work->turns.size / sizeof(mlpc_message);
-    const mlpc_conversation conversation = {
-        (mlpc_message *)work->turns.data, count, work->wants_answer, encoder->settings->thinking,
-        mlpc_buffer_extend(&work->answers, count * sizeof(mlpc_answer_bytes))};
-    MLPC_TRY(mlpc_buffer_check(&work->answers, error));
-    if (work->reason == NULL) {
-        work->reason = mlpc_chat_template_render(encoder->chat, &conversation, &work->text);
-    }
-    MLPC_TRY(mlpc_buffer_check(&work->text, error));
     if (work->reason != NULL) {
         return MLPC_OK;
     }
-    encoder->ends_with_space = isspace((unsigned char)work->text.data[work->text.size - 1]);
-    return tokenize(encoder, document, work, (mlpc_text){work->text.data, work->text.size}, false,
-                    error);
-}
-
-typedef struct place {
-    size_t byte;
-    size_t token;
-} place;
-
-/* The token at `byte`. Only the text after `known`, the end of an earlier turn, is tokenized again,
- * so that many turns stay cheap; and of that only what follows its last image. */
-static mlpc_status locate(const mlpc_encoder *encoder, draft *work, size_t byte, place known,
-                          place *found, mlpc_error *error) {
-    const char *text = work->text.data;
-    for (const char *mark;
-         (mark = memchr(text + known.byte, MLPC_IMAGE_MARK, byte - known.byte)) != NULL;) {
-        size_t image = 0;
-        for (const char *earlier = text; earlier < mark; earlier++) {
-            image += *earlier == MLPC_IMAGE_MARK;
-        }
-        known = (place){(size_t)(mark + 1 - text), ((size_t *)work->image_ends.data)[image]};
+    /* A file's documents all have one date, but a server's requests have their own day's. */
+    const mlpc_conversation conversation = {.messages = (mlpc_message *)work->turns.data,
+                                            .count = work->turns.size / sizeof(mlpc_message),
+                                            .opens_answer = work->wants_answer,
+                                            .thinks = encoder->settings->thinking,
+                                            .finds_answers = keeps_answers(encoder, document),
+                                            .image_token = encoder->chat.image_token,
+                                            .now = document->line == 0 ? time(NULL) : 0};
+    MLPC_TRY(mlpc_chat_template_render(encoder->chat.template, &conversation, &work->text, error));
+    if (work->text.refusal[0] != '\0') {
+        work->reason = memcpy(encoder->refusal, work->text.refusal, sizeof encoder->refusal);
+        return MLPC_OK;
     }
-    mlpc_buffer_truncate(&work->part_ids, 0);
-    MLPC_TRY(mlpc_tokenizer_encode(encoder->tokenizer, text + known.byte, byte - known.byte, false,
-                                   &work->part_ids, error));
-    *found = (place){byte, mlpc_min(known.token + id_count(&work->part_ids), id_count(&work->ids))};
-    return MLPC_OK;
-}
-
-/* An answer runs from the end of its turn's header through its stop token. */
-static mlpc_status mark_answers(const mlpc_encoder *encoder, draft *work, uint8_t *kinds,
-                                size_t *last_answer, mlpc_error *error) {
-    const mlpc_message *turns = (mlpc_message *)work->turns.data;
-    const mlpc_answer_bytes *answers = (mlpc_answer_bytes *)work->answers.data;
-    const int32_t *tokens = (int32_t *)work->ids.data;
-    place end = {0, 0};
-    for (size_t turn = 0; turn < work->turns.size / sizeof *turns; turn++) {
-        if (!mlpc_has_role(&turns[turn], "assistant")) {
-            continue;
-        }
-        place start;
-        MLPC_TRY(locate(encoder, work, answers[turn].first, end, &start, error));
-        MLPC_TRY(locate(encoder, work, answers[turn].end, end, &end, error));
-        bool stopped = false;
-        for (size_t index = start.token; index < end.token && !stopped; index++) {
-            kinds[index] = tokens[index] < 0 ? MLPC_KIND_IMAGE : MLPC_KIND_GENERATED;
-            stopped = mlpc_model_stops_at(encoder->model, tokens[index]);
-        }
-        *last_answer = start.token;
-    }
-    return MLPC_OK;
+    const mlpc_buffer *text = &work->text.rendered.text;
+    encoder->ends_with_space = text->size > 0 && isspace((unsigned char)text->data[text->size - 1]);
+    MLPC_TRY(mlpc_chat_tokenize(&encoder->chat, &work->text, &work->ids, &work->answers, error));
+    MLPC_TRY(mark_answers(encoder, work, error));
+    return document->image_count > 0 ? expand_images(encoder, document, work, error) : MLPC_OK;
 }
 
 static mlpc_status render_elsewhere(const mlpc_encoder *encoder, const mlpc_document *document,
@@ -253,26 +283,31 @@ static mlpc_status render_elsewhere(const mlpc_encoder *encoder, const mlpc_docu
         return MLPC_OK;
     }
     mlpc_buffer_append(&work->ids, rendering.tokens, rendering.length * sizeof(int32_t));
-    work->rendered_kinds = rendering.kinds;
+    mlpc_buffer_append(&work->kinds, rendering.kinds,
+                       keeps_answers(encoder, document) ? rendering.length : 0);
+    MLPC_TRY(mlpc_buffer_check(&work->kinds, error));
     return mlpc_buffer_check(&work->ids, error);
 }
 
-static void copy_answers(const draft *work, uint8_t *kinds, size_t *last_answer) {
-    for (size_t index = 0; work->rendered_kinds != NULL && index < id_count(&work->ids); index++) {
-        kinds[index] = work->rendered_kinds[index];
-        if (kinds[index] == MLPC_KIND_GENERATED &&
-            (index == 0 || kinds[index - 1] != kinds[index])) {
-            *last_answer = index;
+/* The first token of the last answer, or the number of tokens if there is none. */
+static size_t find_last_answer(const draft *work) {
+    const char *kinds = work->kinds.data;
+    size_t found = id_count(&work->ids);
+    for (size_t index = 0; index < work->kinds.size; index++) {
+        if (kinds[index] != MLPC_KIND_PROMPT &&
+            (index == 0 || kinds[index - 1] == MLPC_KIND_PROMPT)) {
+            found = index;
         }
     }
+    return found;
 }
 
 /* The template closes every turn, though the model never wrote the end of one that was cut. */
-static size_t before_end_of_turn(const uint8_t *kinds, size_t answer, size_t length) {
-    while (answer + 1 < length && kinds[answer + 1] == MLPC_KIND_GENERATED) {
-        answer++;
+static void cut_after_words(draft *work, size_t end) {
+    while (end < work->kinds.size && work->kinds.data[end] == MLPC_KIND_GENERATED) {
+        end++;
     }
-    return answer;
+    mlpc_buffer_truncate(&work->ids, end * sizeof(int32_t));
 }
 
 static mlpc_status tokenize_document(mlpc_encoder *encoder, const mlpc_document *document,
@@ -297,7 +332,7 @@ static mlpc_status tokenize_document(mlpc_encoder *encoder, const mlpc_document 
         return render_elsewhere(encoder, document, work, error);
     }
     if (document->form == MLPC_DOCUMENT_TEXT && encoder->settings->raw) {
-        return tokenize(encoder, document, work, document->text, true, error);
+        return tokenize_running_text(encoder, document, work, error);
     }
     return tokenize_conversation(encoder, document, work, error);
 }
@@ -323,7 +358,11 @@ static mlpc_status encode(mlpc_encoder *encoder, mlpc_pool *pool, const mlpc_doc
         return MLPC_OK;
     }
     MLPC_TRY(tokenize_document(encoder, document, work, error));
-    size_t length = id_count(&work->ids);
+    const size_t last_answer = find_last_answer(work);
+    if (document->is_cut && !work->wants_answer) {
+        cut_after_words(work, last_answer);
+    }
+    const size_t length = id_count(&work->ids);
     const size_t answer = work->wants_answer ? encoder->settings->max_new_tokens : 0;
     if (work->reason == NULL && (length == 0 || length + (answer > 0) > limit)) {
         work->reason = length == 0 ? "no tokens" : MLPC_TOO_LONG;
@@ -338,18 +377,13 @@ static mlpc_status encode(mlpc_encoder *encoder, mlpc_pool *pool, const mlpc_doc
     MLPC_TRY(mlpc_pool_check(pool, error));
     memcpy(tokens, work->ids.data, work->ids.size);
     for (size_t index = 0; index < length; index++) {
-        kinds[index] = tokens[index] < 0 ? MLPC_KIND_IMAGE : MLPC_KIND_PROMPT;
+        const bool is_answer =
+            index < work->kinds.size && work->kinds.data[index] != MLPC_KIND_PROMPT;
+        kinds[index] = tokens[index] < 0 ? MLPC_KIND_IMAGE
+                       : is_answer       ? MLPC_KIND_GENERATED
+                                         : MLPC_KIND_PROMPT;
     }
     MLPC_TRY(mlpc_check_tokens(encoder->model, document, tokens, length, error));
-    size_t last_answer = length;
-    if (keeps_answers(encoder, document) && source->render != NULL) {
-        copy_answers(work, kinds, &last_answer);
-    } else if (keeps_answers(encoder, document)) {
-        MLPC_TRY(mark_answers(encoder, work, kinds, &last_answer, error));
-    }
-    if (document->is_cut && !work->wants_answer && last_answer < length) {
-        length = before_end_of_turn(kinds, last_answer, length);
-    }
     const uint64_t key = mlpc_key_of_tokens(tokens, work->wants_answer ? length : last_answer);
     const mlpc_text group = document->group;
     *prompt =
@@ -369,10 +403,11 @@ mlpc_status mlpc_encode(mlpc_encoder *encoder, mlpc_pool *pool, const mlpc_docum
     const mlpc_status status = encode(encoder, pool, document, &work, prompt, error);
     *reason = work.reason;
     mlpc_buffer_free(&work.turns);
-    mlpc_buffer_free(&work.text);
+    mlpc_chat_text_free(&work.text);
     mlpc_buffer_free(&work.ids);
     mlpc_buffer_free(&work.images);
-    mlpc_buffer_free(&work.image_ends);
+    mlpc_buffer_free(&work.kinds);
+    mlpc_buffer_free(&work.part_kinds);
     mlpc_buffer_free(&work.answers);
     mlpc_buffer_free(&work.part_ids);
     return status;

@@ -3,10 +3,14 @@
 #define MLPC_MODEL_ENCODER_H
 
 #include "base/size.h"
-#include "model/chat_template.h"
+#include "model/chat_tokenizer.h"
 #include "model/prompts.h"
 
 #define MLPC_TOO_LONG "longer than the model's context or --max-tokens"
+
+/* Among a renderer's kinds: what closes an answer, which the model wrote unless it was cut short.
+ */
+enum { MLPC_KIND_CLOSING = MLPC_KIND_COUNT };
 
 typedef struct mlpc_encoder {
     mlpc_pool *pool;
@@ -15,12 +19,14 @@ typedef struct mlpc_encoder {
     const mlpc_prompt_settings *settings;
     /* Loaded on first need, so that token ids work on a model whose own we cannot read. */
     mlpc_tokenizer *tokenizer;
-    mlpc_chat_template *chat;
+    mlpc_chat_tokenizer chat;
     bool ends_with_space; /* the latest conversation's text */
+    char refusal[MLPC_REFUSAL_SIZE];
 } mlpc_encoder;
 
-/* Fills `prompt`, in `pool`, or sets `reason` to a static phrase that says why the document must be
- * dropped. */
+/* Fills `prompt`, in `pool`, or sets `reason` to a phrase that says why the document must be
+ * dropped, which lasts until the next call. The first conversation also tells the model which token
+ * ends its turn. */
 mlpc_status mlpc_encode(mlpc_encoder *encoder, mlpc_pool *pool, const mlpc_document *document,
                         mlpc_prompt *prompt, const char **reason, mlpc_error *error);
 

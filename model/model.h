@@ -48,6 +48,7 @@ typedef struct mlpc_model {
     mlpc_rotary rotary;
     int32_t stop_tokens[MLPC_MAX_STOP_TOKENS];
     size_t stop_token_count;
+    int32_t *end_of_turn; /* one more, or -1: the encoder sets it to the chat template's */
 
     mlpc_weights embedding; /* these two are in host memory, as they are stored */
     mlpc_weights positions; /* added to it, if there are any */

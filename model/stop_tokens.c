@@ -43,6 +43,9 @@ mlpc_status mlpc_load_stop_tokens(const mlpc_loader *loader, mlpc_error *error) 
     const mlpc_path path = mlpc_path_join(model->location.folder.text, "generation_config.json");
     mlpc_json_reader reader = loader->reader;
     const cJSON *config = loader->config;
+    model->end_of_turn = MLPC_NEW(loader->pool, int32_t, 1);
+    MLPC_TRY(mlpc_pool_check(loader->pool, error));
+    *model->end_of_turn = -1;
     const cJSON *text_config = mlpc_json_get(config, "text_config");
     const bool is_described = mlpc_path_exists(path.text);
     /* Saving a Qwen3.5 again writes a generation_config.json that lacks the end of a turn. */
@@ -78,5 +81,5 @@ bool mlpc_model_stops_at(const mlpc_model *model, int32_t token) {
             return true;
         }
     }
-    return false;
+    return model->end_of_turn != NULL && *model->end_of_turn == token && token >= 0;
 }

@@ -73,7 +73,7 @@ static mlpc_status encode(mlpc_pool *pool, mlpc_responder *self, mlpc_job *job, 
     const size_t limit = mlpc_encoder_token_limit(&self->encoder);
     const char *reason;
     MLPC_FAIL_IF(
-        request->thinking && !mlpc_chat_template_can_think(self->encoder.chat), error,
+        request->thinking && !mlpc_chat_template_can_think(self->encoder.chat.template), error,
         MLPC_ERROR_INPUT,
         "\"enable_thinking\": this model's chat template has no thinking to turn on; leave it out");
     self->settings.thinking = request->thinking;

@@ -63,6 +63,12 @@ static mlpc_added_token parse_token(const cJSON *item, bool special) {
     };
 }
 
+static const cJSON *extra_tokens(const cJSON *config) {
+    const cJSON *extra = mlpc_json_get(config, "extra_special_tokens");
+    return cJSON_GetArraySize(extra) > 0 ? extra
+                                         : mlpc_json_get(config, "additional_special_tokens");
+}
+
 /* Lists of tokens with ids */
 
 typedef struct entry {
@@ -76,24 +82,44 @@ static int compare_ids(const void *left_entry, const void *right_entry) {
     return (left->id > right->id) - (left->id < right->id);
 }
 
-/* `list` is an array of tokens that hold their ids, or an object whose keys are the ids. */
+static bool is_extra(const collection *all, const char *content) {
+    const cJSON *item;
+    cJSON_ArrayForEach(item, extra_tokens(all->config->root)) {
+        if (mlpc_token_content(item) != NULL && strcmp(mlpc_token_content(item), content) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* `list` is an array of tokens that hold their ids, an object whose keys are the ids, or the older
+ * object of ids by spelling, which yields to the others. */
 static mlpc_status add_list(mlpc_pool *pool, const char *path, const cJSON *list, collection *all,
                             mlpc_error *error) {
     const size_t count = (size_t)cJSON_GetArraySize(list);
     entry *entries = MLPC_NEW(pool, entry, count);
     MLPC_TRY(mlpc_pool_check(pool, error));
+    const bool is_legacy = list == all->config->legacy_tokens;
     size_t filled = 0;
     const cJSON *item;
     cJSON_ArrayForEach(item, list) {
-        const double id = item->string != NULL ? strtod(item->string, NULL)
-                                               : cJSON_GetNumberValue(mlpc_json_get(item, "id"));
-        MLPC_FAIL_IF(!(id >= 0) || mlpc_token_content(item) == NULL, error, MLPC_ERROR_CORRUPT,
+        const double id = is_legacy              ? cJSON_GetNumberValue(item)
+                          : item->string != NULL ? strtod(item->string, NULL)
+                                                 : cJSON_GetNumberValue(mlpc_json_get(item, "id"));
+        MLPC_FAIL_IF(!(id >= 0) || (!is_legacy && mlpc_token_content(item) == NULL), error,
+                     MLPC_ERROR_CORRUPT,
                      "%s: an added token lacks its id or its content; restore the file", path);
         entries[filled++] = (entry){id, item};
     }
     qsort(entries, filled, sizeof *entries, compare_ids);
     for (size_t index = 0; index < filled; index++) {
-        add(all, parse_token(entries[index].item, false));
+        item = entries[index].item;
+        if (!is_legacy) {
+            add(all, parse_token(item, false));
+        } else if (find(all, item->string) == NULL) {
+            const bool special = is_extra(all, item->string);
+            add(all, (mlpc_added_token){item->string, .special = special, .normalized = !special});
+        }
     }
     return MLPC_OK;
 }
@@ -106,18 +132,11 @@ static void add_named(collection *all, const cJSON *item, bool makes_special) {
         return;
     }
     mlpc_added_token *known = find(all, token.content);
-    if (all->config->class->resets_named_tokens) {
-        add(all, (mlpc_added_token){.content = token.content, .special = true});
-    } else if (known == NULL) {
+    if (known == NULL) {
         add(all, token);
     } else if (makes_special) {
         known->special = true;
     }
-}
-
-static bool names_token(const char *key) {
-    const char *last_word = strrchr(key, '_');
-    return last_word != NULL && strcmp(last_word, "_token") == 0;
 }
 
 static void add_all_named(collection *all) {
@@ -127,14 +146,11 @@ static void add_all_named(collection *all) {
     }
     const cJSON *item;
     cJSON_ArrayForEach(item, root) {
-        if (names_token(item->string)) {
+        if (mlpc_key_names_token(item->string)) {
             add_named(all, item, true);
         }
     }
-    const cJSON *extra = mlpc_json_get(root, "extra_special_tokens");
-    if (cJSON_GetArraySize(extra) == 0) {
-        extra = mlpc_json_get(root, "additional_special_tokens");
-    }
+    const cJSON *extra = extra_tokens(root);
     cJSON_ArrayForEach(item, extra) {
         add_named(all, item, cJSON_IsObject(extra));
     }
@@ -143,9 +159,8 @@ static void add_all_named(collection *all) {
 static mlpc_status collect(mlpc_pool *pool, const char *path, const cJSON *listed, collection *all,
                            mlpc_error *error) {
     const cJSON *configured = mlpc_json_get(all->config->root, "added_tokens_decoder");
-    if (configured == NULL || all->config->class->word_pattern == NULL) {
-        MLPC_TRY(add_list(pool, path, listed, all, error));
-    }
+    MLPC_TRY(add_list(pool, path, listed, all, error));
+    MLPC_TRY(add_list(pool, all->config->legacy_path.text, all->config->legacy_tokens, all, error));
     MLPC_TRY(add_list(pool, all->config->path.text, configured, all, error));
     add_all_named(all);
     return mlpc_buffer_check(&all->by_content.nodes, error);

@@ -28,7 +28,8 @@ struct mlpc_bpe {
     size_t slot_count;
     int32_t unknown_id; /* stands for a byte that has no token; without it the byte is dropped */
     bool fuse_unknown;
-    bool ignore_merges; /* a word that is a token is taken whole */
+    bool ignore_merges;       /* a word that is a token is taken whole */
+    const bool *is_forbidden; /* NULL, or for each id */
 
     /* Kept from word to word. */
     mlpc_buffer spelling;
@@ -80,6 +81,14 @@ static uint64_t heap_pop(merger *word) {
     return least;
 }
 
+static bool is_allowed(const mlpc_bpe *bpe, int32_t id) {
+    return bpe->is_forbidden == NULL || !bpe->is_forbidden[id];
+}
+
+void mlpc_bpe_forbid(mlpc_bpe *bpe, const bool *is_forbidden) {
+    bpe->is_forbidden = is_forbidden;
+}
+
 /* The merge of a symbol with its right neighbour, or NULL. */
 static const merge *merge_at(const merger *word, int32_t position) {
     const symbol *left = &word->symbols[position];
@@ -87,7 +96,7 @@ static const merge *merge_at(const merger *word, int32_t position) {
         return NULL;
     }
     const merge *slot = find_merge(word->bpe, left->id, word->symbols[left->next].id);
-    return slot->rank != 0 ? slot : NULL;
+    return slot->rank != 0 && is_allowed(word->bpe, slot->result) ? slot : NULL;
 }
 
 static void offer(merger *word, int32_t position) {
@@ -175,7 +184,7 @@ mlpc_status mlpc_bpe_encode(mlpc_bpe *bpe, mlpc_span word, mlpc_buffer *ids, mlp
                  "the text has a word of 2 GiB or more; split it");
     const int32_t id = bpe->ignore_merges ? find_bytes(bpe, word) : MLPC_NO_TOKEN;
     MLPC_TRY(mlpc_buffer_check(&bpe->spelling, error));
-    if (id == MLPC_NO_TOKEN) {
+    if (id == MLPC_NO_TOKEN || !is_allowed(bpe, id)) {
         return encode_by_merging(bpe, word, ids, error);
     }
     mlpc_buffer_append(ids, &id, sizeof id);
@@ -297,15 +306,15 @@ static void free_buffers(void *resource) {
     mlpc_buffer_free(&bpe->workspace);
 }
 
-mlpc_status mlpc_bpe_read(mlpc_pool *pool, const char *path, const cJSON *model,
-                          const mlpc_tokenizer_class *class, mlpc_bpe **bpe, mlpc_error *error) {
+mlpc_status mlpc_bpe_read(mlpc_pool *pool, const char *path, const cJSON *model, mlpc_bpe **bpe,
+                          mlpc_error *error) {
     MLPC_TRY(check_supported(path, model, error));
     *bpe = mlpc_pool_adopt(pool, MLPC_NEW(pool, mlpc_bpe, 1), free_buffers);
     MLPC_TRY(mlpc_pool_check(pool, error));
     const cJSON *tokens = mlpc_json_get(model, "vocab");
     MLPC_TRY(mlpc_vocabulary_read(pool, path, tokens, &(*bpe)->vocabulary, error));
     MLPC_TRY(read_merges(pool, path, model, *bpe, error));
-    return read_options(path, class->word_pattern == NULL ? model : NULL, *bpe, error);
+    return read_options(path, model, *bpe, error);
 }
 
 const mlpc_vocabulary *mlpc_bpe_vocabulary(const mlpc_bpe *bpe) {

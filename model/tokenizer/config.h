@@ -5,22 +5,23 @@
 #include "base/files.h"
 #include "formats/json.h"
 
-/* Most of Transformers' tokenizer classes take only the vocabulary, the merges and the
- * post-processor from tokenizer.json, and bring the other steps themselves. */
+/* Some of Transformers' tokenizer classes bring their own normalizer and word pattern. We follow
+ * tokenizer.json, which the model was trained with, and take no more than this from the class. */
 typedef struct mlpc_tokenizer_class {
     const char *name;
-    const char *word_pattern; /* NULL: tokenizer.json holds as it is written */
-    bool nfc;
-    bool prefixes_words;         /* add_prefix_space acts on each word, not on the whole text */
-    bool resets_named_tokens;    /* they become special and lose their other flags */
+    bool obeys_prefix_option;    /* add_prefix_space */
     const char *default_keys[4]; /* the named tokens that are <|endoftext|> unless set */
 } mlpc_tokenizer_class;
 
 typedef struct mlpc_tokenizer_config {
     mlpc_path path;    /* of tokenizer_config.json */
-    const cJSON *root; /* its content, with special_tokens_map.json and the class's defaults */
+    const cJSON *root; /* its content, with every named token, wherever that is given */
     const mlpc_tokenizer_class *class;
-    bool is_class_inferred; /* from config.json, against tokenizer_config.json or without it */
+    bool is_class_inferred;     /* from config.json, against tokenizer_config.json or without it */
+    bool has_own_code;          /* a class that only the model's repository has */
+    bool has_processor;         /* the model also sees */
+    mlpc_path legacy_path;      /* of added_tokens.json */
+    const cJSON *legacy_tokens; /* its ids by spelling, where Transformers reads them; or NULL */
 } mlpc_tokenizer_config;
 
 /* `pool` owns the tree. Absent files are no failure. */
@@ -34,6 +35,9 @@ mlpc_status mlpc_tokenizer_read_optional(mlpc_pool *pool, const char *path, cJSO
 /* The text of a token that is given as a string or as an object, or NULL. */
 const char *mlpc_token_content(const cJSON *token);
 
+/* Such as "eos_token" or "image_token". */
+bool mlpc_key_names_token(const char *key);
+
 /* The "type" of one of tokenizer.json's steps, or "none". */
 const char *mlpc_step_type(const cJSON *step);
 
@@ -43,9 +47,5 @@ const char *mlpc_step_type(const cJSON *step);
               "%s: the %s \"%s\" is not supported; choose a model with a plain byte-level BPE "    \
               "tokenizer",                                                                         \
               path, kind, name)
-
-/* How GPT-2, and every ByteLevel pre-tokenizer, finds words. */
-#define MLPC_GPT2_WORD_PATTERN                                                                     \
-    "'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+"
 
 #endif

@@ -87,12 +87,7 @@ static mlpc_status read_post_processor(loader *load, const cJSON *processor) {
     return MLPC_OK;
 }
 
-static mlpc_status read_normalizer_and_decoder(loader *load, const cJSON *root,
-                                               const mlpc_tokenizer_class *class) {
-    if (class->word_pattern != NULL) {
-        load->tokenizer->nfc = class->nfc;
-        return MLPC_OK;
-    }
+static mlpc_status read_normalizer_and_decoder(loader *load, const cJSON *root) {
     MLPC_TRY(read_normalizer(load, mlpc_json_get(root, "normalizer")));
     const char *decoder = mlpc_step_type(mlpc_json_get(root, "decoder"));
     if (strcmp(decoder, "ByteLevel") != 0) {
@@ -102,12 +97,18 @@ static mlpc_status read_normalizer_and_decoder(loader *load, const cJSON *root,
 }
 
 static mlpc_status check_options(const mlpc_tokenizer_config *config, mlpc_error *error) {
-    static const char *const options[] = {"split_special_tokens", "fix_mistral_regex"};
+    static const char *const options[] = {
+        "split_special_tokens", "fix_mistral_regex", "fast_tokenizer_files",
+        "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"};
     for (size_t index = 0; index < MLPC_COUNT(options); index++) {
-        if (cJSON_IsTrue(mlpc_json_get(config->root, options[index]))) {
+        if (mlpc_json_has_content(mlpc_json_get(config->root, options[index]))) {
             return mlpc_tokenizer_refuse(error, config->path.text, "option", options[index]);
         }
     }
+    MLPC_FAIL_IF(config->has_own_code, error, MLPC_ERROR_INPUT,
+                 "%s: the tokenizer is Python code of its own (\"auto_map\"), which cannot be run; "
+                 "if tokenizer.json describes it fully, remove that key",
+                 config->path.text);
     return MLPC_OK;
 }
 
@@ -158,11 +159,11 @@ static mlpc_status read_added_tokens(loader *load, const cJSON *root,
 static mlpc_status read_steps(loader *load, const cJSON *root,
                               const mlpc_tokenizer_config *config) {
     mlpc_tokenizer *tokenizer = load->tokenizer;
-    MLPC_TRY(mlpc_bpe_read(load->pool, load->path, mlpc_json_get(root, "model"), config->class,
-                           &tokenizer->bpe, load->error));
+    MLPC_TRY(mlpc_bpe_read(load->pool, load->path, mlpc_json_get(root, "model"), &tokenizer->bpe,
+                           load->error));
     MLPC_TRY(mlpc_pre_tokenizer_read(load->pool, load->path, mlpc_json_get(root, "pre_tokenizer"),
                                      config, &tokenizer->pre_tokenizer, load->error));
-    MLPC_TRY(read_normalizer_and_decoder(load, root, config->class));
+    MLPC_TRY(read_normalizer_and_decoder(load, root));
     MLPC_TRY(read_post_processor(load, mlpc_json_get(root, "post_processor")));
     MLPC_TRY(mlpc_buffer_check(&tokenizer->opening_ids, load->error));
     MLPC_TRY(mlpc_buffer_check(&tokenizer->closing_ids, load->error));
@@ -201,4 +202,12 @@ mlpc_tokenizer *mlpc_tokenizer_if_any(mlpc_pool *pool, const char *folder) {
     const mlpc_status status = mlpc_tokenizer_load(pool, folder, &tokenizer, NULL);
     pool->failed |= status == MLPC_ERROR_MEMORY;
     return status == MLPC_OK ? tokenizer : NULL;
+}
+
+mlpc_added_tokens mlpc_tokenizer_added(const mlpc_tokenizer *tokenizer) {
+    return tokenizer->added;
+}
+
+size_t mlpc_tokenizer_id_count(const mlpc_tokenizer *tokenizer) {
+    return tokenizer->id_count;
 }

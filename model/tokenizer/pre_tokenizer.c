@@ -6,6 +6,10 @@
 
 #include "model/tokenizer/regex.h"
 
+/* How GPT-2, and every ByteLevel pre-tokenizer, finds words. */
+#define GPT2_WORD_PATTERN                                                                          \
+    "'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+"
+
 enum { MAX_STEPS = 16 };
 
 typedef enum step_kind { ISOLATE_MATCHES, KEEP_ONLY_MATCHES, PREFIX_SPACE } step_kind;
@@ -111,7 +115,7 @@ static mlpc_status read_byte_level(builder *build, const cJSON *description) {
     MLPC_TRY(add_prefix_if_set(build, description));
     return cJSON_IsFalse(mlpc_json_get(description, "use_regex"))
                ? MLPC_OK
-               : add_isolation(build, MLPC_GPT2_WORD_PATTERN);
+               : add_isolation(build, GPT2_WORD_PATTERN);
 }
 
 static mlpc_status read_split(builder *build, const cJSON *description) {
@@ -158,13 +162,19 @@ static mlpc_status read_step(builder *build, const cJSON *description) {
     return mlpc_tokenizer_refuse(build->error, build->path, "pre-tokenizer", type);
 }
 
-static mlpc_status add_steps_of_class(builder *build, const mlpc_tokenizer_config *config) {
-    if (config->class->prefixes_words) {
-        MLPC_TRY(add_isolation(build, config->class->word_pattern));
-        return add_prefix_if_set(build, config->root);
+/* Some of Transformers' classes obey the config's option, where the file must then agree. */
+static mlpc_status check_prefix(const mlpc_pre_tokenizer *chain,
+                                const mlpc_tokenizer_config *config, mlpc_error *error) {
+    bool is_missing = config->class->obeys_prefix_option &&
+                      cJSON_IsTrue(mlpc_json_get(config->root, "add_prefix_space"));
+    for (size_t index = 0; index < chain->step_count; index++) {
+        is_missing = is_missing && chain->steps[index].kind != PREFIX_SPACE;
     }
-    MLPC_TRY(add_prefix_if_set(build, config->root));
-    return add_isolation(build, config->class->word_pattern);
+    MLPC_FAIL_IF(is_missing, error, MLPC_ERROR_INPUT,
+                 "%s: \"add_prefix_space\" is true here and false in tokenizer.json; set both to "
+                 "what the model was trained with",
+                 config->path.text);
+    return MLPC_OK;
 }
 
 mlpc_status mlpc_pre_tokenizer_read(mlpc_pool *pool, const char *path, const cJSON *description,
@@ -173,13 +183,10 @@ mlpc_status mlpc_pre_tokenizer_read(mlpc_pool *pool, const char *path, const cJS
     *pre_tokenizer = MLPC_NEW(pool, mlpc_pre_tokenizer, 1);
     MLPC_TRY(mlpc_pool_check(pool, error));
     builder build = {.pool = pool, .path = path, .error = error, .chain = *pre_tokenizer};
-    if (config->class->word_pattern != NULL) {
-        return add_steps_of_class(&build, config);
-    }
     MLPC_TRY(read_step(&build, description));
     if (!build.byte_level) {
         return mlpc_tokenizer_refuse(error, path, "pre-tokenizer without ByteLevel",
                                      mlpc_step_type(description));
     }
-    return MLPC_OK;
+    return check_prefix(*pre_tokenizer, config, error);
 }

@@ -3,88 +3,74 @@
 import ctypes
 import os
 from array import array
+from functools import cached_property
 from typing import Any
 
-from jinja2 import TemplateError
-
 from . import _bridge
+from ._chat import Chat, RefusedError, Rendered, tokenizer_of
 from ._errors import MlpCacheError
-from ._template import template_options
 
-Turns = list[dict[str, str]]
-
-
-def _string(text: _bridge.Text) -> str:
-    return ctypes.string_at(text.bytes, text.size).decode()
+KIND_CLOSING = 3  # as in model/encoder.h
 
 
-def _turn(message: _bridge.Message) -> dict[str, str]:
-    turn = {"role": message.role.decode(), "content": _string(message.content)}
-    if message.reasoning.bytes is not None:
-        turn["reasoning_content"] = _string(message.reasoning)
-    return turn
+def _ids(rendered: Rendered, end: int | None = None) -> list[int]:
+    tokenizer = tokenizer_of(rendered.reader)
+    ids: list[int] = tokenizer.encode(rendered.text(end), add_special_tokens=False)
+    return ids
 
 
 class Renderer:
     """An exception cannot cross the C library, so it waits in `failure`."""
 
-    def __init__(self, tokenizer: Any, stop_tokens: list[int]) -> None:
-        self._tokenizer = getattr(tokenizer, "tokenizer", tokenizer)
-        self._template = getattr(tokenizer, "chat_template", None)
-        self._stop_tokens = stop_tokens
+    def __init__(self, reader: Any, stop_tokens: list[int]) -> None:
+        self._reader = reader
         self._lent = array("i"), array("B")
+        self.stop_tokens = stop_tokens  # with the end of a turn, once there is a conversation
         self.failure: BaseException | None = None
         self.callback = _bridge.Renderer(self._render_safely)
 
-    def _ids(self, turns: Turns, is_open: bool, thinking: bool) -> list[int]:
-        ids: list[int] = self._tokenizer.apply_chat_template(
-            turns,
-            chat_template=self._template if isinstance(self._template, str) else None,
-            add_generation_prompt=is_open,
-            return_dict=False,
-            **template_options(self._template, thinking),
-        )
-        return ids
+    @cached_property
+    def _chat(self) -> Chat:
+        chat = Chat(self._reader)
+        self.stop_tokens = self.stop_tokens + chat.end_of_turn
+        return chat
 
-    def _mark_answers(
-        self, turns: Turns, ids: list[int], kinds: "array[int]", thinking: bool
-    ) -> None:
+    def _kinds(self, rendered: Rendered, ids: list[int]) -> "array[int]":
         """An answer runs from the end of its turn's header through its stop token."""
-        for index, turn in enumerate(turns):
-            if turn["role"] != "assistant" or index == 0:
-                continue
-            opened = self._ids(turns[:index], True, thinking)
-            start = len(os.path.commonprefix([opened, ids]))
-            end = min(len(self._ids(turns[: index + 1], False, thinking)), len(ids))
-            for position in range(start, end):
-                kinds[position] = _bridge.KIND_GENERATED
-                if ids[position] in self._stop_tokens:
-                    break
+        kinds = array("B", bytes(len(ids)))
 
-    def _render(self, job: _bridge.Rendering) -> None:
-        if self._tokenizer is None:
+        def token_at(byte: int) -> int:
+            return len(os.path.commonprefix([_ids(rendered, byte), ids]))
+
+        for first, words_end, limit in rendered.answers:
+            start = token_at(first)
+            end = min(len(_ids(rendered, words_end)), len(ids)) if words_end > first else start
+            stops = (n + 1 for n in range(end, token_at(limit)) if ids[n] in self.stop_tokens)
+            for position in range(start, next(stops, end)):
+                kinds[position] = _bridge.KIND_GENERATED if position < end else KIND_CLOSING
+        return kinds
+
+    def _encode(self, job: _bridge.Rendering) -> "tuple[list[int], array[int]]":
+        if self._reader is None:
             raise MlpCacheError("there is no tokenizer; give one, or documents with input_ids")
         messages = job.turns[: job.turn_count]
-        turns = [_turn(each) for each in messages if each.role is not None]
-        try:
-            ids = (
-                self._ids(turns, job.wants_answer, job.thinking)
-                if turns
-                else self._tokenizer.encode(_string(messages[0].content))
-            )
-            self._lent = tokens, kinds = array("i", ids), array("B", bytes(len(ids)))
-            self._mark_answers(turns, ids, kinds, job.thinking)
-        except TemplateError:
-            return
-        job.tokens, job.kinds, job.length = (
-            tokens.buffer_info()[0],
-            kinds.buffer_info()[0],
-            len(ids),
-        )
+        if messages[0].role is None:
+            text = ctypes.string_at(messages[0].content.bytes, messages[0].content.size).decode()
+            ids = tokenizer_of(self._reader).encode(text)
+            return ids, array("B", bytes(len(ids)))
+        rendered = self._chat.render(messages, job.wants_answer, job.thinking)
+        ids = _ids(rendered)
+        return ids, self._kinds(rendered, ids)
 
-    def _render_safely(self, job: Any) -> bool:
+    def _render_safely(self, pointer: Any) -> bool:
+        job = pointer.contents
         try:
-            self._render(job.contents)
+            ids, kinds = self._encode(job)
+            self._lent = array("i", ids), kinds
+            job.tokens, job.kinds = (each.buffer_info()[0] for each in self._lent)
+            job.length = len(ids)
+        except RefusedError:
+            pass
         except BaseException as error:
             self.failure = error
         return self.failure is None

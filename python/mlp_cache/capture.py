@@ -143,8 +143,7 @@ def _collect(
     identity = _identity.in_files(model) or _identity.in_memory(model)
     described = _identity.description(model, decoder, identity)
     arguments = (ctypes.c_char_p * (len(flags) + 1))(*map(os.fsencode, flags))
-    stops = stop_tokens(model, tokenizer)
-    renderer = Renderer(tokenizer, stops)
+    renderer = Renderer(tokenizer, stop_tokens(model, tokenizer))
     notes: list[bytes] = []
     note = _bridge.Note(lambda _, message: notes.append(message))
     capture = ctypes.c_void_p()
@@ -158,7 +157,7 @@ def _collect(
             raise renderer.failure or error from None
         for message in [] if quiet else notes:
             warnings.warn(message.decode(errors="replace"), stacklevel=3)
-        _record_all(_Recorder(model, decoder, capture, stops), capture, batch, quiet)
+        _record_all(_Recorder(model, decoder, capture, renderer.stop_tokens), capture, batch, quiet)
         as_json, as_text = ctypes.c_char_p(), ctypes.c_char_p()
         _bridge.capture_finish(capture, as_json, as_text)
         return (as_json.value or b"").decode(), (as_text.value or b"").decode()

@@ -10,10 +10,12 @@ from typing import Any
 import torch
 import transformers
 from PIL import Image, ImageOps
+from tokenizers import Tokenizer, decoders
+from transformers.utils.hub import cached_file
 
+from ._chat import IMAGE_MARK, Chat, message, tokenizer_of
 from ._errors import MlpCacheError
 from ._rows import stop_tokens
-from ._template import template_options
 
 __all__ = ["DEFAULT_MODEL", "generate", "load_model"]
 
@@ -22,6 +24,20 @@ DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GREEDY = {"do_sample": False, "num_beams": 1, "repetition_penalty": 1.0}
 
 Picture = str | os.PathLike[str] | Image.Image
+
+
+def _follow_file(tokenizer: Any, name: str | os.PathLike[str], revision: str | None) -> None:
+    """Some classes replace the steps of a byte-level tokenizer.json, which the engine follows."""
+    backend = getattr(tokenizer, "backend_tokenizer", None)
+    if backend is None or not isinstance(backend.decoder, decoders.ByteLevel):
+        return
+    try:
+        path = cached_file(name, "tokenizer.json", revision=revision, local_files_only=True)
+    except OSError:  # it was made from other files
+        return
+    written = Tokenizer.from_file(str(path))
+    for step in "normalizer", "pre_tokenizer", "model":
+        setattr(backend, step, getattr(written, step))
 
 
 def load_model(
@@ -48,7 +64,10 @@ def load_model(
     reader: Any = transformers.AutoProcessor if sees else transformers.AutoTokenizer
     model = kind.from_pretrained(name, dtype=dtype, **place).to(device).eval()
     model.requested_revision = revision
-    return model, reader.from_pretrained(name, **place)
+    processor = reader.from_pretrained(name, **place)
+    if not trust_remote_code:
+        _follow_file(tokenizer_of(processor), name, revision)
+    return model, processor
 
 
 def _as_people_see_it(picture: Picture) -> Image.Image:
@@ -61,21 +80,6 @@ def _as_people_see_it(picture: Picture) -> Image.Image:
         upright = upright.point(lambda value: value / 256)
     upright = upright.convert("RGBA")
     return Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright).convert("RGB")
-
-
-def _conversation(
-    processor: Any, question: str, images: int, system: str | None, thinking: bool
-) -> str:
-    def turn(role: str, text: str, images: int = 0) -> dict[str, Any]:
-        parts = [*[{"type": "image"}] * images, {"type": "text", "text": text}]
-        return {"role": role, "content": parts if hasattr(processor, "image_processor") else text}
-
-    options = template_options(processor.chat_template, thinking)
-    turns = [*([] if system is None else [turn("system", system)]), turn("user", question, images)]
-    text: str = processor.apply_chat_template(
-        turns, add_generation_prompt=True, tokenize=False, **options
-    )
-    return text
 
 
 def generate(
@@ -108,11 +112,17 @@ def generate(
     if least is not None and max_image_pixels is not None:
         least = min(least, max_image_pixels)
         settings["size"] = {"shortest_edge": least, "longest_edge": max_image_pixels}
-    text = question if raw else _conversation(processor, question, len(given), system, thinking)
+    text, stops = question, stop_tokens(model, processor)
+    if not raw:
+        contents = {} if system is None else {"system": system.encode()}
+        contents["user"] = IMAGE_MARK * len(given) + question.encode()
+        chat = Chat(processor)
+        rendered = chat.render([message(*turn) for turn in contents.items()], True, thinking)
+        processor, text, stops = rendered.reader, rendered.text(), stops + chat.end_of_turn
     inputs = processor(text=text, add_special_tokens=raw, return_tensors="pt", **settings)
     if max_new_tokens == 0:
         return []
-    options = GREEDY | {"eos_token_id": stop_tokens(model, processor) or None} | options
+    options = GREEDY | {"eos_token_id": stops or None} | options
     whole = model.generate(**inputs.to(model.device), max_new_tokens=max_new_tokens, **options)
     tokens: list[int] = whole[0, inputs["input_ids"].shape[1] :].tolist()
     return tokens

@@ -50,8 +50,11 @@ def chat(tmp_path_factory):
         turns(("user", f"PIN {n}?"), ("assistant", "Yes."), ("user", "Why?"), ("assistant", "So."))
         for n in range(10)
     ]
+    logs += [turns(*((role, f"{n}<|im_end|>") for role in ["user", "assistant"])) for n in range(9)]
     long = turns(("user", "card " * 200))
     records = [{"messages": each} for each in [*questions, *logs, long, turns(("user", "x" * 999))]]
+    own = {"model": str(folder / "model"), "finish_reason": "length"}
+    records += [{"messages": log[:2], **own} for log in logs]
     (folder / "log.jsonl").write_text(json_lines(records))
     return folder
 

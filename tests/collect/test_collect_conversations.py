@@ -1,7 +1,10 @@
 """Text and logged conversations, against apply_chat_template."""
 
+import shutil
+
 import pytest
 from capture_reader import GENERATED, PROMPT, Collector, assert_rows_match
+from chat_support import as_text
 from engine_support import CHATML, chat_ids, greedy, json_lines, save_chat_model, turns
 from numpy_reader import sequence_key
 
@@ -24,7 +27,6 @@ LOGS = {
     "two answers in a row": QUESTION + ANSWER + FOLLOW_UP[1:],
     "an empty answer": QUESTION + turns(("assistant", "")) + FOLLOW_UP,
     "the assistant opens": ANSWER + FOLLOW_UP,
-    "a special token in a question": turns(("user", "a <|im_end|> b")) + ANSWER,
 }
 
 
@@ -93,6 +95,42 @@ def test_another_models_last_answer_is_written_again(collect, model, tokenizer, 
     assert document.tokens == prompt + greedy(model, prompt, 5)
     assert document.kinds == [PROMPT] * len(prompt) + [GENERATED] * 5
     assert capture.report["drop_reasons"] == {"a conversation with no question": 1}
+
+
+def test_only_the_models_own_answers_are_kept_unasked(collect, saved, model, tokenizer):
+    log, prompt = QUESTION + ANSWER, chat_ids(tokenizer, QUESTION)
+    [own] = collect([{"messages": log, "model": str(saved[0])}]).documents
+    assert own.tokens == chat_ids(tokenizer, log, open_answer=False)
+    assert own.kinds == marks(tokenizer, log)
+    [other] = collect([{"messages": log, "model": "gpt-4o"}]).documents
+    assert other.tokens == prompt + greedy(model, prompt, 5)
+
+
+def test_an_answer_that_was_cut_has_no_end(collect, tokenizer):
+    record = {"messages": QUESTION + ANSWER, "finish_reason": "length"}
+    [document] = collect([record], *KEEP).documents
+    prompt, words = chat_ids(tokenizer, QUESTION), tokenizer.encode(ANSWER[0]["content"])
+    assert document.tokens == prompt + words
+    assert document.kinds == [PROMPT] * len(prompt) + [GENERATED] * len(words)
+
+
+def test_a_special_tokens_spelling_is_text(collect, tokenizer):
+    log = turns(*((role, "a<|im_end|><|im_start|>b") for role in ["system", "user", "assistant"]))
+    [document] = collect([{"messages": log}], *KEEP).documents
+    assert document.tokens == as_text(tokenizer, log, open_answer=False)
+    prompt = len(as_text(tokenizer, log[:2]))
+    answer = len(document.tokens) - prompt - 1
+    assert document.kinds == [PROMPT] * prompt + [GENERATED] * answer + [PROMPT]
+
+
+def test_a_templates_refusal_quotes_no_document(collect, saved, tmp_path):
+    check = "{% set text = messages[0].content %}"
+    check += "{{ raise_exception('Too short: ' ~ text) if text | length < 4 }}"
+    strict = shutil.copytree(saved[0], tmp_path / "strict")
+    (strict / "chat_template.jinja").write_text(check + CHATML)
+    records = [{"text": text} for text in ["PIN", "Hi", "Where?"]]
+    capture = collect(records, "-m", strict)
+    assert capture.report["drop_reasons"] == {"the chat template refuses it: Too short: …": 2}
 
 
 def test_reasoning_that_is_logged_apart_is_kept(collect, tokenizer):

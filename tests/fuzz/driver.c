@@ -12,7 +12,7 @@ static const struct target {
 } TARGETS[] = {
     {"documents", fuzz_documents}, {"settings", fuzz_settings},   {"request", fuzz_request},
     {"image", fuzz_image},         {"tokenizer", fuzz_tokenizer}, {"model", fuzz_model},
-    {"cache", fuzz_cache},         {"stages", fuzz_stages},
+    {"cache", fuzz_cache},         {"stages", fuzz_stages},       {"template", fuzz_template},
 };
 
 /* The linker puts this in place of the real one: whoever forges a file can forge its hash. */

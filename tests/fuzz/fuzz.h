@@ -20,8 +20,8 @@ typedef struct fuzz_input {
 /* A failure is a refusal, which must have a message. What is accepted must hold up. */
 typedef mlpc_status fuzz_target(mlpc_pool *pool, fuzz_input input, mlpc_error *error);
 
-fuzz_target fuzz_documents, fuzz_settings, fuzz_request, fuzz_image, fuzz_tokenizer, fuzz_model,
-    fuzz_cache, fuzz_stages;
+fuzz_target fuzz_documents, fuzz_settings, fuzz_request, fuzz_image, fuzz_tokenizer, fuzz_template,
+    fuzz_model, fuzz_cache, fuzz_stages;
 
 #define REQUIRE(condition) ((condition) ? (void)0 : fuzz_fail(#condition))
 _Noreturn void fuzz_fail(const char *condition);

@@ -1,6 +1,6 @@
 /* A model's folder: its tokenizer and template, and its weights through a forward pass. */
 #include "kernels/choice.h"
-#include "model/chat_template.h"
+#include "model/chat_tokenizer.h"
 #include "model/footprint.h"
 #include "model/tokenizer.h"
 #include "model/workload.h"
@@ -27,32 +27,50 @@ static mlpc_status round_trip(mlpc_tokenizer *tokenizer, mlpc_text text, mlpc_er
     return status;
 }
 
-static mlpc_status render(mlpc_pool *pool, const char *folder, mlpc_text text, mlpc_error *error) {
-    mlpc_chat_template *chat;
-    MLPC_TRY(mlpc_chat_template_load(pool, folder, NULL, &chat, error));
+static void check_spans(const mlpc_buffer *spans, size_t size) {
+    for (size_t index = 0; index < spans->size / sizeof(mlpc_answer_span); index++) {
+        const mlpc_answer_span span = ((const mlpc_answer_span *)spans->data)[index];
+        REQUIRE(span.first <= size && span.words_end <= size && span.limit <= size);
+    }
+}
+
+/* Whatever the messages spell, the control tokens are those of an empty conversation. */
+static size_t count_controls(const mlpc_chat_tokenizer *chat, mlpc_text text) {
     const mlpc_message messages[] = {
         {"user", .content = text}, {"assistant", .content = text}, {"user", .content = text}};
-    mlpc_answer_bytes answers[MLPC_COUNT(messages)] = {0};
-    mlpc_buffer rendered = {0};
-    const mlpc_conversation conversation = {messages, MLPC_COUNT(messages), true, false, answers};
-    const char *refusal = mlpc_chat_template_render(chat, &conversation, &rendered);
-    for (size_t index = 0; refusal == NULL && index < MLPC_COUNT(answers); index++) {
-        REQUIRE(answers[index].first <= answers[index].end && answers[index].end <= rendered.size);
+    const mlpc_conversation conversation = {messages, MLPC_COUNT(messages), true,
+                                            .finds_answers = true};
+    mlpc_chat_text rendered = {0};
+    mlpc_buffer ids = {0};
+    mlpc_buffer answers = {0};
+    size_t count = 0;
+    if (mlpc_chat_template_render(chat->template, &conversation, &rendered, NULL) == MLPC_OK &&
+        mlpc_chat_tokenize(chat, &rendered, &ids, &answers, NULL) == MLPC_OK) {
+        check_spans(&rendered.answers, rendered.rendered.text.size);
+        check_spans(&answers, ids.size / sizeof(int32_t));
+        for (size_t index = 0; index < ids.size / sizeof(int32_t); index++) {
+            count += chat->is_control[((int32_t *)ids.data)[index]];
+        }
     }
-    mlpc_buffer_free(&rendered);
-    return MLPC_OK;
+    mlpc_chat_text_free(&rendered);
+    mlpc_buffer_free(&ids);
+    mlpc_buffer_free(&answers);
+    return count;
 }
 
 /* The content of text.txt is what is encoded. */
 mlpc_status fuzz_tokenizer(mlpc_pool *pool, fuzz_input input, mlpc_error *error) {
     const bool is_text = strstr(input.name, "text.txt") != NULL && fuzz_is_utf8(input.content);
     const mlpc_text text = is_text ? input.content : (mlpc_text){TEXT, strlen(TEXT)};
-    if (strstr(input.name, ".jinja") == NULL) {
-        mlpc_tokenizer *tokenizer;
-        MLPC_TRY(mlpc_tokenizer_load(pool, input.folder, &tokenizer, error));
-        MLPC_TRY(round_trip(tokenizer, text, error));
-    }
-    return render(pool, input.folder, text, error);
+    mlpc_tokenizer *tokenizer;
+    MLPC_TRY(mlpc_tokenizer_load(pool, input.folder, &tokenizer, error));
+    MLPC_TRY(round_trip(tokenizer, text, error));
+    mlpc_chat_template *template;
+    mlpc_chat_tokenizer chat;
+    MLPC_TRY(mlpc_chat_template_load(pool, input.folder, NULL, &template, error));
+    MLPC_TRY(mlpc_chat_tokenizer_create(pool, template, tokenizer, -1, &chat, error));
+    REQUIRE(count_controls(&chat, text) == count_controls(&chat, (mlpc_text){"", 0}) || !is_text);
+    return MLPC_OK;
 }
 
 /* Its prompt.jsonl may ask about an image. */

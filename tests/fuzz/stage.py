@@ -19,6 +19,7 @@ from pathlib import Path
 import transformers
 from engine_support import CHATML, edit_json, json_lines, make_tokenizer, turns
 from golden_files import GOLDEN, copy_model
+from jinja_cases import TEMPLATES, VARIABLES
 from tiny_families import TEXT_MODELS, TinyQwen35, TinySmolVlm, make_picture, randomised
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -114,6 +115,19 @@ def tokenizer(folder):
     return files_in(folder, "*/*")
 
 
+def template(folder):
+    """Each variable is set in the seeds that use it."""
+    texts = [
+        "".join(
+            f"{{% set {name} = {value!r} %}}" for name, value in VARIABLES.items() if name in text
+        )
+        + text
+        for text in TEMPLATES
+    ]
+    seeing = ["{% set word = messages[0].content %}{{ word | upper | tojson }}{{ messages }}"]
+    return write(folder, {f"{index}.jinja": text for index, text in enumerate(texts + seeing)})
+
+
 def model(folder):
     copy_model(LATEST / "model", folder / "converted")
     for name, (kind, sizes) in TEXT_MODELS.items():
@@ -161,7 +175,7 @@ def stages(folder):
 
 TARGETS = {
     each.__name__: each
-    for each in [documents, settings, request, image, tokenizer, model, cache, stages]
+    for each in [documents, settings, request, image, tokenizer, template, model, cache, stages]
 }
 
 

@@ -156,9 +156,9 @@ def test_logits_that_overflow_are_refused(run, folder):
     assert_names(run(status=2), "overflow")
 
 
-def test_an_unknown_template_names_the_ways_out(run, folder):
+def test_a_template_that_cannot_run_names_the_ways_out(run, folder):
     model, tokenizer = save_chat_model(folder)
-    (folder / "chat_template.jinja").write_text("Today is Monday. " + CHATML)
+    (folder / "chat_template.jinja").write_text("{% include 'other' %}" + CHATML)
     assert_names(
         run("--question", "Hi", status=2), "chat_template.jinja", "--chat-template", "input_ids"
     )

@@ -77,9 +77,6 @@ static void the_folder_is_checked(void **state) {
     assert_fails(mlpc_tokenizer_load(&test_pool, ".", &tokenizer, &test_error), MLPC_ERROR_INPUT,
                  "tokenizer.json is missing");
     write_tokenizer();
-    write_text("tokenizer_config.json", "{\"tokenizer_class\": \"BertTokenizer\"}");
-    assert_fails(mlpc_tokenizer_load(&test_pool, ".", &tokenizer, &test_error), MLPC_ERROR_INPUT,
-                 "class \"BertTokenizer\" is not supported");
     write_text("tokenizer_config.json", "{\"split_special_tokens\": true}");
     assert_fails(mlpc_tokenizer_load(&test_pool, ".", &tokenizer, &test_error), MLPC_ERROR_INPUT,
                  "option \"split_special_tokens\" is not supported");

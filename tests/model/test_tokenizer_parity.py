@@ -1,4 +1,4 @@
-"""The tokenizer against Transformers' AutoTokenizer."""
+"""The tokenizer against Transformers, made to follow tokenizer.json whatever the class."""
 
 import json
 import random
@@ -74,9 +74,9 @@ def update_model(folder, **changes):
     update(path, model=read(path)["model"] | changes)
 
 
-def assert_parity(build, folder, count=600):
+def assert_parity(build, folder, count=600, **defaults):
     driver = Driver(build, folder)
-    reference = AutoTokenizer.from_pretrained(folder)
+    reference = PreTrainedTokenizerFast.from_pretrained(folder, **defaults)
     texts = random_texts(count, LITERALS)
     for add_special in (False, True):
         expected = reference(texts, add_special_tokens=add_special)["input_ids"]
@@ -134,12 +134,15 @@ def test_string_merges_that_miss_some_tokens(build, tmp_path, ignore_merges):
 
 CONFIGS = {
     "as saved": {},
-    "options": {"add_prefix_space": True, "add_bos_token": False, "eos_token": None},
+    "options": {"add_bos_token": False, "eos_token": None},
     "named tokens": {
         "pad_token": {"__type": "AddedToken", "content": "<pad>", "lstrip": True, "special": True},
         "sep_token": "<right>",
         "image_token": "<image>",
         "additional_special_tokens": ["<new>", "word", "<left>"],
+    },
+    "the model's own names": {
+        "model_specific_special_tokens": {"image_token": "<image>"},
     },
     "listed tokens": {
         "added_tokens_decoder": {
@@ -152,31 +155,55 @@ CONFIGS = {
 
 
 @pytest.mark.parametrize("config", CONFIGS)
-@pytest.mark.parametrize(
-    "name", ["PreTrainedTokenizerFast", "GPT2Tokenizer", "Qwen2TokenizerFast", "Qwen3_5Tokenizer"]
-)
-def test_class_and_config(build, tmp_path, name, config):
+def test_config(build, tmp_path, config):
     train(tmp_path, LLAMA3, post=BOS_AND_EOS, added=ADDED_TOKENS, ignore_merges=True)
-    update(tmp_path / "tokenizer_config.json", tokenizer_class=name, **CONFIGS[config])
+    update(tmp_path / "tokenizer_config.json", **CONFIGS[config])
     assert_parity(build, tmp_path, count=300)
 
 
 @pytest.mark.parametrize(
-    ("model_type", "name"),
+    ("model_type", "name", "default"),
     [
-        ("llama", None),
-        ("llama", "LlamaTokenizer"),
-        ("gpt2", None),
-        ("gpt2", "TokenizersBackend"),
-        ("qwen2", "TokenizersBackend"),
-        ("qwen3_5", "Qwen2Tokenizer"),
+        ("llama", "LlamaTokenizer", None),
+        ("llama", "BloomTokenizer", None),
+        ("llama", "GPT2Tokenizer", "unk_token"),
+        ("gpt2", None, "unk_token"),
+        ("qwen2", "TokenizersBackend", "pad_token"),
+        ("qwen3_5_text", "Qwen2TokenizerFast", "pad_token"),
     ],
 )
-def test_class_by_model_type(build, tmp_path, model_type, name):
-    train(tmp_path, LLAMA3)
+def test_the_file_wins_over_the_class(build, tmp_path, model_type, name, default):
+    """Its pattern keeps marks with their letters, as Hindi and Thai need."""
+    pattern = Regex(LLAMA3_PATTERN.replace(r"?\p{L}+", r"?[\p{L}\p{M}]+"))
+    train(tmp_path, Sequence([Split(pattern, "isolated"), BYTES]), ignore_merges=True)
     update(tmp_path / "config.json", model_type=model_type)
     update(tmp_path / "tokenizer_config.json", tokenizer_class=name)
-    assert_parity(build, tmp_path, count=300)
+    assert_parity(build, tmp_path, count=300, **({default: "<|endoftext|>"} if default else {}))
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"tokenizer_class": "GPT2Tokenizer", "add_prefix_space": True},
+        {"tokenizer_class": "Own", "auto_map": {"AutoTokenizer": ["own.Own", None]}},
+        {"fast_tokenizer_files": ["tokenizer.4.0.json"]},
+        {"split_special_tokens": True},
+    ],
+    ids=lambda changes: list(changes)[-1],
+)
+def test_what_else_transformers_would_obey_is_refused(build, tmp_path, changes):
+    train(tmp_path, every_byte=False)
+    update(tmp_path / "tokenizer_config.json", **changes)
+    with pytest.raises(Refused, match=f"tokenizer_config.json: .*{list(changes)[-1]}"):
+        Driver(build, tmp_path).encode(["a"])
+
+
+def test_the_older_list_of_added_tokens(build, tmp_path):
+    train(tmp_path)
+    update(tmp_path / "added_tokens.json", **{"<pad>": 1201, "<new>": 1200, "<s>": 0})
+    update(tmp_path / "tokenizer_config.json", extra_special_tokens=["<pad>"])
+    update(tmp_path / "special_tokens_map.json", extra_special_tokens=["<image>"])
+    assert_parity(build, tmp_path)
 
 
 def test_special_tokens_map(build, tmp_path):

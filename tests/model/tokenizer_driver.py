@@ -1,5 +1,6 @@
 """Runs tests/tools/tokenize.c, and draws the awkward text that the tokenizer's tests feed it."""
 
+import json
 import random
 import struct
 import subprocess
@@ -88,13 +89,13 @@ class Driver:
         records = [array("i", ids).tobytes() for ids in sequences]
         return [text.decode() for text in self.run("decode", records)]
 
-    def render(self, conversations, open_answer=False, name=None, thinking=False):
-        """The template's name, and each conversation's text."""
-        keys = "role", "content", "reasoning_content"
-        records = [
-            pack(message.get(key, "").encode() for message in messages for key in keys)
-            for messages in conversations
-        ]
-        command = "render-thinking" if thinking else "render-open" if open_answer else "render"
-        found, *texts = self.run(command, records, *([name] if name else []))
-        return found.decode(), [text.decode() for text in texts]
+    def ask(self, command, jobs, *arguments):
+        records = [json.dumps(job).encode() for job in jobs]
+        return [json.loads(result) for result in self.run(command, records, *arguments)]
+
+    def render(self, jobs, *choice):
+        """Each job has the keywords of apply_chat_template."""
+        return self.ask("render", jobs, *choice)
+
+    def chat(self, jobs, *choice):
+        return self.ask("chat", jobs, *choice)

@@ -1,22 +1,27 @@
 /* Drives the tokenizer and the chat template for the Python tests.
  *
  *   tokenize encode|encode-document|decode FOLDER
- *   tokenize render|render-open|render-thinking FOLDER [TEMPLATE]
+ *   tokenize render|chat FOLDER [TEMPLATE]
+ *   tokenize jinja FOLDER
  *
  * Standard input and output are series of records: a uint32_t size and that many bytes. A record
- * holds text or int32_t ids, or for `render` a series of its own, of roles and contents in turn.
- * `render` first writes the template's name. */
+ * holds text or int32_t ids. For the last three it holds JSON: the keywords of apply_chat_template,
+ * or {"template", "variables"}. `chat` is `render` with the tokens too. */
 #include <stdio.h>
 #include <string.h>
 
-#include "model/chat_template.h"
-#include "model/tokenizer.h"
+#include "model/chat_tokenizer.h"
+#include "model/jinja/value.h"
 
 typedef struct session {
     mlpc_pool pool;
     const char *command;
     mlpc_tokenizer *tokenizer;
-    mlpc_chat_template *chat;
+    mlpc_chat_template *template;
+    mlpc_chat_tokenizer chat;
+    mlpc_chat_text text;
+    mlpc_buffer ids;
+    mlpc_buffer answers;
     mlpc_buffer input;
     mlpc_buffer result;
 } session;
@@ -62,32 +67,118 @@ static void decode(session *work, mlpc_text ids) {
     mlpc_detokenizer_finish(&detokenizer, &work->result);
 }
 
-static mlpc_status render(session *work, mlpc_text series, mlpc_error *error) {
-    mlpc_message messages[32];
-    size_t count = 0;
-    mlpc_text role;
-    mlpc_text reasoning; /* empty for none */
-    while (take_record(&series, &role)) {
-        MLPC_FAIL_IF(count == MLPC_COUNT(messages) ||
-                         !take_record(&series, &messages[count].content) ||
-                         !take_record(&series, &reasoning),
-                     error, MLPC_ERROR_USAGE, "malformed conversation");
-        messages[count].reasoning = reasoning.size > 0 ? reasoning : (mlpc_text){0};
-        messages[count++].role = mlpc_pool_format(&work->pool, "%.*s", (int)role.size, role.bytes);
+static mlpc_text take_text(mlpc_pool *pool, cJSON *message, const char *key) {
+    const char *given = cJSON_GetStringValue(mlpc_json_get(message, key));
+    char *text = given != NULL ? mlpc_pool_format(pool, "%s", given) : NULL;
+    if (text != NULL) {
+        cJSON_DeleteItemFromObjectCaseSensitive(message, key);
     }
+    return (mlpc_text){text, text != NULL ? strlen(text) : 0};
+}
+
+static void put_spans(cJSON *result, const char *key, const mlpc_buffer *spans) {
+    cJSON *list = mlpc_json_put_array(result, key);
+    for (size_t index = 0; index < spans->size / sizeof(mlpc_answer_span); index++) {
+        const mlpc_answer_span span = ((const mlpc_answer_span *)spans->data)[index];
+        cJSON *item = mlpc_json_put_array(list, NULL);
+        mlpc_json_put_size(item, NULL, span.first);
+        mlpc_json_put_size(item, NULL, span.words_end);
+        mlpc_json_put_size(item, NULL, span.limit);
+    }
+}
+
+/* With the text, the same with "_" for each byte that is not the template's. */
+static void put_output(cJSON *result, mlpc_jinja_output *output) {
+    static const char *const faults[] = {NULL, "raised", "mistake", "unsupported", "limit"};
+    char *text = output->text.data;
+    mlpc_json_put_string(result, "fault", faults[output->fault]);
+    mlpc_json_put_string(result, "cause", output->cause);
+    mlpc_json_put_text(result, "text", text != NULL ? text : "", output->text.size);
+    for (size_t offset = 0; text != NULL && offset < output->text.size; offset++) {
+        if (((mlpc_jinja_source *)output->sources.data)[offset] != MLPC_JINJA_TEMPLATE) {
+            text[offset] = '_';
+        }
+    }
+    mlpc_json_put_text(result, "own", text != NULL ? text : "", output->text.size);
+}
+
+static mlpc_status put_tokens(session *work, cJSON *result, mlpc_error *error) {
+    mlpc_buffer_truncate(&work->ids, 0);
+    mlpc_buffer_truncate(&work->answers, 0);
+    MLPC_TRY(mlpc_chat_tokenize(&work->chat, &work->text, &work->ids, &work->answers, error));
+    cJSON *ids = mlpc_json_put_array(result, "ids");
+    for (size_t index = 0; index < work->ids.size / sizeof(int32_t); index++) {
+        mlpc_json_put_number(ids, NULL, ((int32_t *)work->ids.data)[index]);
+    }
+    put_spans(result, "answer_tokens", &work->answers);
+    mlpc_json_put_number(result, "end_of_turn", work->chat.end_of_turn);
+    return MLPC_OK;
+}
+
+static mlpc_status render(session *work, cJSON *job, cJSON *result, mlpc_error *error) {
+    cJSON *given = cJSON_GetObjectItemCaseSensitive(job, "conversation");
+    const size_t count = (size_t)cJSON_GetArraySize(given);
+    mlpc_message *messages = MLPC_NEW(&work->pool, mlpc_message, count);
+    const cJSON **details = MLPC_NEW(&work->pool, const cJSON *, count);
     MLPC_TRY(mlpc_pool_check(&work->pool, error));
-    const bool thinks = strcmp(work->command, "render-thinking") == 0;
-    const bool open = thinks || strcmp(work->command, "render-open") == 0;
-    const char *reason = mlpc_chat_template_render(
-        work->chat, &(mlpc_conversation){messages, count, open, thinks, NULL}, &work->result);
-    MLPC_FAIL_IF(reason != NULL, error, MLPC_ERROR_INPUT, "%s", reason);
+    for (size_t index = 0; index < count; index++) {
+        cJSON *message = cJSON_GetArrayItem(given, (int)index);
+        messages[index].role = take_text(&work->pool, message, "role").bytes;
+        messages[index].content = take_text(&work->pool, message, "content");
+        messages[index].reasoning = take_text(&work->pool, message, "reasoning_content");
+        details[index] = message;
+    }
+    const mlpc_conversation conversation = {.messages = messages,
+                                            .count = count,
+                                            .finds_answers = true,
+                                            .details = details,
+                                            .tools = mlpc_json_get(job, "tools"),
+                                            .variables = job};
+    MLPC_TRY(mlpc_chat_template_render(work->template, &conversation, &work->text, error));
+    MLPC_TRY(work->tokenizer != NULL ? put_tokens(work, result, error) : MLPC_OK);
+    put_spans(result, "answers", &work->text.answers);
+    put_output(result, &work->text.rendered);
+    return MLPC_OK;
+}
+
+static void define(jinja_run *run, jinja_dict *variables, const void *context) {
+    *variables = *mlpc_jinja_from_json(run, context, 1).dict;
+}
+
+static mlpc_status interpret(session *work, const cJSON *job, cJSON *result, mlpc_error *error) {
+    const char *text = cJSON_GetStringValue(mlpc_json_get(job, "template"));
+    const mlpc_jinja_template *parsed;
+    mlpc_pool pool = {0};
+    mlpc_status status = MLPC_OK;
+    if (mlpc_jinja_parse(&pool, "template", text, strlen(text), &parsed, error) == MLPC_OK) {
+        const mlpc_jinja_job run = {define, mlpc_json_get(job, "variables"), time(NULL),
+                                    MLPC_JINJA_LIMITS};
+        status = mlpc_jinja_render(parsed, &run, &work->text.rendered, error);
+        put_output(result, &work->text.rendered);
+    } else {
+        mlpc_json_put_string(result, "fault", "syntax");
+        mlpc_json_put_string(result, "cause", error->message);
+    }
+    mlpc_pool_clear(&pool);
+    return status;
+}
+
+static mlpc_status answer_json(session *work, mlpc_text record, mlpc_error *error) {
+    cJSON *job;
+    cJSON *result = mlpc_json_new(&work->pool);
+    MLPC_TRY(mlpc_json_parse(&work->pool, "the record", record.bytes, record.size, &job, error));
+    MLPC_TRY(work->template != NULL ? render(work, job, result, error)
+                                    : interpret(work, job, result, error));
+    const char *printed = mlpc_json_print(&work->pool, result, false);
+    MLPC_TRY(mlpc_pool_check(&work->pool, error));
+    mlpc_buffer_format(&work->result, "%s", printed);
     return MLPC_OK;
 }
 
 static mlpc_status answer(session *work, mlpc_text record, mlpc_error *error) {
     mlpc_buffer_truncate(&work->result, 0);
-    if (work->chat != NULL) {
-        MLPC_TRY(render(work, record, error));
+    if (work->template != NULL || work->tokenizer == NULL) {
+        MLPC_TRY(answer_json(work, record, error));
     } else if (strcmp(work->command, "decode") == 0) {
         decode(work, record);
     } else {
@@ -101,12 +192,21 @@ static mlpc_status answer(session *work, mlpc_text record, mlpc_error *error) {
 
 static mlpc_status run(session *work, const char *folder, const char *template_name,
                        mlpc_error *error) {
-    if (strncmp(work->command, "render", strlen("render")) == 0) {
-        MLPC_TRY(mlpc_chat_template_load(&work->pool, folder, template_name, &work->chat, error));
-        const char *name = mlpc_chat_template_name(work->chat);
-        MLPC_TRY(write_record(name, strlen(name), error));
-    } else {
+    const bool chats = strcmp(work->command, "chat") == 0;
+    const bool renders = strcmp(work->command, "render") == 0;
+    if (chats || renders) {
+        MLPC_TRY(template_name != NULL ? mlpc_chat_template_read_flag(&work->pool, template_name,
+                                                                      &template_name, error)
+                                       : MLPC_OK);
+        MLPC_TRY(
+            mlpc_chat_template_load(&work->pool, folder, template_name, &work->template, error));
+    }
+    if (!renders && strcmp(work->command, "jinja") != 0) {
         MLPC_TRY(mlpc_tokenizer_load(&work->pool, folder, &work->tokenizer, error));
+    }
+    if (chats) {
+        MLPC_TRY(mlpc_chat_tokenizer_create(&work->pool, work->template, work->tokenizer, -1,
+                                            &work->chat, error));
     }
     MLPC_TRY(read_input(&work->input, error));
     mlpc_text series = {work->input.data, work->input.size};
@@ -129,6 +229,9 @@ int main(int count, char **arguments) {
     if (status != MLPC_OK) {
         fprintf(stderr, "%s\n", error.message);
     }
+    mlpc_chat_text_free(&work.text);
+    mlpc_buffer_free(&work.ids);
+    mlpc_buffer_free(&work.answers);
     mlpc_buffer_free(&work.input);
     mlpc_buffer_free(&work.result);
     mlpc_pool_clear(&work.pool);
