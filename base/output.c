@@ -71,7 +71,8 @@ static bool is_foreign(const char *marker) {
     char start[256] = "";
     int descriptor;
     size_t size;
-    if (fnmatch("*.json", marker, 0) == 0 && mlpc_file_open(marker, &descriptor, &size, NULL) == MLPC_OK) {
+    if (fnmatch("*.json", marker, 0) == 0 &&
+        mlpc_file_open(marker, &descriptor, &size, NULL) == MLPC_OK) {
         mlpc_file_read_at(descriptor, marker, 0, start, mlpc_min(size, sizeof start - 1), NULL);
         close(descriptor);
     }
@@ -179,7 +180,8 @@ mlpc_status mlpc_output_check_free(const mlpc_output *output, bool force, mlpc_e
 }
 
 bool mlpc_output_supersedes(const char *const *superseded, const char *relative) {
-    while (*superseded != NULL && fnmatch(*superseded, relative, FNM_PATHNAME | FNM_EXTMATCH) != 0) {
+    while (*superseded != NULL &&
+           fnmatch(*superseded, relative, FNM_PATHNAME | FNM_EXTMATCH) != 0) {
         superseded++;
     }
     return *superseded != NULL;
@@ -189,7 +191,8 @@ bool mlpc_output_supersedes(const char *const *superseded, const char *relative)
 static mlpc_path spare_name(const char *from, const char *to) {
     mlpc_path suffix = {".old"};
     for (int number = 2; mlpc_path_exists(mlpc_path_format("%s%s", from, suffix.text).text) ||
-                         mlpc_path_exists(mlpc_path_format("%s%s", to, suffix.text).text); number++) {
+                         mlpc_path_exists(mlpc_path_format("%s%s", to, suffix.text).text);
+         number++) {
         suffix = mlpc_path_format(".old%d", number);
     }
     return mlpc_path_format("%s%s", to, suffix.text);
@@ -200,13 +203,16 @@ mlpc_status mlpc_output_set_aside(const mlpc_output *output, const char *name, m
     if (!mlpc_path_exists(from.text) || mlpc_path_is_folder(from.text)) {
         return MLPC_OK;
     }
-    return mlpc_file_link(from.text, spare_name(from.text, mlpc_path_join(output->staging.text, name).text).text, error);
+    return mlpc_file_link(
+        from.text, spare_name(from.text, mlpc_path_join(output->staging.text, name).text).text,
+        error);
 }
 
 /* Links what stays of the old folder's `prefix` into `folder`. Recurses once for each level of
  * folders, which the longest path bounds. */
 static mlpc_status carry_over(mlpc_pool *pool, const mlpc_output *output, const char *prefix,
-                              const char *folder, const char *const *superseded, mlpc_error *error) {
+                              const char *folder, const char *const *superseded,
+                              mlpc_error *error) {
     mlpc_names names;
     MLPC_TRY(
         mlpc_folder_list(pool, mlpc_path_join(output->target.text, prefix).text, &names, error));

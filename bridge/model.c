@@ -7,7 +7,8 @@ _Static_assert(sizeof((mlpc_bridge_tensor){0}.shape) == sizeof((mlpc_array){0}.s
 mlpc_origin mlpc_bridge_origin(const mlpc_bridge_model *model) {
     mlpc_origin origin = {.model = model->name,
                           .revision = model->revision,
-                          .arithmetic = model->arithmetic, .width = model->width,
+                          .arithmetic = model->arithmetic,
+                          .width = model->width,
                           .layer_count = model->layer_count};
     mlpc_digest_parse(model->fingerprint, &origin.fingerprint);
     return origin;

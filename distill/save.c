@@ -9,9 +9,12 @@
 
 enum { DELTA_TENSORS = 9, ENGRAM_TENSORS = 5 };
 
-const char *const mlpc_converted_files[] = {
-    MLPC_WEIGHTS_FILE,    "model-+([0-9])-of-+([0-9]).safetensors", ENGRAM_SHARD,
-    "engram.safetensors", MLPC_OPTIONAL_MODEL_FILES,  NULL};
+const char *const mlpc_converted_files[] = {MLPC_WEIGHTS_FILE,
+                                            "model-+([0-9])-of-+([0-9]).safetensors",
+                                            ENGRAM_SHARD,
+                                            "engram.safetensors",
+                                            MLPC_OPTIONAL_MODEL_FILES,
+                                            NULL};
 
 typedef struct saving {
     mlpc_pool *pool;

@@ -137,7 +137,8 @@ static mlpc_status check_arithmetic(const mlpc_capture *captures, size_t index, 
     const mlpc_capture *own = &captures[index];
     for (const mlpc_capture *earlier = captures; earlier < own; earlier++) {
         mlpc_path difference;
-        MLPC_FAIL_IF(mlpc_arithmetic_differs(earlier->origin.arithmetic, own->origin.arithmetic, &difference),
+        MLPC_FAIL_IF(mlpc_arithmetic_differs(earlier->origin.arithmetic, own->origin.arithmetic,
+                                             &difference),
                      error, MLPC_ERROR_INPUT,
                      "%s: its model's %s as in %s; give captures of one model", own->folder,
                      difference.text, earlier->folder);

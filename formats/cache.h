@@ -171,7 +171,8 @@ mlpc_status mlpc_table_layer_open(mlpc_pool *pool, const char *cache,
 /* Checks one predictor's bytes against their CRC. Allocates nothing. */
 mlpc_status mlpc_table_part_check(const mlpc_table_part *content, size_t region, mlpc_error *error);
 
-/* The same, leaving them in `record`. The payload is never mapped: it may be overwritten at any time. */
+/* The same, leaving them in `record`. The payload is never mapped: it may be overwritten at any
+ * time. */
 mlpc_status mlpc_table_part_read(const mlpc_table_part *content, size_t region, void *record,
                                  mlpc_error *error);
 /* A multiple of 64, to which a record must be aligned. */

@@ -11,8 +11,9 @@
 
 enum { NAME_CELL, LAYERS_CELL, SIZE_CELL, CELLS = 6, MODEL_LINES = 3 };
 
-static const char *const HEADINGS[CELLS] = {
-    "Table", "Layers", "Size", "Hits on its tune rows", "Held-out KL", "Certified share of hits above τ"};
+static const char *const HEADINGS[CELLS] = {"Table",       "Layers",
+                                            "Size",        "Hits on its tune rows",
+                                            "Held-out KL", "Certified share of hits above τ"};
 
 struct mlpc_card {
     const char *(*rows)[CELLS];
@@ -26,14 +27,17 @@ struct mlpc_card {
 static void describe_model(mlpc_pool *pool, const mlpc_origin *origin, mlpc_card *card) {
     const bool is_local = card->is_local = !mlpc_hub_is_repository(origin->model);
     card->fingerprint = origin->fingerprint;
-    card->model_lines[0] = is_local ? "" : mlpc_pool_format(pool, "base_model: \"%s\"", origin->model);
+    card->model_lines[0] =
+        is_local ? "" : mlpc_pool_format(pool, "base_model: \"%s\"", origin->model);
     card->model_lines[1] = is_local ? "" : "base_model_relation: adapter";
-    card->model_lines[2] = is_local ? "# An MLP cache for a local model"
-                                    : mlpc_pool_format(pool, "# An MLP cache for `%s`", origin->model);
+    card->model_lines[2] = is_local
+                               ? "# An MLP cache for a local model"
+                               : mlpc_pool_format(pool, "# An MLP cache for `%s`", origin->model);
 }
 
-static mlpc_status describe_table(mlpc_pool *pool, const char *cache, const mlpc_table_config *config,
-                                  const char **row, mlpc_error *error) {
+static mlpc_status describe_table(mlpc_pool *pool, const char *cache,
+                                  const mlpc_table_config *config, const char **row,
+                                  mlpc_error *error) {
     size_t bytes = 0;
     double rows = 0;
     double hits = 0;
@@ -175,7 +179,8 @@ static void replace(renewal *self, span place, const char *words) {
 
 /* As a whole, and not as a part of another number. */
 static bool stands_alone(span figure, span cell) {
-    return figure.start != NULL && (figure.start == cell.start || strchr(" *_", figure.start[-1]) != NULL) &&
+    return figure.start != NULL &&
+           (figure.start == cell.start || strchr(" *_", figure.start[-1]) != NULL) &&
            (figure.end == cell.end || strchr(" *_", *figure.end) != NULL);
 }
 
@@ -194,7 +199,8 @@ static void renew_model(renewal *self, span line, const char *next) {
     mlpc_digest listed;
     if (words.start != NULL && line.end - words.end >= MLPC_DIGEST_LENGTH &&
         mlpc_digest_parse(words.end, &listed)) {
-        replace(self, (span){words.end, words.end + MLPC_DIGEST_LENGTH}, self->card->fingerprint.hex);
+        replace(self, (span){words.end, words.end + MLPC_DIGEST_LENGTH},
+                self->card->fingerprint.hex);
     }
     for (size_t index = 0; self->old != NULL && size_of(line) > 0 && index < MODEL_LINES; index++) {
         const char *renewed = self->card->model_lines[index];
@@ -213,11 +219,13 @@ static span line_at(const char *start, const char **next) {
 /* By its heading or, if the user has reworded that, by a set's name and size. */
 static bool is_ours(const renewal *self, const span *cells) {
     const char *const *old = row_named(self->old, cells[NAME_CELL]);
-    return (reads(cells[LAYERS_CELL], HEADINGS[LAYERS_CELL]) && reads(cells[SIZE_CELL], HEADINGS[SIZE_CELL])) ||
+    return (reads(cells[LAYERS_CELL], HEADINGS[LAYERS_CELL]) &&
+            reads(cells[SIZE_CELL], HEADINGS[SIZE_CELL])) ||
            (old != NULL && reads(cells[SIZE_CELL], old[SIZE_CELL]));
 }
 
-/* From a row of our table to its end, where it adds the sets that it lacks. Returns what follows. */
+/* From a row of our table to its end, where it adds the sets that it lacks. Returns what follows.
+ */
 static const char *renew_table(renewal *self, const char *start) {
     const char *end = start;
     const char *next;
@@ -238,7 +246,8 @@ static const char *renew_table(renewal *self, const char *start) {
     return end;
 }
 
-void mlpc_card_renew(const mlpc_card *card, const mlpc_card *old, const char *edited, mlpc_buffer *text) {
+void mlpc_card_renew(const mlpc_card *card, const mlpc_card *old, const char *edited,
+                     mlpc_buffer *text) {
     renewal self = {card, old, edited, text};
     for (const char *start = edited, *next; *start != '\0'; start = next) {
         const span line = line_at(start, &next);

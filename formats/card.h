@@ -13,7 +13,8 @@ typedef struct mlpc_card_table {
     const char *name;
 } mlpc_card_table;
 
-/* What a card says of one or more sets. It holds none of their documents' text, and no local path. */
+/* What a card says of one or more sets. It holds none of their documents' text, and no local path.
+ */
 typedef struct mlpc_card mlpc_card;
 
 mlpc_status mlpc_card_describe(mlpc_pool *pool, const mlpc_card_table *tables, size_t count,
@@ -23,6 +24,7 @@ void mlpc_card_render(const mlpc_card *card, mlpc_buffer *text);
 
 /* A text that its user has `edited`, with the card's figures and model in place of those that it
  * still has from an `old` one. That may be NULL, if it is not known. */
-void mlpc_card_renew(const mlpc_card *card, const mlpc_card *old, const char *edited, mlpc_buffer *text);
+void mlpc_card_renew(const mlpc_card *card, const mlpc_card *old, const char *edited,
+                     mlpc_buffer *text);
 
 #endif

@@ -82,7 +82,8 @@ static int by_path(const void *left, const void *right) {
     return strcmp(((const mlpc_checksum *)left)->path, ((const mlpc_checksum *)right)->path);
 }
 
-static mlpc_status write_lines(const char *folder, mlpc_checksum *items, size_t count, mlpc_error *error) {
+static mlpc_status write_lines(const char *folder, mlpc_checksum *items, size_t count,
+                               mlpc_error *error) {
     qsort(items, count, sizeof *items, by_path);
 
     mlpc_writer writer;
@@ -128,8 +129,8 @@ mlpc_status mlpc_checksums_write(const char *folder, const mlpc_checksums *kept,
     return status;
 }
 
-static mlpc_status inherit(mlpc_pool *pool, const mlpc_output *output, const char *const *superseded,
-                           mlpc_error *error) {
+static mlpc_status inherit(mlpc_pool *pool, const mlpc_output *output,
+                           const char *const *superseded, mlpc_error *error) {
     const char *target = output->target.text;
     mlpc_checksums old;
     mlpc_checksums own;
@@ -146,10 +147,12 @@ static mlpc_status inherit(mlpc_pool *pool, const mlpc_output *output, const cha
     size_t count = own.count;
     bool has_strays = false;
     for (const mlpc_checksum *line = old.items; line < old.items + old.count; line++) {
-        if (mlpc_checksums_find(&own, line->path) != NULL || mlpc_output_supersedes(superseded, line->path)) {
+        if (mlpc_checksums_find(&own, line->path) != NULL ||
+            mlpc_output_supersedes(superseded, line->path)) {
             continue;
         }
-        if (mlpc_path_exists(mlpc_path_join(target, line->path).text) && strcmp(line->path, MLPC_CHECKSUMS_NAME) != 0) {
+        if (mlpc_path_exists(mlpc_path_join(target, line->path).text) &&
+            strcmp(line->path, MLPC_CHECKSUMS_NAME) != 0) {
             items[count++] = *line;
         } else {
             has_strays = true;
@@ -159,7 +162,8 @@ static mlpc_status inherit(mlpc_pool *pool, const mlpc_output *output, const cha
     return has_strays ? mlpc_output_set_aside(output, MLPC_CHECKSUMS_NAME, error) : MLPC_OK;
 }
 
-mlpc_status mlpc_checksums_inherit(const mlpc_output *output, const char *const *superseded, mlpc_error *error) {
+mlpc_status mlpc_checksums_inherit(const mlpc_output *output, const char *const *superseded,
+                                   mlpc_error *error) {
     if (!mlpc_path_exists(mlpc_path_join(output->target.text, MLPC_CHECKSUMS_NAME).text)) {
         return MLPC_OK;
     }

@@ -34,6 +34,7 @@ mlpc_status mlpc_checksums_write(const char *folder, const mlpc_checksums *kept,
 
 /* Adds to the list that an output has staged the old list's lines for the user's own files: those
  * that are not `superseded`. An old list with anything else in it is set aside. */
-mlpc_status mlpc_checksums_inherit(const mlpc_output *output, const char *const *superseded, mlpc_error *error);
+mlpc_status mlpc_checksums_inherit(const mlpc_output *output, const char *const *superseded,
+                                   mlpc_error *error);
 
 #endif

@@ -5,7 +5,8 @@
 
 static const mlpc_format FORMAT = {"fit", 1};
 
-const char *const mlpc_fit_files[] = {"routers/layer_+([0-9])/@(other|vision).safetensors", MLPC_IMAGES_NAME, "layer_+([0-9])?(_vision).safetensors",
+const char *const mlpc_fit_files[] = {"routers/layer_+([0-9])/@(other|vision).safetensors",
+                                      MLPC_IMAGES_NAME, "layer_+([0-9])?(_vision).safetensors",
                                       NULL};
 
 /* A part's file. The large arrays cover only the regions that have a predictor. */
@@ -141,7 +142,7 @@ mlpc_status mlpc_fit_open_part(mlpc_pool *pool, const mlpc_fit *fit, size_t laye
         mlpc_checksums_check(&fit->checksums, fit->folder, part_name(layer, part).text, error));
     MLPC_TRY(mlpc_router_open(pool,
                               mlpc_path_join(fit->folder, mlpc_router_path(layer, part).text).text,
-NULL, width, &content->router, error));
+                              NULL, width, &content->router, error));
     mlpc_arrays arrays;
     MLPC_TRY(mlpc_safetensors_open(
         pool, mlpc_path_join(fit->folder, part_name(layer, part).text).text, &arrays, error));
@@ -288,8 +289,10 @@ static bool have_same_rows(const mlpc_fit *left, const mlpc_fit *right) {
 
 static mlpc_status join(mlpc_fit *fit, mlpc_fit *other, mlpc_error *error) {
     mlpc_path difference;
-    MLPC_FAIL_IF(mlpc_arithmetic_differs(fit->origin.arithmetic, other->origin.arithmetic, &difference), error, MLPC_ERROR_INPUT,
-                 "%s: its model's %s as in %s; give fits of one model", other->folder, difference.text, fit->folder);
+    MLPC_FAIL_IF(
+        mlpc_arithmetic_differs(fit->origin.arithmetic, other->origin.arithmetic, &difference),
+        error, MLPC_ERROR_INPUT, "%s: its model's %s as in %s; give fits of one model",
+        other->folder, difference.text, fit->folder);
     MLPC_FAIL_IF(!have_same_rows(fit, other), error, MLPC_ERROR_INPUT,
                  "%s: was fitted on other rows than %s; fit each from the same captures, with the "
                  "same flags but --layers",

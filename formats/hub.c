@@ -35,7 +35,8 @@ static mlpc_status fetch(const hub_model *model, bool hurried, mlpc_commit *comm
         .repository = model->name, .progress = model->progress, .hurried = hurried};
     mlpc_status status = mlpc_http_open(&pool, &model->settings, &remote.http, error);
     if (status == MLPC_OK) {
-        status = mlpc_snapshot_fetch(&model->store, &remote, model->revision, model->vetter, commit, error);
+        status = mlpc_snapshot_fetch(&model->store, &remote, model->revision, model->vetter, commit,
+                                     error);
     }
     mlpc_pool_clear(&pool);
     return status;
@@ -92,8 +93,9 @@ static mlpc_status locate_by_name(hub_model *model, mlpc_model_location *locatio
     return MLPC_OK;
 }
 
-mlpc_status mlpc_hub_locate(const char *model, const char *revision, const mlpc_hub_vetter *vetter, const mlpc_progress *progress,
-                            mlpc_model_location *location, mlpc_error *error) {
+mlpc_status mlpc_hub_locate(const char *model, const char *revision, const mlpc_hub_vetter *vetter,
+                            const mlpc_progress *progress, mlpc_model_location *location,
+                            mlpc_error *error) {
     *location = (mlpc_model_location){0};
     const bool has_revision = revision != NULL && revision[0] != '\0';
     if (mlpc_path_is_folder(model)) {
@@ -114,7 +116,8 @@ mlpc_status mlpc_hub_locate(const char *model, const char *revision, const mlpc_
     }
     hub_model named = {.name = model,
                        .revision = has_revision ? revision : DEFAULT_REVISION,
- .vetter = vetter, .progress = progress};
+                       .vetter = vetter,
+                       .progress = progress};
     return locate_by_name(&named, location, error);
 }
 

@@ -150,7 +150,8 @@ mlpc_status mlpc_npz_read(mlpc_pool *pool, const char *path, size_t limit, mlpc_
     const size_t most = mlpc_size_add(limit, (size_t)2 * MAX_MEMBERS * MAX_HEADER_BYTES);
     mlpc_status status = mlpc_file_read(&scratch, path, most, &bytes, &size, error);
     if (status == MLPC_OK) {
-        status = read_archive(pool, (mlpc_mapping){(unsigned char *)bytes, size}, limit, arrays, error);
+        status =
+            read_archive(pool, (mlpc_mapping){(unsigned char *)bytes, size}, limit, arrays, error);
     }
     mlpc_pool_clear(&scratch);
     return status;

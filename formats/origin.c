@@ -27,8 +27,9 @@ bool mlpc_arithmetic_differs(const char *built, const char *actual, mlpc_path *d
         const char *theirs = mlpc_arithmetic_find(actual, entry, name);
         if (theirs != NULL &&
             (strcspn(theirs, " ") != length || strncmp(ours, theirs, length) != 0)) {
-            *difference = mlpc_path_format("%.*s is %.*s, not %.*s", shown(name), entry,
-                                           shown(strcspn(theirs, " ")), theirs, shown(length), ours);
+            *difference =
+                mlpc_path_format("%.*s is %.*s, not %.*s", shown(name), entry,
+                                 shown(strcspn(theirs, " ")), theirs, shown(length), ours);
             return true;
         }
         entry = ours + length + strspn(ours + length, " ");

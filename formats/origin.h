@@ -40,16 +40,17 @@ typedef struct mlpc_prompt_settings {
 } mlpc_prompt_settings;
 
 typedef struct mlpc_origin {
-    const char *model;    /* a hub name or an absolute path */
-    const char *revision; /* NULL for a folder */
+    const char *model;       /* a hub name or an absolute path */
+    const char *revision;    /* NULL for a folder */
     mlpc_digest fingerprint; /* of the weights */
-    const char *arithmetic; /* the config's part in it, as "NAME=VALUE ..."; NULL in older files */
+    const char *arithmetic;  /* the config's part in it, as "NAME=VALUE ..."; NULL in older files */
     size_t width;
     size_t layer_count;
     mlpc_prompt_settings settings;
     mlpc_digest data_hash; /* of the documents' tokens */
     mlpc_digest job;       /* of the input and the flags of each stage so far; may be empty */
-    /* What a fit was made from, and its highest rank. A capture has neither, and older files may not. */
+    /* What a fit was made from, and its highest rank. A capture has neither, and older files may
+     * not. */
     mlpc_digest capture_job;
     size_t fit_rank;
 } mlpc_origin;
@@ -57,8 +58,8 @@ typedef struct mlpc_origin {
 /* The value of a setting, which ends at a space. NULL if there is none. */
 const char *mlpc_arithmetic_find(const char *arithmetic, const char *name, size_t length);
 
-/* Whether a setting that both have differs; `difference` is then "NAME is ACTUAL, not BUILT". Either
- * may be NULL. */
+/* Whether a setting that both have differs; `difference` is then "NAME is ACTUAL, not BUILT".
+ * Either may be NULL. */
 bool mlpc_arithmetic_differs(const char *built, const char *actual, mlpc_path *difference);
 
 /* Refuses `actual`, which is at `path`, unless it has the weights and the arithmetic that a cache

@@ -29,10 +29,11 @@ mlpc_status mlpc_router_write(const char *path, const mlpc_router *router, mlpc_
     return mlpc_safetensors_write(path, fields.items, MLPC_COUNT(fields.items), error);
 }
 
-mlpc_status mlpc_router_open(mlpc_pool *pool, const char *path, const mlpc_digest *hash, size_t width, mlpc_router *router,
-                             mlpc_error *error) {
+mlpc_status mlpc_router_open(mlpc_pool *pool, const char *path, const mlpc_digest *hash,
+                             size_t width, mlpc_router *router, mlpc_error *error) {
     mlpc_arrays arrays;
-    MLPC_TRY(hash != NULL ? mlpc_safetensors_read(pool, path, hash, &arrays, error) : mlpc_safetensors_open(pool, path, &arrays, error));
+    MLPC_TRY(hash != NULL ? mlpc_safetensors_read(pool, path, hash, &arrays, error)
+                          : mlpc_safetensors_open(pool, path, &arrays, error));
     *router = (mlpc_router){.width = width,
                             .dimensions = mlpc_arrays_length(&arrays, "projection"),
                             .region_count = mlpc_arrays_length(&arrays, "centroid")};

@@ -44,8 +44,8 @@ mlpc_path mlpc_router_path(size_t layer, mlpc_part part);
 /* The writer creates the file's folder. */
 mlpc_status mlpc_router_write(const char *path, const mlpc_router *router, mlpc_error *error);
 /* With a `hash` it is read and checked; without, it is mapped. */
-mlpc_status mlpc_router_open(mlpc_pool *pool, const char *path, const mlpc_digest *hash, size_t width, mlpc_router *router,
-                             mlpc_error *error);
+mlpc_status mlpc_router_open(mlpc_pool *pool, const char *path, const mlpc_digest *hash,
+                             size_t width, mlpc_router *router, mlpc_error *error);
 
 /* What is known of each direction of a predictor, besides its INT8 values. */
 typedef enum mlpc_trait {

@@ -92,7 +92,8 @@ mlpc_status mlpc_safetensors_read(mlpc_pool *pool, const char *path, const mlpc_
     MLPC_TRY(mlpc_file_read(pool, path, MAX_READ_BYTES, &bytes, &size, error));
     MLPC_TRY(mlpc_hash_bytes(bytes, size, &digest, error));
     MLPC_FAIL_IF(!mlpc_digest_equal(&digest, expected), error, MLPC_ERROR_CHECKSUM,
-                 "%s: is not the file that this table was packed with; restore it or pack again", path);
+                 "%s: is not the file that this table was packed with; restore it or pack again",
+                 path);
     return parse(pool, path, (mlpc_mapping){(unsigned char *)bytes, size}, arrays, error);
 }
 

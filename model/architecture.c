@@ -26,12 +26,15 @@ double mlpc_loader_number(mlpc_loader *loader, const cJSON *object, const char *
                : mlpc_json_number(&loader->reader, object, key, 1e-30, 1e30);
 }
 
-size_t mlpc_loader_recorded_size(mlpc_loader *loader, const char *key, size_t usual, size_t maximum) {
-    return (size_t)mlpc_loader_record(loader, key, (double)mlpc_loader_size(loader, key, usual, maximum));
+size_t mlpc_loader_recorded_size(mlpc_loader *loader, const char *key, size_t usual,
+                                 size_t maximum) {
+    return (size_t)mlpc_loader_record(loader, key,
+                                      (double)mlpc_loader_size(loader, key, usual, maximum));
 }
 
 float mlpc_loader_epsilon(mlpc_loader *loader, const char *key, double usual) {
-    return (float)mlpc_loader_record(loader, key, mlpc_loader_number(loader, loader->config, key, usual));
+    return (float)mlpc_loader_record(loader, key,
+                                     mlpc_loader_number(loader, loader->config, key, usual));
 }
 
 bool mlpc_loader_switch(mlpc_loader *loader, const cJSON *object, const char *key, bool usual) {

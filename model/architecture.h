@@ -16,7 +16,7 @@ typedef struct mlpc_loader {
     const cJSON *conversion; /* a converted model's config.json, whose base_config is the above */
     mlpc_json_reader reader; /* for config.json */
     mlpc_checkpoint *checkpoint; /* NULL for an outline, whose weights are not there yet */
-    size_t matrix_values; /* that were asked for */
+    size_t matrix_values;        /* that were asked for */
     mlpc_buffer arithmetic;
     bool is_in_tower;
     size_t mlp_bytes; /* of the latest block's */
@@ -47,14 +47,15 @@ size_t mlpc_loader_size(mlpc_loader *loader, const char *key, size_t usual, size
 double mlpc_loader_number(mlpc_loader *loader, const cJSON *object, const char *key, double usual);
 bool mlpc_loader_switch(mlpc_loader *loader, const cJSON *object, const char *key, bool usual);
 
-/* A setting that changes the arithmetic and no tensor's shape, or that would if it had another value
- * than the one we support. The name is Transformers' own. */
+/* A setting that changes the arithmetic and no tensor's shape, or that would if it had another
+ * value than the one we support. The name is Transformers' own. */
 double mlpc_loader_record(mlpc_loader *loader, const char *name, double value);
 void mlpc_loader_record_word(mlpc_loader *loader, const char *name, const char *word);
 /* All the numbers in a part of the config. */
 void mlpc_loader_record_numbers(mlpc_loader *loader, const char *name, const cJSON *item);
 /* mlpc_loader_size and mlpc_loader_number, for such a member of the loader's config. */
-size_t mlpc_loader_recorded_size(mlpc_loader *loader, const char *key, size_t usual, size_t maximum);
+size_t mlpc_loader_recorded_size(mlpc_loader *loader, const char *key, size_t usual,
+                                 size_t maximum);
 float mlpc_loader_epsilon(mlpc_loader *loader, const char *key, double usual);
 
 /* Whether nothing has failed so far; and whether there are weights to work on, too. */

@@ -51,7 +51,8 @@ mlpc_status mlpc_footprint_check_load(const mlpc_model *model, const mlpc_checkp
     const size_t values =
         mlpc_checkpoint_count_values(checkpoint, "engram.*.tables.weight", &largest);
     mlpc_array any;
-    const size_t tables = (mlpc_checkpoint_count_values(checkpoint, "", &any) - values) * sizeof(mlpc_bf16);
+    const size_t tables =
+        (mlpc_checkpoint_count_values(checkpoint, "", &any) - values) * sizeof(mlpc_bf16);
     const size_t weights = narrow / 16 * 17 + (values - narrow) * sizeof(mlpc_bf16);
     const size_t session = mlpc_session_bytes(largest.shape[0], largest.shape[1]);
     const size_t tokenizer =
@@ -62,19 +63,22 @@ mlpc_status mlpc_footprint_check_load(const mlpc_model *model, const mlpc_checkp
                               "give --weights int8 or --device cpu", error));
     }
     const size_t needed = mlpc_memory_baseline(backend->threads) +
-                          (backend->is_host ? weights : 0) + HUGE_PAGE +
-                          tables + mlpc_array_bytes(&largest) + session + tokenizer;
+                          (backend->is_host ? weights : 0) + HUGE_PAGE + tables +
+                          mlpc_array_bytes(&largest) + session + tokenizer;
     return mlpc_allowance_check(model->memory, needed, "loading the model",
                                 "choose a smaller model", error);
 }
 
-mlpc_status mlpc_footprint_check_outline(const mlpc_model *model, size_t values, mlpc_error *error) {
-    const size_t weights = model->weights == MLPC_WEIGHTS_INT8 ? values / 16 * 17 : values * sizeof(mlpc_bf16);
+mlpc_status mlpc_footprint_check_outline(const mlpc_model *model, size_t values,
+                                         mlpc_error *error) {
+    const size_t weights =
+        model->weights == MLPC_WEIGHTS_INT8 ? values / 16 * 17 : values * sizeof(mlpc_bf16);
     mlpc_backend *backend = model->backend;
-    return backend->is_host
-               ? mlpc_allowance_check(model->memory, mlpc_memory_baseline(backend->threads) + weights,
-                                      "holding the model's matrices", "choose a smaller model", error)
-               : check_device(backend, weights, "holding the model's matrices", "give --weights int8 or --device cpu", error);
+    return backend->is_host ? mlpc_allowance_check(
+                                  model->memory, mlpc_memory_baseline(backend->threads) + weights,
+                                  "holding the model's matrices", "choose a smaller model", error)
+                            : check_device(backend, weights, "holding the model's matrices",
+                                           "give --weights int8 or --device cpu", error);
 }
 
 size_t mlpc_transcripts_bytes(const mlpc_prompt *prompts, size_t count) {

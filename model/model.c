@@ -50,19 +50,21 @@ static mlpc_status enter_conversion(mlpc_loader *loader, mlpc_error *error) {
     return reader->status;
 }
 
-/* Buffers that Transformers once saved, a tied head's copy, and heads that predict further tokens. */
+/* Buffers that Transformers once saved, a tied head's copy, and heads that predict further tokens.
+ */
 #define IDLE_TENSORS                                                                               \
     "*.inv_freq|*.position_ids|*.attn.?(masked_)bias|lm_head.weight|mtp.*|*.mtp[._]*"
 #define OWN_TENSORS "@(model|transformer|h|wte|wpe|ln_f|lm_head).*"
 
-/* A tensor left over inside the model, such as a bias or an unmerged LoRA matrix, would have changed
- * its answers. One beside it, such as a reward head, would not. */
+/* A tensor left over inside the model, such as a bias or an unmerged LoRA matrix, would have
+ * changed its answers. One beside it, such as a reward head, would not. */
 static mlpc_status check_left_over(const mlpc_loader *loader, const mlpc_progress *progress,
                                    mlpc_error *error) {
     const char *folder = loader->model->location.folder.text;
     const char *first;
     size_t count = mlpc_checkpoint_count_left(
-        loader->checkpoint, "!(" IDLE_TENSORS "|" MLPC_OPTIONAL_TOWER "|!(" OWN_TENSORS "))", &first);
+        loader->checkpoint, "!(" IDLE_TENSORS "|" MLPC_OPTIONAL_TOWER "|!(" OWN_TENSORS "))",
+        &first);
     /* A conversion copies whatever its teacher's files held. */
     MLPC_FAIL_IF(count > 0 && loader->conversion == NULL, error, MLPC_ERROR_INPUT,
                  "%s: has %zu tensors for which its config.json has no place, such as %s; use the "
@@ -89,9 +91,9 @@ static mlpc_status load_parts(mlpc_loader *loader, bool is_outline, mlpc_error *
     for (size_t index = 0; index < MLPC_COUNT(ARCHITECTURES); index++) {
         if (strcmp(type, ARCHITECTURES[index].model_type) == 0) {
             if (!is_outline) {
-            MLPC_TRY(mlpc_checkpoint_open(loader->pool, loader->model->location.folder.text,
-                                          &loader->checkpoint, error));
-            MLPC_TRY(mlpc_footprint_check_load(loader->model, loader->checkpoint, error));
+                MLPC_TRY(mlpc_checkpoint_open(loader->pool, loader->model->location.folder.text,
+                                              &loader->checkpoint, error));
+                MLPC_TRY(mlpc_footprint_check_load(loader->model, loader->checkpoint, error));
             }
             const cJSON *config = loader->config;
             const char *path = loader->reader.path;
@@ -130,7 +132,8 @@ static mlpc_status begin_loading(mlpc_pool *pool, mlpc_model *model, mlpc_loader
     MLPC_TRY(mlpc_pool_check(pool, error));
     cJSON *config;
     MLPC_TRY(mlpc_json_read(pool, path, &config, error));
-    *loader = (mlpc_loader){.pool = pool, .model = model, .config = config, .reader = {path, error, MLPC_OK}};
+    *loader = (mlpc_loader){
+        .pool = pool, .model = model, .config = config, .reader = {path, error, MLPC_OK}};
     return MLPC_OK;
 }
 
@@ -139,8 +142,10 @@ typedef struct vetting {
     mlpc_outline_check further;
 } vetting;
 
-/* Goes through the whole of loading but for the weights, so that it refuses all that loading would. */
-static mlpc_status vet_in(mlpc_pool *pool, const vetting *self, const char *folder, mlpc_error *error) {
+/* Goes through the whole of loading but for the weights, so that it refuses all that loading would.
+ */
+static mlpc_status vet_in(mlpc_pool *pool, const vetting *self, const char *folder,
+                          mlpc_error *error) {
     mlpc_model outline = *self->model;
     outline.location = (mlpc_model_location){.folder = mlpc_path_format("%s", folder)};
     mlpc_loader loader;
@@ -148,7 +153,8 @@ static mlpc_status vet_in(mlpc_pool *pool, const vetting *self, const char *fold
     MLPC_TRY(load_parts(&loader, true, error));
     MLPC_TRY(mlpc_footprint_check_outline(&outline, loader.matrix_values, error));
     MLPC_TRY(mlpc_load_stop_tokens(&loader, error));
-    return self->further.check != NULL ? self->further.check(self->further.context, &outline, error) : MLPC_OK;
+    return self->further.check != NULL ? self->further.check(self->further.context, &outline, error)
+                                       : MLPC_OK;
 }
 
 static mlpc_status vet(void *context, const char *folder, mlpc_error *error) {
@@ -195,8 +201,8 @@ mlpc_origin mlpc_model_origin(const mlpc_model *model) {
     return (mlpc_origin){.model = location->name.text,
                          .revision = location->commit[0] != '\0' ? location->commit : NULL,
                          .fingerprint = model->fingerprint,
- .arithmetic = model->arithmetic,
- .width = model->width,
+                         .arithmetic = model->arithmetic,
+                         .width = model->width,
                          .layer_count = model->layer_count,
                          .job = model->setup};
 }
@@ -209,7 +215,8 @@ mlpc_status mlpc_model_check(const mlpc_model *model, const mlpc_origin *built, 
         mlpc_digest decoder;
         MLPC_TRY(mlpc_checkpoint_fingerprint(model->checkpoint, MLPC_OPTIONAL_TOWER,
                                              model->backend->threads, &decoder, error));
-        actual.fingerprint = mlpc_digest_equal(&built->fingerprint, &decoder) ? decoder : actual.fingerprint;
+        actual.fingerprint =
+            mlpc_digest_equal(&built->fingerprint, &decoder) ? decoder : actual.fingerprint;
     }
     return mlpc_origin_check_model(built, &actual, name, error);
 }

@@ -33,7 +33,7 @@ typedef struct mlpc_model {
     mlpc_model_location location;
     mlpc_digest fingerprint;
     const char *arithmetic; /* as in an origin */
-    mlpc_digest setup; /* of that and its stop tokens */
+    mlpc_digest setup;      /* of that and its stop tokens */
     const struct mlpc_checkpoint *checkpoint;
     mlpc_backend *backend;
     mlpc_weight_type weights;
@@ -60,20 +60,20 @@ typedef struct mlpc_model {
     const struct mlpc_vision *vision; /* NULL if it reads no images */
 } mlpc_model;
 
-/* A chance to refuse a model before its weights are downloaded. The outline has its location, sizes,
- * arithmetic, stop tokens and way with images, but no fingerprint, and cannot run. */
+/* A chance to refuse a model before its weights are downloaded. The outline has its location,
+ * sizes, arithmetic, stop tokens and way with images, but no fingerprint, and cannot run. */
 typedef struct mlpc_outline_check {
     mlpc_status (*check)(void *context, const mlpc_model *outline, mlpc_error *error);
     void *context;
 } mlpc_outline_check;
 
 typedef struct mlpc_model_options {
-    const char *name;     /* a folder or a hub name; NULL for the default model */
-    const char *revision; /* may be NULL */
-    size_t memory;        /* the process's limit; 0 for what is available */
-    size_t threads;       /* 0 for all */
-    int weights;          /* an mlpc_weight_type */
-    int device;           /* an mlpc_device_choice */
+    const char *name;                 /* a folder or a hub name; NULL for the default model */
+    const char *revision;             /* may be NULL */
+    size_t memory;                    /* the process's limit; 0 for what is available */
+    size_t threads;                   /* 0 for all */
+    int weights;                      /* an mlpc_weight_type */
+    int device;                       /* an mlpc_device_choice */
     mlpc_outline_check outline_check; /* may be unset */
 } mlpc_model_options;
 

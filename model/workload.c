@@ -13,7 +13,8 @@ static bool can_read_twice(mlpc_names files) {
     bool can = true;
     for (size_t index = 0; index < files.count; index++) {
         struct stat facts;
-        can = can && strcmp(files.items[index], "-") != 0 && stat(files.items[index], &facts) == 0 &&
+        can = can && strcmp(files.items[index], "-") != 0 &&
+              stat(files.items[index], &facts) == 0 &&
               (S_ISREG(facts.st_mode) || S_ISDIR(facts.st_mode));
     }
     return can;
@@ -23,7 +24,8 @@ static bool can_read_twice(mlpc_names files) {
 static mlpc_status check_outline(void *context, const mlpc_model *outline, mlpc_error *error) {
     const demands *wanted = context;
     if (wanted->origin != NULL) {
-        MLPC_TRY(mlpc_origin_check_arithmetic(wanted->origin, outline->arithmetic, wanted->name, error));
+        MLPC_TRY(
+            mlpc_origin_check_arithmetic(wanted->origin, outline->arithmetic, wanted->name, error));
     }
     if (wanted->workload == NULL || !can_read_twice(wanted->workload->source.files)) {
         return MLPC_OK;
@@ -35,13 +37,15 @@ static mlpc_status check_outline(void *context, const mlpc_model *outline, mlpc_
     }
     mlpc_pool pool = {0};
     mlpc_prompts prompts;
-    const mlpc_status status = mlpc_prompts_read(&pool, outline, &source, &settings, NULL, &prompts, error);
+    const mlpc_status status =
+        mlpc_prompts_read(&pool, outline, &source, &settings, NULL, &prompts, error);
     mlpc_pool_clear(&pool);
     return status;
 }
 
 static mlpc_status load_model(mlpc_pool *pool, const mlpc_model_options *options, demands wanted,
-                              const mlpc_progress *progress, mlpc_model **model, mlpc_error *error) {
+                              const mlpc_progress *progress, mlpc_model **model,
+                              mlpc_error *error) {
     const mlpc_origin *origin = wanted.origin;
     mlpc_model_options chosen = *options;
     if (origin != NULL && (chosen.name == NULL || strcmp(chosen.name, origin->model) == 0)) {
@@ -67,7 +71,8 @@ mlpc_status mlpc_workload_load_model(mlpc_pool *pool, const mlpc_model_options *
 mlpc_status mlpc_workload_load(mlpc_pool *pool, const mlpc_workload_options *options,
                                const mlpc_origin *origin, const mlpc_progress *progress,
                                mlpc_model **model, mlpc_error *error) {
-    return load_model(pool, &options->model, (demands){.origin = origin, .workload = options}, progress, model, error);
+    return load_model(pool, &options->model, (demands){.origin = origin, .workload = options},
+                      progress, model, error);
 }
 
 mlpc_prompt_settings mlpc_workload_settings(const mlpc_workload_options *options,

@@ -26,7 +26,7 @@ static mlpc_status list_superseded(mlpc_pool *pool, const mlpc_names *tables,
                 for (mlpc_part part = 0; part < MLPC_PART_COUNT; part++) {
                     destination->regions[part] =
                         mlpc_max(destination->regions[part], manifest.parts[part].regions);
- destination->routers[layer][part] = manifest.parts[part].router_hash;
+                    destination->routers[layer][part] = manifest.parts[part].router_hash;
                 }
                 shared.has[layer] = true;
             }
@@ -36,11 +36,17 @@ static mlpc_status list_superseded(mlpc_pool *pool, const mlpc_names *tables,
     const char **next = destination->superseded;
     *next++ = MLPC_CARD_NAME;
     *next++ = mlpc_pool_format(pool, "%s/" MLPC_CORPUS_NAME, table);
-    *next++ = mlpc_pool_format(pool, "%s/layer_+([0-9])/@(" MLPC_PAYLOAD_NAME "|" MLPC_CONTROL_NAME "|" MLPC_MANIFEST_NAME ")", table);
-    *next++ = mlpc_pool_format(pool, "%s", mlpc_drafts_path(table, "@(" MLPC_NGRAMS_NAME "|" MLPC_MANIFEST_NAME ")").text);
+    *next++ = mlpc_pool_format(pool,
+                               "%s/layer_+([0-9])/@(" MLPC_PAYLOAD_NAME "|" MLPC_CONTROL_NAME
+                               "|" MLPC_MANIFEST_NAME ")",
+                               table);
+    *next++ = mlpc_pool_format(
+        pool, "%s", mlpc_drafts_path(table, "@(" MLPC_NGRAMS_NAME "|" MLPC_MANIFEST_NAME ")").text);
     for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
         if (!shared.has[layer]) {
-            *next++ = mlpc_pool_format(pool, "%s/@(other|vision).safetensors", mlpc_path_parent(mlpc_router_path(layer, MLPC_OTHER).text).text);
+            *next++ =
+                mlpc_pool_format(pool, "%s/@(other|vision).safetensors",
+                                 mlpc_path_parent(mlpc_router_path(layer, MLPC_OTHER).text).text);
         }
     }
     return mlpc_pool_check(pool, error);
@@ -136,7 +142,8 @@ mlpc_status mlpc_destination_check_capture(mlpc_pool *pool, const char *cache, c
         const mlpc_digest *job = &other.origin.capture_job;
         if (!mlpc_digest_equal(&other.origin.fingerprint, &origin->fingerprint)) {
             cause = mlpc_path_format("another model");
-        } else if (mlpc_arithmetic_differs(origin->arithmetic, other.origin.arithmetic, &difference)) {
+        } else if (mlpc_arithmetic_differs(origin->arithmetic, other.origin.arithmetic,
+                                           &difference)) {
             cause = mlpc_path_format("a model whose %s", difference.text);
         } else if (job->hex[0] != '\0' && !mlpc_digest_equal(job, &origin->job)) {
             cause = mlpc_path_format("other documents or flags");
@@ -196,8 +203,8 @@ typedef struct card_text {
     bool is_ours;     /* all of it */
 } card_text;
 
-static mlpc_status compose_card(mlpc_pool *pool, const mlpc_destination *destination, card_text *result,
-                                mlpc_error *error) {
+static mlpc_status compose_card(mlpc_pool *pool, const mlpc_destination *destination,
+                                card_text *result, mlpc_error *error) {
     const mlpc_card *card = NULL;
     MLPC_TRY(describe(pool, destination, true, &card, error));
     *result = (card_text){rendered(pool, card), true};
@@ -227,7 +234,9 @@ static mlpc_status compose_card(mlpc_pool *pool, const mlpc_destination *destina
 }
 
 static mlpc_status write_card(const char *staging, const char *text, mlpc_error *error) {
-    return text != NULL ? mlpc_file_write(mlpc_path_join(staging, MLPC_CARD_NAME).text, text, strlen(text), error) : MLPC_OK;
+    return text != NULL ? mlpc_file_write(mlpc_path_join(staging, MLPC_CARD_NAME).text, text,
+                                          strlen(text), error)
+                        : MLPC_OK;
 }
 
 /* A card that its user edits gets no checksum. */

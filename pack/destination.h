@@ -9,13 +9,14 @@ typedef struct mlpc_destination {
     const char *cache;
     const char *table;
     mlpc_output *output;
-    mlpc_names tables;                           /* that were there */
-    bool replaces;                               /* one of them */
-    bool has_others;                             /* other table sets, whose routers must stay */
-    size_t regions[MLPC_PART_COUNT];             /* the most that one of those has */
+    mlpc_names tables;               /* that were there */
+    bool replaces;                   /* one of them */
+    bool has_others;                 /* other table sets, whose routers must stay */
+    size_t regions[MLPC_PART_COUNT]; /* the most that one of those has */
     mlpc_digest routers[MLPC_MAX_LAYERS][MLPC_PART_COUNT]; /* that those use; empty for none */
-    const char *superseded[MLPC_MAX_LAYERS + 6]; /* patterns for the files that go, ending with NULL */
-    mlpc_checksums kept;                         /* of the files that stay */
+    const char
+        *superseded[MLPC_MAX_LAYERS + 6]; /* patterns for the files that go, ending with NULL */
+    mlpc_checksums kept;                  /* of the files that stay */
 } mlpc_destination;
 
 /* Claims the cache until `pool` is cleared. */
@@ -39,7 +40,8 @@ mlpc_status mlpc_destination_check_router(const mlpc_destination *destination, s
                                           mlpc_part part, const mlpc_digest *hash,
                                           mlpc_error *error);
 
-/* Adds the model card and the checksums. Of a card that the user has changed, it renews the figures. */
+/* Adds the model card and the checksums. Of a card that the user has changed, it renews the
+ * figures. */
 mlpc_status mlpc_destination_commit(mlpc_pool *pool, const mlpc_destination *destination,
                                     int threads, mlpc_error *error);
 

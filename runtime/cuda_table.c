@@ -40,7 +40,8 @@ mlpc_status mlpc_table_load_on(mlpc_pool *pool, const mlpc_table *table, mlpc_ba
         layers[layer] = NULL;
         if (mlpc_table_can_hit(table, layer)) {
             mlpc_pool scratch = {0};
-            const mlpc_status status = load_layer(pool, &scratch, table->layers[layer], device, spare, &layers[layer], error);
+            const mlpc_status status = load_layer(pool, &scratch, table->layers[layer], device,
+                                                  spare, &layers[layer], error);
             mlpc_pool_clear(&scratch);
             MLPC_TRY(status);
         }

@@ -1,8 +1,9 @@
 /* A block of rows is routed together. Those that pass the screen are then answered region by
  * region, so that a predictor is read from memory once.
  *
- * A predictor is copied from its file when it is first needed, and checked, so that no change to the
- * file can reach an answer. Where the table may keep no more, it goes to the workspace each time. */
+ * A predictor is copied from its file when it is first needed, and checked, so that no change to
+ * the file can reach an answer. Where the table may keep no more, it goes to the workspace each
+ * time. */
 #include <stdlib.h>
 #include <sys/mman.h>
 
@@ -23,8 +24,8 @@ struct mlpc_workspace {
     _Alignas(MLPC_LINE_BYTES) float floats[];
 };
 
-/* A quarter of what is free stays so. It is taken again for each workspace, which is usually created
- * once the model has taken its share. */
+/* A quarter of what is free stays so. It is taken again for each workspace, which is usually
+ * created once the model has taken its share. */
 static size_t renew_limit(const mlpc_table *table) {
     if (table->largest_record == 0) {
         return 0;
@@ -38,7 +39,8 @@ static size_t renew_limit(const mlpc_table *table) {
 
 mlpc_status mlpc_workspace_create(const mlpc_table *table, mlpc_workspace **workspace,
                                   mlpc_error *error) {
-    const size_t bytes = mlpc_round_up(sizeof **workspace + table->scratch_floats * sizeof(float), MLPC_LINE_BYTES);
+    const size_t bytes =
+        mlpc_round_up(sizeof **workspace + table->scratch_floats * sizeof(float), MLPC_LINE_BYTES);
     *workspace = aligned_alloc(MLPC_LINE_BYTES, bytes + table->largest_record);
     if (*workspace == NULL) {
         return mlpc_out_of_memory(error);
@@ -78,11 +80,13 @@ static mlpc_status try_to_hold(const mlpc_open_part *part, size_t region, mlpc_e
     const size_t bytes = mlpc_record_bytes(predictor);
     mlpc_holdings *holdings = part->holdings;
     unsigned char absent = MLPC_RECORD_ABSENT;
-    if (part->records == NULL || atomic_load(&holdings->bytes) + bytes > atomic_load(&holdings->limit) ||
+    if (part->records == NULL ||
+        atomic_load(&holdings->bytes) + bytes > atomic_load(&holdings->limit) ||
         !atomic_compare_exchange_strong(&part->states[region], &absent, MLPC_RECORD_ARRIVING)) {
         return MLPC_OK;
     }
-    const mlpc_status status = mlpc_table_part_read(&part->content, region, (void *)predictor->centre, error);
+    const mlpc_status status =
+        mlpc_table_part_read(&part->content, region, (void *)predictor->centre, error);
     atomic_fetch_add(&holdings->bytes, status == MLPC_OK ? bytes : 0);
     atomic_store(&part->states[region], status == MLPC_OK ? MLPC_RECORD_HELD : MLPC_RECORD_ABSENT);
     return status;
@@ -107,7 +111,8 @@ static mlpc_status warm_part(const mlpc_open_part *part, bool keeps, mlpc_error 
     for (size_t region = 0; region < part->content.router.region_count; region++) {
         if (part->content.predictors[region].rank > 0) {
             MLPC_TRY(keeps ? try_to_hold(part, region, error) : MLPC_OK);
-            MLPC_TRY(is_held(part, region) ? MLPC_OK : mlpc_table_part_check(&part->content, region, error));
+            MLPC_TRY(is_held(part, region) ? MLPC_OK
+                                           : mlpc_table_part_check(&part->content, region, error));
         }
     }
     return MLPC_OK;
@@ -129,8 +134,8 @@ mlpc_status mlpc_table_warm(const mlpc_table *table, mlpc_error *error) {
     return MLPC_OK;
 }
 
-mlpc_status mlpc_open_part_whole(mlpc_pool *pool, const mlpc_open_part *part, mlpc_table_part *whole,
-                                 mlpc_error *error) {
+mlpc_status mlpc_open_part_whole(mlpc_pool *pool, const mlpc_open_part *part,
+                                 mlpc_table_part *whole, mlpc_error *error) {
     *whole = part->content;
     whole->predictors = MLPC_NEW(pool, mlpc_predictor, whole->router.region_count);
     MLPC_TRY(mlpc_pool_check(pool, error));
@@ -218,9 +223,9 @@ static mlpc_status look_up_picks(const mlpc_open_part *part, mlpc_workspace *wor
             MLPC_TRY(obtain(part, region, workspace, &predictor, error));
             fetch_beginnings(&predictor);
         }
-        hit[row] = mlpc_predictor_answer(part->routing.kernels, &part->content.gate, &predictor, route,
-                                    inputs + row * router->width, workspace->floats,
-                                    outputs + row * router->width, &costs->bytes);
+        hit[row] = mlpc_predictor_answer(part->routing.kernels, &part->content.gate, &predictor,
+                                         route, inputs + row * router->width, workspace->floats,
+                                         outputs + row * router->width, &costs->bytes);
     }
     costs->bytes += mlpc_router_bytes(router);
     costs->routing_seconds += routed - began;
@@ -235,7 +240,9 @@ mlpc_status mlpc_lookup(const mlpc_table *table, mlpc_workspace *workspace, int 
         hit[row] = false;
     }
     MLPC_TRY(mlpc_table_check_layer(table, layer, error));
-    MLPC_FAIL_IF(workspace->float_count < table->scratch_floats || workspace->record_bytes < table->largest_record, error, MLPC_ERROR_USAGE,
+    MLPC_FAIL_IF(workspace->float_count < table->scratch_floats ||
+                     workspace->record_bytes < table->largest_record,
+                 error, MLPC_ERROR_USAGE,
                  "this workspace was created for a smaller table; create one for this table");
     const size_t width = mlpc_table_width(table);
     for (mlpc_part part = 0; part < MLPC_PART_COUNT; part++) {

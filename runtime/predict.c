@@ -73,6 +73,7 @@ void mlpc_gate_features(const mlpc_kernels *kernels, const mlpc_predictor *predi
 float mlpc_gate_estimate(const mlpc_gate *gate, size_t region, const float *features) {
     float estimate = gate->biases[region];
     for (size_t index = 0; index < gate->feature_count; index++) {
+        // NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): a screen has two
         estimate += gate->weights[index] * features[index];
     }
     return estimate;
@@ -94,9 +95,9 @@ bool mlpc_part_screens(const mlpc_table_part *content, const mlpc_route *route) 
     return mlpc_gate_passes(&content->screen, route->region, features);
 }
 
-bool mlpc_predictor_answer(const mlpc_kernels *kernels, const mlpc_gate *gate, const mlpc_predictor *predictor,
-                      const mlpc_route *route, const float *input, float *scratch, float *output,
-                      size_t *bytes) {
+bool mlpc_predictor_answer(const mlpc_kernels *kernels, const mlpc_gate *gate,
+                           const mlpc_predictor *predictor, const mlpc_route *route,
+                           const float *input, float *scratch, float *output, size_t *bytes) {
     const size_t half_bytes = (predictor->rank + sizeof(float)) * predictor->width;
     float *coordinates = scratch + predictor->width;
     const float offset_energy =

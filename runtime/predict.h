@@ -35,14 +35,15 @@ void mlpc_predictor_expand(const mlpc_kernels *kernels, const mlpc_predictor *pr
 /* The steps together. A row that has passed the screen is answered if it then hits. `scratch` is
  * [2 × width], and `bytes` grows by what is read of the predictor. */
 bool mlpc_part_screens(const mlpc_table_part *content, const mlpc_route *route);
-bool mlpc_predictor_answer(const mlpc_kernels *kernels, const mlpc_gate *gate, const mlpc_predictor *predictor,
-                      const mlpc_route *route, const float *input, float *scratch, float *output,
-                      size_t *bytes);
+bool mlpc_predictor_answer(const mlpc_kernels *kernels, const mlpc_gate *gate,
+                           const mlpc_predictor *predictor, const mlpc_route *route,
+                           const float *input, float *scratch, float *output, size_t *bytes);
 
 static inline bool mlpc_part_answer(const mlpc_kernels *kernels, const mlpc_table_part *content,
-                      const mlpc_route *route, const float *input, float *scratch, float *output,
-                      size_t *bytes) {
-    return mlpc_predictor_answer(kernels, &content->gate, &content->predictors[route->region], route, input, scratch, output, bytes);
+                                    const mlpc_route *route, const float *input, float *scratch,
+                                    float *output, size_t *bytes) {
+    return mlpc_predictor_answer(kernels, &content->gate, &content->predictors[route->region],
+                                 route, input, scratch, output, bytes);
 }
 
 /* ‖predicted - actual‖² / ‖h‖², which τ bounds. */

@@ -15,7 +15,8 @@ static mlpc_status reserve_records(mlpc_table *table, mlpc_open_part *open, mlpc
     const size_t count = open->content.router.region_count;
     for (size_t region = 0; region < count; region++) {
         open->record_bytes += mlpc_record_bytes(&predictors[region]);
-        table->largest_record = mlpc_max(table->largest_record, mlpc_record_bytes(&predictors[region]));
+        table->largest_record =
+            mlpc_max(table->largest_record, mlpc_record_bytes(&predictors[region]));
     }
     unsigned char *place = mmap(NULL, open->record_bytes, PROT_READ | PROT_WRITE,
                                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -39,8 +40,10 @@ static mlpc_status open_part(mlpc_table *table, const mlpc_table_part *content,
 
     atomic_uchar *states = MLPC_NEW(pool, atomic_uchar, router->region_count);
     MLPC_TRY(mlpc_pool_check(pool, error));
-    *open = (mlpc_open_part){.content = *content, .packed_threshold = *content->gate.threshold,
-                             .states = states, .holdings = table->holdings};
+    *open = (mlpc_open_part){.content = *content,
+                             .packed_threshold = *content->gate.threshold,
+                             .states = states,
+                             .holdings = table->holdings};
     open->content.gate.threshold = &open->threshold;
     const bool is_in_file = content->checksums != NULL;
     for (size_t region = 0; region < router->region_count; region++) {

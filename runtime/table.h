@@ -22,7 +22,7 @@ typedef struct mlpc_open_part {
     mlpc_routing routing;
     float packed_threshold; /* the gate's, without the config's shift and with it */
     float threshold;
-    atomic_uchar *states; /* for each region */
+    atomic_uchar *states;   /* for each region */
     unsigned char *records; /* room for all its predictors; NULL if none can be kept */
     size_t record_bytes;
     mlpc_holdings *holdings; /* the table's */
@@ -90,9 +90,10 @@ mlpc_lookup_costs mlpc_workspace_take_costs(mlpc_workspace *workspace, double (*
  * change to the files can then affect the table. */
 mlpc_status mlpc_table_warm(const mlpc_table *table, mlpc_error *error);
 
-/* A part with the values of all its predictors. Those that the table does not hold are in `pool`. */
-mlpc_status mlpc_open_part_whole(mlpc_pool *pool, const mlpc_open_part *part, mlpc_table_part *whole,
-                                 mlpc_error *error);
+/* A part with the values of all its predictors. Those that the table does not hold are in `pool`.
+ */
+mlpc_status mlpc_open_part_whole(mlpc_pool *pool, const mlpc_open_part *part,
+                                 mlpc_table_part *whole, mlpc_error *error);
 
 /* Refuses a layer that the model does not have. */
 mlpc_status mlpc_table_check_layer(const mlpc_table *table, int layer, mlpc_error *error);

@@ -37,9 +37,9 @@ mlpc_status mlpc_sweep_prompts(mlpc_pool *pool, const mlpc_sweep *sweep, const m
     *prompts = (mlpc_prompts){.items = MLPC_NEW(pool, mlpc_prompt, count), .count = count};
     MLPC_TRY(mlpc_pool_check(pool, error));
     for (size_t index = 0; index < count; index++) {
-        prompts->items[index] = prompt_of(&jury->passages.items[index],
-                                          sweep->fit.origin.settings.raw,
-                                          jury->variant.model->max_tokens);
+        prompts->items[index] =
+            prompt_of(&jury->passages.items[index], sweep->fit.origin.settings.raw,
+                      jury->variant.model->max_tokens);
     }
     return MLPC_OK;
 }

@@ -50,9 +50,8 @@ static mlpc_status check_memory(const bench *self, mlpc_error *error) {
     const mlpc_pack_shape shape = mlpc_pack_shape_of_fit(&sweep->fit, &sweep->layers);
     const size_t rows = shape.layer_count * shape.parts * model->width +
                         (size_t)model->backend->threads * (2 * shape.tune_rows + model->width);
-    return mlpc_pack_check_judging(
-        &sweep->options, &sweep->fit, &sweep->layers, model,
-        rows * (model->width + 1) * sizeof(float), error);
+    return mlpc_pack_check_judging(&sweep->options, &sweep->fit, &sweep->layers, model,
+                                   rows * (model->width + 1) * sizeof(float), error);
 }
 
 static mlpc_status open_bench(mlpc_pool *pool, bench *self, mlpc_error *error) {

@@ -83,8 +83,8 @@ mlpc_status mlpc_sweep_measure(mlpc_pool *pool, mlpc_sweep *sweep, const mlpc_pr
 /* Its parts. */
 
 /* The prompts of the first `count` documents. Running text is cut, and then continued. */
-mlpc_status mlpc_sweep_prompts(mlpc_pool *pool, const mlpc_sweep *sweep, const mlpc_jury *jury, size_t count,
-                              mlpc_prompts *prompts, mlpc_error *error);
+mlpc_status mlpc_sweep_prompts(mlpc_pool *pool, const mlpc_sweep *sweep, const mlpc_jury *jury,
+                               size_t count, mlpc_prompts *prompts, mlpc_error *error);
 
 /* One affine map for each layer's part, fitted on its tune rows: [width, width + 1], by the
  * workshop's index. */

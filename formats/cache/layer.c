@@ -206,9 +206,9 @@ static mlpc_status open_router(mlpc_pool *pool, const char *cache, const mlpc_ma
                                mlpc_part part, mlpc_router *router, mlpc_error *error) {
     const mlpc_part_record *record = &manifest->parts[part];
     const mlpc_path path = mlpc_path_join(cache, mlpc_router_path(manifest->layer, part).text);
-    MLPC_TRY(mlpc_router_open(pool, path.text, &record->router_hash, manifest->width, router, error));
-    MLPC_FAIL_IF(router->region_count != record->regions,
-                 error, MLPC_ERROR_CHECKSUM,
+    MLPC_TRY(
+        mlpc_router_open(pool, path.text, &record->router_hash, manifest->width, router, error));
+    MLPC_FAIL_IF(router->region_count != record->regions, error, MLPC_ERROR_CHECKSUM,
                  "%s: is not the router that this table was packed with; restore it or pack again",
                  path.text);
     return MLPC_OK;
@@ -241,9 +241,10 @@ static mlpc_status check_offsets(const mlpc_table_part *content, size_t payload_
         // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): mlpc_fields_bind has set it
         const size_t offset = content->offsets[region];
         const size_t bytes = mlpc_record_bytes(&content->predictors[region]);
-        MLPC_FAIL_IF(bytes > 0 && (offset % ALIGNMENT != 0 || mlpc_size_add(offset, bytes) > payload_bytes), error,
-                     MLPC_ERROR_CORRUPT, "%s: region %zu lies outside the payload; pack again",
-                     control_path, region);
+        MLPC_FAIL_IF(bytes > 0 &&
+                         (offset % ALIGNMENT != 0 || mlpc_size_add(offset, bytes) > payload_bytes),
+                     error, MLPC_ERROR_CORRUPT,
+                     "%s: region %zu lies outside the payload; pack again", control_path, region);
     }
     return MLPC_OK;
 }
@@ -267,9 +268,8 @@ static mlpc_status open_payload(mlpc_pool *pool, const char *path, size_t expect
                  size, expected);
     char header[sizeof PAYLOAD_HEADER] = "";
     MLPC_TRY(mlpc_file_read_at(*owned, path, 0, header, mlpc_min(size, sizeof header), error));
-    MLPC_FAIL_IF(size < sizeof header || memcmp(header, PAYLOAD_HEADER, sizeof header) != 0,
-                 error, MLPC_ERROR_CORRUPT, "%s: its header is damaged; restore it or pack again",
-                 path);
+    MLPC_FAIL_IF(size < sizeof header || memcmp(header, PAYLOAD_HEADER, sizeof header) != 0, error,
+                 MLPC_ERROR_CORRUPT, "%s: its header is damaged; restore it or pack again", path);
     return MLPC_OK;
 }
 
@@ -294,7 +294,9 @@ mlpc_status mlpc_table_layer_open(mlpc_pool *pool, const char *cache,
                                  .screen = stored[part].screen,
                                  .gate = stored[part].gate,
                                  .checksums = stored[part].checksums,
-                                 .offsets = stored[part].offsets, .payload = payload, .payload_path = path};
+                                 .offsets = stored[part].offsets,
+                                 .payload = payload,
+                                 .payload_path = path};
         MLPC_TRY(open_router(pool, cache, manifest, part, &own->router, error));
         MLPC_TRY(mlpc_regions_spread(pool, &stored[part].regions, manifest->width,
                                      control_path.text, &own->predictors, error));
@@ -329,5 +331,6 @@ mlpc_status mlpc_table_part_check(const mlpc_table_part *content, size_t region,
 
 mlpc_status mlpc_table_part_read(const mlpc_table_part *content, size_t region, void *record,
                                  mlpc_error *error) {
-    return read_record(content, region, record, mlpc_record_bytes(&content->predictors[region]), error);
+    return read_record(content, region, record, mlpc_record_bytes(&content->predictors[region]),
+                       error);
 }

@@ -267,7 +267,8 @@ mlpc_status mlpc_layer_file_append(mlpc_layer_file *file, size_t first, size_t c
 /* HDF5 2 also takes the size of the buffer. */
 static bool read_frame(const piece *part, void *frame, size_t size, uint32_t *skipped_filters) {
 #if H5_VERSION_GE(2, 0, 0)
-    return H5Dread_chunk2(part->dataset, H5P_DEFAULT, part->start, skipped_filters, frame, &size) >= 0;
+    return H5Dread_chunk2(part->dataset, H5P_DEFAULT, part->start, skipped_filters, frame, &size) >=
+           0;
 #else
     (void)size;
     return H5Dread_chunk(part->dataset, H5P_DEFAULT, part->start, skipped_filters, frame) >= 0;
@@ -283,10 +284,9 @@ static bool read_our_chunk(const piece *part, bool *is_unfiltered) {
     hsize_t size = 0;
     uint32_t skipped_filters = 0;
     lock_hdf5();
-    bool read =
-        frame != NULL && H5Dget_chunk_storage_size(part->dataset, part->start, &size) >= 0 &&
-        size > 0 && size <= room &&
-read_frame(part, frame, size, &skipped_filters);
+    bool read = frame != NULL &&
+                H5Dget_chunk_storage_size(part->dataset, part->start, &size) >= 0 && size > 0 &&
+                size <= room && read_frame(part, frame, size, &skipped_filters);
     unlock_hdf5();
     *is_unfiltered = read && skipped_filters != 0;
     read = read && skipped_filters == 0 &&

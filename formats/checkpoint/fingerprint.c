@@ -155,7 +155,8 @@ mlpc_status mlpc_checkpoint_fingerprint(const mlpc_checkpoint *checkpoint, const
         }
     }
     mlpc_status status = mlpc_pool_check(&pool, error);
-    status = status == MLPC_OK ? recall_or_compute(&pool, &part, threads, fingerprint, error) : status;
+    status =
+        status == MLPC_OK ? recall_or_compute(&pool, &part, threads, fingerprint, error) : status;
     mlpc_pool_clear(&pool);
     return status;
 }

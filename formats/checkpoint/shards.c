@@ -29,7 +29,8 @@ static void restore_name(char *name) {
     if (begins_with(name, "model.")) {
         char *rest = name + strlen("model.");
         const char *after = rest + strlen(INNER);
-        while (begins_with(rest, INNER) && (begins_with(after, INNER) || begins_with(after, "visual."))) {
+        while (begins_with(rest, INNER) &&
+               (begins_with(after, INNER) || begins_with(after, "visual."))) {
             memmove(rest, after, strlen(after) + 1);
         }
     }
@@ -206,7 +207,8 @@ size_t mlpc_checkpoint_count_left(const mlpc_checkpoint *checkpoint, const char 
     size_t count = 0;
     for (size_t shard = 0; shard < checkpoint->shard_count; shard++) {
         const mlpc_arrays *arrays = &checkpoint->shards[shard];
-        for (const mlpc_array *array = arrays->items; array < arrays->items + arrays->count; array++) {
+        for (const mlpc_array *array = arrays->items; array < arrays->items + arrays->count;
+             array++) {
             if (!is_taken(checkpoint, array) && fnmatch(pattern, array->name, FNM_EXTMATCH) == 0 &&
                 shard_of(checkpoint, array->name) == arrays && count++ == 0) {
                 *first = array->name;

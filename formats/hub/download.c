@@ -177,7 +177,8 @@ mlpc_status mlpc_remote_download(mlpc_remote *remote, const char *revision, mlpc
                     .task = mlpc_path_format("downloading %s", file->name)};
     const bool resumes = file->etag.text[0] != '\0';
     MLPC_TRY(resumes ? mlpc_partial_inherit(path, error) : MLPC_OK);
-    job.descriptor = open(job.partial.text, O_WRONLY | O_CREAT | O_CLOEXEC | (resumes ? 0 : O_TRUNC), 0666);
+    job.descriptor =
+        open(job.partial.text, O_WRONLY | O_CREAT | O_CLOEXEC | (resumes ? 0 : O_TRUNC), 0666);
     if (job.descriptor < 0) {
         return mlpc_fail_errno(error, job.partial.text, "create");
     }

@@ -73,12 +73,14 @@ static mlpc_status explain_no_weights(const snapshot *target, mlpc_error *error)
                      "has no " MLPC_WEIGHTS_FILE " or " MLPC_INDEX_FILE ". " MLPC_GGUF_ADVICE);
 }
 
-static mlpc_status fetch_weights(const snapshot *target, const mlpc_hub_vetter *vetter, mlpc_error *error) {
+static mlpc_status fetch_weights(const snapshot *target, const mlpc_hub_vetter *vetter,
+                                 mlpc_error *error) {
     if (mlpc_snapshot_is_usable(target->store, target->commit)) {
         return MLPC_OK;
     }
     if (vetter != NULL) {
-        MLPC_TRY(vetter->vet(vetter->context, mlpc_store_snapshot(target->store, target->commit).text, error));
+        MLPC_TRY(vetter->vet(vetter->context,
+                             mlpc_store_snapshot(target->store, target->commit).text, error));
     }
     bool exists;
     MLPC_TRY(fetch_file(target, MLPC_WEIGHTS_FILE, false, &exists, error));
@@ -109,7 +111,8 @@ static mlpc_status explain_no_config(mlpc_remote *remote, const char *revision, 
 }
 
 mlpc_status mlpc_snapshot_fetch(const mlpc_store *store, mlpc_remote *remote, const char *revision,
-const mlpc_hub_vetter *vetter, mlpc_commit *commit, mlpc_error *error) {
+                                const mlpc_hub_vetter *vetter, mlpc_commit *commit,
+                                mlpc_error *error) {
     mlpc_remote_file config;
     MLPC_TRY(mlpc_remote_query(remote, revision, MLPC_CONFIG_FILE, &config, error));
     if (!config.exists) {

@@ -13,6 +13,7 @@ bool mlpc_snapshot_has_extras(const mlpc_store *store, const mlpc_commit *commit
 
 /* Learns the revision's commit with one request, and downloads what its snapshot lacks. */
 mlpc_status mlpc_snapshot_fetch(const mlpc_store *store, mlpc_remote *remote, const char *revision,
-                                const mlpc_hub_vetter *vetter, mlpc_commit *commit, mlpc_error *error);
+                                const mlpc_hub_vetter *vetter, mlpc_commit *commit,
+                                mlpc_error *error);
 
 #endif

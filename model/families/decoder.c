@@ -24,7 +24,8 @@ static mlpc_attention_shape read_sizes(mlpc_loader *loader, const mlpc_decoder *
 
     mlpc_attention_shape shape;
     shape.heads = mlpc_loader_recorded_size(loader, "num_attention_heads", 0, MLPC_MAX_HEADS);
-    shape.kv_heads = mlpc_loader_recorded_size(loader, "num_key_value_heads", shape.heads, MLPC_MAX_HEADS);
+    shape.kv_heads =
+        mlpc_loader_recorded_size(loader, "num_key_value_heads", shape.heads, MLPC_MAX_HEADS);
     shape.head_size = mlpc_loader_size(loader, "head_dim",
                                        decoder->usual_head_size > 0 ? decoder->usual_head_size
                                                                     : model->width / shape.heads,
@@ -133,9 +134,9 @@ void mlpc_decoder_load(mlpc_loader *loader, const mlpc_decoder *decoder) {
     mlpc_loader_record_word(loader, "model_type", decoder->type);
     refuse_variants(loader);
     const mlpc_attention_shape shape = read_sizes(loader, decoder);
-    loader->storage = (struct mlpc_storage){
-        .norm_epsilon = mlpc_loader_epsilon(loader, "rms_norm_eps", 1e-6),
-        .norm_offset = decoder->has_zero_centred_norms};
+    loader->storage =
+        (struct mlpc_storage){.norm_epsilon = mlpc_loader_epsilon(loader, "rms_norm_eps", 1e-6),
+                              .norm_offset = decoder->has_zero_centred_norms};
     model->blocks = MLPC_NEW(loader->pool, mlpc_block, model->layer_count);
     for (size_t layer = 0; model->blocks != NULL && layer < model->layer_count; layer++) {
         model->blocks[layer] = load_block(loader, decoder, layer, shape);

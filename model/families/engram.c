@@ -78,10 +78,10 @@ static void load_module(mlpc_loader *loader, const cJSON *module, mlpc_engram_sh
     engram->value = mlpc_loader_matrix(loader, "value_proj", width, mlpc_engram_row_size(&shape));
     engram->output = mlpc_loader_matrix(loader, "out_proj", width, width);
     if (mlpc_loader_has_weights(loader)) {
-    mlpc_pool scratch = {0};
-    load_constants(loader, &scratch, engram);
-    mlpc_pool_clear(&scratch);
-}
+        mlpc_pool scratch = {0};
+        load_constants(loader, &scratch, engram);
+        mlpc_pool_clear(&scratch);
+    }
     model->blocks[layer + 1].engram = engram;
 }
 

@@ -68,11 +68,11 @@ void mlpc_gpt2_load(mlpc_loader *loader) {
     const mlpc_attention_shape shape = read_sizes(loader);
     const mlpc_mlp mlp = {.activation = mlpc_loader_gelu(loader, "activation_function"),
                           .width = model->mlp_width};
-    const char *prefix =
-        mlpc_loader_has_tensor(loader, "wpe.weight") ? "" : MLPC_OPTIONAL_PREFIX;
-    loader->storage = (struct mlpc_storage){.norm_epsilon = mlpc_loader_epsilon(loader, "layer_norm_epsilon", 1e-5),
-                                            .has_biases = true,
-                                            .is_transposed = true};
+    const char *prefix = mlpc_loader_has_tensor(loader, "wpe.weight") ? "" : MLPC_OPTIONAL_PREFIX;
+    loader->storage = (struct mlpc_storage){
+        .norm_epsilon = mlpc_loader_epsilon(loader, "layer_norm_epsilon", 1e-5),
+        .has_biases = true,
+        .is_transposed = true};
     model->blocks = MLPC_NEW(loader->pool, mlpc_block, model->layer_count);
     for (size_t layer = 0; model->blocks != NULL && layer < model->layer_count; layer++) {
         mlpc_loader_set_prefix(loader, "%sh.%zu.", prefix, layer);

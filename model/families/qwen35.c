@@ -59,7 +59,10 @@ static mlpc_status spell(const mlpc_vision *vision, const mlpc_image_plan *plan,
 /* Half of a head's pairs turn with the row and half with the column, at the same frequencies. */
 static mlpc_rotary read_rotary(mlpc_loader *loader, size_t head_size) {
     const cJSON *parameters = mlpc_json_get(loader->config, "rope_parameters");
-    const float theta = (float)mlpc_loader_record(loader, MLPC_ROPE_PREFIX "rope_theta", mlpc_loader_number(loader, parameters, "rope_theta", mlpc_loader_number(loader, loader->config, "rope_theta", 10000)));
+    const float theta = (float)mlpc_loader_record(
+        loader, MLPC_ROPE_PREFIX "rope_theta",
+        mlpc_loader_number(loader, parameters, "rope_theta",
+                           mlpc_loader_number(loader, loader->config, "rope_theta", 10000)));
     mlpc_loader_require(loader, parameters, "rope_type", "\"axial\"");
     if (head_size % 4 != 0) {
         mlpc_json_reject(&loader->reader, "num_heads",
@@ -122,10 +125,10 @@ static int32_t read_token(mlpc_loader *loader, const char *key, size_t usual) {
 }
 
 static void load_text(mlpc_loader *loader, bool is_tied) {
-    const bool is_nested =
-        mlpc_loader_has_tensor(loader, "model.language_model.norm.weight");
+    const bool is_nested = mlpc_loader_has_tensor(loader, "model.language_model.norm.weight");
     mlpc_decoder_load(loader,
-                      &(mlpc_decoder){.type = "qwen3_5_text", .prefix = is_nested ? "model.language_model." : "model.",
+                      &(mlpc_decoder){.type = "qwen3_5_text",
+                                      .prefix = is_nested ? "model.language_model." : "model.",
                                       .is_tied = is_tied,
                                       .usual_context = 32768,
                                       .usual_head_size = 256,

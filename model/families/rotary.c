@@ -4,7 +4,8 @@
 
 #include "model/families/decoder.h"
 
-static double read_parameter(mlpc_loader *loader, const cJSON *parameters, const char *key, double usual) {
+static double read_parameter(mlpc_loader *loader, const cJSON *parameters, const char *key,
+                             double usual) {
     return mlpc_loader_record(loader, mlpc_path_format(MLPC_ROPE_PREFIX "%s", key).text,
                               mlpc_loader_number(loader, parameters, key, usual));
 }
@@ -15,7 +16,7 @@ static void stretch(mlpc_loader *loader, const cJSON *scaling, float *frequencie
     const double low = read_parameter(loader, scaling, "low_freq_factor", 0);
     const double high = read_parameter(loader, scaling, "high_freq_factor", 0);
     const double context = read_parameter(loader, scaling, "original_max_position_embeddings",
-                                              (double)loader->model->max_tokens);
+                                          (double)loader->model->max_tokens);
     for (size_t pair = 0; pair < pairs; pair++) {
         const double turns = context * frequencies[pair] / (2 * M_PI);
         const double kept = turns >= high ? 1 : turns <= low ? 0 : (turns - low) / (high - low);
@@ -81,7 +82,7 @@ mlpc_rotary mlpc_read_rotary(mlpc_loader *loader, const mlpc_decoder *decoder, s
     mlpc_loader_record_word(loader, MLPC_ROPE_PREFIX "rope_type", is_stretched ? type : "default");
     const float theta =
         (float)read_parameter(loader, parameters, "rope_theta",
-                                  mlpc_loader_number(loader, loader->config, "rope_theta", 10000));
+                              mlpc_loader_number(loader, loader->config, "rope_theta", 10000));
     const size_t pairs = count_pairs(loader, decoder, parameters, head_size);
     float *frequencies = MLPC_NEW(loader->pool, float, pairs);
     for (size_t pair = 0; frequencies != NULL && pair < pairs; pair++) {

@@ -88,11 +88,10 @@ static void load_tower(mlpc_loader *loader, mlpc_tower *tower) {
         mlpc_json_reject(&loader->reader, "image_size", "a multiple of patch_size × scale_factor");
     }
     loader->storage = (struct mlpc_storage){
-        .norm_epsilon = mlpc_loader_epsilon(loader, "layer_norm_eps", 1e-6),
-        .has_biases = true};
-    mlpc_load_tower_blocks(loader, tower, "model.vision_model.encoder.layers.", &names,
-                           mlpc_loader_recorded_size(loader, "num_attention_heads", 16, MLPC_MAX_HEADS),
-                           3072);
+        .norm_epsilon = mlpc_loader_epsilon(loader, "layer_norm_eps", 1e-6), .has_biases = true};
+    mlpc_load_tower_blocks(
+        loader, tower, "model.vision_model.encoder.layers.", &names,
+        mlpc_loader_recorded_size(loader, "num_attention_heads", 16, MLPC_MAX_HEADS), 3072);
     mlpc_loader_set_prefix(loader, "model.vision_model.");
     tower->patch_embedding = mlpc_loader_matrix(loader, "embeddings.patch_embedding", width,
                                                 3 * tower->patch * tower->patch);
@@ -126,9 +125,10 @@ void mlpc_smolvlm_load(mlpc_loader *loader) {
     self->vision.tower.merge = mlpc_loader_size(loader, "scale_factor", 2, MAX_PATCH);
     mlpc_loader_enter(loader, root, "text_config");
     mlpc_loader_require(loader, loader->config, "model_type", "\"llama\"");
-    mlpc_decoder_load(
-        loader,
-        &(mlpc_decoder){.type = "llama", .prefix = "model.text_model.", .is_tied = is_tied, .usual_context = 2048});
+    mlpc_decoder_load(loader, &(mlpc_decoder){.type = "llama",
+                                              .prefix = "model.text_model.",
+                                              .is_tied = is_tied,
+                                              .usual_context = 2048});
     mlpc_loader_enter(loader, root, "vision_config");
     mlpc_load_tower(loader, &self->vision, load_tower);
     mlpc_loader_enter_processor(loader, &self->vision);

@@ -331,7 +331,8 @@ static void files_that_are_cut_short_leave_the_old_answers_or_a_failure(void **s
     assert_ok(look_up(self, LAYER, NULL, &test_error));
     assert_answered(self, 0, ROWS);
     self = new_caller(cold);
-    assert_fails(look_up(self, LAYER, NULL, &test_error), MLPC_ERROR_CORRUPT, "payload.bin: was cut short");
+    assert_fails(look_up(self, LAYER, NULL, &test_error), MLPC_ERROR_CORRUPT,
+                 "payload.bin: was cut short");
     assert_answered(self, 0, 0);
 }
 
@@ -362,8 +363,8 @@ int main(void) {
         scratch_test(threads_share_a_table),
         scratch_test(a_lookup_allocates_nothing),
         scratch_test(a_predictor_is_checked_on_first_use_only),
- scratch_test(files_that_are_cut_short_leave_the_old_answers_or_a_failure),
- scratch_test(what_the_memory_cannot_hold_is_read_and_checked_each_time),
+        scratch_test(files_that_are_cut_short_leave_the_old_answers_or_a_failure),
+        scratch_test(what_the_memory_cannot_hold_is_read_and_checked_each_time),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
