@@ -271,6 +271,11 @@ mlpc_status mlpc_json_scanner_next(mlpc_json_scanner *scanner, mlpc_error *error
         return MLPC_OK;
     }
     scanner->line = cursor->line;
+    /* Otherwise each of a run of torn lines would search the same text again. */
+    MLPC_TRY(cursor->offset < scanner->searched ? take_torn_line(scanner, error) : MLPC_OK);
+    if (scanner->is_torn) {
+        return MLPC_OK;
+    }
     value_extent extent;
     const mlpc_status status = parse_value(rest, &scanner->copy, &extent, &scanner->record, error);
     if (scanner->record != NULL) {
@@ -278,6 +283,7 @@ mlpc_status mlpc_json_scanner_next(mlpc_json_scanner *scanner, mlpc_error *error
         return MLPC_OK;
     }
     if (scanner->takes_torn_lines && !scanner->in_array && status != MLPC_ERROR_MEMORY) {
+        scanner->searched = cursor->offset + extent.size;
         MLPC_TRY(take_torn_line(scanner, error));
     }
     if (scanner->is_torn) {

@@ -19,6 +19,7 @@ typedef struct mlpc_json_scanner {
     bool takes_torn_lines; /* the caller sets this; otherwise they are refused */
     mlpc_cursor cursor;
     bool in_array;
+    size_t searched; /* up to here, a torn record's end was sought in vain */
     mlpc_buffer copy;
 } mlpc_json_scanner;
 

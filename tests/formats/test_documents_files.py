@@ -393,6 +393,11 @@ def test_a_line_that_was_cut_anywhere_is_dropped(reader, name):
         assert found == [read] + [torn] * len(stumps)
 
 
+def test_a_long_run_of_torn_lines_is_read_in_time(reader):
+    result = reader.run("a.jsonl", '{"text": "a"}\n' + '{"text": [\n' * 300_000)
+    assert result.stdout.count(b"cut short") == 300_000
+
+
 def test_json_may_be_nested_up_to_the_limit(reader):
     nested = '{"text": "a", "more": ' + "[" * 999 + "]" * 999 + "}"
     assert reader.documents("a.jsonl", nested) == [{"text": "a"}]
