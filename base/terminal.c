@@ -16,14 +16,14 @@ void mlpc_terminal_write(FILE *stream, const char *text, size_t size) {
     for (size_t done = 0; done < size;) {
         const mlpc_escape escape = mlpc_escape_first(text + done, size - done);
         if (strlen(escape.text) != escape.taken && text[done] != '\n' && text[done] != '\t') {
-            fwrite(text + written, 1, done - written, stream);
+            (void)fwrite(text + written, 1, done - written, stream);
             fputs(escape.text, stream);
             written = done + escape.taken;
         }
         done += escape.taken;
     }
     if (written < size) {
-        fwrite(text + written, 1, size - written, stream);
+        (void)fwrite(text + written, 1, size - written, stream);
     }
 }
 

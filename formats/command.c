@@ -20,7 +20,7 @@ bool mlpc_command_print_now(const char *text, size_t size) {
     if (isatty(STDOUT_FILENO)) {
         mlpc_terminal_write(stdout, text, size);
     } else if (size > 0) {
-        fwrite(text, 1, size, stdout);
+        (void)fwrite(text, 1, size, stdout);
     }
     return fflush(stdout) == 0 && !ferror(stdout);
 }

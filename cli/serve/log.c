@@ -57,13 +57,13 @@ static void append_inside(mlpc_pool *pool, const cJSON *value, mlpc_buffer *line
 
 static void write_line(mlpc_pool *pool, const mlpc_log_entry *entry, mlpc_buffer *line) {
     cJSON *turns = entry->request->messages;
-    for (cJSON *turn = turns->child; turn != NULL; turn = turn->next) {
-        pool->failed |= cJSON_SetValuestring(cJSON_GetObjectItemCaseSensitive(turn, "role"),
-                                             mlpc_turn_role(turn)) == NULL;
-    }
     /* A list's first item points back to its last. */
     while (has_role(turns->child->prev, "assistant")) {
         cJSON_Delete(cJSON_DetachItemViaPointer(turns, turns->child->prev));
+    }
+    for (cJSON *turn = turns->child; turn != NULL; turn = turn->next) {
+        pool->failed |= cJSON_SetValuestring(cJSON_GetObjectItemCaseSensitive(turn, "role"),
+                                             mlpc_turn_role(turn)) == NULL;
     }
     put_turn(turns, "assistant", entry->answer);
     mlpc_buffer_format(line, "{\"messages\":[");
