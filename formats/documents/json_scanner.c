@@ -345,7 +345,7 @@ bool mlpc_json_finish_text(mlpc_pool *pool, mlpc_buffer *joined, mlpc_text *text
     char *bytes = mlpc_buffer_finish(joined, pool);
     *text = bytes == NULL ? (mlpc_text){"", 0} : (mlpc_text){bytes, size};
     bool is_whole = true;
-    for (size_t index = 0; index < text->size; index++) {
+    for (size_t index = 0; bytes != NULL && index < size; index++) {
         if (bytes[index] == MLPC_JSON_NUL) {
             bytes[index] = '\0';
         } else if (bytes[index] == MLPC_JSON_LONE_SURROGATE) {
