@@ -231,9 +231,36 @@ static mlpc_status refuse_record(const mlpc_json_scanner *scanner, const char *f
     return status;
 }
 
-/* A writer that is killed leaves the beginning of a record, and the next one starts on a new line.
- * Steps over the line if it is such. */
-static mlpc_status take_torn_line(mlpc_json_scanner *scanner, mlpc_error *error) {
+/* The part of a line before a second record that opens with the same key, or else all of it. */
+static mlpc_text before_next_record(mlpc_text line) {
+    const char *colon = memchr(line.bytes, ':', line.size);
+    const size_t opening = colon != NULL ? (size_t)(colon + 1 - line.bytes) : line.size;
+    const char *next = memmem(line.bytes + opening, line.size - opening, line.bytes, opening);
+    return next != NULL ? (mlpc_text){line.bytes, (size_t)(next - line.bytes)} : line;
+}
+
+/* Steps over `stump`, at the cursor, if it is the beginning of a record and no more. */
+static mlpc_status take_stump(mlpc_json_scanner *scanner, mlpc_text stump, mlpc_error *error) {
+    mlpc_buffer copy = {0};
+    value_extent extent;
+    cJSON *value = NULL;
+    const mlpc_status status = parse_value(stump, &copy, &extent, &value, NULL);
+    mlpc_buffer_free(&copy);
+    cJSON_Delete(value);
+    scanner->is_torn = status == MLPC_OK && extent.is_cut;
+    if (scanner->is_torn) {
+        scanner->record = cJSON_CreateNull();
+        mlpc_cursor_advance(&scanner->cursor, stump.size);
+    }
+    const bool lacks_memory =
+        status == MLPC_ERROR_MEMORY || (scanner->is_torn && scanner->record == NULL);
+    return lacks_memory ? mlpc_out_of_memory(error) : MLPC_OK;
+}
+
+/* A writer that is killed leaves the beginning of a record, and the next one follows on a new
+ * line or, where files were joined, at once. Steps over such a beginning. */
+static mlpc_status take_torn_line(mlpc_json_scanner *scanner, bool may_be_joined,
+                                  mlpc_error *error) {
     mlpc_cursor after = scanner->cursor;
     after.progress = NULL;
     mlpc_text line;
@@ -244,20 +271,10 @@ static mlpc_status take_torn_line(mlpc_json_scanner *scanner, mlpc_error *error)
         (mlpc_cursor_left(&after) > 0 && *mlpc_cursor_here(&after) != '{')) {
         return MLPC_OK;
     }
-    mlpc_buffer copy = {0};
-    value_extent extent;
-    cJSON *value = NULL;
-    const mlpc_status status = parse_value(line, &copy, &extent, &value, NULL);
-    mlpc_buffer_free(&copy);
-    cJSON_Delete(value);
-    scanner->is_torn = status == MLPC_OK && extent.is_cut;
-    if (scanner->is_torn) {
-        scanner->record = cJSON_CreateNull();
-        mlpc_cursor_advance(&scanner->cursor, line.size);
-    }
-    const bool lacks_memory =
-        status == MLPC_ERROR_MEMORY || (scanner->is_torn && scanner->record == NULL);
-    return lacks_memory ? mlpc_out_of_memory(error) : MLPC_OK;
+    MLPC_TRY(take_stump(scanner, line, error));
+    return scanner->is_torn || !may_be_joined
+               ? MLPC_OK
+               : take_stump(scanner, before_next_record(line), error);
 }
 
 mlpc_status mlpc_json_scanner_next(mlpc_json_scanner *scanner, mlpc_error *error) {
@@ -272,7 +289,7 @@ mlpc_status mlpc_json_scanner_next(mlpc_json_scanner *scanner, mlpc_error *error
     }
     scanner->line = cursor->line;
     /* Otherwise each of a run of torn lines would search the same text again. */
-    MLPC_TRY(cursor->offset < scanner->searched ? take_torn_line(scanner, error) : MLPC_OK);
+    MLPC_TRY(cursor->offset < scanner->searched ? take_torn_line(scanner, false, error) : MLPC_OK);
     if (scanner->is_torn) {
         return MLPC_OK;
     }
@@ -284,7 +301,9 @@ mlpc_status mlpc_json_scanner_next(mlpc_json_scanner *scanner, mlpc_error *error
     }
     if (scanner->takes_torn_lines && !scanner->in_array && status != MLPC_ERROR_MEMORY) {
         scanner->searched = cursor->offset + extent.size;
-        MLPC_TRY(take_torn_line(scanner, error));
+        /* One joint a line, so that a long one is not searched again and again. */
+        const bool begins_line = cursor->offset == 0 || rest.bytes[-1] == '\n';
+        MLPC_TRY(take_torn_line(scanner, begins_line, error));
     }
     if (scanner->is_torn) {
         return MLPC_OK;

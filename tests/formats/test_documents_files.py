@@ -388,6 +388,8 @@ def test_a_line_that_was_cut_anywhere_is_dropped(reader, name):
     stumps = [whole[:size] for size in range(1, len(whole))]
     lines = [line for stump in stumps for line in (stump, whole)]
     assert reader.documents(name, b"\n".join(lines)) == [torn, read] * len(stumps)
+    joined = b"\n".join(whole[:size] + whole for size in (16, 30, 45))
+    assert reader.documents(name, joined) == [torn, read] * 3
     for end in b"", b"\n":
         found = reader.documents(name, b"\n".join([whole, *stumps]) + end)
         assert found == [read] + [torn] * len(stumps)
