@@ -24,6 +24,7 @@ typedef struct mlpc_metrics {
     mlpc_counts kinds[MLPC_KIND_COUNT];
     mlpc_draft_tally drafts;
     bool has_drifted;
+    atomic_bool has_damage; /* a file that was still to be read has changed; /health shows it */
 } mlpc_metrics;
 
 #define MLPC_METRICS_INITIALIZER                                                                   \

@@ -149,6 +149,9 @@ mlpc_status mlpc_respond(mlpc_responder *self, mlpc_job *job, mlpc_error *error)
         *error = refusal->error;
         mlpc_progress_note(self->progress, "a request failed: %s", error->message);
         refusal->http_status = MHD_HTTP_INTERNAL_SERVER_ERROR;
+        if (status == MLPC_ERROR_CHECKSUM || status == MLPC_ERROR_CORRUPT) {
+            atomic_store(&self->metrics->has_damage, true);
+        }
         mlpc_error_set(&refusal->error, status, "the model failed; see the server's output");
     } else if (self->log != NULL && !atomic_load(&job->is_abandoned)) {
         log_conversation(self, &answer);
@@ -197,13 +200,15 @@ mlpc_status mlpc_responder_open(mlpc_command *command, mlpc_responder *self, mlp
     MLPC_TRY(mlpc_answerer_open(command, answerer, error));
     MLPC_TRY(self->log != NULL ? mlpc_log_check(self->log, error) : MLPC_OK);
     mlpc_model *model;
-    MLPC_TRY(mlpc_workload_load_model(pool, &options->model, answerer->origin, self->progress,
-                                      &model, error));
+    MLPC_TRY(mlpc_workload_load(pool, options, answerer->origin, self->progress, &model, error));
     self->settings = mlpc_workload_settings(options, answerer->origin);
     self->encoder = (mlpc_encoder){pool, model, &options->source, .settings = &self->settings};
     MLPC_TRY(try_encoder(self, error));
-    /* So that damage shows now, and memory does not grow with the regions that clients reach. */
-    MLPC_TRY(answerer->table != NULL ? mlpc_table_warm(answerer->table, error) : MLPC_OK);
+    /* So that damage shows now, and memory does not grow with the regions that clients reach. A
+     * device checks and takes all of the table when it is attached. */
+    MLPC_TRY(answerer->table != NULL && model->backend->is_host
+                 ? mlpc_table_warm(answerer->table, error)
+                 : MLPC_OK);
     mlpc_generation *generation = &self->generation;
     MLPC_TRY(mlpc_generation_create(pool, model, &options->sampling, options->source.seed,
                                     generation, error));

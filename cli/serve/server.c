@@ -132,6 +132,12 @@ static enum MHD_Result describe(mlpc_exchange *self, const char *path) {
         mlpc_metrics_write(&server->metrics, mlpc_queue_length(&server->queue), &self->reply);
         return mlpc_exchange_send(self, MHD_HTTP_OK, "text/plain; version=0.0.4; charset=utf-8");
     }
+    if (strcmp(path, "/health") == 0 && atomic_load(&server->metrics.has_damage)) {
+        REFUSE(self, MHD_HTTP_SERVICE_UNAVAILABLE, "cache_changed",
+               "the cache was changed or damaged under the server, whose output names the file; "
+               "restart it");
+        return mlpc_exchange_refuse(self);
+    }
     if (strcmp(path, "/health") == 0) {
         mlpc_buffer_format(&self->reply, "{\"status\":\"ok\"}\n");
     } else {

@@ -7,6 +7,7 @@ import os
 import random
 import shutil
 import socket
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
@@ -434,6 +435,35 @@ def test_an_answer_with_no_limit_takes_memory_as_it_grows(cli, tmp_path):
     with serving(cli, "-m", tmp_path) as server:
         assert server.text("Hi", stop=text[5:9]) == text[: text.index(text[5:9])]
         assert server.resident_bytes("VmHWM") < 100 << 20
+
+
+SCARCE_MEMORY = r"""
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <stdio.h>
+#include <string.h>
+FILE *fopen(const char *path, const char *mode) {
+    static char facts[] = "MemAvailable: 0 kB\n";
+    FILE *(*real)(const char *, const char *) = dlsym(RTLD_NEXT, "fopen");
+    return strcmp(path, "/proc/meminfo") ? real(path, mode) : fmemopen(facts, strlen(facts), "r");
+}
+"""
+
+
+@pytest.mark.skipif(bool(os.environ.get("MLP_CACHE_SANITIZE")), reason="they must be loaded first")
+def test_health_shows_a_change_to_a_table_that_is_too_large_to_keep(cli, desk, tmp_path):
+    compiler = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "scarce.so", "-ldl"]
+    subprocess.run(compiler, input=SCARCE_MEMORY.encode(), check=True)
+    cache = shutil.copytree(desk.cache, tmp_path / "cache")
+    flags = ["--cache", cache, "--max-new-tokens", 12, "--memory", "1GiB"]
+    with serving(cli, *flags, env={"LD_PRELOAD": str(tmp_path / "scarce.so")}) as server:
+        assert [server.text(QUESTIONS[0])] == desk.texts(QUESTIONS[:1])
+        assert server.send(path="/health", method="GET")[0] == 200
+        for payload in cache.rglob("payload.bin"):
+            payload.write_bytes(b"")
+        server.refusal({"messages": user(QUESTIONS[0])}, 500)
+        assert "restart" in server.refusal(None, 503, path="/health", method="GET")
+    assert "payload.bin" in server.notes
 
 
 def test_no_url_is_fetched(server):
