@@ -60,15 +60,16 @@ static mlpc_status measure_memory(const mlpc_build *build, const mlpc_pack_optio
                                  collector->threads);
     const size_t later =
         (isnan(pack->max_kl) ? held : held + collector->peak_memory) + mlpc_max(packing, replaying);
-    /* A certificate that was not asked for gives way to the limit. */
-    const size_t certifying =
-        pack->no_certificate ? 0
-                             : mlpc_min(collector->peak_memory + size->table_bytes, memory.bytes);
+    /* Calibration and a certificate that were not asked for give way to the limit. */
+    const size_t certifying = mlpc_min(collector->peak_memory + size->table_bytes, memory.bytes);
     const size_t peak =
         mlpc_max(mlpc_max(collector->peak_memory, certifying), mlpc_max(fitting, later));
     size->forecast.memory = mlpc_max(size->forecast.memory, peak);
     return mlpc_allowance_check(memory, later, "packing and verifying a layer",
-                                "give a lower --max-rows or --rank", error);
+                                pack->is_default_kl
+                                    ? "give --tau, which needs only one layer at a time"
+                                    : "give a lower --max-rows or --rank",
+                                error);
 }
 
 size_t mlpc_build_stored_bytes(const mlpc_build *build) {
@@ -107,7 +108,10 @@ static mlpc_status measure_disk(const mlpc_build *build, mlpc_build_size *size, 
     size->capture_room -= size->saves_passes ? 3 * checkpoint : 0;
     return mlpc_allowance_check(
         disk, kept + layer, kept > 0 ? "one layer's capture with the fit" : "one layer's capture",
-        "give a lower --max-rows, or another disk with --scratch-dir", error);
+        build->pack.is_default_kl
+            ? "give --tau, which keeps no fit, or another disk with --scratch-dir"
+            : "give a lower --max-rows, or another disk with --scratch-dir",
+        error);
 }
 
 mlpc_status mlpc_build_measure(mlpc_pool *pool, const mlpc_build *build, mlpc_build_size *size,
@@ -134,6 +138,16 @@ static double rereading_seconds(const mlpc_collector *collector, mlpc_splits spl
     return (double)(rows * mlpc_groups_estimate_reruns(collector, splits, rows, room)) * pace->read;
 }
 
+static mlpc_row_counts count_rows(const mlpc_collector *collector) {
+    const mlpc_fed_rows fed = mlpc_count_fed_rows(collector, MLPC_ALL_SPLITS);
+    const mlpc_draw *draw = &collector->draw;
+    const bool scores_all = fed.written + fed.logged <= fed.documents;
+    const size_t rows = fed.read + fed.written;
+    return (mlpc_row_counts){(double)fed.documents,
+                             (double)mlpc_common_prefix(draw->prompts, draw->count), (double)rows,
+                             (double)(scores_all ? rows : fed.written + fed.logged), scores_all};
+}
+
 mlpc_status mlpc_build_time(const mlpc_build *build, mlpc_build_size *size, mlpc_error *error) {
     const mlpc_collector *collector = &build->collector;
     mlpc_pace pace;
@@ -145,7 +159,9 @@ mlpc_status mlpc_build_time(const mlpc_build *build, mlpc_build_size *size, mlpc
     double *seconds = &size->forecast.seconds;
     *seconds = mlpc_pace_seconds(collector, &pace) +
                mlpc_fit_seconds(&size->fitter, &size->shape, &speed) +
-               2 * mlpc_pack_seconds(&build->pack, &table, &speed);
+               2 * mlpc_pack_seconds(&build->pack, &table, &speed) +
+               mlpc_pack_model_seconds(&build->pack, &table, count_rows(collector),
+                                       collector->origin.layer_count, &pace);
     if (size->in_groups) {
         *seconds += rereading_seconds(collector, MLPC_FITTED_SPLITS, size->capture_room, &pace) +
                     rereading_seconds(collector, MLPC_HELD_OUT_SPLITS, size->capture_room, &pace);

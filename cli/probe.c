@@ -8,12 +8,12 @@
 #include "fit/source.h"
 #include "formats/stamp.h"
 #include "pack/packing.h"
-#include "runtime/tally.h"
+#include "pack/payoff.h"
+#include "pack/search.h"
+#include "verify/jury.h"
 
 enum { SAMPLE_ROWS = 32000, SAMPLE_DOCUMENTS = 100, PROBED_LAYERS = 4, SIZES = 3 };
 
-/* Below this, --exact and INT8 weights alone are the better choice. */
-static const double PAYING_SPEEDUP = 1.1;
 static const double HELPFUL_GAIN = 0.02;
 
 typedef struct prober {
@@ -23,6 +23,10 @@ typedef struct prober {
     mlpc_capture capture;
     mlpc_fitter fitter;
     mlpc_packer packer;
+    mlpc_fit fit; /* of the sample's text; its layers stay in memory */
+    const mlpc_model *model;
+    mlpc_recipe recipe;
+    bool is_for_kl; /* else for one τ */
     bool scores_all;
     size_t fit_rows[SIZES];
     mlpc_counts counts[SIZES];
@@ -34,8 +38,11 @@ static mlpc_status parse(mlpc_command *command, prober *self, mlpc_error *error)
     self->collect.least_documents = SAMPLE_DOCUMENTS;
     self->pack = (mlpc_pack_options)MLPC_PACK_DEFAULTS;
     mlpc_collect_add_flags(command, &self->collect);
-    const mlpc_flag flags[] = {MLPC_RANGE_FLAG(NUMBER, "--tau", "T", &self->pack.tau, 1e-12, 1e6,
-                                               "the error budget of one call (default 0.001)")};
+    const mlpc_flag flags[] = {
+        MLPC_RANGE_FLAG(NUMBER, "--tau", "T", &self->pack.tau, 1e-12, 1e6, "as for build"),
+        MLPC_RANGE_FLAG(NUMBER, "--max-kl", "X", &self->pack.max_kl, 1e-9, 1e6,
+                        "as for build (default 0.01, without --tau)"),
+    };
     MLPC_ADD_FLAGS(command, flags);
     mlpc_add_limit_flags(command);
     MLPC_TRY(mlpc_command_parse(command, error));
@@ -58,11 +65,16 @@ static mlpc_status collect_sample(mlpc_command *command, prober *self, mlpc_erro
     mlpc_collector *collector = &self->collector;
     mlpc_pass pass = {.splits = MLPC_FITTED_SPLITS, .room = SIZE_MAX};
     const mlpc_fit_shape shape = mlpc_build_shape(collector);
-    size_t peak;
-    MLPC_TRY(mlpc_fit_limit(&self->fitter, &shape, shape.capture_rows, collector->resting_memory,
-                            mlpc_memory_allowance(command->limits.memory), &peak, error));
     pass.layers = self->collect.layers != NULL ? collector->layers
                                                : spread_layers(collector->origin.layer_count);
+    /* The model and every layer's predictors stay in memory, to be run together. */
+    const size_t held =
+        collector->peak_memory +
+        mlpc_layers_count(&pass.layers) * (mlpc_fit_totals_of(&self->fitter, &shape).result_bytes +
+                                           mlpc_samples_bytes(shape.tune_rows, shape.width));
+    size_t peak;
+    MLPC_TRY(mlpc_fit_limit(&self->fitter, &shape, shape.capture_rows, held,
+                            mlpc_memory_allowance(command->limits.memory), &peak, error));
     MLPC_TRY(mlpc_folder_temporary(pool, command->limits.scratch_dir, &pass.folder, error));
     const size_t bytes = mlpc_layers_count(&pass.layers) *
                          mlpc_capture_layer_bytes(mlpc_collector_rows(collector, pass.splits),
@@ -72,46 +84,74 @@ static mlpc_status collect_sample(mlpc_command *command, prober *self, mlpc_erro
     return mlpc_collector_run(pool, collector, &pass, &self->capture, error);
 }
 
-static mlpc_status probe_layer(mlpc_pool *pool, prober *self, const mlpc_fit_source *source,
-                               size_t layer, mlpc_counts *counts, mlpc_error *error) {
+/* As `build` would, and on all of the sample. A smaller one has much the same KL at the same τ. */
+static mlpc_status choose_taus(prober *self, const mlpc_workshop *workshop,
+                               const mlpc_progress *progress, mlpc_error *error) {
+    const mlpc_pack_options *options = &self->pack;
+    mlpc_error failure;
+    const mlpc_status data =
+        isnan(options->max_kl) ? MLPC_OK : mlpc_search_check_data(&self->fit, &failure);
+    MLPC_FAIL_IF(data != MLPC_OK && !options->is_default_kl, error, data, "%s", failure.message);
+    self->is_for_kl = !isnan(options->max_kl) && data == MLPC_OK;
+    self->scores_all = workshop->promptless->fit.tune.count == 0;
+    self->recipe =
+        mlpc_recipe_of(&self->packer, data == MLPC_OK ? options->tau : MLPC_FALLBACK_TAU);
+    self->recipe.skips_prompt = !self->scores_all;
+    if (!self->is_for_kl) {
+        return MLPC_OK;
+    }
+    mlpc_pool pool = {0};
+    const mlpc_status status = mlpc_search_estimate(&pool, workshop, self->model, options->max_kl,
+                                                    progress, &self->recipe, error);
+    mlpc_pool_clear(&pool);
+    return status;
+}
+
+static mlpc_status probe_size(mlpc_pool *pool, prober *self, const mlpc_fit_source *source,
+                              size_t size, const mlpc_progress *progress, mlpc_error *error) {
     mlpc_fit_outline *outline = MLPC_NEW(pool, mlpc_fit_outline, 1);
-    MLPC_TRY(mlpc_pool_check(pool, error));
-    mlpc_tried_part all;
-    mlpc_tried_part generated;
-    mlpc_trial *trials;
-    MLPC_TRY(mlpc_fit_source_part(pool, source, &self->fitter, layer, MLPC_OTHER, &all.fit, outline,
-                                  error));
-    MLPC_TRY(mlpc_try_predictors(pool, &self->packer, &all.fit, &trials, error));
-    all.trials = trials;
-    MLPC_TRY(mlpc_keep_generated(pool, &all, &generated, error));
-    self->scores_all = generated.fit.tune.count == 0;
-    mlpc_table_part table;
-    MLPC_TRY(
-        mlpc_pack_tried(pool, &self->packer, self->scores_all ? &all : &generated, &table, error));
-    counts->calls += table.record.tune_rows;
-    counts->hits += table.record.tune_hits;
+    mlpc_workshop workshop;
+    MLPC_TRY(mlpc_workshop_begin(pool, &self->fit, &self->capture.layers, &self->packer, &workshop,
+                                 error));
+    for (size_t index = 0; index < workshop.count; index++) {
+        mlpc_fit_part fitted;
+        MLPC_TRY(mlpc_fit_source_part(pool, source, &self->fitter, workshop.slots[index].layer,
+                                      MLPC_OTHER, &fitted, outline, error));
+        MLPC_TRY(mlpc_workshop_try(pool, &workshop, index, &fitted, error));
+        mlpc_progress_update(progress, "probe", "fits",
+                             (SIZES - 1 - size) * workshop.count + index + 1,
+                             SIZES * workshop.count);
+    }
+    MLPC_TRY(size == SIZES - 1 ? choose_taus(self, &workshop, progress, error) : MLPC_OK);
+    mlpc_packed packed;
+    MLPC_TRY(mlpc_workshop_pack(pool, &workshop, &self->recipe, &packed, error));
+    for (size_t index = 0; index < workshop.count; index++) {
+        const mlpc_part_record *record =
+            &packed.contents[workshop.slots[index].layer].parts->record;
+        self->counts[size].calls += record->tune_rows;
+        self->counts[size].hits += record->tune_hits;
+    }
     return MLPC_OK;
 }
 
 /* Whole documents are left out, as they would be from a smaller workload. The tune rows stay. */
 static mlpc_status probe_sizes(mlpc_command *command, prober *self, mlpc_error *error) {
-    const mlpc_layers *layers = &self->capture.layers;
     mlpc_fit_source source;
     MLPC_TRY(mlpc_fit_source_select(&command->pool, &self->capture, 1, 0, &source, error));
-    for (size_t size = SIZES, done = 0; size-- > 0;) {
+    mlpc_generation generation;
+    MLPC_TRY(mlpc_collector_load(&command->pool, &self->collector, &generation, error));
+    self->model = generation.model;
+    self->fit.folder = "the sample";
+    self->fit.origin = self->capture.origin;
+    self->fit.corpus = self->capture.corpus;
+    for (size_t size = SIZES; size-- > 0;) {
         mlpc_fit_source_keep_every(&source, (size_t)1 << (SIZES - 1 - size));
         self->fit_rows[size] = source.fit_rows[MLPC_OTHER].count;
-        for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
-            if (layers->has[layer]) {
-                mlpc_pool scratch = {0};
-                const mlpc_status status =
-                    probe_layer(&scratch, self, &source, layer, &self->counts[size], error);
-                mlpc_pool_clear(&scratch);
-                MLPC_TRY(status);
-                mlpc_progress_update(command->progress, "probe", "fits", ++done,
-                                     SIZES * mlpc_layers_count(layers));
-            }
-        }
+        mlpc_pool scratch = {0};
+        const mlpc_status status =
+            probe_size(&scratch, self, &source, size, command->progress, error);
+        mlpc_pool_clear(&scratch);
+        MLPC_TRY(status);
     }
     return MLPC_OK;
 }
@@ -142,28 +182,27 @@ static double hit_rate_after(const prober *self, double doublings) {
     return 1 - (1 - last) * pow(kept, doublings);
 }
 
-/* Decoding takes as long as its bytes take to read. */
-static mlpc_status find_mlp_share(const prober *self, double *share, mlpc_error *error) {
-    mlpc_pool pool = {0};
-    mlpc_generation generation;
-    const mlpc_status status = mlpc_collector_load(&pool, &self->collector, &generation, error);
-    if (status == MLPC_OK) {
-        const mlpc_model *model = generation.model;
-        *share = mlpc_ratio(model->layer_count * model->mlp_bytes, model->backend->matrix_bytes);
+/* The geometric mean over the layers. */
+static double mean_tau(const prober *self) {
+    const size_t count = mlpc_layers_count(&self->capture.layers);
+    double sum = 0;
+    for (size_t index = 0; index < count; index++) {
+        sum += log(self->recipe.taus[index]);
     }
-    mlpc_pool_clear(&pool);
-    return status;
+    return self->is_for_kl ? exp(sum / (double)count) : self->recipe.taus[0];
 }
 
 static void report_sample(const prober *self, mlpc_report report) {
     mlpc_layers_put(report.json, "layers", &self->capture.layers);
-    mlpc_json_put_number(report.json, "tau", self->pack.tau);
+    mlpc_json_put_number(report.json, "tau", mean_tau(self));
+    mlpc_json_put_number(report.json, "max_kl", self->is_for_kl ? self->pack.max_kl : NAN);
+    const mlpc_path quality = self->is_for_kl ? mlpc_path_format("a KL of %g", self->pack.max_kl)
+                                              : mlpc_path_format("τ = %g", mean_tau(self));
     mlpc_json_put_size(report.json, "distinct_documents", self->collector.draw.distinct);
     mlpc_json_put_size(report.json, "sampled_documents", self->capture.corpus.count);
-    mlpc_buffer_format(report.text,
-                       "On %zu of %zu distinct documents, layers %s and τ = %g, hits%s:\n",
+    mlpc_buffer_format(report.text, "On %zu of %zu distinct documents, layers %s and %s, hits%s:\n",
                        self->capture.corpus.count, self->collector.draw.distinct,
-                       mlpc_layers_format(&self->capture.layers).text, self->pack.tau,
+                       mlpc_layers_format(&self->capture.layers).text, quality.text,
                        self->scores_all ? "" : " at generated positions");
     cJSON *list = mlpc_json_put_array(report.json, "curve");
     for (size_t size = 0; size < SIZES; size++) {
@@ -176,29 +215,26 @@ static void report_sample(const prober *self, mlpc_report report) {
     }
 }
 
-static void report_verdict(const prober *self, double mlp_share, mlpc_report report) {
-    /* Routers and predictors take about this share of an MLP's time. */
-    const double overhead = 0.08;
+static void report_verdict(const prober *self, mlpc_report report) {
     const double rows = whole_fit_rows(self);
     const double doublings = log2(rows / (double)self->fit_rows[SIZES - 1]);
     const double hit_rate = hit_rate_after(self, doublings);
     const double gain = hit_rate_after(self, doublings + 1) - hit_rate;
-    const double speedup = 1 / (1 - mlp_share * hit_rate * (1 - overhead));
+    const double speedup = mlpc_decode_speedup(self->model, hit_rate);
     cJSON *projected = mlpc_json_put_object(report.json, "projected");
     mlpc_json_put_size(projected, "fit_rows", (size_t)llround(rows));
     mlpc_json_put_number(projected, "hit_rate", hit_rate);
     mlpc_json_put_number(projected, "decode_speedup", speedup);
     mlpc_json_put_number(projected, "gain_from_doubling", gain);
-    mlpc_json_put_bool(report.json, "pays", speedup >= PAYING_SPEEDUP);
+    mlpc_json_put_bool(report.json, "pays", mlpc_pays(speedup));
     mlpc_json_put_bool(report.json, "more_data_helps", gain >= HELPFUL_GAIN);
     mlpc_buffer_format(
         report.text,
         "Projected for all of them: about %.0f%% from %.0f rows, for decoding %.1f times as fast.\n"
         "%s\n%s: twice as many would add about %.0f points of hits.\n",
         100 * hit_rate, rows, speedup,
-        speedup >= PAYING_SPEEDUP
-            ? "A table should pay; `mlp-cache build` makes one."
-            : "A table is unlikely to pay at this τ; try `bench --exact` and --weights int8.",
+        mlpc_pays(speedup) ? "A table should pay; `mlp-cache build` makes one."
+                           : MLPC_UNLIKELY_TO_PAY,
         gain >= HELPFUL_GAIN ? "More documents would help" : "More documents would help little",
         100 * gain);
 }
@@ -219,9 +255,7 @@ mlpc_status mlpc_probe_command(mlpc_command *command, mlpc_error *error) {
     self->packer.budget = SIZE_MAX;
     MLPC_TRY(collect_sample(command, self, error));
     MLPC_TRY(probe_sizes(command, self, error));
-    double mlp_share;
-    MLPC_TRY(find_mlp_share(self, &mlp_share, error));
     report_sample(self, command->report);
-    report_verdict(self, mlp_share, command->report);
+    report_verdict(self, command->report);
     return MLPC_OK;
 }

@@ -34,25 +34,25 @@ static mlpc_status time_layers(mlpc_pool *pool, mlpc_generation generation, size
 }
 
 /* The first documents, so that attention has their contexts. */
-static size_t list_readings(const mlpc_draw *draw, mlpc_prompt *prompts) {
-    const size_t prefix = mlpc_common_prefix(draw->prompts, draw->count);
+static size_t list_readings(const mlpc_prompts *documents, mlpc_prompt *prompts) {
+    const size_t prefix = mlpc_common_prefix(documents->items, documents->count);
     size_t count = 0;
-    for (size_t rows = 0; count < mlpc_min(draw->count, MLPC_BATCH_LOGITS) && rows < TIMED_ROWS;
-         count++) {
-        prompts[count] = draw->prompts[count];
+    for (size_t rows = 0;
+         count < mlpc_min(documents->count, MLPC_BATCH_LOGITS) && rows < TIMED_ROWS; count++) {
+        prompts[count] = documents->items[count];
         prompts[count].length = mlpc_min(prompts[count].length, (size_t)2 * TIMED_ROWS);
         prompts[count].max_new_tokens = 0;
-        rows += draw->prompts[count].length - prefix;
+        rows += documents->items[count].length - prefix;
     }
     return count;
 }
 
 /* As many short answers as the collector will have real ones in flight. */
-static size_t list_answers(const mlpc_draw *draw, const mlpc_generation *generation,
+static size_t list_answers(const mlpc_prompts *documents, const mlpc_generation *generation,
                            mlpc_prompt *prompts) {
     size_t count = 0;
-    for (size_t bytes = 0; count < mlpc_min(draw->count, generation->batch); count++) {
-        prompts[count] = draw->prompts[count];
+    for (size_t bytes = 0; count < mlpc_min(documents->count, generation->batch); count++) {
+        prompts[count] = documents->items[count];
         bytes += mlpc_sequence_bytes(generation->model,
                                      prompts[count].length + prompts[count].max_new_tokens);
         if (count > 0 && bytes > generation->state_limit) {
@@ -86,24 +86,32 @@ static mlpc_status time_images(mlpc_pool *pool, const mlpc_model *model, mlpc_pr
     return MLPC_OK;
 }
 
-static mlpc_status measure(mlpc_pool *pool, const mlpc_collector *collector, mlpc_pace *pace,
-                           mlpc_error *error) {
-    mlpc_generation generation;
-    MLPC_TRY(mlpc_collector_load(pool, collector, &generation, error));
+mlpc_status mlpc_pace_of(mlpc_pool *pool, mlpc_generation generation, const mlpc_prompts *documents,
+                         mlpc_pace *pace, mlpc_error *error) {
+    *pace = (mlpc_pace){0};
     const mlpc_model *model = generation.model;
     const size_t layers = mlpc_min(
         mlpc_divide_up(TIMED_WEIGHTS, 4 * model->width * model->mlp_width), model->layer_count);
     mlpc_prompt prompts[MLPC_BATCH_LOGITS];
-    size_t count = list_readings(&collector->draw, prompts);
+    size_t count = list_readings(documents, prompts);
     MLPC_TRY(time_images(pool, model, prompts, count, pace, error));
     MLPC_TRY(time_layers(pool, generation, layers, prompts, count, &pace->read, error));
-    count = list_answers(&collector->draw, &generation, prompts);
+    count = list_answers(documents, &generation, prompts);
     MLPC_TRY(time_layers(pool, generation, layers, prompts, count, &pace->write, error));
     MLPC_TRY(time_layers(pool, generation, 0, prompts, count, &pace->head, error));
     pace->read /= (double)layers;
     /* Noise must not make an answer's row look cheaper than a prompt's. */
     pace->write = fmax((pace->write - pace->head) / (double)layers, pace->read);
     return MLPC_OK;
+}
+
+static mlpc_status measure(mlpc_pool *pool, const mlpc_collector *collector, mlpc_pace *pace,
+                           mlpc_error *error) {
+    mlpc_generation generation;
+    MLPC_TRY(mlpc_collector_load(pool, collector, &generation, error));
+    const mlpc_prompts documents = {.items = collector->draw.prompts,
+                                    .count = collector->draw.count};
+    return mlpc_pace_of(pool, generation, &documents, pace, error);
 }
 
 mlpc_status mlpc_pace_measure(const mlpc_collector *collector, mlpc_pace *pace, mlpc_error *error) {
@@ -125,6 +133,10 @@ mlpc_fed_rows mlpc_count_fed_rows(const mlpc_collector *collector, mlpc_splits s
              document++) {
             share.rows += draw->takes[document].count;
             fed.read += draw->prompts[document].length - prefix;
+            fed.documents++;
+            for (size_t position = 0; position < draw->prompts[document].length; position++) {
+                fed.logged += draw->prompts[document].kinds[position] == MLPC_KIND_GENERATED;
+            }
             fed.seen += image_tokens(draw->prompts[document].images);
             fed.written += draw->prompts[document].max_new_tokens;
         }

@@ -13,12 +13,17 @@ typedef struct mlpc_pace {
 } mlpc_pace;
 
 mlpc_status mlpc_pace_measure(const mlpc_collector *collector, mlpc_pace *pace, mlpc_error *error);
+/* The same for any documents. It uses up the generation's session. */
+mlpc_status mlpc_pace_of(mlpc_pool *pool, mlpc_generation generation, const mlpc_prompts *documents,
+                         mlpc_pace *pace, mlpc_error *error);
 
 /* The rows that go through the model if every answer is as long as it may be. */
 typedef struct mlpc_fed_rows {
+    size_t documents;
     size_t read;
     size_t written;
-    size_t seen; /* image tokens, which are among those read */
+    size_t seen;   /* image tokens, which are among those read */
+    size_t logged; /* answers' tokens, likewise */
 } mlpc_fed_rows;
 
 mlpc_fed_rows mlpc_count_fed_rows(const mlpc_collector *collector, mlpc_splits splits);

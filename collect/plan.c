@@ -14,10 +14,9 @@ typedef struct entry {
 } entry;
 
 static mlpc_split split_of(const mlpc_prompt *prompt) {
-    static const uint64_t ends[MLPC_SPLIT_COUNT] = {75, 87, 95, 100};
     mlpc_split split = MLPC_SPLIT_FIT;
-    while (prompt->group % 100 >= ends[split]) {
-        split++;
+    for (uint64_t rest = prompt->group % 100; rest >= mlpc_split_percent(split); split++) {
+        rest -= mlpc_split_percent(split);
     }
     return split;
 }

@@ -5,8 +5,6 @@
 /* Below these a predictor, or a gate, cannot be fitted at all. */
 enum { MIN_FIT_ROWS = 32, MIN_TUNE_ROWS = 16 };
 /* Below this, few workloads get many hits. */
-enum { SCANT_FIT_ROWS = 10000 };
-
 mlpc_status mlpc_fitter_create(mlpc_pool *pool, const mlpc_fit_options *options,
                                const mlpc_progress *progress, mlpc_fitter *fitter,
                                mlpc_error *error) {
@@ -170,17 +168,6 @@ void mlpc_fit_source_keep_every(mlpc_fit_source *source, size_t stride) {
 }
 
 void mlpc_fit_source_advise(const mlpc_fit_source *source, const mlpc_progress *progress) {
-    for (mlpc_part part = 0; part < source->part_count; part++) {
-        if (source->fit_rows[part].count < SCANT_FIT_ROWS) {
-            mlpc_progress_note(
-                progress, "only %zu rows%s to fit on, so expect few hits; tables pay from about %d",
-                source->fit_rows[part].count,
-                source->part_count == 1 ? ""
-                : part == MLPC_VISION   ? " of images"
-                                        : " of text",
-                SCANT_FIT_ROWS);
-        }
-    }
     if (source->unused_image_rows > 0) {
         mlpc_progress_note(progress,
                            "image tokens will miss: have %zu fit and %zu tune rows of images, need "

@@ -18,7 +18,8 @@ typedef struct mlpc_certificate {
     const char *lack; /* why there is none; NULL if there is one */
     double alpha;
     double delta;
-    size_t documents; /* each gave one call */
+    size_t documents;
+    size_t calls; /* of theirs that the table may answer, and were measured */
     size_t hits;
     size_t violations;
     bool on_int8; /* the model's weights */
@@ -95,16 +96,26 @@ typedef struct mlpc_gate {
     const float *threshold; /* [1] */
 } mlpc_gate;
 
+/* What packing found on the tune rows and hands on to calibration. No file holds it. */
+typedef struct mlpc_part_tuning {
+    double tau; /* these two as they were before calibration */
+    double threshold;
+    double error;        /* the sum over the hits, each under ranks and gates chosen without it */
+    double fitted_error; /* likewise, under the table's own */
+    double optimism;     /* the ratio of those two kinds of error, in their tails */
+} mlpc_part_tuning;
+
 typedef struct mlpc_part_record {
     double tau;
     size_t budget;  /* its share of the layer's */
     size_t regions; /* 0 for a part that is absent */
     size_t predictors;
     size_t directions;
-    size_t tune_rows; /* and what was measured on them, each under a gate fitted on the others */
+    size_t tune_rows; /* and what was measured on them */
     size_t tune_hits;
     size_t tune_violations;
     mlpc_digest router_hash;
+    mlpc_part_tuning tuning;
 } mlpc_part_record;
 
 typedef struct mlpc_manifest {
@@ -162,6 +173,12 @@ size_t mlpc_part_overhead(size_t region_count);
  * hashes, and enters the layer in `config`. */
 mlpc_status mlpc_table_layer_write(const char *cache, mlpc_table_config *config,
                                    mlpc_table_layer *content, mlpc_error *error);
+
+/* Rewrites a layer that is still staged, with `manifest` and with each part's gate threshold that
+ * is not NULL. */
+mlpc_status mlpc_table_layer_set_gates(const char *cache, mlpc_table_config *config,
+                                       mlpc_manifest *manifest, const float *const *thresholds,
+                                       mlpc_error *error);
 
 /* Checks all but the payload's bytes, which stay on disk until they are used. */
 mlpc_status mlpc_table_layer_open(mlpc_pool *pool, const char *cache,

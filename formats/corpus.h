@@ -21,6 +21,12 @@ typedef enum mlpc_split {
 
 const char *mlpc_split_name(mlpc_split split);
 
+/* Of the documents that fall in it. */
+static inline unsigned mlpc_split_percent(mlpc_split split) {
+    static const unsigned percents[MLPC_SPLIT_COUNT] = {75, 12, 8, 5};
+    return percents[split];
+}
+
 typedef struct mlpc_corpus {
     size_t count;
     const uint64_t *keys;

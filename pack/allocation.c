@@ -34,13 +34,34 @@ static double worth_of_row(const mlpc_packer *packer, double error) {
     return 1 / (1 + ratio * ratio * ratio);
 }
 
-static void add_worth(const mlpc_packer *packer, const mlpc_predictor *predictor,
-                      const mlpc_trial *trial, double *worth) {
-    for (size_t step = 0, rank = 0; rank < predictor->rank; step++) {
-        rank = mlpc_ladder_rank(predictor, step);
-        worth[step + 1] += worth_of_row(packer, trial->errors[step]) -
-                           (double)rank / (BREAK_EVEN_RANK * (double)predictor->width);
+static mlpc_status find_worths(mlpc_pool *pool, const mlpc_packer *packer, const mlpc_fit_part *fit,
+                               const mlpc_trial *trials, size_t left_out, worths **result,
+                               mlpc_error *error) {
+    const size_t regions = fit->router.region_count;
+    worths *worth = *result = MLPC_NEW(pool, worths, regions);
+    size_t *lengths = MLPC_NEW(pool, size_t, regions);
+    double *rows = MLPC_NEW(pool, double, regions);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    for (size_t region = 0; region < regions; region++) {
+        lengths[region] = mlpc_ladder_length(&fit->predictors[region]);
     }
+    for (size_t row = 0; row < fit->tune.count; row++) {
+        const size_t region = trials[row].route.region;
+        if (left_out == MLPC_NO_FOLD || mlpc_fold_of(fit->tune.documents[row]) != left_out) {
+            rows[region]++;
+            for (size_t step = 0; step < lengths[region]; step++) {
+                worth[region][step + 1] += worth_of_row(packer, trials[row].errors[step]);
+            }
+        }
+    }
+    for (size_t region = 0; region < regions; region++) {
+        const mlpc_predictor *predictor = &fit->predictors[region];
+        for (size_t step = 0; step < lengths[region]; step++) {
+            worth[region][step + 1] -= rows[region] * (double)mlpc_ladder_rank(predictor, step) /
+                                       (BREAK_EVEN_RANK * (double)predictor->width);
+        }
+    }
+    return MLPC_OK;
 }
 
 static size_t cost_of(const mlpc_predictor *predictor, size_t steps) {
@@ -93,14 +114,12 @@ mlpc_status mlpc_budget_check(size_t budget, size_t parts, size_t regions, size_
 /* The pieces of every region's hull, steepest first. */
 static mlpc_status list_upgrades(mlpc_pool *pool, const mlpc_packer *packer,
                                  const mlpc_fit_part *fit, const mlpc_trial *trials,
-                                 upgrade *upgrades, size_t *count, mlpc_error *error) {
+                                 size_t left_out, upgrade *upgrades, size_t *count,
+                                 mlpc_error *error) {
     const size_t regions = fit->router.region_count;
     MLPC_TRY(mlpc_budget_check(packer->budget, 1, regions, fit->router.width, error));
-    worths *worth = MLPC_NEW(pool, worths, regions);
-    MLPC_TRY(mlpc_pool_check(pool, error));
-    for (const mlpc_trial *trial = trials; trial < trials + fit->tune.count; trial++) {
-        add_worth(packer, &fit->predictors[trial->route.region], trial, worth[trial->route.region]);
-    }
+    worths *worth;
+    MLPC_TRY(find_worths(pool, packer, fit, trials, left_out, &worth, error));
     const size_t room = packer->budget - mlpc_part_overhead(regions);
     *count = 0;
     for (size_t region = 0; region < regions; region++) {
@@ -116,11 +135,12 @@ static mlpc_status list_upgrades(mlpc_pool *pool, const mlpc_packer *packer,
 }
 
 mlpc_status mlpc_allocate(mlpc_pool *pool, const mlpc_packer *packer, const mlpc_fit_part *fit,
-                          const mlpc_trial *trials, size_t *steps, mlpc_error *error) {
+                          const mlpc_trial *trials, size_t left_out, size_t *steps,
+                          mlpc_error *error) {
     const size_t regions = fit->router.region_count;
     upgrade *upgrades = MLPC_NEW(pool, upgrade, regions * MLPC_LADDER_STEPS);
     size_t count;
-    MLPC_TRY(list_upgrades(pool, packer, fit, trials, upgrades, &count, error));
+    MLPC_TRY(list_upgrades(pool, packer, fit, trials, left_out, upgrades, &count, error));
     memset(steps, 0, regions * sizeof *steps);
     size_t room = packer->budget - mlpc_part_overhead(regions);
     for (const upgrade *next = upgrades; next < upgrades + count; next++) {
@@ -157,8 +177,8 @@ mlpc_status mlpc_share_budget(mlpc_pool *pool, mlpc_packer *packers, const mlpc_
     for (size_t part = 0; part < count; part++) {
         const mlpc_fit_part *fit = &parts[part].fit;
         size_t more;
-        MLPC_TRY(list_upgrades(pool, &packers[part], fit, parts[part].trials, upgrades + listed,
-                               &more, error));
+        MLPC_TRY(list_upgrades(pool, &packers[part], fit, parts[part].trials, MLPC_NO_FOLD,
+                               upgrades + listed, &more, error));
         for (; more > 0; more--) {
             upgrades[listed++].part = part;
         }

@@ -3,142 +3,97 @@
 #include <math.h>
 
 #include "base/size.h"
-#include "base/statistics.h"
-#include "model/footprint.h"
+#include "pack/audit.h"
 #include "pack/certificate.h"
-#include "verify/study.h"
 
 /* The tune positions on which the walk's start is chosen. */
 enum { SCOUTED_POSITIONS = 2400 };
 
-/* Each document is read as far as its drawn call, which alone is audited. */
-typedef struct sample {
-    mlpc_prompt *prompts;
-    size_t *layers;
-    size_t count;
-} sample;
+/* A bound above this many times both the measured rate and the target says nothing of use. */
+static const double LOOSEST_BOUND = 2;
 
 typedef struct certifier {
+    mlpc_pool *pool;
     mlpc_table *table;
-    mlpc_generation generation;
-    mlpc_tally *tally;
-    sample drawn;
+    mlpc_audit audit;
+    mlpc_counts *counts;                  /* for each passage, and then for their prefix */
+    mlpc_counts totals[MLPC_SHIFT_STEPS]; /* of the latest measurement at each step */
 } certifier;
 
-static bool may_hit(const mlpc_table *table, const mlpc_passage *passage, size_t position) {
-    return mlpc_modality_at(table, position, passage->kinds[position]) != MLPC_MODALITY_NONE;
-}
-
-static size_t count_positions(const mlpc_table *table, const mlpc_passage *passage) {
-    size_t positions = 0;
-    for (size_t position = 0; position < passage->read; position++) {
-        positions += may_hit(table, passage, position);
+static void count_hits(void *context, const mlpc_mlp_call *call, const float *errors,
+                       size_t shared) {
+    const certifier *self = context;
+    const mlpc_open_part *parts = self->table->layers[call->layer]->parts;
+    for (size_t row = 0; row < call->row_count; row++) {
+        const mlpc_row *place = &call->rows[row];
+        mlpc_counts *counts =
+            &self->counts[place->position < shared ? self->audit.passages.count : place->tag];
+        counts->hits += isnan(errors[row]) ? 0 : 1;
+        counts->violations += errors[row] > parts[mlpc_part_of(place->kind)].content.record.tau;
     }
-    return positions;
 }
 
-static void draw_from(const mlpc_table *table, const mlpc_passage *passage, sample *drawn) {
-    size_t layers[MLPC_MAX_LAYERS];
-    size_t layer_count = 0;
-    for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
-        if (mlpc_table_can_hit(table, layer)) {
-            layers[layer_count++] = layer;
+static size_t count_calls(const mlpc_table *table, const mlpc_passage *passage) {
+    size_t calls = 0;
+    for (mlpc_part part = 0; part < MLPC_PART_COUNT; part++) {
+        const size_t positions = mlpc_asked_positions(table, passage, part, 0);
+        for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
+            calls += mlpc_table_part_at(table, layer, part) != NULL ? positions : 0;
         }
     }
-    const size_t positions = count_positions(table, passage);
-    if (positions == 0 || layer_count == 0) {
-        return;
-    }
-    const size_t call = mlpc_draw_call(passage->key, positions * layer_count);
-    size_t length = 0;
-    for (size_t seen = 0; seen <= call / layer_count; length++) {
-        seen += may_hit(table, passage, length);
-    }
-    drawn->layers[drawn->count] = layers[call % layer_count];
-    drawn->prompts[drawn->count++] = mlpc_passage_prompt(passage, length);
+    return calls;
 }
 
-/* Logged answers to one question are copies too, and lie together. */
-static mlpc_status draw_sample(mlpc_pool *pool, certifier *work, mlpc_passages passages,
-                               mlpc_error *error) {
-    work->drawn = (sample){MLPC_NEW(pool, mlpc_prompt, passages.count),
-                           MLPC_NEW(pool, size_t, passages.count), 0};
-    MLPC_TRY(mlpc_pool_check(pool, error));
+static mlpc_status measure_at(void *context, size_t step, mlpc_held_out *documents,
+                              mlpc_error *error) {
+    certifier *self = context;
+    const mlpc_passages passages = self->audit.passages;
+    mlpc_document_shares *shares = MLPC_NEW(self->pool, mlpc_document_shares, passages.count);
+    self->counts = MLPC_NEW(self->pool, mlpc_counts, passages.count + 1);
+    MLPC_TRY(mlpc_pool_check(self->pool, error));
+    mlpc_table_shift_gates(self->table, mlpc_shift_at(step));
+    MLPC_TRY(mlpc_audit_run(&self->audit, error));
+    self->totals[step] = (mlpc_counts){0};
     for (size_t index = 0; index < passages.count; index++) {
-        if (index == 0 || passages.items[index].key != passages.items[index - 1].key) {
-            draw_from(work->table, &passages.items[index], &work->drawn);
-        }
+        mlpc_counts own = mlpc_counts_add(self->counts[index], self->counts[passages.count]);
+        own.calls = count_calls(self->table, &passages.items[index]);
+        shares[index] = (mlpc_document_shares){mlpc_ratio(own.hits, own.calls),
+                                               mlpc_ratio(own.violations, own.calls)};
+        self->totals[step] = mlpc_counts_add(self->totals[step], own);
     }
+    *documents = (mlpc_held_out){shares, passages.count};
     return MLPC_OK;
 }
 
-static bool is_drawn(void *context, size_t layer, const mlpc_row *row) {
-    const sample *drawn = context;
-    return layer == drawn->layers[row->tag] && row->position + 1 == drawn->prompts[row->tag].length;
-}
-
-static mlpc_status read_in(mlpc_pool *pool, const certifier *work, const mlpc_prompt *prompts,
-                           size_t count, const mlpc_auditor *auditor, mlpc_error *error) {
-    mlpc_mlp_hook hook;
-    mlpc_generation generation = work->generation;
-    generation.hook = &hook;
-    mlpc_transcript *transcripts = MLPC_NEW(pool, mlpc_transcript, count);
-    MLPC_TRY(mlpc_attach(pool, generation.model, work->table, auditor, work->tally, &hook, error));
-    const size_t mapped = mlpc_table_mapped_bytes(work->table, generation.model);
-    MLPC_TRY(mlpc_footprint_limit(&generation, prompts, count,
-                                  mapped + mlpc_transcripts_bytes(prompts, count), NULL, error));
-    return mlpc_generate(pool, &generation, prompts, count, transcripts, error);
-}
-
-/* Reads the prompts with the gates at `step`, and leaves the counts in the tally. */
-static mlpc_status read_at(const certifier *work, size_t step, const mlpc_prompt *prompts,
-                           size_t count, const mlpc_auditor *auditor, mlpc_error *error) {
-    mlpc_table_shift_gates(work->table, mlpc_shift_at(step));
-    memset(work->tally, 0, sizeof *work->tally);
-    mlpc_pool pool = {0};
-    const mlpc_status status = read_in(&pool, work, prompts, count, auditor, error);
-    mlpc_pool_clear(&pool);
-    return status;
-}
-
-static mlpc_status draw_at(void *context, size_t step, mlpc_draws *draws, mlpc_error *error) {
-    certifier *work = context;
-    const mlpc_auditor auditor = {is_drawn, &work->drawn};
-    MLPC_TRY(read_at(work, step, work->drawn.prompts, work->drawn.count, &auditor, error));
-    const mlpc_counts counts = mlpc_tally_total(work->tally);
-    *draws = (mlpc_draws){counts.audited, counts.violations};
+/* Adds those of a split that the table is asked about. Logged answers to one question are copies
+ * too, and lie together. */
+static mlpc_status add_split(const certifier *self, const mlpc_corpus *corpus, mlpc_split split,
+                             size_t most, mlpc_passages *chosen, mlpc_error *error) {
+    mlpc_passages all;
+    MLPC_TRY(mlpc_passages_of_split(self->pool, corpus, split, &all, error));
+    for (size_t index = 0; index < all.count && chosen->count < most; index++) {
+        const mlpc_passage *passage = &all.items[index];
+        if ((index == 0 || passage->key != passage[-1].key) &&
+            count_calls(self->table, passage) > 0) {
+            chosen->items[chosen->count++] = *passage;
+        }
+    }
     return MLPC_OK;
 }
 
 /* The step whose test looks easiest from the tune documents: a stricter one has too few hits. */
-static mlpc_status choose_start(mlpc_pool *pool, const certifier *work, const mlpc_corpus *corpus,
+static mlpc_status choose_start(certifier *self, const mlpc_corpus *corpus, size_t held_out,
                                 mlpc_walk *walk, mlpc_error *error) {
-    const mlpc_table *table = work->table;
-    const bool all_kinds = !table->config.skips_prompt;
-    mlpc_passages tune;
-    MLPC_TRY(mlpc_passages_of_split(pool, corpus, MLPC_SPLIT_TUNE, &tune, error));
-    tune = mlpc_passages_first(tune, all_kinds, SCOUTED_POSITIONS);
-    mlpc_prompt *prompts = MLPC_NEW(pool, mlpc_prompt, tune.count);
-    MLPC_TRY(mlpc_pool_check(pool, error));
-    for (size_t index = 0; index < tune.count; index++) {
-        prompts[index] = mlpc_passage_prompt(&tune.items[index], tune.items[index].read);
-    }
-    size_t positions = 0;
-    for (size_t index = 0; index < tune.count; index++) {
-        positions += count_positions(table, &tune.items[index]);
-    }
-    size_t calls = 0;
-    for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
-        calls += mlpc_table_can_hit(table, layer) ? positions : 0;
-    }
+    mlpc_passages tune = {MLPC_NEW(self->pool, mlpc_passage, corpus->count), 0};
+    MLPC_TRY(add_split(self, corpus, MLPC_SPLIT_TUNE, SIZE_MAX, &tune, error));
+    self->audit.passages =
+        mlpc_passages_first(tune, !self->table->config.skips_prompt, SCOUTED_POSITIONS);
     double easiest = INFINITY;
     for (size_t step = MLPC_SHIFT_STEPS; step-- > 0;) {
-        MLPC_TRY(read_at(work, step, prompts, tune.count, &mlpc_audit_all, error));
-        const mlpc_counts counts = mlpc_tally_total(work->tally);
-        const double scale = (double)work->drawn.count / (double)mlpc_max(calls, 1);
-        const double bound =
-            mlpc_rate_upper_bound((size_t)ceil(scale * (double)counts.violations),
-                                  (size_t)(scale * (double)counts.hits), walk->delta);
+        mlpc_held_out documents;
+        MLPC_TRY(measure_at(self, step, &documents, error));
+        const double scale = mlpc_ratio(held_out, mlpc_max(documents.count, 1));
+        const double bound = mlpc_violation_bound(documents, scale, walk->delta);
         if (bound < easiest) {
             easiest = bound;
             walk->first_step = step;
@@ -147,70 +102,85 @@ static mlpc_status choose_start(mlpc_pool *pool, const certifier *work, const ml
     return MLPC_OK;
 }
 
-static mlpc_path explain_shortfall(const certifier *work, const mlpc_corpus *corpus,
-                                   mlpc_claim claim, mlpc_draws draws) {
-    const size_t needed = mlpc_hits_to_certify(fmax(mlpc_ratio(draws.violations, draws.hits), 0),
-                                               claim.alpha, claim.delta);
-    const mlpc_path remedy =
-        needed == 0 || draws.hits == 0
-            ? mlpc_path_format(
-                  "more documents alone will not help: change --tau or --violation-target")
-            : mlpc_path_format(
-                  "at that rate it takes %zu drawn hits, so have %zu documents, need about %zu: "
-                  "collect more with -f or --limit",
-                  needed, corpus->count, mlpc_divide_up(corpus->count * needed, draws.hits));
-    return mlpc_path_format(
-        "--alpha %g: not certified: of %zu drawn calls %zu hit and %zu violated, and the nearest "
-        "target is --alpha %g; %s",
-        claim.alpha, work->drawn.count, draws.hits, draws.violations,
-        ceil(1000 * mlpc_rate_upper_bound(draws.violations, draws.hits, claim.delta)) / 1000,
-        remedy.text);
+/* The counts are of all the documents, since those are what the user chooses. */
+static mlpc_path name_remedy(const mlpc_corpus *corpus, mlpc_held_out documents, double alpha,
+                             double delta) {
+    const double scale = mlpc_scale_to_certify(documents, alpha, delta);
+    return isinf(scale)
+               ? mlpc_path_format("more documents alone will not help: change --tau or "
+                                  "--violation-target")
+               : mlpc_path_format("too few documents for a bound of %.2g%%: have %zu, need "
+                                  "about %.0f; collect more with -f or --limit",
+                                  100 * alpha, corpus->count, ceil(scale * (double)corpus->count));
 }
 
-static mlpc_status hash_sample(const sample *drawn, mlpc_digest *digest, mlpc_error *error) {
+static void explain_failure(const mlpc_corpus *corpus, mlpc_claim claim, mlpc_held_out documents,
+                            mlpc_counts total, mlpc_certify_result *result) {
+    const double bound = mlpc_violation_bound(documents, 1, claim.delta);
+    result->lack = mlpc_path_format("the held-out documents do not support its --alpha");
+    result->shortfall = mlpc_path_format(
+        "--alpha %g: not certified: %zu of %zu hits in %zu held-out documents violated, and the "
+        "nearest target is --alpha %g; %s",
+        claim.alpha, total.violations, total.hits, documents.count, ceil(1000 * bound) / 1000,
+        name_remedy(corpus, documents, claim.alpha, claim.delta).text);
+}
+
+static mlpc_status hash_passages(mlpc_passages passages, mlpc_digest *digest, mlpc_error *error) {
     mlpc_hasher hasher = mlpc_hasher_begin();
-    for (const mlpc_prompt *each = drawn->prompts; each < drawn->prompts + drawn->count; each++) {
-        mlpc_hasher_add(&hasher, each->tokens, each->length * sizeof *each->tokens);
+    for (const mlpc_passage *each = passages.items; each < passages.items + passages.count;
+         each++) {
+        mlpc_hasher_add(&hasher, each->tokens, each->read * sizeof *each->tokens);
     }
     return mlpc_hasher_end(&hasher, digest, error);
 }
 
 mlpc_status mlpc_certify(mlpc_pool *pool, const mlpc_model *model, mlpc_table *table,
                          const mlpc_corpus *corpus, mlpc_claim claim, const mlpc_progress *progress,
-                         mlpc_path *shortfall, mlpc_error *error) {
-    certifier work = {.table = table, .tally = MLPC_NEW(pool, mlpc_tally, 1)};
-    mlpc_passages passages;
-    MLPC_TRY(mlpc_generation_create(pool, model, &(mlpc_sampling)MLPC_SAMPLING_DEFAULTS, 0,
-                                    &work.generation, error));
-    MLPC_TRY(mlpc_passages_of_split(pool, corpus, MLPC_SPLIT_CERTIFY, &passages, error));
-    MLPC_TRY(draw_sample(pool, &work, passages, error));
-    work.generation.progress = progress;
-    work.generation.task = "certify";
+                         mlpc_certify_result *result, mlpc_error *error) {
+    certifier self = {.pool = pool, .table = table};
+    self.audit = (mlpc_audit){model,
+                              table,
+                              .measured = count_hits,
+                              .context = &self,
+                              .progress = progress,
+                              .task = "certify"};
+    const bool is_asked = !isnan(claim.alpha);
+    const size_t most = is_asked ? SIZE_MAX : MLPC_CERTIFIED_DOCUMENTS;
+    mlpc_passages passages = {MLPC_NEW(pool, mlpc_passage, corpus->count), 0};
+    MLPC_TRY(add_split(&self, corpus, MLPC_SPLIT_CERTIFY, most, &passages, error));
+    MLPC_TRY(add_split(&self, corpus, MLPC_SPLIT_TEST, most, &passages, error));
 
     const size_t last_step = MLPC_SHIFT_STEPS - 1;
+    mlpc_walk walk = {claim.alpha, claim.delta, last_step, measure_at, &self};
     mlpc_walk_end end = {.step = last_step};
-    *shortfall = (mlpc_path){""};
-    if (isnan(claim.alpha)) {
-        MLPC_TRY(draw_at(&work, last_step, &end.draws, error));
-        claim.alpha = mlpc_rate_upper_bound(end.draws.violations, end.draws.hits, claim.delta);
-        end.certified = end.draws.hits > 0;
-    } else {
-        mlpc_walk walk = {claim.alpha, claim.delta, last_step, draw_at, &work};
-        MLPC_TRY(choose_start(pool, &work, corpus, &walk, error));
-        MLPC_TRY(mlpc_walk_steps(&walk, &end, error));
-        *shortfall =
-            end.certified ? *shortfall : explain_shortfall(&work, corpus, claim, end.draws);
+    MLPC_TRY(is_asked ? choose_start(&self, corpus, passages.count, &walk, error) : MLPC_OK);
+    self.audit.passages = passages;
+    MLPC_TRY(is_asked ? mlpc_walk_steps(&walk, &end, error)
+                      : measure_at(&self, last_step, &end.documents, error));
+
+    const mlpc_counts total = self.totals[end.step];
+    *result = (mlpc_certify_result){{""}, {""}};
+    if (!is_asked) {
+        const double useful = LOOSEST_BOUND * fmax(mlpc_ratio(total.violations, total.hits),
+                                                   fmax(claim.violation_target, 0.05));
+        claim.alpha = mlpc_violation_bound(end.documents, 1, claim.delta);
+        end.certified = total.hits > 0 && claim.alpha <= useful;
+        result->lack = name_remedy(corpus, end.documents, useful, claim.delta);
+    } else if (!end.certified) {
+        explain_failure(corpus, claim, end.documents, total, result);
+    }
+    if (total.hits == 0) {
+        end.certified = false;
+        result->lack = mlpc_path_format("no call of the held-out documents hit");
     }
     mlpc_table_shift_gates(table, mlpc_shift_at(end.certified ? end.step : last_step));
-    table->config.certificate = (mlpc_certificate){
-        .lack = end.certified         ? NULL
-                : end.draws.hits == 0 ? "no call that was drawn from the held-out documents hit"
-                                      : "the held-out documents do not support its --alpha",
-        .alpha = claim.alpha,
-        .delta = claim.delta,
-        .documents = work.drawn.count,
-        .hits = end.draws.hits,
-        .violations = end.draws.violations,
-        .on_int8 = model->weights == MLPC_WEIGHTS_INT8};
-    return hash_sample(&work.drawn, &table->config.certificate.data_hash, error);
+    table->config.certificate = (mlpc_certificate){.lack = end.certified ? NULL : result->lack.text,
+                                                   .alpha = claim.alpha,
+                                                   .delta = claim.delta,
+                                                   .documents = passages.count,
+                                                   .calls = total.calls,
+                                                   .hits = total.hits,
+                                                   .violations = total.violations,
+                                                   .on_int8 = model->weights == MLPC_WEIGHTS_INT8};
+    return hash_passages(passages, &table->config.certificate.data_hash, error);
 }

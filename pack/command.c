@@ -7,9 +7,10 @@
 void mlpc_pack_add_flags(mlpc_command *command, mlpc_pack_options *options) {
     const mlpc_flag flags[] = {
         MLPC_RANGE_FLAG(NUMBER, "--tau", "T", &options->tau, 1e-12, 1e6,
-                        "the error budget of one call (default 0.001); with --max-kl, a cap"),
-        MLPC_RANGE_FLAG(NUMBER, "--max-kl", "X", &options->max_kl, 1e-9, 1e6,
-                        "search for the most hits within this mean KL; runs the model"),
+                        "one error budget for every call, in place of --max-kl; with it, a cap"),
+        MLPC_RANGE_FLAG(
+            NUMBER, "--max-kl", "X", &options->max_kl, 1e-9, 1e6,
+            "search for the most hits within this mean KL (default 0.01, without --tau)"),
         MLPC_RANGE_FLAG(NUMBER, "--max-foreign-kl", "X", &options->max_foreign_kl, 1e-12, 1e6,
                         "and within this one on unrelated questions (default: half of --max-kl)"),
         MLPC_FLAG(BYTES, "--budget", "SIZE", &options->budget,
@@ -21,13 +22,16 @@ void mlpc_pack_add_flags(mlpc_command *command, mlpc_pack_options *options) {
         MLPC_RANGE_FLAG(NUMBER, "--delta", "P", &options->delta, 1e-12, 0.5,
                         "the chance that the certificate is false (default 0.05)"),
         MLPC_FLAG(SWITCH, "--no-certificate", NULL, &options->no_certificate,
-                  "do not run the model to certify the table"),
+                  "leave out the certificate"),
         MLPC_RANGE_FLAG(NUMBER, "--violation-target", "RATE", &options->violation_target, 0, 1,
                         "the share of hits whose error may exceed τ (default 0.05)"),
         MLPC_FLAG(TEXT, "--table", "NAME", &options->table,
                   "the table set's name (default: by the budget, such as cache_32mib)"),
         MLPC_FLAG(SWITCH, "--no-drafts", NULL, &options->no_drafts,
-                  "leave out the n-grams for --exact, which hold the answers' text"),
+                  "leave out the n-grams for --exact"),
+        MLPC_RANGE_FLAG(
+            WHOLE, "--draft-documents", "N", &options->draft_documents, 1, 0x1p32,
+            "keep only n-grams that N documents wrote (default 2); 1 keeps whole answers"),
     };
     MLPC_ADD_FLAGS(command, flags);
 }

@@ -66,9 +66,17 @@ mlpc_status mlpc_pack_tried(mlpc_pool *pool, const mlpc_packer *packer,
 mlpc_status mlpc_share_budget(mlpc_pool *pool, mlpc_packer *packers, const mlpc_tried_part *parts,
                               size_t count, size_t total, mlpc_error *error);
 
+/* Cross-validation leaves out the tune documents of one fold at a time. */
+enum { MLPC_FOLDS = 8, MLPC_NO_FOLD = MLPC_FOLDS };
+
+static inline size_t mlpc_fold_of(uint32_t document) {
+    return document % MLPC_FOLDS;
+}
+
 /* Sets, for each region, the steps of its ladder that the budget buys; 0 leaves it to the MLP. */
 mlpc_status mlpc_allocate(mlpc_pool *pool, const mlpc_packer *packer, const mlpc_fit_part *fit,
-                          const mlpc_trial *trials, size_t *steps, mlpc_error *error);
+                          const mlpc_trial *trials, size_t left_out, size_t *steps,
+                          mlpc_error *error);
 
 /* A tune row that lies in the support of its region's truncated predictor. */
 typedef struct mlpc_gate_row {
@@ -78,8 +86,18 @@ typedef struct mlpc_gate_row {
     float features[MLPC_GATE_FEATURES];
 } mlpc_gate_row;
 
-/* Sets table->screen and table->gate, and the record's hits and violations. */
-mlpc_status mlpc_fit_gate(mlpc_pool *pool, const mlpc_packer *packer, const mlpc_gate_row *rows,
-                          size_t count, mlpc_table_part *table, mlpc_error *error);
+/* Lists the rows of all folds, at most `capacity`, under ranks that were chosen without one. */
+typedef struct mlpc_gate_source {
+    mlpc_status (*list)(void *context, size_t left_out, mlpc_gate_row *rows, size_t *count,
+                        mlpc_error *error);
+    void *context;
+    size_t capacity;
+} mlpc_gate_source;
+
+/* Sets table->screen and table->gate, and the record's hits, violations and tuning. Its last call
+ * of the source leaves out no fold. */
+mlpc_status mlpc_fit_gate(mlpc_pool *pool, const mlpc_packer *packer,
+                          const mlpc_gate_source *source, mlpc_table_part *table,
+                          mlpc_error *error);
 
 #endif

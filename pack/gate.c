@@ -7,7 +7,7 @@
 
 #include "pack/core.h"
 
-enum { MAX_TERMS = MLPC_GATE_FEATURES + 1, FOLDS = 8, NO_FOLD = FOLDS };
+enum { MAX_TERMS = MLPC_GATE_FEATURES + 1 };
 
 /* Errors far below τ are all equally good, and should not steer the regression. */
 static const double ERROR_FLOOR = 0.1;
@@ -17,6 +17,11 @@ static const double BIAS_PRIOR_ROWS = 5;
 static const double RIDGE_PER_ROW = 1e-4;
 /* The share of the gate's hits that the screen gives up. */
 static const double SCREENED_HITS = 0.01;
+/* With few hits the optimism leans to the usual one, which counts as this many. */
+static const double USUAL_OPTIMISM = 1.2;
+static const double OPTIMISM_PRIOR_HITS = 50;
+/* In sums of errors, one row counts as no more than this many τ. */
+static const double LARGEST_ERROR = 10;
 
 typedef struct gating {
     const mlpc_packer *packer;
@@ -29,17 +34,18 @@ typedef struct gating {
     float *weights;
     float *biases;
     float *threshold;
-    float *estimates; /* [count], each by a fit that the row's document had no part in */
 } gating;
 
-typedef struct verdict {
-    float estimate;
-    bool violates;
-} verdict;
+typedef struct scored_row {
+    float screened; /* the screen's estimate, and the gate's */
+    float gated;
+    float error;
+} scored_row;
 
-static size_t fold_of(const mlpc_gate_row *row) {
-    return row->document % FOLDS;
-}
+typedef struct scored_rows {
+    scored_row *items;
+    size_t count;
+} scored_rows;
 
 static double log_error(const mlpc_packer *packer, double error) {
     return log(fmin(error, FLT_MAX) + ERROR_FLOOR * packer->tau);
@@ -52,7 +58,7 @@ static double fit_weights(const gating *work, size_t left_out) {
     double normal[MAX_TERMS * MAX_TERMS] = {0};
     double solution[MAX_TERMS] = {0};
     for (const mlpc_gate_row *row = work->rows; row < work->rows + work->count; row++) {
-        if (fold_of(row) == left_out) {
+        if (mlpc_fold_of(row->document) == left_out) {
             continue;
         }
         double terms[MAX_TERMS];
@@ -86,7 +92,7 @@ static mlpc_gate fit_without(const gating *work, size_t left_out) {
         work->sizes[region] = BIAS_PRIOR_ROWS;
     }
     for (const mlpc_gate_row *row = work->rows; row < work->rows + work->count; row++) {
-        if (fold_of(row) != left_out) {
+        if (mlpc_fold_of(row->document) != left_out) {
             work->residuals[row->region] += log_error(work->packer, row->error) -
                                             mlpc_gate_estimate(&gate, row->region, row->features);
             work->sizes[row->region]++;
@@ -98,40 +104,64 @@ static mlpc_gate fit_without(const gating *work, size_t left_out) {
     return gate;
 }
 
-/* Fills in the estimates, and returns the fit on all rows, whose threshold is still to be set. */
-static mlpc_gate cross_validate(const gating *work) {
-    for (size_t fold = 0; fold < FOLDS; fold++) {
-        const mlpc_gate gate = fit_without(work, fold);
-        for (size_t index = 0; index < work->count; index++) {
-            const mlpc_gate_row *row = &work->rows[index];
-            if (fold_of(row) == fold) {
-                work->estimates[index] = mlpc_gate_estimate(&gate, row->region, row->features);
-            }
+/* Fits both without the fold, and adds its rows; or with no fold, all rows. */
+static void score_fold(const gating *screen, const gating *gate, size_t fold,
+                       mlpc_table_part *table, scored_rows *scored) {
+    table->screen = fit_without(screen, fold);
+    table->gate = fit_without(gate, fold);
+    for (const mlpc_gate_row *row = gate->rows; row < gate->rows + gate->count; row++) {
+        if (fold == MLPC_NO_FOLD || mlpc_fold_of(row->document) == fold) {
+            scored->items[scored->count++] =
+                (scored_row){mlpc_gate_estimate(&table->screen, row->region, row->features),
+                             mlpc_gate_estimate(&table->gate, row->region, row->features),
+                             isnan(row->error) ? INFINITY : row->error};
         }
     }
-    return fit_without(work, NO_FOLD);
 }
 
-static int by_estimate(const void *left, const void *right) {
-    const float a = ((const verdict *)left)->estimate;
-    const float b = ((const verdict *)right)->estimate;
-    return (a > b) - (a < b);
+static int compare(float left, float right) {
+    return (left > right) - (left < right);
+}
+
+static int by_screen(const void *left, const void *right) {
+    return compare(((const scored_row *)left)->screened, ((const scored_row *)right)->screened);
+}
+
+static int by_gate(const void *left, const void *right) {
+    return compare(((const scored_row *)left)->gated, ((const scored_row *)right)->gated);
+}
+
+static int by_error(const void *left, const void *right) {
+    return compare(((const scored_row *)left)->error, ((const scored_row *)right)->error);
+}
+
+/* Those within both thresholds, in `room`. */
+static scored_rows list_passed(scored_rows all, float screen, float gate,
+                               int (*order)(const void *, const void *), scored_row *room) {
+    scored_rows passed = {room, 0};
+    for (const scored_row *row = all.items; row < all.items + all.count; row++) {
+        if (row->screened <= screen && row->gated <= gate) {
+            room[passed.count++] = *row;
+        }
+    }
+    qsort(room, passed.count, sizeof *room, order);
+    return passed;
 }
 
 /* The loosest threshold that meets the target, but never one past τ itself: on foreign traffic only
  * the estimate stands between a bad prediction and the model. */
-static float choose_threshold(const mlpc_packer *packer, const verdict *sorted, size_t count,
-                              mlpc_part_record *record) {
+static float choose_threshold(const mlpc_packer *packer, scored_rows all, float screen,
+                              scored_row *room, mlpc_part_record *record) {
     const float ceiling = (float)log_error(packer, packer->tau);
+    const size_t count = list_passed(all, screen, ceiling, by_gate, room).count;
     float threshold = -FLT_MAX;
     size_t violations = 0;
     record->tune_hits = record->tune_violations = 0;
-    for (size_t hits = 1; hits <= count && sorted[hits - 1].estimate <= ceiling; hits++) {
-        violations += sorted[hits - 1].violates;
-        const bool is_last = hits == count || sorted[hits].estimate > ceiling;
-        if ((is_last || sorted[hits].estimate > sorted[hits - 1].estimate) &&
+    for (size_t hits = 1; hits <= count; hits++) {
+        violations += room[hits - 1].error > packer->tau;
+        if ((hits == count || room[hits].gated > room[hits - 1].gated) &&
             (double)violations <= packer->violation_target * (double)hits) {
-            threshold = is_last ? ceiling : sorted[hits - 1].estimate;
+            threshold = hits == count ? ceiling : room[hits - 1].gated;
             record->tune_hits = hits;
             record->tune_violations = violations;
         }
@@ -139,17 +169,30 @@ static float choose_threshold(const mlpc_packer *packer, const verdict *sorted, 
     return threshold;
 }
 
-/* The verdicts of `judge` on the rows that `filter` passes, from the lowest estimate up. */
-static size_t list_verdicts(const gating *judge, const gating *filter, verdict *verdicts) {
-    size_t count = 0;
-    for (size_t index = 0; index < judge->count; index++) {
-        if (filter->estimates[index] <= *filter->threshold) {
-            verdicts[count++] = (verdict){judge->estimates[index],
-                                          !(judge->rows[index].error <= judge->packer->tau)};
-        }
+/* Returns the error that the target's share of the hits exceed, and sums their errors. */
+static double measure_errors(const mlpc_packer *packer, scored_rows all,
+                             const mlpc_table_part *table, scored_row *room, double *sum) {
+    const size_t count =
+        list_passed(all, *table->screen.threshold, *table->gate.threshold, by_error, room).count;
+    *sum = 0;
+    for (size_t index = 0; index < count; index++) {
+        *sum += fmin(room[index].error, LARGEST_ERROR * packer->tau);
     }
-    qsort(verdicts, count, sizeof *verdicts, by_estimate);
-    return count;
+    const double tail = fmin(fmax(packer->violation_target, 0.01), 0.2);
+    const double error = count > 0 ? room[count - 1 - (size_t)(tail * (double)count)].error : 0;
+    return fmin(fmax(error, ERROR_FLOOR * packer->tau), LARGEST_ERROR * packer->tau);
+}
+
+static mlpc_part_tuning find_tuning(const mlpc_packer *packer, scored_rows held_out,
+                                    scored_rows fitted, const mlpc_table_part *table,
+                                    scored_row *room) {
+    mlpc_part_tuning tuning = {.tau = packer->tau, .threshold = *table->gate.threshold};
+    const double ratio = measure_errors(packer, held_out, table, room, &tuning.error) /
+                         measure_errors(packer, fitted, table, room, &tuning.fitted_error);
+    const double hits = (double)table->record.tune_hits;
+    const double weight = hits / (hits + OPTIMISM_PRIOR_HITS);
+    tuning.optimism = fmax(pow(ratio, weight) * pow(USUAL_OPTIMISM, 1 - weight), 1);
+    return tuning;
 }
 
 static gating with_features(mlpc_pool *pool, gating work, size_t feature_count) {
@@ -157,36 +200,47 @@ static gating with_features(mlpc_pool *pool, gating work, size_t feature_count) 
     work.weights = MLPC_NEW(pool, float, feature_count);
     work.biases = MLPC_NEW(pool, float, work.region_count);
     work.threshold = MLPC_NEW(pool, float, 1);
-    work.estimates = MLPC_NEW(pool, float, work.count);
     return work;
 }
 
-mlpc_status mlpc_fit_gate(mlpc_pool *pool, const mlpc_packer *packer, const mlpc_gate_row *rows,
-                          size_t count, mlpc_table_part *table, mlpc_error *error) {
+static mlpc_status fit_gate(mlpc_pool *pool, mlpc_pool *scratch, const mlpc_packer *packer,
+                            const mlpc_gate_source *source, mlpc_table_part *table,
+                            mlpc_error *error) {
     const size_t regions = table->router.region_count;
+    mlpc_gate_row *rows = MLPC_NEW(scratch, mlpc_gate_row, source->capacity);
     const gating shared = {.packer = packer,
                            .rows = rows,
-                           .count = count,
                            .region_count = regions,
-                           .residuals = MLPC_NEW(pool, double, regions),
-                           .sizes = MLPC_NEW(pool, double, regions)};
-    const gating screen = with_features(pool, shared, MLPC_SCREEN_FEATURES);
-    const gating gate = with_features(pool, shared, MLPC_GATE_FEATURES);
-    verdict *verdicts = MLPC_NEW(pool, verdict, count);
+                           .residuals = MLPC_NEW(scratch, double, regions),
+                           .sizes = MLPC_NEW(scratch, double, regions)};
+    gating screen = with_features(pool, shared, MLPC_SCREEN_FEATURES);
+    gating gate = with_features(pool, shared, MLPC_GATE_FEATURES);
+    scored_rows held_out = {MLPC_NEW(scratch, scored_row, source->capacity), 0};
+    scored_rows fitted = {MLPC_NEW(scratch, scored_row, source->capacity), 0};
+    scored_row *room = MLPC_NEW(scratch, scored_row, source->capacity);
     MLPC_TRY(mlpc_pool_check(pool, error));
-    table->screen = cross_validate(&screen);
-    table->gate = cross_validate(&gate);
-
-    *screen.threshold = FLT_MAX;
-    size_t listed = list_verdicts(&gate, &screen, verdicts);
-    *gate.threshold = choose_threshold(packer, verdicts, listed, &table->record);
-    listed = list_verdicts(&screen, &gate, verdicts);
-    if (listed > 0) {
-        *screen.threshold =
-            verdicts[listed - 1 - (size_t)(SCREENED_HITS * (double)listed)].estimate;
+    MLPC_TRY(mlpc_pool_check(scratch, error));
+    for (size_t fold = 0; fold <= MLPC_NO_FOLD; fold++) {
+        MLPC_TRY(source->list(source->context, fold, rows, &gate.count, error));
+        screen.count = gate.count;
+        score_fold(&screen, &gate, fold, table, fold == MLPC_NO_FOLD ? &fitted : &held_out);
     }
+
+    *gate.threshold = choose_threshold(packer, held_out, FLT_MAX, room, &table->record);
+    const size_t hits = list_passed(held_out, FLT_MAX, *gate.threshold, by_screen, room).count;
+    *screen.threshold =
+        hits > 0 ? room[hits - 1 - (size_t)(SCREENED_HITS * (double)hits)].screened : FLT_MAX;
     /* Violations count among the calls that pass both. */
-    listed = list_verdicts(&gate, &screen, verdicts);
-    *gate.threshold = choose_threshold(packer, verdicts, listed, &table->record);
+    *gate.threshold = choose_threshold(packer, held_out, *screen.threshold, room, &table->record);
+    table->record.tuning = find_tuning(packer, held_out, fitted, table, room);
     return MLPC_OK;
+}
+
+mlpc_status mlpc_fit_gate(mlpc_pool *pool, const mlpc_packer *packer,
+                          const mlpc_gate_source *source, mlpc_table_part *table,
+                          mlpc_error *error) {
+    mlpc_pool scratch = {0};
+    const mlpc_status status = fit_gate(pool, &scratch, packer, source, table, error);
+    mlpc_pool_clear(&scratch);
+    return status;
 }

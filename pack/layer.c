@@ -19,11 +19,37 @@ static size_t list_gate_rows(const mlpc_kernels *kernels, const mlpc_fit_part *f
     return count;
 }
 
+typedef struct truncation {
+    const mlpc_packer *packer;
+    const mlpc_tried_part *tried;
+    mlpc_predictor *predictors;
+    size_t *steps;
+} truncation;
+
+static mlpc_status truncate_and_list(void *context, size_t left_out, mlpc_gate_row *rows,
+                                     size_t *count, mlpc_error *error) {
+    const truncation *job = context;
+    const mlpc_fit_part *fit = &job->tried->fit;
+    const mlpc_trial *trials = job->tried->trials;
+    mlpc_pool scratch = {0};
+    const mlpc_status status =
+        mlpc_allocate(&scratch, job->packer, fit, trials, left_out, job->steps, error);
+    mlpc_pool_clear(&scratch);
+    MLPC_TRY(status);
+    for (size_t region = 0; region < fit->router.region_count; region++) {
+        const size_t steps = job->steps[region];
+        job->predictors[region] = fit->predictors[region];
+        job->predictors[region].rank =
+            steps == 0 ? 0 : mlpc_ladder_rank(&fit->predictors[region], steps - 1);
+    }
+    *count = list_gate_rows(job->packer->kernels, fit, job->predictors, trials, job->steps, rows);
+    return MLPC_OK;
+}
+
 mlpc_status mlpc_pack_tried(mlpc_pool *pool, const mlpc_packer *packer,
                             const mlpc_tried_part *tried, mlpc_table_part *table,
                             mlpc_error *error) {
     const mlpc_fit_part *fit = &tried->fit;
-    const mlpc_trial *trials = tried->trials;
     const size_t regions = fit->router.region_count;
     *table = (mlpc_table_part){.record = {.tau = packer->tau,
                                           .budget = packer->budget,
@@ -31,25 +57,17 @@ mlpc_status mlpc_pack_tried(mlpc_pool *pool, const mlpc_packer *packer,
                                           .tune_rows = fit->tune.count},
                                .router = fit->router,
                                .predictors = MLPC_NEW(pool, mlpc_predictor, regions)};
-    size_t *steps = MLPC_NEW(pool, size_t, regions);
-    mlpc_gate_row *rows = MLPC_NEW(pool, mlpc_gate_row, fit->tune.count);
+    truncation job = {packer, tried, table->predictors, MLPC_NEW(pool, size_t, regions)};
     MLPC_TRY(mlpc_pool_check(pool, error));
-
-    MLPC_TRY(mlpc_allocate(pool, packer, fit, trials, steps, error));
-    for (size_t region = 0; region < regions; region++) {
-        table->predictors[region] = fit->predictors[region];
-        table->predictors[region].rank =
-            steps[region] == 0 ? 0 : mlpc_ladder_rank(&fit->predictors[region], steps[region] - 1);
-    }
-    const size_t count =
-        list_gate_rows(packer->kernels, fit, table->predictors, trials, steps, rows);
-    MLPC_TRY(mlpc_fit_gate(pool, packer, rows, count, table, error));
+    const mlpc_gate_source source = {truncate_and_list, &job, fit->tune.count};
+    MLPC_TRY(mlpc_fit_gate(pool, packer, &source, table, error));
     /* A part with no predictors skips its router too. */
     mlpc_part_record *record = &table->record;
     const bool pays =
         (double)record->tune_hits > packer->least_hit_rate * (double)record->tune_rows;
     if (!pays) {
         record->tune_hits = record->tune_violations = 0;
+        record->tuning.error = record->tuning.fitted_error = 0;
     }
     for (size_t region = 0; region < regions; region++) {
         table->predictors[region].rank *= pays;

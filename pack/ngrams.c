@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/random.h"
 #include "base/size.h"
 
 typedef struct ngram {
@@ -9,6 +10,7 @@ typedef struct ngram {
     int32_t token;
     uint32_t count;
     uint32_t total;
+    uint32_t writers; /* of an occurrence, which; once they are merged, how many */
 } ngram;
 
 typedef struct source {
@@ -16,6 +18,8 @@ typedef struct source {
     bool raw;
     size_t available; /* positions */
     size_t wanted;
+    const uint32_t *writers; /* for each document */
+    size_t least_writers;
 } source;
 
 #define COMPARE(left, right) (((left) > (right)) - ((left) < (right)))
@@ -30,6 +34,12 @@ static int by_context(const void *left, const void *right) {
     return a->count != b->count ? COMPARE(b->count, a->count) : COMPARE(a->token, b->token);
 }
 
+static int by_writer(const void *left, const void *right) {
+    const int order = by_context(left, right);
+    return order != 0 ? order
+                      : COMPARE(((const ngram *)left)->writers, ((const ngram *)right)->writers);
+}
+
 static int commonest_first(const void *left, const void *right) {
     const ngram *a = left;
     const ngram *b = right;
@@ -40,6 +50,35 @@ static bool is_counted(const source *text, size_t document, size_t index) {
     return text->corpus->splits[document] < MLPC_SPLIT_CERTIFY &&
            text->corpus->kinds[index] != MLPC_KIND_IMAGE &&
            (text->raw || text->corpus->kinds[index] == MLPC_KIND_GENERATED);
+}
+
+static int by_value(const void *left, const void *right) {
+    return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
+}
+
+/* A log has a conversation again at each of its turns, and may have several answers to one
+ * question. All those have one writer: the shortest prompt with which they begin. */
+static mlpc_status find_writers(mlpc_pool *pool, source *text, mlpc_error *error) {
+    const mlpc_corpus *corpus = text->corpus;
+    uint32_t *writers = MLPC_NEW(pool, uint32_t, corpus->count);
+    mlpc_key_set prompts;
+    MLPC_TRY(mlpc_corpus_keys(pool, corpus, MLPC_SPLIT_COUNT, &prompts, error));
+    const int32_t *tokens = corpus->tokens;
+    for (size_t document = 0; document < corpus->count; tokens += corpus->lengths[document++]) {
+        const uint64_t *found = NULL;
+        uint64_t key = 0;
+        for (size_t position = 0; found == NULL && position < corpus->lengths[document];
+             position++) {
+            key = mlpc_key_extend(key, (uint64_t)tokens[position]);
+            found = bsearch(&key, prompts.keys, prompts.count, sizeof key, by_value);
+        }
+        found = found != NULL ? found
+                              : bsearch(&corpus->keys[document], prompts.keys, prompts.count,
+                                        sizeof key, by_value);
+        writers[document] = (uint32_t)(found - prompts.keys);
+    }
+    text->writers = writers;
+    return MLPC_OK;
 }
 
 static size_t count_positions(const source *text) {
@@ -67,7 +106,7 @@ static size_t list_occurrences(const source *text, size_t order, ngram *ngrams) 
             credit -= text->available;
             if (position >= order) {
                 ngrams[count++] = (ngram){mlpc_context_key(corpus->tokens + index, order),
-                                          corpus->tokens[index], 1, 0};
+                                          corpus->tokens[index], 1, 0, text->writers[document]};
             }
         }
     }
@@ -75,21 +114,26 @@ static size_t list_occurrences(const source *text, size_t order, ngram *ngrams) 
 }
 
 static size_t merge_copies(ngram *ngrams, size_t count) {
-    qsort(ngrams, count, sizeof *ngrams, by_context);
+    qsort(ngrams, count, sizeof *ngrams, by_writer);
     size_t distinct = 0;
+    uint32_t writer = 0;
     for (size_t index = 0; index < count; index++) {
-        if (distinct > 0 && ngrams[distinct - 1].context == ngrams[index].context &&
-            ngrams[distinct - 1].token == ngrams[index].token) {
-            ngrams[distinct - 1].count++;
+        const ngram next = ngrams[index];
+        ngram *last = distinct > 0 ? &ngrams[distinct - 1] : NULL;
+        if (last != NULL && last->context == next.context && last->token == next.token) {
+            last->count++;
+            last->writers += next.writers != writer;
         } else {
-            ngrams[distinct++] = ngrams[index];
+            ngrams[distinct++] = (ngram){next.context, next.token, .count = 1, .writers = 1};
         }
+        writer = next.writers;
     }
     return distinct;
 }
 
-/* Gives each context its total, and then leaves it only its commonest successors. */
-static size_t trim_contexts(ngram *ngrams, size_t count) {
+/* Gives each context its total, and then leaves it only the commonest successors that enough
+ * documents wrote. */
+static size_t trim_contexts(ngram *ngrams, size_t count, size_t least_writers) {
     size_t kept = 0;
     for (size_t first = 0, end = 0; first < count; first = end) {
         uint32_t total = 0;
@@ -97,9 +141,12 @@ static size_t trim_contexts(ngram *ngrams, size_t count) {
             total += ngrams[end].count;
         }
         qsort(ngrams + first, end - first, sizeof *ngrams, by_context);
-        for (size_t index = first; index < mlpc_min(end, first + MLPC_DRAFT_SUCCESSORS); index++) {
-            ngrams[kept] = ngrams[index];
-            ngrams[kept++].total = total;
+        for (size_t index = first, most = kept + MLPC_DRAFT_SUCCESSORS; index < end && kept < most;
+             index++) {
+            if (ngrams[index].writers >= least_writers) {
+                ngrams[kept] = ngrams[index];
+                ngrams[kept++].total = total;
+            }
         }
     }
     return kept;
@@ -107,7 +154,7 @@ static size_t trim_contexts(ngram *ngrams, size_t count) {
 
 static size_t count_order(const source *text, size_t order, size_t limit, ngram *ngrams) {
     const size_t distinct = merge_copies(ngrams, list_occurrences(text, order, ngrams));
-    const size_t count = trim_contexts(ngrams, distinct);
+    const size_t count = trim_contexts(ngrams, distinct, text->least_writers);
     if (count > limit) {
         qsort(ngrams, count, sizeof *ngrams, commonest_first);
     }
@@ -134,7 +181,8 @@ static mlpc_status make_columns(mlpc_pool *pool, const ngram *ngrams, size_t cou
 mlpc_status mlpc_ngrams_count(mlpc_pool *pool, const mlpc_corpus *corpus, bool raw,
                               mlpc_ngram_limits limits, mlpc_drafts *drafts, size_t *positions,
                               mlpc_error *error) {
-    source text = {.corpus = corpus, .raw = raw};
+    source text = {.corpus = corpus, .raw = raw, .least_writers = limits.documents};
+    MLPC_TRY(find_writers(pool, &text, error));
     text.available = count_positions(&text);
     *positions = text.wanted = mlpc_min(text.available, limits.positions);
     const size_t limit = mlpc_min(text.wanted, limits.entries);
@@ -149,13 +197,15 @@ mlpc_status mlpc_ngrams_count(mlpc_pool *pool, const mlpc_corpus *corpus, bool r
     return make_columns(pool, ngrams, count, drafts, error);
 }
 
-mlpc_status mlpc_pack_drafts(const char *cache, const mlpc_corpus *corpus,
+mlpc_status mlpc_pack_drafts(const char *cache, const mlpc_corpus *corpus, size_t least_documents,
                              mlpc_table_config *config, mlpc_drafts_manifest *manifest,
                              mlpc_error *error) {
     mlpc_pool pool = {0};
     mlpc_drafts drafts;
-    mlpc_status status = mlpc_ngrams_count(&pool, corpus, config->origin.settings.raw,
-                                           MLPC_NGRAM_LIMITS, &drafts, &manifest->positions, error);
+    mlpc_ngram_limits limits = MLPC_NGRAM_LIMITS;
+    limits.documents = least_documents;
+    mlpc_status status = mlpc_ngrams_count(&pool, corpus, config->origin.settings.raw, limits,
+                                           &drafts, &manifest->positions, error);
     if (status == MLPC_OK && drafts.count > 0) {
         status = mlpc_drafts_write(cache, config, &drafts, manifest, error);
     }

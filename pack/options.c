@@ -4,18 +4,22 @@
 
 mlpc_status mlpc_pack_settle(mlpc_pack_options *options, mlpc_error *error) {
     enum { USUAL_BUDGET = 32 << 20 };
-    const double usual_tau = 0.001;
     const double usual_cap = 0.1;
     MLPC_FAIL_IF(options->no_certificate && !isnan(options->alpha), error, MLPC_ERROR_USAGE,
                  "--alpha and --no-certificate contradict each other; give one");
-    MLPC_FAIL_IF(isnan(options->max_kl) && !isnan(options->max_foreign_kl), error, MLPC_ERROR_USAGE,
-                 "--max-foreign-kl limits the search; give --max-kl too");
+    if (isnan(options->tau) && isnan(options->max_kl)) {
+        options->max_kl = MLPC_DEFAULT_KL;
+        options->is_default_kl = true;
+    }
+    MLPC_FAIL_IF(
+        isnan(options->max_kl) && !isnan(options->max_foreign_kl), error, MLPC_ERROR_USAGE,
+        "--max-foreign-kl limits the search, and --tau alone makes none; give --max-kl too");
     /* Foreign traffic gains little from the table, so it should lose less. */
     if (isnan(options->max_foreign_kl)) {
         options->max_foreign_kl = options->max_kl / 2;
     }
     if (isnan(options->tau)) {
-        options->tau = isnan(options->max_kl) ? usual_tau : usual_cap;
+        options->tau = usual_cap;
     }
     if (options->budget == 0) {
         options->budget = options->total_budget > 0 ? options->total_budget : USUAL_BUDGET;

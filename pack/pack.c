@@ -1,8 +1,10 @@
 #include "pack/pack.h"
 
 #include "base/size.h"
+#include "model/workload.h"
 #include "pack/packing.h"
 #include "pack/sizing.h"
+#include "verify/jury.h"
 
 typedef struct job {
     mlpc_fit fit;
@@ -28,10 +30,12 @@ static mlpc_status prepare(mlpc_pool *pool, const mlpc_pack_options *options, jo
 
 static mlpc_status check_memory(const mlpc_pack_options *options, const job *work,
                                 mlpc_error *error) {
-    return mlpc_allowance_check(mlpc_memory_allowance(options->memory), work->forecast.memory,
-                                mlpc_pack_needs_all_layers(options) ? "packing the layers together"
-                                                                    : "packing a layer",
-                                "fit again with a lower --max-rows or --rank", error);
+    return mlpc_allowance_check(
+        mlpc_memory_allowance(options->memory), work->forecast.memory,
+        mlpc_pack_needs_all_layers(options) ? "packing the layers together" : "packing a layer",
+        options->is_default_kl ? "give --tau, which packs them one by one"
+                               : "fit again with a lower --max-rows or --rank",
+        error);
 }
 
 static mlpc_status check_limits(const mlpc_pack_options *options, const job *work,
@@ -144,6 +148,42 @@ mlpc_status mlpc_pack(const mlpc_pack_options *options, const mlpc_progress *pro
     return status;
 }
 
+/* A model that is not here is not downloaded for a forecast, and one that cannot run takes no time.
+ */
+static mlpc_status add_model_time(mlpc_pool *pool, const mlpc_pack_options *options,
+                                  const job *work, mlpc_forecast *forecast, mlpc_error *error) {
+    const mlpc_fit *fit = &work->fit;
+    const mlpc_model_options *named = &options->model;
+    mlpc_model *model;
+    if (!(named->name != NULL ? mlpc_hub_is_local(named->name, named->revision)
+                              : mlpc_hub_is_local(fit->origin.model, fit->origin.revision)) ||
+        mlpc_workload_load_model(pool, named, &fit->origin, NULL, &model, NULL) != MLPC_OK) {
+        return MLPC_OK;
+    }
+    mlpc_passages tune;
+    MLPC_TRY(mlpc_passages_of_split(pool, &fit->corpus, MLPC_SPLIT_TUNE, &tune, error));
+    const mlpc_prompts documents = {.items = MLPC_NEW(pool, mlpc_prompt, tune.count),
+                                    .count = tune.count};
+    mlpc_generation generation;
+    MLPC_TRY(mlpc_generation_create(pool, model, &(mlpc_sampling)MLPC_SAMPLING_DEFAULTS, 0,
+                                    &generation, error));
+    for (size_t index = 0; index < tune.count; index++) {
+        documents.items[index] = mlpc_passage_prompt(&tune.items[index], tune.items[index].read);
+        /* The tower does not run again, so only the text before an image is timed. */
+        const uint8_t *kinds = tune.items[index].kinds;
+        const uint8_t *image = memchr(kinds, MLPC_KIND_IMAGE, tune.items[index].read);
+        documents.items[index].length =
+            image != NULL ? mlpc_max((size_t)(image - kinds), 1) : tune.items[index].read;
+    }
+    mlpc_pace pace = {0};
+    MLPC_TRY(tune.count > 0 ? mlpc_pace_of(pool, generation, &documents, &pace, error) : MLPC_OK);
+    const mlpc_row_counts rows =
+        mlpc_count_corpus_rows(&fit->corpus, mlpc_scores_all(&fit->origin, &fit->corpus));
+    forecast->seconds +=
+        mlpc_pack_model_seconds(options, &work->shape, rows, model->layer_count, &pace);
+    return MLPC_OK;
+}
+
 static mlpc_status predict(mlpc_pool *pool, const mlpc_pack_options *options,
                            mlpc_forecast *forecast, mlpc_error *error) {
     job work;
@@ -153,7 +193,7 @@ static mlpc_status predict(mlpc_pool *pool, const mlpc_pack_options *options,
     MLPC_TRY(mlpc_speed_measure(mlpc_thread_count(options->threads), &speed, error));
     *forecast = work.forecast;
     forecast->seconds = mlpc_pack_seconds(options, &work.shape, &speed);
-    return MLPC_OK;
+    return add_model_time(pool, options, &work, forecast, error);
 }
 
 mlpc_status mlpc_pack_forecast(const mlpc_pack_options *options, mlpc_forecast *forecast,

@@ -8,13 +8,15 @@
 #include "formats/drafts.h"
 #include "formats/fit.h"
 #include "model/model.h"
+#include "pack/ngrams.h"
 
 typedef struct mlpc_pack_options {
     mlpc_names fits;
     const char *layers;    /* NULL for all of the fit's */
     const char *table;     /* NULL names it after the budget */
     double tau;            /* NaN for the default; with `max_kl`, a cap */
-    double max_kl;         /* NaN for no search */
+    double max_kl;         /* NaN for the default or, with `tau`, for no search */
+    bool is_default_kl;    /* neither was given, so a search that cannot be made is no failure */
     double max_foreign_kl; /* NaN for the default */
     double violation_target;
     size_t budget;       /* for each layer; 0 for the default */
@@ -24,20 +26,25 @@ typedef struct mlpc_pack_options {
     bool no_certificate;
     mlpc_model_options model; /* for the search and the certificate; by default the fit's */
     bool no_drafts;
-    size_t memory;  /* 0 for what is available */
-    size_t threads; /* 0 for all */
+    size_t draft_documents; /* the fewest that must have written an n-gram */
+    size_t memory;          /* 0 for what is available */
+    size_t threads;         /* 0 for all */
     const char *output;
     mlpc_rerun rerun;
 } mlpc_pack_options;
 
+#define MLPC_DEFAULT_KL 0.01
+/* Where the default KL cannot be measured. */
+#define MLPC_FALLBACK_TAU 0.001
+
 #define MLPC_PACK_DEFAULTS                                                                         \
     {                                                                                              \
         .tau = NAN, .max_kl = NAN, .max_foreign_kl = NAN, .violation_target = 0.05, .alpha = NAN,  \
-        .delta = 0.05                                                                              \
+        .delta = 0.05, .draft_documents = MLPC_DRAFT_DOCUMENTS                                     \
     }
 
-/* Refuses flags that contradict each other, and fills in τ and the budget. The functions below take
- * options that have been through it. */
+/* Refuses flags that contradict each other, and fills in the quality and the budget. The functions
+ * below take options that have been through it. */
 mlpc_status mlpc_pack_settle(mlpc_pack_options *options, mlpc_error *error);
 
 /* If so, the layers cannot be packed one by one as they are fitted. */
@@ -53,7 +60,7 @@ typedef struct mlpc_pack_result {
     mlpc_manifest manifests[MLPC_MAX_LAYERS];
     mlpc_drafts_manifest drafts; /* with no entries if there are none */
     mlpc_path shortfall;         /* a target that was not met, and what would help; or empty */
-    mlpc_path lack;              /* holds the certificate's, if it was read from a file */
+    mlpc_path lack;              /* holds the certificate's, unless that is a constant */
 } mlpc_pack_result;
 
 mlpc_status mlpc_pack(const mlpc_pack_options *options, const mlpc_progress *progress,
@@ -87,7 +94,7 @@ void mlpc_pack_advise_on_sharing(const char *cache, mlpc_buffer *text);
 
 #define MLPC_PRIVACY_NOTICE                                                                        \
     "A cache is derived from your documents, and its config holds the system prompt.\n"            \
-    "Its drafts hold the answers' text; --no-drafts leaves them out.\n"                            \
+    "Its drafts hold phrases that recur among the answers; --no-drafts leaves them out.\n"         \
     "Captures and fits hold the documents' text. Share them only as you would the documents.\n"
 
 #endif

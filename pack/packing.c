@@ -2,8 +2,6 @@
 
 #include "base/size.h"
 #include "model/workload.h"
-#include "pack/certify.h"
-#include "pack/ngrams.h"
 #include "pack/search.h"
 #include "pack/sizing.h"
 
@@ -25,8 +23,13 @@ mlpc_status mlpc_packing_begin(mlpc_pool *pool, const mlpc_pack_options *options
     result->config.name = result->table.text;
     result->config.budget = options->budget;
     result->config.total_budget = options->total_budget;
-    *packing = (mlpc_packing){
-        .options = options, .config = &result->config, .progress = progress, .result = result};
+    *packing = (mlpc_packing){.options = options,
+                              .config = &result->config,
+                              .progress = progress,
+                              .result = result,
+                              .model_pool = mlpc_pool_child(pool),
+                              .fitted = MLPC_NEW(pool, mlpc_layer_outline, MLPC_MAX_LAYERS)};
+    MLPC_TRY(mlpc_pool_check(pool, error));
     MLPC_TRY(mlpc_packer_create(options, &packing->packer, error));
     return mlpc_destination_claim(pool, options->output, result->table.text,
                                   mlpc_rerun_allows_finished(options->rerun), &packing->destination,
@@ -65,7 +68,48 @@ mlpc_status mlpc_packing_add(mlpc_pool *scratch, mlpc_packing *packing, size_t l
     content.manifest.layer = layer;
     packing->config->enabled.has[layer] = true;
     MLPC_TRY(write_layer(packing, &content, error));
-    return mlpc_packing_record(packing, layer, outline, error);
+    packing->fitted[layer] = mlpc_fit_outline_layer(outline, layer);
+    return mlpc_packing_record(packing, layer, error);
+}
+
+static bool demands_model(const mlpc_pack_options *options) {
+    return !isnan(options->alpha) || options->model.name != NULL;
+}
+
+mlpc_status mlpc_packing_forgo_model(mlpc_packing *packing, bool demands, mlpc_status status,
+                                     const mlpc_error *failure, mlpc_error *error) {
+    MLPC_FAIL_IF(demands || demands_model(packing->options), error, status, "%s", failure->message);
+    packing->config->certificate.lack = MLPC_MODEL_FAILED;
+    mlpc_progress_note(packing->progress, "no calibration and no certificate: %s",
+                       failure->message);
+    return MLPC_OK;
+}
+
+mlpc_status mlpc_packing_load_model(mlpc_packing *packing, const mlpc_origin *origin, bool demands,
+                                    mlpc_error *error) {
+    const mlpc_pack_options *options = packing->options;
+    const char **lack = &packing->config->certificate.lack;
+    if (packing->model != NULL || *lack != NULL) {
+        return MLPC_OK;
+    }
+    if (!demands && !demands_model(options) &&
+        !mlpc_hub_is_local(origin->model, origin->revision)) {
+        *lack = MLPC_MODEL_WAS_ABSENT;
+        mlpc_progress_note(packing->progress,
+                           "no calibration and no certificate: %s is not on this machine; give -m",
+                           origin->model);
+        return MLPC_OK;
+    }
+    mlpc_model *model;
+    mlpc_error failure;
+    const mlpc_status status = mlpc_workload_load_model(
+        packing->model_pool, &options->model, origin, packing->progress, &model, &failure);
+    if (status == MLPC_OK) {
+        packing->model = model;
+        return MLPC_OK;
+    }
+    mlpc_pool_clear(packing->model_pool);
+    return mlpc_packing_forgo_model(packing, demands, status, &failure, error);
 }
 
 static mlpc_path explain_no_layers(double max_kl, double nearest_kl) {
@@ -85,7 +129,7 @@ typedef struct saved_search {
 } saved_search;
 
 static mlpc_status search(mlpc_pool *scratch, mlpc_packing *packing, const mlpc_workshop *workshop,
-                          const mlpc_model *model, saved_search *own, mlpc_error *error) {
+                          saved_search *own, mlpc_error *error) {
     const mlpc_pack_options *options = packing->options;
     /* The job does not tell fits for different budgets apart. */
     const mlpc_path unit =
@@ -94,39 +138,74 @@ static mlpc_status search(mlpc_pool *scratch, mlpc_packing *packing, const mlpc_
     if (mlpc_saved_take(&saved, own, sizeof *own)) {
         return MLPC_OK;
     }
-    MLPC_TRY(mlpc_search(scratch, workshop, model, options->max_kl, options->max_foreign_kl,
-                         packing->progress, &own->recipe, &own->found, error));
+    MLPC_TRY(mlpc_search(scratch, workshop, packing->model, options->max_kl,
+                         options->max_foreign_kl, packing->progress, &own->recipe, &own->found,
+                         error));
     return mlpc_journal_record(packing->journal, unit.text, own, sizeof *own, error);
+}
+
+/* A search that was asked for must be made. The default one gives way to a τ. */
+static mlpc_status prepare_search(mlpc_packing *packing, const mlpc_fit *fit,
+                                  const mlpc_layers *layers, bool *searches, mlpc_error *error) {
+    const mlpc_pack_options *options = packing->options;
+    *searches = false;
+    if (isnan(options->max_kl)) {
+        return MLPC_OK;
+    }
+    mlpc_error failure;
+    const mlpc_status data = mlpc_search_check_data(fit, &failure);
+    MLPC_FAIL_IF(data != MLPC_OK && (!options->is_default_kl || mlpc_is_system_failure(data)),
+                 error, data, "%s", failure.message);
+    MLPC_TRY(data == MLPC_OK
+                 ? mlpc_packing_load_model(packing, &fit->origin, !options->is_default_kl, error)
+                 : MLPC_OK);
+    *searches = packing->model != NULL;
+    if (!*searches) {
+        mlpc_progress_note(packing->progress, "packing at --tau %g in place of a KL of %g%s%s",
+                           MLPC_FALLBACK_TAU, options->max_kl, data != MLPC_OK ? ": " : "",
+                           data != MLPC_OK ? failure.message : "");
+        return MLPC_OK;
+    }
+    return mlpc_pack_check_judging(options, fit, layers, packing->model, 0, error);
+}
+
+/* Only a target that the user named fails the command. */
+static void report_search(mlpc_packing *packing, const mlpc_search_result *found) {
+    const mlpc_pack_options *options = packing->options;
+    mlpc_path *shortfall = &packing->result->shortfall;
+    if (mlpc_layers_count(&packing->config->enabled) == 0) {
+        *shortfall = explain_no_layers(options->max_kl, found->nearest_kl);
+        if (options->is_default_kl) {
+            mlpc_progress_note(packing->progress, "%s", shortfall->text);
+            *shortfall = (mlpc_path){""};
+        }
+    } else if (found->record.foreign_kl > options->max_foreign_kl) {
+        *shortfall = mlpc_path_format("--max-foreign-kl %g: the search came no nearer than %.2g; "
+                                      "give a lower --tau or --max-kl",
+                                      options->max_foreign_kl, found->record.foreign_kl);
+    }
 }
 
 static mlpc_status add_all(mlpc_pool *scratch, mlpc_packing *packing, const mlpc_fit *fit,
                            const mlpc_layers *layers, mlpc_error *error) {
     const mlpc_pack_options *options = packing->options;
     const mlpc_progress *progress = packing->progress;
-    mlpc_model *model = NULL;
-    if (!isnan(options->max_kl)) {
-        MLPC_TRY(mlpc_workload_load_model(scratch, &options->model, &fit->origin, progress, &model,
-                                          error));
-        MLPC_TRY(mlpc_pack_check_judging(options, fit, layers, model, 0, error));
-    }
+    bool searches;
+    MLPC_TRY(prepare_search(packing, fit, layers, &searches, error));
     mlpc_workshop workshop;
     MLPC_TRY(
         mlpc_workshop_open(scratch, fit, layers, &packing->packer, progress, &workshop, error));
-    saved_search own = {.recipe = mlpc_recipe_of(&packing->packer, options->tau)};
+    const double tau = options->is_default_kl && !searches ? MLPC_FALLBACK_TAU : options->tau;
+    saved_search own = {.recipe = mlpc_recipe_of(&packing->packer, tau)};
     own.recipe.total_budget = options->total_budget;
-    MLPC_TRY(model != NULL ? search(scratch, packing, &workshop, model, &own, error) : MLPC_OK);
+    MLPC_TRY(searches ? search(scratch, packing, &workshop, &own, error) : MLPC_OK);
     mlpc_packed packed;
     MLPC_TRY(mlpc_workshop_pack(scratch, &workshop, &own.recipe, &packed, error));
     packing->config->search = own.found.record;
     packing->config->skips_prompt = own.recipe.skips_prompt;
     packing->config->enabled = packed.table->config.enabled;
-    if (model != NULL && mlpc_layers_count(&packing->config->enabled) == 0) {
-        packing->result->shortfall = explain_no_layers(options->max_kl, own.found.nearest_kl);
-    } else if (own.found.record.foreign_kl > options->max_foreign_kl) {
-        packing->result->shortfall =
-            mlpc_path_format("--max-foreign-kl %g: the search came no nearer than %.2g; give a "
-                             "lower --tau or --max-kl",
-                             options->max_foreign_kl, own.found.record.foreign_kl);
+    if (searches) {
+        report_search(packing, &own.found);
     }
     for (size_t layer = 0, done = 0; layer < MLPC_MAX_LAYERS; layer++) {
         if (layers->has[layer]) {
@@ -143,70 +222,4 @@ mlpc_status mlpc_packing_add_all(mlpc_packing *packing, const mlpc_fit *fit,
     const mlpc_status status = add_all(&scratch, packing, fit, layers, error);
     mlpc_pool_clear(&scratch);
     return status;
-}
-
-static mlpc_status certify_staged(mlpc_pool *pool, mlpc_packing *packing, const mlpc_corpus *corpus,
-                                  mlpc_error *error) {
-    const mlpc_pack_options *options = packing->options;
-    mlpc_table_config *config = packing->config;
-    mlpc_model *model;
-    mlpc_table *table;
-    mlpc_path shortfall;
-    MLPC_TRY(mlpc_workload_load_model(pool, &options->model, &config->origin, packing->progress,
-                                      &model, error));
-    MLPC_TRY(mlpc_table_open_in(pool, packing->destination.output->staging.text, config->name, NULL,
-                                &table, error));
-    MLPC_TRY(mlpc_certify(pool, model, table, corpus, (mlpc_claim){options->alpha, options->delta},
-                          packing->progress, &shortfall, error));
-    config->certificate = table->config.certificate;
-    config->gate_shift = table->config.gate_shift;
-    if (packing->result->shortfall.text[0] == '\0') {
-        packing->result->shortfall = shortfall;
-    }
-    return MLPC_OK;
-}
-
-/* Unless the user asked for it, a certificate is worth neither a download nor a failure. */
-static mlpc_status certify(mlpc_packing *packing, const mlpc_corpus *corpus, mlpc_error *error) {
-    const mlpc_pack_options *options = packing->options;
-    mlpc_table_config *config = packing->config;
-    const bool is_demanded = !isnan(options->alpha) || options->model.name != NULL;
-    if (!is_demanded && !mlpc_hub_is_local(config->origin.model, config->origin.revision)) {
-        config->certificate.lack = MLPC_MODEL_WAS_ABSENT;
-        return MLPC_OK;
-    }
-    mlpc_pool pool = {0};
-    mlpc_error failure;
-    const mlpc_status status = certify_staged(&pool, packing, corpus, &failure);
-    mlpc_pool_clear(&pool);
-    MLPC_FAIL_IF(status != MLPC_OK && is_demanded, error, status, "%s", failure.message);
-    if (status != MLPC_OK) {
-        config->certificate.lack = MLPC_MODEL_FAILED;
-        mlpc_progress_note(packing->progress, "no certificate: %s", failure.message);
-    }
-    return MLPC_OK;
-}
-
-mlpc_status mlpc_packing_finish(mlpc_pool *scratch, mlpc_packing *packing,
-                                const mlpc_origin *origin, const mlpc_corpus *corpus,
-                                mlpc_error *error) {
-    const char *staging = packing->destination.output->staging.text;
-    mlpc_table_config *config = packing->config;
-    config->origin = *origin;
-    config->origin.job = packing->job;
-    config->certificate.lack = "it was packed with --no-certificate";
-    mlpc_memory_release();
-    if (!packing->options->no_drafts) {
-        MLPC_TRY(mlpc_pack_drafts(staging, corpus, config, &packing->result->drafts, error));
-    }
-    /* The keys tell `verify` which documents the build has seen; the tokens stay out. */
-    mlpc_corpus keys;
-    MLPC_TRY(mlpc_corpus_strip(scratch, corpus, &keys, error));
-    MLPC_TRY(mlpc_corpus_write(mlpc_path_join(staging, config->name).text, &keys, error));
-    MLPC_TRY(mlpc_config_write(staging, config, error));
-    if (!packing->options->no_certificate) {
-        MLPC_TRY(certify(packing, corpus, error));
-        MLPC_TRY(mlpc_config_write(staging, config, error));
-    }
-    return mlpc_destination_commit(scratch, &packing->destination, packing->packer.threads, error);
 }

@@ -20,6 +20,10 @@ typedef struct mlpc_packing {
     mlpc_pack_result *result;
     mlpc_digest job;
     mlpc_journal *journal; /* NULL if the set is finished already */
+    mlpc_pool *model_pool;
+    mlpc_model *model;          /* from the search until the set is finished; or NULL */
+    mlpc_layer_outline *fitted; /* by layer, of those that the journal has */
+    mlpc_layers recorded;
 } mlpc_packing;
 
 /* The packer that the options describe. */
@@ -50,15 +54,24 @@ mlpc_status mlpc_packing_add(mlpc_pool *scratch, mlpc_packing *packing, size_t l
 /* Adds a layer that an earlier run packed, if there is one. It must be of the same fit if the
  * outline has that layer; otherwise the outline gets it. */
 bool mlpc_packing_recall(mlpc_packing *packing, size_t layer, mlpc_fit_outline *outline);
-/* For mlpc_packing_add. */
-mlpc_status mlpc_packing_record(mlpc_packing *packing, size_t layer,
-                                const mlpc_fit_outline *outline, mlpc_error *error);
+/* For a layer whose files are written, and whose `fitted` is set. */
+mlpc_status mlpc_packing_record(mlpc_packing *packing, size_t layer, mlpc_error *error);
+
+/* Sets packing->model, if it is not yet. Unless the user `demands` it, the model is worth neither a
+ * download nor a failure; then it stays NULL, and the certificate's lack says why. */
+mlpc_status mlpc_packing_load_model(mlpc_packing *packing, const mlpc_origin *origin, bool demands,
+                                    mlpc_error *error);
+
+/* The same, for a model that has failed with `status`. */
+mlpc_status mlpc_packing_forgo_model(mlpc_packing *packing, bool demands, mlpc_status status,
+                                     const mlpc_error *failure, mlpc_error *error);
 
 /* Adds these layers of a fit together, for options that need all of them at once. */
 mlpc_status mlpc_packing_add_all(mlpc_packing *packing, const mlpc_fit *fit,
                                  const mlpc_layers *layers, mlpc_error *error);
 
-/* Writes the files that belong to the whole set, certifies it, and puts it in the cache. */
+/* Calibrates and certifies the set, writes the files that belong to all of it, and puts it in the
+ * cache. */
 mlpc_status mlpc_packing_finish(mlpc_pool *scratch, mlpc_packing *packing,
                                 const mlpc_origin *origin, const mlpc_corpus *corpus,
                                 mlpc_error *error);

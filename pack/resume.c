@@ -28,7 +28,8 @@ static mlpc_status hash_job(const mlpc_packing *packing, const mlpc_digest *fit_
     const double targets[] = {options->tau,   options->max_kl, options->max_foreign_kl,
                               options->alpha, options->delta,  options->violation_target};
     const size_t choices[] = {options->budget, options->total_budget, options->no_certificate,
-                              options->no_drafts, (size_t)options->model.weights};
+                              options->no_drafts ? 0 : options->draft_documents,
+                              (size_t)options->model.weights};
     mlpc_hasher hasher = mlpc_hasher_begin_after(fit_job);
     for (size_t index = 0; index < MLPC_COUNT(targets); index++) {
         /* NaN has many forms. */
@@ -119,10 +120,10 @@ mlpc_status mlpc_packing_open_journal(mlpc_pool *pool, mlpc_packing *packing,
     return MLPC_OK;
 }
 
-mlpc_status mlpc_packing_record(mlpc_packing *packing, size_t layer,
-                                const mlpc_fit_outline *outline, mlpc_error *error) {
-    const saved_layer own = {mlpc_fit_outline_layer(outline, layer),
-                             packing->result->manifests[layer], packing->config->manifests[layer]};
+mlpc_status mlpc_packing_record(mlpc_packing *packing, size_t layer, mlpc_error *error) {
+    packing->recorded.has[layer] = true;
+    const saved_layer own = {packing->fitted[layer], packing->result->manifests[layer],
+                             packing->config->manifests[layer]};
     return mlpc_journal_record(packing->journal, mlpc_layer_unit(layer).text, &own, sizeof own,
                                error);
 }
@@ -143,7 +144,8 @@ bool mlpc_packing_recall(mlpc_packing *packing, size_t layer, mlpc_fit_outline *
         }
     }
     mlpc_fit_outline_add(outline, layer, &own.fitted);
-    packing->result->layers.has[layer] = true;
+    packing->fitted[layer] = own.fitted;
+    packing->result->layers.has[layer] = packing->recorded.has[layer] = true;
     packing->result->manifests[layer] = own.manifest;
     packing->config->enabled.has[layer] = packing->config->stored.has[layer] = true;
     packing->config->manifests[layer] = own.manifest_hash;

@@ -3,6 +3,9 @@
  * sensitivity. The price is found on the tune documents, with all layers on. A layer's Vision part
  * counts as a layer of its own, whose hits are worth less, and so may cost less.
  *
+ * Running the model is dear, so the search has a budget (pack/cost.h). Packing alone gives Σ s × e
+ * at any price, and the KL is close to a multiple of that; a trial only has to find the multiple.
+ *
  * Those documents say nothing of other traffic, which mostly hits in the early layers, where a low
  * sensitivity gives a high τ. So a second jury of foreign questions sets caps on τ. */
 #include "pack/search.h"
@@ -10,27 +13,24 @@
 #include <math.h>
 
 #include "base/size.h"
-#include "verify/jury.h"
+#include "pack/cost.h"
+#include "pack/sensitivity.h"
 #include "verify/strangers.h"
 
-enum {
-    LEAST_POSITIONS = 200,
-    LEAST_DOCUMENTS = 3,
-    JURY_POSITIONS = 12000,
-    PROBE_POSITIONS = 1200,
-    PROBE_ROWS = 4 * PROBE_POSITIONS, /* with the prompts, which images make long */
-    LEAST_PROBE_HITS = 20,
-    MAX_ROUNDS = 10,
-};
+enum { LEAST_POSITIONS = 200, LEAST_DOCUMENTS = 3, MAX_ROUNDS = 10, MAX_PACKINGS = 6 };
 
-/* Large, so that one layer's KL stands clear of the engine's rounding. */
-static const double PROBE_TAU = 0.01;
 /* Each layer adds about this share of the price to the KL. */
-static const double USUAL_KL_PER_PRICE = 0.15;
-/* A KL within this share of the target ends the search; it would buy under half a point of hits. */
+static const double USUAL_KL_PER_PRICE = 0.2;
+/* The KL with all layers on, over the sum of s × e. Errors feed on each other. */
+static const double USUAL_MULTIPLE = 1.3;
+/* A KL within this share of the target ends the search; it would buy under half a point of hits.
+ * Once the budget is spent, the second does. */
 static const double CLOSE_ENOUGH = 0.96;
+static const double GOOD_ENOUGH = 0.8;
 /* One odd document can give a large standard error, but it has then raised the KL as much. */
 static const double LARGEST_MARGIN = 0.05;
+/* A few tune rows can show any ratio of new errors to fitted ones. */
+static const double LARGEST_OPTIMISM = 1.25;
 static const double LARGEST_STEP = 4;
 static const double BLIND_STEP = 32; /* while nothing hits */
 /* Prompts and their images are read in batches, where a hit saves arithmetic and no bytes. */
@@ -59,6 +59,9 @@ typedef struct search {
     double max_kl;
     double max_foreign_kl;
     double nearest_kl;
+    double multiple; /* as the latest trial found it */
+    double head_cost;
+    mlpc_search_budget budget; /* its total is what is left */
     mlpc_verdict *verdict;
 } search;
 
@@ -66,59 +69,12 @@ typedef struct search {
 typedef struct attempt {
     double price;
     bool skips_prompt;
+    double expected; /* the sum of s × e for a scored position */
     double kl;
-    double bound; /* with a margin, since the tables were tuned on these documents */
+    double bound; /* on new documents, since the tables were tuned on these */
     double hit_rate;
     double prompt_hits; /* for each of the others */
 } attempt;
-
-/* The KL for a unit of mean error, with the slot alone. NaN if it hardly hits. */
-static mlpc_status probe_slot(const search *work, const mlpc_packed *packed, size_t index,
-                              mlpc_error *error) {
-    const mlpc_jury *jury = &work->jury;
-    const mlpc_slot slot = work->workshop->slots[index];
-    const mlpc_open_part *part = mlpc_table_part_at(packed->table, slot.layer, slot.part);
-    work->sensitivities[index] = NAN;
-    if (part == NULL) {
-        return MLPC_OK;
-    }
-    mlpc_open_layer layer = {0};
-    layer.parts[slot.part] = *part;
-    mlpc_table alone = *packed->table;
-    memset(alone.layers, 0, sizeof alone.layers);
-    alone.layers[slot.layer] = &layer;
-    const size_t count =
-        mlpc_min(mlpc_passages_first(jury->passages, jury->scores_all, PROBE_POSITIONS).count,
-                 mlpc_passages_first(jury->passages, true, PROBE_ROWS).count);
-    MLPC_TRY(mlpc_jury_judge(jury, &alone, &mlpc_audit_all, count, work->verdict, error));
-    const mlpc_counts counts = mlpc_tally_total(&work->verdict->tally);
-    const mlpc_comparison *comparison = &work->verdict->comparison;
-    const double sensitivity = comparison->kl * (double)comparison->positions / counts.errors;
-    work->sensitivities[index] =
-        counts.audited >= LEAST_PROBE_HITS && isnormal(sensitivity) ? sensitivity : NAN;
-    return MLPC_OK;
-}
-
-/* A layer that could not be measured counts as the most sensitive of the others. */
-static mlpc_status measure_sensitivities(mlpc_pool *pool, const search *work, mlpc_error *error) {
-    const mlpc_workshop *workshop = work->workshop;
-    mlpc_recipe recipe = mlpc_recipe_of(&workshop->packer, PROBE_TAU);
-    recipe.violation_target = 1;
-    recipe.skips_prompt = !work->jury.scores_all;
-    mlpc_packed packed;
-    MLPC_TRY(mlpc_workshop_pack(pool, workshop, &recipe, &packed, error));
-    double highest = NAN;
-    for (size_t index = 0; index < workshop->count; index++) {
-        MLPC_TRY(probe_slot(work, &packed, index, error));
-        highest = fmax(highest, work->sensitivities[index]);
-        mlpc_progress_update(work->progress, "sensitivity", "routers", index + 1, workshop->count);
-    }
-    for (size_t index = 0; index < workshop->count; index++) {
-        double *sensitivity = &work->sensitivities[index];
-        *sensitivity = isnan(*sensitivity) ? (isnan(highest) ? 1 : highest) : *sensitivity;
-    }
-    return MLPC_OK;
-}
 
 /* The price at which the slot's τ would be 1. */
 static double price_of_error(const search *work, size_t index) {
@@ -145,75 +101,147 @@ static double highest_price(const search *work) {
     return price;
 }
 
-static mlpc_status judge_in(mlpc_pool *pool, const search *work, const mlpc_jury *jury,
-                            const attempt *choice, mlpc_error *error) {
-    const mlpc_recipe recipe = recipe_at(work, choice);
-    mlpc_packed packed;
-    MLPC_TRY(mlpc_workshop_pack(pool, work->workshop, &recipe, &packed, error));
-    return mlpc_jury_judge(jury, packed.table, NULL, jury->passages.count, work->verdict, error);
+/* From the errors on the tune rows, each under ranks and gates that were chosen without it or, if
+ * `is_fitted`, with it. */
+static double expected_kl(const search *work, const mlpc_packed *packed, bool is_fitted) {
+    double sum = 0;
+    for (size_t index = 0; index < work->workshop->count; index++) {
+        const mlpc_slot slot = work->workshop->slots[index];
+        const mlpc_table_part *parts = packed->contents[slot.layer].parts;
+        const mlpc_part_tuning *tuning = &parts[slot.part].record.tuning;
+        const size_t rows = parts[MLPC_OTHER].record.tune_rows +
+                            (work->jury.scores_all ? parts[MLPC_VISION].record.tune_rows : 0);
+        sum += work->sensitivities[index] * (is_fitted ? tuning->fitted_error : tuning->error) /
+               (double)mlpc_max(rows, 1);
+    }
+    return sum;
 }
 
-/* Fills in how the choice did. */
-static mlpc_status judge(const search *work, const mlpc_jury *jury, attempt *choice,
-                         mlpc_error *error) {
-    mlpc_pool pool = {0};
-    const mlpc_status status = judge_in(&pool, work, jury, choice, error);
-    mlpc_pool_clear(&pool);
-    MLPC_TRY(status);
-    const mlpc_verdict *verdict = work->verdict;
-    const mlpc_tally *tally = &verdict->tally;
+static mlpc_status pack_at(mlpc_pool *pool, const search *work, attempt *choice,
+                           mlpc_packed *packed, mlpc_error *error) {
+    const mlpc_recipe recipe = recipe_at(work, choice);
+    MLPC_TRY(mlpc_workshop_pack(pool, work->workshop, &recipe, packed, error));
+    choice->expected = expected_kl(work, packed, false);
+    return MLPC_OK;
+}
+
+/* Moves the price until the KL is expected to be `aim`, without running the model. The KL is about
+ * proportional to the price. */
+static mlpc_status aim_price(const search *work, double aim, attempt *choice, mlpc_error *error) {
+    for (size_t round = 0; round < MAX_PACKINGS; round++) {
+        mlpc_pool pool = {0};
+        mlpc_packed packed;
+        const mlpc_status status = pack_at(&pool, work, choice, &packed, error);
+        mlpc_pool_clear(&pool);
+        MLPC_TRY(status);
+        const double step = choice->expected > 0
+                                ? fmin(aim / (work->multiple * choice->expected), LARGEST_STEP)
+                                : BLIND_STEP;
+        const double price = fmin(choice->price * step, highest_price(work));
+        const bool has_settled = fabs(log(price / choice->price)) < 0.03;
+        choice->price = price;
+        if (has_settled) {
+            break;
+        }
+    }
+    return MLPC_OK;
+}
+
+static double cost_of_judging(const search *work, const mlpc_jury *jury, bool skips_prompt) {
+    return mlpc_judging_cost(mlpc_count_rows(jury->passages, jury->scores_all), work->head_cost,
+                             !skips_prompt);
+}
+
+static mlpc_status judge(search *work, const mlpc_jury *jury, const mlpc_table *table,
+                         const mlpc_auditor *auditor, mlpc_error *error) {
+    const mlpc_study_part all = {0, jury->passages.count, table->config.skips_prompt};
+    work->budget.total -= cost_of_judging(work, jury, all.shares_prefix);
+    return mlpc_jury_judge_part(jury, table, auditor, all, work->verdict, error);
+}
+
+/* Those that speed decoding and, at their worth, an image's. */
+static mlpc_counts sought_calls(const mlpc_tally *tally, const mlpc_table *table) {
     mlpc_counts sought = mlpc_tally_of_kind(tally, MLPC_KIND_GENERATED);
-    if (mlpc_fit_part_count(&work->workshop->fit->outline) > MLPC_VISION) {
+    if (table->sees_images) {
         const mlpc_counts images = mlpc_tally_of_kind(tally, MLPC_KIND_IMAGE);
         sought.calls += (size_t)ceil(PROMPT_HIT_WORTH * (double)images.calls);
         sought.hits += (size_t)ceil(PROMPT_HIT_WORTH * (double)images.hits);
     }
+    return sought;
+}
+
+static mlpc_status try_in(mlpc_pool *pool, search *work, attempt *choice, mlpc_error *error) {
+    mlpc_packed packed;
+    MLPC_TRY(pack_at(pool, work, choice, &packed, error));
+    MLPC_TRY(judge(work, &work->jury, packed.table, NULL, error));
+    const mlpc_verdict *verdict = work->verdict;
+    const mlpc_counts sought = sought_calls(&verdict->tally, packed.table);
+    const double optimism = fmax(choice->expected / expected_kl(work, &packed, true), 1);
     choice->kl = verdict->comparison.kl;
     choice->bound =
-        choice->kl + fmin(verdict->comparison.kl_standard_error, LARGEST_MARGIN * choice->kl);
-    choice->hit_rate = jury->scores_all ? verdict->hit_rate : mlpc_hit_rate(sought);
-    choice->prompt_hits = mlpc_ratio(mlpc_tally_of_kind(tally, MLPC_KIND_PROMPT).hits, sought.hits);
+        fmin(optimism, LARGEST_OPTIMISM) *
+        (choice->kl + fmin(verdict->comparison.kl_standard_error, LARGEST_MARGIN * choice->kl));
+    choice->hit_rate = work->jury.scores_all ? verdict->hit_rate : mlpc_hit_rate(sought);
+    choice->prompt_hits =
+        mlpc_ratio(mlpc_tally_of_kind(&verdict->tally, MLPC_KIND_PROMPT).hits, sought.hits);
     return MLPC_OK;
 }
 
+/* Fills in how the choice did. */
 static mlpc_status try_out(search *work, attempt *choice, mlpc_error *error) {
-    MLPC_TRY(judge(work, &work->jury, choice, error));
+    mlpc_pool pool = {0};
+    const mlpc_status status = try_in(&pool, work, choice, error);
+    mlpc_pool_clear(&pool);
+    MLPC_TRY(status);
     if (choice->hit_rate > 0) {
         work->nearest_kl = fmin(work->nearest_kl, choice->bound);
     }
+    if (isnormal(choice->bound / choice->expected)) {
+        work->multiple = choice->bound / choice->expected;
+    }
     mlpc_progress_note(work->progress, "search: %s hits at a KL of %.2g%s",
-                       mlpc_percent(choice->hit_rate).text, choice->kl,
+                       mlpc_percent(choice->hit_rate).text, choice->bound,
                        choice->skips_prompt ? "" : ", with the prompt cached");
     return MLPC_OK;
 }
 
-/* The KL is close to a power of the price. `good` met the target and `bad` did not; one that has
- * not been found has a price of 0. */
-static double next_price(const search *work, const attempt *good, const attempt *bad) {
-    const double aim = work->max_kl * (1 + CLOSE_ENOUGH) / 2;
-    if (good->price > 0 && bad->price > 0) {
-        const double share =
-            good->bound > 0 ? log(aim / good->bound) / log(bad->bound / good->bound) : 0.5;
-        return good->price * pow(bad->price / good->price, fmin(fmax(share, 0.1), 0.9));
-    }
-    const attempt *known = good->price > 0 ? good : bad;
-    const double step = known->hit_rate > 0 ? fmin(aim / known->bound, LARGEST_STEP) : BLIND_STEP;
-    return fmin(known->price * step, highest_price(work));
+/* Whether the budget has room for these many trials, and then for a last look at foreign traffic.
+ */
+static bool affords(const search *work, const attempt *choice, double trials) {
+    return trials * cost_of_judging(work, &work->jury, choice->skips_prompt) +
+               cost_of_judging(work, &work->strangers, choice->skips_prompt) <=
+           work->budget.total;
 }
 
-/* `choice` is the first to try. It comes back as the best, with a price of 0 if none would do. */
+/* Lower, if there is no budget for missing it. */
+static double aim_of(const search *work, const attempt *choice) {
+    return work->max_kl * (affords(work, choice, 2) ? (1 + CLOSE_ENOUGH) / 2 : 0.94);
+}
+
+/* `choice` is the first to try. It comes back as the best, with a price of 0 if none would do. Only
+ * a trial can show that the target is met, so the budget gives way until one has. */
 static mlpc_status find_price(search *work, attempt *choice, mlpc_error *error) {
     attempt good = {.skips_prompt = choice->skips_prompt};
-    attempt bad = {0};
+    double bad_price = INFINITY;
     for (size_t round = 0; round < MAX_ROUNDS; round++) {
         MLPC_TRY(try_out(work, choice, error));
-        *(choice->bound <= work->max_kl ? &good : &bad) = *choice;
-        if (good.bound >= CLOSE_ENOUGH * work->max_kl || good.price >= highest_price(work) ||
-            good.hit_rate >= ENOUGH_HITS ||
-            (bad.price > 0 && good.price >= CLOSE_ENOUGH * bad.price)) {
+        if (choice->bound <= work->max_kl) {
+            good = *choice;
+        } else {
+            bad_price = choice->price;
+        }
+        const double close = affords(work, choice, 1) ? CLOSE_ENOUGH : GOOD_ENOUGH;
+        if (good.bound >= close * work->max_kl || good.price >= highest_price(work) ||
+            good.hit_rate >= ENOUGH_HITS || good.price >= close * bad_price) {
             break;
         }
-        choice->price = next_price(work, &good, &bad);
+        const double tried = choice->price;
+        MLPC_TRY(aim_price(work, aim_of(work, choice), choice, error));
+        if (!(choice->price > good.price && choice->price < bad_price)) {
+            choice->price = good.price == 0    ? tried / LARGEST_STEP
+                            : isinf(bad_price) ? fmin(tried * 1.25, highest_price(work))
+                                               : sqrt(good.price * bad_price);
+        }
     }
     *choice = good;
     return MLPC_OK;
@@ -254,8 +282,7 @@ static mlpc_status try_abroad(mlpc_pool *pool, search *work, const attempt *choi
     const mlpc_recipe recipe = recipe_at(work, choice);
     mlpc_packed packed;
     MLPC_TRY(mlpc_workshop_pack(pool, work->workshop, &recipe, &packed, error));
-    MLPC_TRY(mlpc_jury_judge(&work->strangers, packed.table, &mlpc_audit_all,
-                             work->strangers.passages.count, work->verdict, error));
+    MLPC_TRY(judge(work, &work->strangers, packed.table, &mlpc_audit_all, error));
     work->foreign_kl = work->verdict->comparison.kl;
     mlpc_progress_note(work->progress, "search: on foreign questions, %s hits at a KL of %.2g",
                        mlpc_percent(work->verdict->hit_rate).text, work->foreign_kl);
@@ -285,11 +312,13 @@ static mlpc_status guard(search *work, const attempt *choice, bool *has_lowered,
 
 /* The first guard comes early, so that the price can spend what the caps save. */
 static mlpc_status find_safe_price(search *work, attempt *choice, mlpc_error *error) {
-    const double first_price = choice->price;
     bool has_lowered;
+    MLPC_TRY(aim_price(work, aim_of(work, choice), choice, error));
     MLPC_TRY(guard(work, choice, &has_lowered, error));
+    const double guarded_price = choice->price;
+    MLPC_TRY(has_lowered ? aim_price(work, aim_of(work, choice), choice, error) : MLPC_OK);
     MLPC_TRY(find_price(work, choice, error));
-    if (choice->price == first_price) {
+    if (choice->price == guarded_price) {
         return MLPC_OK;
     }
     MLPC_TRY(guard(work, choice, &has_lowered, error));
@@ -304,72 +333,112 @@ static double worth_of(const attempt *choice) {
  */
 static mlpc_status consider_prompt(search *work, attempt *best, mlpc_error *error) {
     attempt both = {.price = best->price};
+    /* KL that is left over is worth a trial past the budget, unless a long prefix makes it dear. */
+    const bool has_spare_kl =
+        best->bound < GOOD_ENOUGH * work->max_kl &&
+        cost_of_judging(work, &work->jury, false) <= 2 * cost_of_judging(work, &work->jury, true);
+    if (!has_spare_kl && !affords(work, &both, 1)) {
+        return MLPC_OK;
+    }
     MLPC_TRY(try_out(work, &both, error));
     const double excess = fmax(both.bound / work->max_kl, 1);
-    if (worth_of(&both) * (1 - HITS_PER_LOG_KL * log(excess)) <= worth_of(best)) {
+    if (worth_of(&both) * (1 - HITS_PER_LOG_KL * log(excess)) <= worth_of(best) ||
+        (excess > 1 && !affords(work, &both, 2))) {
         return MLPC_OK;
     }
     search other = *work;
-    both.price /= excess;
-    MLPC_TRY(find_safe_price(&other, &both, error));
+    bool has_lowered = false;
+    const bool is_final = excess == 1 && !affords(work, &both, 2);
+    MLPC_TRY(is_final ? guard(&other, &both, &has_lowered, error)
+                      : find_safe_price(&other, &both, error));
     const bool is_less_safe = other.foreign_kl > fmax(work->foreign_kl, work->max_foreign_kl);
-    if (worth_of(&both) > worth_of(best) && !is_less_safe) {
+    if (worth_of(&both) > worth_of(best) && !is_less_safe && !has_lowered) {
         *work = other;
         *best = both;
     }
     return MLPC_OK;
 }
 
-static mlpc_status choose(search *work, attempt *best, mlpc_error *error) {
-    mlpc_pool probes = {0};
-    const mlpc_status status = measure_sensitivities(&probes, work, error);
-    mlpc_pool_clear(&probes);
-    MLPC_TRY(status);
-    const double usual = work->max_kl / (USUAL_KL_PER_PRICE * (double)work->workshop->count);
-    *best = (attempt){.price = fmin(usual, highest_price(work)),
-                      .skips_prompt = !work->jury.scores_all};
-    MLPC_TRY(find_safe_price(work, best, error));
-    return best->skips_prompt && best->hit_rate > 0 ? consider_prompt(work, best, error) : MLPC_OK;
+static mlpc_status check_data(mlpc_pool *pool, const mlpc_fit *fit, mlpc_error *error) {
+    mlpc_passages tune;
+    MLPC_TRY(mlpc_passages_of_split(pool, &fit->corpus, MLPC_SPLIT_TUNE, &tune, error));
+    const size_t positions =
+        mlpc_passages_positions(tune, mlpc_scores_all(&fit->origin, &fit->corpus));
+    MLPC_FAIL_IF(positions < LEAST_POSITIONS || tune.count < LEAST_DOCUMENTS, error,
+                 MLPC_ERROR_INPUT,
+                 "%s: too little data to measure a KL: have %zu positions in %zu tune documents, "
+                 "need %d in %d; collect more with -f or --limit, or give --tau instead",
+                 fit->folder, positions, tune.count, LEAST_POSITIONS, LEAST_DOCUMENTS);
+    return MLPC_OK;
+}
+
+mlpc_status mlpc_search_check_data(const mlpc_fit *fit, mlpc_error *error) {
+    mlpc_pool pool = {0};
+    const mlpc_status status = check_data(&pool, fit, error);
+    mlpc_pool_clear(&pool);
+    return status;
+}
+
+/* Opens the jury and measures the sensitivities. Without `trials`, the jury is only large enough
+ * for that. */
+static mlpc_status begin(mlpc_pool *pool, search *work, const mlpc_model *model, bool has_trials,
+                         attempt *first, mlpc_error *error) {
+    const mlpc_workshop *workshop = work->workshop;
+    const mlpc_fit *fit = workshop->fit;
+    const bool scores_all = mlpc_scores_all(&fit->origin, &fit->corpus);
+    work->caps.mlp_bytes = model->mlp_bytes;
+    work->caps.prices_error = true;
+    work->sensitivities = MLPC_NEW(pool, double, workshop->count);
+    work->verdict = MLPC_NEW(pool, mlpc_verdict, 1);
+    work->nearest_kl = work->foreign_kl = NAN;
+    work->multiple = USUAL_MULTIPLE;
+    work->head_cost = mlpc_head_cost(model);
+    work->budget =
+        mlpc_search_budget_of(mlpc_count_corpus_rows(&fit->corpus, scores_all), work->head_cost);
+    mlpc_passages tune;
+    MLPC_TRY(mlpc_passages_of_split(pool, &fit->corpus, MLPC_SPLIT_TUNE, &tune, error));
+    tune = mlpc_passages_within(tune, scores_all, work->head_cost,
+                                has_trials ? work->budget.trial : 0, MLPC_TRIAL_POSITIONS);
+    MLPC_TRY(mlpc_jury_create(pool, model, tune, scores_all, work->progress, &work->jury, error));
+    const double document_cost =
+        cost_of_judging(work, &work->jury, !scores_all) / (double)tune.count;
+    size_t used;
+    MLPC_TRY(mlpc_measure_sensitivities(workshop, &work->jury,
+                                        (size_t)(work->budget.sensitivities / document_cost),
+                                        work->progress, work->sensitivities, &used, error));
+    work->budget.total -= mlpc_reading_cost(mlpc_count_rows(tune, scores_all)) +
+                          (double)used * document_cost + 2 * work->budget.confirmation;
+    const double usual = work->max_kl / (USUAL_KL_PER_PRICE * (double)workshop->count);
+    *first = (attempt){.price = fmin(usual, highest_price(work)), .skips_prompt = !scores_all};
+    return MLPC_OK;
+}
+
+static mlpc_status ask_strangers(mlpc_pool *pool, search *work, const mlpc_model *model,
+                                 mlpc_error *error) {
+    mlpc_passages strangers;
+    MLPC_TRY(mlpc_strangers_ask(pool, model, &work->workshop->fit->origin.settings,
+                                work->budget.foreign_questions, &strangers, error));
+    if (strangers.count == 0) {
+        mlpc_progress_note(work->progress, "search: the model cannot be given text, so nothing "
+                                           "limits the KL on foreign traffic but --tau");
+        return MLPC_OK;
+    }
+    const mlpc_row_counts counts = mlpc_count_rows(strangers, false);
+    work->budget.total -= 2 * mlpc_reading_cost(counts) + work->head_cost * counts.scored;
+    return mlpc_jury_open_like(pool, &work->jury, strangers, &work->strangers, error);
 }
 
 mlpc_status mlpc_search(mlpc_pool *pool, const mlpc_workshop *workshop, const mlpc_model *model,
                         double max_kl, double max_foreign_kl, const mlpc_progress *progress,
                         mlpc_recipe *recipe, mlpc_search_result *result, mlpc_error *error) {
-    const mlpc_fit *fit = workshop->fit;
-    mlpc_search_record *record = &result->record;
-    for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
-        record->sensitivities[layer][MLPC_OTHER] = record->sensitivities[layer][MLPC_VISION] = NAN;
-    }
-    recipe->mlp_bytes = model->mlp_bytes;
-    recipe->prices_error = true;
-    search work = {.workshop = workshop,
-                   .progress = progress,
-                   .caps = *recipe,
-                   .sensitivities = MLPC_NEW(pool, double, workshop->count),
-                   .max_kl = max_kl,
-                   .max_foreign_kl = max_foreign_kl,
-                   .nearest_kl = NAN,
-                   .foreign_kl = NAN,
-                   .verdict = MLPC_NEW(pool, mlpc_verdict, 1)};
-    MLPC_TRY(mlpc_jury_open(pool, model, &fit->origin, &fit->corpus, MLPC_SPLIT_TUNE,
-                            JURY_POSITIONS, progress, &work.jury, error));
-    MLPC_FAIL_IF(
-        work.jury.positions < LEAST_POSITIONS || work.jury.passages.count < LEAST_DOCUMENTS, error,
-        MLPC_ERROR_INPUT,
-        "%s: too little data for --max-kl: have %zu positions in %zu tune documents, need %d "
-        "in %d; collect more with -f or --limit, or give --tau instead",
-        fit->folder, work.jury.positions, work.jury.passages.count, LEAST_POSITIONS,
-        LEAST_DOCUMENTS);
-    mlpc_passages strangers;
-    MLPC_TRY(mlpc_strangers_ask(pool, model, &fit->origin.settings, &strangers, error));
-    if (strangers.count > 0) {
-        MLPC_TRY(mlpc_jury_open_like(pool, &work.jury, strangers, &work.strangers, error));
-    } else {
-        mlpc_progress_note(progress, "search: the model cannot be given text, so nothing limits "
-                                     "the KL on foreign traffic but --tau");
-    }
+    search work = {workshop, progress, .caps = *recipe, .max_kl = max_kl,
+                   .max_foreign_kl = max_foreign_kl};
     attempt best;
-    MLPC_TRY(choose(&work, &best, error));
+    MLPC_TRY(begin(pool, &work, model, true, &best, error));
+    MLPC_TRY(ask_strangers(pool, &work, model, error));
+    MLPC_TRY(find_safe_price(&work, &best, error));
+    MLPC_TRY(best.skips_prompt && best.hit_rate > 0 ? consider_prompt(&work, &best, error)
+                                                    : MLPC_OK);
     if (!(best.hit_rate > 0)) {
         /* No layer pays against an MLP of one byte. */
         work.caps.mlp_bytes = 1;
@@ -377,6 +446,10 @@ mlpc_status mlpc_search(mlpc_pool *pool, const mlpc_workshop *workshop, const ml
         best = (attempt){.price = highest_price(&work), .skips_prompt = best.skips_prompt};
     }
     *recipe = recipe_at(&work, &best);
+    mlpc_search_record *record = &result->record;
+    for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
+        record->sensitivities[layer][MLPC_OTHER] = record->sensitivities[layer][MLPC_VISION] = NAN;
+    }
     for (size_t index = 0; index < workshop->count; index++) {
         const mlpc_slot slot = workshop->slots[index];
         record->sensitivities[slot.layer][slot.part] = work.sensitivities[index];
@@ -385,12 +458,40 @@ mlpc_status mlpc_search(mlpc_pool *pool, const mlpc_workshop *workshop, const ml
     record->tune_kl = best.kl;
     record->foreign_kl = work.foreign_kl;
     result->nearest_kl = work.nearest_kl;
+    return MLPC_OK;
+}
 
-    mlpc_jury held_out;
-    MLPC_TRY(mlpc_jury_open(pool, model, &fit->origin, &fit->corpus, MLPC_SPLIT_TEST,
-                            JURY_POSITIONS / 2, progress, &held_out, error));
-    MLPC_TRY(judge(&work, &held_out, &best, error));
-    record->test_kl = best.kl;
-    record->test_hit_rate = best.hit_rate;
+mlpc_status mlpc_search_estimate(mlpc_pool *pool, const mlpc_workshop *workshop,
+                                 const mlpc_model *model, double max_kl,
+                                 const mlpc_progress *progress, mlpc_recipe *recipe,
+                                 mlpc_error *error) {
+    search work = {workshop, progress, .caps = *recipe,
+                   .max_kl = max_kl * mlpc_ratio(workshop->count, model->layer_count)};
+    attempt guess;
+    MLPC_TRY(begin(pool, &work, model, false, &guess, error));
+    MLPC_TRY(aim_price(&work, CLOSE_ENOUGH * work.max_kl, &guess, error));
+    *recipe = recipe_at(&work, &guess);
+    return MLPC_OK;
+}
+
+mlpc_status mlpc_search_confirm(mlpc_pool *pool, const mlpc_model *model, const mlpc_table *table,
+                                const mlpc_corpus *corpus, const mlpc_progress *progress,
+                                mlpc_search_record *record, mlpc_error *error) {
+    const bool scores_all = mlpc_scores_all(&table->config.origin, corpus);
+    const double head_cost = mlpc_head_cost(model);
+    const mlpc_search_budget budget =
+        mlpc_search_budget_of(mlpc_count_corpus_rows(corpus, scores_all), head_cost);
+    mlpc_verdict *verdict = MLPC_NEW(pool, mlpc_verdict, 1);
+    mlpc_passages test;
+    MLPC_TRY(mlpc_passages_of_split(pool, corpus, MLPC_SPLIT_TEST, &test, error));
+    test = mlpc_passages_within(test, scores_all, head_cost, budget.confirmation,
+                                MLPC_TRIAL_POSITIONS / 2);
+    mlpc_jury jury;
+    MLPC_TRY(mlpc_jury_create(pool, model, test, scores_all, progress, &jury, error));
+    const mlpc_study_part all = {0, test.count, table->config.skips_prompt};
+    MLPC_TRY(mlpc_jury_judge_part(&jury, table, NULL, all, verdict, error));
+    record->test_kl = verdict->comparison.kl;
+    record->test_hit_rate =
+        scores_all ? verdict->hit_rate : mlpc_hit_rate(sought_calls(&verdict->tally, table));
     return MLPC_OK;
 }

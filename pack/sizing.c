@@ -5,7 +5,6 @@
 #include "model/footprint.h"
 #include "pack/core.h"
 #include "pack/ngrams.h"
-#include "verify/strangers.h"
 
 enum {
     /* Beside a trial and a gate row: a verdict, and the room to sort it. */
@@ -17,7 +16,7 @@ enum {
     FILE_BYTES = 64 << 10,
     /* An n-gram is a context, a token and two counts. Counting holds it twice, and sorts it. */
     NGRAM_BYTES = 20,
-    COUNTING_COPIES = 4,
+    COUNTING_COPIES = 5,
 };
 
 mlpc_pack_shape mlpc_pack_shape_of(const mlpc_fitter *fitter, const mlpc_fit_shape *shape) {
@@ -128,14 +127,14 @@ mlpc_status mlpc_pack_check_judging(const mlpc_pack_options *options, const mlpc
     }
     const size_t positions = mlpc_min(fit->corpus.token_count, JUDGED_POSITIONS + 2 * longest);
     const mlpc_pack_shape shape = mlpc_pack_shape_of_fit(fit, layers);
-    const size_t needed = mlpc_memory_baseline(model->backend->threads) + more +
-                          mlpc_pack_memory(options, &shape) +
-                          SESSIONS * mlpc_session_bytes(model->vocabulary, model->width) +
-                          SEQUENCES * mlpc_sequence_bytes(model, longest) +
-                          MLPC_STRANGERS_STATE_BYTES + positions * model->width * sizeof(float);
-    return mlpc_allowance_check(
-        model->memory, needed, "holding the model and every layer's fit",
-        "give fewer --layers, or fit again with a lower --max-rows or --rank", error);
+    const size_t needed =
+        mlpc_memory_baseline(model->backend->threads) + more + mlpc_pack_memory(options, &shape) +
+        SESSIONS * mlpc_session_bytes(model->vocabulary, model->width) +
+        SEQUENCES * mlpc_sequence_bytes(model, longest) + positions * model->width * sizeof(float);
+    return mlpc_allowance_check(model->memory, needed, "holding the model and every layer's fit",
+                                "give --tau in place of a KL, or fewer --layers, or fit again with "
+                                "a lower --max-rows or --rank",
+                                error);
 }
 
 /* A router and a control file are each held as read and as laid out for lookups. */
@@ -160,4 +159,15 @@ double mlpc_pack_seconds(const mlpc_pack_options *options, const mlpc_pack_shape
     return (double)shape->layer_count *
            ((double)flops / (efficiency * speed->flops * mlpc_thread_count(options->threads)) +
             (double)bytes / speed->hashed_bytes);
+}
+
+double mlpc_pack_model_seconds(const mlpc_pack_options *options, const mlpc_pack_shape *shape,
+                               mlpc_row_counts corpus, size_t layers, const mlpc_pace *pace) {
+    const mlpc_model_runs runs = {.searches = !isnan(options->max_kl),
+                                  .certifies = !options->no_certificate,
+                                  .walks = !isnan(options->alpha),
+                                  .routers = shape->layer_count * shape->parts};
+    /* A pass has one document's rows, which are about as many as a batch of answers. */
+    const double row = (double)layers * pace->write;
+    return row > 0 ? row * mlpc_expected_cost(corpus, pace->head / row, runs) : 0;
 }

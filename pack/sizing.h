@@ -2,7 +2,9 @@
 #ifndef MLPC_PACK_SIZING_H
 #define MLPC_PACK_SIZING_H
 
+#include "collect/pace.h"
 #include "fit/sizing.h"
+#include "pack/cost.h"
 #include "pack/pack.h"
 
 /* Each size is a bound for every layer, with its parts together. */
@@ -41,7 +43,10 @@ mlpc_status mlpc_pack_check_judging(const mlpc_pack_options *options, const mlpc
 /* What opening the finished table set takes, before any predictor is read. */
 size_t mlpc_pack_control_bytes(const mlpc_pack_shape *shape);
 
+/* Of the work on the fit, and of running a model of `layers` layers. */
 double mlpc_pack_seconds(const mlpc_pack_options *options, const mlpc_pack_shape *shape,
                          const mlpc_speed *speed);
+double mlpc_pack_model_seconds(const mlpc_pack_options *options, const mlpc_pack_shape *shape,
+                               mlpc_row_counts corpus, size_t layers, const mlpc_pace *pace);
 
 #endif

@@ -2,26 +2,9 @@
 
 #include "base/size.h"
 
-static mlpc_status try_slot(mlpc_pool *pool, mlpc_workshop *workshop, size_t index,
-                            mlpc_error *error) {
-    mlpc_tried_part *tried = &workshop->all[index];
-    mlpc_trial *trials;
-    const mlpc_slot slot = workshop->slots[index];
-    MLPC_TRY(mlpc_fit_open_part(pool, workshop->fit, slot.layer, slot.part, &tried->fit, error));
-    MLPC_TRY(mlpc_try_predictors(pool, &workshop->packer, &tried->fit, &trials, error));
-    tried->trials = trials;
-    const mlpc_samples *tune = &tried->fit.tune;
-    mlpc_mapping_evict(tune->inputs, tune->count * tune->width * sizeof *tune->inputs);
-    mlpc_mapping_evict(tune->outputs, tune->count * tune->width * sizeof *tune->outputs);
-    workshop->promptless[index] = *tried;
-    return slot.part == MLPC_OTHER
-               ? mlpc_keep_generated(pool, tried, &workshop->promptless[index], error)
-               : MLPC_OK;
-}
-
-mlpc_status mlpc_workshop_open(mlpc_pool *pool, const mlpc_fit *fit, const mlpc_layers *layers,
-                               const mlpc_packer *packer, const mlpc_progress *progress,
-                               mlpc_workshop *workshop, mlpc_error *error) {
+mlpc_status mlpc_workshop_begin(mlpc_pool *pool, const mlpc_fit *fit, const mlpc_layers *layers,
+                                const mlpc_packer *packer, mlpc_workshop *workshop,
+                                mlpc_error *error) {
     *workshop = (mlpc_workshop){.fit = fit, .packer = *packer};
     for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
         for (mlpc_part part = 0; layers->has[layer] && part < mlpc_fit_part_count(&fit->outline);
@@ -31,9 +14,32 @@ mlpc_status mlpc_workshop_open(mlpc_pool *pool, const mlpc_fit *fit, const mlpc_
     }
     workshop->all = MLPC_NEW(pool, mlpc_tried_part, workshop->count);
     workshop->promptless = MLPC_NEW(pool, mlpc_tried_part, workshop->count);
-    MLPC_TRY(mlpc_pool_check(pool, error));
+    return mlpc_pool_check(pool, error);
+}
+
+mlpc_status mlpc_workshop_try(mlpc_pool *pool, mlpc_workshop *workshop, size_t index,
+                              const mlpc_fit_part *fitted, mlpc_error *error) {
+    mlpc_trial *trials;
+    MLPC_TRY(mlpc_try_predictors(pool, &workshop->packer, fitted, &trials, error));
+    workshop->all[index] = workshop->promptless[index] = (mlpc_tried_part){*fitted, trials};
+    return workshop->slots[index].part == MLPC_OTHER
+               ? mlpc_keep_generated(pool, &workshop->all[index], &workshop->promptless[index],
+                                     error)
+               : MLPC_OK;
+}
+
+mlpc_status mlpc_workshop_open(mlpc_pool *pool, const mlpc_fit *fit, const mlpc_layers *layers,
+                               const mlpc_packer *packer, const mlpc_progress *progress,
+                               mlpc_workshop *workshop, mlpc_error *error) {
+    MLPC_TRY(mlpc_workshop_begin(pool, fit, layers, packer, workshop, error));
     for (size_t index = 0; index < workshop->count; index++) {
-        MLPC_TRY(try_slot(pool, workshop, index, error));
+        const mlpc_slot slot = workshop->slots[index];
+        mlpc_fit_part fitted;
+        MLPC_TRY(mlpc_fit_open_part(pool, fit, slot.layer, slot.part, &fitted, error));
+        MLPC_TRY(mlpc_workshop_try(pool, workshop, index, &fitted, error));
+        const mlpc_samples *tune = &fitted.tune;
+        mlpc_mapping_evict(tune->inputs, tune->count * tune->width * sizeof *tune->inputs);
+        mlpc_mapping_evict(tune->outputs, tune->count * tune->width * sizeof *tune->outputs);
         mlpc_progress_update(progress, "try", "routers", index + 1, workshop->count);
     }
     return MLPC_OK;

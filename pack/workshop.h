@@ -26,6 +26,13 @@ mlpc_status mlpc_workshop_open(mlpc_pool *pool, const mlpc_fit *fit, const mlpc_
                                const mlpc_packer *packer, const mlpc_progress *progress,
                                mlpc_workshop *workshop, mlpc_error *error);
 
+/* The same in steps, for a fit that is in memory: each slot is then given its part. */
+mlpc_status mlpc_workshop_begin(mlpc_pool *pool, const mlpc_fit *fit, const mlpc_layers *layers,
+                                const mlpc_packer *packer, mlpc_workshop *workshop,
+                                mlpc_error *error);
+mlpc_status mlpc_workshop_try(mlpc_pool *pool, mlpc_workshop *workshop, size_t index,
+                              const mlpc_fit_part *fitted, mlpc_error *error);
+
 typedef struct mlpc_recipe {
     double taus[MLPC_MAX_LAYERS * MLPC_PART_COUNT]; /* for each of the workshop's slots */
     double violation_target;

@@ -1,5 +1,7 @@
 #include "runtime/attach.h"
 
+#include <math.h>
+
 #include "model/footprint.h"
 #include "runtime/asker.h"
 #include "runtime/resident.h"
@@ -28,7 +30,7 @@ static bool wants_all(void *context, size_t layer, const mlpc_row *row) {
     return true;
 }
 
-const mlpc_auditor mlpc_audit_all = {wants_all, NULL};
+const mlpc_auditor mlpc_audit_all = {.wants = wants_all};
 
 float mlpc_audit_hit(const mlpc_table *table, size_t layer, mlpc_kind kind, const float *predicted,
                      const float *actual, float state_energy, mlpc_counts *counts) {
@@ -62,7 +64,9 @@ static void audit_hits(attachment *self, const mlpc_mlp_call *call) {
     const size_t bytes = call->row_count * width * sizeof(float);
     backend->download(backend, self->actual, call->outputs, bytes);
     backend->download(backend, self->states, call->residual, bytes);
+    float errors[MLPC_BATCH_ROWS];
     for (size_t row = 0; row < call->row_count; row++) {
+        errors[row] = NAN;
         float *actual = self->actual + row * width;
         const float *predicted = self->predicted + row * width;
         float *state = self->states + row * width;
@@ -73,10 +77,14 @@ static void audit_hits(attachment *self, const mlpc_mlp_call *call) {
                                backend->kernels->dot(state, state, width),
                                &self->tally->counts[call->layer][call->rows[row].kind]);
             self->tally->error_bins[mlpc_error_bin(error)]++;
+            errors[row] = isnan(error) ? INFINITY : error;
             memcpy(actual, predicted, width * sizeof *actual);
         }
     }
     upload_outputs(call, self->actual);
+    if (self->auditor->measured != NULL) {
+        self->auditor->measured(self->auditor->context, call, errors);
+    }
 }
 
 static void begin_on_device(attachment *self, const mlpc_mlp_call *call) {

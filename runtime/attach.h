@@ -11,6 +11,8 @@
 typedef struct mlpc_auditor {
     bool (*wants)(void *context, size_t layer, const mlpc_row *row);
     void *context;
+    /* May be NULL. Is told of each call with audited hits; only those rows' errors are not NaN. */
+    void (*measured)(void *context, const mlpc_mlp_call *call, const float *errors);
 } mlpc_auditor;
 
 extern const mlpc_auditor mlpc_audit_all;

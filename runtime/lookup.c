@@ -4,6 +4,7 @@
  * A predictor is copied from its file when it is first needed, and checked, so that no change to
  * the file can reach an answer. Where the table may keep no more, it goes to the workspace each
  * time. */
+#include <math.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
@@ -231,6 +232,24 @@ static mlpc_status look_up_picks(const mlpc_open_part *part, mlpc_workspace *wor
     costs->routing_seconds += routed - began;
     costs->predicting_seconds += now(workspace) - routed;
     return MLPC_OK;
+}
+
+float mlpc_lookup_estimate(const mlpc_open_part *part, mlpc_workspace *workspace,
+                           const float *input) {
+    const mlpc_kernels *kernels = part->routing.kernels;
+    mlpc_route route;
+    mlpc_route_rows(&part->routing, input, 1, workspace->floats, &route);
+    mlpc_predictor predictor;
+    if (!mlpc_part_screens(&part->content, &route) ||
+        obtain(part, route.region, workspace, &predictor, NULL) != MLPC_OK) {
+        return INFINITY;
+    }
+    float *coordinates = workspace->floats + predictor.width;
+    const float offset_energy =
+        mlpc_predictor_project(kernels, &predictor, input, coordinates, workspace->floats);
+    float features[MLPC_GATE_FEATURES];
+    mlpc_gate_features(kernels, &predictor, &route, offset_energy, coordinates, features);
+    return mlpc_gate_estimate(&part->content.gate, route.region, features);
 }
 
 mlpc_status mlpc_lookup(const mlpc_table *table, mlpc_workspace *workspace, int layer,

@@ -95,6 +95,10 @@ mlpc_status mlpc_table_warm(const mlpc_table *table, mlpc_error *error);
 mlpc_status mlpc_open_part_whole(mlpc_pool *pool, const mlpc_open_part *part,
                                  mlpc_table_part *whole, mlpc_error *error);
 
+/* The gate's estimate for one input; infinite if no predictor gets to see it. */
+float mlpc_lookup_estimate(const mlpc_open_part *part, mlpc_workspace *workspace,
+                           const float *input);
+
 /* Refuses a layer that the model does not have. */
 mlpc_status mlpc_table_check_layer(const mlpc_table *table, int layer, mlpc_error *error);
 

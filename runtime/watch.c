@@ -21,7 +21,7 @@ static bool wants_share(void *context, size_t layer, const mlpc_row *row) {
 }
 
 mlpc_auditor mlpc_watch_auditor(mlpc_watch *watch) {
-    return (mlpc_auditor){wants_share, watch};
+    return (mlpc_auditor){.wants = wants_share, .context = watch};
 }
 
 /* Over the calls of text that the table may answer. */
@@ -57,7 +57,7 @@ static expectation expect(const mlpc_table *table, const mlpc_tally *tally) {
     const mlpc_certificate *certificate = &table->config.certificate;
     if (certificate->lack == NULL && table->config.gate_shift < 0 &&
         mlpc_has_certified_layers(table)) {
-        result.hit_rate = mlpc_ratio(certificate->hits, certificate->documents);
+        result.hit_rate = mlpc_ratio(certificate->hits, certificate->calls);
         result.violation_rate = certificate->alpha;
     }
     return result;

@@ -13,6 +13,14 @@ typedef struct mlpc_jury {
     mlpc_generation variant; /* the model and a session, without a hook */
 } mlpc_jury;
 
+/* Whether quality is taken over all positions, since there are no answers to speak of. */
+bool mlpc_scores_all(const mlpc_origin *origin, const mlpc_corpus *corpus);
+
+/* Runs the original on the passages, which it borrows. */
+mlpc_status mlpc_jury_create(mlpc_pool *pool, const mlpc_model *model, mlpc_passages passages,
+                             bool scores_all, const mlpc_progress *progress, mlpc_jury *jury,
+                             mlpc_error *error);
+
 /* Takes about these many scored positions of the split, and runs the original on them. */
 mlpc_status mlpc_jury_open(mlpc_pool *pool, const mlpc_model *model, const mlpc_origin *origin,
                            const mlpc_corpus *corpus, mlpc_split split, size_t positions,
@@ -32,5 +40,10 @@ typedef struct mlpc_verdict {
 mlpc_status mlpc_jury_judge(const mlpc_jury *jury, const mlpc_table *table,
                             const mlpc_auditor *auditor, size_t count, mlpc_verdict *verdict,
                             mlpc_error *error);
+
+/* The same on some of them. */
+mlpc_status mlpc_jury_judge_part(const mlpc_jury *jury, const mlpc_table *table,
+                                 const mlpc_auditor *auditor, mlpc_study_part part,
+                                 mlpc_verdict *verdict, mlpc_error *error);
 
 #endif

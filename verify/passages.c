@@ -53,6 +53,22 @@ size_t mlpc_passages_positions(mlpc_passages passages, bool scores_all) {
     return positions;
 }
 
+size_t mlpc_passages_prefix(mlpc_passages passages) {
+    size_t length = passages.count > 1 ? SIZE_MAX : 0;
+    for (const mlpc_passage *each = passages.items; each < passages.items + passages.count;
+         each++) {
+        size_t shared = 0;
+        while (shared < length && shared + 1 < each->length &&
+               each->tokens[shared] == passages.items->tokens[shared] &&
+               each->kinds[shared] == MLPC_KIND_PROMPT &&
+               each->kinds[shared + 1] != MLPC_KIND_GENERATED) {
+            shared++;
+        }
+        length = shared;
+    }
+    return length;
+}
+
 mlpc_passages mlpc_passages_first(mlpc_passages passages, bool scores_all, size_t positions) {
     mlpc_passages first = {passages.items, 0};
     for (size_t scored = 0, tokens = 0;

@@ -1,10 +1,9 @@
 #include "verify/strangers.h"
 
 #include "model/encoder.h"
+#include "model/footprint.h"
 
-enum { ANSWER_TOKENS = 40 };
-
-static const char *const QUESTIONS[] = {
+static const char *const QUESTIONS[MLPC_STRANGER_QUESTIONS] = {
     "Why do leaves change colour in autumn?",
     "My laptop will not wake from sleep. What should I try?",
     "Translate into French: the train leaves at noon.",
@@ -54,7 +53,7 @@ static mlpc_status encode(mlpc_pool *pool, const mlpc_model *model, mlpc_prompt_
     mlpc_pool tools = {0};
     mlpc_encoder encoder = {
         .pool = &tools, .model = model, .source = &source, .settings = &settings};
-    settings.max_new_tokens = ANSWER_TOKENS;
+    settings.max_new_tokens = MLPC_STRANGER_ANSWER_TOKENS;
     mlpc_status status = MLPC_OK;
     for (size_t index = 0; index < MLPC_COUNT(QUESTIONS) && status == MLPC_OK; index++) {
         const mlpc_document document = {.path = "",
@@ -68,12 +67,13 @@ static mlpc_status encode(mlpc_pool *pool, const mlpc_model *model, mlpc_prompt_
 }
 
 mlpc_status mlpc_strangers_ask(mlpc_pool *pool, const mlpc_model *model,
-                               const mlpc_prompt_settings *settings, mlpc_passages *passages,
-                               mlpc_error *error) {
+                               const mlpc_prompt_settings *settings, size_t most,
+                               mlpc_passages *passages, mlpc_error *error) {
     mlpc_prompt prompts[MLPC_COUNT(QUESTIONS)];
     size_t count = 0;
     *passages = (mlpc_passages){0};
     MLPC_TRY(encode(pool, model, *settings, prompts, &count, error));
+    count = mlpc_min(count, most);
     if (count == 0) {
         return MLPC_OK;
     }
@@ -82,7 +82,10 @@ mlpc_status mlpc_strangers_ask(mlpc_pool *pool, const mlpc_model *model,
     mlpc_status status = mlpc_generation_create(
         &engine, model, &(mlpc_sampling)MLPC_SAMPLING_DEFAULTS, 0, &generation, error);
     if (status == MLPC_OK) {
-        generation.state_limit = MLPC_STRANGERS_STATE_BYTES;
+        status = mlpc_footprint_limit(&generation, prompts, count,
+                                      mlpc_transcripts_bytes(prompts, count), NULL, error);
+    }
+    if (status == MLPC_OK) {
         status = mlpc_passages_write(pool, &generation, prompts, count, passages, error);
     }
     mlpc_pool_clear(&engine);

@@ -4,13 +4,12 @@
 
 #include "verify/study.h"
 
-/* The most that their states take at once, unless one alone does. */
-enum { MLPC_STRANGERS_STATE_BYTES = 64 << 20 };
+enum { MLPC_STRANGER_QUESTIONS = 40, MLPC_STRANGER_ANSWER_TOKENS = 40 };
 
-/* Questions on many subjects, put as `settings` say, with the model's answers. There are none for a
- * model that cannot read text that way. */
+/* Up to `most` questions on many subjects, put as `settings` say, with the model's answers. There
+ * are none for a model that cannot read text that way. */
 mlpc_status mlpc_strangers_ask(mlpc_pool *pool, const mlpc_model *model,
-                               const mlpc_prompt_settings *settings, mlpc_passages *passages,
-                               mlpc_error *error);
+                               const mlpc_prompt_settings *settings, size_t most,
+                               mlpc_passages *passages, mlpc_error *error);
 
 #endif

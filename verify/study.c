@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/size.h"
+#include "base/threads.h"
 #include "runtime/tally.h"
 
 typedef struct score {
@@ -20,11 +21,12 @@ struct mlpc_study {
     mlpc_passages passages;
     bool scores_all;
     score *scores;
-    float *differences; /* [vocabulary] */
+    float *differences; /* [threads, vocabulary] */
 
     float *states; /* the original's, before its head; NULL until they are remembered */
     float *next_state;
-    float *batch; /* [2, MLPC_BATCH_ROWS, width], while they are being remembered */
+    float *batch;         /* [2, MLPC_BATCH_ROWS, width], while they are being remembered */
+    mlpc_sequence prefix; /* the original's, which comes with the states */
     mlpc_model head;
     mlpc_state_source source;
 };
@@ -33,11 +35,13 @@ mlpc_status mlpc_study_create(mlpc_pool *pool, const mlpc_model *original, mlpc_
                               bool scores_all, mlpc_study **study, mlpc_error *error) {
     *study = MLPC_NEW(pool, mlpc_study, 1);
     MLPC_TRY(mlpc_pool_check(pool, error));
-    **study = (mlpc_study){.model = original,
-                           .passages = passages,
-                           .scores_all = scores_all,
-                           .scores = MLPC_NEW(pool, score, passages.count),
-                           .differences = MLPC_NEW(pool, float, original->vocabulary)};
+    **study =
+        (mlpc_study){.model = original,
+                     .passages = passages,
+                     .scores_all = scores_all,
+                     .scores = MLPC_NEW(pool, score, passages.count),
+                     .differences = MLPC_NEW(
+                         pool, float, (size_t)original->backend->threads * original->vocabulary)};
     return mlpc_session_create(pool, original, &(*study)->session, error);
 }
 
@@ -103,8 +107,8 @@ static mlpc_status remember_passage(mlpc_pool *pool, mlpc_study *study, size_t i
                                     mlpc_error *error) {
     const mlpc_mlp_hook hook = {record_states, study, NULL};
     mlpc_sequence sequence;
-    MLPC_TRY(mlpc_sequence_create(pool, study->model, study->passages.items[index].read, NULL,
-                                  &sequence, error));
+    MLPC_TRY(mlpc_sequence_create(pool, study->model, study->passages.items[index].read,
+                                  &study->prefix, &sequence, error));
     while (sequence.length < sequence.capacity) {
         mlpc_segment segment = next_segment(study, index, &sequence);
         segment.logit_count = 0;
@@ -114,16 +118,26 @@ static mlpc_status remember_passage(mlpc_pool *pool, mlpc_study *study, size_t i
     return MLPC_OK;
 }
 
-mlpc_status mlpc_study_remember(mlpc_pool *pool, mlpc_study *study, const mlpc_progress *progress,
-                                mlpc_error *error) {
-    const size_t count = study->passages.count;
+/* Of the first `count` passages. */
+static size_t count_states(const mlpc_study *study, size_t count) {
     size_t rows = 0;
     for (size_t index = 0; index < count; index++) {
         rows += study->passages.items[index].read - first_scored(study, index);
     }
-    float *states = study->next_state = MLPC_NEW(pool, float, rows * study->model->width);
+    return rows * study->model->width;
+}
+
+mlpc_status mlpc_study_remember(mlpc_pool *pool, mlpc_study *study, const mlpc_progress *progress,
+                                mlpc_error *error) {
+    const size_t count = study->passages.count;
+    float *states = study->next_state = MLPC_NEW(pool, float, count_states(study, count));
     study->batch = MLPC_NEW(pool, float, study->model->width * 2 * MLPC_BATCH_ROWS);
     MLPC_TRY(mlpc_pool_check(pool, error));
+    const size_t shared = study->scores_all ? 0 : mlpc_passages_prefix(study->passages);
+    const mlpc_prompt prefix =
+        shared > 0 ? mlpc_passage_prompt(study->passages.items, shared) : (mlpc_prompt){0};
+    const mlpc_generation original = {.session = study->session, .model = study->model};
+    MLPC_TRY(mlpc_read_prefix(pool, &original, &prefix, shared, &study->prefix, error));
     for (size_t index = 0; index < count; index++) {
         mlpc_pool scratch = {0};
         const mlpc_status status = remember_passage(&scratch, study, index, error);
@@ -141,7 +155,7 @@ mlpc_status mlpc_study_remember(mlpc_pool *pool, mlpc_study *study, const mlpc_p
 
 /* Both rows of logits become probabilities. */
 static void score_position(const mlpc_study *study, const mlpc_passage *passage, size_t position,
-                           float *original, float *variant, score *total) {
+                           float *original, float *variant, float *differences, score *total) {
     const mlpc_kernels *kernels = study->model->backend->kernels;
     const size_t vocabulary = study->model->vocabulary;
     const bool agrees =
@@ -153,31 +167,60 @@ static void score_position(const mlpc_study *study, const mlpc_passage *passage,
         return;
     }
     /* log p - log q = (a - b) - (log Σ exp a - log Σ exp b) */
-    kernels->add_scaled(study->differences, original, -1, variant, vocabulary);
+    kernels->add_scaled(differences, original, -1, variant, vocabulary);
     const double shift =
         kernels->softmax(original, 1, vocabulary) - kernels->softmax(variant, 1, vocabulary);
     double divergence = 0;
 #pragma omp simd reduction(+ : divergence)
     for (size_t token = 0; token < vocabulary; token++) {
-        divergence += original[token] * (study->differences[token] - shift);
+        divergence += original[token] * (differences[token] - shift);
     }
     total->positions++;
     total->agreements += agrees;
     total->divergence += fmax(divergence, 0);
     if (has_target) {
         total->targets++;
-        total->extra_loss += study->differences[passage->tokens[position + 1]] - shift;
+        total->extra_loss += differences[passage->tokens[position + 1]] - shift;
+    }
+}
+
+static void add_score(score *total, const score *more) {
+    total->positions += more->positions;
+    total->agreements += more->agreements;
+    total->targets += more->targets;
+    total->divergence += more->divergence;
+    total->extra_loss += more->extra_loss;
+    total->answer_changes |= more->answer_changes;
+}
+
+/* The logits of one pass. */
+typedef struct scoring {
+    const mlpc_study *study;
+    const mlpc_passage *passage;
+    size_t first_position;
+    float *original;
+    float *variant;
+    score rows[MLPC_BATCH_LOGITS];
+} scoring;
+
+static void score_rows(void *context, mlpc_indices range) {
+    scoring *job = context;
+    const size_t vocabulary = job->study->model->vocabulary;
+    for (size_t row = range.first; row < range.end; row++) {
+        score_position(job->study, job->passage, job->first_position + row,
+                       job->original + row * vocabulary, job->variant + row * vocabulary,
+                       job->study->differences + range.thread * vocabulary, &job->rows[row]);
     }
 }
 
 static mlpc_status score_passage(mlpc_pool *pool, const mlpc_study *study,
-                                 const mlpc_generation *variant, size_t index, mlpc_error *error) {
+                                 const mlpc_generation *variant, const mlpc_sequence *start,
+                                 size_t index, mlpc_error *error) {
     const mlpc_passage *passage = &study->passages.items[index];
-    const size_t vocabulary = study->model->vocabulary;
     mlpc_sequence original;
     mlpc_sequence varied;
     MLPC_TRY(mlpc_sequence_create(pool, study->model, passage->read, NULL, &original, error));
-    MLPC_TRY(mlpc_sequence_create(pool, variant->model, passage->read, NULL, &varied, error));
+    MLPC_TRY(mlpc_sequence_create(pool, variant->model, passage->read, start, &varied, error));
     study->scores[index] = (score){0};
     while (varied.length < passage->read) {
         mlpc_segment segment = next_segment(study, index, &varied);
@@ -189,12 +232,12 @@ static mlpc_status score_passage(mlpc_pool *pool, const mlpc_study *study,
         if (segment.count == 0) {
             continue;
         }
-        float *original_logits;
-        MLPC_TRY(mlpc_forward(study->session, &segment, 1, NULL, &original_logits, error));
+        scoring job = {study, passage, varied.length - segment.logit_count,
+                       .variant = variant_logits};
+        MLPC_TRY(mlpc_forward(study->session, &segment, 1, NULL, &job.original, error));
+        mlpc_parallel_for(study->model->backend->threads, segment.logit_count, score_rows, &job);
         for (size_t row = 0; row < segment.logit_count; row++) {
-            score_position(study, passage, varied.length - segment.logit_count + row,
-                           original_logits + row * vocabulary, variant_logits + row * vocabulary,
-                           &study->scores[index]);
+            add_score(&study->scores[index], &job.rows[row]);
         }
     }
     return MLPC_OK;
@@ -219,11 +262,7 @@ static void summarise(const mlpc_passage *passages, const score *scores,
     size_t answered = 0;
     size_t unchanged = 0;
     for (size_t index = 0; index < comparison->documents; index++) {
-        total.positions += scores[index].positions;
-        total.agreements += scores[index].agreements;
-        total.targets += scores[index].targets;
-        total.divergence += scores[index].divergence;
-        total.extra_loss += scores[index].extra_loss;
+        add_score(&total, &scores[index]);
         const bool has_answer = passages[index].prompt_length < passages[index].length;
         answered += has_answer;
         unchanged += has_answer && !scores[index].answer_changes;
@@ -236,17 +275,27 @@ static void summarise(const mlpc_passage *passages, const score *scores,
     comparison->perplexity_ratio = exp(total.extra_loss * mlpc_ratio(1, total.targets));
 }
 
-mlpc_status mlpc_study_compare(mlpc_study *study, const mlpc_generation *variant, size_t count,
-                               mlpc_comparison *comparison, mlpc_error *error) {
-    study->next_state = study->states;
-    for (size_t index = 0; index < count; index++) {
+mlpc_status mlpc_study_compare_part(mlpc_study *study, const mlpc_generation *variant,
+                                    mlpc_study_part part, mlpc_comparison *comparison,
+                                    mlpc_error *error) {
+    const bool remembers = study->states != NULL;
+    const mlpc_sequence *start = remembers && part.shares_prefix ? &study->prefix : NULL;
+    study->next_state = remembers ? study->states + count_states(study, part.first) : NULL;
+    for (size_t done = 0; done < part.count; done++) {
         mlpc_pool scratch = {0};
-        const mlpc_status status = score_passage(&scratch, study, variant, index, error);
+        const mlpc_status status =
+            score_passage(&scratch, study, variant, start, part.first + done, error);
         mlpc_pool_clear(&scratch);
         MLPC_TRY(status);
-        mlpc_progress_update(variant->progress, variant->task, "documents", index + 1, count);
+        mlpc_progress_update(variant->progress, variant->task, "documents", done + 1, part.count);
     }
-    *comparison = (mlpc_comparison){.documents = count};
-    summarise(study->passages.items, study->scores, comparison);
+    *comparison = (mlpc_comparison){.documents = part.count};
+    summarise(study->passages.items + part.first, study->scores + part.first, comparison);
     return MLPC_OK;
+}
+
+mlpc_status mlpc_study_compare(mlpc_study *study, const mlpc_generation *variant, size_t count,
+                               mlpc_comparison *comparison, mlpc_error *error) {
+    return mlpc_study_compare_part(study, variant, (mlpc_study_part){.count = count}, comparison,
+                                   error);
 }

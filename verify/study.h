@@ -41,6 +41,9 @@ mlpc_status mlpc_passages_write(mlpc_pool *pool, const mlpc_generation *generati
 /* Quality is taken over the generated positions or, if `scores_all`, over all. */
 size_t mlpc_passages_positions(mlpc_passages passages, bool scores_all);
 
+/* The tokens of the prompt with which all of them begin, short of the last before an answer. */
+size_t mlpc_passages_prefix(mlpc_passages passages);
+
 /* The first few, with about these many scored positions. Long prompts make them fewer. */
 mlpc_passages mlpc_passages_first(mlpc_passages passages, bool scores_all, size_t positions);
 
@@ -70,5 +73,17 @@ mlpc_status mlpc_study_remember(mlpc_pool *pool, mlpc_study *study, const mlpc_p
  * is its passage's index. */
 mlpc_status mlpc_study_compare(mlpc_study *study, const mlpc_generation *variant, size_t count,
                                mlpc_comparison *comparison, mlpc_error *error);
+
+typedef struct mlpc_study_part {
+    size_t first; /* passage */
+    size_t count;
+    /* The variant reads a prompt as the original does, so once the study has remembered, it need
+     * not read the prefix. Its hook then sees none of those rows. */
+    bool shares_prefix;
+} mlpc_study_part;
+
+mlpc_status mlpc_study_compare_part(mlpc_study *study, const mlpc_generation *variant,
+                                    mlpc_study_part part, mlpc_comparison *comparison,
+                                    mlpc_error *error);
 
 #endif

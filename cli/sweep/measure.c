@@ -5,6 +5,7 @@
 #include "cli/sweep/sweep.h"
 #include "model/footprint.h"
 #include "model/workload.h"
+#include "pack/calibrate.h"
 #include "pack/ngrams.h"
 #include "pack/packing.h"
 #include "pack/sizing.h"
@@ -109,7 +110,9 @@ static mlpc_status pack_table(mlpc_pool *pool, const bench *self, const mlpc_set
     }
     mlpc_recipe recipe = mlpc_recipe_of(&self->workshop.packer, setting->tau);
     recipe.budget = setting->budget;
-    return mlpc_workshop_pack(pool, &self->workshop, &recipe, packed, error);
+    MLPC_TRY(mlpc_workshop_pack(pool, &self->workshop, &recipe, packed, error));
+    return mlpc_calibrate(self->engines[setting->int8].model, packed->table,
+                          &self->sweep->fit.corpus, 0, NULL, error);
 }
 
 static mlpc_status measure_in(mlpc_pool *pool, const bench *self, mlpc_setting *setting,

@@ -146,8 +146,8 @@ mlpc_status mlpc_judge_stand_ins(mlpc_pool *scratch, const mlpc_workshop *worksh
     for (size_t index = 1; index < passages.count; index++) {
         self.offsets[index] = self.offsets[index - 1] + passages.items[index - 1].read;
     }
-    MLPC_TRY(mlpc_jury_judge(jury, table, &(mlpc_auditor){note_hit, &self}, passages.count, verdict,
-                             error));
+    MLPC_TRY(mlpc_jury_judge(jury, table, &(mlpc_auditor){.wants = note_hit, .context = &self},
+                             passages.count, verdict, error));
     setting->stand_in_hit_rate = verdict->hit_rate;
 
     mlpc_generation variant = jury->variant;

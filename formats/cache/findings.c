@@ -37,6 +37,7 @@ static void put_certificate(cJSON *object, const mlpc_table_config *config) {
     mlpc_json_put_number(object, "alpha", certificate->alpha);
     mlpc_json_put_number(object, "delta", certificate->delta);
     mlpc_json_put_size(object, "documents", certificate->documents);
+    mlpc_json_put_size(object, "calls", certificate->calls);
     mlpc_json_put_size(object, "n", certificate->hits);
     mlpc_json_put_size(object, "k", certificate->violations);
     mlpc_json_put_string(object, "weights", certificate->on_int8 ? "int8" : "bf16");
@@ -91,7 +92,11 @@ static mlpc_certificate get_certificate(mlpc_json_reader *reader, const cJSON *o
     certificate.alpha = mlpc_json_number(reader, object, "alpha", 0, 1);
     certificate.delta = mlpc_json_number(reader, object, "delta", 0, 1);
     certificate.documents = mlpc_json_size(reader, object, "documents", 1, UINT32_MAX);
-    certificate.hits = mlpc_json_size(reader, object, "n", 1, certificate.documents);
+    /* Without "calls", each document gave one. */
+    certificate.calls = mlpc_json_get(object, "calls") != NULL
+                            ? mlpc_json_size(reader, object, "calls", 1, SIZE_MAX)
+                            : certificate.documents;
+    certificate.hits = mlpc_json_size(reader, object, "n", 1, certificate.calls);
     certificate.violations = mlpc_json_size(reader, object, "k", 0, certificate.hits);
     const char *weights = mlpc_json_string(reader, object, "weights");
     certificate.on_int8 = strcmp(weights, "int8") == 0;

@@ -172,6 +172,14 @@ static mlpc_status write_router(mlpc_pool *pool, const char *path, mlpc_table_pa
     return mlpc_hash_file(path, &record->router_hash, error);
 }
 
+static mlpc_status write_manifest(const char *cache, mlpc_table_config *config,
+                                  const mlpc_manifest *manifest, mlpc_error *error) {
+    const mlpc_path path = file_path(cache, config, manifest->layer, MLPC_MANIFEST_NAME);
+    MLPC_TRY(mlpc_manifest_write(path.text, manifest, error));
+    config->stored.has[manifest->layer] = true;
+    return mlpc_hash_file(path.text, &config->manifests[manifest->layer], error);
+}
+
 static mlpc_status write_layer(mlpc_pool *pool, const char *cache, mlpc_table_config *config,
                                mlpc_table_layer *content, mlpc_error *error) {
     mlpc_manifest *manifest = &content->manifest;
@@ -188,10 +196,7 @@ static mlpc_status write_layer(mlpc_pool *pool, const char *cache, mlpc_table_co
                            stored, error));
     MLPC_TRY(write_control(file_path(cache, config, layer, MLPC_CONTROL_NAME).text, stored,
                            manifest, error));
-    const mlpc_path path = file_path(cache, config, layer, MLPC_MANIFEST_NAME);
-    MLPC_TRY(mlpc_manifest_write(path.text, manifest, error));
-    config->stored.has[layer] = true;
-    return mlpc_hash_file(path.text, &config->manifests[layer], error);
+    return write_manifest(cache, config, manifest, error);
 }
 
 mlpc_status mlpc_table_layer_write(const char *cache, mlpc_table_config *config,
@@ -233,6 +238,23 @@ static mlpc_status open_control(mlpc_pool *pool, const char *path, const mlpc_ma
     MLPC_FAIL_IF(!mlpc_digest_equal(&digest, &manifest->control_hash), error, MLPC_ERROR_CHECKSUM,
                  "%s: its arrays do not match the manifest's hash; restore it or pack again", path);
     return MLPC_OK;
+}
+
+mlpc_status mlpc_table_layer_set_gates(const char *cache, mlpc_table_config *config,
+                                       mlpc_manifest *manifest, const float *const *thresholds,
+                                       mlpc_error *error) {
+    const mlpc_path path = file_path(cache, config, manifest->layer, MLPC_CONTROL_NAME);
+    mlpc_pool pool = {0};
+    control stored[MLPC_PART_COUNT];
+    mlpc_status status = open_control(&pool, path.text, manifest, stored, error);
+    for (mlpc_part part = 0; part < MLPC_PART_COUNT; part++) {
+        if (thresholds[part] != NULL) {
+            stored[part].gate.threshold = thresholds[part];
+        }
+    }
+    status = status == MLPC_OK ? write_control(path.text, stored, manifest, error) : status;
+    mlpc_pool_clear(&pool);
+    return status == MLPC_OK ? write_manifest(cache, config, manifest, error) : status;
 }
 
 static mlpc_status check_offsets(const mlpc_table_part *content, size_t payload_bytes,

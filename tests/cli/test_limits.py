@@ -228,11 +228,15 @@ def test_every_stage_keeps_within_the_least_memory_that_it_accepts(cli, wide, tm
         ["collect", *wide, "-o", capture],
         ["fit", capture, *fitting, "-o", fit],
         ["pack", fit, "--tau", 10, "-o", cache],
-        ["build", *wide, *fitting, "--scratch", "24MiB", "-o", tmp_path / "built"],
+        ["build", *wide, *fitting, "--tau", 10, "--scratch", "24MiB", "-o", tmp_path / "built"],
     ):
         limit = limits[command[0]] = least_memory(cli, *command, "--dry-run")
         peaks[command[0]] = peak_memory(cli, *command, "--memory", f"{limit}B")
         assert limit / 3 < peaks[command[0]] <= limit, command[0]
+    searched = ["build", *wide, *fitting, "-o", tmp_path / "searched"]
+    limit = least_memory(cli, *searched, "--dry-run")
+    assert peak_memory(cli, *searched, "--memory", f"{limit}B") <= limit
+    assert cli.json("inspect", tmp_path / "searched")["tables"][0]["search"]["max_kl"] == 0.01
     assert peaks["collect"] < unlimited - 15 * MIB
     assert hashes(capture) == hashes(tmp_path / "unlimited")
 
@@ -284,5 +288,5 @@ def test_every_table_of_a_preset_counts_toward_the_memory(cli, pipeline, tmp_pat
         flags = [*pipeline.collect_flags, "--config", tmp_path / "preset", "--no-certificate"]
         return cli.json("build", *flags, "-o", tmp_path / "cache", "--dry-run")["memory_bytes"]
 
-    plain, searched = {"budget": "1MiB"}, {"budget": "2MiB", "max_kl": 0.01}
+    plain, searched = {"budget": "1MiB", "tau": 0.001}, {"budget": "2MiB", "max_kl": 0.01}
     assert memory(plain, searched) > 1.2 * memory(plain)

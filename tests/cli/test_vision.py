@@ -155,7 +155,7 @@ def test_max_kl_and_sweep_need_no_image_files(cli, scans, tmp_path):
 
 
 def test_max_kl_pays_a_twentieth_for_an_image_hit(cli, scans, tmp_path):
-    flags = "--max-kl", 1e-4, "--max-foreign-kl", 1, "--tau", 1
+    flags = "--max-kl", 1e-4, "--max-foreign-kl", 1, "--tau", 1, "--violation-target", 1
     report = cli.json("pack", scans.kept / "fit", *flags, "-o", tmp_path / "cache")
     search, layer = report["search"], report["layers"][0]
     text_price = layer["tau"] * search["sensitivities"][0]

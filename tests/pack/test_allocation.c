@@ -59,7 +59,8 @@ static size_t most_hits(const market *offer, size_t region, size_t room) {
 
 static mlpc_status allocate(const market *offer, size_t budget, size_t *steps) {
     const mlpc_packer packer = {.tau = 0.001, .budget = budget};
-    return mlpc_allocate(&test_pool, &packer, &offer->fit, offer->trials, steps, &test_error);
+    return mlpc_allocate(&test_pool, &packer, &offer->fit, offer->trials, MLPC_NO_FOLD, steps,
+                         &test_error);
 }
 
 static size_t hits_bought(const market *offer, size_t room) {

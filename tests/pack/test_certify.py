@@ -1,41 +1,63 @@
 """The certificate, against Transformers and the NumPy reader."""
 
 import math
+import re
 import shutil
 
 import numpy as np
 import pytest
 from cached_model import CachedModel
 from engine_support import id_lines
-from numpy_reader import Table, sequence_key
-from tiny_pipeline import LAYERS, ROUNDING, TABLE, TAU, edited_json, hashes, write_checksums
+from numpy_reader import Table
+from tiny_pipeline import FIT_FLAGS, LAYERS, TABLE, TAU, edited_json, hashes, write_checksums
 
 
-def binomial_cdf(k, n, rate):
-    return sum(math.comb(n, i) * rate**i * (1 - rate) ** (n - i) for i in range(k + 1))
+def p_value(shares, alpha):
+    """As docs/certificate.md has it."""
+    hits, violations = np.array(shares).T
+    bets = {0.99: 0.88, 0.5: 0.04, 0.25: 0.04, 0.1: 0.04}
+    return 1 / sum(
+        wealth * np.prod(1 + stake * (alpha * hits - violations) / (1 - alpha))
+        for stake, wealth in bets.items()
+    )
 
 
-def assert_draws(pipeline, cache):
-    table = Table(cache)
+def audit(table, passages):
+    """Each document's errors, [layers, positions that are asked], and NaN where it missed."""
     model = CachedModel(table, LAYERS)
-    errors, doubtful = [], 0
-    for key, tokens, prompt_length in pipeline.passages(2):
-        call = sequence_key([key]) % ((len(tokens) - 2) * len(LAYERS))
-        position, layer = divmod(call, len(LAYERS))
-        read = model.read(tokens[: position + 2], prompt_length)
-        errors.append(read.errors[layer][-1])
-        doubtful += read.margin <= ROUNDING / 100
+    reads = (model.read(tokens[:-1], length) for _, tokens, length in passages)
+    return [np.array([read.errors[layer][1:] for layer in LAYERS]) for read in reads]
+
+
+def assert_measured(pipeline, cache):
+    table = Table(cache)
+    errors = audit(table, [*pipeline.passages(2), *pipeline.passages(3)])
+    counts = np.array([[each.size, np.isfinite(each).sum(), (each > TAU).sum()] for each in errors])
     certificate = table.config["certificate"]
-    assert certificate["documents"] == len(errors) and doubtful <= 2
-    assert abs(certificate["n"] - np.isfinite(errors).sum()) <= doubtful
-    assert abs(certificate["k"] - (np.array(errors) > TAU).sum()) <= doubtful
-    return certificate
+    assert certificate["documents"] == len(errors)
+    found = [certificate[key] for key in ("calls", "n", "k")]
+    assert found == pytest.approx(counts.sum(axis=0), abs=3)
+    return certificate, counts[:, 1:] / counts[:, :1]
+
+
+def test_the_target_holds_in_each_layer_of_the_cached_model(pipeline, tmp_path):
+    """Each layer alone would meet it; the later ones get the earlier ones' errors."""
+    pipeline.pack(tmp_path / "cache", "--violation-target", 0.1, "--no-certificate")
+    table = Table(tmp_path / "cache")
+    errors = np.concatenate(audit(table, pipeline.passages(1)), axis=1)
+    for layer, own in zip(LAYERS, errors, strict=True):
+        record = table.layers[layer].manifest["other"]
+        assert record["tune_rows"] == own.size
+        assert record["tune_hits"] == pytest.approx(np.isfinite(own).sum(), rel=0.03)
+        assert (own > TAU).sum() <= 0.082 * np.isfinite(own).sum()
+    new = np.concatenate(audit(table, [*pipeline.passages(2), *pipeline.passages(3)]), axis=1)
+    assert 0 < (new > TAU).sum() <= 0.1 * np.isfinite(new).sum()
 
 
 def test_by_default_it_bounds_the_table_as_it_is(cli, pipeline):
-    certificate = assert_draws(pipeline, pipeline.cache)
+    certificate, shares = assert_measured(pipeline, pipeline.cache)
     k, n, alpha = (certificate[key] for key in ("k", "n", "alpha"))
-    assert n >= 15 and binomial_cdf(k, n, alpha) == pytest.approx(0.05)
+    assert k / n < alpha < 2 * 0.15 and p_value(shares, alpha) == pytest.approx(0.05, rel=0.2)
     assert pipeline.table.config["gate_shift"] == 0
     sentence = f"With 95% confidence, at most {math.ceil(alpha * 1e4) / 100:g}% of the hits"
     assert sentence in cli("inspect", pipeline.cache).stdout
@@ -48,9 +70,9 @@ def test_alpha_tightens_the_gates_and_nothing_else(cli, pipeline, tmp_path):
     usual = Table(tmp_path / "loose").config["certificate"]
     alpha = 0.95 * usual["alpha"]
     pipeline.pack(tmp_path / "strict", *loose, "--alpha", alpha)
-    certificate = assert_draws(pipeline, tmp_path / "strict")
+    certificate, shares = assert_measured(pipeline, tmp_path / "strict")
     assert (certificate["alpha"], certificate["delta"]) == pytest.approx((alpha, 0.3))
-    assert binomial_cdf(certificate["k"], certificate["n"], alpha) <= 0.3
+    assert p_value(shares, alpha) <= 0.3
     assert Table(tmp_path / "strict").config["gate_shift"] < 0 and certificate["n"] < usual["n"]
     changed = {
         name for name, _ in hashes(tmp_path / "strict").items() - hashes(tmp_path / "loose").items()
@@ -67,15 +89,22 @@ def test_an_alpha_out_of_reach_leaves_an_uncertified_table(cli, pipeline, tmp_pa
 
 def test_it_says_how_many_documents_it_would_take(pipeline, tmp_path):
     done = pipeline.pack(tmp_path / "cache", "--alpha", 0.01, "--tau", 100, status=1)
-    assert (
-        "299 drawn hits" in done.stderr
-        and f"have {len(pipeline.corpus['key'])} documents" in done.stderr
-    )
+    have, need = map(int, re.search(r"have (\d+), need about (\d+)", done.stderr).groups())
+    assert have == len(pipeline.corpus["key"])
+    # Even with every call a hit and none a violation, 1% takes 299 of the 13% that are held out.
+    assert 299 / 0.15 < need < 2 * 299 / 0.11
+
+
+def test_a_bound_that_says_nothing_is_no_certificate(cli, pipeline, tmp_path):
+    flags = [*pipeline.collect_flags, *FIT_FLAGS, "--limit", 150, "--tau", 100]
+    certificate = cli.json("build", *flags, "-o", tmp_path / "cache")["pack"]["certificate"]
+    assert certificate["certified"] is False
+    assert re.search(r"too few documents.*have 1\d\d, need about \d+", certificate["reason"])
 
 
 def test_plain_pack_needs_no_model(cli, pipeline, tmp_path):
     model = shutil.copytree(pipeline.model, tmp_path / "model")
-    cli("collect", *pipeline.collect_flags, "-m", model, "--limit", 200, "-o", tmp_path / "capture")
+    cli("collect", *pipeline.collect_flags, "-m", model, "-o", tmp_path / "capture")
     cli("fit", tmp_path / "capture", "-o", tmp_path / "fit")
     pack = ["pack", tmp_path / "fit", "--tau", 1, "-o", tmp_path / "cache", "--force"]
     assert "--no-certificate" in cli.json(*pack, "--no-certificate")["certificate"]["reason"]

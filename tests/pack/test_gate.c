@@ -26,11 +26,30 @@ static mlpc_gate_row *draw_rows(size_t count, double shift, double noise, uint64
     return rows;
 }
 
-static mlpc_table_part fit_gate(const mlpc_gate_row *rows, size_t count, double target) {
+typedef struct listing {
+    const mlpc_gate_row *rows;
+    size_t count;
+    float held_out_factor; /* on the errors of the fold that the ranks were chosen without */
+} listing;
+
+static mlpc_status list_rows(void *context, size_t left_out, mlpc_gate_row *rows, size_t *count,
+                             mlpc_error *error) {
+    (void)error;
+    const listing *given = context;
+    for (*count = 0; *count < given->count; ++*count) {
+        mlpc_gate_row *row = &rows[*count];
+        *row = given->rows[*count];
+        row->error *= mlpc_fold_of(row->document) == left_out ? given->held_out_factor : 1;
+    }
+    return MLPC_OK;
+}
+
+static mlpc_table_part fit_listed(listing given, double target) {
     const mlpc_packer packer = {
         .algebra = mlpc_algebra_blas(), .threads = 1, .tau = TAU, .violation_target = target};
     mlpc_table_part table = {.router = {.region_count = REGIONS}};
-    assert_ok(mlpc_fit_gate(&test_pool, &packer, rows, count, &table, &test_error));
+    const mlpc_gate_source source = {list_rows, &given, given.count};
+    assert_ok(mlpc_fit_gate(&test_pool, &packer, &source, &table, &test_error));
     const mlpc_gate *gate = &table.gate;
     assert_int_equal(mlpc_floats_find_beyond(gate->weights, MLPC_GATE_FEATURES, FLT_MAX),
                      MLPC_GATE_FEATURES);
@@ -38,6 +57,10 @@ static mlpc_table_part fit_gate(const mlpc_gate_row *rows, size_t count, double 
     assert_true(isfinite(*gate->threshold));
     assert_true((double)table.record.tune_violations <= target * (double)table.record.tune_hits);
     return table;
+}
+
+static mlpc_table_part fit_gate(const mlpc_gate_row *rows, size_t count, double target) {
+    return fit_listed((listing){rows, count, 1}, target);
 }
 
 static bool passes(const mlpc_table_part *table, const mlpc_gate_row *row) {
@@ -62,6 +85,17 @@ static void violations_on_fresh_rows_are_near_their_target(void **state) {
         assert_close(hits / ROWS, (double)table.record.tune_hits / ROWS, 0.015);
         assert_true(hits / ROWS >= 0.15);
     }
+}
+
+static void ranks_that_suit_only_their_own_rows_tighten_the_gate(void **state) {
+    (void)state;
+    const mlpc_gate_row *rows = draw_rows(ROWS, 0, 0.6, 1);
+    const mlpc_part_record fair = fit_gate(rows, ROWS, 0.05).record;
+    const mlpc_part_record flattered = fit_listed((listing){rows, ROWS, 2}, 0.05).record;
+    assert_close(fair.tuning.optimism, 1, 0.03);
+    assert_close(flattered.tuning.optimism, 2, 0.1);
+    assert_close(flattered.tuning.error / flattered.tuning.fitted_error, 2, 0.1);
+    assert_true(flattered.tuning.threshold < fair.tuning.threshold - 0.4);
 }
 
 /* Most rows are so good that the target would allow every one. */
@@ -124,6 +158,7 @@ static void errors_of_zero_and_infinity_leave_a_working_gate(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         scratch_test(violations_on_fresh_rows_are_near_their_target),
+        scratch_test(ranks_that_suit_only_their_own_rows_tighten_the_gate),
         scratch_test(the_threshold_never_passes_tau),
         scratch_test(the_screen_stops_many_misses_and_few_hits),
         scratch_test(without_evidence_nothing_passes),

@@ -11,6 +11,7 @@ static mlpc_drafts count_with(mlpc_ngram_limits limits, size_t *positions) {
         tokens[position] = position <= LENGTH / 2 ? 1 + position % 3 : position;
     }
     const mlpc_corpus corpus = {.count = 1,
+                                .keys = (const uint64_t[]){7},
                                 .splits = (const uint8_t[]){MLPC_SPLIT_TUNE},
                                 .lengths = (const uint32_t[]){LENGTH},
                                 .tokens = tokens,
@@ -24,7 +25,7 @@ static mlpc_drafts count_with(mlpc_ngram_limits limits, size_t *positions) {
 static void each_order_keeps_its_commonest_entries(void **state) {
     (void)state;
     size_t positions;
-    const mlpc_drafts drafts = count_with((mlpc_ngram_limits){SIZE_MAX, 3}, &positions);
+    const mlpc_drafts drafts = count_with((mlpc_ngram_limits){SIZE_MAX, 3, 1}, &positions);
     assert_int_equal(positions, LENGTH - 1);
     assert_int_equal(drafts.count, 3 * MLPC_DRAFT_ORDERS);
     for (size_t entry = 0; entry < drafts.count; entry++) {
@@ -42,7 +43,7 @@ static void each_order_keeps_its_commonest_entries(void **state) {
 static void too_many_positions_are_sampled_evenly(void **state) {
     (void)state;
     size_t positions;
-    const mlpc_drafts drafts = count_with((mlpc_ngram_limits){100, SIZE_MAX}, &positions);
+    const mlpc_drafts drafts = count_with((mlpc_ngram_limits){100, SIZE_MAX, 1}, &positions);
     assert_int_equal(positions, 100);
     size_t halves[2] = {0};
     for (size_t entry = 0; entry < drafts.count; entry++) {

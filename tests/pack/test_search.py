@@ -1,7 +1,9 @@
 """pack --max-kl and --total-budget."""
 
+import json
 import random
 import re
+import shutil
 
 import numpy as np
 import pytest
@@ -45,7 +47,28 @@ def test_it_spends_the_target_and_reports_what_transformers_measures(pipeline, s
     prices = [
         table.layers[n].manifest["tau"] * search["sensitivities"][n] for n in table.config["layers"]
     ]
-    assert len(prices) >= 2 and prices == pytest.approx([prices[0]] * len(prices))
+    # Calibration may then raise a τ to what its layer really keeps.
+    assert len(prices) >= 2 and max(prices) <= 1.5 * min(prices)
+
+
+def test_the_default_is_a_kl(cli, pipeline, tmp_path):
+    report = cli.json("pack", pipeline.fit, "-o", tmp_path / "default")
+    cli("pack", pipeline.fit, "--max-kl", 0.01, "-o", tmp_path / "named")
+    assert report["search"]["max_kl"] == 0.01
+    assert hashes(tmp_path / "default") == hashes(tmp_path / "named")
+
+
+def test_the_default_gives_way_where_no_kl_can_be_measured(cli, pipeline, tmp_path):
+    model = shutil.copytree(pipeline.model, tmp_path / "model")
+    flags = [*pipeline.collect_flags, "-m", model, *FIT_FLAGS, "--json"]
+    few = cli("build", *flags, "--limit", 100, "-o", tmp_path / "few")
+    assert "in place of a KL of 0.01" in few.stderr and "too little data" in few.stderr
+    cli("build", *flags, "--keep", tmp_path / "kept", "-o", tmp_path / "all")
+    shutil.rmtree(model)
+    absent = cli("pack", tmp_path / "kept/fit", "--json", "-o", tmp_path / "absent")
+    assert "in place of a KL of 0.01" in absent.stderr and "not on this machine" in absent.stderr
+    for report in json.loads(few.stdout)["pack"], json.loads(absent.stdout):
+        assert report["search"] is None and {layer["tau"] for layer in report["layers"]} == {0.001}
 
 
 def test_a_table_that_skips_the_prompt_does_so_everywhere(cli, pipeline, searched, tmp_path):
@@ -96,7 +119,8 @@ def test_it_limits_the_harm_to_foreign_traffic(cli, tmp_path):
     tight, tight_on_others = harm(loose / 4)
     assert 0 < tight <= loose / 4
     assert tight_on_others < loose_on_others / 2
-    assert "--max-kl too" in cli.refusal("pack", tmp_path / "fit", "--max-foreign-kl", 1, "-o", "c")
+    no_search = ["--tau", 1, "--max-foreign-kl", 1]
+    assert "--max-kl too" in cli.refusal("pack", tmp_path / "fit", *no_search, "-o", "c")
 
 
 def test_tau_caps_every_layer(cli, pipeline, tmp_path):
