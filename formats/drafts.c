@@ -35,6 +35,7 @@ static mlpc_path locate(const char *cache, const mlpc_table_config *config, cons
 
 void mlpc_drafts_manifest_put(cJSON *root, const mlpc_drafts_manifest *manifest) {
     mlpc_json_put_size(root, "positions", manifest->positions);
+    mlpc_json_put_size(root, "least_documents", manifest->least_documents);
     mlpc_json_put_size(root, "entries", manifest->entries);
     mlpc_json_put_size(root, "bytes", manifest->bytes);
     mlpc_json_put_string(root, "sha256", manifest->hash.hex);
@@ -91,6 +92,9 @@ mlpc_status mlpc_drafts_manifest_open(mlpc_pool *pool, const char *cache,
                  mlpc_config_path(config->name).text);
     mlpc_json_reader reader = {path.text, error, MLPC_OK};
     manifest->positions = mlpc_json_size(&reader, root, "positions", 1, SIZE_MAX);
+    manifest->least_documents = mlpc_json_get(root, "least_documents") != NULL
+                                    ? mlpc_json_size(&reader, root, "least_documents", 1, SIZE_MAX)
+                                    : 1;
     manifest->entries = mlpc_json_size(&reader, root, "entries", 1, SIZE_MAX);
     manifest->bytes = mlpc_json_size(&reader, root, "bytes", 1, SIZE_MAX);
     manifest->hash = mlpc_json_digest(&reader, root, "sha256");

@@ -25,7 +25,8 @@ typedef struct mlpc_drafts {
 } mlpc_drafts;
 
 typedef struct mlpc_drafts_manifest {
-    size_t positions; /* the tokens that were counted */
+    size_t positions;       /* the tokens that were counted */
+    size_t least_documents; /* that wrote each entry */
     size_t entries;
     size_t bytes;
     mlpc_digest hash;
@@ -34,7 +35,7 @@ typedef struct mlpc_drafts_manifest {
 /* Relative to the cache. */
 mlpc_path mlpc_drafts_path(const char *table, const char *file);
 
-/* Writes both files, fills in the manifest but for `positions`, and enters it in `config`. */
+/* Writes both files, fills in the manifest but for its first two, and enters it in `config`. */
 mlpc_status mlpc_drafts_write(const char *cache, mlpc_table_config *config,
                               const mlpc_drafts *drafts, mlpc_drafts_manifest *manifest,
                               mlpc_error *error);

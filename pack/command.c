@@ -59,8 +59,14 @@ static void describe_drafts(const mlpc_drafts_manifest *drafts, mlpc_report repo
         return;
     }
     mlpc_drafts_manifest_put(mlpc_json_put_object(report.json, "drafts"), drafts);
-    mlpc_buffer_format(report.text, "Drafts for --exact: %zu n-grams of %zu tokens, in %s.\n",
+    mlpc_buffer_format(report.text, "Drafts for --exact: %zu n-grams of %zu tokens, in %s. ",
                        drafts->entries, drafts->positions, mlpc_size_format(drafts->bytes).text);
+    if (drafts->least_documents > 1) {
+        mlpc_buffer_format(report.text, "Each stood in %zu documents or more.\n",
+                           drafts->least_documents);
+    } else {
+        mlpc_buffer_format(report.text, "They hold whole answers.\n");
+    }
 }
 
 static void describe_findings(const mlpc_table_config *config, mlpc_report report) {

@@ -203,7 +203,7 @@ mlpc_status mlpc_pack_drafts(const char *cache, const mlpc_corpus *corpus, size_
     mlpc_pool pool = {0};
     mlpc_drafts drafts;
     mlpc_ngram_limits limits = MLPC_NGRAM_LIMITS;
-    limits.documents = least_documents;
+    manifest->least_documents = limits.documents = least_documents;
     mlpc_status status = mlpc_ngrams_count(&pool, corpus, config->origin.settings.raw, limits,
                                            &drafts, &manifest->positions, error);
     if (status == MLPC_OK && drafts.count > 0) {

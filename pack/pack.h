@@ -94,7 +94,7 @@ void mlpc_pack_advise_on_sharing(const char *cache, mlpc_buffer *text);
 
 #define MLPC_PRIVACY_NOTICE                                                                        \
     "A cache is derived from your documents, and its config holds the system prompt.\n"            \
-    "Its drafts hold phrases that recur among the answers; --no-drafts leaves them out.\n"         \
+    "Its drafts hold phrases of the answers; --no-drafts leaves them out.\n"                       \
     "Captures and fits hold the documents' text. Share them only as you would the documents.\n"
 
 #endif

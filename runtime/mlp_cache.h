@@ -21,8 +21,9 @@ extern "C" {
 
 #define MLPC_API __attribute__((visibility("default")))
 
-/* One table set of a cache. Its predictors are mapped, not copied. Any number of threads may use it
- * at once, each with its own workspace. */
+/* One table set of a cache. It copies each predictor from its file on first use, so no change to
+ * the files gives a wrong answer or a signal. Any number of threads may use it at once, each with
+ * its own workspace. */
 typedef struct mlpc_table mlpc_table;
 typedef struct mlpc_workspace mlpc_workspace;
 
@@ -50,7 +51,8 @@ MLPC_API mlpc_status mlpc_table_open(const char *cache, const char *name, const 
 MLPC_API void mlpc_table_close(mlpc_table *table);
 
 /* The model that the table was built for. Strings are borrowed from the table. A table gives wrong
- * answers for any other weights, so compare the fingerprint with your model's. */
+ * answers for any other weights or settings, so compare the fingerprint with your model's, and
+ * `model.arithmetic` in its config with your config. */
 MLPC_API const char *mlpc_table_model(const mlpc_table *table);
 MLPC_API const char *mlpc_table_fingerprint(const mlpc_table *table);
 MLPC_API size_t mlpc_table_width(const mlpc_table *table);
@@ -74,8 +76,9 @@ MLPC_API void mlpc_workspace_free(mlpc_workspace *workspace);
  *   outputs     [row_count, width]  written only where hit[row] is true; may be `inputs`
  * Give a batch in one call: its rows are routed together, and each one's result is its own.
  * Leave a sequence's first token to the MLP: no table is fitted on it.
- * Allocates nothing. A predictor is checked when it is first used; if it is damaged, the call fails
- * with MLPC_ERROR_CHECKSUM, and `hit` marks the rows that were answered until then. */
+ * Allocates nothing. A predictor is checked as it is read; if it is damaged, overwritten or cut
+ * short, the call fails with MLPC_ERROR_CHECKSUM or MLPC_ERROR_CORRUPT, and `hit` marks the rows
+ * that were answered until then. */
 MLPC_API mlpc_status mlpc_lookup(const mlpc_table *table, mlpc_workspace *workspace, int layer,
                                  const float *inputs, const mlpc_modality *modalities,
                                  size_t row_count, float *outputs, bool *hit, mlpc_error *error);

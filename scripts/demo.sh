@@ -17,7 +17,7 @@ step() {
 
 step "Building a table from $data/train.csv (the long step)" \
     build -f "$data/train.csv" --column text --system "$system" --max-new-tokens 40 \
-    --tau 0.001 --budget 32MiB -o "$cache" --force
+    -o "$cache" --force
 step "Comparing the cached model with the original, on new questions" \
     verify --cache "$cache" -f "$data/test.csv" --column text --limit 100 --min-hit-rate 0.1
 step "The original model: $question" \

@@ -1,5 +1,6 @@
 """probe, against the builds that it foretells."""
 
+import json
 import math
 
 import pytest
@@ -34,9 +35,20 @@ def test_it_foretells_a_larger_build_and_keeps_nothing(cli, pipeline, tmp_path):
 
 
 def test_a_wide_workload_does_not_pay(cli, pipeline):
-    flags = ["probe", "-m", pipeline.model, "-f", "-", "--raw"]
+    flags = ["probe", "-m", pipeline.model, "-f", "-", "--raw", "--tau", 0.001]
     documents = id_lines(random_prompts(300))
     assert cli.json(*flags, input=documents)["pays"] is False
     assert "unlikely to pay" in cli(*flags, input=documents).stdout
     assert cli.json(*flags, "--tau", 10, input=documents)["pays"] is True
     assert "too little data" in cli.refusal(*flags, input=id_lines([[5, 6, 7]]))
+
+
+def test_by_default_it_foretells_the_search_and_both_judge_alike(cli, pipeline, tmp_path):
+    for quality, pays in ([], True), (["--tau", 0.004], False):
+        flags = [*pipeline.collect_flags, *quality]
+        report = cli.json("probe", *flags)
+        built = cli("build", *flags, "--json", "--force", "-o", tmp_path / "cache")
+        actual = json.loads(built.stdout)["verify"]["hit_rate"]["generated"]
+        assert report["max_kl"] == (None if quality else 0.01)
+        assert report["projected"]["hit_rate"] == pytest.approx(actual, abs=0.1) and actual > 0
+        assert report["pays"] is pays and ("unlikely to pay" in built.stderr) is not pays

@@ -3,6 +3,7 @@
 import json
 import shutil
 from collections import Counter, defaultdict
+from pathlib import Path
 
 import numpy as np
 from engine_support import save_chat_model
@@ -48,7 +49,11 @@ def assert_counted(cache, corpus, raw, least=2):
 
     content = (folder / "ngrams.safetensors").read_bytes()
     facts = dict(
-        positions=positions, entries=len(entries), bytes=len(content), sha256=sha256(content)
+        positions=positions,
+        entries=len(entries),
+        bytes=len(content),
+        sha256=sha256(content),
+        least_documents=least,
     )
     assert read_json(folder / "manifest.json", "drafts").items() >= facts.items()
     config = read_json(cache / "configs" / f"{TABLE}.json", "table")
@@ -67,13 +72,15 @@ def test_the_fit_and_tune_answers_are_counted(cli, pipeline):
     facts = assert_counted(pipeline.cache, pipeline.corpus, raw=False)
     assert cli.json("inspect", pipeline.cache / TABLE)["drafts"] == facts
     text = cli("inspect", pipeline.cache).stdout
-    assert f"{facts['entries']} n-grams" in text and "phrases that recur" in text
+    assert f"{facts['entries']} n-grams" in text and "Each stood in 2 documents" in text
 
 
-def test_the_number_of_documents_is_the_users_to_choose(pipeline, tmp_path):
+def test_the_number_of_documents_is_the_users_to_choose(cli, pipeline, tmp_path):
     for least in 1, 5:
         pipeline.pack(tmp_path / f"cache_{least}", "--draft-documents", least)
         assert_counted(tmp_path / f"cache_{least}", pipeline.corpus, raw=False, least=least)
+    for cache in tmp_path / "cache_1", Path(__file__).parent.parent / "golden/1/text/cache":
+        assert "They hold whole answers" in cli("inspect", cache).stdout
 
 
 def test_what_one_conversation_wrote_is_nowhere_in_a_cache(cli, tmp_path):
