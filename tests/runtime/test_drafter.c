@@ -68,11 +68,14 @@ static world *make_world(double temperature) {
         .seed = 5};
     int32_t *tokens = MLPC_NEW(&test_pool, int32_t, (size_t)DOCUMENTS * LENGTH);
     uint32_t lengths[DOCUMENTS];
+    uint64_t keys[DOCUMENTS];
     for (size_t document = 0; document < DOCUMENTS; document++) {
         lengths[document] = LENGTH;
+        keys[document] = document;
         write_familiar(self, tokens + document * LENGTH);
     }
     const mlpc_corpus corpus = {.count = DOCUMENTS,
+                                .keys = keys,
                                 .splits = (const uint8_t[DOCUMENTS]){MLPC_SPLIT_FIT},
                                 .lengths = lengths,
                                 .tokens = tokens,
