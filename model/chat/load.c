@@ -24,6 +24,14 @@ static bool is_jinja(const char *text) {
     return strstr(text, "{{") != NULL || strstr(text, "{%") != NULL;
 }
 
+/* Such as tokenizer_config.json, which holds a template but would be run as one itself. */
+static bool is_json(const char *text) {
+    cJSON *parsed = cJSON_ParseWithOpts(text, NULL, true);
+    const bool is_object = cJSON_IsObject(parsed);
+    cJSON_Delete(parsed);
+    return is_object;
+}
+
 static mlpc_status read_text(mlpc_pool *pool, const char *path, const char **result,
                              mlpc_error *error) {
     char *text;
@@ -51,7 +59,7 @@ mlpc_status mlpc_chat_template_read_flag(mlpc_pool *pool, const char *given, con
     MLPC_TRY(read_text(pool, given, &text, error));
     text +=
         strncmp(text, byte_order_mark, strlen(byte_order_mark)) == 0 ? strlen(byte_order_mark) : 0;
-    MLPC_FAIL_IF(!is_jinja(text) || text[strspn(text, "{ \t\r\n")] == '"', error, MLPC_ERROR_INPUT,
+    MLPC_FAIL_IF(!is_jinja(text) || is_json(text), error, MLPC_ERROR_INPUT,
                  "%s: is no Jinja template; give --chat-template a file such as a model's "
                  "chat_template.jinja",
                  given);

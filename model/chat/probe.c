@@ -4,6 +4,9 @@
 #include "model/tokenizer/config.h"
 #include "model/tokenizer/unicode.h"
 
+/* No more of them is looked at, so that a template cannot make us search for long. */
+enum { LONGEST_HEADER = 256, LONGEST_CLOSING = 1024 };
+
 enum { QUESTION, ANSWER, FOLLOW_UP };
 
 static const mlpc_message MESSAGES[] = {[QUESTION] = {"user", .content = {"Why?", 4}},
@@ -63,7 +66,8 @@ static mlpc_status learn_headers(prober *self) {
         MLPC_TRY(try_on(self, QUESTION, true, thinks, &opened[thinks]));
         const char *added = opened[thinks] + common_start(closed, opened[thinks]);
         chat->heeds_opening = *added != '\0';
-        chat->headers[thinks] = chat->heeds_opening ? added : after(self, opened[thinks], QUESTION);
+        const char *header = chat->heeds_opening ? added : after(self, opened[thinks], QUESTION);
+        chat->headers[thinks] = header + strlen(header) - mlpc_min(strlen(header), LONGEST_HEADER);
     }
     chat->can_think = strcmp(opened[0], opened[1]) != 0;
     return MLPC_OK;
@@ -145,7 +149,6 @@ static size_t longest_at(const char *text, mlpc_names controls, size_t *size) {
  * whatever it is told, only the first is sure to belong to this one. */
 static size_t choose_end(const mlpc_chat_template *chat, size_t size, mlpc_names controls,
                          size_t end_of_text) {
-    enum { LONGEST_CLOSING = 1024 };
     size_t chosen = SIZE_MAX;
     for (size_t offset = 0, length; offset < mlpc_min(size, LONGEST_CLOSING);
          offset += mlpc_max(length, 1)) {

@@ -332,7 +332,9 @@ def test_a_template_that_we_cannot_run_is_refused_with_a_remedy(driver, theirs, 
 
 
 def test_the_flag_takes_a_file(driver):
-    path = write(driver, "\ufeff{{ bos_token }}\r\n{{ messages[0].content }}\r\n", "mine.txt")
+    path = write(
+        driver, '\ufeff{{ "" }}{{ bos_token }}\r\n{{ messages[0].content }}\r\n', "mine.txt"
+    )
     assert texts(driver.render([job(HELLO)], path)) == ["<s>\nHello"]
     with pytest.raises(Refused, match='no file and no template called "alpaca"'):
         driver.render([], "alpaca")
