@@ -150,6 +150,14 @@ jinja_text mlpc_jinja_percent(jinja_run *run, jinja_text pattern, jinja_value va
     return out;
 }
 
+static bool suits(const field *spec, jinja_value value) {
+    if (value.kind != JINJA_INTEGER && value.kind != JINJA_FLOAT) {
+        return value.kind == JINJA_STRING && (spec->type == '\0' || spec->type == 's');
+    }
+    const bool is_usual = spec->type == '\0' || (spec->type == 'd' && value.kind == JINJA_INTEGER);
+    return spec->type == 'f' || (is_usual && !spec->has_precision);
+}
+
 static field take_specification(jinja_run *run, reader *in, jinja_value value) {
     field spec = {0};
     if (take(in, ':')) {
@@ -161,13 +169,7 @@ static field take_specification(jinja_run *run, reader *in, jinja_value value) {
                                                 : '>');
         const bool has_fill = peek(in) == '0';
         take_sizes_and_type(in, &spec);
-        const bool is_plain =
-            is_number
-                ? spec.type == 'f' ||
-                      (!spec.has_precision &&
-                       (spec.type == '\0' || (spec.type == 'd' && value.kind == JINJA_INTEGER)))
-                : value.kind == JINJA_STRING && (spec.type == '\0' || spec.type == 's');
-        if (has_fill || !is_plain) {
+        if (has_fill || !suits(&spec, value)) {
             refuse(run, in);
         }
     }

@@ -89,15 +89,15 @@ static size_t find_from(jinja_run *run, jinja_text text, jinja_text part, int en
 
 static jinja_value find(jinja_run *run, jinja_value self, const jinja_arguments *given) {
     const jinja_text wanted = text_argument(run, given, 0);
-    jinja_text part;
+    jinja_text text;
     int64_t skipped;
-    const size_t found = searched_part(run, self, given, &part, &skipped)
-                             ? find_from(run, part, wanted, given->function->option)
+    const size_t found = searched_part(run, self, given, &text, &skipped)
+                             ? find_from(run, text, wanted, given->function->option)
                              : JINJA_NOT_FOUND;
     return mlpc_jinja_integer(
         found == JINJA_NOT_FOUND
             ? -1
-            : skipped + (int64_t)mlpc_jinja_count_characters(run, mlpc_jinja_part(part, 0, found)));
+            : skipped + (int64_t)mlpc_jinja_count_characters(run, mlpc_jinja_part(text, 0, found)));
 }
 
 static jinja_value find_or_fail(jinja_run *run, jinja_value self, const jinja_arguments *given) {

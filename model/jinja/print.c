@@ -107,11 +107,11 @@ static void append_escaped(jinja_run *run, jinja_text *out, jinja_text text,
     mlpc_jinja_spend(run, text.size / 2);
     size_t done = 0;
     for (size_t offset = 0; offset < text.size;) {
-        const size_t first = offset;
+        const size_t place = offset;
         const escape found = escape_of(mlpc_jinja_next(text, &offset), option);
         if (found.text[0] != '\0') {
-            mlpc_jinja_append(run, out, mlpc_jinja_part(text, done, first));
-            mlpc_jinja_append_string(run, out, found.text, mlpc_jinja_source_at(text, first));
+            mlpc_jinja_append(run, out, mlpc_jinja_part(text, done, place));
+            mlpc_jinja_append_string(run, out, found.text, mlpc_jinja_source_at(text, place));
             done = offset;
         }
     }

@@ -89,11 +89,11 @@ int64_t mlpc_jinja_need_integer(jinja_run *run, const char *what, jinja_value va
 
 void mlpc_jinja_push(jinja_run *run, jinja_list *list, jinja_value item) {
     mlpc_jinja_spend(run, 1);
-    if (list->count >= list->capacity) {
+    if (list->items == NULL || list->count >= list->capacity) {
         list->capacity = 2 * list->count + 2;
         jinja_value *items = JINJA_NEW(run, jinja_value, list->capacity);
         list->items =
-            list->count > 0 ? memcpy(items, list->items, list->count * sizeof *items) : items;
+            list->items != NULL ? memcpy(items, list->items, list->count * sizeof *items) : items;
     }
     list->items[list->count++] = item;
 }

@@ -15,6 +15,7 @@ from transformers.utils.hub import cached_file
 
 from ._chat import IMAGE_MARK, Chat, message, tokenizer_of
 from ._errors import MlpCacheError
+from ._identity import loading_options
 from ._rows import stop_tokens
 
 __all__ = ["DEFAULT_MODEL", "generate", "load_model"]
@@ -62,7 +63,8 @@ def load_model(
         transformers.AutoModelForImageTextToText if sees else transformers.AutoModelForCausalLM
     )
     reader: Any = transformers.AutoProcessor if sees else transformers.AutoTokenizer
-    model = kind.from_pretrained(name, dtype=dtype, **place).to(device).eval()
+    model = kind.from_pretrained(name, dtype=dtype, **place, **loading_options(config))
+    model = model.to(device).eval()
     model.requested_revision = revision
     processor = reader.from_pretrained(name, **place)
     if not trust_remote_code:
