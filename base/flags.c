@@ -159,6 +159,7 @@ mlpc_status mlpc_flags_parse(mlpc_pool *pool, const mlpc_flag *flags, size_t cou
             value = *arguments++;
         }
         MLPC_TRY(check_value(flag, value, error));
+        MLPC_TRY(flag->read != NULL ? flag->read(pool, value, &value, error) : MLPC_OK);
         MLPC_TRY(flag->type == MLPC_FLAG_TEXTS
                      ? add_text(pool, flag->value, arguments, value, error)
                      : mlpc_flag_set(flag, value, error));

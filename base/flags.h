@@ -27,20 +27,14 @@ typedef struct mlpc_flag {
         double minimum;
         double maximum;
     } range; /* for WHOLE and NUMBER */
+    /* NULL, or what turns a TEXT on the command line into the value, such as by reading a file. */
+    mlpc_status (*read)(mlpc_pool *pool, const char *text, const char **value, mlpc_error *error);
 } mlpc_flag;
 
 #define MLPC_FLAG(type, names, argument, value, help)                                              \
-    {                                                                                              \
-        names, argument, MLPC_FLAG_##type, value, help, {                                          \
-            0, 0                                                                                   \
-        }                                                                                          \
-    }
+    MLPC_RANGE_FLAG(type, names, argument, value, 0, 0, help)
 #define MLPC_RANGE_FLAG(type, names, argument, value, minimum, maximum, help)                      \
-    {                                                                                              \
-        names, argument, MLPC_FLAG_##type, value, help, {                                          \
-            minimum, maximum                                                                       \
-        }                                                                                          \
-    }
+    { names, argument, MLPC_FLAG_##type, value, help, {minimum, maximum}, NULL }
 
 /* `arguments` ends with NULL and outlives the values. `given` is NULL, or gets a mark for each flag
  * that they name. */

@@ -18,6 +18,7 @@ static mlpc_status time_layers(mlpc_pool *pool, mlpc_generation generation, size
                                mlpc_error *error) {
     mlpc_model slice = mlpc_model_slice(generation.model, 0, layer_count);
     slice.stop_token_count = 0;
+    slice.end_of_turn = NULL;
     generation.model = &slice;
     mlpc_session_narrow(generation.session, &slice, NULL);
     mlpc_transcript transcripts[MLPC_BATCH_LOGITS];

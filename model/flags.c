@@ -1,5 +1,6 @@
 /* The flags that say which model reads which documents, and how. */
 #include "kernels/choice.h"
+#include "model/chat_template.h"
 #include "model/workload.h"
 
 void mlpc_add_model_flags(mlpc_command *command, mlpc_model_options *options) {
@@ -19,8 +20,9 @@ void mlpc_add_message_flags(mlpc_command *command, mlpc_prompt_settings *setting
     const mlpc_flag flags[] = {
         MLPC_FLAG(PROSE, "--system", "TEXT", &settings->system,
                   "the system prompt, for documents that have none"),
-        MLPC_FLAG(TEXT, "--chat-template", "NAME|FILE", &settings->chat_template,
-                  "a built-in template or a Jinja file, in place of the model's own"),
+        {"--chat-template", "NAME|FILE", MLPC_FLAG_TEXT, &settings->chat_template,
+         "a built-in template or a Jinja file, in place of the model's own",
+         .read = mlpc_chat_template_read_flag},
         MLPC_FLAG(SWITCH, "--thinking", NULL, &settings->thinking,
                   "let a model that can think do so before it answers"),
         MLPC_FLAG(

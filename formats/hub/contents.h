@@ -27,7 +27,7 @@
 #define MLPC_OPTIONAL_MODEL_FILES                                                                  \
     "generation_config.json", "tokenizer.json", "tokenizer_config.json",                           \
         "special_tokens_map.json", "chat_template.jinja", "chat_template.json",                    \
-        "preprocessor_config.json", "processor_config.json"
+        "preprocessor_config.json", "processor_config.json", "added_tokens.json"
 extern const char *const mlpc_optional_model_files[];
 
 /* The shards that a folder's index names, each once, sorted, in `pool`. `weight_map`, unless it is

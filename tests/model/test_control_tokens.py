@@ -10,12 +10,14 @@ from engine_support import (
     chat_ids,
     edit_json,
     greedy,
+    json_lines,
     make_tokenizer,
     save_chat_model,
     turns,
 )
 from serving import serving
 from tiny_families import TinyQwen35, TinySmolVlm, make_picture
+from tiny_pipeline import write_checksums
 from tokenizer_driver import Driver, random_texts
 from tokenizers import AddedToken, Tokenizer, normalizers
 
@@ -207,3 +209,21 @@ def test_only_a_chat_ends_with_the_templates_turn(cli, saved, tmp_path):
     [chatted], [continued] = (cli.json("run", *flags, *more)["results"] for more in ([], ["--raw"]))
     assert chatted["prompt_ids"] == continued["prompt_ids"] == prompt
     assert chatted["ids"] == [first] and continued["ids"] == greedy(model, prompt, 3)
+
+
+def test_a_cache_keeps_its_templates_text_and_names_no_file(cli, saved, tmp_path):
+    folder, _, tokenizer = saved
+    own, cache, template = tmp_path / "own.jinja", tmp_path / "cache", "Today is Monday. " + CHATML
+    own.write_text(template)
+    questions = json_lines({"text": f"Where is card {number}?"} for number in range(150))
+    flags = ["-m", folder, "-f", "-", "--chat-template", own, "--max-new-tokens", 4]
+    cli("collect", *flags, "--layers", 1, "-o", tmp_path / "capture", input=questions)
+    cli("fit", tmp_path / "capture", "--regions", 2, "-o", tmp_path / "fit")
+    cli("pack", tmp_path / "fit", "--tau", 0.1, "-o", cache)
+    own.write_text("{{ 'changed' }}")
+    [result] = cli.json("run", "--cache", cache, "--question", "Hi")["results"]
+    assert tokenizer.decode(result["prompt_ids"]).startswith("Today is Monday. <|im_start|>user")
+    for path in cache.rglob("*.json"):
+        path.write_text(path.read_text().replace(json.dumps(template), json.dumps(str(own))))
+    write_checksums(cache)
+    assert "no chat template called" in cli.refusal("run", "--cache", cache, "--question", "Hi")
