@@ -72,6 +72,7 @@ static void keep_description(mlpc_collector *collector, const mlpc_workload *wor
     origin->arithmetic = copy_text(collector->pool, origin->arithmetic);
     origin->settings = workload->settings;
     collector->threads = workload->model->backend->threads;
+    collector->end_of_turn = *workload->model->end_of_turn;
 }
 
 /* The first shard accounts for the documents that none has, so that the shards' reports add up. */
@@ -103,6 +104,7 @@ static mlpc_status hash_job(mlpc_collector *collector, mlpc_error *error) {
     MLPC_HASH_VALUE(&hasher, workload->model.weights);
     MLPC_HASH_VALUE(&hasher, workload->sampling);
     MLPC_HASH_VALUE(&hasher, workload->source.seed);
+    MLPC_HASH_VALUE(&hasher, collector->end_of_turn);
     const mlpc_prompt_settings *settings = &collector->origin.settings;
     const size_t choices[] = {settings->max_new_tokens, settings->raw, settings->thinking};
     MLPC_HASH_VALUE(&hasher, choices);
@@ -187,6 +189,7 @@ mlpc_status mlpc_collector_load(mlpc_pool *pool, const mlpc_collector *collector
     same.memory = SIZE_MAX; /* opening has checked it */
     mlpc_model *model;
     MLPC_TRY(mlpc_workload_load_model(pool, &same, &collector->origin, NULL, &model, error));
+    *model->end_of_turn = collector->end_of_turn;
     MLPC_TRY(mlpc_generation_create(pool, model, &options->sampling, options->source.seed,
                                     generation, error));
     generation->batch = options->batch;

@@ -28,6 +28,7 @@ typedef struct mlpc_collector {
     mlpc_collect_result reading;  /* what reading the files found */
     int threads;
     size_t state_limit;
+    int32_t end_of_turn;   /* the model's, which only reading the documents shows */
     size_t peak_memory;    /* during a pass */
     size_t resting_memory; /* between passes, with a pass's capture */
 } mlpc_collector;

@@ -99,6 +99,15 @@ mlpc_status mlpc_corpus_open_images(mlpc_pool *pool, const char *folder, size_t 
 mlpc_status mlpc_corpus_strip(mlpc_pool *pool, const mlpc_corpus *corpus, mlpc_corpus *stripped,
                               mlpc_error *error);
 
+/* A log has a conversation again at each of its turns, and may have several answers to one
+ * question. This gives each document a number below the count, which is the same for all of those.
+ */
+mlpc_status mlpc_corpus_conversations(mlpc_pool *pool, const mlpc_corpus *corpus,
+                                      const uint32_t **conversations, mlpc_error *error);
+
+/* Where a document's last answer begins; `length` if it has none. */
+size_t mlpc_last_answer(const uint8_t *kinds, size_t length);
+
 /* The keys of the documents in splits before `end`, for mlpc_key_set_has. */
 typedef struct mlpc_key_set {
     uint64_t *keys;

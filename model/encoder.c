@@ -172,6 +172,16 @@ static mlpc_status prepare_chat(mlpc_encoder *encoder, mlpc_error *error) {
     return MLPC_OK;
 }
 
+mlpc_status mlpc_find_end_of_turn(const mlpc_model *model, const mlpc_prompt_settings *settings,
+                                  mlpc_error *error) {
+    mlpc_pool pool = {0};
+    const mlpc_prompt_source source = {.limit = 0};
+    mlpc_encoder encoder = {&pool, model, &source, .settings = settings};
+    const mlpc_status status = settings->raw ? MLPC_OK : prepare_chat(&encoder, error);
+    mlpc_pool_clear(&pool);
+    return mlpc_is_system_failure(status) ? status : MLPC_OK;
+}
+
 /* An answer runs from the end of its turn's header through its stop token, if one closes it. */
 static mlpc_status mark_answers(const mlpc_encoder *encoder, draft *work, mlpc_error *error) {
     const mlpc_answer_span *answers = (mlpc_answer_span *)work->answers.data;

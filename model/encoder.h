@@ -39,6 +39,11 @@ static inline size_t mlpc_encoder_token_limit(const mlpc_encoder *encoder) {
 /* Loads the tokenizer if it is not yet. */
 mlpc_status mlpc_encoder_prepare(mlpc_encoder *encoder, mlpc_error *error);
 
+/* Tells the model of its template's end of turn, for prompts that are tokens already. It fails only
+ * if the system does. */
+mlpc_status mlpc_find_end_of_turn(const mlpc_model *model, const mlpc_prompt_settings *settings,
+                                  mlpc_error *error);
+
 /* Refuses an id that the model has no embedding for. */
 mlpc_status mlpc_check_tokens(const mlpc_model *model, const mlpc_document *document,
                               const int32_t *tokens, size_t count, mlpc_error *error);

@@ -16,6 +16,8 @@ typedef struct certifier {
     mlpc_pool *pool;
     mlpc_table *table;
     mlpc_audit audit;
+    const uint32_t *conversations;        /* of each document */
+    bool *is_taken;                       /* by conversation */
     mlpc_counts *counts;                  /* for each passage, and then for their prefix */
     mlpc_counts totals[MLPC_SHIFT_STEPS]; /* of the latest measurement at each step */
 } certifier;
@@ -65,16 +67,17 @@ static mlpc_status measure_at(void *context, size_t step, mlpc_held_out *documen
     return MLPC_OK;
 }
 
-/* Adds those of a split that the table is asked about. Logged answers to one question are copies
- * too, and lie together. */
+/* Adds those of a split that the table is asked about. The documents of one conversation are not
+ * independent, so one stands for all. */
 static mlpc_status add_split(const certifier *self, const mlpc_corpus *corpus, mlpc_split split,
                              size_t most, mlpc_passages *chosen, mlpc_error *error) {
     mlpc_passages all;
     MLPC_TRY(mlpc_passages_of_split(self->pool, corpus, split, &all, error));
     for (size_t index = 0; index < all.count && chosen->count < most; index++) {
         const mlpc_passage *passage = &all.items[index];
-        if ((index == 0 || passage->key != passage[-1].key) &&
-            count_calls(self->table, passage) > 0) {
+        bool *is_taken = &self->is_taken[self->conversations[passage->document]];
+        if (!*is_taken && count_calls(self->table, passage) > 0) {
+            *is_taken = true;
             chosen->items[chosen->count++] = *passage;
         }
     }
@@ -125,6 +128,15 @@ static void explain_failure(const mlpc_corpus *corpus, mlpc_claim claim, mlpc_he
         name_remedy(corpus, documents, claim.alpha, claim.delta).text);
 }
 
+static double violation_rate(mlpc_held_out documents) {
+    mlpc_document_shares sum = {0};
+    for (size_t index = 0; index < documents.count; index++) {
+        sum.hits += documents.items[index].hits;
+        sum.violations += documents.items[index].violations;
+    }
+    return sum.violations / sum.hits;
+}
+
 static mlpc_status hash_passages(mlpc_passages passages, mlpc_digest *digest, mlpc_error *error) {
     mlpc_hasher hasher = mlpc_hasher_begin();
     for (const mlpc_passage *each = passages.items; each < passages.items + passages.count;
@@ -147,6 +159,8 @@ mlpc_status mlpc_certify(mlpc_pool *pool, const mlpc_model *model, mlpc_table *t
     const bool is_asked = !isnan(claim.alpha);
     const size_t most = is_asked ? SIZE_MAX : MLPC_CERTIFIED_DOCUMENTS;
     mlpc_passages passages = {MLPC_NEW(pool, mlpc_passage, corpus->count), 0};
+    self.is_taken = MLPC_NEW(pool, bool, corpus->count);
+    MLPC_TRY(mlpc_corpus_conversations(pool, corpus, &self.conversations, error));
     MLPC_TRY(add_split(&self, corpus, MLPC_SPLIT_CERTIFY, most, &passages, error));
     MLPC_TRY(add_split(&self, corpus, MLPC_SPLIT_TEST, most, &passages, error));
 
@@ -161,8 +175,8 @@ mlpc_status mlpc_certify(mlpc_pool *pool, const mlpc_model *model, mlpc_table *t
     const mlpc_counts total = self.totals[end.step];
     *result = (mlpc_certify_result){{""}, {""}};
     if (!is_asked) {
-        const double useful = LOOSEST_BOUND * fmax(mlpc_ratio(total.violations, total.hits),
-                                                   fmax(claim.violation_target, 0.05));
+        const double useful =
+            LOOSEST_BOUND * fmax(violation_rate(end.documents), fmax(claim.violation_target, 0.05));
         claim.alpha = mlpc_violation_bound(end.documents, 1, claim.delta);
         end.certified = total.hits > 0 && claim.alpha <= useful;
         result->lack = name_remedy(corpus, end.documents, useful, claim.delta);

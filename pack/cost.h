@@ -35,7 +35,7 @@ typedef struct mlpc_search_budget {
     size_t foreign_questions;
 } mlpc_search_budget;
 
-enum { MLPC_TRIAL_POSITIONS = 12000, MLPC_SENSITIVITY_POSITIONS = 1200 }; /* at most */
+enum { MLPC_TRIAL_POSITIONS = 8000, MLPC_SENSITIVITY_POSITIONS = 600 }; /* at most */
 
 mlpc_search_budget mlpc_search_budget_of(mlpc_row_counts corpus, double head);
 

@@ -47,8 +47,12 @@ static mlpc_status certify(mlpc_pool *pool, mlpc_packing *packing, mlpc_table *t
     mlpc_pack_result *result = packing->result;
     const mlpc_claim claim = {options->alpha, options->delta, options->violation_target};
     mlpc_certify_result found;
-    MLPC_TRY(
-        mlpc_certify(pool, packing->model, table, corpus, claim, packing->progress, &found, error));
+    mlpc_error failure;
+    const mlpc_status status = mlpc_certify(pool, packing->model, table, corpus, claim,
+                                            packing->progress, &found, &failure);
+    if (status != MLPC_OK) {
+        return mlpc_packing_forgo_model(packing, false, "certificate", status, &failure, error);
+    }
     result->lack = found.lack;
     result->config.gate_shift = table->config.gate_shift;
     result->config.certificate = table->config.certificate;
@@ -88,7 +92,8 @@ static mlpc_status run_model(mlpc_pool *pool, mlpc_packing *packing, const mlpc_
         mlpc_calibrate(packing->model, table, corpus, has_searched ? options->tau : 0,
                        packing->progress, &failure);
     if (status != MLPC_OK) {
-        return mlpc_packing_forgo_model(packing, has_searched, status, &failure, error);
+        return mlpc_packing_forgo_model(packing, has_searched, MLPC_MODEL_RUNS, status, &failure,
+                                        error);
     }
     for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
         MLPC_TRY(mlpc_table_can_hit(table, layer) ? store_gates(packing, table, layer, error)

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "base/random.h"
 #include "base/size.h"
 
 typedef struct ngram {
@@ -18,7 +17,7 @@ typedef struct source {
     bool raw;
     size_t available; /* positions */
     size_t wanted;
-    const uint32_t *writers; /* for each document */
+    const uint32_t *writers; /* each document's conversation */
     size_t least_writers;
 } source;
 
@@ -46,47 +45,29 @@ static int commonest_first(const void *left, const void *right) {
     return a->count != b->count ? COMPARE(b->count, a->count) : by_context(left, right);
 }
 
-static bool is_counted(const source *text, size_t document, size_t index) {
-    return text->corpus->splits[document] < MLPC_SPLIT_CERTIFY &&
-           text->corpus->kinds[index] != MLPC_KIND_IMAGE &&
-           (text->raw || text->corpus->kinds[index] == MLPC_KIND_GENERATED);
-}
-
-static int by_value(const void *left, const void *right) {
-    return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
-}
-
-/* A log has a conversation again at each of its turns, and may have several answers to one
- * question. All those have one writer: the shortest prompt with which they begin. */
-static mlpc_status find_writers(mlpc_pool *pool, source *text, mlpc_error *error) {
+/* An earlier answer is left out, since every later turn of its conversation has it again. */
+static size_t first_counted(const source *text, size_t document, size_t offset) {
     const mlpc_corpus *corpus = text->corpus;
-    uint32_t *writers = MLPC_NEW(pool, uint32_t, corpus->count);
-    mlpc_key_set prompts;
-    MLPC_TRY(mlpc_corpus_keys(pool, corpus, MLPC_SPLIT_COUNT, &prompts, error));
-    const int32_t *tokens = corpus->tokens;
-    for (size_t document = 0; document < corpus->count; tokens += corpus->lengths[document++]) {
-        const uint64_t *found = NULL;
-        uint64_t key = 0;
-        for (size_t position = 0; found == NULL && position < corpus->lengths[document];
-             position++) {
-            key = mlpc_key_extend(key, (uint64_t)tokens[position]);
-            found = bsearch(&key, prompts.keys, prompts.count, sizeof key, by_value);
-        }
-        found = found != NULL ? found
-                              : bsearch(&corpus->keys[document], prompts.keys, prompts.count,
-                                        sizeof key, by_value);
-        writers[document] = (uint32_t)(found - prompts.keys);
+    const size_t length = corpus->lengths[document];
+    if (corpus->splits[document] >= MLPC_SPLIT_CERTIFY) {
+        return length;
     }
-    text->writers = writers;
-    return MLPC_OK;
+    return text->raw ? 1 : mlpc_max(mlpc_last_answer(corpus->kinds + offset, length), 1);
+}
+
+static bool is_counted(const source *text, size_t index) {
+    const uint8_t kind = text->corpus->kinds[index];
+    return text->raw ? kind != MLPC_KIND_IMAGE : kind == MLPC_KIND_GENERATED;
 }
 
 static size_t count_positions(const source *text) {
     const mlpc_corpus *corpus = text->corpus;
     size_t count = 0;
-    for (size_t document = 0, index = 0; document < corpus->count; document++) {
-        for (size_t position = 0; position < corpus->lengths[document]; position++, index++) {
-            count += position > 0 && is_counted(text, document, index);
+    for (size_t document = 0, offset = 0; document < corpus->count;
+         offset += corpus->lengths[document++]) {
+        for (size_t position = first_counted(text, document, offset);
+             position < corpus->lengths[document]; position++) {
+            count += is_counted(text, offset + position);
         }
     }
     return count;
@@ -97,9 +78,12 @@ static size_t list_occurrences(const source *text, size_t order, ngram *ngrams) 
     const mlpc_corpus *corpus = text->corpus;
     size_t count = 0;
     size_t credit = 0;
-    for (size_t document = 0, index = 0; document < corpus->count; document++) {
-        for (size_t position = 0; position < corpus->lengths[document]; position++, index++) {
-            credit += position > 0 && is_counted(text, document, index) ? text->wanted : 0;
+    for (size_t document = 0, offset = 0; document < corpus->count;
+         offset += corpus->lengths[document++]) {
+        for (size_t position = first_counted(text, document, offset);
+             position < corpus->lengths[document]; position++) {
+            const size_t index = offset + position;
+            credit += is_counted(text, index) ? text->wanted : 0;
             if (credit < text->available) {
                 continue;
             }
@@ -182,7 +166,7 @@ mlpc_status mlpc_ngrams_count(mlpc_pool *pool, const mlpc_corpus *corpus, bool r
                               mlpc_ngram_limits limits, mlpc_drafts *drafts, size_t *positions,
                               mlpc_error *error) {
     source text = {.corpus = corpus, .raw = raw, .least_writers = limits.documents};
-    MLPC_TRY(find_writers(pool, &text, error));
+    MLPC_TRY(mlpc_corpus_conversations(pool, corpus, &text.writers, error));
     text.available = count_positions(&text);
     *positions = text.wanted = mlpc_min(text.available, limits.positions);
     const size_t limit = mlpc_min(text.wanted, limits.entries);

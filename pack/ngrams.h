@@ -18,7 +18,7 @@ enum { MLPC_DRAFT_DOCUMENTS = 2 };
     ((mlpc_ngram_limits){                                                                          \
         .positions = 1 << 21, .entries = 1 << 18, .documents = MLPC_DRAFT_DOCUMENTS})
 
-/* Counts the generated tokens of the fit and tune splits or, if `raw`, all of their tokens.
+/* Counts the last answers of the fit and tune splits or, if `raw`, all of their tokens.
  * `pool` owns the result. */
 mlpc_status mlpc_ngrams_count(mlpc_pool *pool, const mlpc_corpus *corpus, bool raw,
                               mlpc_ngram_limits limits, mlpc_drafts *drafts, size_t *positions,

@@ -76,12 +76,12 @@ static bool demands_model(const mlpc_pack_options *options) {
     return !isnan(options->alpha) || options->model.name != NULL;
 }
 
-mlpc_status mlpc_packing_forgo_model(mlpc_packing *packing, bool demands, mlpc_status status,
-                                     const mlpc_error *failure, mlpc_error *error) {
+mlpc_status mlpc_packing_forgo_model(mlpc_packing *packing, bool demands, const char *lost,
+                                     mlpc_status status, const mlpc_error *failure,
+                                     mlpc_error *error) {
     MLPC_FAIL_IF(demands || demands_model(packing->options), error, status, "%s", failure->message);
     packing->config->certificate.lack = MLPC_MODEL_FAILED;
-    mlpc_progress_note(packing->progress, "no calibration and no certificate: %s",
-                       failure->message);
+    mlpc_progress_note(packing->progress, "no %s: %s", lost, failure->message);
     return MLPC_OK;
 }
 
@@ -96,7 +96,7 @@ mlpc_status mlpc_packing_load_model(mlpc_packing *packing, const mlpc_origin *or
         !mlpc_hub_is_local(origin->model, origin->revision)) {
         *lack = MLPC_MODEL_WAS_ABSENT;
         mlpc_progress_note(packing->progress,
-                           "no calibration and no certificate: %s is not on this machine; give -m",
+                           "no " MLPC_MODEL_RUNS ": %s is not on this machine; give -m",
                            origin->model);
         return MLPC_OK;
     }
@@ -109,7 +109,7 @@ mlpc_status mlpc_packing_load_model(mlpc_packing *packing, const mlpc_origin *or
         return MLPC_OK;
     }
     mlpc_pool_clear(packing->model_pool);
-    return mlpc_packing_forgo_model(packing, demands, status, &failure, error);
+    return mlpc_packing_forgo_model(packing, demands, MLPC_MODEL_RUNS, status, &failure, error);
 }
 
 static mlpc_path explain_no_layers(double max_kl, double nearest_kl) {

@@ -62,9 +62,11 @@ mlpc_status mlpc_packing_record(mlpc_packing *packing, size_t layer, mlpc_error 
 mlpc_status mlpc_packing_load_model(mlpc_packing *packing, const mlpc_origin *origin, bool demands,
                                     mlpc_error *error);
 
-/* The same, for a model that has failed with `status`. */
-mlpc_status mlpc_packing_forgo_model(mlpc_packing *packing, bool demands, mlpc_status status,
-                                     const mlpc_error *failure, mlpc_error *error);
+/* The same, for a model that has failed with `status`. The note names what is `lost`. */
+#define MLPC_MODEL_RUNS "calibration and no certificate"
+mlpc_status mlpc_packing_forgo_model(mlpc_packing *packing, bool demands, const char *lost,
+                                     mlpc_status status, const mlpc_error *failure,
+                                     mlpc_error *error);
 
 /* Adds these layers of a fit together, for options that need all of them at once. */
 mlpc_status mlpc_packing_add_all(mlpc_packing *packing, const mlpc_fit *fit,

@@ -54,6 +54,11 @@ static bool awaits_model(const mlpc_pack_options *options, const mlpc_table_conf
            (strcmp(lack, MLPC_MODEL_WAS_ABSENT) == 0 || strcmp(lack, MLPC_MODEL_FAILED) == 0);
 }
 
+/* The default KL is the same job as a named one, but may have given way to a τ. */
+static bool lacks_search(const mlpc_pack_options *options, const mlpc_table_config *config) {
+    return !isnan(options->max_kl) && !options->is_default_kl && !(config->search.max_kl > 0);
+}
+
 /* The job does not tell fits for different budgets apart: they differ in routers or in rank. */
 static bool is_made_of(const mlpc_fit *fit, const mlpc_pack_result *old) {
     const size_t rank = old->config.origin.fit_rank;
@@ -80,6 +85,7 @@ static mlpc_status find_standing(mlpc_pool *pool, const mlpc_packing *packing,
     const mlpc_status status =
         mlpc_pack_result_read(pool, destination->cache, destination->table, old, error);
     if (status == MLPC_OK && !awaits_model(packing->options, &old->config) &&
+        !lacks_search(packing->options, &old->config) &&
         mlpc_digest_equal(&old->config.origin.job, &packing->job) &&
         memcmp(&old->layers, layers, sizeof *layers) == 0 && is_made_of(packing->fit, old)) {
         *standing = MLPC_RESULT_STANDS;

@@ -21,8 +21,8 @@ enum { LEAST_POSITIONS = 200, LEAST_DOCUMENTS = 3, MAX_ROUNDS = 10, MAX_PACKINGS
 
 /* Each layer adds about this share of the price to the KL. */
 static const double USUAL_KL_PER_PRICE = 0.2;
-/* The KL with all layers on, over the sum of s × e. Errors feed on each other. */
-static const double USUAL_MULTIPLE = 1.3;
+/* The KL with all layers on, over the sum of s × e. */
+static const double USUAL_MULTIPLE = 1;
 /* A KL within this share of the target ends the search; it would buy under half a point of hits.
  * Once the budget is spent, the second does. */
 static const double CLOSE_ENOUGH = 0.96;

@@ -8,7 +8,8 @@ mlpc_path mlpc_certificate_sentence(const mlpc_certificate *certificate) {
     }
     /* Rounded up, since it is a bound. */
     return mlpc_path_format(
-        "With %g%% confidence, at most %g%% of the hits on traffic like the calibration documents "
+        "With %g%% confidence, at most %g%% of the hits on traffic like the calibration documents, "
+        "each weighing the same, "
         "have an error above their layer's τ (%zu of %zu hits in %zu held-out documents did).",
         100 * (1 - certificate->delta), ceil(certificate->alpha * 1e4 - 1e-6) / 100,
         certificate->violations, certificate->hits, certificate->documents);

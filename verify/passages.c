@@ -19,6 +19,7 @@ static mlpc_passage passage_at(const mlpc_corpus *corpus, size_t document, size_
                           .read = length - (prompt_length < length),
                           .prompt_length = prompt_length,
                           .key = corpus->keys[document],
+                          .document = document,
                           .images = mlpc_corpus_images(corpus, document)};
 }
 
@@ -99,8 +100,8 @@ mlpc_status mlpc_passages_write(mlpc_pool *pool, const mlpc_generation *generati
     for (size_t index = 0; index < count; index++) {
         const mlpc_transcript *written = &transcripts[index];
         passages->items[index] = (mlpc_passage){
-            written->tokens,       written->kinds,     written->length,      written->read,
-            prompts[index].length, prompts[index].key, prompts[index].images};
+            written->tokens,       written->kinds,     written->length,       written->read,
+            prompts[index].length, prompts[index].key, prompts[index].images, index};
     }
     return MLPC_OK;
 }

@@ -14,6 +14,7 @@ typedef struct mlpc_passage {
     size_t prompt_length; /* `length` if the model wrote no answer */
     uint64_t key;
     mlpc_images images; /* with their embeddings */
+    size_t document;    /* in its corpus, or among its prompts */
 } mlpc_passage;
 
 /* Its first `length` tokens. */

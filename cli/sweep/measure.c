@@ -3,6 +3,7 @@
 
 #include "base/size.h"
 #include "cli/sweep/sweep.h"
+#include "model/encoder.h"
 #include "model/footprint.h"
 #include "model/workload.h"
 #include "pack/calibrate.h"
@@ -38,6 +39,7 @@ static mlpc_status open_engine(mlpc_pool *pool, bench *self, bool int8, mlpc_err
     mlpc_model *model;
     MLPC_TRY(mlpc_workload_load_model(pool, &options, &self->sweep->fit.origin, self->progress,
                                       &model, error));
+    MLPC_TRY(mlpc_find_end_of_turn(model, &self->sweep->fit.origin.settings, error));
     MLPC_TRY(mlpc_generation_create(pool, model, &(mlpc_sampling)MLPC_SAMPLING_DEFAULTS, 0,
                                     &self->engines[int8], error));
     self->engines[int8].batch = 3; /* as many sequences as its memory is checked for */

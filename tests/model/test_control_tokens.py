@@ -141,6 +141,8 @@ def test_a_chat_ends_whatever_the_config_says(cli, real_model, tmp_path, stale):
     [answer] = cli.json("run", *flags)["results"]
     assert answer["text"] == "The capital of France is Paris."
     assert len(answer["ids"]) == 8
+    collected = cli.json("collect", *flags, "--layers", 0, "-o", tmp_path / "capture")
+    assert collected["tokens"] <= len(answer["prompt_ids"]) + 8
 
 
 @pytest.fixture(scope="module")

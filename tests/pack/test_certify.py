@@ -1,6 +1,7 @@
 """The certificate, against Transformers and the NumPy reader."""
 
 import math
+import os
 import re
 import shutil
 
@@ -8,7 +9,8 @@ import numpy as np
 import pytest
 from cached_model import CachedModel
 from engine_support import id_lines
-from numpy_reader import Table
+from numpy_reader import Table, sequence_key, split_of
+from tiny_models import make_llama, random_prompts, write_prompts
 from tiny_pipeline import FIT_FLAGS, LAYERS, TABLE, TAU, edited_json, hashes, write_checksums
 
 
@@ -139,3 +141,17 @@ def test_other_layers_or_weights_void_it(cli, pipeline, command):
         assert (
             f"certified with other {flags[0]}" in done.stderr and '"certified":false' in done.stdout
         )
+
+
+@pytest.mark.skipif(bool(os.environ.get("MLP_CACHE_SANITIZE")), reason="it limits the memory")
+def test_a_certificate_that_nobody_asked_for_gives_way_to_the_memory(cli, tmp_path):
+    make_llama(max_position_embeddings=8000).save_pretrained(tmp_path / "model")
+    longs = ([first] + [5] * 7000 for first in range(3, 90))
+    long = next(ids for ids in longs if split_of(sequence_key(ids)) == 2)
+    documents = write_prompts(tmp_path / "d.jsonl", [*random_prompts(100), long])
+    flags = ["-m", tmp_path / "model", "-f", documents, "--raw", "--layers", 0]
+    cli("collect", *flags, "-o", tmp_path / "capture")
+    cli("fit", tmp_path / "capture", *FIT_FLAGS, "-o", tmp_path / "fit")
+    done = cli("pack", tmp_path / "fit", "--tau", 1, "--memory", "46MiB", "-o", tmp_path / "cache")
+    assert "no certificate: running the model needs" in done.stderr
+    assert "no calibration" not in done.stderr

@@ -1,11 +1,13 @@
 """The draft table against docs/formats/drafts.md, and its life in a cache."""
 
 import json
+import os
 import shutil
 from collections import Counter, defaultdict
 from pathlib import Path
 
 import numpy as np
+import pytest
 from engine_support import save_chat_model
 from numpy_reader import layout, read_json, sequence_key, sha256
 from safetensors.numpy import load_file
@@ -19,9 +21,11 @@ ARRAYS = {"context": "u8", "token": "i4", "count": "u4", "total": "u4"}
 def expected_entries(corpus, raw, least):
     successors, writers, positions = defaultdict(Counter), defaultdict(set), 0
     ends = corpus["length"].cumsum()[:-1]
-    documents = (np.split(corpus[name], ends) for name in ["token", "kind"])
-    keys = set(corpus["key"].tolist())
-    for split, tokens, kinds in zip(corpus["split"], *documents, strict=True):
+    tokens_of, kinds_of = (np.split(corpus[name], ends) for name in ["token", "kind"])
+    prompts = [ids[kinds == 0].tolist() for ids, kinds in zip(tokens_of, kinds_of, strict=True)]
+    header = max(len(os.path.commonprefix([prompt[::-1] for prompt in prompts])) - 1, 0)
+    keys = {sequence_key(prompt[: len(prompt) - header]) for prompt in prompts}
+    for split, tokens, kinds in zip(corpus["split"], tokens_of, kinds_of, strict=True):
         tokens = tokens.tolist()
         openings = (sequence_key(tokens[:end]) for end in range(1, len(tokens) + 1))
         writer = next(key for key in openings if key in keys)
@@ -83,7 +87,8 @@ def test_the_number_of_documents_is_the_users_to_choose(cli, pipeline, tmp_path)
         assert "They hold whole answers" in cli("inspect", cache).stdout
 
 
-def test_what_one_conversation_wrote_is_nowhere_in_a_cache(cli, tmp_path):
+@pytest.mark.parametrize("template", ["chatml", "qwen3"])
+def test_what_one_conversation_wrote_is_nowhere_in_a_cache(cli, tmp_path, template):
     """Though it said so twice, and the log has it again at each turn and with another answer."""
     save_chat_model(tmp_path / "model")
     tokenizer = Tokenizer.from_file(str(tmp_path / "model/tokenizer.json"))
@@ -102,7 +107,7 @@ def test_what_one_conversation_wrote_is_nowhere_in_a_cache(cli, tmp_path):
     path = tmp_path / "log.jsonl"
     path.write_text("".join(json.dumps({"messages": log}) + "\n" for log in logs))
     flags = ["-m", tmp_path / "model", "-f", path, "--answers", "keep", "--layers", 0]
-    cli("collect", *flags, "-o", tmp_path / "capture")
+    cli("collect", *flags, "--chat-template", template, "-o", tmp_path / "capture")
     cli("fit", tmp_path / "capture", "--regions", 4, "--rank", 4, "-o", tmp_path / "fit")
 
     def known_steps(name, *flags):

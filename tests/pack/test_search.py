@@ -63,6 +63,9 @@ def test_the_default_gives_way_where_no_kl_can_be_measured(cli, pipeline, tmp_pa
     flags = [*pipeline.collect_flags, "-m", model, *FIT_FLAGS, "--json"]
     few = cli("build", *flags, "--limit", 100, "-o", tmp_path / "few")
     assert "in place of a KL of 0.01" in few.stderr and "too little data" in few.stderr
+    cli.refusal(
+        "build", *flags, "--limit", 100, "--max-kl", 0.01, "--resume", "-o", tmp_path / "few"
+    )
     cli("build", *flags, "--keep", tmp_path / "kept", "-o", tmp_path / "all")
     shutil.rmtree(model)
     absent = cli("pack", tmp_path / "kept/fit", "--json", "-o", tmp_path / "absent")
