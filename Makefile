@@ -61,7 +61,7 @@ isa_flags = $(if $(filter kernels/avx2/%,$(1)),-mavx2 -mfma) \
             $(if $(filter kernels/avx512/extensions.c,$(1)),-mavx512vnni -mavx512bf16)
 endif
 
-FOLDERS := base formats kernels model runtime collect fit verify pack distill bridge cli
+FOLDERS := base formats kernels model engine runtime collect fit verify pack distill bridge cli
 CUDA_SOURCES := $(wildcard kernels/cuda/*.c distill/cuda/*.c)
 KERNEL_SOURCES := $(wildcard kernels/cuda/device/*.cu distill/cuda/*.cu)
 SOURCES := $(sort $(foreach folder,$(FOLDERS),$(wildcard $(folder)/*.c $(folder)/*/*.c)))

@@ -2,6 +2,7 @@
 #ifndef MLPC_BASE_SIZE_H
 #define MLPC_BASE_SIZE_H
 
+#include <math.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -44,5 +45,10 @@ typedef struct mlpc_size_text {
 
 /* Such as "31.9 MiB". */
 mlpc_size_text mlpc_size_format(size_t bytes);
+
+/* NaN where nothing was measured. */
+static inline double mlpc_ratio(size_t part, size_t whole) {
+    return whole == 0 ? NAN : (double)part / (double)whole;
+}
 
 #endif

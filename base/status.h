@@ -1,5 +1,5 @@
-#ifndef MLPC_STATUS_H
-#define MLPC_STATUS_H
+#ifndef MLPC_BASE_STATUS_H
+#define MLPC_BASE_STATUS_H
 
 #define MLPC_VERSION "0.1.0"
 

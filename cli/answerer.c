@@ -50,11 +50,11 @@ mlpc_status mlpc_answerer_attach(mlpc_command *command, mlpc_answerer *self,
                                  mlpc_generation *generation, mlpc_error *error) {
     mlpc_pool *pool = &command->pool;
     if (self->exact.is_on) {
-        mlpc_drafter *drafter = MLPC_NEW(pool, mlpc_drafter, 1);
+        mlpc_proposer *proposer = MLPC_NEW(pool, mlpc_proposer, 1);
         MLPC_TRY(mlpc_pool_check(pool, error));
-        MLPC_TRY(mlpc_drafter_create(pool, generation, self->sources, &self->draft_tally, drafter,
-                                     error));
-        self->drafter = drafter;
+        MLPC_TRY(mlpc_ngram_proposer_create(pool, generation->model, self->sources,
+                                            &self->draft_tally, proposer, error));
+        generation->proposer = proposer;
     }
     self->watch.random.state = generation->seed;
     self->auditor = mlpc_watch_auditor(&self->watch);

@@ -4,7 +4,7 @@
 #define MLPC_CLI_ANSWERER_H
 
 #include "cli/exact.h"
-#include "model/workload.h"
+#include "engine/workload.h"
 #include "runtime/watch.h"
 
 typedef struct mlpc_answerer {
@@ -18,7 +18,6 @@ typedef struct mlpc_answerer {
     mlpc_table *table;         /* NULL without --cache, and with --exact */
     mlpc_draft_options sources;
 
-    const mlpc_drafter *drafter; /* NULL without --exact */
     bool is_certified;
     mlpc_tally tally;
     mlpc_draft_tally draft_tally;
@@ -30,7 +29,7 @@ typedef struct mlpc_answerer {
 void mlpc_answerer_add_flags(mlpc_command *command, mlpc_answerer *self);
 /* Checks the parsed flags, and opens the cache. */
 mlpc_status mlpc_answerer_open(mlpc_command *command, mlpc_answerer *self, mlpc_error *error);
-/* Gives the generation its hook. */
+/* Gives the generation its hook and its proposer. */
 mlpc_status mlpc_answerer_attach(mlpc_command *command, mlpc_answerer *self,
                                  mlpc_generation *generation, mlpc_error *error);
 

@@ -2,7 +2,7 @@
 #ifndef MLPC_CLI_EXACT_H
 #define MLPC_CLI_EXACT_H
 
-#include "runtime/drafter.h"
+#include "engine/speculative/ngram_proposer.h"
 
 typedef struct mlpc_exact_options {
     bool is_on;

@@ -3,7 +3,7 @@
 
 #include "cli/answerer.h"
 #include "cli/commands.h"
-#include "model/footprint.h"
+#include "engine/memory.h"
 
 typedef struct speed {
     size_t tokens;
@@ -60,8 +60,7 @@ static mlpc_status answer(mlpc_pool *pool, runner *self, const mlpc_prompt *prom
     self->first_token_at = NAN;
     mlpc_transcript transcript;
     const double began = mlpc_seconds();
-    MLPC_TRY(mlpc_answer(pool, &self->workload.generation, self->answerer.drafter, prompt,
-                         &transcript, error));
+    MLPC_TRY(mlpc_generate(pool, &self->workload.generation, prompt, 1, &transcript, error));
     const double ended = mlpc_seconds();
     const double read_at = isnan(self->first_token_at) ? ended : self->first_token_at;
     self->prefill.tokens += prompt->length;
@@ -147,7 +146,7 @@ static mlpc_status check_memory(runner *self, mlpc_error *error) {
     const mlpc_prompts *prompts = &self->workload.prompts;
     const size_t results = mlpc_transcripts_bytes(prompts->items, prompts->count) *
                            (self->command->wants_json ? JSON_GROWTH : 1);
-    return mlpc_footprint_limit(
+    return mlpc_limit_states(
         &self->workload.generation, prompts->items, prompts->count,
         mlpc_table_mapped_bytes(self->answerer.table, self->workload.model) + results, NULL, error);
 }

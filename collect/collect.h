@@ -2,8 +2,8 @@
 #ifndef MLPC_COLLECT_COLLECT_H
 #define MLPC_COLLECT_COLLECT_H
 
+#include "engine/workload.h"
 #include "formats/capture.h"
-#include "model/workload.h"
 
 typedef struct mlpc_collect_options {
     mlpc_workload_options workload; /* has the limit on memory */

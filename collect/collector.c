@@ -1,7 +1,7 @@
 #include "collect/collector.h"
 
 #include "base/size.h"
-#include "model/footprint.h"
+#include "engine/memory.h"
 
 static const char *copy_text(mlpc_pool *pool, const char *text) {
     return text == NULL ? NULL : mlpc_pool_format(pool, "%s", text);
@@ -155,9 +155,9 @@ static mlpc_status read_documents(mlpc_pool *engine, mlpc_collector *collector, 
     const size_t recording =
         mlpc_recorder_memory(collector->origin.width, mlpc_layers_count(&collector->layers),
                              mlpc_collector_rows(collector, MLPC_ALL_SPLITS), collector->threads);
-    MLPC_TRY(mlpc_footprint_limit(&workload.generation, draw->prompts, draw->count,
-                                  recording + growth_bytes(collector), &collector->peak_memory,
-                                  error));
+    MLPC_TRY(mlpc_limit_states(&workload.generation, draw->prompts, draw->count,
+                               recording + growth_bytes(collector), &collector->peak_memory,
+                               error));
     collector->state_limit = workload.generation.state_limit;
     return MLPC_OK;
 }

@@ -3,8 +3,8 @@
 #define MLPC_DISTILL_LESSONS_H
 
 #include "distill/network.h"
+#include "engine/workload.h"
 #include "formats/capture.h"
-#include "model/workload.h"
 
 /* A document, or a piece of a long one. */
 typedef struct mlpc_window {

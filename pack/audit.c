@@ -1,7 +1,7 @@
 #include "pack/audit.h"
 
 #include "base/size.h"
-#include "model/footprint.h"
+#include "engine/memory.h"
 
 typedef struct audit_run {
     const mlpc_audit *audit;
@@ -34,7 +34,7 @@ static mlpc_status run_in(mlpc_pool *pool, const mlpc_audit *audit, mlpc_error *
     generation.task = audit->task;
     const size_t held = mlpc_table_mapped_bytes(audit->table, audit->model) +
                         mlpc_transcripts_bytes(prompts, count) + audit->other_bytes;
-    MLPC_TRY(mlpc_footprint_limit(&generation, prompts, count, held, NULL, error));
+    MLPC_TRY(mlpc_limit_states(&generation, prompts, count, held, NULL, error));
     run.shared = generation.prefix_limit =
         mlpc_min(mlpc_passages_prefix(audit->passages), mlpc_common_prefix(prompts, count));
     return mlpc_generate(pool, &generation, prompts, count, transcripts, error);

@@ -1,4 +1,4 @@
-#include "model/workload.h"
+#include "engine/workload.h"
 #include "pack/pack.h"
 
 static mlpc_status body(mlpc_command *command, mlpc_error *error) {

@@ -1,7 +1,7 @@
 #include "pack/pack.h"
 
 #include "base/size.h"
-#include "model/workload.h"
+#include "engine/workload.h"
 #include "pack/packing.h"
 #include "pack/sizing.h"
 #include "verify/jury.h"

@@ -1,7 +1,7 @@
 #include "pack/packing.h"
 
 #include "base/size.h"
-#include "model/workload.h"
+#include "engine/workload.h"
 #include "pack/search.h"
 #include "pack/sizing.h"
 

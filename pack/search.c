@@ -106,7 +106,7 @@ static double highest_price(const search *work) {
 static double expected_kl(const search *work, const mlpc_packed *packed, bool is_fitted) {
     double sum = 0;
     for (size_t index = 0; index < work->workshop->count; index++) {
-        const mlpc_slot slot = work->workshop->slots[index];
+        const mlpc_layer_part slot = work->workshop->slots[index];
         const mlpc_table_part *parts = packed->contents[slot.layer].parts;
         const mlpc_part_tuning *tuning = &parts[slot.part].record.tuning;
         const size_t rows = parts[MLPC_OTHER].record.tune_rows +
@@ -256,7 +256,7 @@ static void lower_caps(search *work, const mlpc_recipe *recipe, const mlpc_packe
     double costs = 0;
     double weighted = 0;
     for (size_t index = 0; index < workshop->count; index++) {
-        const mlpc_slot slot = workshop->slots[index];
+        const mlpc_layer_part slot = workshop->slots[index];
         const mlpc_part_record *record = &packed->contents[slot.layer].parts[slot.part].record;
         const double home = mlpc_ratio(record->tune_hits + 1, record->tune_rows + 2);
         const double errors = slot.part == MLPC_OTHER
@@ -451,7 +451,7 @@ mlpc_status mlpc_search(mlpc_pool *pool, const mlpc_workshop *workshop, const ml
         record->sensitivities[layer][MLPC_OTHER] = record->sensitivities[layer][MLPC_VISION] = NAN;
     }
     for (size_t index = 0; index < workshop->count; index++) {
-        const mlpc_slot slot = workshop->slots[index];
+        const mlpc_layer_part slot = workshop->slots[index];
         record->sensitivities[slot.layer][slot.part] = work.sensitivities[index];
     }
     record->max_kl = max_kl;

@@ -9,7 +9,7 @@ mlpc_status mlpc_workshop_begin(mlpc_pool *pool, const mlpc_fit *fit, const mlpc
     for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
         for (mlpc_part part = 0; layers->has[layer] && part < mlpc_fit_part_count(&fit->outline);
              part++) {
-            workshop->slots[workshop->count++] = (mlpc_slot){layer, part};
+            workshop->slots[workshop->count++] = (mlpc_layer_part){layer, part};
         }
     }
     workshop->all = MLPC_NEW(pool, mlpc_tried_part, workshop->count);
@@ -33,7 +33,7 @@ mlpc_status mlpc_workshop_open(mlpc_pool *pool, const mlpc_fit *fit, const mlpc_
                                mlpc_workshop *workshop, mlpc_error *error) {
     MLPC_TRY(mlpc_workshop_begin(pool, fit, layers, packer, workshop, error));
     for (size_t index = 0; index < workshop->count; index++) {
-        const mlpc_slot slot = workshop->slots[index];
+        const mlpc_layer_part slot = workshop->slots[index];
         mlpc_fit_part fitted;
         MLPC_TRY(mlpc_fit_open_part(pool, fit, slot.layer, slot.part, &fitted, error));
         MLPC_TRY(mlpc_workshop_try(pool, workshop, index, &fitted, error));
@@ -64,7 +64,7 @@ typedef struct packing_job {
 static mlpc_status pack_slot(void *context, size_t index, mlpc_pool *scratch, mlpc_error *error) {
     (void)scratch;
     const packing_job *job = context;
-    const mlpc_slot slot = job->workshop->slots[index];
+    const mlpc_layer_part slot = job->workshop->slots[index];
     return mlpc_pack_tried(job->pools[index], &job->packers[index], &job->parts[index],
                            &job->contents[slot.layer].parts[slot.part], error);
 }
@@ -125,7 +125,7 @@ mlpc_status mlpc_workshop_pack(mlpc_pool *pool, const mlpc_workshop *workshop,
     config->origin = workshop->fit->origin;
     config->skips_prompt = recipe->skips_prompt;
     for (size_t index = 0; index < count; index++) {
-        const mlpc_slot slot = workshop->slots[index];
+        const mlpc_layer_part slot = workshop->slots[index];
         mlpc_table_layer *content = &job.contents[slot.layer];
         content->manifest =
             (mlpc_manifest){.layer = slot.layer, .violation_target = recipe->violation_target};

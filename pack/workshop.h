@@ -7,18 +7,18 @@
 #include "pack/core.h"
 #include "runtime/table.h"
 
-typedef struct mlpc_slot {
+typedef struct mlpc_layer_part {
     size_t layer;
     mlpc_part part;
-} mlpc_slot;
+} mlpc_layer_part;
 
 typedef struct mlpc_workshop {
     const mlpc_fit *fit;
     mlpc_packer packer; /* its budget and τ are a recipe's to set */
     size_t count;
-    mlpc_slot slots[MLPC_MAX_LAYERS * MLPC_PART_COUNT]; /* layer after layer */
-    mlpc_tried_part *all;                               /* [count] */
-    mlpc_tried_part *promptless;                        /* without the prompt's text */
+    mlpc_layer_part slots[MLPC_MAX_LAYERS * MLPC_PART_COUNT]; /* layer after layer */
+    mlpc_tried_part *all;                                     /* [count] */
+    mlpc_tried_part *promptless;                              /* without the prompt's text */
 } mlpc_workshop;
 
 /* It borrows `fit`. */

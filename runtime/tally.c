@@ -56,10 +56,6 @@ mlpc_counts mlpc_tally_total(const mlpc_tally *tally) {
     return mlpc_tally_of_group(tally, MLPC_GROUP_COMBINED);
 }
 
-double mlpc_ratio(size_t part, size_t whole) {
-    return whole == 0 ? NAN : (double)part / (double)whole;
-}
-
 double mlpc_hit_rate(mlpc_counts counts) {
     return mlpc_ratio(counts.hits, counts.calls);
 }

@@ -2,6 +2,7 @@
 #ifndef MLPC_RUNTIME_TALLY_H
 #define MLPC_RUNTIME_TALLY_H
 
+#include "base/size.h"
 #include "formats/command.h"
 #include "runtime/table.h"
 
@@ -44,7 +45,6 @@ const char *mlpc_group_name(mlpc_group group);
 mlpc_counts mlpc_tally_of_group(const mlpc_tally *tally, mlpc_group group);
 
 /* NaN where nothing was measured. */
-double mlpc_ratio(size_t part, size_t whole);
 double mlpc_hit_rate(mlpc_counts counts);
 double mlpc_violation_rate(mlpc_counts counts);
 

@@ -11,6 +11,7 @@ FOLDERS = [
     "formats",
     "kernels",
     "model",
+    "engine",
     "runtime",
     "collect",
     "fit",
@@ -29,7 +30,8 @@ CORE = [
     "kernels/cpu/fitting.c",
     "kernels/fitting.c",
     "kernels/panels.c",
-    *(f"model/{name}.c" for name in ["attention", "delta_net", "engram", "forward", "sampling"]),
+    *(f"model/{name}.c" for name in ["attention", "delta_net", "engram", "forward"]),
+    "engine/sampling.c",
     *(
         f"fit/{name}.c"
         for name in [

@@ -1,6 +1,6 @@
 /* The original and the cached model, side by side on the same tokens, with all layers on together.
  */
-#include "model/footprint.h"
+#include "engine/memory.h"
 #include "runtime/watch.h"
 #include "verify/steps.h"
 
@@ -32,8 +32,8 @@ mlpc_status mlpc_compare(mlpc_pool *pool, const mlpc_table *table, const mlpc_wo
     mlpc_generation generation = workload->generation;
     generation.progress = progress;
     generation.task = "answer";
-    MLPC_TRY(mlpc_footprint_limit(&generation, prompts, count,
-                                  kept + mlpc_transcripts_bytes(prompts, count), NULL, error));
+    MLPC_TRY(mlpc_limit_states(&generation, prompts, count,
+                               kept + mlpc_transcripts_bytes(prompts, count), NULL, error));
     mlpc_passages passages;
     mlpc_study *study;
     MLPC_TRY(mlpc_passages_write(pool, &generation, prompts, count, &passages, error));

@@ -1,7 +1,7 @@
 #include "verify/strangers.h"
 
+#include "engine/memory.h"
 #include "model/encoder.h"
-#include "model/footprint.h"
 
 static const char *const QUESTIONS[MLPC_STRANGER_QUESTIONS] = {
     "Why do leaves change colour in autumn?",
@@ -82,8 +82,8 @@ mlpc_status mlpc_strangers_ask(mlpc_pool *pool, const mlpc_model *model,
     mlpc_status status = mlpc_generation_create(
         &engine, model, &(mlpc_sampling)MLPC_SAMPLING_DEFAULTS, 0, &generation, error);
     if (status == MLPC_OK) {
-        status = mlpc_footprint_limit(&generation, prompts, count,
-                                      mlpc_transcripts_bytes(prompts, count), NULL, error);
+        status = mlpc_limit_states(&generation, prompts, count,
+                                   mlpc_transcripts_bytes(prompts, count), NULL, error);
     }
     if (status == MLPC_OK) {
         status = mlpc_passages_write(pool, &generation, prompts, count, passages, error);

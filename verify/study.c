@@ -56,20 +56,12 @@ static size_t first_scored(const mlpc_study *study, size_t index) {
     return position;
 }
 
-/* As much of a passage as the next forward pass can take. */
-static mlpc_segment next_segment(const mlpc_study *study, size_t index, mlpc_sequence *sequence) {
+static mlpc_request request_for(const mlpc_study *study, size_t index, const mlpc_sequence *start) {
     const mlpc_passage *passage = &study->passages.items[index];
-    const size_t start = sequence->length;
-    const size_t scored = mlpc_max(start, first_scored(study, index));
-    const size_t end =
-        mlpc_min(passage->read, mlpc_min(start + MLPC_BATCH_ROWS, scored + MLPC_BATCH_LOGITS));
-    return (mlpc_segment){.sequence = sequence,
-                          .tokens = passage->tokens + start,
-                          .kinds = passage->kinds + start,
-                          .images = passage->images,
-                          .count = end - start,
-                          .logit_count = end - mlpc_min(scored, end),
-                          .tag = index};
+    return (mlpc_request){.prompt = mlpc_passage_prompt(passage, passage->read),
+                          .tag = index,
+                          .start = start,
+                          .first_scored = first_scored(study, index)};
 }
 
 static mlpc_status record_states(void *context, const mlpc_mlp_call *call, mlpc_error *error) {
@@ -103,21 +95,6 @@ static mlpc_status recall_states(void *context, float *states, size_t rows, mlpc
     return MLPC_OK;
 }
 
-static mlpc_status remember_passage(mlpc_pool *pool, mlpc_study *study, size_t index,
-                                    mlpc_error *error) {
-    const mlpc_mlp_hook hook = {record_states, study, NULL};
-    mlpc_sequence sequence;
-    MLPC_TRY(mlpc_sequence_create(pool, study->model, study->passages.items[index].read,
-                                  &study->prefix, &sequence, error));
-    while (sequence.length < sequence.capacity) {
-        mlpc_segment segment = next_segment(study, index, &sequence);
-        segment.logit_count = 0;
-        float *logits;
-        MLPC_TRY(mlpc_forward(study->session, &segment, 1, &hook, &logits, error));
-    }
-    return MLPC_OK;
-}
-
 /* Of the first `count` passages. */
 static size_t count_states(const mlpc_study *study, size_t count) {
     size_t rows = 0;
@@ -136,13 +113,12 @@ mlpc_status mlpc_study_remember(mlpc_pool *pool, mlpc_study *study, const mlpc_p
     const size_t shared = study->scores_all ? 0 : mlpc_passages_prefix(study->passages);
     const mlpc_prompt prefix =
         shared > 0 ? mlpc_passage_prompt(study->passages.items, shared) : (mlpc_prompt){0};
-    const mlpc_generation original = {.session = study->session, .model = study->model};
+    mlpc_generation original = {.session = study->session, .model = study->model};
     MLPC_TRY(mlpc_read_prefix(pool, &original, &prefix, shared, &study->prefix, error));
+    original.hook = &(mlpc_mlp_hook){record_states, study, NULL};
     for (size_t index = 0; index < count; index++) {
-        mlpc_pool scratch = {0};
-        const mlpc_status status = remember_passage(&scratch, study, index, error);
-        mlpc_pool_clear(&scratch);
-        MLPC_TRY(status);
+        const mlpc_request request = request_for(study, index, &study->prefix);
+        MLPC_TRY(mlpc_run_requests(&original, &request, 1, error));
         mlpc_progress_update(progress, "original", "documents", index + 1, count);
     }
     study->states = states;
@@ -193,13 +169,28 @@ static void add_score(score *total, const score *more) {
     total->answer_changes |= more->answer_changes;
 }
 
-/* The logits of one pass. */
+/* The logits that one model gave in a step. */
+typedef struct logit_rows {
+    size_t position;
+    size_t count;
+    float *values;
+} logit_rows;
+
+static void note_logits(void *context, size_t position, size_t count, float *logits) {
+    logit_rows *noted = context;
+    noted->position = position;
+    noted->count = count;
+    noted->values = logits;
+}
+
+enum { VARIANT, ORIGINAL, SIDES };
+
 typedef struct scoring {
     const mlpc_study *study;
     const mlpc_passage *passage;
-    size_t first_position;
-    float *original;
-    float *variant;
+    mlpc_engine engines[SIDES];
+    mlpc_slot slots[SIDES];
+    logit_rows logits[SIDES];
     score rows[MLPC_BATCH_LOGITS];
 } scoring;
 
@@ -207,40 +198,54 @@ static void score_rows(void *context, mlpc_indices range) {
     scoring *job = context;
     const size_t vocabulary = job->study->model->vocabulary;
     for (size_t row = range.first; row < range.end; row++) {
-        score_position(job->study, job->passage, job->first_position + row,
-                       job->original + row * vocabulary, job->variant + row * vocabulary,
+        score_position(job->study, job->passage, job->logits->position + row,
+                       job->logits[ORIGINAL].values + row * vocabulary,
+                       job->logits[VARIANT].values + row * vocabulary,
                        job->study->differences + range.thread * vocabulary, &job->rows[row]);
     }
+}
+
+/* The original follows the variant step by step, so that both have the same rows' logits. */
+static mlpc_status score_step(scoring *job, score *total, mlpc_error *error) {
+    job->logits[VARIANT].count = 0;
+    for (size_t side = 0; side < SIDES; side++) {
+        const mlpc_slot *slot = &job->slots[side];
+        MLPC_TRY(mlpc_engine_step(&job->engines[side], error));
+        MLPC_FAIL_IF(slot->status != MLPC_OK, error, slot->status, "%s", slot->failure.message);
+        job->slots[ORIGINAL].horizon = job->slots[VARIANT].sequence.length;
+    }
+    const size_t rows = job->logits[VARIANT].count;
+    memset(job->rows, 0, rows * sizeof *job->rows);
+    mlpc_parallel_for(job->study->model->backend->threads, rows, score_rows, job);
+    for (size_t row = 0; row < rows; row++) {
+        add_score(total, &job->rows[row]);
+    }
+    return MLPC_OK;
 }
 
 static mlpc_status score_passage(mlpc_pool *pool, const mlpc_study *study,
                                  const mlpc_generation *variant, const mlpc_sequence *start,
                                  size_t index, mlpc_error *error) {
-    const mlpc_passage *passage = &study->passages.items[index];
-    mlpc_sequence original;
-    mlpc_sequence varied;
-    MLPC_TRY(mlpc_sequence_create(pool, study->model, passage->read, NULL, &original, error));
-    MLPC_TRY(mlpc_sequence_create(pool, variant->model, passage->read, start, &varied, error));
-    study->scores[index] = (score){0};
-    while (varied.length < passage->read) {
-        mlpc_segment segment = next_segment(study, index, &varied);
-        float *variant_logits;
-        MLPC_TRY(
-            mlpc_forward(variant->session, &segment, 1, variant->hook, &variant_logits, error));
-        segment.sequence = &original;
-        segment.count = study->states != NULL ? segment.logit_count : segment.count;
-        if (segment.count == 0) {
-            continue;
-        }
-        scoring job = {study, passage, varied.length - segment.logit_count,
-                       .variant = variant_logits};
-        MLPC_TRY(mlpc_forward(study->session, &segment, 1, NULL, &job.original, error));
-        mlpc_parallel_for(study->model->backend->threads, segment.logit_count, score_rows, &job);
-        for (size_t row = 0; row < segment.logit_count; row++) {
-            add_score(&study->scores[index], &job.rows[row]);
-        }
+    scoring job = {
+        study, &study->passages.items[index],
+        .engines = {mlpc_engine_of(variant), {.model = study->model, .session = study->session}}};
+    /* Remembered states leave only the head, which has no state, and needs no earlier row. */
+    const mlpc_sequence skipped = {.length = first_scored(study, index)};
+    const mlpc_sequence *starts[SIDES] = {start, study->states != NULL ? &skipped : NULL};
+    mlpc_status status = MLPC_OK;
+    for (size_t side = 0; side < SIDES && status == MLPC_OK; side++) {
+        mlpc_request request = request_for(study, index, starts[side]);
+        request.on_logits = note_logits;
+        request.context = &job.logits[side];
+        status = mlpc_engine_add(pool, &job.engines[side], &request, &job.slots[side], error);
     }
-    return MLPC_OK;
+    study->scores[index] = (score){0};
+    while (status == MLPC_OK && job.slots[VARIANT].is_active) {
+        status = score_step(&job, &study->scores[index], error);
+    }
+    mlpc_engine_clear(&job.engines[VARIANT]);
+    mlpc_engine_clear(&job.engines[ORIGINAL]);
+    return status;
 }
 
 /* Positions of one document are not independent, so the uncertainty is taken over documents. */

@@ -2,8 +2,8 @@
 #ifndef MLPC_VERIFY_STUDY_H
 #define MLPC_VERIFY_STUDY_H
 
+#include "engine/generate.h"
 #include "formats/corpus.h"
-#include "model/generate.h"
 
 /* A document with its answer. */
 typedef struct mlpc_passage {

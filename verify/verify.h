@@ -5,8 +5,8 @@
 
 #include <math.h>
 
+#include "engine/workload.h"
 #include "formats/capture.h"
-#include "model/workload.h"
 #include "runtime/tally.h"
 #include "verify/study.h"
 

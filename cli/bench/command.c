@@ -2,7 +2,7 @@
 #include "cli/bench/race.h"
 #include "cli/commands.h"
 #include "cli/exact.h"
-#include "model/workload.h"
+#include "engine/workload.h"
 
 enum { DEFAULT_DOCUMENTS = 48, DEFAULT_ROUNDS = 5 };
 
@@ -32,8 +32,6 @@ static mlpc_status parse(mlpc_command *command, bench_options *options, mlpc_err
     MLPC_TRY(mlpc_command_parse(command, error));
     MLPC_TRY(mlpc_check_table_flags(options->cache, options->table, options->layers, error));
     MLPC_TRY(mlpc_exact_check(&options->exact, error));
-    MLPC_FAIL_IF(options->exact.is_on && workload->batch > 1, error, MLPC_ERROR_USAGE,
-                 "--exact answers one document at a time; leave out it or --batch");
     if (workload->source.limit == 0) {
         workload->source.limit = mlpc_round_up(DEFAULT_DOCUMENTS, workload->batch);
     }
@@ -47,12 +45,13 @@ static mlpc_status enter_exact(mlpc_command *command, const bench_options *optio
                                const mlpc_generation *generation, const mlpc_table *table,
                                mlpc_error *error) {
     mlpc_pool *pool = &command->pool;
-    mlpc_drafter *drafter = MLPC_NEW(pool, mlpc_drafter, 1);
+    mlpc_proposer *proposer = MLPC_NEW(pool, mlpc_proposer, 1);
     mlpc_draft_options sources;
     MLPC_TRY(mlpc_exact_open(command, &options->exact, options->cache,
                              table != NULL ? &table->config : NULL, &sources, error));
-    MLPC_TRY(mlpc_drafter_create(pool, generation, sources, &race->drafts, drafter, error));
-    return mlpc_race_enter(pool, race, "exact", generation, NULL, drafter, error);
+    MLPC_TRY(mlpc_ngram_proposer_create(pool, generation->model, sources, &race->drafts, proposer,
+                                        error));
+    return mlpc_race_enter(pool, race, "exact", generation, NULL, proposer, error);
 }
 
 mlpc_status mlpc_bench_command(mlpc_command *command, mlpc_error *error) {

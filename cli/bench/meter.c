@@ -2,7 +2,6 @@
 
 struct mlpc_meter {
     mlpc_generation generation;
-    const mlpc_drafter *drafter;
     mlpc_mlp_hook own_hook;
     mlpc_mlp_hook table_hook;
     mlpc_tally *tally;
@@ -84,15 +83,14 @@ static void on_token(void *context, int32_t token) {
 }
 
 mlpc_status mlpc_meter_create(mlpc_pool *pool, const mlpc_generation *generation,
-                              const mlpc_table *table, const mlpc_drafter *drafter,
+                              const mlpc_table *table, const mlpc_proposer *proposer,
                               mlpc_tally *tally, mlpc_meter **meter, mlpc_error *error) {
     mlpc_meter *self = MLPC_NEW(pool, mlpc_meter, 1);
     MLPC_TRY(mlpc_pool_check(pool, error));
-    *self = (mlpc_meter){.generation = *generation,
-                         .drafter = drafter,
-                         .own_hook = {time_mlp, self, end_pass},
-                         .tally = tally};
+    *self = (mlpc_meter){
+        .generation = *generation, .own_hook = {time_mlp, self, end_pass}, .tally = tally};
     self->generation.hook = &self->own_hook;
+    self->generation.proposer = proposer;
     self->generation.on_token = on_token;
     self->generation.context = self;
     *meter = self;
@@ -105,7 +103,5 @@ mlpc_status mlpc_meter_answer(mlpc_pool *pool, mlpc_meter *meter, const mlpc_pro
     meter->prompts = prompts;
     meter->readings = readings;
     meter->lap_began = mlpc_seconds();
-    return count == 1
-               ? mlpc_answer(pool, &meter->generation, meter->drafter, prompts, transcripts, error)
-               : mlpc_generate(pool, &meter->generation, prompts, count, transcripts, error);
+    return mlpc_generate(pool, &meter->generation, prompts, count, transcripts, error);
 }

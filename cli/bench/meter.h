@@ -3,7 +3,7 @@
 #ifndef MLPC_CLI_BENCH_METER_H
 #define MLPC_CLI_BENCH_METER_H
 
-#include "model/answer.h"
+#include "engine/generate.h"
 #include "runtime/attach.h"
 
 typedef enum mlpc_phase { MLPC_PREFILL, MLPC_DECODE, MLPC_PHASE_COUNT } mlpc_phase;
@@ -28,9 +28,9 @@ void mlpc_reading_add(mlpc_reading *sum, const mlpc_reading *more);
 
 typedef struct mlpc_meter mlpc_meter;
 
-/* `table` and `drafter` may be NULL. All are borrowed. Calls and hits are counted in `tally`. */
+/* `table` and `proposer` may be NULL. All are borrowed. Calls and hits are counted in `tally`. */
 mlpc_status mlpc_meter_create(mlpc_pool *pool, const mlpc_generation *generation,
-                              const mlpc_table *table, const mlpc_drafter *drafter,
+                              const mlpc_table *table, const mlpc_proposer *proposer,
                               mlpc_tally *tally, mlpc_meter **meter, mlpc_error *error);
 
 /* Answers the prompts as one batch, and adds to readings [MLPC_PHASE_COUNT]. A forward pass is

@@ -4,12 +4,12 @@
 
 mlpc_status mlpc_race_enter(mlpc_pool *pool, mlpc_race *race, const char *name,
                             const mlpc_generation *generation, const mlpc_table *table,
-                            const mlpc_drafter *drafter, mlpc_error *error) {
+                            const mlpc_proposer *proposer, mlpc_error *error) {
     mlpc_contender *contender = &race->contenders[race->contender_count++];
     contender->name = name;
-    contender->is_exact = drafter != NULL;
-    return mlpc_meter_create(pool, generation, table, drafter, &contender->tally, &contender->meter,
-                             error);
+    contender->is_exact = proposer != NULL;
+    return mlpc_meter_create(pool, generation, table, proposer, &contender->tally,
+                             &contender->meter, error);
 }
 
 static bool are_same(const mlpc_transcript *left, const mlpc_transcript *right) {

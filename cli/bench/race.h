@@ -3,7 +3,7 @@
 #define MLPC_CLI_BENCH_RACE_H
 
 #include "cli/bench/meter.h"
-#include "runtime/drafter.h"
+#include "engine/speculative/ngram_proposer.h"
 
 enum { MLPC_MAX_CONTENDERS = 3, MLPC_MAX_ROUNDS = 100 };
 
@@ -27,10 +27,10 @@ typedef struct mlpc_race {
     double bandwidth; /* bytes a second, the mean over the rounds */
 } mlpc_race;
 
-/* Adds a contender. `table` and `drafter` may be NULL. All are borrowed. */
+/* Adds a contender. `table` and `proposer` may be NULL. All are borrowed. */
 mlpc_status mlpc_race_enter(mlpc_pool *pool, mlpc_race *race, const char *name,
                             const mlpc_generation *generation, const mlpc_table *table,
-                            const mlpc_drafter *drafter, mlpc_error *error);
+                            const mlpc_proposer *proposer, mlpc_error *error);
 
 /* Deals the batches out to the rounds. Every contender answers a batch before the next begins, so
  * that a busy spell of the machine slows them all alike. */

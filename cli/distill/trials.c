@@ -20,7 +20,7 @@ static mlpc_status score(mlpc_pool *pool, const mlpc_generation *side,
                          mlpc_error *error) {
     mlpc_sequence context;
     MLPC_TRY(mlpc_question_read(pool, side, question, &context, error));
-    return mlpc_question_score(pool, side, question, &context, likelihoods, error);
+    return mlpc_question_score(side, question, &context, likelihoods, error);
 }
 
 static mlpc_status ask(mlpc_pool *pool, void *context, const mlpc_question *question,
@@ -113,21 +113,21 @@ static mlpc_status run_recall(contest *self, mlpc_trials *trials, mlpc_error *er
 static mlpc_status time_context(mlpc_pool *pool, const mlpc_generation *side, size_t context,
                                 double *seconds, mlpc_error *error) {
     mlpc_sequence blank;
-    mlpc_sequence sequence;
     MLPC_TRY(mlpc_sequence_create(pool, side->model, context, NULL, &blank, error));
-    blank.length = context - TIMED_TOKENS;
-    MLPC_TRY(mlpc_sequence_create(pool, side->model, context, &blank, &sequence, error));
+    blank.length = context - TIMED_TOKENS - 1;
+    const mlpc_request request = {.prompt = {.tokens = MLPC_NEW(pool, int32_t, context),
+                                             .kinds = MLPC_NEW(pool, uint8_t, context),
+                                             .length = blank.length + 1,
+                                             .max_new_tokens = TIMED_TOKENS},
+                                  .start = &blank,
+                                  .sampler = side->sampler,
+                                  .ignores_stop_tokens = true};
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    mlpc_engine engine = mlpc_engine_of(side);
+    mlpc_slot slot;
+    MLPC_TRY(mlpc_engine_add(pool, &engine, &request, &slot, error));
     const double began = mlpc_seconds();
-    for (int32_t token = 0; token < TIMED_TOKENS; token++) {
-        const mlpc_segment segment = {.sequence = &sequence,
-                                      .tokens =
-                                          &(int32_t){token % (int32_t)side->model->vocabulary},
-                                      .kinds = &(uint8_t){MLPC_KIND_GENERATED},
-                                      .count = 1,
-                                      .logit_count = 1};
-        float *logits;
-        MLPC_TRY(mlpc_forward(side->session, &segment, 1, NULL, &logits, error));
-    }
+    MLPC_TRY(mlpc_engine_run(&engine, error));
     *seconds = fmin(*seconds, (mlpc_seconds() - began) / TIMED_TOKENS);
     return MLPC_OK;
 }

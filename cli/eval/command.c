@@ -3,7 +3,7 @@
 #include "cli/commands.h"
 #include "cli/eval/exam.h"
 #include "cli/eval/likelihood.h"
-#include "model/workload.h"
+#include "engine/workload.h"
 #include "runtime/watch.h"
 
 typedef struct eval_options {
@@ -84,12 +84,12 @@ static mlpc_status ask(mlpc_pool *pool, void *context, const mlpc_question *ques
     mlpc_sequence read;
     MLPC_TRY(mlpc_question_read(pool, &self->cached, &encoded, &read, error));
     if (self->cached.hook != NULL) {
-        MLPC_TRY(mlpc_question_score(pool, &self->cached, &encoded, &read, cached, error));
+        MLPC_TRY(mlpc_question_score(&self->cached, &encoded, &read, cached, error));
     }
     if (self->changes_text || (self->changes_images && question->image_count > 0)) {
         MLPC_TRY(mlpc_question_read(pool, &self->original, &encoded, &read, error));
     }
-    MLPC_TRY(mlpc_question_score(pool, &self->original, &encoded, &read, original, error));
+    MLPC_TRY(mlpc_question_score(&self->original, &encoded, &read, original, error));
     mlpc_marks_add(marks, question, original, self->cached.hook != NULL ? cached : original);
     return MLPC_OK;
 }

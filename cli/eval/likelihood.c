@@ -149,55 +149,46 @@ mlpc_status mlpc_question_read(mlpc_pool *pool, const mlpc_generation *generatio
     return mlpc_read_prefix(pool, generation, question->choices, length, shared, error);
 }
 
-/* The unread tokens of as many choices as fit a batch. A choice's last token is never fed. */
-static size_t plan_batch(const mlpc_encoded_question *question, mlpc_sequence *sequences,
-                         mlpc_segment *segments) {
-    size_t count = 0;
-    for (size_t index = 0, room = MLPC_BATCH_LOGITS; index < question->count && room > 0; index++) {
-        const mlpc_prompt *choice = &question->choices[index];
-        const size_t start = sequences[index].length;
-        const size_t end = mlpc_min(choice->length - 1, start + room);
-        const size_t first_scored = mlpc_max(start, question->context_lengths[index] - 1);
-        if (end > start) {
-            segments[count++] = (mlpc_segment){.sequence = &sequences[index],
-                                               .tokens = choice->tokens + start,
-                                               .kinds = choice->kinds + start,
-                                               .images = choice->images,
-                                               .count = end - start,
-                                               .logit_count = end - mlpc_min(first_scored, end),
-                                               .tag = index};
-            room -= end - start;
-        }
+typedef struct scored_choice {
+    const mlpc_model *model;
+    const int32_t *tokens;
+    double *likelihood;
+} scored_choice;
+
+static void add_likelihoods(void *context, size_t position, size_t count, float *logits) {
+    const scored_choice *choice = context;
+    const size_t vocabulary = choice->model->vocabulary;
+    for (size_t row = 0; row < count; row++, logits += vocabulary) {
+        const double logit = logits[choice->tokens[position + row + 1]];
+        *choice->likelihood +=
+            logit - choice->model->backend->kernels->softmax(logits, 1, vocabulary);
     }
-    return count;
 }
 
-mlpc_status mlpc_question_score(mlpc_pool *scratch, const mlpc_generation *generation,
+mlpc_status mlpc_question_score(const mlpc_generation *generation,
                                 const mlpc_encoded_question *question, const mlpc_sequence *shared,
                                 double *likelihoods, mlpc_error *error) {
     const mlpc_model *model = generation->model;
-    mlpc_sequence sequences[MLPC_MAX_CHOICES];
+    scored_choice choices[MLPC_MAX_CHOICES];
+    mlpc_request requests[MLPC_MAX_CHOICES];
     for (size_t index = 0; index < question->count; index++) {
-        likelihoods[index] = 0;
-        MLPC_TRY(mlpc_sequence_create(scratch, model, question->choices[index].length - 1, shared,
-                                      &sequences[index], error));
-    }
-    mlpc_segment segments[MLPC_MAX_CHOICES];
-    for (size_t count; (count = plan_batch(question, sequences, segments)) > 0;) {
-        float *logits;
-        MLPC_TRY(
-            mlpc_forward(generation->session, segments, count, generation->hook, &logits, error));
-        for (const mlpc_segment *segment = segments; segment < segments + count; segment++) {
-            const int32_t *next = segment->tokens + segment->count - segment->logit_count + 1;
-            for (size_t row = 0; row < segment->logit_count; row++, logits += model->vocabulary) {
-                MLPC_FAIL_IF((size_t)next[row] >= model->vocabulary, error, MLPC_ERROR_INPUT,
-                             "the token id %d is outside the model's vocabulary of %zu", next[row],
-                             model->vocabulary);
-                const double logit = logits[next[row]];
-                likelihoods[segment->tag] +=
-                    logit - model->backend->kernels->softmax(logits, 1, model->vocabulary);
-            }
+        const mlpc_prompt *whole = &question->choices[index];
+        for (size_t position = question->context_lengths[index]; position < whole->length;
+             position++) {
+            MLPC_FAIL_IF((size_t)whole->tokens[position] >= model->vocabulary, error,
+                         MLPC_ERROR_INPUT,
+                         "the token id %d is outside the model's vocabulary of %zu",
+                         whole->tokens[position], model->vocabulary);
         }
+        likelihoods[index] = 0;
+        choices[index] = (scored_choice){model, whole->tokens, &likelihoods[index]};
+        requests[index] = (mlpc_request){.prompt = *whole,
+                                         .tag = index,
+                                         .start = shared,
+                                         .first_scored = question->context_lengths[index] - 1,
+                                         .context = &choices[index],
+                                         .on_logits = add_likelihoods};
+        requests[index].prompt.length--; /* a choice's last token is never fed */
     }
-    return MLPC_OK;
+    return mlpc_run_requests(generation, requests, question->count, error);
 }

@@ -2,9 +2,9 @@
 #ifndef MLPC_CLI_EVAL_LIKELIHOOD_H
 #define MLPC_CLI_EVAL_LIKELIHOOD_H
 
+#include "engine/generate.h"
 #include "formats/tasks.h"
 #include "model/encoder.h"
-#include "model/generate.h"
 
 typedef struct mlpc_encoded_question {
     /* Each choice's context and continuation. The latter's tokens count as generated. */
@@ -23,7 +23,7 @@ mlpc_status mlpc_question_encode(mlpc_pool *pool, mlpc_encoder *chat, const char
 mlpc_status mlpc_question_read(mlpc_pool *pool, const mlpc_generation *generation,
                                const mlpc_encoded_question *question, mlpc_sequence *shared,
                                mlpc_error *error);
-mlpc_status mlpc_question_score(mlpc_pool *scratch, const mlpc_generation *generation,
+mlpc_status mlpc_question_score(const mlpc_generation *generation,
                                 const mlpc_encoded_question *question, const mlpc_sequence *shared,
                                 double *likelihoods, mlpc_error *error);
 

@@ -12,6 +12,8 @@
 enum {
     DEFAULT_PORT = 8080,
     DEFAULT_QUEUE = 64,
+    DEFAULT_BATCH = 16,
+    DEFAULT_CHUNK_ROWS = 64,
     DEFAULT_REQUEST_SECONDS = 30,
     MAPPED_BYTES = 1 << 20
 };
@@ -33,6 +35,10 @@ static mlpc_status parse(mlpc_command *command, mlpc_server *server, mlpc_respon
                         "default 8080; 0 takes a free one"),
         MLPC_FLAG(TEXT, "--api-key", "KEY", &server->api_key,
                   "require this bearer token (default: $" KEY_VARIABLE ", which ps does not show)"),
+        MLPC_RANGE_FLAG(WHOLE, "--batch", "N", &options->batch, 1, MLPC_MAX_SLOTS,
+                        "the most requests that are answered at once (default 16)"),
+        MLPC_RANGE_FLAG(WHOLE, "--chunk", "N", &responder->chunk_rows, 1, MLPC_BATCH_ROWS,
+                        "the most prompt tokens between two tokens of other answers (default 64)"),
         MLPC_RANGE_FLAG(WHOLE, "--queue", "N", &server->queue.limit, 0, 4096,
                         "the most requests that may wait (default 64)"),
         MLPC_FLAG(BYTES, "--max-request", "SIZE", &server->max_request,
@@ -75,8 +81,11 @@ static const char *public_name(mlpc_pool *pool, const mlpc_model *model) {
 
 static mlpc_status answer_until_interrupted(mlpc_responder *responder, mlpc_error *error) {
     while (!atomic_load(&is_interrupted)) {
-        mlpc_job *job = mlpc_queue_take(responder->queue);
-        MLPC_TRY(job != NULL ? mlpc_respond(responder, job, error) : MLPC_OK);
+        MLPC_TRY(mlpc_responder_step(responder, error));
+    }
+    mlpc_queue_close(responder->queue);
+    while (!mlpc_responder_is_idle(responder)) {
+        MLPC_TRY(mlpc_responder_step(responder, error));
     }
     return MLPC_OK;
 }
@@ -92,7 +101,7 @@ static void announce(const mlpc_server *server, const mlpc_progress *progress) {
 }
 
 static void prepare_process(void) {
-    /* The first signal lets the answer in progress end, and a second one does not. */
+    /* The first signal lets the answers in progress end, and a second one does not. */
     const struct sigaction once = {.sa_handler = on_signal,
                                    .sa_flags = (int)(SA_RESETHAND | SA_RESTART)};
     sigaction(SIGINT, &once, NULL);
@@ -118,10 +127,13 @@ mlpc_status mlpc_serve_command(mlpc_command *command, mlpc_error *error) {
     server->queue.limit = DEFAULT_QUEUE;
     *responder = (mlpc_responder){.options = MLPC_WORKLOAD_DEFAULTS,
                                   .prefix_memory = (size_t)512 << 20,
+                                  .chunk_rows = DEFAULT_CHUNK_ROWS,
                                   .queue = &server->queue,
                                   .metrics = &server->metrics};
     responder->options.source.seed = MLPC_NOT_GIVEN;
+    responder->options.batch = DEFAULT_BATCH;
     MLPC_TRY(parse(command, server, responder, error));
+    server->queue.batch = responder->options.batch;
     MLPC_TRY(mlpc_server_bind(pool, server, error));
     MLPC_TRY(mlpc_responder_open(command, responder, error));
     server->defaults = mlpc_responder_defaults(responder);

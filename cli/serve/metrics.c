@@ -6,13 +6,18 @@ void mlpc_metrics_count_request(mlpc_metrics *metrics, mlpc_result result) {
     pthread_mutex_unlock(&metrics->lock);
 }
 
-void mlpc_metrics_count_work(mlpc_metrics *metrics, const mlpc_outcome *outcome, double seconds,
+void mlpc_metrics_count_time(mlpc_metrics *metrics, double seconds) {
+    pthread_mutex_lock(&metrics->lock);
+    metrics->seconds += seconds;
+    pthread_mutex_unlock(&metrics->lock);
+}
+
+void mlpc_metrics_count_work(mlpc_metrics *metrics, const mlpc_outcome *outcome,
                              const mlpc_answerer *answerer) {
     pthread_mutex_lock(&metrics->lock);
     metrics->prompt_tokens += outcome->prompt_tokens;
-    metrics->recalled_tokens += outcome->recalled_tokens;
+    metrics->reused_tokens += outcome->reused_tokens;
     metrics->answer_tokens += outcome->answer_tokens;
-    metrics->seconds += seconds;
     for (mlpc_kind kind = 0; kind < MLPC_KIND_COUNT; kind++) {
         metrics->kinds[kind] = mlpc_tally_of_kind(&answerer->tally, kind);
     }
@@ -76,7 +81,7 @@ void mlpc_metrics_write(mlpc_metrics *metrics, size_t queue_length, mlpc_buffer 
     write_one(out, "mlp_cache_prompt_tokens_total", "Tokens of prompts.",
               (double)metrics->prompt_tokens);
     write_one(out, "mlp_cache_reused_tokens_total", "Tokens of prompts whose state was reused.",
-              (double)metrics->recalled_tokens);
+              (double)metrics->reused_tokens);
     write_one(out, "mlp_cache_generated_tokens_total", "Tokens that the model wrote.",
               (double)metrics->answer_tokens);
     write_one(out, "mlp_cache_busy_seconds_total", "Time that the model worked.", metrics->seconds);

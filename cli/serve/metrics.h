@@ -18,7 +18,7 @@ typedef struct mlpc_metrics {
     pthread_mutex_t lock;
     size_t requests[MLPC_RESULT_COUNT];
     size_t prompt_tokens;
-    size_t recalled_tokens;
+    size_t reused_tokens;
     size_t answer_tokens;
     double seconds;
     mlpc_counts kinds[MLPC_KIND_COUNT];
@@ -31,8 +31,9 @@ typedef struct mlpc_metrics {
     { .lock = PTHREAD_MUTEX_INITIALIZER }
 
 void mlpc_metrics_count_request(mlpc_metrics *metrics, mlpc_result result);
+void mlpc_metrics_count_time(mlpc_metrics *metrics, double seconds);
 /* Adds one job's work, and takes over the answerer's totals. */
-void mlpc_metrics_count_work(mlpc_metrics *metrics, const mlpc_outcome *outcome, double seconds,
+void mlpc_metrics_count_work(mlpc_metrics *metrics, const mlpc_outcome *outcome,
                              const mlpc_answerer *answerer);
 
 /* In Prometheus's text format. */

@@ -34,7 +34,7 @@ static void turn_away(mlpc_job *job) {
 bool mlpc_queue_reserve(mlpc_queue *queue, mlpc_job *job) {
     *job = (mlpc_job){.changed = PTHREAD_COND_INITIALIZER};
     pthread_mutex_lock(&queue->lock);
-    const bool has_room = queue->places <= queue->limit;
+    const bool has_room = queue->places < queue->limit + queue->batch;
     queue->places += has_room;
     pthread_mutex_unlock(&queue->lock);
     return has_room;
@@ -88,9 +88,9 @@ mlpc_job_state mlpc_queue_fetch(mlpc_queue *queue, mlpc_job *job, mlpc_job_state
     return state;
 }
 
-mlpc_job *mlpc_queue_take(mlpc_queue *queue) {
+mlpc_job *mlpc_queue_take(mlpc_queue *queue, bool waits) {
     pthread_mutex_lock(&queue->lock);
-    if (queue->first == NULL) {
+    if (queue->first == NULL && waits) {
         wait_a_moment(queue, &queue->filled);
     }
     mlpc_job *job = queue->first;

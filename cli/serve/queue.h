@@ -20,7 +20,7 @@ typedef struct mlpc_outcome {
     mlpc_refusal refusal;
     bool was_cut_off; /* by the limit on its length */
     size_t prompt_tokens;
-    size_t recalled_tokens;
+    size_t reused_tokens;
     size_t answer_tokens;
 } mlpc_outcome;
 
@@ -45,7 +45,8 @@ typedef struct mlpc_job {
 } mlpc_job;
 
 typedef struct mlpc_queue {
-    size_t limit; /* on the requests besides the one that is being answered */
+    size_t limit; /* on the requests besides those that are being answered */
+    size_t batch; /* the most of those */
     size_t places;
     bool is_closed;
     mlpc_job *first;
@@ -68,8 +69,8 @@ size_t mlpc_queue_length(mlpc_queue *queue);
 mlpc_job_state mlpc_queue_fetch(mlpc_queue *queue, mlpc_job *job, mlpc_job_state known,
                                 mlpc_buffer *text);
 
-/* For the model's thread. `take` gives NULL after a moment with no job. */
-mlpc_job *mlpc_queue_take(mlpc_queue *queue);
+/* For the model's thread. `take` gives NULL if there is no job, with `waits` after a moment. */
+mlpc_job *mlpc_queue_take(mlpc_queue *queue, bool waits);
 void mlpc_queue_publish(mlpc_queue *queue, mlpc_job *job, mlpc_job_state state, mlpc_text text);
 /* Refuses the jobs that wait, and all later ones. */
 void mlpc_queue_close(mlpc_queue *queue);

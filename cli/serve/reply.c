@@ -82,7 +82,7 @@ static void put_usage(cJSON *root, const mlpc_outcome *outcome) {
     mlpc_json_put_size(usage, "completion_tokens", outcome->answer_tokens);
     mlpc_json_put_size(usage, "total_tokens", outcome->prompt_tokens + outcome->answer_tokens);
     mlpc_json_put_size(mlpc_json_put_object(usage, "prompt_tokens_details"), "cached_tokens",
-                       outcome->recalled_tokens);
+                       outcome->reused_tokens);
 }
 
 void mlpc_reply_completion(const mlpc_heading *heading, mlpc_text text, const mlpc_outcome *outcome,

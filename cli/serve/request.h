@@ -2,9 +2,9 @@
 #ifndef MLPC_CLI_SERVE_REQUEST_H
 #define MLPC_CLI_SERVE_REQUEST_H
 
+#include "engine/sampling.h"
 #include "formats/documents.h"
 #include "formats/json.h"
-#include "model/sampling.h"
 
 enum { MLPC_MAX_STOP_TEXTS = 16 };
 

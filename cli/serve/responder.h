@@ -1,4 +1,4 @@
-/* The model's side of the server: it answers one job at a time. */
+/* The model's side of the server: it takes jobs from the queue, and steps the engine. */
 #ifndef MLPC_CLI_SERVE_RESPONDER_H
 #define MLPC_CLI_SERVE_RESPONDER_H
 
@@ -9,6 +9,7 @@ typedef struct mlpc_responder {
     mlpc_workload_options options; /* the flags */
     mlpc_answerer answerer;
     size_t prefix_memory;
+    size_t chunk_rows;
     const char *log; /* may be NULL */
     mlpc_queue *queue;
     mlpc_metrics *metrics;
@@ -17,6 +18,9 @@ typedef struct mlpc_responder {
     mlpc_prompt_settings settings;
     mlpc_encoder encoder;
     mlpc_generation generation;
+    mlpc_engine engine;
+    struct mlpc_answer *held; /* is encoded, and waits for another's memory; or NULL */
+    bool is_short_of_memory;  /* until an answer ends */
     bool log_has_failed;
 } mlpc_responder;
 
@@ -26,7 +30,12 @@ mlpc_status mlpc_responder_open(mlpc_command *command, mlpc_responder *self, mlp
 /* What a request that says nothing gets. It is asked before the first job. */
 mlpc_chat_request mlpc_responder_defaults(const mlpc_responder *self);
 
-/* Leaves the job done. It fails only if no later job could succeed. */
-mlpc_status mlpc_respond(mlpc_responder *self, mlpc_job *job, mlpc_error *error);
+/* Starts the jobs that there is room for, and advances all by a step; with none, it waits a moment
+ * for one. It fails only if no later job could succeed, and has then left none begun. */
+mlpc_status mlpc_responder_step(mlpc_responder *self, mlpc_error *error);
+
+static inline bool mlpc_responder_is_idle(const mlpc_responder *self) {
+    return self->engine.slot_count == 0 && self->held == NULL;
+}
 
 #endif

@@ -105,7 +105,7 @@ static void keep_body(mlpc_exchange *self, const char *bytes, size_t size) {
     mlpc_server *server = self->server;
     self->body_bytes += size;
     if (atomic_fetch_add(&server->body_bytes, size) + size >
-        mlpc_size_multiply(server->queue.limit + 1, server->max_request)) {
+        mlpc_size_multiply(server->queue.limit + server->queue.batch, server->max_request)) {
         mlpc_exchange_set_busy(self);
         drop_body(self);
     } else {

@@ -3,9 +3,9 @@
 
 #include "base/size.h"
 #include "cli/sweep/sweep.h"
+#include "engine/workload.h"
 #include "model/encoder.h"
 #include "model/footprint.h"
-#include "model/workload.h"
 #include "pack/calibrate.h"
 #include "pack/ngrams.h"
 #include "pack/packing.h"
@@ -93,11 +93,12 @@ static mlpc_status time_setting(mlpc_pool *pool, const bench *self, const mlpc_t
     MLPC_TRY(mlpc_pool_check(pool, error));
     *race = (mlpc_race){
         .model = engine->model, .prompts = &self->prompts, .batch = 1, .rounds = RACE_ROUNDS};
-    mlpc_drafter drafter;
-    MLPC_TRY(mlpc_drafter_create(pool, engine, (mlpc_draft_options){.table = &self->drafts},
-                                 &race->drafts, &drafter, error));
+    mlpc_proposer proposer;
+    MLPC_TRY(mlpc_ngram_proposer_create(pool, engine->model,
+                                        (mlpc_draft_options){.table = &self->drafts}, &race->drafts,
+                                        &proposer, error));
     MLPC_TRY(mlpc_race_enter(pool, race, "original", &self->engines[0], NULL, NULL, error));
-    MLPC_TRY(mlpc_race_enter(pool, race, "other", engine, table, setting->exact ? &drafter : NULL,
+    MLPC_TRY(mlpc_race_enter(pool, race, "other", engine, table, setting->exact ? &proposer : NULL,
                              error));
     MLPC_TRY(mlpc_race_run(race, NULL, error));
     setting->speedup = mlpc_race_speed(race, &race->contenders[1], race->contenders, MLPC_DECODE);

@@ -64,7 +64,7 @@ def test_a_batch_shares_the_weights_that_it_reads(both):
 
 @pytest.mark.parametrize("source, unused", [("table", "text"), ("text", "table")])
 def test_one_source_of_drafts(both, source, unused):
-    exact = both("bench", "--exact", "--draft-from", source)["exact"]
+    exact = both("bench", "--exact", "--draft-from", source, "--batch", 2)["exact"]
     assert exact["same_answer_rate"] == 1
     assert exact["drafts"]["sources"][unused]["drafted"] == 0
 
@@ -80,5 +80,4 @@ def test_with_no_cache_and_nothing_to_decode(cli, pipeline):
 
 def test_refusals(cli, pipeline):
     assert "-f FILE" in cli.refusal("bench", "--cache", pipeline.cache)
-    assert "--batch" in cli.refusal("bench", "-f", "-", "--exact", "--batch", 2)
     assert "--cache" in cli.refusal("bench", "-f", "-", "--layers", 1)

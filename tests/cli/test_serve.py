@@ -522,7 +522,7 @@ def test_work_stops_when_its_client_leaves(server, body):
 
 def test_a_full_queue_refuses_until_a_client_leaves(cli, desk):
     with (
-        serving(cli, "-m", desk.model, "--queue", 1, "--max-new-tokens", 3) as server,
+        serving(cli, "-m", desk.model, "--batch", 1, "--queue", 1, "--max-new-tokens", 3) as server,
         server.begin(ENDLESS) as first,
     ):
         wait_until(lambda: server.metric("requests_open") == 1)
@@ -572,7 +572,7 @@ def test_a_request_has_a_deadline_and_its_answer_has_none(cli, desk):
 
 
 def test_bodies_on_their_way_share_a_bound(cli, desk):
-    flags = ["-m", desk.model, "--queue", 0, "--max-request", "1KiB", "--max-new-tokens", 1]
+    flags = ["-m", desk.model, "--batch", 1, "--queue", 0, "--max-request", "1KiB", "--max-new-tokens", 1]
     large = {"messages": user("x" * 900)}
 
     def is_refused_beside_another():
@@ -621,3 +621,32 @@ def test_sixteen_clients_get_their_own_answers_in_flat_memory(server, desk):
         sizes.append(server.resident_bytes())
     # The sanitizers hold freed memory back, and find leaks themselves.
     assert os.environ.get("MLP_CACHE_SANITIZE") or min(sizes[-2:]) < max(sizes[:2]) + (4 << 20)
+
+
+def test_clients_at_once_get_what_they_get_alone(cli, desk):
+    bodies = [
+        {
+            "messages": [{"role": "user", "content": "Where is my card? " * (1 + number % 5)}],
+            "max_tokens": 5 + 3 * number,
+            "ignore_eos": True,
+            "temperature": number % 2,
+            "seed": number,
+        }
+        for number in range(10)
+    ]
+    with serving(cli, "-m", desk.model, "--batch", 4, "--chunk", 7, "--exact") as server:
+
+        def answer(body):
+            return server.ask(body["messages"], extra_body=body).choices[0]
+
+        alone = [answer(body) for body in bodies]
+        with ThreadPoolExecutor(len(bodies)) as clients:
+            assert list(clients.map(answer, bodies)) == alone
+    assert len({choice.message.content for choice in alone}) > 5
+
+
+def test_a_long_answer_keeps_nobody_waiting(cli, desk):
+    with serving(cli, "-m", desk.model, "--max-new-tokens", 3) as server, server.begin(ENDLESS):
+        wait_until(lambda: server.metric("busy_seconds_total") > 0)
+        assert ending(server.ask("Hi"))[1] <= 3
+        wait_until(lambda: server.metric("requests_open") == 1)

@@ -1,9 +1,9 @@
 /* A model's folder: its tokenizer and template, and its weights through a forward pass. */
+#include "engine/memory.h"
+#include "engine/workload.h"
 #include "kernels/choice.h"
 #include "model/chat_tokenizer.h"
-#include "model/footprint.h"
 #include "model/tokenizer.h"
-#include "model/workload.h"
 #include "tests/fuzz/fuzz.h"
 
 static const char TEXT[] = "Where's my card?\n\n  caf\xC3\xA9 1234 \xE4\xBD\xA0<|im_end|> \t";
@@ -89,7 +89,7 @@ mlpc_status fuzz_model(mlpc_pool *pool, fuzz_input input, mlpc_error *error) {
     MLPC_TRY(mlpc_workload_open(pool, &options, NULL, NULL, &workload, error));
     const mlpc_prompts *prompts = &workload.prompts;
     size_t peak;
-    MLPC_TRY(mlpc_footprint_limit(&workload.generation, prompts->items, 1, 0, &peak, error));
+    MLPC_TRY(mlpc_limit_states(&workload.generation, prompts->items, 1, 0, &peak, error));
     mlpc_transcript answer;
     MLPC_TRY(mlpc_generate(pool, &workload.generation, prompts->items, 1, &answer, error));
     REQUIRE(prompts->items->max_new_tokens == 0 ||

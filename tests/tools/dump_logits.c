@@ -1,7 +1,7 @@
 /* Feeds each document to the model, --chunk tokens at a time, and writes the logits of all its
  * tokens to standard output as float32. */
 #include "base/size.h"
-#include "model/workload.h"
+#include "engine/workload.h"
 
 static mlpc_status dump(mlpc_pool *pool, const mlpc_workload *workload, const mlpc_prompt *prompt,
                         size_t chunk, mlpc_error *error) {

@@ -1,4 +1,6 @@
-#include "runtime/drafter/evidence.h"
+#include "engine/speculative/evidence.h"
+
+#include <string.h>
 
 void mlpc_evidence_clear(mlpc_evidence *evidence) {
     for (size_t index = 0; index < evidence->count; index++) {

@@ -1,7 +1,7 @@
 /* Chooses the next token, in Transformers' order: repetition penalty, temperature, top-k, top-p,
  * min-p. */
-#ifndef MLPC_MODEL_SAMPLING_H
-#define MLPC_MODEL_SAMPLING_H
+#ifndef MLPC_ENGINE_SAMPLING_H
+#define MLPC_ENGINE_SAMPLING_H
 
 #include "base/pool.h"
 #include "kernels/kernels.h"
@@ -31,7 +31,7 @@ int32_t mlpc_sample(mlpc_sampler *sampler, float *logits, const int32_t *history
                     uint64_t seed);
 
 /* The draw is the kept token with the largest logit / temperature + noise (Gumbel-max). The noise
- * is known before the logits are, so a drafter can tell which tokens a draw will favour. */
+ * is known before the logits are, so a proposer can tell which tokens a draw will favour. */
 uint64_t mlpc_draw_key(const int32_t *history, size_t length, uint64_t seed);
 double mlpc_draw_noise(uint64_t key, int32_t token);
 

@@ -1,61 +1,64 @@
-#include "runtime/drafter.h"
+#include "engine/speculative/ngram_proposer.h"
 
-#include "runtime/drafter/guesser.h"
-#include "runtime/drafter/pace.h"
-#include "runtime/tally.h"
+#include "base/size.h"
+#include "engine/speculative/row_cost.h"
 
 typedef struct state {
     const mlpc_model *model;
-    mlpc_guesser *guesser;
-    mlpc_pace pace;
+    mlpc_ngram_model *ngrams;
+    mlpc_row_cost costs;
     mlpc_draft_tally *tally;
-    mlpc_draft_source sources[MLPC_MAX_DRAFT]; /* of the latest draft */
 } state;
 
-static size_t propose(void *context, mlpc_transcript *transcript, size_t limit) {
+static void propose(void *context, mlpc_slot *slot, size_t limit) {
     state *self = context;
-    const double break_even = mlpc_pace_break_even(&self->pace);
-    double chance = 1;
-    size_t count = 0;
-    for (; count < limit; count++) {
+    mlpc_transcript *transcript = &slot->transcript;
+    mlpc_draft *draft = &slot->draft;
+    const double break_even = mlpc_row_cost_break_even(&self->costs);
+    for (double chance = 1; draft->count < limit; draft->count++) {
+        const size_t position = transcript->length + draft->count;
         const mlpc_guess guess =
-            mlpc_guess_next(self->guesser, transcript->tokens, transcript->length + count);
+            mlpc_ngram_model_guess(self->ngrams, &slot->request, transcript->tokens, position);
         chance *= guess.chance;
         /* The row before a stop token gives it, and nothing follows it. */
         if (!(chance > break_even) || mlpc_model_stops_at(self->model, guess.token)) {
             break;
         }
-        transcript->tokens[transcript->length + count] = guess.token;
-        self->sources[count] = guess.source;
+        transcript->tokens[position] = guess.token;
+        draft->sources[draft->count] = (uint8_t)guess.source;
     }
-    return count;
 }
 
-static void learn(void *context, const mlpc_transcript *transcript, mlpc_checked_draft checked) {
+static void learn(void *context, const mlpc_slot *slot) {
     state *self = context;
-    mlpc_pace_learn(&self->pace, checked);
+    const mlpc_draft *draft = &slot->draft;
     /* Every token teaches, drafted or not, so drafting resumes as soon as it would pay. */
-    for (size_t back = checked.accepted + 1; back > 0; back--) {
-        mlpc_guesser_learn(self->guesser, transcript->tokens, transcript->length - back);
+    for (size_t back = draft->accepted + 1; back > 0; back--) {
+        mlpc_ngram_model_learn(self->ngrams, &slot->request, slot->transcript.tokens,
+                               slot->transcript.length - back);
     }
     self->tally->blocks++;
-    for (size_t index = 0; index < checked.drafted; index++) {
-        self->tally->drafted[self->sources[index]]++;
-        self->tally->accepted[self->sources[index]] += index < checked.accepted;
+    for (size_t index = 0; index < draft->count; index++) {
+        self->tally->drafted[draft->sources[index]]++;
+        self->tally->accepted[draft->sources[index]] += index < draft->accepted;
     }
 }
 
-mlpc_status mlpc_drafter_create(mlpc_pool *pool, const mlpc_generation *generation,
-                                mlpc_draft_options options, mlpc_draft_tally *tally,
-                                mlpc_drafter *drafter, mlpc_error *error) {
+static void learn_cost(void *context, mlpc_step_cost cost) {
+    mlpc_row_cost_learn(&((state *)context)->costs, cost);
+}
+
+mlpc_status mlpc_ngram_proposer_create(mlpc_pool *pool, const mlpc_model *model,
+                                       mlpc_draft_options options, mlpc_draft_tally *tally,
+                                       mlpc_proposer *proposer, mlpc_error *error) {
     if (options.table != NULL) {
-        MLPC_TRY(mlpc_drafts_check_vocabulary(options.table, generation->model->vocabulary, error));
+        MLPC_TRY(mlpc_drafts_check_vocabulary(options.table, model->vocabulary, error));
     }
     state *self = MLPC_NEW(pool, state, 1);
-    mlpc_guesser *guesser = mlpc_guesser_create(pool, generation, options);
+    mlpc_ngram_model *ngrams = mlpc_ngram_model_create(pool, model, options);
     MLPC_TRY(mlpc_pool_check(pool, error));
-    *self = (state){.model = generation->model, .guesser = guesser, .tally = tally};
-    *drafter = (mlpc_drafter){propose, learn, self};
+    *self = (state){.model = model, .ngrams = ngrams, .tally = tally};
+    *proposer = (mlpc_proposer){propose, learn, learn_cost, self};
     return MLPC_OK;
 }
 

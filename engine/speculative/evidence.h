@@ -1,8 +1,14 @@
 /* The candidates for the next token, and how often each has followed the contexts at hand. */
-#ifndef MLPC_RUNTIME_DRAFTER_EVIDENCE_H
-#define MLPC_RUNTIME_DRAFTER_EVIDENCE_H
+#ifndef MLPC_ENGINE_SPECULATIVE_EVIDENCE_H
+#define MLPC_ENGINE_SPECULATIVE_EVIDENCE_H
 
-#include "runtime/drafter.h"
+#include "formats/drafts.h"
+
+typedef enum mlpc_draft_source {
+    MLPC_SOURCE_TABLE,
+    MLPC_SOURCE_TEXT, /* the prompt and the answer so far */
+    MLPC_SOURCE_COUNT
+} mlpc_draft_source;
 
 enum { MLPC_MAX_CANDIDATES = 255 };
 

@@ -1,10 +1,11 @@
-/* The drafter on made-up answers and a made-up clock. */
+/* The proposer on made-up answers and a made-up clock. */
 #include <math.h>
 
 #include "base/size.h"
+#include "engine/generate.h"
+#include "engine/speculative/ngram_proposer.h"
+#include "engine/speculative/row_cost.h"
 #include "pack/ngrams.h"
-#include "runtime/drafter.h"
-#include "runtime/drafter/pace.h"
 #include "tests/support/support.h"
 
 /* A familiar token t is followed by one of four, which the table has seen. */
@@ -16,7 +17,7 @@ typedef struct world {
     mlpc_generation generation;
     mlpc_drafts table;
     mlpc_draft_tally tally;
-    mlpc_drafter drafter;
+    mlpc_proposer proposer;
     mlpc_random random;
     double row_share; /* what a drafted token costs, in steps */
 } world;
@@ -84,34 +85,48 @@ static world *make_world(double temperature) {
     assert_ok(mlpc_ngrams_count(&test_pool, &corpus, false, MLPC_NGRAM_LIMITS, &self->table,
                                 &positions, &test_error));
     self->generation.seed++;
-    assert_ok(mlpc_drafter_create(&test_pool, &self->generation,
-                                  (mlpc_draft_options){.table = &self->table}, &self->tally,
-                                  &self->drafter, &test_error));
+    assert_ok(mlpc_ngram_proposer_create(&test_pool, &self->model,
+                                         (mlpc_draft_options){.table = &self->table}, &self->tally,
+                                         &self->proposer, &test_error));
     return self;
+}
+
+static mlpc_slot slot_for(const world *self, mlpc_transcript transcript) {
+    return (mlpc_slot){{.sampler = self->generation.sampler, .seed = self->generation.seed},
+                       .transcript = transcript};
+}
+
+static size_t propose(const world *self, mlpc_slot *slot, size_t limit) {
+    slot->draft = (mlpc_draft){0};
+    self->proposer.propose(self->proposer.context, slot, limit);
+    assert_true(slot->draft.count <= limit);
+    return slot->draft.count;
 }
 
 /* Plays the model's part for one answer, and returns its cost in steps. */
 static double decode(world *self, const int32_t *truth, const uint8_t *kinds) {
     int32_t tokens[LENGTH];
-    mlpc_transcript transcript = {
-        .tokens = tokens, .kinds = (uint8_t *)kinds, .length = PROMPT, .capacity = LENGTH};
+    mlpc_slot slot = slot_for(self, (mlpc_transcript){.tokens = tokens,
+                                                      .kinds = (uint8_t *)kinds,
+                                                      .length = PROMPT,
+                                                      .capacity = LENGTH});
     memcpy(tokens, truth, PROMPT * sizeof *tokens);
     double cost = 0;
-    while (transcript.length < LENGTH) {
-        const size_t start = transcript.length;
-        const size_t limit = mlpc_min(LENGTH - start - 1, MLPC_MAX_DRAFT);
-        mlpc_checked_draft checked = {
-            .drafted = self->drafter.propose(self->drafter.context, &transcript, limit)};
-        assert_true(checked.drafted <= limit);
-        while (checked.accepted < checked.drafted &&
-               tokens[start + checked.accepted] == truth[start + checked.accepted]) {
-            checked.accepted++;
+    while (slot.transcript.length < LENGTH) {
+        const size_t start = slot.transcript.length;
+        const size_t drafted = propose(self, &slot, mlpc_min(LENGTH - start - 1, MLPC_MAX_DRAFT));
+        size_t accepted = 0;
+        while (accepted < drafted && tokens[start + accepted] == truth[start + accepted]) {
+            accepted++;
         }
-        tokens[start + checked.accepted] = truth[start + checked.accepted];
-        transcript.length += checked.accepted + 1;
-        checked.seconds = 1 + self->row_share * (double)checked.drafted;
-        self->drafter.learn(self->drafter.context, &transcript, checked);
-        cost += checked.seconds;
+        tokens[start + accepted] = truth[start + accepted];
+        slot.transcript.length += accepted + 1;
+        slot.draft.accepted = accepted;
+        const mlpc_step_cost step = {drafted + 1, accepted + 1,
+                                     1 + self->row_share * (double)drafted};
+        self->proposer.learn(self->proposer.context, &slot);
+        self->proposer.learn_cost(self->proposer.context, step);
+        cost += step.seconds;
     }
     return cost;
 }
@@ -162,41 +177,44 @@ static void a_long_match_is_found_behind_many_short_ones(void **state) {
     }
     tokens[PHRASE - 1] = 0;
     memcpy(tokens + END - PHRASE, tokens, PHRASE * sizeof *tokens);
-    mlpc_transcript transcript = {.tokens = tokens, .kinds = kinds, .length = END};
-    assert_int_equal(self->drafter.propose(self->drafter.context, &transcript, 2), 2);
+    mlpc_slot slot =
+        slot_for(self, (mlpc_transcript){.tokens = tokens, .kinds = kinds, .length = END});
+    assert_int_equal(propose(self, &slot, 2), 2);
     assert_memory_equal(tokens + END, tokens + PHRASE, 2 * sizeof *tokens);
 
     self->model.stop_tokens[self->model.stop_token_count++] = tokens[PHRASE + 1];
-    assert_int_equal(self->drafter.propose(self->drafter.context, &transcript, 2), 1);
+    assert_int_equal(propose(self, &slot, 2), 1);
 }
 
 /* No draft is accepted, so the break-even follows from the share alone. */
-static void assert_share_is_learnt(mlpc_pace *pace, double step, double share) {
+static void assert_share_is_learnt(mlpc_row_cost *costs, double step, double share) {
     mlpc_random random = {3};
     for (size_t block = 0; block < 1500; block++) {
         const size_t drafted = mlpc_random_below(&random, 7);
         const double noise = block % 50 == 7 ? 40 : 0.95 + 0.1 * mlpc_random_uniform(&random);
         const double seconds = noise * step * (1 + share * (double)drafted);
-        mlpc_pace_learn(pace, (mlpc_checked_draft){drafted, 0, seconds});
+        mlpc_row_cost_learn(costs, (mlpc_step_cost){drafted + 1, 1, seconds});
     }
     const double expected = share / (1 + 3 * share);
-    assert_close(mlpc_pace_break_even(pace), expected, 0.15 * expected);
+    assert_close(mlpc_row_cost_break_even(costs), expected, 0.15 * expected);
 }
 
 static void the_cost_of_a_row_is_learnt_despite_interruptions(void **state) {
     (void)state;
-    mlpc_pace pace = {0};
-    assert_share_is_learnt(&pace, 0.008, 0.04);
-    assert_share_is_learnt(&pace, 0.05, 0.6);
-    assert_share_is_learnt(&pace, 0.004, 0.15);
+    mlpc_row_cost costs = {0};
+    assert_share_is_learnt(&costs, 0.008, 0.04);
+    assert_share_is_learnt(&costs, 0.05, 0.6);
+    assert_share_is_learnt(&costs, 0.004, 0.15);
     /* With no drafts to time, it must come to try again; and a coarse clock may read 0. */
-    mlpc_pace coarse = {0};
+    mlpc_row_cost coarse = {0};
     for (size_t block = 0; block < 1000; block++) {
-        mlpc_pace_learn(&pace, (mlpc_checked_draft){0, 0, 0.004});
-        mlpc_pace_learn(&coarse, (mlpc_checked_draft){0, 0, 0});
+        mlpc_row_cost_learn(&costs, (mlpc_step_cost){1, 1, 0.004});
+        mlpc_row_cost_learn(&coarse, (mlpc_step_cost){1, 1, 0});
     }
-    assert_close(mlpc_pace_break_even(&pace), mlpc_pace_break_even(&(mlpc_pace){0}), 0.01);
-    assert_close(mlpc_pace_break_even(&coarse), mlpc_pace_break_even(&(mlpc_pace){0}), 0);
+    assert_close(mlpc_row_cost_break_even(&costs), mlpc_row_cost_break_even(&(mlpc_row_cost){0}),
+                 0.01);
+    assert_close(mlpc_row_cost_break_even(&coarse), mlpc_row_cost_break_even(&(mlpc_row_cost){0}),
+                 0);
 }
 
 int main(void) {
@@ -207,5 +225,5 @@ int main(void) {
         scratch_test(a_long_match_is_found_behind_many_short_ones),
         scratch_test(the_cost_of_a_row_is_learnt_despite_interruptions),
     };
-    return cmocka_run_group_tests_name("drafter", tests, NULL, NULL);
+    return cmocka_run_group_tests_name("proposer", tests, NULL, NULL);
 }

@@ -2,7 +2,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "model/sampling.h"
+#include "engine/sampling.h"
 #include "tests/support/support.h"
 
 enum { VOCABULARY = 12, DRAWS = 20000 };

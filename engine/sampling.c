@@ -1,4 +1,4 @@
-#include "model/sampling.h"
+#include "engine/sampling.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "model/workload.h"
+#include "engine/workload.h"
 
 #include <sys/stat.h>
 

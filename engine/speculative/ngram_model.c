@@ -1,10 +1,8 @@
 /* A softmax over the candidates and "none of them", whose scores are linear in a few features of
  * the n-gram counts. It goes on learning, so its chances stay true on any traffic. */
-#include "runtime/drafter/guesser.h"
+#include "engine/speculative/ngram_model.h"
 
 #include <math.h>
-
-#include "runtime/drafter/evidence.h"
 
 /* What each source says of a candidate. */
 enum { DEPTH, LOG_SHARE, CERTAINTY, SOURCE_FEATURES };
@@ -27,8 +25,8 @@ static const float LEARNING_RATE = 0.003F;
 /* Each step also goes this share of the way back, so that odd traffic leaves no lasting mark. */
 static const float RELAXATION = 0.0005F;
 
-struct mlpc_guesser {
-    const mlpc_generation *generation;
+struct mlpc_ngram_model {
+    const mlpc_model *model;
     mlpc_draft_options options;
     float weights[FEATURES];
     mlpc_evidence evidence;
@@ -36,16 +34,16 @@ struct mlpc_guesser {
     float chances[MLPC_MAX_CANDIDATES + 1]; /* "none of them" follows the candidates */
 };
 
-mlpc_guesser *mlpc_guesser_create(mlpc_pool *pool, const mlpc_generation *generation,
-                                  mlpc_draft_options options) {
-    mlpc_guesser *guesser = MLPC_NEW(pool, mlpc_guesser, 1);
-    if (guesser != NULL) {
-        guesser->generation = generation;
-        guesser->options = options;
-        guesser->evidence.places = MLPC_NEW(pool, uint8_t, generation->model->vocabulary);
-        memcpy(guesser->weights, FIRST_WEIGHTS, sizeof FIRST_WEIGHTS);
+mlpc_ngram_model *mlpc_ngram_model_create(mlpc_pool *pool, const mlpc_model *model,
+                                          mlpc_draft_options options) {
+    mlpc_ngram_model *ngrams = MLPC_NEW(pool, mlpc_ngram_model, 1);
+    if (ngrams != NULL) {
+        ngrams->model = model;
+        ngrams->options = options;
+        ngrams->evidence.places = MLPC_NEW(pool, uint8_t, model->vocabulary);
+        memcpy(ngrams->weights, FIRST_WEIGHTS, sizeof FIRST_WEIGHTS);
     }
-    return pool->failed ? NULL : guesser;
+    return pool->failed ? NULL : ngrams;
 }
 
 /* The number of orders that were seen. */
@@ -76,7 +74,7 @@ static void describe(const mlpc_evidence *evidence, const mlpc_candidate *candid
     features[CERTAINTY] = -logf(1 + least - share);
 }
 
-static void gather(mlpc_guesser *self, const int32_t *tokens, size_t position) {
+static void gather(mlpc_ngram_model *self, const int32_t *tokens, size_t position) {
     mlpc_evidence_clear(&self->evidence);
     if (self->options.table != NULL) {
         mlpc_evidence_add_table(&self->evidence, self->options.table, tokens, position);
@@ -87,13 +85,13 @@ static void gather(mlpc_guesser *self, const int32_t *tokens, size_t position) {
 }
 
 /* Fills the features and the chances. */
-static void weigh(mlpc_guesser *self, const int32_t *tokens, size_t position) {
-    const mlpc_generation *generation = self->generation;
-    const mlpc_kernels *kernels = generation->model->backend->kernels;
+static void weigh(mlpc_ngram_model *self, const mlpc_request *request, const int32_t *tokens,
+                  size_t position) {
+    const mlpc_kernels *kernels = self->model->backend->kernels;
     const mlpc_evidence *evidence = &self->evidence;
     /* Hotter draws are noise alone, and larger features would only unsettle the learning. */
-    const double temperature = fmin(mlpc_sampler_temperature(generation->sampler), 2);
-    const uint64_t key = temperature > 0 ? mlpc_draw_key(tokens, position, generation->seed) : 0;
+    const double temperature = fmin(mlpc_sampler_temperature(request->sampler), 2);
+    const uint64_t key = temperature > 0 ? mlpc_draw_key(tokens, position, request->seed) : 0;
     gather(self, tokens, position);
     for (size_t index = 0; index < evidence->count; index++) {
         const mlpc_candidate *candidate = &evidence->candidates[index];
@@ -118,29 +116,31 @@ static mlpc_draft_source source_of(const mlpc_candidate *candidate) {
                : MLPC_SOURCE_TABLE;
 }
 
-mlpc_guess mlpc_guess_next(mlpc_guesser *guesser, const int32_t *tokens, size_t position) {
-    weigh(guesser, tokens, position);
-    if (guesser->evidence.count == 0) {
+mlpc_guess mlpc_ngram_model_guess(mlpc_ngram_model *ngrams, const mlpc_request *request,
+                                  const int32_t *tokens, size_t position) {
+    weigh(ngrams, request, tokens, position);
+    if (ngrams->evidence.count == 0) {
         return (mlpc_guess){0};
     }
-    const mlpc_kernels *kernels = guesser->generation->model->backend->kernels;
-    const size_t best = kernels->argmax(guesser->chances, guesser->evidence.count);
-    const mlpc_candidate *candidate = &guesser->evidence.candidates[best];
-    return (mlpc_guess){candidate->token, guesser->chances[best], source_of(candidate)};
+    const mlpc_kernels *kernels = ngrams->model->backend->kernels;
+    const size_t best = kernels->argmax(ngrams->chances, ngrams->evidence.count);
+    const mlpc_candidate *candidate = &ngrams->evidence.candidates[best];
+    return (mlpc_guess){candidate->token, ngrams->chances[best], source_of(candidate)};
 }
 
 /* One step of gradient ascent on the logarithm of the written token's chance. */
-void mlpc_guesser_learn(mlpc_guesser *guesser, const int32_t *tokens, size_t position) {
-    const mlpc_kernels *kernels = guesser->generation->model->backend->kernels;
-    weigh(guesser, tokens, position);
-    for (size_t index = 0; index < guesser->evidence.count; index++) {
-        const bool written = guesser->evidence.candidates[index].token == tokens[position];
-        kernels->add_scaled(guesser->weights, guesser->weights,
-                            LEARNING_RATE * ((float)written - guesser->chances[index]),
-                            guesser->features[index], FEATURES);
+void mlpc_ngram_model_learn(mlpc_ngram_model *ngrams, const mlpc_request *request,
+                            const int32_t *tokens, size_t position) {
+    const mlpc_kernels *kernels = ngrams->model->backend->kernels;
+    weigh(ngrams, request, tokens, position);
+    for (size_t index = 0; index < ngrams->evidence.count; index++) {
+        const bool written = ngrams->evidence.candidates[index].token == tokens[position];
+        kernels->add_scaled(ngrams->weights, ngrams->weights,
+                            LEARNING_RATE * ((float)written - ngrams->chances[index]),
+                            ngrams->features[index], FEATURES);
     }
     for (size_t feature = 0; feature < FEATURES; feature++) {
-        guesser->weights[feature] +=
-            RELAXATION * (FIRST_WEIGHTS[feature] - guesser->weights[feature]);
+        ngrams->weights[feature] +=
+            RELAXATION * (FIRST_WEIGHTS[feature] - ngrams->weights[feature]);
     }
 }

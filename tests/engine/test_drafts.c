@@ -1,89 +1,15 @@
-/* Scripted drafts on a tiny random model, against mlpc_generate. */
-#include <stdlib.h>
-
+/* Scripted drafts on a tiny random model, against plain decoding. */
 #include "base/size.h"
-#include "formats/arrays.h"
-#include "model/answer.h"
+#include "engine/generate.h"
 #include "tests/support/support.h"
+#include "tests/support/tiny_model.h"
 
-enum { VOCABULARY = 300, WIDTH = 16, PROMPT = 5, ANSWER = 24 };
+enum { PROMPT = 5, ANSWER = 24 };
 
 static const int32_t PROMPT_TOKENS[PROMPT] = {9, 4, 4, 250, 17};
 static const uint8_t PROMPT_KINDS[PROMPT] = {MLPC_KIND_PROMPT};
 static const mlpc_sampling GREEDY = MLPC_SAMPLING_DEFAULTS;
 static const mlpc_sampling VARIED = {2, 1, 0, 1, 0};
-
-typedef struct tensor {
-    const char *name;
-    size_t rows;
-    size_t columns; /* 0 for a vector */
-} tensor;
-
-/* Of one layer with attention, and one with Gated DeltaNet. */
-static const tensor TENSORS[] = {
-    {"embed_tokens.weight", VOCABULARY, WIDTH},
-    {"norm.weight", WIDTH, 0},
-    {"layers.0.input_layernorm.weight", WIDTH, 0},
-    {"layers.0.post_attention_layernorm.weight", WIDTH, 0},
-    {"layers.0.self_attn.q_proj.weight", WIDTH, WIDTH},
-    {"layers.0.self_attn.k_proj.weight", WIDTH, WIDTH},
-    {"layers.0.self_attn.v_proj.weight", WIDTH, WIDTH},
-    {"layers.0.self_attn.o_proj.weight", WIDTH, WIDTH},
-    {"layers.0.mlp.gate_proj.weight", WIDTH, WIDTH},
-    {"layers.0.mlp.up_proj.weight", WIDTH, WIDTH},
-    {"layers.0.mlp.down_proj.weight", WIDTH, WIDTH},
-    {"layers.0.linear_attn.conv1d.weight", 3 * (size_t)WIDTH, 4},
-    {"layers.0.linear_attn.A_log", 1, 0},
-    {"layers.0.linear_attn.dt_bias", 1, 0},
-    {"layers.0.linear_attn.norm.weight", WIDTH, 0},
-    {"layers.0.linear_attn.in_proj_qkv.weight", 3 * (size_t)WIDTH, WIDTH},
-    {"layers.0.linear_attn.in_proj_z.weight", WIDTH, WIDTH},
-    {"layers.0.linear_attn.in_proj_b.weight", 1, WIDTH},
-    {"layers.0.linear_attn.in_proj_a.weight", 1, WIDTH},
-    {"layers.0.linear_attn.out_proj.weight", WIDTH, WIDTH},
-};
-
-static const char ATTENDING[] = "\"model_type\": \"llama\"";
-static const char RECURRENT[] =
-    "\"model_type\": \"qwen3_5_text\", \"layer_types\": [\"linear_attention\"], "
-    "\"linear_num_key_heads\": 1, \"linear_num_value_heads\": 1, \"linear_key_head_dim\": 16, "
-    "\"linear_value_head_dim\": 16, \"head_dim\": 8, \"num_key_value_heads\": 2";
-
-static void write_weights(const char *other_mixer) {
-    const float *values[MLPC_COUNT(TENSORS)];
-    mlpc_field fields[MLPC_COUNT(TENSORS)];
-    mlpc_random random = {1};
-    size_t count = 0;
-    for (size_t index = 0; index < MLPC_COUNT(TENSORS); index++) {
-        const tensor *each = &TENSORS[index];
-        const char *name = mlpc_pool_format(&test_pool, "model.%s", each->name);
-        values[index] = random_floats(&random, (size_t)VOCABULARY * WIDTH);
-        fields[count] =
-            each->columns > 0
-                ? MLPC_FIELD_2D(name, MLPC_F32, values[index], each->rows, each->columns)
-                : MLPC_FIELD_1D(name, MLPC_F32, values[index], each->rows);
-        count += strstr(name, other_mixer) == NULL;
-    }
-    assert_ok(mlpc_safetensors_write("model.safetensors", fields, count, &test_error));
-}
-
-/* It has no stop token. */
-static mlpc_model *make_model(const char *kind) {
-    write_weights(kind == RECURRENT ? "self_attn" : "linear_attn");
-    write_text("config.json",
-               mlpc_pool_format(&test_pool,
-                                "{%s, \"vocab_size\": 300, \"hidden_size\": 16, "
-                                "\"intermediate_size\": 16, \"num_hidden_layers\": 1, "
-                                "\"num_attention_heads\": 2, \"tie_word_embeddings\": true}",
-                                kind));
-    char *folder = mlpc_pool_adopt(&test_pool, realpath(".", NULL), free);
-    assert_int_equal(setenv("XDG_CACHE_HOME", folder, 1), 0);
-    mlpc_model *model;
-    const mlpc_model_options options = {.name = folder, .threads = 1};
-    assert_ok(mlpc_model_load(&test_pool, &options, NULL, &model, &test_error));
-    model->stop_token_count = 0;
-    return model;
-}
 
 /* An answer, and all that a caller could see of it. */
 typedef struct outcome {
@@ -120,16 +46,16 @@ static mlpc_generation make_generation(const mlpc_model *model, const mlpc_sampl
     return generation;
 }
 
-static outcome answer(mlpc_generation generation, const mlpc_drafter *drafter, size_t length) {
+static outcome answer(mlpc_generation generation, const mlpc_proposer *proposer, size_t length) {
     outcome seen = {0};
     const mlpc_mlp_hook hook = {record_inputs, &seen, NULL};
     generation.hook = &hook;
+    generation.proposer = proposer;
     generation.on_token = record_token;
     generation.context = &seen;
     const mlpc_prompt prompt = {
         .tokens = PROMPT_TOKENS, .kinds = PROMPT_KINDS, .length = PROMPT, .max_new_tokens = length};
-    assert_ok(
-        mlpc_answer(&test_pool, &generation, drafter, &prompt, &seen.transcript, &test_error));
+    assert_ok(mlpc_generate(&test_pool, &generation, &prompt, 1, &seen.transcript, &test_error));
     return seen;
 }
 
@@ -143,28 +69,33 @@ typedef struct script {
     size_t accepted;
 } script;
 
-static size_t propose(void *context, mlpc_transcript *transcript, size_t limit) {
+static void propose(void *context, mlpc_slot *slot, size_t limit) {
     const script *self = context;
-    const size_t count = self->alternates && self->blocks % 2 ? 0 : mlpc_min(self->length, limit);
-    for (size_t index = 0; index < count; index++) {
-        const size_t position = transcript->length + index;
-        transcript->tokens[position] =
+    slot->draft.count = self->alternates && self->blocks % 2 ? 0 : mlpc_min(self->length, limit);
+    for (size_t index = 0; index < slot->draft.count; index++) {
+        const size_t position = slot->transcript.length + index;
+        slot->transcript.tokens[position] =
             (self->future[position] + (index == self->wrong_at)) % VOCABULARY;
     }
-    return count;
 }
 
-static void learn(void *context, const mlpc_transcript *transcript, mlpc_checked_draft checked) {
+static void learn(void *context, const mlpc_slot *slot) {
     script *self = context;
     self->blocks++;
-    self->accepted += checked.accepted;
-    assert_int_equal(transcript->length, PROMPT + 1 + self->blocks + self->accepted);
+    self->accepted += slot->draft.accepted;
+    assert_int_equal(slot->transcript.length, PROMPT + 1 + self->blocks + self->accepted);
+}
+
+static void learn_cost(void *context, mlpc_step_cost cost) {
+    assert_in_range(cost.tokens, 1, cost.rows);
+    assert_true(cost.rows <= ((const script *)context)->length + 1);
 }
 
 /* Returns the answer's length. */
 static size_t assert_as_plain(mlpc_generation generation, script *drafts, size_t length) {
     const outcome plain = answer(generation, NULL, length);
-    const outcome drafted = answer(generation, &(mlpc_drafter){propose, learn, drafts}, length);
+    const outcome drafted =
+        answer(generation, &(mlpc_proposer){propose, learn, learn_cost, drafts}, length);
     const mlpc_transcript *expected = &plain.transcript;
     assert_int_equal(drafted.transcript.length, expected->length);
     assert_int_equal(drafted.transcript.read, expected->read);
@@ -260,7 +191,16 @@ static bool fits(void *most, size_t tokens) {
     return tokens <= *(size_t *)most;
 }
 
-/* mlpc_generate gives its sequences their whole room at once. */
+/* A prompt has its whole room at once, so reading the answer again checks the state that grew. */
+static void check_next_token(void *context, size_t position, size_t count, float *logits) {
+    const mlpc_request *request = context;
+    const int32_t *tokens = request->prompt.tokens;
+    for (size_t next = position + 1; next <= position + count; next++, logits += VOCABULARY) {
+        assert_int_equal(mlpc_sample(request->sampler, logits, tokens, next, request->seed),
+                         tokens[next]);
+    }
+}
+
 static void grow_up_to(const char *kind, size_t most) {
     mlpc_generation generation = make_generation(make_model(kind), &VARIED);
     const mlpc_prompt prompt = {.tokens = PROMPT_TOKENS,
@@ -269,16 +209,29 @@ static void grow_up_to(const char *kind, size_t most) {
                                 .max_new_tokens = LONG_ANSWER};
     mlpc_transcript whole;
     assert_ok(mlpc_generate(&test_pool, &generation, &prompt, 1, &whole, &test_error));
-    generation.may_grow = fits;
-    generation.context = &most;
+    mlpc_request reading = {.prompt = {whole.tokens, whole.kinds, .length = whole.length - 1},
+                            .sampler = generation.sampler,
+                            .seed = generation.seed,
+                            .first_scored = PROMPT - 1,
+                            .context = &reading,
+                            .on_logits = check_next_token};
+    assert_ok(mlpc_run_requests(&generation, &reading, 1, &test_error));
+    const mlpc_request request = {.prompt = prompt,
+                                  .sampler = generation.sampler,
+                                  .seed = generation.seed,
+                                  .context = &most,
+                                  .may_grow = fits};
     for (size_t wrong_at = 0; wrong_at <= MLPC_MAX_DRAFT; wrong_at += 5) {
         script drafts = {whole.tokens, MLPC_MAX_DRAFT, wrong_at, false, 0, 0};
-        const mlpc_drafter drafter = {propose, learn, &drafts};
-        mlpc_transcript grown;
-        assert_ok(mlpc_answer(&test_pool, &generation, wrong_at > 0 ? &drafter : NULL, &prompt,
-                              &grown, &test_error));
-        assert_in_range(grown.length, most < whole.length ? most - 32 : most, most);
-        assert_memory_equal(grown.tokens, whole.tokens, grown.length * sizeof(int32_t));
+        const mlpc_proposer proposer = {propose, learn, learn_cost, &drafts};
+        mlpc_engine engine = mlpc_engine_of(&generation);
+        engine.proposer = wrong_at > 0 ? &proposer : NULL;
+        mlpc_slot slot;
+        assert_ok(mlpc_engine_add(&test_pool, &engine, &request, &slot, &test_error));
+        assert_ok(mlpc_engine_run(&engine, &test_error));
+        const mlpc_transcript *grown = &slot.transcript;
+        assert_in_range(grown->length, most < whole.length ? most - 32 : most, most);
+        assert_memory_equal(grown->tokens, whole.tokens, grown->length * sizeof(int32_t));
     }
 }
 
@@ -300,5 +253,5 @@ int main(void) {
         scratch_test(a_stop_token_ends_a_draft_at_any_place),
         scratch_test(every_right_draft_is_accepted_under_any_sampling),
     };
-    return cmocka_run_group_tests_name("answer", tests, NULL, NULL);
+    return cmocka_run_group_tests_name("drafts", tests, NULL, NULL);
 }

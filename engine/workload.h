@@ -1,9 +1,9 @@
 /* A model and the documents to give it, as every command that runs one describes them. */
-#ifndef MLPC_MODEL_WORKLOAD_H
-#define MLPC_MODEL_WORKLOAD_H
+#ifndef MLPC_ENGINE_WORKLOAD_H
+#define MLPC_ENGINE_WORKLOAD_H
 
+#include "engine/generate.h"
 #include "formats/command.h"
-#include "model/generate.h"
 
 #define MLPC_NOT_GIVEN SIZE_MAX
 

@@ -1,0 +1,24 @@
+/* Speculative decoding from the n-grams of a draft table and of the text itself. */
+#ifndef MLPC_ENGINE_SPECULATIVE_NGRAM_PROPOSER_H
+#define MLPC_ENGINE_SPECULATIVE_NGRAM_PROPOSER_H
+
+#include "engine/speculative/ngram_model.h"
+#include "formats/command.h"
+
+/* A drafted token is credited to the source that matched the longer context. */
+typedef struct mlpc_draft_tally {
+    size_t blocks; /* forward passes, each of which also writes a token that was not drafted */
+    size_t drafted[MLPC_SOURCE_COUNT];
+    size_t accepted[MLPC_SOURCE_COUNT];
+} mlpc_draft_tally;
+
+/* Makes a proposer that counts in `tally`. From one answer to the next it keeps how far to trust
+ * each source and what a row costs, but no text. */
+mlpc_status mlpc_ngram_proposer_create(mlpc_pool *pool, const mlpc_model *model,
+                                       mlpc_draft_options options, mlpc_draft_tally *tally,
+                                       mlpc_proposer *proposer, mlpc_error *error);
+
+/* Adds "drafts" to the JSON and a line to the text. */
+void mlpc_draft_tally_report(const mlpc_draft_tally *tally, mlpc_report report);
+
+#endif
