@@ -61,7 +61,8 @@ isa_flags = $(if $(filter kernels/avx2/%,$(1)),-mavx2 -mfma) \
             $(if $(filter kernels/avx512/extensions.c,$(1)),-mavx512vnni -mavx512bf16)
 endif
 
-FOLDERS := base formats kernels model engine runtime collect fit verify pack distill bridge cli
+FOLDERS := base formats hub documents command kernels text model prompts engine runtime collect fit verify pack \
+           distill pipeline report server bridge cli
 CUDA_SOURCES := $(wildcard kernels/cuda/*.c distill/cuda/*.c)
 KERNEL_SOURCES := $(wildcard kernels/cuda/device/*.cu distill/cuda/*.cu)
 SOURCES := $(sort $(foreach folder,$(FOLDERS),$(wildcard $(folder)/*.c $(folder)/*/*.c)))
@@ -69,7 +70,7 @@ SOURCES := $(filter-out $(CUDA_SOURCES),$(SOURCES))
 LOOKUP_SOURCES := $(addprefix base/,buffer.c dtype.c error.c files.c folders.c hash.c layers.c limits.c paths.c pool.c size.c) \
                   $(addprefix formats/,arrays.c json.c npz.c regions.c safetensors.c stamp.c) \
                   $(wildcard formats/cache/*.c kernels/avx*/*.c) \
-                  $(addprefix kernels/,device.c panels.c parity/trial.c reference/kernels.c select.c) \
+                  $(addprefix kernels/,device.c panels.c parity/run.c reference/kernels.c select.c) \
                   $(addprefix runtime/,cuda_table.c lookup.c parity.c predict.c route.c table.c)
 BACKEND_BASE_SOURCES := $(addprefix base/,dtype.c error.c pool.c progress.c threads.c) kernels/panels.c
 CHECK_OWN_SOURCES := $(wildcard bench/gpu/*.c)
@@ -93,9 +94,9 @@ GPU_CHECK := $(BUILD)/bench/gpu-check
 
 TEST_SOURCES := $(wildcard tests/*/*.c) $(CHECK_OWN_SOURCES)
 STAND_IN := $(BUILD)/tests/libstand-in.so
-SABOTEUR := $(BUILD)/tests/libsaboteur.so
+FAULT_INJECTOR := $(BUILD)/tests/libfault-injector.so
 CONCURRENT := $(BUILD)/tests/runtime/concurrent_lookups
-FUZZ_OBJECTS := $(call objects,$(filter-out %/main.c %/replay.c,$(wildcard tests/fuzz/*.c) $(filter cli/%,$(SOURCES))))
+FUZZ_OBJECTS := $(call objects,$(filter-out %/main.c %/replay.c,$(wildcard tests/fuzz/*.c)))
 FUZZ_WRAPS := -Wl,--wrap=mlpc_digest_equal -Wl,--wrap=fsync
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/*/test_*.c))
 TEST_TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/tools/*.c))
@@ -237,12 +238,12 @@ $(CONCURRENT): $(call objects,$(addprefix $(if $(SANITIZE),threads/),tests/runti
 	@echo "  LINK  $@"
 	@$(CC) $(if $(SANITIZE),-fsanitize=thread) -pthread $^ $(LOOKUP_LIBRARIES) -o $@
 
-$(SABOTEUR): tests/faults/saboteur.c Makefile
+$(FAULT_INJECTOR): tests/faults/fault_injector.c Makefile
 	@mkdir -p $(@D)
 	@echo "  LINK  $@"
 	@$(CC) $(LANGUAGE) $(WARNINGS) -O1 -U_FORTIFY_SOURCE -fPIC -shared $< -o $@
 
-test-programs: all $(UNIT_TESTS) $(TEST_TOOLS) $(STAND_IN) $(GPU_CHECK) $(SABOTEUR) $(CONCURRENT) \
+test-programs: all $(UNIT_TESTS) $(TEST_TOOLS) $(STAND_IN) $(GPU_CHECK) $(FAULT_INJECTOR) $(CONCURRENT) \
                $(BUILD)/tests/fuzz/replay
 
 gpu-check: $(GPU_CHECK) $(BACKEND)

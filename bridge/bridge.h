@@ -5,7 +5,7 @@
 #ifndef MLPC_BRIDGE_BRIDGE_H
 #define MLPC_BRIDGE_BRIDGE_H
 
-#include "model/prompts.h"
+#include "prompts/prompts.h"
 #include "runtime/mlp_cache.h"
 
 /* A model in memory, as Python describes it. */

@@ -2,6 +2,7 @@
  * the model. */
 #include "base/parallel.h"
 #include "bridge/bridge.h"
+#include "collect/collect.h"
 #include "collect/collector.h"
 
 struct mlpc_bridge_capture {

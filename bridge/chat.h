@@ -3,8 +3,8 @@
 #ifndef MLPC_BRIDGE_CHAT_H
 #define MLPC_BRIDGE_CHAT_H
 
-#include "model/chat_template.h"
 #include "runtime/mlp_cache.h"
+#include "text/chat/template.h"
 
 typedef struct mlpc_bridge_chat mlpc_bridge_chat;
 

@@ -1,6 +1,6 @@
 #include "bridge/bridge.h"
 #include "formats/stamp.h"
-#include "runtime/asker.h"
+#include "runtime/dispatcher.h"
 #include "runtime/watch.h"
 
 struct mlpc_bridge_table {
@@ -14,7 +14,7 @@ struct mlpc_bridge_table {
     mlpc_pool pass; /* owns the rest, which grows with the largest pass */
     size_t capacity;
     mlpc_row *rows;
-    mlpc_asker asker;
+    mlpc_dispatcher dispatcher;
 };
 
 void mlpc_bridge_close(mlpc_bridge_table *self) {
@@ -96,7 +96,8 @@ static mlpc_status make_room(mlpc_bridge_table *self, size_t rows, mlpc_error *e
     mlpc_pool_clear(&self->pass);
     self->capacity = 0;
     self->rows = MLPC_NEW(&self->pass, mlpc_row, rows);
-    MLPC_TRY(mlpc_asker_create(&self->pass, self->table, self->threads, rows, &self->asker, error));
+    MLPC_TRY(mlpc_dispatcher_create(&self->pass, self->table, self->threads, rows,
+                                    &self->dispatcher, error));
     self->capacity = rows;
     return MLPC_OK;
 }
@@ -116,22 +117,22 @@ mlpc_status mlpc_bridge_begin(mlpc_bridge_table *self, const int64_t *positions,
             self->tally.counts[layer][kind].calls += calls[kind];
         }
     }
-    mlpc_asker_begin(&self->asker, self->rows, rows);
+    mlpc_dispatcher_begin(&self->dispatcher, self->rows, rows);
     return MLPC_OK;
 }
 
 static void list_work(mlpc_bridge_table *self, size_t layer, mlpc_bridge_work *work) {
-    mlpc_asker *asker = &self->asker;
-    mlpc_asker_settle(asker, layer);
+    mlpc_dispatcher *dispatcher = &self->dispatcher;
+    mlpc_dispatcher_settle(dispatcher, layer);
     work->missed = work->audited = 0;
-    for (size_t row = 0; row < asker->row_count; row++) {
-        self->tally.counts[layer][self->rows[row].kind].hits += asker->hit[row];
+    for (size_t row = 0; row < dispatcher->row_count; row++) {
+        self->tally.counts[layer][self->rows[row].kind].hits += dispatcher->hit[row];
         work->rows[work->missed] = (int64_t)row;
-        work->missed += !asker->hit[row];
+        work->missed += !dispatcher->hit[row];
     }
     const mlpc_auditor auditor = mlpc_watch_auditor(&self->watch);
-    for (size_t row = 0; self->watch.share > 0 && row < asker->row_count; row++) {
-        if (asker->hit[row] && auditor.wants(auditor.context, layer, &self->rows[row])) {
+    for (size_t row = 0; self->watch.share > 0 && row < dispatcher->row_count; row++) {
+        if (dispatcher->hit[row] && auditor.wants(auditor.context, layer, &self->rows[row])) {
             work->rows[work->missed + work->audited++] = (int64_t)row;
         }
     }
@@ -139,22 +140,24 @@ static void list_work(mlpc_bridge_table *self, size_t layer, mlpc_bridge_work *w
 
 mlpc_status mlpc_bridge_look_up(mlpc_bridge_table *self, size_t layer, const float *inputs,
                                 float *outputs, mlpc_bridge_work *work, mlpc_error *error) {
-    mlpc_asker_choose(&self->asker, layer);
-    MLPC_TRY(mlpc_asker_look_up(&self->asker, layer, inputs, outputs, &self->tally.costs, error));
+    mlpc_dispatcher_choose(&self->dispatcher, layer);
+    MLPC_TRY(mlpc_dispatcher_look_up(&self->dispatcher, layer, inputs, outputs, &self->tally.costs,
+                                     error));
     list_work(self, layer, work);
     return MLPC_OK;
 }
 
 bool mlpc_bridge_choose(mlpc_bridge_table *self, size_t layer, mlpc_modality *modalities) {
-    mlpc_asker_choose(&self->asker, layer);
-    memcpy(modalities, self->asker.modalities, self->asker.row_count * sizeof *modalities);
-    return self->asker.asked_count > 0;
+    mlpc_dispatcher_choose(&self->dispatcher, layer);
+    memcpy(modalities, self->dispatcher.modalities,
+           self->dispatcher.row_count * sizeof *modalities);
+    return self->dispatcher.asked_count > 0;
 }
 
 void mlpc_bridge_settle(mlpc_bridge_table *self, size_t layer, const bool *hit,
                         mlpc_bridge_work *work) {
     if (hit != NULL) {
-        memcpy(self->asker.hit, hit, self->asker.row_count * sizeof *hit);
+        memcpy(self->dispatcher.hit, hit, self->dispatcher.row_count * sizeof *hit);
     }
     list_work(self, layer, work);
 }

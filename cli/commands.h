@@ -2,7 +2,7 @@
 #ifndef MLPC_CLI_COMMANDS_H
 #define MLPC_CLI_COMMANDS_H
 
-#include "formats/command.h"
+#include "command/command.h"
 
 mlpc_status mlpc_build_command(mlpc_command *command, mlpc_error *error);
 mlpc_status mlpc_bench_command(mlpc_command *command, mlpc_error *error);

@@ -1,9 +1,9 @@
 /* run: answers documents one at a time, showing the text as it comes. */
 #include <math.h>
 
-#include "cli/answerer.h"
 #include "cli/commands.h"
 #include "engine/memory.h"
+#include "runtime/cache_setup.h"
 
 typedef struct speed {
     size_t tokens;
@@ -21,7 +21,7 @@ typedef struct runner {
     double first_token_at;
     speed prefill;
     speed decode;
-    mlpc_answerer answerer;
+    mlpc_cache_setup setup;
 } runner;
 
 static void show_new_text(runner *self) {
@@ -100,7 +100,7 @@ static mlpc_status answer_all(runner *self, mlpc_error *error) {
         const mlpc_status status = answer(&pool, self, &prompts->items[index], results, error);
         mlpc_pool_clear(&pool);
         MLPC_TRY(status);
-        mlpc_answerer_check_drift(&self->answerer, command->progress);
+        mlpc_cache_setup_check_drift(&self->setup, command->progress);
         /* Without --json the answers themselves show the progress. */
         mlpc_progress_update(command->wants_json ? command->progress : NULL, "run", "documents",
                              index + 1, prompts->count);
@@ -119,7 +119,7 @@ static void report_speed(const char *key, const char *label, speed measured, mlp
 static mlpc_status parse(runner *self, mlpc_workload_options *options, mlpc_error *error) {
     mlpc_command *command = self->command;
     mlpc_prompt_source *source = &options->source;
-    mlpc_answerer_add_flags(command, &self->answerer);
+    mlpc_cache_setup_add_flags(command, &self->setup);
     mlpc_add_workload_flags(command, options);
     mlpc_add_sampling_flags(command, &options->sampling);
     mlpc_add_limit_flags(command);
@@ -148,7 +148,7 @@ static mlpc_status check_memory(runner *self, mlpc_error *error) {
                            (self->command->wants_json ? JSON_GROWTH : 1);
     return mlpc_limit_states(
         &self->workload.generation, prompts->items, prompts->count,
-        mlpc_table_mapped_bytes(self->answerer.table, self->workload.model) + results, NULL, error);
+        mlpc_table_mapped_bytes(self->setup.table, self->workload.model) + results, NULL, error);
 }
 
 mlpc_status mlpc_run_command(mlpc_command *command, mlpc_error *error) {
@@ -158,15 +158,15 @@ mlpc_status mlpc_run_command(mlpc_command *command, mlpc_error *error) {
     MLPC_TRY(mlpc_pool_check(pool, error));
     self->command = command;
     MLPC_TRY(parse(self, &options, error));
-    MLPC_TRY(mlpc_answerer_open(command, &self->answerer, error));
+    MLPC_TRY(mlpc_cache_setup_open(command, &self->setup, error));
     mlpc_workload *workload = &self->workload;
-    MLPC_TRY(mlpc_workload_open(pool, &options, self->answerer.origin, command->progress, workload,
-                                error));
+    MLPC_TRY(
+        mlpc_workload_open(pool, &options, self->setup.origin, command->progress, workload, error));
     mlpc_tokenizer *tokenizer = workload->prompts.tokenizer;
     if (tokenizer == NULL) {
         tokenizer = mlpc_tokenizer_if_any(pool, workload->model->location.folder.text);
     }
-    MLPC_TRY(mlpc_answerer_attach(command, &self->answerer, &workload->generation, error));
+    MLPC_TRY(mlpc_cache_setup_attach(command, &self->setup, &workload->generation, error));
     self->detokenizer.tokenizer = tokenizer;
     workload->generation.on_token = on_token;
     workload->generation.context = self;
@@ -176,10 +176,10 @@ mlpc_status mlpc_run_command(mlpc_command *command, mlpc_error *error) {
     if (self->cut_answers > 0 && options.settings.max_new_tokens == MLPC_NOT_GIVEN) {
         mlpc_progress_note(
             command->progress, "answers end after %s%zu tokens; --max-new-tokens allows more",
-            self->answerer.origin != NULL ? "the table's " : "", workload->settings.max_new_tokens);
+            self->setup.origin != NULL ? "the table's " : "", workload->settings.max_new_tokens);
     }
     mlpc_json_put_size(command->report.json, "dropped", workload->prompts.dropped);
-    mlpc_answerer_report(&self->answerer, command->report);
+    mlpc_cache_setup_report(&self->setup, command->report);
     report_speed("prefill_tokens_per_s", "Prefill", self->prefill, command->report);
     report_speed("decode_tokens_per_s", "Decode", self->decode, command->report);
     return MLPC_OK;

@@ -44,7 +44,7 @@ mlpc_status mlpc_checkpointer_begin(mlpc_pool *pool, mlpc_checkpointer *self,
                            "the disk has no room for checkpoints, so this pass cannot be resumed");
     }
     mlpc_saved saved = pass->journal != NULL && !pass->rereads
-                           ? mlpc_journal_recall(pass->journal, unit_of(pass).text)
+                           ? mlpc_journal_restore(pass->journal, unit_of(pass).text)
                            : (mlpc_saved){0};
     const mlpc_saved answers = mlpc_saved_cut_run(&saved);
     if (saved.bytes != NULL) {

@@ -1,7 +1,7 @@
 #include "collect/collect.h"
 
 #include "base/output.h"
-#include "collect/pace.h"
+#include "collect/row_times.h"
 
 mlpc_status mlpc_collector_check_disk(const mlpc_collector *collector, mlpc_error *error) {
     const mlpc_collect_options *options = collector->options;
@@ -103,11 +103,11 @@ static mlpc_status predict(mlpc_pool *pool, const mlpc_collect_options *options,
     mlpc_collector collector;
     MLPC_TRY(mlpc_collector_open(pool, options, progress, &collector, error));
     MLPC_TRY(mlpc_collector_check_disk(&collector, error));
-    mlpc_pace pace;
-    MLPC_TRY(mlpc_pace_measure(&collector, &pace, error));
+    mlpc_row_times times;
+    MLPC_TRY(mlpc_row_times_measure(&collector, &times, error));
     *rows = mlpc_collector_rows(&collector, MLPC_ALL_SPLITS);
     *forecast = (mlpc_forecast){collector.peak_memory, mlpc_collector_capture_bytes(&collector),
-                                mlpc_pace_seconds(&collector, &pace)};
+                                mlpc_row_times_seconds(&collector, &times)};
     return MLPC_OK;
 }
 

@@ -4,7 +4,7 @@
 #define MLPC_COLLECT_COLLECTOR_H
 
 #include "base/output.h"
-#include "collect/collect.h"
+#include "collect/options.h"
 #include "collect/recorder.h"
 
 /* The splits from `first` up to `end`. */

@@ -3,7 +3,7 @@
 #define MLPC_COLLECT_PLAN_H
 
 #include "formats/corpus.h"
-#include "model/prompts.h"
+#include "prompts/prompts.h"
 
 /* The distinct documents, by split and then in file order. */
 typedef struct mlpc_plan {

@@ -47,7 +47,7 @@ static mlpc_status take_inventory(mlpc_pool *pool, mlpc_distillation *self, inve
             add(list, MLPC_F32, own->moments[1], own->count, true);
         }
     }
-    for (size_t layer = 0; layer < network->studio.teacher->layer_count; layer++) {
+    for (size_t layer = 0; layer < network->trainer.teacher->layer_count; layer++) {
         const mlpc_engram_unit *engram = network->layers[layer].engram;
         if (engram != NULL) {
             const size_t rows = engram->tables.rows.rows;
@@ -86,13 +86,13 @@ mlpc_path mlpc_training_path(const mlpc_distillation *self) {
 }
 
 static mlpc_status save(mlpc_pool *pool, mlpc_distillation *self, mlpc_error *error) {
-    mlpc_studio *studio = &self->network.studio;
+    mlpc_trainer *trainer = &self->network.trainer;
     inventory list;
     MLPC_TRY(take_inventory(pool, self, &list, error));
     for (place *each = list.items; each < list.items + list.count; each++) {
         const size_t count = mlpc_array_count(&each->array);
-        if (each->is_on_backend && !studio->backend->is_host) {
-            each->array.values = mlpc_studio_fetch(studio, pool, each->memory, count);
+        if (each->is_on_backend && !trainer->backend->is_host) {
+            each->array.values = mlpc_trainer_fetch(trainer, pool, each->memory, count);
             MLPC_TRY(mlpc_pool_check(pool, error));
         }
         MLPC_FAIL_IF(each->array.dtype == MLPC_F32 &&
@@ -101,7 +101,7 @@ static mlpc_status save(mlpc_pool *pool, mlpc_distillation *self, mlpc_error *er
                      "a weight is not finite; start again with a lower --rate-factor");
     }
     const mlpc_field *fields = fields_of(&list);
-    MLPC_TRY(mlpc_studio_finish(studio, error));
+    MLPC_TRY(mlpc_trainer_finish(trainer, error));
     MLPC_TRY(mlpc_pool_check(pool, error));
     list.crc = crc_of(&list);
     return mlpc_safetensors_write(mlpc_training_path(self).text, fields, list.count, error);
@@ -115,7 +115,7 @@ mlpc_status mlpc_training_save(mlpc_distillation *self, mlpc_error *error) {
 }
 
 static mlpc_status restore(mlpc_pool *pool, mlpc_distillation *self, mlpc_error *error) {
-    mlpc_backend *backend = self->network.studio.backend;
+    mlpc_backend *backend = self->network.trainer.backend;
     inventory list;
     MLPC_TRY(take_inventory(pool, self, &list, error));
     const mlpc_field *fields = fields_of(&list);
@@ -141,7 +141,7 @@ static mlpc_status restore(mlpc_pool *pool, mlpc_distillation *self, mlpc_error 
     }
     mlpc_progress_note(self->progress, "going on from a checkpoint, with %zu steps of Stage B done",
                        self->history.step);
-    return mlpc_studio_finish(&self->network.studio, error);
+    return mlpc_trainer_finish(&self->network.trainer, error);
 }
 
 mlpc_status mlpc_training_restore(mlpc_distillation *self, mlpc_error *error) {

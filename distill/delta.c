@@ -31,7 +31,7 @@ static mlpc_recur_step recurrence_of(const delta_unit *self, size_t rows) {
                              .units = self->units,
                              .changes = self->changes,
                              .results = self->results,
-                             .states = self->unit.studio->scratch,
+                             .states = self->unit.trainer->scratch,
                              .log_decays = net->log_decays,
                              .step_biases = net->step_biases,
                              .norm = net->norm.weights,
@@ -53,21 +53,21 @@ static mlpc_convolve_step convolution_of(const delta_unit *self, size_t rows) {
 
 static void forward(mlpc_unit *unit, float *out, const float *in, size_t rows) {
     delta_unit *self = (delta_unit *)unit;
-    mlpc_studio *studio = unit->studio;
+    mlpc_trainer *trainer = unit->trainer;
     const size_t channels = mlpc_delta_channels(&self->net);
     const mlpc_gate_step activation = {self->convolved, self->sums, NULL, true};
-    mlpc_linear_forward(studio, &self->input, self->projected, in, rows);
-    MLPC_RUN(studio, CONVOLVE, rows, channels, convolve, convolution_of(self, rows));
-    MLPC_RUN(studio, GATE, rows, channels, gate, activation);
-    MLPC_RUN(studio, RECUR, self->net.value_heads, self->net.value_size, recur,
+    mlpc_linear_forward(trainer, &self->input, self->projected, in, rows);
+    MLPC_RUN(trainer, CONVOLVE, rows, channels, convolve, convolution_of(self, rows));
+    MLPC_RUN(trainer, GATE, rows, channels, gate, activation);
+    MLPC_RUN(trainer, RECUR, self->net.value_heads, self->net.value_size, recur,
              recurrence_of(self, rows));
-    mlpc_linear_forward(studio, &self->output, out, self->mixed, rows);
+    mlpc_linear_forward(trainer, &self->output, out, self->mixed, rows);
 }
 
 static void backward(mlpc_unit *unit, float *d_in, const float *d_out, const float *in,
                      size_t rows) {
     delta_unit *self = (delta_unit *)unit;
-    mlpc_studio *studio = unit->studio;
+    mlpc_trainer *trainer = unit->trainer;
     const mlpc_delta_net *net = &self->net;
     const size_t channels = mlpc_delta_channels(net);
     mlpc_recur_step recur = recurrence_of(self, rows);
@@ -82,51 +82,51 @@ static void backward(mlpc_unit *unit, float *d_in, const float *d_out, const flo
     convolve.d_in = recur.d_projected;
     convolve.d_filters = unit->parameters[MLPC_DELTA_FILTERS].gradient;
 
-    mlpc_linear_backward(studio, &self->output, recur.out, d_out, self->mixed, rows);
-    MLPC_RUN(studio, RECUR_BACK, net->value_heads, net->value_size, recur, recur);
-    MLPC_RUN(studio, KEYS_BACK, rows * 2 * net->key_heads, net->value_size, recur, recur);
-    MLPC_RUN(studio, GATE_BACK, rows, channels, gate, activation);
-    MLPC_RUN(studio, CONVOLVE_BACK, mlpc_divide_up(channels, MLPC_STEP_CHANNELS), channels,
+    mlpc_linear_backward(trainer, &self->output, recur.out, d_out, self->mixed, rows);
+    MLPC_RUN(trainer, RECUR_BACK, net->value_heads, net->value_size, recur, recur);
+    MLPC_RUN(trainer, KEYS_BACK, rows * 2 * net->key_heads, net->value_size, recur, recur);
+    MLPC_RUN(trainer, GATE_BACK, rows, channels, gate, activation);
+    MLPC_RUN(trainer, CONVOLVE_BACK, mlpc_divide_up(channels, MLPC_STEP_CHANNELS), channels,
              convolve, convolve);
-    mlpc_linear_backward(studio, &self->input, d_in, recur.d_projected, in, rows);
+    mlpc_linear_backward(trainer, &self->input, d_in, recur.d_projected, in, rows);
 }
 
-static delta_unit *create(mlpc_studio *studio, const mlpc_delta_net *net, const mlpc_matrix *input,
-                          const mlpc_matrix *output) {
-    const size_t width = studio->teacher->width;
+static delta_unit *create(mlpc_trainer *trainer, const mlpc_delta_net *net,
+                          const mlpc_matrix *input, const mlpc_matrix *output) {
+    const size_t width = trainer->teacher->width;
     const size_t row_size = mlpc_delta_row_size(net);
     const size_t channels = mlpc_delta_channels(net);
     const size_t mixed_size = mlpc_delta_output_size(net);
-    delta_unit *self = MLPC_NEW(studio->pool, delta_unit, 1);
+    delta_unit *self = MLPC_NEW(trainer->pool, delta_unit, 1);
     if (self == NULL) {
         return NULL;
     }
-    *self = (delta_unit){.unit = {.studio = studio, .forward = forward, .backward = backward},
+    *self = (delta_unit){.unit = {.trainer = trainer, .forward = forward, .backward = backward},
                          .net = *net,
                          .input = mlpc_frozen(input, row_size, width),
                          .output = mlpc_frozen(output, width, mixed_size),
-                         .projected = mlpc_studio_rows(studio, row_size),
-                         .sums = mlpc_studio_rows(studio, channels),
-                         .convolved = mlpc_studio_rows(studio, channels),
-                         .mixed = mlpc_studio_rows(studio, mixed_size),
-                         .units = mlpc_studio_rows(studio, unit_floats(net)),
-                         .changes = mlpc_studio_rows(studio, mixed_size),
-                         .results = mlpc_studio_rows(studio, mixed_size)};
+                         .projected = mlpc_trainer_rows(trainer, row_size),
+                         .sums = mlpc_trainer_rows(trainer, channels),
+                         .convolved = mlpc_trainer_rows(trainer, channels),
+                         .mixed = mlpc_trainer_rows(trainer, mixed_size),
+                         .units = mlpc_trainer_rows(trainer, unit_floats(net)),
+                         .changes = mlpc_trainer_rows(trainer, mixed_size),
+                         .results = mlpc_trainer_rows(trainer, mixed_size)};
     const size_t gradients = mixed_size + row_size + channels + unit_floats(net);
-    studio->scratch_floats =
-        mlpc_max(studio->scratch_floats, matrix_floats(net) + studio->capacity * gradients);
+    trainer->scratch_floats =
+        mlpc_max(trainer->scratch_floats, matrix_floats(net) + trainer->capacity * gradients);
     return self;
 }
 
-mlpc_unit *mlpc_frozen_delta_unit(mlpc_studio *studio, const mlpc_mixer *mixer) {
+mlpc_unit *mlpc_frozen_delta_unit(mlpc_trainer *trainer, const mlpc_mixer *mixer) {
     const mlpc_matrix *input;
     const mlpc_matrix *output;
     const mlpc_delta_net *net = mlpc_delta_net_of(mixer, &input, &output);
-    return (mlpc_unit *)create(studio, net, input, output);
+    return (mlpc_unit *)create(trainer, net, input, output);
 }
 
-mlpc_unit *mlpc_delta_unit(mlpc_studio *studio, const mlpc_delta_net *shape) {
-    delta_unit *self = create(studio, shape, NULL, NULL);
+mlpc_unit *mlpc_delta_unit(mlpc_trainer *trainer, const mlpc_delta_net *shape) {
+    delta_unit *self = create(trainer, shape, NULL, NULL);
     if (self == NULL) {
         return NULL;
     }
@@ -139,7 +139,7 @@ mlpc_unit *mlpc_delta_unit(mlpc_studio *studio, const mlpc_delta_net *shape) {
     mlpc_parameter *own = self->unit.parameters;
     self->unit.parameter_count = MLPC_COUNT(counts);
     for (size_t index = 0; index < MLPC_COUNT(counts); index++) {
-        own[index] = mlpc_parameter_create(studio, NULL, counts[index], 0);
+        own[index] = mlpc_parameter_create(trainer, NULL, counts[index], 0);
     }
     self->input.trained = &own[MLPC_DELTA_INPUT];
     self->output.trained = &own[MLPC_DELTA_OUTPUT];

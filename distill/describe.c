@@ -1,7 +1,7 @@
 #include "distill/describe.h"
 
-#include "formats/hub/contents.h"
-#include "model/tokenizer/config.h"
+#include "formats/checkpoint/contents.h"
+#include "text/tokenizer/config.h"
 
 __asm__(".section .rodata\n"
         "modeling_text: .incbin \"distill/" MLPC_CONVERTED_MARKER "\"\n"
@@ -24,7 +24,7 @@ static void put_engram(cJSON *object, const mlpc_network *network) {
     mlpc_json_put_size(object, "values", shape->values);
     mlpc_json_put_size(object, "taps", shape->taps);
     cJSON *modules = mlpc_json_put_array(object, "modules");
-    for (size_t layer = 1; layer < network->studio.teacher->layer_count; layer++) {
+    for (size_t layer = 1; layer < network->trainer.teacher->layer_count; layer++) {
         const mlpc_engram_unit *engram = network->layers[layer].engram;
         if (engram != NULL) {
             cJSON *module = mlpc_json_put_object(modules, NULL);
@@ -36,7 +36,7 @@ static void put_engram(cJSON *object, const mlpc_network *network) {
 }
 
 static void put_mixers(cJSON *root, const mlpc_network *network) {
-    const mlpc_model *teacher = network->studio.teacher;
+    const mlpc_model *teacher = network->trainer.teacher;
     cJSON *types = mlpc_json_put_array(root, "layer_types");
     for (size_t layer = 0; layer < teacher->layer_count; layer++) {
         const bool attends = network->layers[layer].replacement == NULL &&
@@ -60,7 +60,7 @@ static void put_stop_tokens(cJSON *root, const mlpc_model *teacher) {
 
 /* What the engine worked out from the base config, so that the Python model need not. */
 static void put_decoder(cJSON *root, const mlpc_network *network) {
-    const mlpc_model *teacher = network->studio.teacher;
+    const mlpc_model *teacher = network->trainer.teacher;
     size_t layer = 0;
     while (network->layers[layer].replacement == NULL) {
         layer++;
@@ -126,7 +126,7 @@ static mlpc_status copy_companions(mlpc_pool *pool, const mlpc_model *teacher, c
 mlpc_status mlpc_describe_converted(mlpc_pool *pool, const mlpc_network *network,
                                     const mlpc_digest *job, const char *prefix, const char *folder,
                                     mlpc_error *error) {
-    const mlpc_model *teacher = network->studio.teacher;
+    const mlpc_model *teacher = network->trainer.teacher;
     cJSON *base;
     MLPC_TRY(mlpc_json_read(
         pool, mlpc_path_join(teacher->location.folder.text, MLPC_CONFIG_FILE).text, &base, error));

@@ -1,6 +1,6 @@
 #include "distill/distill.h"
 
-#include "formats/hub/contents.h"
+#include "formats/checkpoint/contents.h"
 
 #define TEXTS "texts"
 #define RECORDINGS "teacher"
@@ -105,7 +105,7 @@ static mlpc_status cut_anew(mlpc_pool *pool, mlpc_distillation *self, mlpc_error
 mlpc_status mlpc_distill_cut(mlpc_pool *pool, mlpc_distillation *self, mlpc_error *error) {
     mlpc_windows *const sets[] = {&self->training, &self->held_out, &self->foreign};
     mlpc_saved saved =
-        self->journal != NULL ? mlpc_journal_recall(self->journal, TEXTS) : (mlpc_saved){0};
+        self->journal != NULL ? mlpc_journal_restore(self->journal, TEXTS) : (mlpc_saved){0};
     if (saved.bytes != NULL) {
         for (size_t set = 0; set < MLPC_COUNT(sets); set++) {
             MLPC_TRY(mlpc_windows_restore(pool, mlpc_saved_cut_run(&saved), sets[set], error));
@@ -160,8 +160,8 @@ static mlpc_status open_journal(mlpc_pool *pool, mlpc_distillation *self, mlpc_e
                              &self->journal, error);
 }
 
-static bool has_recalled(const mlpc_distillation *self, const char *unit) {
-    return mlpc_journal_recall(self->journal, unit).bytes != NULL;
+static bool has_restored(const mlpc_distillation *self, const char *unit) {
+    return mlpc_journal_restore(self->journal, unit).bytes != NULL;
 }
 
 static mlpc_status open_teaching(mlpc_pool *pool, mlpc_distillation *self, mlpc_error *error) {
@@ -170,7 +170,7 @@ static mlpc_status open_teaching(mlpc_pool *pool, mlpc_distillation *self, mlpc_
     MLPC_TRY(mlpc_teaching_open(pool, &self->network,
                                 (const mlpc_windows *[]){&self->training, &self->held_out}, folder,
                                 self->progress, &self->teaching, error));
-    return has_recalled(self, TEXTS) && has_recalled(self, RECORDINGS)
+    return has_restored(self, TEXTS) && has_restored(self, RECORDINGS)
                ? MLPC_OK
                : mlpc_journal_record(self->journal, RECORDINGS, NULL, 0, error);
 }
@@ -184,7 +184,7 @@ mlpc_status mlpc_distill(mlpc_pool *pool, const mlpc_distill_options *options, m
     if (self->journal == NULL) {
         return MLPC_OK;
     }
-    if (!has_recalled(self, TEXTS)) { /* new answers may differ from those that were learnt */
+    if (!has_restored(self, TEXTS)) { /* new answers may differ from those that were learnt */
         MLPC_TRY(mlpc_path_remove(mlpc_training_path(self).text, error));
         MLPC_TRY(mlpc_path_remove(mlpc_path_join(output->staging.text, RECORDINGS).text, error));
     }

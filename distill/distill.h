@@ -4,7 +4,7 @@
 #ifndef MLPC_DISTILL_DISTILL_H
 #define MLPC_DISTILL_DISTILL_H
 
-#include "distill/lessons.h"
+#include "distill/batches.h"
 
 #define MLPC_CONVERTED_MARKER "modeling_allgdn.py"
 

@@ -14,22 +14,22 @@ static mlpc_match_step match_of(const mlpc_engram_unit *self, const float *hidde
                              .hidden = hidden,
                              .keys = self->keys,
                              .values = self->values,
-                             .epsilon = self->unit.studio->teacher->final_norm.epsilon};
+                             .epsilon = self->unit.trainer->teacher->final_norm.epsilon};
 }
 
 static mlpc_convolve_step convolution_of(const mlpc_engram_unit *self, size_t rows) {
     return (mlpc_convolve_step){.out = self->convolved,
                                 .in = self->gated,
                                 .filters = self->unit.parameters[MLPC_ENGRAM_FILTERS].values,
-                                .stride = self->unit.studio->teacher->width,
+                                .stride = self->unit.trainer->teacher->width,
                                 .taps = self->tables.shape.taps,
                                 .rows = rows};
 }
 
 static void forward(mlpc_unit *unit, float *out, const float *in, size_t rows) {
     mlpc_engram_unit *self = (mlpc_engram_unit *)unit;
-    mlpc_studio *studio = unit->studio;
-    const size_t width = studio->teacher->width;
+    mlpc_trainer *trainer = unit->trainer;
+    const size_t width = trainer->teacher->width;
     const size_t row_size = mlpc_engram_row_size(&self->tables.shape);
     const size_t tables = mlpc_engram_table_count(&self->tables.shape);
     for (size_t row = 0; row < rows; row++) {
@@ -40,25 +40,25 @@ static void forward(mlpc_unit *unit, float *out, const float *in, size_t rows) {
         mlpc_engram_read(&self->tables, recent, self->host_read + row * row_size,
                          self->numbers + self->reads + row * tables);
     }
-    studio->backend->upload(studio->backend, self->read, self->host_read,
-                            rows * row_size * sizeof(float));
-    mlpc_linear_forward(studio, &self->linears[MLPC_ENGRAM_KEY], self->keys, self->read, rows);
-    mlpc_linear_forward(studio, &self->linears[MLPC_ENGRAM_VALUE], self->values, self->read, rows);
-    MLPC_RUN(studio, MATCH, rows, width, match, match_of(self, in));
-    MLPC_RUN(studio, CONVOLVE, rows, width, convolve, convolution_of(self, rows));
-    mlpc_linear_forward(studio, &self->linears[MLPC_ENGRAM_OUTPUT], out, self->convolved, rows);
+    trainer->backend->upload(trainer->backend, self->read, self->host_read,
+                             rows * row_size * sizeof(float));
+    mlpc_linear_forward(trainer, &self->linears[MLPC_ENGRAM_KEY], self->keys, self->read, rows);
+    mlpc_linear_forward(trainer, &self->linears[MLPC_ENGRAM_VALUE], self->values, self->read, rows);
+    MLPC_RUN(trainer, MATCH, rows, width, match, match_of(self, in));
+    MLPC_RUN(trainer, CONVOLVE, rows, width, convolve, convolution_of(self, rows));
+    mlpc_linear_forward(trainer, &self->linears[MLPC_ENGRAM_OUTPUT], out, self->convolved, rows);
 }
 
 static void backward(mlpc_unit *unit, float *d_in, const float *d_out, const float *in,
                      size_t rows) {
     mlpc_engram_unit *self = (mlpc_engram_unit *)unit;
-    mlpc_studio *studio = unit->studio;
-    mlpc_backend *backend = studio->backend;
+    mlpc_trainer *trainer = unit->trainer;
+    mlpc_backend *backend = trainer->backend;
     const mlpc_engram_shape *shape = &self->tables.shape;
-    const size_t width = studio->teacher->width;
+    const size_t width = trainer->teacher->width;
     const size_t read_floats = rows * mlpc_engram_row_size(shape);
     mlpc_convolve_step convolve = convolution_of(self, rows);
-    convolve.out = studio->scratch;
+    convolve.out = trainer->scratch;
     convolve.d_in = convolve.out + rows * width;
     convolve.d_filters = unit->parameters[MLPC_ENGRAM_FILTERS].gradient;
     mlpc_match_step match = match_of(self, in);
@@ -66,14 +66,14 @@ static void backward(mlpc_unit *unit, float *d_in, const float *d_out, const flo
     match.d_hidden = d_in;
 
     mlpc_linear *linears = self->linears;
-    mlpc_linear_backward(studio, &linears[MLPC_ENGRAM_OUTPUT], convolve.out, d_out, self->convolved,
-                         rows);
-    MLPC_RUN(studio, CONVOLVE_BACK, mlpc_divide_up(width, MLPC_STEP_CHANNELS), width, convolve,
+    mlpc_linear_backward(trainer, &linears[MLPC_ENGRAM_OUTPUT], convolve.out, d_out,
+                         self->convolved, rows);
+    MLPC_RUN(trainer, CONVOLVE_BACK, mlpc_divide_up(width, MLPC_STEP_CHANNELS), width, convolve,
              convolve);
-    MLPC_RUN(studio, MATCH_BACK, rows, width, match, match);
-    float *d_read = studio->scratch;
-    mlpc_linear_backward(studio, &linears[MLPC_ENGRAM_KEY], d_read, self->keys, self->read, rows);
-    mlpc_linear_backward(studio, &linears[MLPC_ENGRAM_VALUE], d_read + read_floats, self->values,
+    MLPC_RUN(trainer, MATCH_BACK, rows, width, match, match);
+    float *d_read = trainer->scratch;
+    mlpc_linear_backward(trainer, &linears[MLPC_ENGRAM_KEY], d_read, self->keys, self->read, rows);
+    mlpc_linear_backward(trainer, &linears[MLPC_ENGRAM_VALUE], d_read + read_floats, self->values,
                          self->read, rows);
     backend->add(backend, d_read, d_read + read_floats, read_floats);
     backend->download(backend, self->gradients + self->reads * shape->values, d_read,
@@ -90,7 +90,7 @@ static int by_number(const void *left, const void *right, void *numbers) {
 
 /* Each row's sum ends up in its first read, and `order` lists those. */
 double mlpc_engram_gather(mlpc_engram_unit *self) {
-    const mlpc_kernels *kernels = self->unit.studio->backend->kernels;
+    const mlpc_kernels *kernels = self->unit.trainer->backend->kernels;
     const size_t size = self->tables.shape.values;
     for (size_t read = 0; read < self->reads; read++) {
         self->order[read] = read;
@@ -119,7 +119,7 @@ double mlpc_engram_gather(mlpc_engram_unit *self) {
  * would be four times the tables. A row has one mean square, and steps in its gradient's direction.
  */
 void mlpc_engram_update(mlpc_engram_unit *self, float rate, float clipping) {
-    const mlpc_kernels *kernels = self->unit.studio->backend->kernels;
+    const mlpc_kernels *kernels = self->unit.trainer->backend->kernels;
     const size_t size = self->tables.shape.values;
     for (size_t index = 0; index < self->reads; index++) {
         const size_t row = self->numbers[self->order[index]];
@@ -161,8 +161,8 @@ static float draw(mlpc_random *random, float spread) {
 }
 
 static void create_parameters(mlpc_engram_unit *self, mlpc_random *random) {
-    mlpc_studio *studio = self->unit.studio;
-    const size_t width = studio->teacher->width;
+    mlpc_trainer *trainer = self->unit.trainer;
+    const size_t width = trainer->teacher->width;
     const size_t row_size = mlpc_engram_row_size(&self->tables.shape);
     const size_t taps = self->tables.shape.taps;
     const float spread = 1 / sqrtf((float)row_size);
@@ -170,7 +170,7 @@ static void create_parameters(mlpc_engram_unit *self, mlpc_random *random) {
     mlpc_pool scratch = {0};
     float *weights = MLPC_NEW(&scratch, float, 2 * width * row_size);
     float *filters = MLPC_NEW(&scratch, float, taps *width);
-    studio->pool->failed |= scratch.failed;
+    trainer->pool->failed |= scratch.failed;
     if (!scratch.failed) {
         for (size_t index = 0; index < 2 * width * row_size; index++) {
             weights[index] = draw(random, spread);
@@ -178,11 +178,11 @@ static void create_parameters(mlpc_engram_unit *self, mlpc_random *random) {
         for (size_t index = 0; index < width; index++) {
             filters[(taps - 1) * width + index] = 1;
         }
-        own[MLPC_ENGRAM_KEY] = mlpc_parameter_create(studio, weights, width * row_size, spread);
+        own[MLPC_ENGRAM_KEY] = mlpc_parameter_create(trainer, weights, width * row_size, spread);
         own[MLPC_ENGRAM_VALUE] =
-            mlpc_parameter_create(studio, weights + width * row_size, width * row_size, spread);
-        own[MLPC_ENGRAM_OUTPUT] = mlpc_parameter_create(studio, NULL, width * width, 0);
-        own[MLPC_ENGRAM_FILTERS] = mlpc_parameter_create(studio, filters, taps * width, 1);
+            mlpc_parameter_create(trainer, weights + width * row_size, width * row_size, spread);
+        own[MLPC_ENGRAM_OUTPUT] = mlpc_parameter_create(trainer, NULL, width * width, 0);
+        own[MLPC_ENGRAM_FILTERS] = mlpc_parameter_create(trainer, filters, taps * width, 1);
     }
     mlpc_pool_clear(&scratch);
     self->unit.parameter_count = MLPC_ENGRAM_FILTERS + 1;
@@ -195,34 +195,35 @@ static void create_parameters(mlpc_engram_unit *self, mlpc_random *random) {
     }
 }
 
-mlpc_engram_unit *mlpc_engram_unit_create(mlpc_studio *studio, const mlpc_engram_shape *shape,
+mlpc_engram_unit *mlpc_engram_unit_create(mlpc_trainer *trainer, const mlpc_engram_shape *shape,
                                           size_t most_tokens, uint64_t seed) {
-    mlpc_pool *pool = studio->pool;
-    const size_t width = studio->teacher->width;
+    mlpc_pool *pool = trainer->pool;
+    const size_t width = trainer->teacher->width;
     const size_t row_size = mlpc_engram_row_size(shape);
     const size_t slots = mlpc_engram_table_count(shape) * shape->slots;
     const size_t most_reads = most_tokens * mlpc_engram_table_count(shape);
     mlpc_engram_unit *self = MLPC_NEW(pool, mlpc_engram_unit, 1);
     const size_t bytes = slots * (shape->values * sizeof(mlpc_bf16) + sizeof(float)) +
                          most_reads * (shape->values + 3) * sizeof(float);
-    if (self == NULL || !mlpc_studio_admit(studio, bytes)) {
+    if (self == NULL || !mlpc_trainer_admit(trainer, bytes)) {
         return NULL;
     }
-    *self = (mlpc_engram_unit){.unit = {.studio = studio, .forward = forward, .backward = backward},
-                               .tables.shape = *shape,
-                               .rows = MLPC_NEW(pool, mlpc_bf16, slots * shape->values),
-                               .row_squares = MLPC_NEW(pool, float, slots),
-                               .numbers = MLPC_NEW(pool, uint32_t, most_reads),
-                               .gradients = MLPC_NEW(pool, float, most_reads * shape->values),
-                               .order = MLPC_NEW(pool, size_t, most_reads),
-                               .host_read = MLPC_NEW(pool, float, studio->capacity *row_size),
-                               .read = mlpc_studio_rows(studio, row_size),
-                               .keys = mlpc_studio_rows(studio, width),
-                               .values = mlpc_studio_rows(studio, width),
-                               .gated = mlpc_studio_rows(studio, width),
-                               .convolved = mlpc_studio_rows(studio, width)};
-    studio->scratch_floats =
-        mlpc_max(studio->scratch_floats, 2 * studio->capacity * mlpc_max(width, row_size));
+    *self =
+        (mlpc_engram_unit){.unit = {.trainer = trainer, .forward = forward, .backward = backward},
+                           .tables.shape = *shape,
+                           .rows = MLPC_NEW(pool, mlpc_bf16, slots * shape->values),
+                           .row_squares = MLPC_NEW(pool, float, slots),
+                           .numbers = MLPC_NEW(pool, uint32_t, most_reads),
+                           .gradients = MLPC_NEW(pool, float, most_reads * shape->values),
+                           .order = MLPC_NEW(pool, size_t, most_reads),
+                           .host_read = MLPC_NEW(pool, float, trainer->capacity *row_size),
+                           .read = mlpc_trainer_rows(trainer, row_size),
+                           .keys = mlpc_trainer_rows(trainer, width),
+                           .values = mlpc_trainer_rows(trainer, width),
+                           .gated = mlpc_trainer_rows(trainer, width),
+                           .convolved = mlpc_trainer_rows(trainer, width)};
+    trainer->scratch_floats =
+        mlpc_max(trainer->scratch_floats, 2 * trainer->capacity * mlpc_max(width, row_size));
     mlpc_random random = {seed};
     self->tables.rows = (mlpc_weights){self->rows, MLPC_BF16, slots, NULL};
     mlpc_engram_choose_moduli(&self->tables);

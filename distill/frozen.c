@@ -13,43 +13,43 @@ typedef struct mlp_unit {
 } mlp_unit;
 
 static mlpc_gate_step gate_of(const mlp_unit *self) {
-    return (mlpc_gate_step){self->unit.studio->scratch, self->gates, self->ups, true};
+    return (mlpc_gate_step){self->unit.trainer->scratch, self->gates, self->ups, true};
 }
 
 static void mlp_forward(mlpc_unit *unit, float *out, const float *in, size_t rows) {
     mlp_unit *self = (mlp_unit *)unit;
-    mlpc_studio *studio = unit->studio;
-    mlpc_linear_forward(studio, &self->gate, self->gates, in, rows);
-    mlpc_linear_forward(studio, &self->up, self->ups, in, rows);
-    MLPC_RUN(studio, GATE, rows, self->up.outputs, gate, gate_of(self));
-    mlpc_linear_forward(studio, &self->down, out, studio->scratch, rows);
+    mlpc_trainer *trainer = unit->trainer;
+    mlpc_linear_forward(trainer, &self->gate, self->gates, in, rows);
+    mlpc_linear_forward(trainer, &self->up, self->ups, in, rows);
+    MLPC_RUN(trainer, GATE, rows, self->up.outputs, gate, gate_of(self));
+    mlpc_linear_forward(trainer, &self->down, out, trainer->scratch, rows);
 }
 
 static void mlp_backward(mlpc_unit *unit, float *d_in, const float *d_out, const float *in,
                          size_t rows) {
     mlp_unit *self = (mlp_unit *)unit;
-    mlpc_studio *studio = unit->studio;
-    mlpc_linear_backward(studio, &self->down, studio->scratch, d_out, NULL, rows);
-    MLPC_RUN(studio, GATE_BACK, rows, self->up.outputs, gate, gate_of(self));
-    mlpc_linear_backward(studio, &self->gate, d_in, self->gates, in, rows);
-    mlpc_linear_backward(studio, &self->up, studio->scratch, self->ups, in, rows);
-    studio->backend->add(studio->backend, d_in, studio->scratch, rows * self->up.inputs);
+    mlpc_trainer *trainer = unit->trainer;
+    mlpc_linear_backward(trainer, &self->down, trainer->scratch, d_out, NULL, rows);
+    MLPC_RUN(trainer, GATE_BACK, rows, self->up.outputs, gate, gate_of(self));
+    mlpc_linear_backward(trainer, &self->gate, d_in, self->gates, in, rows);
+    mlpc_linear_backward(trainer, &self->up, trainer->scratch, self->ups, in, rows);
+    trainer->backend->add(trainer->backend, d_in, trainer->scratch, rows * self->up.inputs);
 }
 
-mlpc_unit *mlpc_mlp_unit(mlpc_studio *studio, const mlpc_mlp *mlp) {
-    const size_t width = studio->teacher->width;
-    mlp_unit *self = MLPC_NEW(studio->pool, mlp_unit, 1);
+mlpc_unit *mlpc_mlp_unit(mlpc_trainer *trainer, const mlpc_mlp *mlp) {
+    const size_t width = trainer->teacher->width;
+    mlp_unit *self = MLPC_NEW(trainer->pool, mlp_unit, 1);
     if (self == NULL) {
         return NULL;
     }
-    *self = (mlp_unit){{.studio = studio, .forward = mlp_forward, .backward = mlp_backward},
+    *self = (mlp_unit){{.trainer = trainer, .forward = mlp_forward, .backward = mlp_backward},
                        mlpc_frozen(mlp->gate, mlp->width, width),
                        mlpc_frozen(mlp->up, mlp->width, width),
                        mlpc_frozen(mlp->down, width, mlp->width),
-                       mlpc_studio_rows(studio, mlp->width),
-                       mlpc_studio_rows(studio, mlp->width)};
-    studio->scratch_floats =
-        mlpc_max(studio->scratch_floats, studio->capacity * mlpc_max(mlp->width, width));
+                       mlpc_trainer_rows(trainer, mlp->width),
+                       mlpc_trainer_rows(trainer, mlp->width)};
+    trainer->scratch_floats =
+        mlpc_max(trainer->scratch_floats, trainer->capacity * mlpc_max(mlp->width, width));
     return &self->unit;
 }
 
@@ -97,53 +97,53 @@ static bool has_head_norms(const attention_unit *self) {
 }
 
 static void attend(attention_unit *self, size_t rows) {
-    mlpc_studio *studio = self->unit.studio;
+    mlpc_trainer *trainer = self->unit.trainer;
     const mlpc_attention_shape *shape = &self->parts->shape;
     const size_t group = shape->heads / shape->kv_heads;
     for (size_t member = 0; member < group; member++) {
         const head_batch at =
             batch_of(shape, member, rows, self->turned, self->weights, self->mixed);
-        studio->operations->multiply(studio->backend, at.weights,
-                                     (mlpc_batch){shape->kv_heads, rows, rows}, 0, at.queries,
-                                     flipped(at.keys), shape->head_size);
+        trainer->operations->matmul(trainer->backend, at.weights,
+                                    (mlpc_batch){shape->kv_heads, rows, rows}, 0, at.queries,
+                                    flipped(at.keys), shape->head_size);
     }
     const mlpc_softmax_step softmax = {self->weights, NULL, 1 / sqrtf((float)shape->head_size)};
-    MLPC_RUN(studio, SOFTMAX, shape->heads * rows, rows, softmax, softmax);
+    MLPC_RUN(trainer, SOFTMAX, shape->heads * rows, rows, softmax, softmax);
     for (size_t member = 0; member < group; member++) {
         const head_batch at =
             batch_of(shape, member, rows, self->turned, self->weights, self->mixed);
-        studio->operations->multiply(studio->backend, at.mixed,
-                                     (mlpc_batch){shape->kv_heads, rows, shape->head_size}, 0,
-                                     at.weights, at.values, rows);
+        trainer->operations->matmul(trainer->backend, at.mixed,
+                                    (mlpc_batch){shape->kv_heads, rows, shape->head_size}, 0,
+                                    at.weights, at.values, rows);
     }
 }
 
 static void attention_forward(mlpc_unit *unit, float *out, const float *in, size_t rows) {
     attention_unit *self = (attention_unit *)unit;
-    mlpc_studio *studio = unit->studio;
-    mlpc_backend *backend = studio->backend;
-    mlpc_linear_forward(studio, &self->qkv, self->raw, in, rows);
+    mlpc_trainer *trainer = unit->trainer;
+    mlpc_backend *backend = trainer->backend;
+    mlpc_linear_forward(trainer, &self->qkv, self->raw, in, rows);
     if (has_head_norms(self)) {
         backend->copy(backend, self->turned, self->raw, rows * self->qkv.outputs * sizeof(float));
     }
     backend->rotate(backend, self->turned, has_head_norms(self) ? self->parts->head_norms : NULL,
-                    studio->rotations, &self->parts->shape, rows);
+                    trainer->rotations, &self->parts->shape, rows);
     attend(self, rows);
     const float *mixed = self->mixed;
     if (self->gate.frozen != NULL) {
-        const mlpc_gate_step gate = {studio->scratch, self->gates, self->mixed, false};
-        mlpc_linear_forward(studio, &self->gate, self->gates, in, rows);
-        MLPC_RUN(studio, GATE, rows, self->gate.outputs, gate, gate);
-        mixed = studio->scratch;
+        const mlpc_gate_step gate = {trainer->scratch, self->gates, self->mixed, false};
+        mlpc_linear_forward(trainer, &self->gate, self->gates, in, rows);
+        MLPC_RUN(trainer, GATE, rows, self->gate.outputs, gate, gate);
+        mixed = trainer->scratch;
     }
-    mlpc_linear_forward(studio, &self->output, out, mixed, rows);
+    mlpc_linear_forward(trainer, &self->output, out, mixed, rows);
 }
 
 static void attend_back(attention_unit *self, float *d_qkv, float *d_weights, const float *d_mixed,
                         size_t rows) {
-    mlpc_studio *studio = self->unit.studio;
-    mlpc_backend *backend = studio->backend;
-    const mlpc_training_operations *operations = studio->operations;
+    mlpc_trainer *trainer = self->unit.trainer;
+    mlpc_backend *backend = trainer->backend;
+    const mlpc_training_operations *operations = trainer->operations;
     const mlpc_attention_shape *shape = &self->parts->shape;
     const size_t group = shape->heads / shape->kv_heads;
     const mlpc_batch heads = {shape->kv_heads, rows, shape->head_size};
@@ -151,73 +151,73 @@ static void attend_back(attention_unit *self, float *d_qkv, float *d_weights, co
         const head_batch at =
             batch_of(shape, member, rows, self->turned, self->weights, self->mixed);
         const head_batch d = batch_of(shape, member, rows, d_qkv, d_weights, d_mixed);
-        operations->multiply(backend, d.weights, (mlpc_batch){shape->kv_heads, rows, rows}, 0,
-                             d.mixed, flipped(at.values), shape->head_size);
-        operations->multiply(backend, d.values, heads, member > 0 ? 1 : 0, flipped(at.weights),
-                             d.mixed, rows);
+        operations->matmul(backend, d.weights, (mlpc_batch){shape->kv_heads, rows, rows}, 0,
+                           d.mixed, flipped(at.values), shape->head_size);
+        operations->matmul(backend, d.values, heads, member > 0 ? 1 : 0, flipped(at.weights),
+                           d.mixed, rows);
     }
     const mlpc_softmax_step softmax = {self->weights, d_weights,
                                        1 / sqrtf((float)shape->head_size)};
-    MLPC_RUN(studio, SOFTMAX_BACK, shape->heads * rows, rows, softmax, softmax);
+    MLPC_RUN(trainer, SOFTMAX_BACK, shape->heads * rows, rows, softmax, softmax);
     for (size_t member = 0; member < group; member++) {
         const head_batch at =
             batch_of(shape, member, rows, self->turned, self->weights, self->mixed);
         const head_batch d = batch_of(shape, member, rows, d_qkv, d_weights, d_mixed);
-        operations->multiply(backend, d.queries, heads, 0, d.weights, at.keys, rows);
-        operations->multiply(backend, d.keys, heads, member > 0 ? 1 : 0, flipped(d.weights),
-                             at.queries, rows);
+        operations->matmul(backend, d.queries, heads, 0, d.weights, at.keys, rows);
+        operations->matmul(backend, d.keys, heads, member > 0 ? 1 : 0, flipped(d.weights),
+                           at.queries, rows);
     }
 }
 
 static void attention_backward(mlpc_unit *unit, float *d_in, const float *d_out, const float *in,
                                size_t rows) {
     attention_unit *self = (attention_unit *)unit;
-    mlpc_studio *studio = unit->studio;
+    mlpc_trainer *trainer = unit->trainer;
     const mlpc_attention_shape *shape = &self->parts->shape;
     const mlpc_norm *norms = self->parts->head_norms;
     const bool is_gated = self->gate.frozen != NULL;
-    float *d_qkv = studio->scratch;
+    float *d_qkv = trainer->scratch;
     float *d_mixed = d_qkv + rows * self->qkv.outputs;
     float *d_weights = d_mixed + rows * self->output.inputs;
-    mlpc_linear_backward(studio, &self->output, d_mixed, d_out, NULL, rows);
+    mlpc_linear_backward(trainer, &self->output, d_mixed, d_out, NULL, rows);
     if (is_gated) {
         const mlpc_gate_step gate = {d_mixed, self->gates, self->mixed, false};
-        MLPC_RUN(studio, GATE_BACK, rows, self->gate.outputs, gate, gate);
+        MLPC_RUN(trainer, GATE_BACK, rows, self->gate.outputs, gate, gate);
     }
     attend_back(self, d_qkv, d_weights, is_gated ? self->mixed : d_mixed, rows);
     const mlpc_rotate_step rotate = {
-        d_qkv,          self->raw,    studio->rotations, {norms[0].weights, norms[1].weights},
-        norms->epsilon, shape->heads, shape->kv_heads,   shape->rotary_pairs};
-    MLPC_RUN(studio, ROTATE_BACK, rows * (shape->heads + shape->kv_heads), shape->head_size, rotate,
-             rotate);
-    mlpc_linear_backward(studio, &self->qkv, d_in, d_qkv, in, rows);
+        d_qkv,          self->raw,    trainer->rotations, {norms[0].weights, norms[1].weights},
+        norms->epsilon, shape->heads, shape->kv_heads,    shape->rotary_pairs};
+    MLPC_RUN(trainer, ROTATE_BACK, rows * (shape->heads + shape->kv_heads), shape->head_size,
+             rotate, rotate);
+    mlpc_linear_backward(trainer, &self->qkv, d_in, d_qkv, in, rows);
     if (is_gated) {
-        mlpc_linear_backward(studio, &self->gate, studio->scratch, self->gates, in, rows);
-        studio->backend->add(studio->backend, d_in, studio->scratch, rows * self->gate.inputs);
+        mlpc_linear_backward(trainer, &self->gate, trainer->scratch, self->gates, in, rows);
+        trainer->backend->add(trainer->backend, d_in, trainer->scratch, rows * self->gate.inputs);
     }
 }
 
-mlpc_unit *mlpc_attention_unit(mlpc_studio *studio, const mlpc_attention *attention) {
-    const size_t width = studio->teacher->width;
+mlpc_unit *mlpc_attention_unit(mlpc_trainer *trainer, const mlpc_attention *attention) {
+    const size_t width = trainer->teacher->width;
     const size_t row_size = mlpc_attention_row_size(&attention->shape);
     const size_t mixed = attention->shape.heads * attention->shape.head_size;
-    const size_t weights = attention->shape.heads * studio->capacity;
-    attention_unit *self = MLPC_NEW(studio->pool, attention_unit, 1);
+    const size_t weights = attention->shape.heads * trainer->capacity;
+    attention_unit *self = MLPC_NEW(trainer->pool, attention_unit, 1);
     if (self == NULL) {
         return NULL;
     }
     *self = (attention_unit){
-        .unit = {.studio = studio, .forward = attention_forward, .backward = attention_backward},
+        .unit = {.trainer = trainer, .forward = attention_forward, .backward = attention_backward},
         .parts = attention,
         .qkv = mlpc_frozen(attention->qkv, row_size, width),
         .gate = mlpc_frozen(attention->gate, mixed, width),
         .output = mlpc_frozen(attention->output, width, mixed),
-        .turned = mlpc_studio_rows(studio, row_size),
-        .weights = mlpc_studio_rows(studio, weights),
-        .mixed = mlpc_studio_rows(studio, mixed),
-        .gates = attention->gate != NULL ? mlpc_studio_rows(studio, mixed) : NULL};
-    self->raw = has_head_norms(self) ? mlpc_studio_rows(studio, row_size) : self->turned;
-    studio->scratch_floats =
-        mlpc_max(studio->scratch_floats, studio->capacity * (row_size + mixed + weights + width));
+        .turned = mlpc_trainer_rows(trainer, row_size),
+        .weights = mlpc_trainer_rows(trainer, weights),
+        .mixed = mlpc_trainer_rows(trainer, mixed),
+        .gates = attention->gate != NULL ? mlpc_trainer_rows(trainer, mixed) : NULL};
+    self->raw = has_head_norms(self) ? mlpc_trainer_rows(trainer, row_size) : self->turned;
+    trainer->scratch_floats =
+        mlpc_max(trainer->scratch_floats, trainer->capacity * (row_size + mixed + weights + width));
     return &self->unit;
 }

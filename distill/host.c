@@ -110,8 +110,8 @@ static void multiply_tiles(void *context, mlpc_indices range) {
     }
 }
 
-static void multiply(mlpc_backend *backend, mlpc_operand out, mlpc_batch shape, float keep,
-                     mlpc_operand left, mlpc_operand right, size_t depth) {
+static void matmul(mlpc_backend *backend, mlpc_operand out, mlpc_batch shape, float keep,
+                   mlpc_operand left, mlpc_operand right, size_t depth) {
     const size_t height = tile_side(shape.rows, shape.rows >= shape.columns);
     const size_t breadth = tile_side(shape.columns, shape.rows < shape.columns);
     const size_t tiles =
@@ -121,7 +121,7 @@ static void multiply(mlpc_backend *backend, mlpc_operand out, mlpc_batch shape, 
 }
 
 const mlpc_training_operations *mlpc_host_training(void) {
-    static const mlpc_training_operations operations = {sizeof(mlpc_step), multiply, run};
+    static const mlpc_training_operations operations = {sizeof(mlpc_step), matmul, run};
     mlpc_algebra_blas(); /* sets BLAS to one thread, and to this processor's kernels */
     return &operations;
 }

@@ -1,22 +1,22 @@
 /* The loss of each variant of the network, and its KL from the teacher. */
-#include "distill/lessons.h"
+#include "distill/batches.h"
 
 /* Host memory: the logits of a window, which become chances, and the logarithms of those. */
-typedef struct verdict {
+typedef struct metrics {
     float *chances;
     float *logarithms;
-} verdict;
+} metrics;
 
 /* Adds the window's sums. With no `teacher`, it is the teacher's own. */
 static mlpc_status judge_window(mlpc_network *network, mlpc_variant variant,
-                                const mlpc_window *window, verdict own, const verdict *teacher,
+                                const mlpc_window *window, metrics own, const metrics *teacher,
                                 mlpc_judgement *sums, mlpc_error *error) {
-    mlpc_backend *backend = network->studio.backend;
-    const size_t size = network->studio.teacher->vocabulary;
+    mlpc_backend *backend = network->trainer.backend;
+    const size_t size = network->trainer.teacher->vocabulary;
     const size_t bytes = window->length * size * sizeof(float);
     MLPC_TRY(mlpc_network_forward(network, variant, window->tokens, window->length, NULL, error));
     backend->download(backend, own.chances, network->logits, bytes);
-    MLPC_TRY(mlpc_studio_finish(&network->studio, error));
+    MLPC_TRY(mlpc_trainer_finish(&network->trainer, error));
     memcpy(own.logarithms, own.chances, bytes);
     for (size_t row = 0; row + 1 < window->length; row++) {
         float *logarithms = own.logarithms + row * size;
@@ -39,10 +39,10 @@ mlpc_status mlpc_judge_variants(mlpc_network *network, const mlpc_windows *windo
                                 const mlpc_variant *variants, size_t count,
                                 const mlpc_progress *progress, mlpc_judgement *teacher,
                                 mlpc_judgement *results, mlpc_error *error) {
-    const size_t floats = network->conversion.length * network->studio.teacher->vocabulary;
+    const size_t floats = network->conversion.length * network->trainer.teacher->vocabulary;
     mlpc_pool pool = {0};
-    const verdict theirs = {MLPC_NEW(&pool, float, floats), MLPC_NEW(&pool, float, floats)};
-    const verdict ours = {MLPC_NEW(&pool, float, floats), MLPC_NEW(&pool, float, floats)};
+    const metrics theirs = {MLPC_NEW(&pool, float, floats), MLPC_NEW(&pool, float, floats)};
+    const metrics ours = {MLPC_NEW(&pool, float, floats), MLPC_NEW(&pool, float, floats)};
     mlpc_status status = mlpc_pool_check(&pool, error);
     *teacher = (mlpc_judgement){0};
     memset(results, 0, count * sizeof *results);

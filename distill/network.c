@@ -25,24 +25,24 @@ static mlpc_delta_net choose_shape(const mlpc_model *teacher) {
 }
 
 static mlpc_network_layer create_layer(mlpc_network *self, size_t layer) {
-    mlpc_studio *studio = &self->studio;
+    mlpc_trainer *trainer = &self->trainer;
     const mlpc_conversion *conversion = &self->conversion;
-    const mlpc_block *block = &studio->teacher->blocks[layer];
+    const mlpc_block *block = &trainer->teacher->blocks[layer];
     const mlpc_attention *attention = mlpc_attention_of(block->mixer);
-    const size_t width = studio->teacher->width;
+    const size_t width = trainer->teacher->width;
     mlpc_network_layer result = {.mixer = attention != NULL
-                                              ? mlpc_attention_unit(studio, attention)
-                                              : mlpc_frozen_delta_unit(studio, block->mixer),
-                                 .mlp = mlpc_mlp_unit(studio, &block->mlp),
-                                 .before_mixer = mlpc_studio_rows(studio, width),
-                                 .before_mlp = mlpc_studio_rows(studio, width),
-                                 .mixer_input = mlpc_studio_rows(studio, width)};
+                                              ? mlpc_attention_unit(trainer, attention)
+                                              : mlpc_frozen_delta_unit(trainer, block->mixer),
+                                 .mlp = mlpc_mlp_unit(trainer, &block->mlp),
+                                 .before_mixer = mlpc_trainer_rows(trainer, width),
+                                 .before_mlp = mlpc_trainer_rows(trainer, width),
+                                 .mixer_input = mlpc_trainer_rows(trainer, width)};
     if (conversion->layers.has[layer]) {
-        result.replacement = mlpc_delta_unit(studio, &self->shape);
+        result.replacement = mlpc_delta_unit(trainer, &self->shape);
     }
     if (layer > 0 && conversion->engram_layers.has[layer - 1]) {
-        result.before_engram = mlpc_studio_rows(studio, width);
-        result.engram = mlpc_engram_unit_create(studio, &conversion->engram,
+        result.before_engram = mlpc_trainer_rows(trainer, width);
+        result.engram = mlpc_engram_unit_create(trainer, &conversion->engram,
                                                 conversion->step_tokens + conversion->length,
                                                 mlpc_key_extend(conversion->seed, layer));
     }
@@ -58,30 +58,30 @@ mlpc_status mlpc_network_create(mlpc_pool *pool, const mlpc_model *teacher,
                            .head = mlpc_frozen(teacher->head, teacher->vocabulary, teacher->width),
                            .top = mlpc_min(MLPC_TOP_TOKENS, teacher->vocabulary),
                            .host_rows = MLPC_NEW(pool, float, conversion->length * teacher->width)};
-    mlpc_studio *studio = &self->studio;
-    MLPC_TRY(mlpc_studio_create(pool, teacher, conversion->length, studio, error));
+    mlpc_trainer *trainer = &self->trainer;
+    MLPC_TRY(mlpc_trainer_create(pool, teacher, conversion->length, trainer, error));
     for (size_t layer = 0; !pool->failed && layer < teacher->layer_count; layer++) {
         self->layers[layer] = create_layer(self, layer);
     }
-    self->hidden = mlpc_studio_rows(studio, teacher->width);
-    self->normed = mlpc_studio_rows(studio, teacher->width);
-    self->update = mlpc_studio_rows(studio, teacher->width);
-    self->logits = mlpc_studio_rows(studio, teacher->vocabulary);
-    self->losses = mlpc_studio_rows(studio, 1);
-    self->next = (int32_t *)mlpc_studio_rows(studio, 1);
-    self->top_tokens = (int32_t *)mlpc_studio_rows(studio, self->top);
-    self->top_chances = mlpc_studio_rows(studio, self->top);
-    studio->scratch_floats = mlpc_max(studio->scratch_floats, conversion->length * self->top);
-    studio->scratch = mlpc_studio_floats(studio, studio->scratch_floats);
-    return mlpc_studio_finish(studio, error);
+    self->hidden = mlpc_trainer_rows(trainer, teacher->width);
+    self->normed = mlpc_trainer_rows(trainer, teacher->width);
+    self->update = mlpc_trainer_rows(trainer, teacher->width);
+    self->logits = mlpc_trainer_rows(trainer, teacher->vocabulary);
+    self->losses = mlpc_trainer_rows(trainer, 1);
+    self->next = (int32_t *)mlpc_trainer_rows(trainer, 1);
+    self->top_tokens = (int32_t *)mlpc_trainer_rows(trainer, self->top);
+    self->top_chances = mlpc_trainer_rows(trainer, self->top);
+    trainer->scratch_floats = mlpc_max(trainer->scratch_floats, conversion->length * self->top);
+    trainer->scratch = mlpc_trainer_floats(trainer, trainer->scratch_floats);
+    return mlpc_trainer_finish(trainer, error);
 }
 
 /* Keeps the state in `kept`, and adds a unit's output to it. With a norm, the unit reads `normed`.
  */
 static void add_unit(mlpc_network *self, mlpc_unit *unit, float *kept, const mlpc_norm *norm,
                      float *normed, size_t rows) {
-    mlpc_backend *backend = self->studio.backend;
-    const size_t width = self->studio.teacher->width;
+    mlpc_backend *backend = self->trainer.backend;
+    const size_t width = self->trainer.teacher->width;
     backend->copy(backend, kept, self->hidden, rows * width * sizeof(float));
     if (norm != NULL) {
         backend->normalise(backend, normed, kept, norm, rows, width);
@@ -93,8 +93,8 @@ static void add_unit(mlpc_network *self, mlpc_unit *unit, float *kept, const mlp
 mlpc_status mlpc_network_forward(mlpc_network *self, mlpc_variant variant, const int32_t *tokens,
                                  size_t rows, const mlpc_mixer_watcher *watcher,
                                  mlpc_error *error) {
-    const mlpc_model *teacher = self->studio.teacher;
-    mlpc_backend *backend = self->studio.backend;
+    const mlpc_model *teacher = self->trainer.teacher;
+    mlpc_backend *backend = self->trainer.backend;
     const size_t width = teacher->width;
     for (size_t row = 0; row < rows; row++) {
         mlpc_floats_widen(self->host_rows + row * width, teacher->embedding.values,
@@ -120,7 +120,7 @@ mlpc_status mlpc_network_forward(mlpc_network *self, mlpc_variant variant, const
         add_unit(self, own->mlp, own->before_mlp, &block->mlp_norm, self->normed, rows);
     }
     backend->normalise(backend, self->normed, self->hidden, &teacher->final_norm, rows, width);
-    mlpc_linear_forward(&self->studio, &self->head, self->logits, self->normed, rows);
+    mlpc_linear_forward(&self->trainer, &self->head, self->logits, self->normed, rows);
     return MLPC_OK;
 }
 
@@ -128,7 +128,7 @@ mlpc_status mlpc_network_forward(mlpc_network *self, mlpc_variant variant, const
 static void add_norm_back(mlpc_network *self, const mlpc_norm *norm, const float *state,
                           size_t rows) {
     const mlpc_norm_step step = {self->update, self->normed, state, norm->weights, norm->epsilon};
-    MLPC_RUN(&self->studio, NORM_BACK, rows, self->studio.teacher->width, norm, step);
+    MLPC_RUN(&self->trainer, NORM_BACK, rows, self->trainer.teacher->width, norm, step);
 }
 
 static size_t first_learning_layer(const mlpc_network *self) {
@@ -140,12 +140,12 @@ static size_t first_learning_layer(const mlpc_network *self) {
 }
 
 static void go_back(mlpc_network *self, size_t rows) {
-    const mlpc_model *teacher = self->studio.teacher;
-    mlpc_backend *backend = self->studio.backend;
+    const mlpc_model *teacher = self->trainer.teacher;
+    mlpc_backend *backend = self->trainer.backend;
     const size_t count = rows * teacher->width;
     memset(self->host_rows, 0, count * sizeof(float));
     backend->upload(backend, self->update, self->host_rows, count * sizeof(float));
-    mlpc_linear_backward(&self->studio, &self->head, self->normed, self->logits, NULL, rows);
+    mlpc_linear_backward(&self->trainer, &self->head, self->normed, self->logits, NULL, rows);
     add_norm_back(self, &teacher->final_norm, self->hidden, rows);
     for (size_t layer = teacher->layer_count, first = first_learning_layer(self);
          layer-- > first;) {
@@ -166,9 +166,9 @@ static void go_back(mlpc_network *self, size_t rows) {
 
 mlpc_status mlpc_network_sum_losses(mlpc_network *self, size_t rows, double *sum,
                                     mlpc_error *error) {
-    mlpc_backend *backend = self->studio.backend;
+    mlpc_backend *backend = self->trainer.backend;
     backend->download(backend, self->host_rows, self->losses, rows * sizeof(float));
-    MLPC_TRY(mlpc_studio_finish(&self->studio, error));
+    MLPC_TRY(mlpc_trainer_finish(&self->trainer, error));
     *sum = 0;
     for (size_t row = 0; row < rows; row++) {
         *sum += self->host_rows[row];
@@ -179,8 +179,8 @@ mlpc_status mlpc_network_sum_losses(mlpc_network *self, size_t rows, double *sum
 mlpc_status mlpc_network_learn(mlpc_network *self, const int32_t *tokens, size_t rows,
                                mlpc_targets targets, float weight, double *loss,
                                mlpc_error *error) {
-    mlpc_studio *studio = &self->studio;
-    mlpc_backend *backend = studio->backend;
+    mlpc_trainer *trainer = &self->trainer;
+    mlpc_backend *backend = trainer->backend;
     MLPC_TRY(mlpc_network_forward(self, MLPC_STUDENT, tokens, rows, NULL, error));
     if (rows > 1) {
         backend->upload(backend, self->next, tokens + 1, (rows - 1) * sizeof *tokens);
@@ -188,10 +188,10 @@ mlpc_status mlpc_network_learn(mlpc_network *self, const int32_t *tokens, size_t
     backend->upload(backend, self->next + rows - 1, &(int32_t){-1}, sizeof *tokens);
     backend->upload(backend, self->top_tokens, targets.tokens, rows * self->top * sizeof(int32_t));
     backend->upload(backend, self->top_chances, targets.chances, rows * self->top * sizeof(float));
-    const mlpc_divergence_step step = {self->logits,    self->top_tokens, self->top_chances,
-                                       studio->scratch, self->next,       self->losses,
-                                       self->top,       ENTROPY_WEIGHT,   weight};
-    MLPC_RUN(studio, DIVERGENCE, rows, studio->teacher->vocabulary, divergence, step);
+    const mlpc_divergence_step step = {self->logits,     self->top_tokens, self->top_chances,
+                                       trainer->scratch, self->next,       self->losses,
+                                       self->top,        ENTROPY_WEIGHT,   weight};
+    MLPC_RUN(trainer, DIVERGENCE, rows, trainer->teacher->vocabulary, divergence, step);
     go_back(self, rows);
     double sum;
     MLPC_TRY(mlpc_network_sum_losses(self, rows, &sum, error));
@@ -201,7 +201,7 @@ mlpc_status mlpc_network_learn(mlpc_network *self, const int32_t *tokens, size_t
 
 size_t mlpc_network_learners(const mlpc_network *self, mlpc_unit **units) {
     size_t count = 0;
-    for (size_t layer = 0; layer < self->studio.teacher->layer_count; layer++) {
+    for (size_t layer = 0; layer < self->trainer.teacher->layer_count; layer++) {
         if (self->layers[layer].engram != NULL) {
             units[count++] = &self->layers[layer].engram->unit;
         }

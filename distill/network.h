@@ -36,7 +36,7 @@ typedef struct mlpc_network_layer {
 } mlpc_network_layer;
 
 typedef struct mlpc_network {
-    mlpc_studio studio;
+    mlpc_trainer trainer;
     mlpc_conversion conversion;
     mlpc_delta_net shape; /* of the replacements */
     mlpc_network_layer *layers;

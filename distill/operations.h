@@ -9,8 +9,8 @@
 typedef struct mlpc_training_operations {
     size_t step_bytes; /* tells builds apart */
     /* out = op(left) × op(right) + keep × out, in F32 */
-    void (*multiply)(mlpc_backend *backend, mlpc_operand out, mlpc_batch shape, float keep,
-                     mlpc_operand left, mlpc_operand right, size_t depth);
+    void (*matmul)(mlpc_backend *backend, mlpc_operand out, mlpc_batch shape, float keep,
+                   mlpc_operand left, mlpc_operand right, size_t depth);
     void (*run)(mlpc_backend *backend, const mlpc_step *step);
 } mlpc_training_operations;
 

@@ -16,14 +16,14 @@ static size_t blocks_of(const mlpc_parameter *parameter) {
 
 mlpc_status mlpc_optimiser_create(mlpc_pool *pool, mlpc_network *network, size_t layer, double rate,
                                   size_t steps, mlpc_optimiser *self, mlpc_error *error) {
-    mlpc_studio *studio = &network->studio;
-    *self = (mlpc_optimiser){.studio = studio, .rate = rate, .steps = steps};
+    mlpc_trainer *trainer = &network->trainer;
+    *self = (mlpc_optimiser){.trainer = trainer, .rate = rate, .steps = steps};
     if (layer != SIZE_MAX) {
         self->units[self->unit_count++] = network->layers[layer].replacement;
     } else {
         self->unit_count = mlpc_network_learners(network, self->units);
     }
-    for (size_t index = 0; layer == SIZE_MAX && index < studio->teacher->layer_count; index++) {
+    for (size_t index = 0; layer == SIZE_MAX && index < trainer->teacher->layer_count; index++) {
         self->engrams[self->engram_count] = network->layers[index].engram;
         self->engram_count += network->layers[index].engram != NULL;
     }
@@ -32,25 +32,25 @@ mlpc_status mlpc_optimiser_create(mlpc_pool *pool, mlpc_network *network, size_t
             self->blocks += blocks_of(&self->units[unit]->parameters[index]);
         }
     }
-    self->sums = studio->backend->allocate(studio->backend, pool, self->blocks * sizeof(float));
+    self->sums = trainer->backend->allocate(trainer->backend, pool, self->blocks * sizeof(float));
     self->host_sums = MLPC_NEW(pool, float, self->blocks);
     return mlpc_pool_check(pool, error);
 }
 
 static mlpc_status measure_gradient(mlpc_optimiser *self, double *length, mlpc_error *error) {
-    mlpc_studio *studio = self->studio;
+    mlpc_trainer *trainer = self->trainer;
     mlpc_adamw_step step = {.sums = self->sums};
     for (size_t unit = 0; unit < self->unit_count; unit++) {
         for (size_t index = 0; index < self->units[unit]->parameter_count; index++) {
             const mlpc_parameter *parameter = &self->units[unit]->parameters[index];
             step.gradient = parameter->gradient;
-            MLPC_RUN(studio, SUM_SQUARES, blocks_of(parameter), parameter->count, adamw, step);
+            MLPC_RUN(trainer, SUM_SQUARES, blocks_of(parameter), parameter->count, adamw, step);
             step.sums += blocks_of(parameter);
         }
     }
-    studio->backend->download(studio->backend, self->host_sums, self->sums,
-                              self->blocks * sizeof(float));
-    MLPC_TRY(mlpc_studio_finish(studio, error));
+    trainer->backend->download(trainer->backend, self->host_sums, self->sums,
+                               self->blocks * sizeof(float));
+    MLPC_TRY(mlpc_trainer_finish(trainer, error));
     double squares = 0;
     for (size_t block = 0; block < self->blocks; block++) {
         squares += self->host_sums[block];
@@ -95,7 +95,7 @@ mlpc_status mlpc_optimiser_step(mlpc_optimiser *self, size_t step, double loss, 
     for (size_t unit = 0; unit < self->unit_count; unit++) {
         for (size_t index = 0; index < self->units[unit]->parameter_count; index++) {
             const mlpc_parameter *parameter = &self->units[unit]->parameters[index];
-            MLPC_RUN(self->studio, ADAMW, blocks_of(parameter), parameter->count, adamw,
+            MLPC_RUN(self->trainer, ADAMW, blocks_of(parameter), parameter->count, adamw,
                      step_for(parameter, step, rate, clipping));
         }
     }

@@ -5,7 +5,7 @@
 #include "distill/network.h"
 
 typedef struct mlpc_optimiser {
-    mlpc_studio *studio;
+    mlpc_trainer *trainer;
     mlpc_unit *units[2 * MLPC_MAX_LAYERS];
     size_t unit_count;
     mlpc_engram_unit *engrams[MLPC_MAX_LAYERS];

@@ -1,7 +1,7 @@
 /* A converted model's weights. docs/formats/converted.md specifies them. */
 #include "distill/describe.h"
 #include "formats/checkpoint.h"
-#include "formats/hub/contents.h"
+#include "formats/checkpoint/contents.h"
 
 #define ENGRAM_SHARD "model-engram.safetensors"
 #define HEAD "lm_head.weight"
@@ -32,7 +32,7 @@ static const mlpc_bf16 *rounded(saving *self, const mlpc_parameter *parameter, s
     const size_t count = parameter->count;
     mlpc_pool scratch = {0};
     const float *values =
-        mlpc_studio_fetch(&self->network->studio, &scratch, parameter->values, count);
+        mlpc_trainer_fetch(&self->network->trainer, &scratch, parameter->values, count);
     mlpc_bf16 *result = MLPC_NEW(self->pool, mlpc_bf16, count);
     self->pool->failed |= scratch.failed;
     /* Filters are trained tap by tap, and stored channel by channel. */
@@ -56,7 +56,7 @@ static const mlpc_bf16 *add(saving *self, const char *stem, const char *name,
 static void add_delta_net(saving *self, size_t layer) {
     const mlpc_parameter *own = self->network->layers[layer].replacement->parameters;
     const mlpc_delta_net *net = &self->network->shape;
-    const size_t width = self->network->studio.teacher->width;
+    const size_t width = self->network->trainer.teacher->width;
     const size_t heads = net->value_heads;
     const size_t outputs = mlpc_delta_output_size(net);
     const mlpc_path path = mlpc_path_format("%slayers.%zu.linear_attn.", self->prefix, layer);
@@ -80,7 +80,7 @@ static void add_engram(saving *self, size_t layer) {
     const mlpc_engram_unit *engram = self->network->layers[layer].engram;
     const mlpc_parameter *own = engram->unit.parameters;
     const mlpc_engram_shape *shape = &engram->tables.shape;
-    const size_t width = self->network->studio.teacher->width;
+    const size_t width = self->network->trainer.teacher->width;
     const size_t joined = mlpc_engram_row_size(shape);
     const mlpc_path path = mlpc_path_format("engram.%zu.", layer - 1);
     const char *stem = path.text;
@@ -92,7 +92,7 @@ static void add_engram(saving *self, size_t layer) {
 }
 
 static bool is_replaced(const saving *self, const char *name) {
-    for (size_t layer = 0; layer < self->network->studio.teacher->layer_count; layer++) {
+    for (size_t layer = 0; layer < self->network->trainer.teacher->layer_count; layer++) {
         const mlpc_path stem = mlpc_path_format("%slayers.%zu.self_attn.", self->prefix, layer);
         if (self->network->layers[layer].replacement != NULL &&
             strncmp(name, stem.text, strlen(stem.text)) == 0) {
@@ -141,10 +141,10 @@ static mlpc_status write_shards(saving *self, mlpc_error *error) {
 
 static mlpc_status write_weights(saving *self, const mlpc_arrays *stored, mlpc_error *error) {
     const mlpc_network *network = self->network;
-    const size_t layers = network->studio.teacher->layer_count;
+    const size_t layers = network->trainer.teacher->layer_count;
     for (const mlpc_array *array = stored->items; array < stored->items + stored->count; array++) {
         self->arrays[self->count] = *array;
-        const bool is_copy = network->studio.teacher->is_tied && strcmp(array->name, HEAD) == 0;
+        const bool is_copy = network->trainer.teacher->is_tied && strcmp(array->name, HEAD) == 0;
         self->count +=
             array->dtype != MLPC_DTYPE_OTHER && !is_copy && !is_replaced(self, array->name);
     }
@@ -172,7 +172,7 @@ static mlpc_status write_weights(saving *self, const mlpc_arrays *stored, mlpc_e
 
 static mlpc_status save(saving *self, mlpc_error *error) {
     mlpc_pool *pool = self->pool;
-    const mlpc_model *teacher = self->network->studio.teacher;
+    const mlpc_model *teacher = self->network->trainer.teacher;
     mlpc_checkpoint *checkpoint;
     mlpc_arrays stored;
     MLPC_TRY(mlpc_checkpoint_open(pool, teacher->location.folder.text, &checkpoint, error));
@@ -195,7 +195,7 @@ static mlpc_status save(saving *self, mlpc_error *error) {
         each->name = strcmp(each->name, HEAD) == 0 ? embedding : each->name;
     }
     MLPC_TRY(write_weights(self, &stored, error));
-    MLPC_TRY(mlpc_studio_finish(&self->network->studio, error));
+    MLPC_TRY(mlpc_trainer_finish(&self->network->trainer, error));
     mlpc_json_put_size(metadata, "total_size", self->bytes);
     MLPC_TRY(mlpc_json_write(mlpc_path_join(self->folder, MLPC_INDEX_FILE).text, index, error));
     return mlpc_describe_converted(pool, self->network, self->job, self->prefix, self->folder,

@@ -52,10 +52,10 @@ static mlpc_status save_if_due(lesson *self, bool is_due, mlpc_error *error) {
 
 static void upload_recorded(mlpc_network *network, float *buffer, const mlpc_bf16 *recorded,
                             size_t first, size_t rows) {
-    const size_t width = network->studio.teacher->width;
+    const size_t width = network->trainer.teacher->width;
     mlpc_floats_widen(network->host_rows, recorded, MLPC_BF16, first * width, rows * width);
-    network->studio.backend->upload(network->studio.backend, buffer, network->host_rows,
-                                    rows * width * sizeof(float));
+    network->trainer.backend->upload(network->trainer.backend, buffer, network->host_rows,
+                                     rows * width * sizeof(float));
 }
 
 /* Adds the squared error on some recorded rows, whose gradient, times `weight`, is left in
@@ -63,7 +63,7 @@ static void upload_recorded(mlpc_network *network, float *buffer, const mlpc_bf1
 static mlpc_status try_rows(lesson *self, size_t first, size_t rows, bool has_targets, float weight,
                             double *sum, mlpc_error *error) {
     mlpc_network *network = &self->job->network;
-    mlpc_backend *backend = network->studio.backend;
+    mlpc_backend *backend = network->trainer.backend;
     mlpc_unit *unit = network->layers[self->layer].replacement;
     const size_t width = self->samples.width;
     upload_recorded(network, network->normed, self->samples.inputs, first, rows);
@@ -75,7 +75,7 @@ static mlpc_status try_rows(lesson *self, size_t first, size_t rows, bool has_ta
     }
     unit->forward(unit, network->update, network->normed, rows);
     const mlpc_error_step step = {network->update, network->hidden, network->losses, weight};
-    MLPC_RUN(&network->studio, SQUARED_ERROR, rows, width, error, step);
+    MLPC_RUN(&network->trainer, SQUARED_ERROR, rows, width, error, step);
     double own;
     MLPC_TRY(mlpc_network_sum_losses(network, rows, &own, error));
     *sum += own;
@@ -132,7 +132,7 @@ static mlpc_status teach_layer(mlpc_pool *pool, lesson *self, size_t layer, mlpc
     const mlpc_path task = mlpc_path_format("stage A, layer %zu", layer);
     MLPC_TRY(begin_lesson(pool, self, layer, error));
     MLPC_TRY(mlpc_capture_read(pool, &job->teaching.selection, 1, layer,
-                               network->studio.backend->threads, &self->samples, error));
+                               network->trainer.backend->threads, &self->samples, error));
     MLPC_TRY(start_layer(pool, self, error));
     MLPC_TRY(judge_layer(self, &job->history.layer_errors[layer][0], error));
     const double usual_energy =
@@ -168,14 +168,14 @@ static mlpc_status judge(mlpc_distillation *job, mlpc_stage first, const mlpc_va
  * first row is far larger than the others, and is left out. */
 static mlpc_status scale_engrams(mlpc_distillation *job, mlpc_error *error) {
     mlpc_network *network = &job->network;
-    mlpc_backend *backend = network->studio.backend;
-    const size_t width = network->studio.teacher->width;
+    mlpc_backend *backend = network->trainer.backend;
+    const size_t width = network->trainer.teacher->width;
     const mlpc_window *window = job->training.items;
     const size_t count = window->length * width;
     const size_t skipped = window->length > 1 ? width : 0;
     MLPC_TRY(
         mlpc_network_forward(network, MLPC_STUDENT, window->tokens, window->length, NULL, error));
-    for (size_t layer = 0; layer < network->studio.teacher->layer_count; layer++) {
+    for (size_t layer = 0; layer < network->trainer.teacher->layer_count; layer++) {
         const mlpc_network_layer *own = &network->layers[layer];
         if (own->engram != NULL) {
             const float *states = network->host_rows + skipped;
@@ -186,7 +186,7 @@ static mlpc_status scale_engrams(mlpc_distillation *job, mlpc_error *error) {
                       (float)(count - skipped) / (float)width);
         }
     }
-    return mlpc_studio_finish(&network->studio, error);
+    return mlpc_trainer_finish(&network->trainer, error);
 }
 
 static mlpc_status run_stage_a(lesson *self, mlpc_error *error) {

@@ -22,23 +22,23 @@ static const mlpc_mixer *nearest_delta_net(const mlpc_model *teacher, size_t lay
     return found;
 }
 
-static void copy_delta_net(mlpc_pool *pool, mlpc_studio *studio, const mlpc_mixer *mixer,
+static void copy_delta_net(mlpc_pool *pool, mlpc_trainer *trainer, const mlpc_mixer *mixer,
                            start_values values) {
-    const size_t width = studio->teacher->width;
+    const size_t width = trainer->teacher->width;
     const mlpc_matrix *input;
     const mlpc_matrix *output;
     const mlpc_delta_net *net = mlpc_delta_net_of(mixer, &input, &output);
     const mlpc_linear linears[] = {mlpc_frozen(input, mlpc_delta_row_size(net), width),
                                    mlpc_frozen(output, width, mlpc_delta_output_size(net))};
-    values[MLPC_DELTA_INPUT] = mlpc_linear_weights(studio, pool, &linears[0]);
-    values[MLPC_DELTA_OUTPUT] = mlpc_linear_weights(studio, pool, &linears[1]);
+    values[MLPC_DELTA_INPUT] = mlpc_linear_weights(trainer, pool, &linears[0]);
+    values[MLPC_DELTA_OUTPUT] = mlpc_linear_weights(trainer, pool, &linears[1]);
     values[MLPC_DELTA_FILTERS] =
-        mlpc_studio_fetch(studio, pool, net->filters, net->taps * mlpc_delta_channels(net));
+        mlpc_trainer_fetch(trainer, pool, net->filters, net->taps * mlpc_delta_channels(net));
     values[MLPC_DELTA_LOG_DECAYS] =
-        mlpc_studio_fetch(studio, pool, net->log_decays, net->value_heads);
+        mlpc_trainer_fetch(trainer, pool, net->log_decays, net->value_heads);
     values[MLPC_DELTA_STEP_BIASES] =
-        mlpc_studio_fetch(studio, pool, net->step_biases, net->value_heads);
-    values[MLPC_DELTA_NORM] = mlpc_studio_fetch(studio, pool, net->norm.weights, net->value_size);
+        mlpc_trainer_fetch(trainer, pool, net->step_biases, net->value_heads);
+    values[MLPC_DELTA_NORM] = mlpc_trainer_fetch(trainer, pool, net->norm.weights, net->value_size);
 }
 
 /* Each head gets a copy of its group's keys and values. A projection has no bias, so the output's
@@ -62,21 +62,21 @@ static void fill_input(float *input, const float *qkv, const mlpc_attention_shap
 
 static void adapt_attention(mlpc_pool *pool, mlpc_network *network, size_t layer,
                             const float *mean_input, start_values values) {
-    mlpc_studio *studio = &network->studio;
-    const mlpc_attention *attention = mlpc_attention_of(studio->teacher->blocks[layer].mixer);
+    mlpc_trainer *trainer = &network->trainer;
+    const mlpc_attention *attention = mlpc_attention_of(trainer->teacher->blocks[layer].mixer);
     const mlpc_delta_net *net = &network->shape;
-    const size_t width = studio->teacher->width;
+    const size_t width = trainer->teacher->width;
     const size_t channels = mlpc_delta_channels(net);
     const mlpc_linear linears[] = {
         mlpc_frozen(attention->qkv, mlpc_attention_row_size(&attention->shape), width),
         mlpc_frozen(attention->output, width, mlpc_delta_output_size(net))};
-    const float *qkv = mlpc_linear_weights(studio, pool, &linears[0]);
+    const float *qkv = mlpc_linear_weights(trainer, pool, &linears[0]);
     float *input = MLPC_NEW(pool, float, mlpc_delta_row_size(net) * width);
     float *filters = MLPC_NEW(pool, float, net->taps *channels);
     float *log_decays = MLPC_NEW(pool, float, net->value_heads);
     float *norm = MLPC_NEW(pool, float, net->value_size);
     values[MLPC_DELTA_INPUT] = input;
-    values[MLPC_DELTA_OUTPUT] = mlpc_linear_weights(studio, pool, &linears[1]);
+    values[MLPC_DELTA_OUTPUT] = mlpc_linear_weights(trainer, pool, &linears[1]);
     values[MLPC_DELTA_FILTERS] = filters;
     values[MLPC_DELTA_LOG_DECAYS] = log_decays;
     values[MLPC_DELTA_STEP_BIASES] = MLPC_NEW(pool, float, net->value_heads);
@@ -108,20 +108,20 @@ static float usual_size(const float *values, size_t count) {
 
 mlpc_status mlpc_start_layer(mlpc_network *network, size_t layer, const float *mean_input,
                              mlpc_error *error) {
-    mlpc_studio *studio = &network->studio;
-    const mlpc_mixer *model = nearest_delta_net(studio->teacher, layer);
+    mlpc_trainer *trainer = &network->trainer;
+    const mlpc_mixer *model = nearest_delta_net(trainer->teacher, layer);
     mlpc_pool scratch = {0};
     start_values values;
     if (model != NULL) {
-        copy_delta_net(&scratch, studio, model, values);
+        copy_delta_net(&scratch, trainer, model, values);
     } else {
         adapt_attention(&scratch, network, layer, mean_input, values);
     }
     const mlpc_status status = mlpc_pool_check(&scratch, error);
     mlpc_parameter *own = network->layers[layer].replacement->parameters;
     for (size_t index = 0; status == MLPC_OK && index < MLPC_UNIT_PARAMETERS; index++) {
-        studio->backend->upload(studio->backend, own[index].values, values[index],
-                                own[index].count * sizeof(float));
+        trainer->backend->upload(trainer->backend, own[index].values, values[index],
+                                 own[index].count * sizeof(float));
         /* The decays are logarithms, which matter by their differences. */
         own[index].scale = index <= MLPC_DELTA_FILTERS ? usual_size(values[index], own[index].count)
                            : index < MLPC_DELTA_NORM   ? 1
@@ -132,10 +132,10 @@ mlpc_status mlpc_start_layer(mlpc_network *network, size_t layer, const float *m
 }
 
 mlpc_status mlpc_scale_layer(mlpc_network *network, size_t layer, float factor, mlpc_error *error) {
-    mlpc_backend *backend = network->studio.backend;
+    mlpc_backend *backend = network->trainer.backend;
     const mlpc_parameter *norm = &network->layers[layer].replacement->parameters[MLPC_DELTA_NORM];
     mlpc_pool scratch = {0};
-    float *weights = mlpc_studio_fetch(&network->studio, &scratch, norm->values, norm->count);
+    float *weights = mlpc_trainer_fetch(&network->trainer, &scratch, norm->values, norm->count);
     const mlpc_status status = mlpc_pool_check(&scratch, error);
     if (status == MLPC_OK) {
         /* As they will be saved, since they never learn to make up for the rounding. */

@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "base/threads.h"
-#include "distill/lessons.h"
+#include "distill/batches.h"
 #include "formats/arrays.h"
 
 #define TARGETS_NAME "targets.safetensors"
@@ -20,15 +20,15 @@ typedef struct recording {
 
 static size_t recorded_bytes(const mlpc_network *network, size_t rows) {
     return mlpc_layers_count(&network->conversion.layers) *
-               mlpc_capture_layer_bytes(rows, network->studio.teacher->width) +
+               mlpc_capture_layer_bytes(rows, network->trainer.teacher->width) +
            rows * network->top * (sizeof(int32_t) + sizeof(float));
 }
 
 static mlpc_status record_mixer(void *context, size_t layer, const float *in, const float *out,
                                 size_t rows, mlpc_error *error) {
     recording *self = context;
-    mlpc_backend *backend = self->network->studio.backend;
-    const size_t width = self->network->studio.teacher->width;
+    mlpc_backend *backend = self->network->trainer.backend;
+    const size_t width = self->network->trainer.teacher->width;
     backend->download(backend, self->inputs, in, rows * width * sizeof(float));
     backend->download(backend, self->outputs, out, rows * width * sizeof(float));
     for (size_t row = 0; row < rows; row++) {
@@ -65,11 +65,11 @@ static void rank_rows(void *context, mlpc_indices range) {
     const ranking *job = context;
     const recording *self = job->self;
     const mlpc_network *network = self->network;
-    const size_t vocabulary = network->studio.teacher->vocabulary;
+    const size_t vocabulary = network->trainer.teacher->vocabulary;
     for (size_t row = range.first; row < range.end; row++) {
         float *all = self->logits + row * vocabulary;
         const size_t place = (job->first_row + row) * network->top;
-        network->studio.backend->kernels->softmax(all, 1, vocabulary);
+        network->trainer.backend->kernels->softmax(all, 1, vocabulary);
         keep_likeliest(all, vocabulary, network->top, self->tokens + place, self->chances + place);
     }
 }
@@ -77,13 +77,13 @@ static void rank_rows(void *context, mlpc_indices range) {
 static mlpc_status record_window(recording *self, const mlpc_window *window, size_t first_row,
                                  mlpc_error *error) {
     mlpc_network *network = self->network;
-    mlpc_backend *backend = network->studio.backend;
-    const size_t vocabulary = network->studio.teacher->vocabulary;
+    mlpc_backend *backend = network->trainer.backend;
+    const size_t vocabulary = network->trainer.teacher->vocabulary;
     MLPC_TRY(mlpc_network_forward(network, MLPC_TEACHER, window->tokens, window->length,
                                   &(mlpc_mixer_watcher){record_mixer, self}, error));
     backend->download(backend, self->logits, network->logits,
                       window->length * vocabulary * sizeof(float));
-    MLPC_TRY(mlpc_studio_finish(&network->studio, error));
+    MLPC_TRY(mlpc_trainer_finish(&network->trainer, error));
     mlpc_parallel_for(backend->threads, window->length, rank_rows, &(ranking){self, first_row});
     return mlpc_capture_writer_flush(self->writer, error);
 }
@@ -100,7 +100,7 @@ static target_fields describe(const mlpc_targets *targets, size_t rows, size_t t
 static mlpc_status record(mlpc_pool *pool, mlpc_network *network, const mlpc_windows *sets[2],
                           const mlpc_capture *capture, const mlpc_progress *progress,
                           mlpc_error *error) {
-    const mlpc_model *teacher = network->studio.teacher;
+    const mlpc_model *teacher = network->trainer.teacher;
     const size_t length = network->conversion.length;
     const size_t rows = capture->rows.count;
     recording self = {.network = network,
@@ -145,7 +145,8 @@ static mlpc_status open_targets(mlpc_pool *pool, const mlpc_network *network,
     MLPC_TRY(mlpc_fields_bind(&arrays, fields.items, MLPC_COUNT(fields.items), error));
     for (size_t index = 0; index < rows * network->top; index++) {
         // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): mlpc_fields_bind has set it
-        MLPC_FAIL_IF((size_t)teaching->targets.tokens[index] >= network->studio.teacher->vocabulary,
+        MLPC_FAIL_IF((size_t)teaching->targets.tokens[index] >=
+                         network->trainer.teacher->vocabulary,
                      error, MLPC_ERROR_CORRUPT, "%s: is damaged; delete it", arrays.path);
     }
     return MLPC_OK;
@@ -158,7 +159,7 @@ mlpc_status mlpc_teaching_open(mlpc_pool *pool, mlpc_network *network, const mlp
     const size_t rows = sets[0]->rows + sets[1]->rows;
     uint32_t *positions = MLPC_NEW(pool, uint32_t, rows);
     *teaching = (mlpc_teaching){.capture = {.folder = folder,
-                                            .origin = mlpc_model_origin(network->studio.teacher),
+                                            .origin = mlpc_model_origin(network->trainer.teacher),
                                             .layers = network->conversion.layers,
                                             .rows = {rows, MLPC_NEW(pool, uint32_t, rows),
                                                      positions, MLPC_NEW(pool, uint8_t, rows)}}};

@@ -4,7 +4,7 @@
 #define MLPC_DISTILL_UNITS_H
 
 #include "base/random.h"
-#include "distill/studio.h"
+#include "distill/trainer.h"
 
 enum { MLPC_UNIT_PARAMETERS = 6 };
 
@@ -12,7 +12,7 @@ typedef struct mlpc_unit mlpc_unit;
 
 /* All arrays are [rows, width]. */
 struct mlpc_unit {
-    mlpc_studio *studio;
+    mlpc_trainer *trainer;
     void (*forward)(mlpc_unit *self, float *out, const float *in, size_t rows);
     /* `d_in` may be NULL for a DeltaNet layer that learns, if only its gradients are wanted. */
     void (*backward)(mlpc_unit *self, float *d_in, const float *d_out, const float *in,
@@ -22,9 +22,9 @@ struct mlpc_unit {
 };
 
 /* These stand for parts of the teacher, and have no parameters. */
-mlpc_unit *mlpc_mlp_unit(mlpc_studio *studio, const mlpc_mlp *mlp);
-mlpc_unit *mlpc_attention_unit(mlpc_studio *studio, const mlpc_attention *attention);
-mlpc_unit *mlpc_frozen_delta_unit(mlpc_studio *studio, const mlpc_mixer *mixer);
+mlpc_unit *mlpc_mlp_unit(mlpc_trainer *trainer, const mlpc_mlp *mlp);
+mlpc_unit *mlpc_attention_unit(mlpc_trainer *trainer, const mlpc_attention *attention);
+mlpc_unit *mlpc_frozen_delta_unit(mlpc_trainer *trainer, const mlpc_mixer *mixer);
 
 /* A Gated DeltaNet layer that learns. Its parameters are laid out as in mlpc_delta_net. */
 enum {
@@ -37,7 +37,7 @@ enum {
 };
 
 /* All its parameters are zeros. Of `shape`, only the sizes and the norm's epsilon count. */
-mlpc_unit *mlpc_delta_unit(mlpc_studio *studio, const mlpc_delta_net *shape);
+mlpc_unit *mlpc_delta_unit(mlpc_trainer *trainer, const mlpc_delta_net *shape);
 
 /* An Engram module. Its tables stay on the host, in BF16, and only the rows that were read learn.
  */
@@ -66,7 +66,7 @@ typedef struct mlpc_engram_unit {
 } mlpc_engram_unit;
 
 /* It adds nothing until it has learnt. An update must come at least every `most_tokens`. */
-mlpc_engram_unit *mlpc_engram_unit_create(mlpc_studio *studio, const mlpc_engram_shape *shape,
+mlpc_engram_unit *mlpc_engram_unit_create(mlpc_trainer *trainer, const mlpc_engram_shape *shape,
                                           size_t most_tokens, uint64_t seed);
 
 /* Sums the gradients of each row, and returns the sum of their squares. */

@@ -1,6 +1,6 @@
 #include <stdlib.h>
 
-#include "distill/lessons.h"
+#include "distill/batches.h"
 
 /* One document in this many is held out, until there are these many tokens. */
 enum { HELD_OUT_SHARE = 20, MOST_HELD_OUT_TOKENS = 6144 };

@@ -1,7 +1,7 @@
 /* The flags that say which model reads which documents, and how. */
 #include "engine/workload.h"
 #include "kernels/choice.h"
-#include "model/chat_template.h"
+#include "text/chat/template.h"
 
 void mlpc_add_model_flags(mlpc_command *command, mlpc_model_options *options) {
     const mlpc_flag flags[] = {

@@ -5,7 +5,7 @@
 #include "engine/prefix_cache.h"
 #include "engine/sampling.h"
 #include "model/forward.h"
-#include "model/prompts.h"
+#include "prompts/prompt.h"
 
 enum {
     MLPC_MAX_SLOTS = MLPC_BATCH_LOGITS,

@@ -141,7 +141,7 @@ double mlpc_draw_noise(uint64_t key, int32_t token) {
 
 /* The largest probability / waiting time has the largest log(probability) + noise. Nearly every
  * candidate loses by its uniform alone, and costs no logarithm. */
-static int32_t race(const candidate *candidates, size_t count, uint64_t key) {
+static int32_t benchmark(const candidate *candidates, size_t count, uint64_t key) {
     int32_t winner = candidates[0].token;
     double best = 0;
     for (const candidate *next = candidates; next < candidates + count; next++) {
@@ -172,5 +172,5 @@ int32_t mlpc_sample(mlpc_sampler *sampler, float *logits, const int32_t *history
     if (sampling->min_p > 0) {
         count = apply_min_p(sampler->candidates, count, sampling->min_p);
     }
-    return race(sampler->candidates, count, mlpc_draw_key(history, length, seed));
+    return benchmark(sampler->candidates, count, mlpc_draw_key(history, length, seed));
 }

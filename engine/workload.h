@@ -2,8 +2,9 @@
 #ifndef MLPC_ENGINE_WORKLOAD_H
 #define MLPC_ENGINE_WORKLOAD_H
 
+#include "command/command.h"
 #include "engine/generate.h"
-#include "formats/command.h"
+#include "prompts/prompts.h"
 
 #define MLPC_NOT_GIVEN SIZE_MAX
 

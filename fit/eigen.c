@@ -100,15 +100,15 @@ static bool has_settled(iteration *state) {
 static bool extract(const iteration *state) {
     const mlpc_algebra *algebra = state->fitter->algebra;
     mlpc_eigenproblem *problem = state->problem;
-    algebra->multiply(state->small, 0, 1, state->image, MLPC_AS_IS, state->basis, MLPC_TRANSPOSED,
-                      state->vectors, state->vectors, problem->size);
+    algebra->matmul(state->small, 0, 1, state->image, MLPC_AS_IS, state->basis, MLPC_TRANSPOSED,
+                    state->vectors, state->vectors, problem->size);
     if (!algebra->eigenvectors(state->small, state->values, state->vectors)) {
         return false;
     }
     problem->count = mlpc_min(problem->count, state->vectors);
     memcpy(problem->values, state->values, problem->count * sizeof(float));
-    algebra->multiply(problem->vectors, 0, 1, state->small, MLPC_AS_IS, state->basis, MLPC_AS_IS,
-                      problem->count, problem->size, state->vectors);
+    algebra->matmul(problem->vectors, 0, 1, state->small, MLPC_AS_IS, state->basis, MLPC_AS_IS,
+                    problem->count, problem->size, state->vectors);
     return true;
 }
 
@@ -124,8 +124,8 @@ static bool iterate(iteration *state) {
     }
     factor_with_random_pivots(state);
     for (size_t round = 0; round < MAX_ROUNDS && orthonormalise(state); round++) {
-        state->fitter->algebra->multiply(state->image, 0, 1, state->basis, MLPC_AS_IS,
-                                         problem->matrix, MLPC_AS_IS, state->vectors, size, size);
+        state->fitter->algebra->matmul(state->image, 0, 1, state->basis, MLPC_AS_IS,
+                                       problem->matrix, MLPC_AS_IS, state->vectors, size, size);
         if (has_settled(state)) {
             return extract(state);
         }

@@ -82,7 +82,7 @@ static mlpc_status fit_layers(job *work, const mlpc_progress *progress, mlpc_err
         if (work->fit.outline.layers.has[layer]) {
             mlpc_pool pool = {0};
             const mlpc_status status =
-                mlpc_fit_recall_layer(work->journal, layer, &work->fit.outline)
+                mlpc_fit_restore_layer(work->journal, layer, &work->fit.outline)
                     ? MLPC_OK
                     : fit_layer(&pool, work, layer, error);
             mlpc_pool_clear(&pool);

@@ -72,8 +72,8 @@ static mlpc_status assign_block(void *context, size_t block, mlpc_pool *scratch,
         mlpc_fitting_allocate(backend, scratch, mlpc_batch_floats(shape), sizeof *scores);
     uint32_t *chosen = mlpc_fitting_allocate(backend, scratch, shape.rows, sizeof *chosen);
     MLPC_TRY(mlpc_pool_check(scratch, error));
-    backend->operations->multiply(backend, scores, shape, job->points + first * state->dimensions,
-                                  MLPC_AS_IS, job->centroids, MLPC_TRANSPOSED, state->dimensions);
+    backend->operations->matmul(backend, scores, shape, job->points + first * state->dimensions,
+                                MLPC_AS_IS, job->centroids, MLPC_TRANSPOSED, state->dimensions);
     backend->operations->choose(backend, scores, shape, job->energies, chosen);
     const uint32_t *nearest =
         mlpc_fitting_view(backend, scratch, chosen, shape.rows * sizeof *chosen);

@@ -130,8 +130,8 @@ static mlpc_status fetch_results(mlpc_pool *scratch, const design *data,
     out->rank = rank;
     MLPC_TRY(quantise(scratch, data, regression->v, rank, &out->v, &out->v_scales, error));
     MLPC_TRY(quantise(scratch, data, regression->u, rank, &out->u, &out->u_scales, error));
-    backend->operations->multiply(backend, data->y, shape, data->x, MLPC_AS_IS, regression->v,
-                                  MLPC_TRANSPOSED, regression->width);
+    backend->operations->matmul(backend, data->y, shape, data->x, MLPC_AS_IS, regression->v,
+                                MLPC_TRANSPOSED, regression->width);
     out->coordinates =
         mlpc_fitting_view(backend, scratch, data->y, mlpc_batch_floats(shape) * sizeof(float));
     out->centres = mlpc_fitting_view(backend, scratch, data->centres, mean_bytes);

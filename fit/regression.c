@@ -93,14 +93,14 @@ static mlpc_status solve_primal(mlpc_pool *scratch, const solver *work, mlpc_err
     const mlpc_batch square = batch_of(work, width, width);
     float *whitened = new_matrices(scratch, work, width, width);
     MLPC_TRY(mlpc_pool_check(scratch, error));
-    run->multiply(backend, whitened, square, problem->y, MLPC_TRANSPOSED, problem->x, MLPC_AS_IS,
-                  problem->rows);
+    run->matmul(backend, whitened, square, problem->y, MLPC_TRANSPOSED, problem->x, MLPC_AS_IS,
+                problem->rows);
     run->divide_right(backend, whitened, square, work->factor, MLPC_TRANSPOSED);
     run->gram(backend, work->gram, square, 0, whitened, MLPC_AS_IS, width);
     MLPC_TRY(find_directions(scratch, work, problem->u, error));
     const mlpc_batch directions = batch_of(work, problem->rank, width);
-    run->multiply(backend, problem->v, directions, problem->u, MLPC_AS_IS, whitened, MLPC_AS_IS,
-                  width);
+    run->matmul(backend, problem->v, directions, problem->u, MLPC_AS_IS, whitened, MLPC_AS_IS,
+                width);
     run->divide_right(backend, problem->v, directions, work->factor, MLPC_AS_IS);
     return MLPC_OK;
 }
@@ -123,11 +123,11 @@ static mlpc_status solve_dual(mlpc_pool *scratch, const solver *work, mlpc_error
                                                problem->count * problem->rank * sizeof *energies);
     MLPC_TRY(mlpc_pool_check(scratch, error));
     run->divide_by_roots(backend, of_y, combinations, energies);
-    run->multiply(backend, of_x, combinations, of_y, MLPC_AS_IS, work->gram, MLPC_AS_IS, rows);
+    run->matmul(backend, of_x, combinations, of_y, MLPC_AS_IS, work->gram, MLPC_AS_IS, rows);
     run->divide_right(backend, of_x, combinations, work->factor, MLPC_TRANSPOSED);
     run->divide_right(backend, of_x, combinations, work->factor, MLPC_AS_IS);
-    run->multiply(backend, problem->u, directions, of_y, MLPC_AS_IS, problem->y, MLPC_AS_IS, rows);
-    run->multiply(backend, problem->v, directions, of_x, MLPC_AS_IS, problem->x, MLPC_AS_IS, rows);
+    run->matmul(backend, problem->u, directions, of_y, MLPC_AS_IS, problem->y, MLPC_AS_IS, rows);
+    run->matmul(backend, problem->v, directions, of_x, MLPC_AS_IS, problem->x, MLPC_AS_IS, rows);
     return MLPC_OK;
 }
 

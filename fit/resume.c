@@ -28,8 +28,8 @@ mlpc_status mlpc_fit_record_layer(mlpc_journal *journal, const mlpc_fit_outline 
     return mlpc_journal_record(journal, mlpc_layer_unit(layer).text, &own, sizeof own, error);
 }
 
-bool mlpc_fit_recall_layer(const mlpc_journal *journal, size_t layer, mlpc_fit_outline *outline) {
-    mlpc_saved saved = mlpc_journal_recall(journal, mlpc_layer_unit(layer).text);
+bool mlpc_fit_restore_layer(const mlpc_journal *journal, size_t layer, mlpc_fit_outline *outline) {
+    mlpc_saved saved = mlpc_journal_restore(journal, mlpc_layer_unit(layer).text);
     mlpc_layer_outline own;
     const bool is_done = mlpc_saved_take(&saved, &own, sizeof own);
     if (is_done) {

@@ -2,7 +2,7 @@
 #ifndef MLPC_FIT_SOURCE_H
 #define MLPC_FIT_SOURCE_H
 
-#include "fit/fit.h"
+#include "fit/options.h"
 #include "fit/sizing.h"
 #include "fit/union.h"
 

@@ -22,8 +22,8 @@ static mlpc_status time_thread(void *context, size_t index, mlpc_pool *scratch, 
     mlpc_speed best = {0};
     for (size_t round = 0; round < TIMED_ROUNDS; round++) {
         const double began = mlpc_seconds();
-        job->algebra->multiply(matrices + floats, 0, 1, matrices, MLPC_AS_IS, matrices,
-                               MLPC_TRANSPOSED, TIMED_SIDE, TIMED_SIDE, TIMED_SIDE);
+        job->algebra->matmul(matrices + floats, 0, 1, matrices, MLPC_AS_IS, matrices,
+                             MLPC_TRANSPOSED, TIMED_SIDE, TIMED_SIDE, TIMED_SIDE);
         const double multiplied = mlpc_seconds();
         mlpc_digest digest;
         MLPC_TRY(mlpc_hash_bytes(matrices, floats * sizeof(float), &digest, error));

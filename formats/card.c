@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/size.h"
-#include "formats/hub/names.h"
+#include "formats/hub_names.h"
 #include "formats/report.h"
 
 #define FINGERPRINT_WORDS "the weights with the fingerprint `"

@@ -133,7 +133,7 @@ mlpc_status mlpc_journal_record_growing(mlpc_journal *journal, const char *unit,
     return add(journal, unit, false, state, size, error);
 }
 
-mlpc_saved mlpc_journal_recall(const mlpc_journal *journal, const char *unit) {
+mlpc_saved mlpc_journal_restore(const mlpc_journal *journal, const char *unit) {
     const record *own = find(journal, unit);
     return own != NULL ? own->state : (mlpc_saved){0};
 }

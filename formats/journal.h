@@ -78,6 +78,6 @@ static inline mlpc_path mlpc_layer_unit(size_t layer) {
 }
 
 /* The state of a unit that an earlier run finished. It stands until the unit is recorded again. */
-mlpc_saved mlpc_journal_recall(const mlpc_journal *journal, const char *unit);
+mlpc_saved mlpc_journal_restore(const mlpc_journal *journal, const char *unit);
 
 #endif

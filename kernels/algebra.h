@@ -14,9 +14,9 @@ typedef enum mlpc_orientation { MLPC_AS_IS, MLPC_TRANSPOSED } mlpc_orientation;
 
 typedef struct mlpc_algebra {
     /* gemm: out [rows, columns] = factor × op(left) × op(right) + keep × out */
-    void (*multiply)(float *out, float keep, float factor, const float *left,
-                     mlpc_orientation left_as, const float *right, mlpc_orientation right_as,
-                     size_t rows, size_t columns, size_t depth);
+    void (*matmul)(float *out, float keep, float factor, const float *left,
+                   mlpc_orientation left_as, const float *right, mlpc_orientation right_as,
+                   size_t rows, size_t columns, size_t depth);
     /* syrk: the lower triangle of out [size, size] = op(matrix) × op(matrix)ᵀ + keep × out */
     void (*gram)(float *out, float keep, const float *matrix, mlpc_orientation as, size_t size,
                  size_t depth);

@@ -102,15 +102,15 @@ struct mlpc_backend {
     const mlpc_matrix *(*load_matrix)(mlpc_backend *self, const mlpc_weights *parts,
                                       size_t part_count, size_t depth, mlpc_weight_type type);
     /* out = in × matrixᵀ + its biases, here and below */
-    void (*multiply)(mlpc_backend *self, float *out, const float *in, const mlpc_matrix *matrix,
-                     size_t rows);
+    void (*matmul)(mlpc_backend *self, float *out, const float *in, const mlpc_matrix *matrix,
+                   size_t rows);
     /* out = silu(in × gateᵀ) × (in × upᵀ); `scratch` is as large as `out` */
-    void (*multiply_gated)(mlpc_backend *self, float *out, float *scratch, const float *in,
-                           const mlpc_matrix *gate, const mlpc_matrix *up, size_t rows);
+    void (*matmul_gated)(mlpc_backend *self, float *out, float *scratch, const float *in,
+                         const mlpc_matrix *gate, const mlpc_matrix *up, size_t rows);
 
     /* out = activation(in × matrixᵀ) */
-    void (*multiply_activated)(mlpc_backend *self, float *out, const float *in,
-                               const mlpc_matrix *matrix, mlpc_activation activation, size_t rows);
+    void (*matmul_activated)(mlpc_backend *self, float *out, const float *in,
+                             const mlpc_matrix *matrix, mlpc_activation activation, size_t rows);
 
     /* `out` may be `in` */
     void (*normalise)(mlpc_backend *self, float *out, const float *in, const mlpc_norm *norm,

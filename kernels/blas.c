@@ -17,9 +17,9 @@ static enum CBLAS_TRANSPOSE transpose(mlpc_orientation as) {
     return as == MLPC_TRANSPOSED ? CblasTrans : CblasNoTrans;
 }
 
-static void multiply(float *out, float keep, float factor, const float *left,
-                     mlpc_orientation left_as, const float *right, mlpc_orientation right_as,
-                     size_t rows, size_t columns, size_t depth) {
+static void matmul(float *out, float keep, float factor, const float *left,
+                   mlpc_orientation left_as, const float *right, mlpc_orientation right_as,
+                   size_t rows, size_t columns, size_t depth) {
     cblas_sgemm(CblasRowMajor, transpose(left_as), transpose(right_as), (int)rows, (int)columns,
                 (int)depth, factor, left, (int)(left_as == MLPC_AS_IS ? depth : rows), right,
                 (int)(right_as == MLPC_AS_IS ? columns : depth), keep, out, (int)columns);
@@ -148,7 +148,7 @@ mlpc_status mlpc_blas_admit(int wanted, int *threads, mlpc_error *error) {
 
 const mlpc_algebra *mlpc_algebra_blas(void) {
     static const mlpc_algebra algebra = {
-        .multiply = multiply,
+        .matmul = matmul,
         .gram = gram,
         .cholesky = cholesky,
         .divide_left = divide_left,

@@ -57,9 +57,9 @@ typedef struct mlpc_fit_operations {
                    uint32_t *chosen);
 
     /* These three are as in mlpc_algebra. A device's `gram` fills both triangles. */
-    void (*multiply)(const mlpc_fitting *self, float *out, mlpc_batch shape, const float *left,
-                     mlpc_orientation left_as, const float *right, mlpc_orientation right_as,
-                     size_t depth);
+    void (*matmul)(const mlpc_fitting *self, float *out, mlpc_batch shape, const float *left,
+                   mlpc_orientation left_as, const float *right, mlpc_orientation right_as,
+                   size_t depth);
     void (*gram)(const mlpc_fitting *self, float *out, mlpc_batch shape, float keep,
                  const float *matrix, mlpc_orientation as, size_t depth);
     void (*divide_right)(const mlpc_fitting *self, float *values, mlpc_batch shape,

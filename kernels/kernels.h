@@ -36,7 +36,7 @@ typedef struct mlpc_multiplier {
     /* Turns a row into what `multiply` reads, in mlpc_encoded_floats(depth). NULL if it reads plain
      * floats. */
     void (*encode)(float *out, const float *in, size_t depth);
-    void (*multiply)(const mlpc_product *product);
+    void (*matmul)(const mlpc_product *product);
 } mlpc_multiplier;
 
 /* How far ahead project_i8 and expand_i8 fetch their matrix. A mapped one lies on small pages, at

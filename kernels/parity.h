@@ -20,7 +20,7 @@ typedef struct mlpc_parity_sizes {
 /* Odd sizes, which take a GPU some milliseconds. */
 extern const mlpc_parity_sizes mlpc_parity_small;
 
-typedef struct mlpc_trial {
+typedef struct mlpc_parity_run {
     mlpc_backend *backend; /* the device; or the host's, which may be NULL if the case needs none */
     bool on_device;
     const mlpc_parity_sizes *sizes;
@@ -28,12 +28,12 @@ typedef struct mlpc_trial {
     mlpc_random random;
     mlpc_pool pool;
     mlpc_buffer results; /* of floats */
-} mlpc_trial;
+} mlpc_parity_run;
 
 typedef struct mlpc_parity_case {
     const char *name;
     /* It returns early if the trial's pool has failed. */
-    void (*run)(mlpc_trial *trial);
+    void (*run)(mlpc_parity_run *run);
     size_t variant;
     double limit; /* on the largest difference, as a share of the largest value recorded with it */
 } mlpc_parity_case;
@@ -58,12 +58,13 @@ mlpc_status mlpc_parity_check(const mlpc_parity *parity, const mlpc_parity_case 
 /* Host memory, evenly spread around `mean` with this deviation. */
 float *mlpc_random_floats(mlpc_pool *pool, mlpc_random *random, size_t count, float mean,
                           float deviation);
-void *mlpc_trial_buffer(mlpc_trial *trial, const void *host, size_t bytes); /* zeros for NULL */
-float *mlpc_trial_floats(mlpc_trial *trial, size_t count, float mean, float deviation);
-void *mlpc_trial_fetch(mlpc_trial *trial, const void *buffer, size_t bytes);
+void *mlpc_parity_run_buffer(mlpc_parity_run *run, const void *host,
+                             size_t bytes); /* zeros for NULL */
+float *mlpc_parity_run_floats(mlpc_parity_run *run, size_t count, float mean, float deviation);
+void *mlpc_parity_run_fetch(mlpc_parity_run *run, const void *buffer, size_t bytes);
 
 /* Each call's values are compared at a scale of their own. */
-void mlpc_trial_record(mlpc_trial *trial, const float *buffer, size_t count);
-void mlpc_trial_record_host(mlpc_trial *trial, const float *values, size_t count);
+void mlpc_parity_run_record(mlpc_parity_run *run, const float *buffer, size_t count);
+void mlpc_parity_run_record_host(mlpc_parity_run *run, const float *values, size_t count);
 
 #endif

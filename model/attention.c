@@ -24,7 +24,7 @@ static void apply(const mlpc_mixer *self, const mlpc_mixer_call *call) {
     mlpc_backend *backend = self->backend;
     float *qkv = call->scratch;
     float *mixed = qkv + call->rows * mlpc_attention_row_size(shape);
-    backend->multiply(backend, qkv, call->in, layer->qkv, call->rows);
+    backend->matmul(backend, qkv, call->in, layer->qkv, call->rows);
     if (norms != NULL || shape->rotary_pairs > 0) {
         backend->rotate(backend, qkv, norms, call->rotations, shape, call->rows);
     }
@@ -35,11 +35,10 @@ static void apply(const mlpc_mixer *self, const mlpc_mixer_call *call) {
     }
     if (layer->gate != NULL) {
         float *gates = qkv;
-        backend->multiply_activated(backend, gates, call->in, layer->gate, MLPC_SIGMOID,
-                                    call->rows);
+        backend->matmul_activated(backend, gates, call->in, layer->gate, MLPC_SIGMOID, call->rows);
         backend->scale(backend, mixed, gates, call->rows * shape->heads * shape->head_size);
     }
-    backend->multiply(backend, call->out, mixed, layer->output, call->rows);
+    backend->matmul(backend, call->out, mixed, layer->output, call->rows);
 }
 
 const mlpc_mixer *mlpc_attention_create(mlpc_pool *pool, mlpc_backend *backend,

@@ -27,12 +27,12 @@ typedef struct mlpc_block {
 static inline void mlpc_mlp_apply(mlpc_backend *backend, const mlpc_mlp *mlp, float *out,
                                   const float *in, float *scratch, size_t rows) {
     if (mlp->gate != NULL) {
-        backend->multiply_gated(backend, scratch, scratch + rows * mlp->width, in, mlp->gate,
-                                mlp->up, rows);
+        backend->matmul_gated(backend, scratch, scratch + rows * mlp->width, in, mlp->gate, mlp->up,
+                              rows);
     } else {
-        backend->multiply_activated(backend, scratch, in, mlp->up, mlp->activation, rows);
+        backend->matmul_activated(backend, scratch, in, mlp->up, mlp->activation, rows);
     }
-    backend->multiply(backend, out, scratch, mlp->down, rows);
+    backend->matmul(backend, out, scratch, mlp->down, rows);
 }
 
 #endif

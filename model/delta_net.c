@@ -45,7 +45,7 @@ static void apply(const mlpc_mixer *self, const mlpc_mixer_call *call) {
     const size_t row_size = mlpc_delta_row_size(net);
     float *projected = call->scratch;
     float *mixed = projected + call->rows * row_size;
-    backend->multiply(backend, projected, call->in, layer->input, call->rows);
+    backend->matmul(backend, projected, call->in, layer->input, call->rows);
     for (const mlpc_row_span *span = call->spans; span < call->spans + call->span_count; span++) {
         if (span->undo != NULL) {
             backend->copy(backend, span->undo, span->state, state_bytes(self, 0));
@@ -55,7 +55,7 @@ static void apply(const mlpc_mixer *self, const mlpc_mixer_call *call) {
     }
     backend->recur(backend, mixed, mixed + call->rows * mlpc_delta_output_size(net), projected, net,
                    call->spans, call->span_count);
-    backend->multiply(backend, call->out, mixed, layer->output, call->rows);
+    backend->matmul(backend, call->out, mixed, layer->output, call->rows);
 }
 
 const mlpc_mixer *mlpc_delta_net_create(mlpc_pool *pool, mlpc_backend *backend,

@@ -63,16 +63,16 @@ void mlpc_engram_apply(mlpc_backend *backend, const mlpc_engram *engram, float *
     float *values = keys + count;
     float *spare = values + count;
     backend->upload(backend, joined, read, read_floats * sizeof(float));
-    backend->multiply(backend, keys, joined, engram->key, rows);
-    backend->multiply(backend, values, joined, engram->value, rows);
+    backend->matmul(backend, keys, joined, engram->key, rows);
+    backend->matmul(backend, values, joined, engram->value, rows);
     backend->normalise(backend, spare, hidden, &engram->norm, rows, engram->width);
     backend->scale(backend, keys, spare, count);
-    backend->multiply_activated(backend, spare, keys, engram->sum, MLPC_SIGMOID, rows);
-    backend->multiply(backend, keys, spare, engram->spread, rows);
+    backend->matmul_activated(backend, spare, keys, engram->sum, MLPC_SIGMOID, rows);
+    backend->matmul(backend, keys, spare, engram->spread, rows);
     backend->scale(backend, values, keys, count);
     for (const mlpc_row_span *span = spans; span < spans + span_count; span++) {
         convolve(backend, engram, values, span, spare, keys);
     }
-    backend->multiply(backend, keys, values, engram->output, rows);
+    backend->matmul(backend, keys, values, engram->output, rows);
     backend->add(backend, hidden, keys, count);
 }

@@ -305,7 +305,7 @@ static mlpc_status add_head_mean(mlpc_session *session, size_t rows, mlpc_error 
     const mlpc_model *model = session->model;
     mlpc_backend *backend = model->backend;
     float shifts[MLPC_BATCH_LOGITS];
-    backend->multiply(backend, session->logits, session->packed, model->head_mean, rows);
+    backend->matmul(backend, session->logits, session->packed, model->head_mean, rows);
     backend->download(backend, shifts, session->logits, rows * sizeof *shifts);
     MLPC_TRY(backend->finish(backend, error));
     for (size_t row = 0; row < rows; row++) {
@@ -332,7 +332,7 @@ static mlpc_status run_head(mlpc_session *session, size_t all_rows, mlpc_error *
     const size_t count = rows * model->vocabulary;
     backend->normalise(backend, session->packed, wants_all ? session->hidden : session->packed,
                        &model->final_norm, rows, model->width);
-    backend->multiply(backend, session->logits, session->packed, model->head, rows);
+    backend->matmul(backend, session->logits, session->packed, model->head, rows);
     backend->download(backend, session->host_logits, session->logits, count * sizeof(float));
     MLPC_TRY(backend->finish(backend, error));
     MLPC_TRY(model->head_mean != NULL ? add_head_mean(session, rows, error) : MLPC_OK);

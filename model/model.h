@@ -3,8 +3,8 @@
 #define MLPC_MODEL_MODEL_H
 
 #include "base/limits.h"
-#include "formats/hub.h"
 #include "formats/origin.h"
+#include "hub/hub.h"
 #include "model/block.h"
 
 #define MLPC_DEFAULT_MODEL "HuggingFaceTB/SmolLM2-135M-Instruct"

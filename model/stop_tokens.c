@@ -1,7 +1,7 @@
 /* Finds the tokens that end an answer. */
 #include "model/architecture.h"
-#include "model/tokenizer.h"
-#include "model/tokenizer/config.h"
+#include "text/tokenizer/config.h"
+#include "text/tokenizer/tokenizer.h"
 
 static bool add_stop_token(mlpc_model *model, const cJSON *item) {
     size_t token;

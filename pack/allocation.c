@@ -35,7 +35,7 @@ static double worth_of_row(const mlpc_packer *packer, double error) {
 }
 
 static mlpc_status find_worths(mlpc_pool *pool, const mlpc_packer *packer, const mlpc_fit_part *fit,
-                               const mlpc_trial *trials, size_t left_out, worths **result,
+                               const mlpc_tune_row *trials, size_t left_out, worths **result,
                                mlpc_error *error) {
     const size_t regions = fit->router.region_count;
     worths *worth = *result = MLPC_NEW(pool, worths, regions);
@@ -113,7 +113,7 @@ mlpc_status mlpc_budget_check(size_t budget, size_t parts, size_t regions, size_
 
 /* The pieces of every region's hull, steepest first. */
 static mlpc_status list_upgrades(mlpc_pool *pool, const mlpc_packer *packer,
-                                 const mlpc_fit_part *fit, const mlpc_trial *trials,
+                                 const mlpc_fit_part *fit, const mlpc_tune_row *trials,
                                  size_t left_out, upgrade *upgrades, size_t *count,
                                  mlpc_error *error) {
     const size_t regions = fit->router.region_count;
@@ -135,7 +135,7 @@ static mlpc_status list_upgrades(mlpc_pool *pool, const mlpc_packer *packer,
 }
 
 mlpc_status mlpc_allocate(mlpc_pool *pool, const mlpc_packer *packer, const mlpc_fit_part *fit,
-                          const mlpc_trial *trials, size_t left_out, size_t *steps,
+                          const mlpc_tune_row *trials, size_t left_out, size_t *steps,
                           mlpc_error *error) {
     const size_t regions = fit->router.region_count;
     upgrade *upgrades = MLPC_NEW(pool, upgrade, regions * MLPC_LADDER_STEPS);

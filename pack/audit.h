@@ -3,7 +3,7 @@
 #define MLPC_PACK_AUDIT_H
 
 #include "runtime/attach.h"
-#include "verify/study.h"
+#include "verify/evaluator.h"
 
 typedef struct mlpc_audit {
     const mlpc_model *model;

@@ -31,15 +31,16 @@ size_t mlpc_ladder_rank(const mlpc_predictor *predictor, size_t step);
 size_t mlpc_ladder_length(const mlpc_predictor *predictor);
 
 /* One tune row under its region's quantised predictor. */
-typedef struct mlpc_trial {
+typedef struct mlpc_tune_row {
     mlpc_route route;
     float offset_energy;
     float *coordinates;
     float errors[MLPC_LADDER_STEPS];
-} mlpc_trial;
+} mlpc_tune_row;
 
 mlpc_status mlpc_try_predictors(mlpc_pool *pool, const mlpc_packer *packer,
-                                const mlpc_fit_part *fit, mlpc_trial **trials, mlpc_error *error);
+                                const mlpc_fit_part *fit, mlpc_tune_row **trials,
+                                mlpc_error *error);
 
 /* Refuses a budget that cannot hold one predictor for each part with these many regions. */
 mlpc_status mlpc_budget_check(size_t budget, size_t parts, size_t regions, size_t width,
@@ -50,7 +51,7 @@ mlpc_status mlpc_total_budget_check(size_t total, size_t parts, size_t regions, 
 /* A fitted part whose tune rows have been tried. It serves every τ and budget. */
 typedef struct mlpc_tried_part {
     mlpc_fit_part fit; /* of the tune rows, only the count, documents and kinds are still read */
-    const mlpc_trial *trials;
+    const mlpc_tune_row *trials;
 } mlpc_tried_part;
 
 /* The same, on the generated rows alone. */
@@ -75,7 +76,7 @@ static inline size_t mlpc_fold_of(uint32_t document) {
 
 /* Sets, for each region, the steps of its ladder that the budget buys; 0 leaves it to the MLP. */
 mlpc_status mlpc_allocate(mlpc_pool *pool, const mlpc_packer *packer, const mlpc_fit_part *fit,
-                          const mlpc_trial *trials, size_t left_out, size_t *steps,
+                          const mlpc_tune_row *trials, size_t left_out, size_t *steps,
                           mlpc_error *error);
 
 /* A tune row that lies in the support of its region's truncated predictor. */

@@ -6,7 +6,7 @@
 #include "pack/calibrate.h"
 #include "pack/certificate.h"
 #include "pack/certify.h"
-#include "verify/strangers.h"
+#include "verify/out_of_domain.h"
 
 /* Of collecting. Calibration and the certificate take most of the rest. */
 static const double SEARCH_SHARE = 0.75;
@@ -63,8 +63,8 @@ double mlpc_judging_cost(mlpc_row_counts counts, double head, bool caches_prompt
 
 /* It is answered, read again, and judged twice. */
 static double foreign_question_cost(double head) {
-    return 4 * (FOREIGN_PROMPT_TOKENS + MLPC_STRANGER_ANSWER_TOKENS) +
-           5 * head * MLPC_STRANGER_ANSWER_TOKENS;
+    return 4 * (FOREIGN_PROMPT_TOKENS + MLPC_OUT_OF_DOMAIN_ANSWER_TOKENS) +
+           5 * head * MLPC_OUT_OF_DOMAIN_ANSWER_TOKENS;
 }
 
 mlpc_search_budget mlpc_search_budget_of(mlpc_row_counts corpus, double head) {
@@ -73,7 +73,7 @@ mlpc_search_budget mlpc_search_budget_of(mlpc_row_counts corpus, double head) {
     const double questions = FOREIGN_SHARE * total / foreign_question_cost(head);
     return (mlpc_search_budget){
         total, TRIAL_SHARE * total, SENSITIVITY_SHARE * total, CONFIRMATION_SHARE * total,
-        (size_t)fmin(fmax(questions, LEAST_FOREIGN_QUESTIONS), MLPC_STRANGER_QUESTIONS)};
+        (size_t)fmin(fmax(questions, LEAST_FOREIGN_QUESTIONS), MLPC_OUT_OF_DOMAIN_QUESTIONS)};
 }
 
 mlpc_passages mlpc_passages_within(mlpc_passages passages, bool scores_all, double head,

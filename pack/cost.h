@@ -3,7 +3,7 @@
 #ifndef MLPC_PACK_COST_H
 #define MLPC_PACK_COST_H
 
-#include "verify/study.h"
+#include "verify/evaluator.h"
 
 /* Of some documents. */
 typedef struct mlpc_row_counts {

@@ -1,11 +1,11 @@
 #include "pack/core.h"
 
 static size_t list_gate_rows(const mlpc_kernels *kernels, const mlpc_fit_part *fit,
-                             const mlpc_predictor *truncated, const mlpc_trial *trials,
+                             const mlpc_predictor *truncated, const mlpc_tune_row *trials,
                              const size_t *steps, mlpc_gate_row *rows) {
     size_t count = 0;
     for (size_t index = 0; index < fit->tune.count; index++) {
-        const mlpc_trial *trial = &trials[index];
+        const mlpc_tune_row *trial = &trials[index];
         const size_t region = trial->route.region;
         if (steps[region] > 0 && mlpc_predictor_supports(&truncated[region], trial->coordinates)) {
             mlpc_gate_row *row = &rows[count++];
@@ -30,7 +30,7 @@ static mlpc_status truncate_and_list(void *context, size_t left_out, mlpc_gate_r
                                      size_t *count, mlpc_error *error) {
     const truncation *job = context;
     const mlpc_fit_part *fit = &job->tried->fit;
-    const mlpc_trial *trials = job->tried->trials;
+    const mlpc_tune_row *trials = job->tried->trials;
     mlpc_pool scratch = {0};
     const mlpc_status status =
         mlpc_allocate(&scratch, job->packer, fit, trials, left_out, job->steps, error);
@@ -81,7 +81,7 @@ mlpc_status mlpc_pack_layer(mlpc_pool *pool, const mlpc_packer *packer, const ml
     mlpc_packer packers[MLPC_PART_COUNT];
     mlpc_tried_part tried[MLPC_PART_COUNT];
     for (mlpc_part part = 0; part < fit->part_count; part++) {
-        mlpc_trial *trials;
+        mlpc_tune_row *trials;
         MLPC_TRY(mlpc_try_predictors(pool, packer, &fit->parts[part], &trials, error));
         tried[part] = (mlpc_tried_part){fit->parts[part], trials};
         packers[part] = *packer;

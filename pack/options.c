@@ -1,6 +1,6 @@
 /* What follows from pack's flags: their defaults, and the set's name. */
+#include "pack/options.h"
 #include "base/size.h"
-#include "pack/pack.h"
 
 mlpc_status mlpc_pack_settle(mlpc_pack_options *options, mlpc_error *error) {
     enum { USUAL_BUDGET = 32 << 20 };

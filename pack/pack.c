@@ -4,7 +4,7 @@
 #include "engine/workload.h"
 #include "pack/packing.h"
 #include "pack/sizing.h"
-#include "verify/jury.h"
+#include "verify/eval_set.h"
 
 typedef struct job {
     mlpc_fit fit;
@@ -87,7 +87,7 @@ static mlpc_status pack_layers(job *work, mlpc_packing *packing, const mlpc_prog
     for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
         if (work->layers.has[layer]) {
             mlpc_pool pool = {0};
-            const mlpc_status status = mlpc_packing_recall(packing, layer, &work->fit.outline)
+            const mlpc_status status = mlpc_packing_restore(packing, layer, &work->fit.outline)
                                            ? MLPC_OK
                                            : pack_layer(&pool, work, packing, layer, error);
             mlpc_pool_clear(&pool);
@@ -175,12 +175,13 @@ static mlpc_status add_model_time(mlpc_pool *pool, const mlpc_pack_options *opti
         documents.items[index].length =
             image != NULL ? mlpc_max((size_t)(image - kinds), 1) : tune.items[index].read;
     }
-    mlpc_pace pace = {0};
-    MLPC_TRY(tune.count > 0 ? mlpc_pace_of(pool, generation, &documents, &pace, error) : MLPC_OK);
+    mlpc_row_times times = {0};
+    MLPC_TRY(tune.count > 0 ? mlpc_row_times_of(pool, generation, &documents, &times, error)
+                            : MLPC_OK);
     const mlpc_row_counts rows =
         mlpc_count_corpus_rows(&fit->corpus, mlpc_scores_all(&fit->origin, &fit->corpus));
     forecast->seconds +=
-        mlpc_pack_model_seconds(options, &work->shape, rows, model->layer_count, &pace);
+        mlpc_pack_model_seconds(options, &work->shape, rows, model->layer_count, &times);
     return MLPC_OK;
 }
 

@@ -128,19 +128,18 @@ typedef struct saved_search {
     mlpc_search_result found;
 } saved_search;
 
-static mlpc_status search(mlpc_pool *scratch, mlpc_packing *packing, const mlpc_workshop *workshop,
-                          saved_search *own, mlpc_error *error) {
+static mlpc_status search(mlpc_pool *scratch, mlpc_packing *packing,
+                          const mlpc_table_builder *builder, saved_search *own, mlpc_error *error) {
     const mlpc_pack_options *options = packing->options;
     /* The job does not tell fits for different budgets apart. */
     const mlpc_path unit =
-        mlpc_path_format("search_%zu_%zu", workshop->fit->regions, workshop->fit->rank);
-    mlpc_saved saved = mlpc_journal_recall(packing->journal, unit.text);
+        mlpc_path_format("search_%zu_%zu", builder->fit->regions, builder->fit->rank);
+    mlpc_saved saved = mlpc_journal_restore(packing->journal, unit.text);
     if (mlpc_saved_take(&saved, own, sizeof *own)) {
         return MLPC_OK;
     }
-    MLPC_TRY(mlpc_search(scratch, workshop, packing->model, options->max_kl,
-                         options->max_foreign_kl, packing->progress, &own->recipe, &own->found,
-                         error));
+    MLPC_TRY(mlpc_search(scratch, builder, packing->model, options->max_kl, options->max_foreign_kl,
+                         packing->progress, &own->recipe, &own->found, error));
     return mlpc_journal_record(packing->journal, unit.text, own, sizeof *own, error);
 }
 
@@ -192,15 +191,15 @@ static mlpc_status add_all(mlpc_pool *scratch, mlpc_packing *packing, const mlpc
     const mlpc_progress *progress = packing->progress;
     bool searches;
     MLPC_TRY(prepare_search(packing, fit, layers, &searches, error));
-    mlpc_workshop workshop;
+    mlpc_table_builder builder;
     MLPC_TRY(
-        mlpc_workshop_open(scratch, fit, layers, &packing->packer, progress, &workshop, error));
+        mlpc_table_builder_open(scratch, fit, layers, &packing->packer, progress, &builder, error));
     const double tau = options->is_default_kl && !searches ? MLPC_FALLBACK_TAU : options->tau;
     saved_search own = {.recipe = mlpc_recipe_of(&packing->packer, tau)};
     own.recipe.total_budget = options->total_budget;
-    MLPC_TRY(searches ? search(scratch, packing, &workshop, &own, error) : MLPC_OK);
+    MLPC_TRY(searches ? search(scratch, packing, &builder, &own, error) : MLPC_OK);
     mlpc_packed packed;
-    MLPC_TRY(mlpc_workshop_pack(scratch, &workshop, &own.recipe, &packed, error));
+    MLPC_TRY(mlpc_table_builder_pack(scratch, &builder, &own.recipe, &packed, error));
     packing->config->search = own.found.record;
     packing->config->skips_prompt = own.recipe.skips_prompt;
     packing->config->enabled = packed.table->config.enabled;

@@ -4,7 +4,7 @@
 
 #include "pack/core.h"
 #include "pack/destination.h"
-#include "pack/pack.h"
+#include "pack/options.h"
 
 /* Why a table has no certificate. */
 #define MLPC_MODEL_WAS_ABSENT "the model was not on this machine; pack with -m and --force"
@@ -53,7 +53,7 @@ mlpc_status mlpc_packing_add(mlpc_pool *scratch, mlpc_packing *packing, size_t l
                              mlpc_error *error);
 /* Adds a layer that an earlier run packed, if there is one. It must be of the same fit if the
  * outline has that layer; otherwise the outline gets it. */
-bool mlpc_packing_recall(mlpc_packing *packing, size_t layer, mlpc_fit_outline *outline);
+bool mlpc_packing_restore(mlpc_packing *packing, size_t layer, mlpc_fit_outline *outline);
 /* For a layer whose files are written, and whose `fitted` is set. */
 mlpc_status mlpc_packing_record(mlpc_packing *packing, size_t layer, mlpc_error *error);
 

@@ -134,8 +134,8 @@ mlpc_status mlpc_packing_record(mlpc_packing *packing, size_t layer, mlpc_error 
                                error);
 }
 
-bool mlpc_packing_recall(mlpc_packing *packing, size_t layer, mlpc_fit_outline *outline) {
-    mlpc_saved saved = mlpc_journal_recall(packing->journal, mlpc_layer_unit(layer).text);
+bool mlpc_packing_restore(mlpc_packing *packing, size_t layer, mlpc_fit_outline *outline) {
+    mlpc_saved saved = mlpc_journal_restore(packing->journal, mlpc_layer_unit(layer).text);
     const mlpc_layer_outline fitted = mlpc_fit_outline_layer(outline, layer);
     saved_layer own;
     if (!mlpc_saved_take(&saved, &own, sizeof own) ||

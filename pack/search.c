@@ -7,7 +7,7 @@
  * at any price, and the KL is close to a multiple of that; a trial only has to find the multiple.
  *
  * Those documents say nothing of other traffic, which mostly hits in the early layers, where a low
- * sensitivity gives a high τ. So a second jury of foreign questions sets caps on τ. */
+ * sensitivity gives a high τ. So a second evaluation set of foreign questions sets caps on τ. */
 #include "pack/search.h"
 
 #include <math.h>
@@ -15,7 +15,7 @@
 #include "base/size.h"
 #include "pack/cost.h"
 #include "pack/sensitivity.h"
-#include "verify/strangers.h"
+#include "verify/out_of_domain.h"
 
 enum { LEAST_POSITIONS = 200, LEAST_DOCUMENTS = 3, MAX_ROUNDS = 10, MAX_PACKINGS = 6 };
 
@@ -49,10 +49,10 @@ static const double FOREIGN_MARGIN = 1.15;
 static const double LEAST_POWER = 0.5;
 
 typedef struct search {
-    const mlpc_workshop *workshop;
+    const mlpc_table_builder *builder;
     const mlpc_progress *progress;
-    mlpc_jury jury;
-    mlpc_jury strangers; /* may have no documents */
+    mlpc_eval_set eval_set;
+    mlpc_eval_set out_of_domain; /* may have no documents */
     double foreign_kl;
     mlpc_recipe caps;
     double *sensitivities; /* for each slot */
@@ -62,7 +62,7 @@ typedef struct search {
     double multiple; /* as the latest trial found it */
     double head_cost;
     mlpc_search_budget budget; /* its total is what is left */
-    mlpc_verdict *verdict;
+    mlpc_eval_metrics *metrics;
 } search;
 
 /* A recipe, and how it did. */
@@ -79,14 +79,14 @@ typedef struct attempt {
 /* The price at which the slot's τ would be 1. */
 static double price_of_error(const search *work, size_t index) {
     const bool is_cheap =
-        work->workshop->slots[index].part == MLPC_VISION && !work->jury.scores_all;
+        work->builder->slots[index].part == MLPC_VISION && !work->eval_set.scores_all;
     return work->sensitivities[index] / (is_cheap ? PROMPT_HIT_WORTH : 1);
 }
 
 static mlpc_recipe recipe_at(const search *work, const attempt *choice) {
     mlpc_recipe recipe = work->caps;
     recipe.skips_prompt = choice->skips_prompt;
-    for (size_t index = 0; index < work->workshop->count; index++) {
+    for (size_t index = 0; index < work->builder->count; index++) {
         recipe.taus[index] = fmin(recipe.taus[index], choice->price / price_of_error(work, index));
     }
     return recipe;
@@ -95,7 +95,7 @@ static mlpc_recipe recipe_at(const search *work, const attempt *choice) {
 /* From here on every τ is at its cap. */
 static double highest_price(const search *work) {
     double price = 0;
-    for (size_t index = 0; index < work->workshop->count; index++) {
+    for (size_t index = 0; index < work->builder->count; index++) {
         price = fmax(price, work->caps.taus[index] * price_of_error(work, index));
     }
     return price;
@@ -105,12 +105,12 @@ static double highest_price(const search *work) {
  * `is_fitted`, with it. */
 static double expected_kl(const search *work, const mlpc_packed *packed, bool is_fitted) {
     double sum = 0;
-    for (size_t index = 0; index < work->workshop->count; index++) {
-        const mlpc_layer_part slot = work->workshop->slots[index];
+    for (size_t index = 0; index < work->builder->count; index++) {
+        const mlpc_layer_part slot = work->builder->slots[index];
         const mlpc_table_part *parts = packed->contents[slot.layer].parts;
         const mlpc_part_tuning *tuning = &parts[slot.part].record.tuning;
         const size_t rows = parts[MLPC_OTHER].record.tune_rows +
-                            (work->jury.scores_all ? parts[MLPC_VISION].record.tune_rows : 0);
+                            (work->eval_set.scores_all ? parts[MLPC_VISION].record.tune_rows : 0);
         sum += work->sensitivities[index] * (is_fitted ? tuning->fitted_error : tuning->error) /
                (double)mlpc_max(rows, 1);
     }
@@ -120,7 +120,7 @@ static double expected_kl(const search *work, const mlpc_packed *packed, bool is
 static mlpc_status pack_at(mlpc_pool *pool, const search *work, attempt *choice,
                            mlpc_packed *packed, mlpc_error *error) {
     const mlpc_recipe recipe = recipe_at(work, choice);
-    MLPC_TRY(mlpc_workshop_pack(pool, work->workshop, &recipe, packed, error));
+    MLPC_TRY(mlpc_table_builder_pack(pool, work->builder, &recipe, packed, error));
     choice->expected = expected_kl(work, packed, false);
     return MLPC_OK;
 }
@@ -147,16 +147,17 @@ static mlpc_status aim_price(const search *work, double aim, attempt *choice, ml
     return MLPC_OK;
 }
 
-static double cost_of_judging(const search *work, const mlpc_jury *jury, bool skips_prompt) {
-    return mlpc_judging_cost(mlpc_count_rows(jury->passages, jury->scores_all), work->head_cost,
-                             !skips_prompt);
+static double cost_of_judging(const search *work, const mlpc_eval_set *eval_set,
+                              bool skips_prompt) {
+    return mlpc_judging_cost(mlpc_count_rows(eval_set->passages, eval_set->scores_all),
+                             work->head_cost, !skips_prompt);
 }
 
-static mlpc_status judge(search *work, const mlpc_jury *jury, const mlpc_table *table,
+static mlpc_status judge(search *work, const mlpc_eval_set *eval_set, const mlpc_table *table,
                          const mlpc_auditor *auditor, mlpc_error *error) {
-    const mlpc_study_part all = {0, jury->passages.count, table->config.skips_prompt};
-    work->budget.total -= cost_of_judging(work, jury, all.shares_prefix);
-    return mlpc_jury_judge_part(jury, table, auditor, all, work->verdict, error);
+    const mlpc_eval_part all = {0, eval_set->passages.count, table->config.skips_prompt};
+    work->budget.total -= cost_of_judging(work, eval_set, all.shares_prefix);
+    return mlpc_eval_set_measure_part(eval_set, table, auditor, all, work->metrics, error);
 }
 
 /* Those that speed decoding and, at their worth, an image's. */
@@ -173,17 +174,17 @@ static mlpc_counts sought_calls(const mlpc_tally *tally, const mlpc_table *table
 static mlpc_status try_in(mlpc_pool *pool, search *work, attempt *choice, mlpc_error *error) {
     mlpc_packed packed;
     MLPC_TRY(pack_at(pool, work, choice, &packed, error));
-    MLPC_TRY(judge(work, &work->jury, packed.table, NULL, error));
-    const mlpc_verdict *verdict = work->verdict;
-    const mlpc_counts sought = sought_calls(&verdict->tally, packed.table);
+    MLPC_TRY(judge(work, &work->eval_set, packed.table, NULL, error));
+    const mlpc_eval_metrics *metrics = work->metrics;
+    const mlpc_counts sought = sought_calls(&metrics->tally, packed.table);
     const double optimism = fmax(choice->expected / expected_kl(work, &packed, true), 1);
-    choice->kl = verdict->comparison.kl;
+    choice->kl = metrics->comparison.kl;
     choice->bound =
         fmin(optimism, LARGEST_OPTIMISM) *
-        (choice->kl + fmin(verdict->comparison.kl_standard_error, LARGEST_MARGIN * choice->kl));
-    choice->hit_rate = work->jury.scores_all ? verdict->hit_rate : mlpc_hit_rate(sought);
+        (choice->kl + fmin(metrics->comparison.kl_standard_error, LARGEST_MARGIN * choice->kl));
+    choice->hit_rate = work->eval_set.scores_all ? metrics->hit_rate : mlpc_hit_rate(sought);
     choice->prompt_hits =
-        mlpc_ratio(mlpc_tally_of_kind(&verdict->tally, MLPC_KIND_PROMPT).hits, sought.hits);
+        mlpc_ratio(mlpc_tally_of_kind(&metrics->tally, MLPC_KIND_PROMPT).hits, sought.hits);
     return MLPC_OK;
 }
 
@@ -208,8 +209,8 @@ static mlpc_status try_out(search *work, attempt *choice, mlpc_error *error) {
 /* Whether the budget has room for these many trials, and then for a last look at foreign traffic.
  */
 static bool affords(const search *work, const attempt *choice, double trials) {
-    return trials * cost_of_judging(work, &work->jury, choice->skips_prompt) +
-               cost_of_judging(work, &work->strangers, choice->skips_prompt) <=
+    return trials * cost_of_judging(work, &work->eval_set, choice->skips_prompt) +
+               cost_of_judging(work, &work->out_of_domain, choice->skips_prompt) <=
            work->budget.total;
 }
 
@@ -251,23 +252,23 @@ static mlpc_status find_price(search *work, attempt *choice, mlpc_error *error) 
  * lose. A hit rate h falls by about h (1 - h) as τ shrinks by a factor of e. */
 static void lower_caps(search *work, const mlpc_recipe *recipe, const mlpc_packed *packed,
                        double excess) {
-    const mlpc_workshop *workshop = work->workshop;
+    const mlpc_table_builder *builder = work->builder;
     double ratios[MLPC_COUNT(recipe->taus)] = {0};
     double costs = 0;
     double weighted = 0;
-    for (size_t index = 0; index < workshop->count; index++) {
-        const mlpc_layer_part slot = workshop->slots[index];
+    for (size_t index = 0; index < builder->count; index++) {
+        const mlpc_layer_part slot = builder->slots[index];
         const mlpc_part_record *record = &packed->contents[slot.layer].parts[slot.part].record;
         const double home = mlpc_ratio(record->tune_hits + 1, record->tune_rows + 2);
         const double errors = slot.part == MLPC_OTHER
-                                  ? mlpc_tally_of_layer(&work->verdict->tally, slot.layer).errors
+                                  ? mlpc_tally_of_layer(&work->metrics->tally, slot.layer).errors
                                   : 0;
         const double cost = work->sensitivities[index] * errors;
         ratios[index] = cost / (home * (1 - home));
         costs += cost;
         weighted += cost * ratios[index];
     }
-    for (size_t index = 0; index < workshop->count; index++) {
+    for (size_t index = 0; index < builder->count; index++) {
         const double power =
             ratios[index] > 0 ? fmin(sqrt(ratios[index] * costs / weighted), 1.5) : 0;
         if (power >= LEAST_POWER) {
@@ -281,11 +282,11 @@ static mlpc_status try_abroad(mlpc_pool *pool, search *work, const attempt *choi
                               bool *is_safe, mlpc_error *error) {
     const mlpc_recipe recipe = recipe_at(work, choice);
     mlpc_packed packed;
-    MLPC_TRY(mlpc_workshop_pack(pool, work->workshop, &recipe, &packed, error));
-    MLPC_TRY(judge(work, &work->strangers, packed.table, &mlpc_audit_all, error));
-    work->foreign_kl = work->verdict->comparison.kl;
+    MLPC_TRY(mlpc_table_builder_pack(pool, work->builder, &recipe, &packed, error));
+    MLPC_TRY(judge(work, &work->out_of_domain, packed.table, &mlpc_audit_all, error));
+    work->foreign_kl = work->metrics->comparison.kl;
     mlpc_progress_note(work->progress, "search: on foreign questions, %s hits at a KL of %.2g",
-                       mlpc_percent(work->verdict->hit_rate).text, work->foreign_kl);
+                       mlpc_percent(work->metrics->hit_rate).text, work->foreign_kl);
     const double excess = work->foreign_kl / work->max_foreign_kl;
     *is_safe = !(excess > 1);
     if (!*is_safe && may_lower) {
@@ -297,7 +298,7 @@ static mlpc_status try_abroad(mlpc_pool *pool, search *work, const attempt *choi
 /* Lowers the caps until the choice does little harm to foreign traffic. */
 static mlpc_status guard(search *work, const attempt *choice, bool *has_lowered,
                          mlpc_error *error) {
-    bool is_safe = work->strangers.positions == 0 || choice->price == 0;
+    bool is_safe = work->out_of_domain.positions == 0 || choice->price == 0;
     *has_lowered = false;
     for (size_t round = 0; round <= MAX_ROUNDS && !is_safe; round++) {
         mlpc_pool pool = {0};
@@ -334,9 +335,9 @@ static double worth_of(const attempt *choice) {
 static mlpc_status consider_prompt(search *work, attempt *best, mlpc_error *error) {
     attempt both = {.price = best->price};
     /* KL that is left over is worth a trial past the budget, unless a long prefix makes it dear. */
-    const bool has_spare_kl =
-        best->bound < GOOD_ENOUGH * work->max_kl &&
-        cost_of_judging(work, &work->jury, false) <= 2 * cost_of_judging(work, &work->jury, true);
+    const bool has_spare_kl = best->bound < GOOD_ENOUGH * work->max_kl &&
+                              cost_of_judging(work, &work->eval_set, false) <=
+                                  2 * cost_of_judging(work, &work->eval_set, true);
     if (!has_spare_kl && !affords(work, &both, 1)) {
         return MLPC_OK;
     }
@@ -379,17 +380,17 @@ mlpc_status mlpc_search_check_data(const mlpc_fit *fit, mlpc_error *error) {
     return status;
 }
 
-/* Opens the jury and measures the sensitivities. Without `trials`, the jury is only large enough
- * for that. */
+/* Opens the evaluation set and measures the sensitivities. Without `trials`, the evaluation set is
+ * only large enough for that. */
 static mlpc_status begin(mlpc_pool *pool, search *work, const mlpc_model *model, bool has_trials,
                          attempt *first, mlpc_error *error) {
-    const mlpc_workshop *workshop = work->workshop;
-    const mlpc_fit *fit = workshop->fit;
+    const mlpc_table_builder *builder = work->builder;
+    const mlpc_fit *fit = builder->fit;
     const bool scores_all = mlpc_scores_all(&fit->origin, &fit->corpus);
     work->caps.mlp_bytes = model->mlp_bytes;
     work->caps.prices_error = true;
-    work->sensitivities = MLPC_NEW(pool, double, workshop->count);
-    work->verdict = MLPC_NEW(pool, mlpc_verdict, 1);
+    work->sensitivities = MLPC_NEW(pool, double, builder->count);
+    work->metrics = MLPC_NEW(pool, mlpc_eval_metrics, 1);
     work->nearest_kl = work->foreign_kl = NAN;
     work->multiple = USUAL_MULTIPLE;
     work->head_cost = mlpc_head_cost(model);
@@ -399,43 +400,45 @@ static mlpc_status begin(mlpc_pool *pool, search *work, const mlpc_model *model,
     MLPC_TRY(mlpc_passages_of_split(pool, &fit->corpus, MLPC_SPLIT_TUNE, &tune, error));
     tune = mlpc_passages_within(tune, scores_all, work->head_cost,
                                 has_trials ? work->budget.trial : 0, MLPC_TRIAL_POSITIONS);
-    MLPC_TRY(mlpc_jury_create(pool, model, tune, scores_all, work->progress, &work->jury, error));
+    MLPC_TRY(mlpc_eval_set_create(pool, model, tune, scores_all, work->progress, &work->eval_set,
+                                  error));
     const double document_cost =
-        cost_of_judging(work, &work->jury, !scores_all) / (double)tune.count;
+        cost_of_judging(work, &work->eval_set, !scores_all) / (double)tune.count;
     size_t used;
-    MLPC_TRY(mlpc_measure_sensitivities(workshop, &work->jury,
+    MLPC_TRY(mlpc_measure_sensitivities(builder, &work->eval_set,
                                         (size_t)(work->budget.sensitivities / document_cost),
                                         work->progress, work->sensitivities, &used, error));
     work->budget.total -= mlpc_reading_cost(mlpc_count_rows(tune, scores_all)) +
                           (double)used * document_cost + 2 * work->budget.confirmation;
-    const double usual = work->max_kl / (USUAL_KL_PER_PRICE * (double)workshop->count);
+    const double usual = work->max_kl / (USUAL_KL_PER_PRICE * (double)builder->count);
     *first = (attempt){.price = fmin(usual, highest_price(work)), .skips_prompt = !scores_all};
     return MLPC_OK;
 }
 
-static mlpc_status ask_strangers(mlpc_pool *pool, search *work, const mlpc_model *model,
-                                 mlpc_error *error) {
-    mlpc_passages strangers;
-    MLPC_TRY(mlpc_strangers_ask(pool, model, &work->workshop->fit->origin.settings,
-                                work->budget.foreign_questions, &strangers, error));
-    if (strangers.count == 0) {
+static mlpc_status ask_out_of_domain(mlpc_pool *pool, search *work, const mlpc_model *model,
+                                     mlpc_error *error) {
+    mlpc_passages out_of_domain;
+    MLPC_TRY(mlpc_out_of_domain_ask(pool, model, &work->builder->fit->origin.settings,
+                                    work->budget.foreign_questions, &out_of_domain, error));
+    if (out_of_domain.count == 0) {
         mlpc_progress_note(work->progress, "search: the model cannot be given text, so nothing "
                                            "limits the KL on foreign traffic but --tau");
         return MLPC_OK;
     }
-    const mlpc_row_counts counts = mlpc_count_rows(strangers, false);
+    const mlpc_row_counts counts = mlpc_count_rows(out_of_domain, false);
     work->budget.total -= 2 * mlpc_reading_cost(counts) + work->head_cost * counts.scored;
-    return mlpc_jury_open_like(pool, &work->jury, strangers, &work->strangers, error);
+    return mlpc_eval_set_open_like(pool, &work->eval_set, out_of_domain, &work->out_of_domain,
+                                   error);
 }
 
-mlpc_status mlpc_search(mlpc_pool *pool, const mlpc_workshop *workshop, const mlpc_model *model,
+mlpc_status mlpc_search(mlpc_pool *pool, const mlpc_table_builder *builder, const mlpc_model *model,
                         double max_kl, double max_foreign_kl, const mlpc_progress *progress,
                         mlpc_recipe *recipe, mlpc_search_result *result, mlpc_error *error) {
-    search work = {workshop, progress, .caps = *recipe, .max_kl = max_kl,
+    search work = {builder, progress, .caps = *recipe, .max_kl = max_kl,
                    .max_foreign_kl = max_foreign_kl};
     attempt best;
     MLPC_TRY(begin(pool, &work, model, true, &best, error));
-    MLPC_TRY(ask_strangers(pool, &work, model, error));
+    MLPC_TRY(ask_out_of_domain(pool, &work, model, error));
     MLPC_TRY(find_safe_price(&work, &best, error));
     MLPC_TRY(best.skips_prompt && best.hit_rate > 0 ? consider_prompt(&work, &best, error)
                                                     : MLPC_OK);
@@ -450,8 +453,8 @@ mlpc_status mlpc_search(mlpc_pool *pool, const mlpc_workshop *workshop, const ml
     for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
         record->sensitivities[layer][MLPC_OTHER] = record->sensitivities[layer][MLPC_VISION] = NAN;
     }
-    for (size_t index = 0; index < workshop->count; index++) {
-        const mlpc_layer_part slot = workshop->slots[index];
+    for (size_t index = 0; index < builder->count; index++) {
+        const mlpc_layer_part slot = builder->slots[index];
         record->sensitivities[slot.layer][slot.part] = work.sensitivities[index];
     }
     record->max_kl = max_kl;
@@ -461,12 +464,12 @@ mlpc_status mlpc_search(mlpc_pool *pool, const mlpc_workshop *workshop, const ml
     return MLPC_OK;
 }
 
-mlpc_status mlpc_search_estimate(mlpc_pool *pool, const mlpc_workshop *workshop,
+mlpc_status mlpc_search_estimate(mlpc_pool *pool, const mlpc_table_builder *builder,
                                  const mlpc_model *model, double max_kl,
                                  const mlpc_progress *progress, mlpc_recipe *recipe,
                                  mlpc_error *error) {
-    search work = {workshop, progress, .caps = *recipe,
-                   .max_kl = max_kl * mlpc_ratio(workshop->count, model->layer_count)};
+    search work = {builder, progress, .caps = *recipe,
+                   .max_kl = max_kl * mlpc_ratio(builder->count, model->layer_count)};
     attempt guess;
     MLPC_TRY(begin(pool, &work, model, false, &guess, error));
     MLPC_TRY(aim_price(&work, CLOSE_ENOUGH * work.max_kl, &guess, error));
@@ -481,17 +484,17 @@ mlpc_status mlpc_search_confirm(mlpc_pool *pool, const mlpc_model *model, const 
     const double head_cost = mlpc_head_cost(model);
     const mlpc_search_budget budget =
         mlpc_search_budget_of(mlpc_count_corpus_rows(corpus, scores_all), head_cost);
-    mlpc_verdict *verdict = MLPC_NEW(pool, mlpc_verdict, 1);
+    mlpc_eval_metrics *metrics = MLPC_NEW(pool, mlpc_eval_metrics, 1);
     mlpc_passages test;
     MLPC_TRY(mlpc_passages_of_split(pool, corpus, MLPC_SPLIT_TEST, &test, error));
     test = mlpc_passages_within(test, scores_all, head_cost, budget.confirmation,
                                 MLPC_TRIAL_POSITIONS / 2);
-    mlpc_jury jury;
-    MLPC_TRY(mlpc_jury_create(pool, model, test, scores_all, progress, &jury, error));
-    const mlpc_study_part all = {0, test.count, table->config.skips_prompt};
-    MLPC_TRY(mlpc_jury_judge_part(&jury, table, NULL, all, verdict, error));
-    record->test_kl = verdict->comparison.kl;
+    mlpc_eval_set eval_set;
+    MLPC_TRY(mlpc_eval_set_create(pool, model, test, scores_all, progress, &eval_set, error));
+    const mlpc_eval_part all = {0, test.count, table->config.skips_prompt};
+    MLPC_TRY(mlpc_eval_set_measure_part(&eval_set, table, NULL, all, metrics, error));
+    record->test_kl = metrics->comparison.kl;
     record->test_hit_rate =
-        scores_all ? verdict->hit_rate : mlpc_hit_rate(sought_calls(&verdict->tally, table));
+        scores_all ? metrics->hit_rate : mlpc_hit_rate(sought_calls(&metrics->tally, table));
     return MLPC_OK;
 }

@@ -3,7 +3,7 @@
 #define MLPC_PACK_SEARCH_H
 
 #include "model/model.h"
-#include "pack/workshop.h"
+#include "pack/table_builder.h"
 
 typedef struct mlpc_search_result {
     mlpc_search_record record; /* without the test figures */
@@ -15,12 +15,12 @@ typedef struct mlpc_search_result {
 mlpc_status mlpc_search_check_data(const mlpc_fit *fit, mlpc_error *error);
 
 /* `recipe` comes with its budgets, its violation target and a cap on each τ, and is completed. */
-mlpc_status mlpc_search(mlpc_pool *pool, const mlpc_workshop *workshop, const mlpc_model *model,
+mlpc_status mlpc_search(mlpc_pool *pool, const mlpc_table_builder *builder, const mlpc_model *model,
                         double max_kl, double max_foreign_kl, const mlpc_progress *progress,
                         mlpc_recipe *recipe, mlpc_search_result *result, mlpc_error *error);
 
-/* The search's first guess, for a workshop whose layers stand for all of the model's. */
-mlpc_status mlpc_search_estimate(mlpc_pool *pool, const mlpc_workshop *workshop,
+/* The search's first guess, for a table builder whose layers stand for all of the model's. */
+mlpc_status mlpc_search_estimate(mlpc_pool *pool, const mlpc_table_builder *builder,
                                  const mlpc_model *model, double max_kl,
                                  const mlpc_progress *progress, mlpc_recipe *recipe,
                                  mlpc_error *error);

@@ -14,8 +14,8 @@ enum { LEAST_BANDS = 4, LEAST_BAND_DOCUMENTS = 4, LEAST_BAND_POSITIONS = 150, LE
 static const double PROBE_TAU = 0.01;
 
 typedef struct probing {
-    const mlpc_workshop *workshop;
-    const mlpc_jury *jury;
+    const mlpc_table_builder *builder;
+    const mlpc_eval_set *eval_set;
     const mlpc_table *table;
     size_t parts;
     size_t layers;
@@ -23,10 +23,10 @@ typedef struct probing {
     size_t documents; /* for each band, unless it hardly hits */
     size_t most_documents;
     size_t used;
-    mlpc_verdict *verdict;
+    mlpc_eval_metrics *metrics;
 } probing;
 
-/* The band's first layer, among the workshop's. */
+/* The band's first layer, among the table builder's. */
 static size_t band_start(const probing *work, size_t band) {
     return band * work->layers / work->bands;
 }
@@ -38,7 +38,7 @@ static mlpc_status probe_band(mlpc_pool *pool, probing *work, mlpc_part part, si
     memset(alone.layers, 0, sizeof alone.layers);
     bool can_hit = false;
     for (size_t index = band_start(work, band); index < band_start(work, band + 1); index++) {
-        const size_t layer = work->workshop->slots[index * work->parts].layer;
+        const size_t layer = work->builder->slots[index * work->parts].layer;
         const mlpc_open_part *open = mlpc_table_part_at(work->table, layer, part);
         if (open != NULL) {
             alone.layers[layer] = MLPC_NEW(pool, mlpc_open_layer, 1);
@@ -52,18 +52,18 @@ static mlpc_status probe_band(mlpc_pool *pool, probing *work, mlpc_part part, si
         return MLPC_OK;
     }
     /* All bands read the same documents, so that an odd one does not set a band apart. */
-    mlpc_study_part documents = {0, work->documents, alone.config.skips_prompt};
+    mlpc_eval_part documents = {0, work->documents, alone.config.skips_prompt};
     mlpc_counts counts;
     for (;; documents.count = mlpc_min(4 * documents.count, work->most_documents)) {
-        MLPC_TRY(mlpc_jury_judge_part(work->jury, &alone, &mlpc_audit_all, documents, work->verdict,
-                                      error));
+        MLPC_TRY(mlpc_eval_set_measure_part(work->eval_set, &alone, &mlpc_audit_all, documents,
+                                            work->metrics, error));
         work->used += documents.count;
-        counts = mlpc_tally_total(&work->verdict->tally);
+        counts = mlpc_tally_total(&work->metrics->tally);
         if (counts.audited >= LEAST_HITS || documents.count == work->most_documents) {
             break;
         }
     }
-    const mlpc_comparison *comparison = &work->verdict->comparison;
+    const mlpc_comparison *comparison = &work->metrics->comparison;
     const double ratio = comparison->kl * (double)comparison->positions / counts.errors;
     *sensitivity = counts.audited >= LEAST_HITS && isnormal(ratio) ? ratio : NAN;
     return MLPC_OK;
@@ -88,14 +88,14 @@ static double interpolate(const probing *work, const double *bands, size_t index
 
 static mlpc_status measure(mlpc_pool *pool, probing *work, const mlpc_progress *progress,
                            double *sensitivities, mlpc_error *error) {
-    mlpc_recipe recipe = mlpc_recipe_of(&work->workshop->packer, PROBE_TAU);
+    mlpc_recipe recipe = mlpc_recipe_of(&work->builder->packer, PROBE_TAU);
     recipe.violation_target = 1;
-    recipe.skips_prompt = !work->jury->scores_all;
+    recipe.skips_prompt = !work->eval_set->scores_all;
     const size_t count = work->parts * work->bands;
     double *bands = MLPC_NEW(pool, double, count);
-    work->verdict = MLPC_NEW(pool, mlpc_verdict, 1);
+    work->metrics = MLPC_NEW(pool, mlpc_eval_metrics, 1);
     mlpc_packed packed;
-    MLPC_TRY(mlpc_workshop_pack(pool, work->workshop, &recipe, &packed, error));
+    MLPC_TRY(mlpc_table_builder_pack(pool, work->builder, &recipe, &packed, error));
     work->table = packed.table;
     double highest = NAN;
     for (size_t index = 0; index < count; index++) {
@@ -108,20 +108,21 @@ static mlpc_status measure(mlpc_pool *pool, probing *work, const mlpc_progress *
     for (size_t index = 0; index < count; index++) {
         bands[index] = isnan(bands[index]) ? (isnan(highest) ? 1 : highest) : bands[index];
     }
-    for (size_t index = 0; index < work->workshop->count; index++) {
+    for (size_t index = 0; index < work->builder->count; index++) {
         sensitivities[index] =
             interpolate(work, bands + index % work->parts * work->bands, index / work->parts);
     }
     return MLPC_OK;
 }
 
-mlpc_status mlpc_measure_sensitivities(const mlpc_workshop *workshop, const mlpc_jury *jury,
-                                       size_t documents, const mlpc_progress *progress,
-                                       double *sensitivities, size_t *used, mlpc_error *error) {
-    probing work = {workshop, jury, .parts = mlpc_fit_part_count(&workshop->fit->outline)};
-    work.layers = workshop->count / work.parts;
-    const size_t all = jury->passages.count;
-    const size_t each = mlpc_divide_up(jury->positions, all);
+mlpc_status mlpc_measure_sensitivities(const mlpc_table_builder *builder,
+                                       const mlpc_eval_set *eval_set, size_t documents,
+                                       const mlpc_progress *progress, double *sensitivities,
+                                       size_t *used, mlpc_error *error) {
+    probing work = {builder, eval_set, .parts = mlpc_fit_part_count(&builder->fit->outline)};
+    work.layers = builder->count / work.parts;
+    const size_t all = eval_set->passages.count;
+    const size_t each = mlpc_divide_up(eval_set->positions, all);
     const size_t most = mlpc_min(mlpc_divide_up(MLPC_SENSITIVITY_POSITIONS, each), all);
     const size_t least =
         mlpc_min(mlpc_max(mlpc_divide_up(LEAST_BAND_POSITIONS, each), LEAST_BAND_DOCUMENTS), most);

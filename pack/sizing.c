@@ -7,7 +7,7 @@
 #include "pack/ngrams.h"
 
 enum {
-    /* Beside a trial and a gate row: a verdict, and the room to sort it. */
+    /* Beside a trial and a gate row: a scored row, and the room to sort it. */
     ROW_BYTES = 64,
     /* A worth and an upgrade for each step of the ladder, and the room to sort those. */
     REGION_BYTES = 96 * MLPC_LADDER_STEPS,
@@ -99,17 +99,18 @@ mlpc_status mlpc_pack_check_output(const mlpc_pack_options *options, const mlpc_
 
 size_t mlpc_pack_memory(const mlpc_pack_options *options, const mlpc_pack_shape *shape) {
     const size_t row_bytes =
-        sizeof(mlpc_trial) + sizeof(mlpc_gate_row) + shape->rank * sizeof(float) + ROW_BYTES;
+        sizeof(mlpc_tune_row) + sizeof(mlpc_gate_row) + shape->rank * sizeof(float) + ROW_BYTES;
     const size_t threads = (size_t)mlpc_thread_count(options->threads);
     const size_t kept =
         shape->predictor_bytes + shape->tune_rows * row_bytes +
         shape->regions * (REGION_BYTES + 2 * shape->rank * MLPC_TRAIT_COUNT * sizeof(float));
     /* Together, each layer also has its generated rows' trials apart. */
-    const size_t layer = (mlpc_pack_needs_all_layers(options)
-                              ? shape->layer_count * (kept + shape->tune_rows * sizeof(mlpc_trial))
-                              : kept) +
-                         mlpc_samples_bytes(shape->tune_rows, shape->width) +
-                         threads * THREAD_FLOATS * (shape->width + shape->regions) * sizeof(float);
+    const size_t layer =
+        (mlpc_pack_needs_all_layers(options)
+             ? shape->layer_count * (kept + shape->tune_rows * sizeof(mlpc_tune_row))
+             : kept) +
+        mlpc_samples_bytes(shape->tune_rows, shape->width) +
+        threads * THREAD_FLOATS * (shape->width + shape->regions) * sizeof(float);
     const size_t drafts = COUNTING_COPIES * drafts_bytes(options, shape);
     return mlpc_max(layer, drafts) + mlpc_corpus_bytes(shape->documents, shape->tokens) +
            shape->image_bytes;
@@ -118,8 +119,8 @@ size_t mlpc_pack_memory(const mlpc_pack_options *options, const mlpc_pack_shape 
 mlpc_status mlpc_pack_check_judging(const mlpc_pack_options *options, const mlpc_fit *fit,
                                     const mlpc_layers *layers, const mlpc_model *model, size_t more,
                                     mlpc_error *error) {
-    /* Two juries with two sessions and sequences each, and the foreign one's; or one, and two
-     * engines. */
+    /* Two evaluation sets with two sessions and sequences each, and the foreign one's; or one, and
+     * two engines. */
     enum { SESSIONS = 5, SEQUENCES = 4, JUDGED_POSITIONS = 20000 };
     size_t longest = 0;
     for (size_t document = 0; document < fit->corpus.count; document++) {
@@ -162,12 +163,12 @@ double mlpc_pack_seconds(const mlpc_pack_options *options, const mlpc_pack_shape
 }
 
 double mlpc_pack_model_seconds(const mlpc_pack_options *options, const mlpc_pack_shape *shape,
-                               mlpc_row_counts corpus, size_t layers, const mlpc_pace *pace) {
+                               mlpc_row_counts corpus, size_t layers, const mlpc_row_times *times) {
     const mlpc_model_runs runs = {.searches = !isnan(options->max_kl),
                                   .certifies = !options->no_certificate,
                                   .walks = !isnan(options->alpha),
                                   .routers = shape->layer_count * shape->parts};
     /* A pass has one document's rows, which are about as many as a batch of answers. */
-    const double row = (double)layers * pace->write;
-    return row > 0 ? row * mlpc_expected_cost(corpus, pace->head / row, runs) : 0;
+    const double row = (double)layers * times->write;
+    return row > 0 ? row * mlpc_expected_cost(corpus, times->head / row, runs) : 0;
 }

@@ -2,10 +2,10 @@
 #ifndef MLPC_PACK_SIZING_H
 #define MLPC_PACK_SIZING_H
 
-#include "collect/pace.h"
+#include "collect/row_times.h"
 #include "fit/sizing.h"
 #include "pack/cost.h"
-#include "pack/pack.h"
+#include "pack/options.h"
 
 /* Each size is a bound for every layer, with its parts together. */
 typedef struct mlpc_pack_shape {
@@ -47,6 +47,6 @@ size_t mlpc_pack_control_bytes(const mlpc_pack_shape *shape);
 double mlpc_pack_seconds(const mlpc_pack_options *options, const mlpc_pack_shape *shape,
                          const mlpc_speed *speed);
 double mlpc_pack_model_seconds(const mlpc_pack_options *options, const mlpc_pack_shape *shape,
-                               mlpc_row_counts corpus, size_t layers, const mlpc_pace *pace);
+                               mlpc_row_counts corpus, size_t layers, const mlpc_row_times *times);
 
 #endif

@@ -3,14 +3,14 @@
 #include <math.h>
 
 #include "model/footprint.h"
-#include "runtime/asker.h"
+#include "runtime/dispatcher.h"
 #include "runtime/resident.h"
 
 typedef struct attachment {
     const mlpc_table *table;
     mlpc_tally *tally;
     const mlpc_auditor *auditor;
-    mlpc_asker asker;              /* unset without a table */
+    mlpc_dispatcher dispatcher;    /* unset without a table */
     bool skipped[MLPC_BATCH_ROWS]; /* the hits that are not audited */
     bool *skipped_buffer;          /* the backend's copy */
     float *predicted;              /* the call's own outputs, or their copy */
@@ -45,9 +45,9 @@ float mlpc_audit_hit(const mlpc_table *table, size_t layer, mlpc_kind kind, cons
 
 static mlpc_status look_up(attachment *self, const mlpc_mlp_call *call, mlpc_error *error) {
     self->predicted = self->auditor == NULL ? call->outputs : self->output_copy;
-    mlpc_asker_choose(&self->asker, call->layer);
-    return mlpc_asker_look_up(&self->asker, call->layer, call->inputs, self->predicted,
-                              &self->tally->costs, error);
+    mlpc_dispatcher_choose(&self->dispatcher, call->layer);
+    return mlpc_dispatcher_look_up(&self->dispatcher, call->layer, call->inputs, self->predicted,
+                                   &self->tally->costs, error);
 }
 
 static void upload_outputs(const mlpc_mlp_call *call, const float *outputs) {
@@ -70,7 +70,7 @@ static void audit_hits(attachment *self, const mlpc_mlp_call *call) {
         float *actual = self->actual + row * width;
         const float *predicted = self->predicted + row * width;
         float *state = self->states + row * width;
-        if (self->asker.hit[row] && !self->skipped[row]) {
+        if (self->dispatcher.hit[row] && !self->skipped[row]) {
             backend->kernels->add_scaled(state, state, 1, actual, width);
             const float error =
                 mlpc_audit_hit(self->table, call->layer, call->rows[row].kind, predicted, actual,
@@ -88,7 +88,7 @@ static void audit_hits(attachment *self, const mlpc_mlp_call *call) {
 }
 
 static void begin_on_device(attachment *self, const mlpc_mlp_call *call) {
-    mlpc_modality *modalities = self->asker.modalities;
+    mlpc_modality *modalities = self->dispatcher.modalities;
     self->asks_device = false;
     self->uncounted = NULL;
     for (size_t row = 0; row < call->row_count; row++) {
@@ -137,7 +137,7 @@ static mlpc_status fetch_lookup(attachment *self, const mlpc_mlp_call *call, mlp
     const bool *hit;
     MLPC_TRY(mlpc_resident_look_up(&self->resident, call, &hit, error));
     self->predicted = self->output_copy;
-    backend->download(backend, self->asker.hit, hit, call->row_count * sizeof *hit);
+    backend->download(backend, self->dispatcher.hit, hit, call->row_count * sizeof *hit);
     backend->download(backend, self->predicted, call->outputs,
                       call->row_count * call->width * sizeof(float));
     return MLPC_OK;
@@ -150,9 +150,9 @@ static void answer_misses(attachment *self, const mlpc_mlp_call *call) {
     const mlpc_auditor *auditor = self->auditor;
     size_t hits = 0;
     size_t skipped = 0;
-    mlpc_asker_settle(&self->asker, call->layer);
+    mlpc_dispatcher_settle(&self->dispatcher, call->layer);
     for (size_t row = 0; row < call->row_count; row++) {
-        const bool hit = self->asker.hit[row];
+        const bool hit = self->dispatcher.hit[row];
         self->skipped[row] =
             hit &&
             (auditor == NULL || !auditor->wants(auditor->context, call->layer, &call->rows[row]));
@@ -178,7 +178,7 @@ static mlpc_status answer(void *context, const mlpc_mlp_call *call, mlpc_error *
         self->tally->counts[call->layer][call->rows[row].kind].calls++;
     }
     if (self->table != NULL && call->layer == 0) {
-        mlpc_asker_begin(&self->asker, call->rows, call->row_count);
+        mlpc_dispatcher_begin(&self->dispatcher, call->rows, call->row_count);
     }
     const bool on_device = self->table != NULL && self->resident.backend != NULL;
     if (on_device && call->layer == 0) {
@@ -233,7 +233,7 @@ mlpc_status mlpc_attach(mlpc_pool *pool, const mlpc_model *model, const mlpc_tab
     if (table == NULL) {
         return MLPC_OK;
     }
-    MLPC_TRY(
-        mlpc_asker_create(pool, table, backend->threads, MLPC_BATCH_ROWS, &self->asker, error));
+    MLPC_TRY(mlpc_dispatcher_create(pool, table, backend->threads, MLPC_BATCH_ROWS,
+                                    &self->dispatcher, error));
     return backend->is_host ? MLPC_OK : move_to_device(pool, self, model, error);
 }

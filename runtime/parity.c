@@ -147,25 +147,25 @@ static void set_thresholds(problem *work, mlpc_part part) {
 }
 
 /* The last rows are one that is not finite, one with no router, and one that is out of patience. */
-static bool pose(mlpc_trial *trial, problem *work) {
-    const size_t width = trial->sizes->width;
+static bool pose(mlpc_parity_run *run, problem *work) {
+    const size_t width = run->sizes->width;
     for (mlpc_part part = 0; part < MLPC_PART_COUNT; part++) {
-        if (!mlpc_make_up_part(&trial->pool, &trial->random, trial->sizes, 0, &work->parts[part]) ||
-            mlpc_routing_create(&trial->pool, &mlpc_kernels_reference, &work->parts[part].router,
+        if (!mlpc_make_up_part(&run->pool, &run->random, run->sizes, 0, &work->parts[part]) ||
+            mlpc_routing_create(&run->pool, &mlpc_kernels_reference, &work->parts[part].router,
                                 &work->routings[part], NULL) != MLPC_OK) {
             return false;
         }
     }
-    work->inputs = mlpc_random_floats(&trial->pool, &trial->random, ROWS * width, 0, NOISE);
-    work->scratch = MLPC_NEW(&trial->pool, float, work->routings->scratch_floats + 2 * width);
-    if (trial->pool.failed) {
+    work->inputs = mlpc_random_floats(&run->pool, &run->random, ROWS * width, 0, NOISE);
+    work->scratch = MLPC_NEW(&run->pool, float, work->routings->scratch_floats + 2 * width);
+    if (run->pool.failed) {
         return false;
     }
     for (size_t row = 0; row < ROWS; row++) {
         work->row_parts[row] = row % MLPC_PART_COUNT;
         work->history[row].misses = 1;
         const mlpc_predictor *near =
-            &work->parts[work->row_parts[row]].predictors[row * 7 % trial->sizes->regions];
+            &work->parts[work->row_parts[row]].predictors[row * 7 % run->sizes->regions];
         float *input = work->inputs + row * width;
         mlpc_kernels_reference.add_scaled(input, input, 1, near->centre, width);
     }
@@ -196,45 +196,45 @@ static void look_up_on_host(problem *work, float *outputs) {
 }
 
 /* The variant says whether the predictors must lie in host memory. */
-static void look_up_on_device(mlpc_trial *trial, problem *work, float *outputs) {
-    mlpc_backend *backend = trial->backend;
+static void look_up_on_device(mlpc_parity_run *run, problem *work, float *outputs) {
+    mlpc_backend *backend = run->backend;
     const mlpc_table_part *parts[] = {&work->parts[MLPC_OTHER], &work->parts[MLPC_VISION]};
     mlpc_device_lookup lookup = {.rows = ROWS, .patience = PATIENCE};
-    if (backend->lookups->load(backend, &trial->pool, parts, trial->variant ? SIZE_MAX : 0,
+    if (backend->lookups->load(backend, &run->pool, parts, run->variant ? SIZE_MAX : 0,
                                &lookup.layer, NULL) != MLPC_OK) {
         return;
     }
     lookup.outputs = outputs;
     lookup.inputs =
-        mlpc_trial_buffer(trial, work->inputs, ROWS * trial->sizes->width * sizeof(float));
-    lookup.parts = mlpc_trial_buffer(trial, work->row_parts, sizeof work->row_parts);
-    lookup.history = mlpc_trial_buffer(trial, work->history, sizeof work->history);
-    lookup.hit = mlpc_trial_buffer(trial, NULL, sizeof work->hit);
+        mlpc_parity_run_buffer(run, work->inputs, ROWS * run->sizes->width * sizeof(float));
+    lookup.parts = mlpc_parity_run_buffer(run, work->row_parts, sizeof work->row_parts);
+    lookup.history = mlpc_parity_run_buffer(run, work->history, sizeof work->history);
+    lookup.hit = mlpc_parity_run_buffer(run, NULL, sizeof work->hit);
     lookup.workspace =
-        mlpc_trial_buffer(trial, NULL, backend->lookups->workspace_bytes(lookup.layer, ROWS));
-    if (!trial->pool.failed && backend->lookups->look_up(backend, &lookup, NULL) == MLPC_OK) {
+        mlpc_parity_run_buffer(run, NULL, backend->lookups->workspace_bytes(lookup.layer, ROWS));
+    if (!run->pool.failed && backend->lookups->look_up(backend, &lookup, NULL) == MLPC_OK) {
         backend->download(backend, work->hit, lookup.hit, sizeof work->hit);
         backend->download(backend, work->history, lookup.history, sizeof work->history);
     }
 }
 
-static void lookups(mlpc_trial *trial) {
-    const size_t count = ROWS * trial->sizes->width;
-    problem *work = MLPC_NEW(&trial->pool, problem, 1);
-    float *outputs = mlpc_trial_floats(trial, count, 0, 1);
-    if (trial->pool.failed || !pose(trial, work)) {
+static void lookups(mlpc_parity_run *run) {
+    const size_t count = ROWS * run->sizes->width;
+    problem *work = MLPC_NEW(&run->pool, problem, 1);
+    float *outputs = mlpc_parity_run_floats(run, count, 0, 1);
+    if (run->pool.failed || !pose(run, work)) {
         return;
     }
-    if (trial->on_device) {
-        look_up_on_device(trial, work, outputs);
+    if (run->on_device) {
+        look_up_on_device(run, work, outputs);
     } else {
         look_up_on_host(work, outputs);
     }
-    mlpc_trial_record(trial, outputs, count);
+    mlpc_parity_run_record(run, outputs, count);
     for (size_t row = 0; row < ROWS; row++) {
-        mlpc_trial_record_host(trial, (float[]){work->hit[row], (float)work->history[row].misses},
-                               2);
-        mlpc_trial_record_host(trial, &(float){(float)work->history[row].bytes}, 1);
+        mlpc_parity_run_record_host(run,
+                                    (float[]){work->hit[row], (float)work->history[row].misses}, 2);
+        mlpc_parity_run_record_host(run, &(float){(float)work->history[row].bytes}, 1);
     }
 }
 

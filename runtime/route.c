@@ -31,9 +31,9 @@ mlpc_status mlpc_routing_create(mlpc_pool *pool, const mlpc_kernels *kernels,
 }
 
 /* out [rows, columns] = encoded × panels, with each column then scaled. */
-static void multiply(const mlpc_kernels *kernels, float *out, const float *encoded, size_t rows,
-                     const void *panels, const float *scales, size_t columns, size_t depth) {
-    kernels->multipliers[MLPC_PANELS_INT8].multiply(
+static void matmul(const mlpc_kernels *kernels, float *out, const float *encoded, size_t rows,
+                   const void *panels, const float *scales, size_t columns, size_t depth) {
+    kernels->multipliers[MLPC_PANELS_INT8].matmul(
         &(mlpc_product){.out = out,
                         .out_stride = columns,
                         .in = encoded,
@@ -89,14 +89,14 @@ static void route_block(const mlpc_routing *routing, const float *const *inputs,
         energies[row] = kernels->dot(centred, centred, width);
         int8->encode(encoded + row * mlpc_encoded_floats(width), centred, width);
     }
-    multiply(kernels, projections, encoded, rows, routing->projection, router->projection_scales,
-             dimensions, width);
+    matmul(kernels, projections, encoded, rows, routing->projection, router->projection_scales,
+           dimensions, width);
     for (size_t row = 0; row < rows; row++) {
         int8->encode(encoded + row * mlpc_encoded_floats(dimensions),
                      projections + row * dimensions, dimensions);
     }
-    multiply(kernels, scores, encoded, rows, routing->centroids, router->centroid_scales,
-             router->region_count, dimensions);
+    matmul(kernels, scores, encoded, rows, routing->centroids, router->centroid_scales,
+           router->region_count, dimensions);
     for (size_t row = 0; row < rows; row++) {
         routes[row] = choose(routing, energies[row], projections + row * dimensions,
                              scores + row * router->region_count);

@@ -3,7 +3,7 @@
 #define MLPC_RUNTIME_TALLY_H
 
 #include "base/size.h"
-#include "formats/command.h"
+#include "command/command.h"
 #include "runtime/table.h"
 
 typedef struct mlpc_counts {

@@ -1,26 +1,19 @@
 """The structure that docs/architecture.md describes."""
 
+import graphlib
 import os
 import re
 import subprocess
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).resolve().parent.parent
-FOLDERS = [
-    "base",
-    "formats",
-    "kernels",
-    "model",
-    "engine",
-    "runtime",
-    "collect",
-    "fit",
-    "verify",
-    "pack",
-    "distill",
-    "bridge",
-    "cli",
-]
+# Each may use only those before it. The manual's table is the list.
+FOLDERS = re.findall(
+    r"`(\w+)/`",
+    "".join(re.findall(r"^\| (`\w+/`[^|]*)\|", (ROOT / "docs/architecture.md").read_text(), re.M)),
+)
 CORE = [
     *(f"base/{name}.c" for name in ["dtype", "error", "parallel", "pool", "progress", "threads"]),
     *(
@@ -55,15 +48,38 @@ CORE = [
 ]
 
 
-def test_each_folder_uses_only_those_above_it():
-    includes = {
-        (str(path.relative_to(ROOT)), level, FOLDERS.index(used))
-        for level, folder in enumerate(FOLDERS)
+def includes():
+    """Each source file of the product, with one that it includes."""
+    return [
+        (path.relative_to(ROOT), Path(used))
+        for folder in FOLDERS
         for path in (ROOT / folder).rglob("*.[ch]*")
-        for used in re.findall(r'#include "(?:\.\./)?(\w+)/', path.read_text())
-    }
-    assert {used for _, _, used in includes} == set(range(len(FOLDERS)))
-    assert [path for path, level, used in includes if used > level] == []
+        for used in re.findall(r'#include "(?:\.\./)?(\w+/[^"]+)', path.read_text())
+    ]
+
+
+def test_each_folder_uses_only_those_above_it():
+    levels = [[FOLDERS.index(path.parts[0]) for path in pair] + [pair] for pair in includes()]
+    assert {used for _, used, _ in levels} == set(range(len(FOLDERS)))
+    assert [pair for level, used, pair in levels if used > level] == []
+
+
+@pytest.mark.parametrize(
+    "unit", [lambda path: path.with_suffix(""), lambda path: path.parent], ids=["files", "folders"]
+)
+def test_no_includes_go_in_a_circle(unit):
+    """A source file and its header count as one."""
+    order = graphlib.TopologicalSorter()
+    for user, used in includes():
+        if unit(user) != unit(used):
+            order.add(unit(user), unit(used))
+    assert len(list(order.static_order())) >= len(FOLDERS)
+
+
+def test_only_the_step_loop_runs_the_forward_pass():
+    sources = [path for folder in FOLDERS for path in (ROOT / folder).rglob("*.c")]
+    callers = {path.relative_to(ROOT) for path in sources if "mlpc_forward(" in path.read_text()}
+    assert callers == {Path("model/forward.c"), Path("engine/engine.c")}
 
 
 def test_the_core_builds_with_no_library(tmp_path):

@@ -1,5 +1,5 @@
 /* --baseline: each layer's hits and violations against those of an earlier run. */
-#include "formats/documents/source.h"
+#include "documents/source.h"
 #include "verify/steps.h"
 
 static double get_rate(mlpc_json_reader *reader, const cJSON *entry, const char *key) {

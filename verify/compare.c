@@ -35,10 +35,11 @@ mlpc_status mlpc_compare(mlpc_pool *pool, const mlpc_table *table, const mlpc_wo
     MLPC_TRY(mlpc_limit_states(&generation, prompts, count,
                                kept + mlpc_transcripts_bytes(prompts, count), NULL, error));
     mlpc_passages passages;
-    mlpc_study *study;
+    mlpc_evaluator *evaluator;
     MLPC_TRY(mlpc_passages_write(pool, &generation, prompts, count, &passages, error));
-    MLPC_TRY(mlpc_study_create(pool, model, passages, workload->settings.raw, &study, error));
+    MLPC_TRY(
+        mlpc_evaluator_create(pool, model, passages, workload->settings.raw, &evaluator, error));
     generation.hook = &hook;
     generation.task = "compare";
-    return mlpc_study_compare(study, &generation, count, &result->comparison, error);
+    return mlpc_evaluator_compare(evaluator, &generation, count, &result->comparison, error);
 }

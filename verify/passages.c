@@ -1,7 +1,7 @@
-/* Documents with their answers, as a study reads them. */
+/* Documents with their answers, as an evaluator reads them. */
 #include <stdlib.h>
 
-#include "verify/study.h"
+#include "verify/evaluator.h"
 
 /* Reading a prompt takes time too. */
 enum { TOKENS_PER_POSITION = 4 };

@@ -2,6 +2,7 @@
 #include "base/parallel.h"
 #include "base/size.h"
 #include "verify/steps.h"
+#include "verify/verify.h"
 
 enum { BLOCK_ROWS = 256 };
 

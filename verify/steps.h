@@ -4,7 +4,7 @@
 
 #include "formats/corpus.h"
 #include "runtime/attach.h"
-#include "verify/verify.h"
+#include "verify/options.h"
 
 void mlpc_verify_add_failure(mlpc_verify_result *result, const mlpc_error *failure);
 

@@ -1,3 +1,4 @@
+#include "verify/verify.h"
 #include "base/parallel.h"
 #include "verify/steps.h"
 

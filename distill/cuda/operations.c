@@ -4,8 +4,8 @@
 #include "distill/cuda/kernel.h"
 #include "kernels/cuda/gpu.h"
 
-static void multiply(mlpc_backend *backend, mlpc_operand out, mlpc_batch shape, float keep,
-                     mlpc_operand left, mlpc_operand right, size_t depth) {
+static void matmul(mlpc_backend *backend, mlpc_operand out, mlpc_batch shape, float keep,
+                   mlpc_operand left, mlpc_operand right, size_t depth) {
     mlpc_gpu_gemm((mlpc_gpu *)backend, out, shape, keep, left, right, depth);
 }
 
@@ -23,4 +23,4 @@ static void run(mlpc_backend *backend, const mlpc_step *step) {
 }
 
 __attribute__((visibility("default")))
-const mlpc_training_operations mlpc_cuda_training = {sizeof(mlpc_step), multiply, run};
+const mlpc_training_operations mlpc_cuda_training = {sizeof(mlpc_step), matmul, run};

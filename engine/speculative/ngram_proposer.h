@@ -2,8 +2,8 @@
 #ifndef MLPC_ENGINE_SPECULATIVE_NGRAM_PROPOSER_H
 #define MLPC_ENGINE_SPECULATIVE_NGRAM_PROPOSER_H
 
+#include "command/command.h"
 #include "engine/speculative/ngram_model.h"
-#include "formats/command.h"
 
 /* A drafted token is credited to the source that matched the longer context. */
 typedef struct mlpc_draft_tally {

@@ -124,8 +124,8 @@ static bool locate_memo(const mlpc_checkpoint *checkpoint, mlpc_path *memo) {
     return home != NULL;
 }
 
-static mlpc_status recall_or_compute(mlpc_pool *pool, const mlpc_checkpoint *checkpoint,
-                                     int threads, mlpc_digest *fingerprint, mlpc_error *error) {
+static mlpc_status read_or_compute(mlpc_pool *pool, const mlpc_checkpoint *checkpoint, int threads,
+                                   mlpc_digest *fingerprint, mlpc_error *error) {
     mlpc_path memo;
     const bool has_memo = locate_memo(checkpoint, &memo);
     char *text;
@@ -156,7 +156,7 @@ mlpc_status mlpc_checkpoint_fingerprint(const mlpc_checkpoint *checkpoint, const
     }
     mlpc_status status = mlpc_pool_check(&pool, error);
     status =
-        status == MLPC_OK ? recall_or_compute(&pool, &part, threads, fingerprint, error) : status;
+        status == MLPC_OK ? read_or_compute(&pool, &part, threads, fingerprint, error) : status;
     mlpc_pool_clear(&pool);
     return status;
 }

@@ -5,7 +5,7 @@
 
 #include "base/files.h"
 #include "base/size.h"
-#include "formats/hub/contents.h"
+#include "formats/checkpoint/contents.h"
 
 enum { COMPARED_FLOATS = 4096 };
 

@@ -16,7 +16,7 @@ static inline vec vec_dot_bf16(vec_int left, vec right, vec addend) {
 #include "kernels/simd/multiply.h"
 
 void mlpc_avx512_vnni_multiply(const mlpc_product *product) {
-    multiply(product, MLPC_PANELS_INT8);
+    matmul(product, MLPC_PANELS_INT8);
 }
 
 void mlpc_avx512_bf16_encode(float *out, const float *in, size_t depth) {
@@ -29,6 +29,6 @@ void mlpc_avx512_bf16_encode(float *out, const float *in, size_t depth) {
 }
 
 void mlpc_avx512_bf16_multiply(const mlpc_product *product) {
-    multiply(product, MLPC_PANELS_BF16);
+    matmul(product, MLPC_PANELS_BF16);
 }
 #endif

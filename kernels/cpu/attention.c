@@ -110,7 +110,7 @@ static void attend_block(const mlpc_kernels *kernels, float *out, const float *q
     const size_t queries = block->rows * group;
     const size_t context = block->position + block->rows;
     const head_state state = locate_head(shape, block, kv_head);
-    void (*const multiply)(const mlpc_product *) = kernels->multipliers[MLPC_PANELS_F32].multiply;
+    void (*const matmul)(const mlpc_product *) = kernels->multipliers[MLPC_PANELS_F32].matmul;
     float *vectors = scratch;                 /* [queries, size] */
     float *scores = scratch + queries * size; /* [queries, context] */
 
@@ -120,31 +120,31 @@ static void attend_block(const mlpc_kernels *kernels, float *out, const float *q
                    kv_head * group * size,
                group * size * sizeof(float));
     }
-    multiply(&(mlpc_product){.out = scores,
-                             .out_stride = context,
-                             .in = vectors,
-                             .in_stride = size,
-                             .panels = state.keys,
-                             .panel_stride = size * MLPC_PANEL * sizeof(float),
-                             .line_stride = MLPC_PANEL * sizeof(float),
-                             .rows = queries,
-                             .columns = context,
-                             .depth = size});
+    matmul(&(mlpc_product){.out = scores,
+                           .out_stride = context,
+                           .in = vectors,
+                           .in_stride = size,
+                           .panels = state.keys,
+                           .panel_stride = size * MLPC_PANEL * sizeof(float),
+                           .line_stride = MLPC_PANEL * sizeof(float),
+                           .rows = queries,
+                           .columns = context,
+                           .depth = size});
     for (size_t query = 0; query < queries; query++) {
         const size_t visible = block->position + query / group + 1;
         kernels->softmax(scores + query * context, 1 / sqrtf((float)size), visible);
         memset(scores + query * context + visible, 0, (context - visible) * sizeof(float));
     }
-    multiply(&(mlpc_product){.out = vectors,
-                             .out_stride = size,
-                             .in = scores,
-                             .in_stride = context,
-                             .panels = state.values,
-                             .panel_stride = MLPC_PANEL * sizeof(float),
-                             .line_stride = size * sizeof(float),
-                             .rows = queries,
-                             .columns = size,
-                             .depth = context});
+    matmul(&(mlpc_product){.out = vectors,
+                           .out_stride = size,
+                           .in = scores,
+                           .in_stride = context,
+                           .panels = state.values,
+                           .panel_stride = MLPC_PANEL * sizeof(float),
+                           .line_stride = size * sizeof(float),
+                           .rows = queries,
+                           .columns = size,
+                           .depth = context});
     for (size_t token = 0; token < block->rows; token++) {
         memcpy(out + ((block->first_row + token) * shape->heads + kv_head * group) * size,
                vectors + token * group * size, group * size * sizeof(float));

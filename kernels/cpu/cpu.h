@@ -32,14 +32,13 @@ static inline float *mlpc_cpu_scratch(const mlpc_cpu *cpu, size_t thread) {
 
 const mlpc_matrix *mlpc_cpu_load_matrix(mlpc_backend *self, const mlpc_weights *parts,
                                         size_t part_count, size_t depth, mlpc_weight_type type);
-void mlpc_cpu_multiply(mlpc_backend *self, float *out, const float *in, const mlpc_matrix *matrix,
-                       size_t rows);
-void mlpc_cpu_multiply_gated(mlpc_backend *self, float *out, float *scratch, const float *in,
-                             const mlpc_matrix *gate, const mlpc_matrix *up, size_t rows);
+void mlpc_cpu_matmul(mlpc_backend *self, float *out, const float *in, const mlpc_matrix *matrix,
+                     size_t rows);
+void mlpc_cpu_matmul_gated(mlpc_backend *self, float *out, float *scratch, const float *in,
+                           const mlpc_matrix *gate, const mlpc_matrix *up, size_t rows);
 
-void mlpc_cpu_multiply_activated(mlpc_backend *self, float *out, const float *in,
-                                 const mlpc_matrix *matrix, mlpc_activation activation,
-                                 size_t rows);
+void mlpc_cpu_matmul_activated(mlpc_backend *self, float *out, const float *in,
+                               const mlpc_matrix *matrix, mlpc_activation activation, size_t rows);
 
 double mlpc_cpu_measure_bandwidth(mlpc_backend *self);
 

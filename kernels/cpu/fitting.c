@@ -113,14 +113,14 @@ static void choose(const mlpc_fitting *self, float *scores, mlpc_batch shape, co
     }
 }
 
-static void multiply(const mlpc_fitting *self, float *out, mlpc_batch shape, const float *left,
-                     mlpc_orientation left_as, const float *right, mlpc_orientation right_as,
-                     size_t depth) {
+static void matmul(const mlpc_fitting *self, float *out, mlpc_batch shape, const float *left,
+                   mlpc_orientation left_as, const float *right, mlpc_orientation right_as,
+                   size_t depth) {
     for (size_t item = 0; item < shape.count; item++) {
-        self->algebra->multiply(out + item * shape.rows * shape.columns, 0, 1,
-                                left + item * shape.rows * depth, left_as,
-                                right + item * depth * shape.columns, right_as, shape.rows,
-                                shape.columns, depth);
+        self->algebra->matmul(out + item * shape.rows * shape.columns, 0, 1,
+                              left + item * shape.rows * depth, left_as,
+                              right + item * depth * shape.columns, right_as, shape.rows,
+                              shape.columns, depth);
     }
 }
 
@@ -178,7 +178,7 @@ mlpc_fitting mlpc_fitting_on(mlpc_backend *device, const mlpc_kernels *kernels,
                                              .divide_by_roots = divide_by_roots,
                                              .quantise = quantise,
                                              .choose = choose,
-                                             .multiply = multiply,
+                                             .matmul = matmul,
                                              .gram = gram,
                                              .divide_right = divide_right,
                                              .factor = factor,

@@ -53,7 +53,7 @@ static void lay_out(const operand *right, const float *values, size_t depth_stri
 }
 
 /* `product` comes with its input, its output and its rows. */
-static void multiply(mlpc_product product, const operand *right) {
+static void matmul(mlpc_product product, const operand *right) {
     if (right->multiplier->encode != NULL) {
         const size_t stride = mlpc_encoded_floats(right->depth);
         for (size_t row = 0; row < product.rows; row++) {
@@ -68,7 +68,7 @@ static void multiply(mlpc_product product, const operand *right) {
     product.line_stride = MLPC_LINE_BYTES;
     product.columns = right->columns;
     product.depth = right->depth;
-    right->multiplier->multiply(&product);
+    right->multiplier->matmul(&product);
 }
 
 typedef struct attention_job {
@@ -95,22 +95,22 @@ static void attend_part(const attention_job *job, size_t head, size_t part, floa
     const size_t end = rows * (part + 1) / job->parts;
     for (size_t first = rows * part / job->parts; first < end; first += QUERY_BLOCK) {
         const size_t count = mlpc_min(QUERY_BLOCK, end - first);
-        multiply((mlpc_product){.out = scores,
-                                .out_stride = job->stride,
-                                .in = qkv + first * 3 * width,
-                                .in_stride = 3 * width,
-                                .rows = count},
-                 &keys);
+        matmul((mlpc_product){.out = scores,
+                              .out_stride = job->stride,
+                              .in = qkv + first * 3 * width,
+                              .in_stride = 3 * width,
+                              .rows = count},
+               &keys);
         for (size_t query = 0; query < count; query++) {
             job->cpu->backend.kernels->softmax(scores + query * job->stride, 1 / sqrtf((float)size),
                                                rows);
         }
-        multiply((mlpc_product){.out = job->out + first * width + head * size,
-                                .out_stride = width,
-                                .in = scores,
-                                .in_stride = job->stride,
-                                .rows = count},
-                 &values);
+        matmul((mlpc_product){.out = job->out + first * width + head * size,
+                              .out_stride = width,
+                              .in = scores,
+                              .in_stride = job->stride,
+                              .rows = count},
+               &values);
     }
 }
 

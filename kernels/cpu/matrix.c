@@ -163,7 +163,7 @@ static mlpc_product multiply_panels(const mlpc_kernels *kernels, mlpc_product pr
     product.panel_stride = matrix->panel_bytes;
     product.columns = mlpc_min(range.end * MLPC_PANEL, matrix->columns) - first;
     product.later_panels = mlpc_divide_up(matrix->columns, MLPC_PANEL) - range.end;
-    kernels->multipliers[matrix->format].multiply(&product);
+    kernels->multipliers[matrix->format].matmul(&product);
     for (size_t row = 0; matrix->biases != NULL && row < product.rows; row++) {
         float *sums = product.out + row * product.out_stride;
         kernels->add_scaled(sums, sums, 1, matrix->biases + first, product.columns);
@@ -188,9 +188,9 @@ static void multiply_range(void *context, mlpc_indices range) {
     }
 }
 
-static void multiply(mlpc_cpu *cpu, float *out, float *scratch, const float *in,
-                     const mlpc_matrix *matrix, const mlpc_matrix *up,
-                     const mlpc_activation *activation, size_t rows) {
+static void matmul(mlpc_cpu *cpu, float *out, float *scratch, const float *in,
+                   const mlpc_matrix *matrix, const mlpc_matrix *up,
+                   const mlpc_activation *activation, size_t rows) {
     const size_t most_rows = mlpc_min(rows, 2 * block_rows(matrix, SIZE_MAX));
     if (!mlpc_cpu_reserve_scratch(cpu, most_rows * mlpc_encoded_floats(matrix->depth))) {
         return;
@@ -207,18 +207,17 @@ static void multiply(mlpc_cpu *cpu, float *out, float *scratch, const float *in,
     }
 }
 
-void mlpc_cpu_multiply(mlpc_backend *self, float *out, const float *in, const mlpc_matrix *matrix,
-                       size_t rows) {
-    multiply((mlpc_cpu *)self, out, NULL, in, matrix, NULL, NULL, rows);
+void mlpc_cpu_matmul(mlpc_backend *self, float *out, const float *in, const mlpc_matrix *matrix,
+                     size_t rows) {
+    matmul((mlpc_cpu *)self, out, NULL, in, matrix, NULL, NULL, rows);
 }
 
-void mlpc_cpu_multiply_gated(mlpc_backend *self, float *out, float *scratch, const float *in,
-                             const mlpc_matrix *gate, const mlpc_matrix *up, size_t rows) {
-    multiply((mlpc_cpu *)self, out, scratch, in, gate, up, NULL, rows);
+void mlpc_cpu_matmul_gated(mlpc_backend *self, float *out, float *scratch, const float *in,
+                           const mlpc_matrix *gate, const mlpc_matrix *up, size_t rows) {
+    matmul((mlpc_cpu *)self, out, scratch, in, gate, up, NULL, rows);
 }
 
-void mlpc_cpu_multiply_activated(mlpc_backend *self, float *out, const float *in,
-                                 const mlpc_matrix *matrix, mlpc_activation activation,
-                                 size_t rows) {
-    multiply((mlpc_cpu *)self, out, NULL, in, matrix, NULL, &activation, rows);
+void mlpc_cpu_matmul_activated(mlpc_backend *self, float *out, const float *in,
+                               const mlpc_matrix *matrix, mlpc_activation activation, size_t rows) {
+    matmul((mlpc_cpu *)self, out, NULL, in, matrix, NULL, &activation, rows);
 }

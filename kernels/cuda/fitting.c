@@ -116,9 +116,9 @@ static mlpc_operand dense(const float *values, mlpc_orientation as, size_t rows,
     return (mlpc_operand){values, as, as == MLPC_AS_IS ? columns : rows, rows * columns};
 }
 
-static void multiply(const mlpc_fitting *self, float *out, mlpc_batch shape, const float *left,
-                     mlpc_orientation left_as, const float *right, mlpc_orientation right_as,
-                     size_t depth) {
+static void matmul(const mlpc_fitting *self, float *out, mlpc_batch shape, const float *left,
+                   mlpc_orientation left_as, const float *right, mlpc_orientation right_as,
+                   size_t depth) {
     mlpc_gpu_gemm(gpu_of(self), dense(out, MLPC_AS_IS, shape.rows, shape.columns), shape, 0,
                   dense(left, left_as, shape.rows, depth),
                   dense(right, right_as, depth, shape.columns), depth);
@@ -154,7 +154,7 @@ const mlpc_fit_operations mlpc_gpu_fitting = {.gather = gather,
                                               .divide_by_roots = divide_by_roots,
                                               .quantise = quantise,
                                               .choose = choose,
-                                              .multiply = multiply,
+                                              .matmul = matmul,
                                               .gram = gram,
                                               .divide_right = divide_right,
                                               .factor = mlpc_gpu_factor,

@@ -172,18 +172,18 @@ static void run(mlpc_backend *self, float *out, float *scratch, const float *in,
     }
 }
 
-static void multiply(mlpc_backend *self, float *out, const float *in, const mlpc_matrix *matrix,
-                     size_t rows) {
+static void matmul(mlpc_backend *self, float *out, const float *in, const mlpc_matrix *matrix,
+                   size_t rows) {
     run(self, out, NULL, in, matrix, NULL, MLPC_NO_ACTIVATION, rows);
 }
 
-static void multiply_gated(mlpc_backend *self, float *out, float *scratch, const float *in,
-                           const mlpc_matrix *gate, const mlpc_matrix *up, size_t rows) {
+static void matmul_gated(mlpc_backend *self, float *out, float *scratch, const float *in,
+                         const mlpc_matrix *gate, const mlpc_matrix *up, size_t rows) {
     run(self, out, scratch, in, gate, up, MLPC_SILU, rows);
 }
 
-static void multiply_activated(mlpc_backend *self, float *out, const float *in,
-                               const mlpc_matrix *matrix, mlpc_activation activation, size_t rows) {
+static void matmul_activated(mlpc_backend *self, float *out, const float *in,
+                             const mlpc_matrix *matrix, mlpc_activation activation, size_t rows) {
     run(self, out, NULL, in, matrix, NULL, activation, rows);
 }
 
@@ -193,9 +193,9 @@ static void skip_rows(mlpc_backend *self, const bool *mask) {
 
 void mlpc_gpu_add_products(mlpc_backend *backend) {
     backend->load_matrix = load_matrix;
-    backend->multiply = multiply;
-    backend->multiply_gated = multiply_gated;
-    backend->multiply_activated = multiply_activated;
+    backend->matmul = matmul;
+    backend->matmul_gated = matmul_gated;
+    backend->matmul_activated = matmul_activated;
     backend->skippable_rows = MLPC_FEW_ROWS;
     backend->skip_rows = skip_rows;
 }

@@ -5,22 +5,22 @@
 
 enum { INT8 = 1, MANY = 2 };
 
-static mlpc_norm make_norm(mlpc_trial *trial, size_t width, bool has_biases) {
-    mlpc_norm norm = {mlpc_trial_floats(trial, width, 1, 0.3F), NULL, 0.01F};
-    norm.biases = has_biases ? mlpc_trial_floats(trial, width, 0, 0.3F) : NULL;
+static mlpc_norm make_norm(mlpc_parity_run *run, size_t width, bool has_biases) {
+    mlpc_norm norm = {mlpc_parity_run_floats(run, width, 1, 0.3F), NULL, 0.01F};
+    norm.biases = has_biases ? mlpc_parity_run_floats(run, width, 0, 0.3F) : NULL;
     return norm;
 }
 
 /* A pass long enough for a device to replay, three times with new inputs. */
-static void norms_and_sums(mlpc_trial *trial) {
+static void norms_and_sums(mlpc_parity_run *run) {
     enum { ROWS = 2, PASSES = 3, STEPS = 3 };
-    mlpc_backend *backend = trial->backend;
-    const size_t width = trial->sizes->width;
+    mlpc_backend *backend = run->backend;
+    const size_t width = run->sizes->width;
     const size_t count = ROWS * width;
-    const mlpc_norm norms[] = {make_norm(trial, width, false), make_norm(trial, width, true)};
-    const float *inputs = mlpc_random_floats(&trial->pool, &trial->random, PASSES * count, 0.5F, 1);
-    float *state = mlpc_trial_floats(trial, 3 * count, 0, 1);
-    for (size_t pass = 0; !trial->pool.failed && pass < PASSES; pass++) {
+    const mlpc_norm norms[] = {make_norm(run, width, false), make_norm(run, width, true)};
+    const float *inputs = mlpc_random_floats(&run->pool, &run->random, PASSES * count, 0.5F, 1);
+    float *state = mlpc_parity_run_floats(run, 3 * count, 0, 1);
+    for (size_t pass = 0; !run->pool.failed && pass < PASSES; pass++) {
         float *normed = state + count;
         float *copy = normed + count;
         backend->upload(backend, state, inputs + pass * count, count * sizeof *state);
@@ -31,178 +31,177 @@ static void norms_and_sums(mlpc_trial *trial) {
             backend->scale(backend, normed, copy, count);
             backend->add(backend, state, normed, count);
         }
-        mlpc_trial_record(trial, state, count);
+        mlpc_parity_run_record(run, state, count);
     }
 }
 
-static const bool *make_mask(mlpc_trial *trial, size_t rows, size_t period) {
-    bool *mask = MLPC_NEW(&trial->pool, bool, rows);
+static const bool *make_mask(mlpc_parity_run *run, size_t rows, size_t period) {
+    bool *mask = MLPC_NEW(&run->pool, bool, rows);
     for (size_t row = 0; mask != NULL && row < rows; row++) {
         mask[row] = row % period == 0;
     }
-    return mlpc_trial_buffer(trial, mask, rows * sizeof *mask);
+    return mlpc_parity_run_buffer(run, mask, rows * sizeof *mask);
 }
 
-static void moves(mlpc_trial *trial) {
-    mlpc_backend *backend = trial->backend;
-    const size_t rows = trial->sizes->rows;
-    const size_t width = trial->sizes->width;
-    const bool *mask = make_mask(trial, rows, 3);
-    float *all = mlpc_trial_floats(trial, rows * width, 0, 1);
-    float *packed = mlpc_trial_floats(trial, rows * width, 0, 1);
-    for (int wanted = 0; !trial->pool.failed && wanted < 2; wanted++) {
+static void moves(mlpc_parity_run *run) {
+    mlpc_backend *backend = run->backend;
+    const size_t rows = run->sizes->rows;
+    const size_t width = run->sizes->width;
+    const bool *mask = make_mask(run, rows, 3);
+    float *all = mlpc_parity_run_floats(run, rows * width, 0, 1);
+    float *packed = mlpc_parity_run_floats(run, rows * width, 0, 1);
+    for (int wanted = 0; !run->pool.failed && wanted < 2; wanted++) {
         const float count = (float)backend->gather(backend, packed, all, mask, wanted, rows, width);
         backend->scatter(backend, all, packed, mask, !wanted, rows, width);
-        mlpc_trial_record_host(trial, &count, 1);
-        mlpc_trial_record(trial, all, rows * width);
+        mlpc_parity_run_record_host(run, &count, 1);
+        mlpc_parity_run_record(run, all, rows * width);
     }
 }
 
 /* Two stacked parts, of which the second has biases. */
-static const mlpc_matrix *make_matrix(mlpc_trial *trial, size_t columns, size_t depth) {
-    mlpc_pool *pool = &trial->pool;
+static const mlpc_matrix *make_matrix(mlpc_parity_run *run, size_t columns, size_t depth) {
+    mlpc_pool *pool = &run->pool;
     const size_t first = columns / 3;
     const float *values =
-        mlpc_random_floats(pool, &trial->random, columns * depth, 0, 1 / sqrtf((float)depth));
-    const float *biases = mlpc_random_floats(pool, &trial->random, columns, 0, 0.3F);
+        mlpc_random_floats(pool, &run->random, columns * depth, 0, 1 / sqrtf((float)depth));
+    const float *biases = mlpc_random_floats(pool, &run->random, columns, 0, 0.3F);
     if (pool->failed) {
         return NULL;
     }
     const mlpc_weights parts[] = {{values, MLPC_F32, first, NULL},
                                   {values + first * depth, MLPC_F32, columns - first, biases}};
-    const mlpc_matrix *matrix =
-        trial->backend->load_matrix(trial->backend, parts, 2, depth,
-                                    trial->variant & INT8 ? MLPC_WEIGHTS_INT8 : MLPC_WEIGHTS_BF16);
+    const mlpc_matrix *matrix = run->backend->load_matrix(
+        run->backend, parts, 2, depth, run->variant & INT8 ? MLPC_WEIGHTS_INT8 : MLPC_WEIGHTS_BF16);
     pool->failed |= matrix == NULL;
     return matrix;
 }
 
-static void products(mlpc_trial *trial) {
-    mlpc_backend *backend = trial->backend;
-    const size_t rows = trial->variant & MANY ? trial->sizes->rows : 3;
-    const size_t width = trial->sizes->width;
-    const size_t count = rows * trial->sizes->mlp_width;
-    const mlpc_matrix *gate = make_matrix(trial, trial->sizes->mlp_width, width);
-    const mlpc_matrix *up = make_matrix(trial, trial->sizes->mlp_width, width);
-    const mlpc_matrix *down = make_matrix(trial, width, trial->sizes->mlp_width);
-    float *in = mlpc_trial_floats(trial, rows * width, 0, 1);
-    float *middle = mlpc_trial_floats(trial, 2 * count, 0, 1);
-    if (trial->pool.failed) {
+static void products(mlpc_parity_run *run) {
+    mlpc_backend *backend = run->backend;
+    const size_t rows = run->variant & MANY ? run->sizes->rows : 3;
+    const size_t width = run->sizes->width;
+    const size_t count = rows * run->sizes->mlp_width;
+    const mlpc_matrix *gate = make_matrix(run, run->sizes->mlp_width, width);
+    const mlpc_matrix *up = make_matrix(run, run->sizes->mlp_width, width);
+    const mlpc_matrix *down = make_matrix(run, width, run->sizes->mlp_width);
+    float *in = mlpc_parity_run_floats(run, rows * width, 0, 1);
+    float *middle = mlpc_parity_run_floats(run, 2 * count, 0, 1);
+    if (run->pool.failed) {
         return;
     }
     for (mlpc_activation activation = MLPC_SILU; activation <= MLPC_GELU_TANH; activation++) {
-        backend->multiply_activated(backend, middle, in, up, activation, rows);
-        mlpc_trial_record(trial, middle, count);
+        backend->matmul_activated(backend, middle, in, up, activation, rows);
+        mlpc_parity_run_record(run, middle, count);
     }
-    backend->multiply_gated(backend, middle, middle + count, in, gate, up, rows);
-    mlpc_trial_record(trial, middle, count);
-    backend->multiply(backend, in, middle, down, rows);
-    mlpc_trial_record(trial, in, rows * width);
+    backend->matmul_gated(backend, middle, middle + count, in, gate, up, rows);
+    mlpc_parity_run_record(run, middle, count);
+    backend->matmul(backend, in, middle, down, rows);
+    mlpc_parity_run_record(run, in, rows * width);
 }
 
 /* Some rows, and then all. The host works out every row, and keeps those that are not skipped. */
-static void skipped_rows(mlpc_trial *trial) {
+static void skipped_rows(mlpc_parity_run *run) {
     enum { ROWS = 4 };
-    mlpc_backend *backend = trial->backend;
-    const size_t width = trial->sizes->mlp_width;
-    const mlpc_matrix *matrix = make_matrix(trial, width, trial->sizes->width);
-    const float *in = mlpc_trial_floats(trial, ROWS * trial->sizes->width, 0, 1);
-    float *all = mlpc_trial_floats(trial, ROWS * width, 0, 1);
-    float *packed = mlpc_trial_floats(trial, ROWS * width, 0, 1);
+    mlpc_backend *backend = run->backend;
+    const size_t width = run->sizes->mlp_width;
+    const mlpc_matrix *matrix = make_matrix(run, width, run->sizes->width);
+    const float *in = mlpc_parity_run_floats(run, ROWS * run->sizes->width, 0, 1);
+    float *all = mlpc_parity_run_floats(run, ROWS * width, 0, 1);
+    float *packed = mlpc_parity_run_floats(run, ROWS * width, 0, 1);
     for (size_t period = 2; period > 0; period--) {
-        const bool *mask = make_mask(trial, ROWS, period);
-        float *out = mlpc_trial_floats(trial, ROWS * width, 0, 1);
-        if (trial->pool.failed) {
+        const bool *mask = make_mask(run, ROWS, period);
+        float *out = mlpc_parity_run_floats(run, ROWS * width, 0, 1);
+        if (run->pool.failed) {
             return;
         }
-        if (trial->on_device) {
+        if (run->on_device) {
             backend->skip_rows(backend, mask);
-            backend->multiply(backend, out, in, matrix, ROWS);
+            backend->matmul(backend, out, in, matrix, ROWS);
             backend->skip_rows(backend, NULL);
         } else {
-            backend->multiply(backend, all, in, matrix, ROWS);
+            backend->matmul(backend, all, in, matrix, ROWS);
             backend->gather(backend, packed, all, mask, false, ROWS, width);
             backend->scatter(backend, out, packed, mask, false, ROWS, width);
         }
-        mlpc_trial_record(trial, out, ROWS * width);
+        mlpc_parity_run_record(run, out, ROWS * width);
     }
 }
 
-static void rotation(mlpc_trial *trial) {
+static void rotation(mlpc_parity_run *run) {
     enum { ROWS = 2 };
-    const mlpc_attention_shape *shape = &trial->sizes->attention;
+    const mlpc_attention_shape *shape = &run->sizes->attention;
     const size_t count = ROWS * mlpc_attention_row_size(shape);
-    const mlpc_norm norms[] = {make_norm(trial, shape->head_size, false),
-                               make_norm(trial, shape->head_size, false)};
-    const float *rotations = mlpc_trial_floats(trial, shape->rotary_pairs * 2 * ROWS, 0, 0.7F);
-    float *qkv = mlpc_trial_floats(trial, count, 0, 1);
-    if (!trial->pool.failed) {
-        trial->backend->rotate(trial->backend, qkv, NULL, rotations, shape, ROWS);
-        trial->backend->rotate(trial->backend, qkv, norms, rotations, shape, ROWS);
-        mlpc_trial_record(trial, qkv, count);
+    const mlpc_norm norms[] = {make_norm(run, shape->head_size, false),
+                               make_norm(run, shape->head_size, false)};
+    const float *rotations = mlpc_parity_run_floats(run, shape->rotary_pairs * 2 * ROWS, 0, 0.7F);
+    float *qkv = mlpc_parity_run_floats(run, count, 0, 1);
+    if (!run->pool.failed) {
+        run->backend->rotate(run->backend, qkv, NULL, rotations, shape, ROWS);
+        run->backend->rotate(run->backend, qkv, norms, rotations, shape, ROWS);
+        mlpc_parity_run_record(run, qkv, count);
     }
 }
 
 /* A prompt; and then a step of that sequence, beside two of one that began as its copy. */
-static void attention(mlpc_trial *trial) {
-    mlpc_backend *backend = trial->backend;
-    const mlpc_attention_shape *shape = &trial->sizes->attention;
-    const size_t rows = trial->sizes->rows;
+static void attention(mlpc_parity_run *run) {
+    mlpc_backend *backend = run->backend;
+    const mlpc_attention_shape *shape = &run->sizes->attention;
+    const size_t rows = run->sizes->rows;
     const size_t width = shape->heads * shape->head_size;
     const size_t row_size = mlpc_attention_row_size(shape);
-    const float *qkv = mlpc_trial_floats(trial, (rows + 3) * row_size, 0, 1);
-    float *out = mlpc_trial_floats(trial, rows * width, 0, 1);
+    const float *qkv = mlpc_parity_run_floats(run, (rows + 3) * row_size, 0, 1);
+    float *out = mlpc_parity_run_floats(run, rows * width, 0, 1);
     mlpc_row_span spans[] = {{.capacity = rows + 1, .rows = rows},
                              {.capacity = rows + 7, .position = rows, .first_row = 1, .rows = 2}};
     for (mlpc_row_span *span = spans; span < spans + MLPC_COUNT(spans); span++) {
-        span->state =
-            mlpc_trial_buffer(trial, NULL, backend->attention_state_bytes(shape, span->capacity));
+        span->state = mlpc_parity_run_buffer(run, NULL,
+                                             backend->attention_state_bytes(shape, span->capacity));
     }
-    if (trial->pool.failed) {
+    if (run->pool.failed) {
         return;
     }
     backend->attend(backend, out, qkv, shape, spans, 1);
-    mlpc_trial_record(trial, out, rows * width);
+    mlpc_parity_run_record(run, out, rows * width);
     spans[0].position = rows;
     spans[0].rows = 1;
     backend->copy_attention_state(backend, shape, &spans[1], &spans[0]);
     backend->attend(backend, out, qkv + rows * row_size, shape, spans, 2);
-    mlpc_trial_record(trial, out, 3 * width);
+    mlpc_parity_run_record(run, out, 3 * width);
 }
 
-static void full_attention(mlpc_trial *trial) {
-    const size_t rows = trial->sizes->rows;
-    const mlpc_attention_shape shape = {3, 3, trial->sizes->attention.head_size / 2, 0};
+static void full_attention(mlpc_parity_run *run) {
+    const size_t rows = run->sizes->rows;
+    const mlpc_attention_shape shape = {3, 3, run->sizes->attention.head_size / 2, 0};
     const size_t count = rows * shape.heads * shape.head_size;
-    const float *qkv = mlpc_trial_floats(trial, 3 * count, 0, 1);
-    float *out = mlpc_trial_floats(trial, count, 0, 1);
-    if (!trial->pool.failed) {
-        trial->backend->attend_all(trial->backend, out, qkv, &shape, rows);
-        mlpc_trial_record(trial, out, count);
+    const float *qkv = mlpc_parity_run_floats(run, 3 * count, 0, 1);
+    float *out = mlpc_parity_run_floats(run, count, 0, 1);
+    if (!run->pool.failed) {
+        run->backend->attend_all(run->backend, out, qkv, &shape, rows);
+        mlpc_parity_run_record(run, out, count);
     }
 }
 
-static void delta_net(mlpc_trial *trial) {
-    const size_t rows = trial->sizes->rows;
-    mlpc_delta_net net = trial->sizes->delta;
+static void delta_net(mlpc_parity_run *run) {
+    const size_t rows = run->sizes->rows;
+    mlpc_delta_net net = run->sizes->delta;
     const size_t state_floats = mlpc_delta_state_floats(&net);
-    net.filters = mlpc_trial_floats(trial, net.taps * mlpc_delta_channels(&net), 0, 0.5F);
-    net.log_decays = mlpc_trial_floats(trial, net.value_heads, -1, 0.5F);
-    net.step_biases = mlpc_trial_floats(trial, net.value_heads, 0, 0.5F);
-    net.norm = make_norm(trial, net.value_size, false);
-    const float *in = mlpc_trial_floats(trial, rows * mlpc_delta_row_size(&net), 0, 1);
-    float *out = mlpc_trial_floats(trial, rows * mlpc_delta_output_size(&net), 0, 1);
-    float *scratch = mlpc_trial_floats(trial, rows * mlpc_delta_channels(&net), 0, 1);
-    float *states = mlpc_trial_floats(trial, 2 * state_floats, 0, 0.3F);
-    if (trial->pool.failed) {
+    net.filters = mlpc_parity_run_floats(run, net.taps * mlpc_delta_channels(&net), 0, 0.5F);
+    net.log_decays = mlpc_parity_run_floats(run, net.value_heads, -1, 0.5F);
+    net.step_biases = mlpc_parity_run_floats(run, net.value_heads, 0, 0.5F);
+    net.norm = make_norm(run, net.value_size, false);
+    const float *in = mlpc_parity_run_floats(run, rows * mlpc_delta_row_size(&net), 0, 1);
+    float *out = mlpc_parity_run_floats(run, rows * mlpc_delta_output_size(&net), 0, 1);
+    float *scratch = mlpc_parity_run_floats(run, rows * mlpc_delta_channels(&net), 0, 1);
+    float *states = mlpc_parity_run_floats(run, 2 * state_floats, 0, 0.3F);
+    if (run->pool.failed) {
         return;
     }
     const mlpc_row_span spans[] = {
         {.state = states, .position = 6, .rows = 1},
         {.state = states + state_floats, .position = 3, .first_row = 1, .rows = rows - 1}};
-    trial->backend->recur(trial->backend, out, scratch, in, &net, spans, MLPC_COUNT(spans));
-    mlpc_trial_record(trial, out, rows * mlpc_delta_output_size(&net));
-    mlpc_trial_record(trial, states, 2 * state_floats);
+    run->backend->recur(run->backend, out, scratch, in, &net, spans, MLPC_COUNT(spans));
+    mlpc_parity_run_record(run, out, rows * mlpc_delta_output_size(&net));
+    mlpc_parity_run_record(run, states, 2 * state_floats);
 }
 
 /* The CPU rounds the inputs of INT8 products to 16 bits, and cuBLAS takes inputs in BF16. */

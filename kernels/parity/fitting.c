@@ -7,167 +7,167 @@
 
 enum { BATCH = 3 };
 
-static mlpc_fitting fitting_of(const mlpc_trial *trial) {
-    return mlpc_fitting_on(trial->on_device ? trial->backend : NULL, &mlpc_kernels_reference,
+static mlpc_fitting fitting_of(const mlpc_parity_run *run) {
+    return mlpc_fitting_on(run->on_device ? run->backend : NULL, &mlpc_kernels_reference,
                            &mlpc_algebra_reference);
 }
 
-static mlpc_batch shape_of(const mlpc_trial *trial) {
-    return (mlpc_batch){BATCH, trial->sizes->rows, trial->sizes->width};
+static mlpc_batch shape_of(const mlpc_parity_run *run) {
+    return (mlpc_batch){BATCH, run->sizes->rows, run->sizes->width};
 }
 
 /* The variant says whether a device holds the rows. */
-static void gather(mlpc_trial *trial) {
+static void gather(mlpc_parity_run *run) {
     static const uint32_t picks[] = {4, 0, MLPC_NO_ROW, 4, 2};
-    const mlpc_fitting backend = fitting_of(trial);
-    const size_t width = trial->sizes->width;
+    const mlpc_fitting backend = fitting_of(run);
+    const size_t width = run->sizes->width;
     const size_t count = MLPC_COUNT(picks) * width;
-    const float *wide = mlpc_random_floats(&trial->pool, &trial->random, count, 0, 1);
-    mlpc_bf16 *values = MLPC_NEW(&trial->pool, mlpc_bf16, count);
-    const float *offset = mlpc_trial_floats(trial, width, 0, 1);
-    float *out = mlpc_trial_floats(trial, count, 0, 1);
-    if (trial->pool.failed) {
+    const float *wide = mlpc_random_floats(&run->pool, &run->random, count, 0, 1);
+    mlpc_bf16 *values = MLPC_NEW(&run->pool, mlpc_bf16, count);
+    const float *offset = mlpc_parity_run_floats(run, width, 0, 1);
+    float *out = mlpc_parity_run_floats(run, count, 0, 1);
+    if (run->pool.failed) {
         return;
     }
     mlpc_floats_round(values, wide, MLPC_F32, 0, count);
     const mlpc_row_store store = {
-        trial->variant ? mlpc_trial_buffer(trial, values, count * sizeof *values) : values, width,
-        trial->variant};
-    for (int turn = 0; !trial->pool.failed && turn < 2; turn++) {
+        run->variant ? mlpc_parity_run_buffer(run, values, count * sizeof *values) : values, width,
+        run->variant};
+    for (int turn = 0; !run->pool.failed && turn < 2; turn++) {
         backend.operations->gather(&backend, out, &store, picks, MLPC_COUNT(picks),
                                    turn ? offset : NULL);
-        mlpc_trial_record(trial, out, count);
+        mlpc_parity_run_record(run, out, count);
     }
 }
 
-static void weigh(mlpc_trial *trial) {
-    const mlpc_fitting backend = fitting_of(trial);
-    const mlpc_batch shape = shape_of(trial);
-    float *values = mlpc_trial_floats(trial, mlpc_batch_floats(shape), 2, 1);
-    float *means = mlpc_trial_floats(trial, BATCH * shape.columns, 0, 1);
-    const float *weights = mlpc_trial_floats(trial, BATCH * shape.rows, 1, 0.5F);
-    const float *energies = mlpc_trial_floats(trial, BATCH * shape.rows, 1, 1);
-    if (!trial->pool.failed) {
+static void weigh(mlpc_parity_run *run) {
+    const mlpc_fitting backend = fitting_of(run);
+    const mlpc_batch shape = shape_of(run);
+    float *values = mlpc_parity_run_floats(run, mlpc_batch_floats(shape), 2, 1);
+    float *means = mlpc_parity_run_floats(run, BATCH * shape.columns, 0, 1);
+    const float *weights = mlpc_parity_run_floats(run, BATCH * shape.rows, 1, 0.5F);
+    const float *energies = mlpc_parity_run_floats(run, BATCH * shape.rows, 1, 1);
+    if (!run->pool.failed) {
         backend.operations->centre(&backend, values, shape, means, weights, 3);
-        mlpc_trial_record(trial, means, BATCH * shape.columns);
-        mlpc_trial_record(trial, values, mlpc_batch_floats(shape));
+        mlpc_parity_run_record(run, means, BATCH * shape.columns);
+        mlpc_parity_run_record(run, values, mlpc_batch_floats(shape));
         backend.operations->divide_by_roots(&backend, values, shape, energies);
-        mlpc_trial_record(trial, values, mlpc_batch_floats(shape));
+        mlpc_parity_run_record(run, values, mlpc_batch_floats(shape));
     }
 }
 
-static void quantise(mlpc_trial *trial) {
-    const mlpc_fitting backend = fitting_of(trial);
-    const mlpc_batch shape = shape_of(trial);
+static void quantise(mlpc_parity_run *run) {
+    const mlpc_fitting backend = fitting_of(run);
+    const mlpc_batch shape = shape_of(run);
     const size_t count = mlpc_batch_floats(shape);
-    float *values = mlpc_trial_floats(trial, count, 0, 1);
-    float *scales = mlpc_trial_floats(trial, BATCH * shape.rows, 0, 1);
-    int8_t *integers = mlpc_trial_buffer(trial, NULL, count);
-    float *wide = MLPC_NEW(&trial->pool, float, count);
-    if (trial->pool.failed) {
+    float *values = mlpc_parity_run_floats(run, count, 0, 1);
+    float *scales = mlpc_parity_run_floats(run, BATCH * shape.rows, 0, 1);
+    int8_t *integers = mlpc_parity_run_buffer(run, NULL, count);
+    float *wide = MLPC_NEW(&run->pool, float, count);
+    if (run->pool.failed) {
         return;
     }
     backend.operations->quantise(&backend, values, shape, integers, scales);
-    const int8_t *fetched = mlpc_trial_fetch(trial, integers, count);
+    const int8_t *fetched = mlpc_parity_run_fetch(run, integers, count);
     for (size_t index = 0; fetched != NULL && index < count; index++) {
         wide[index] = fetched[index];
     }
-    mlpc_trial_record_host(trial, wide, count);
-    mlpc_trial_record(trial, values, count);
-    mlpc_trial_record(trial, scales, BATCH * shape.rows);
+    mlpc_parity_run_record_host(run, wide, count);
+    mlpc_parity_run_record(run, values, count);
+    mlpc_parity_run_record(run, scales, BATCH * shape.rows);
 }
 
-static void choose(mlpc_trial *trial) {
-    const mlpc_fitting backend = fitting_of(trial);
-    const mlpc_batch shape = shape_of(trial);
+static void choose(mlpc_parity_run *run) {
+    const mlpc_fitting backend = fitting_of(run);
+    const mlpc_batch shape = shape_of(run);
     const size_t rows = BATCH * shape.rows;
-    float *scores = mlpc_trial_floats(trial, mlpc_batch_floats(shape), 0, 1);
-    const float *energies = mlpc_trial_floats(trial, shape.columns, 2, 1);
-    uint32_t *chosen = mlpc_trial_buffer(trial, NULL, rows * sizeof *chosen);
-    if (trial->pool.failed) {
+    float *scores = mlpc_parity_run_floats(run, mlpc_batch_floats(shape), 0, 1);
+    const float *energies = mlpc_parity_run_floats(run, shape.columns, 2, 1);
+    uint32_t *chosen = mlpc_parity_run_buffer(run, NULL, rows * sizeof *chosen);
+    if (run->pool.failed) {
         return;
     }
     backend.operations->choose(&backend, scores, shape, energies, chosen);
-    const uint32_t *fetched = mlpc_trial_fetch(trial, chosen, rows * sizeof *chosen);
+    const uint32_t *fetched = mlpc_parity_run_fetch(run, chosen, rows * sizeof *chosen);
     for (size_t row = 0; fetched != NULL && row < rows; row++) {
-        mlpc_trial_record_host(trial, &(float){(float)fetched[row]}, 1);
+        mlpc_parity_run_record_host(run, &(float){(float)fetched[row]}, 1);
     }
 }
 
 /* Its limit also catches TF32, which errs by about 1e-3. */
-static void products(mlpc_trial *trial) {
-    const mlpc_fitting backend = fitting_of(trial);
-    const mlpc_batch shape = {BATCH, trial->sizes->rows, trial->sizes->rank};
+static void products(mlpc_parity_run *run) {
+    const mlpc_fitting backend = fitting_of(run);
+    const mlpc_batch shape = {BATCH, run->sizes->rows, run->sizes->rank};
     const mlpc_batch square = {BATCH, shape.rows, shape.rows};
-    const size_t depth = trial->sizes->width;
-    const float *left = mlpc_trial_floats(trial, BATCH * shape.rows * depth, 0, 1);
-    const float *right = mlpc_trial_floats(trial, BATCH * shape.columns * depth, 0, 1);
-    float *out = mlpc_trial_floats(trial, mlpc_batch_floats(shape), 0, 1);
-    float *gram = mlpc_trial_floats(trial, mlpc_batch_floats(square), 0, 1);
-    for (unsigned turn = 0; !trial->pool.failed && turn < 4; turn++) {
-        backend.operations->multiply(&backend, out, shape, left, turn % 2, right, turn / 2, depth);
-        mlpc_trial_record(trial, out, mlpc_batch_floats(shape));
+    const size_t depth = run->sizes->width;
+    const float *left = mlpc_parity_run_floats(run, BATCH * shape.rows * depth, 0, 1);
+    const float *right = mlpc_parity_run_floats(run, BATCH * shape.columns * depth, 0, 1);
+    float *out = mlpc_parity_run_floats(run, mlpc_batch_floats(shape), 0, 1);
+    float *gram = mlpc_parity_run_floats(run, mlpc_batch_floats(square), 0, 1);
+    for (unsigned turn = 0; !run->pool.failed && turn < 4; turn++) {
+        backend.operations->matmul(&backend, out, shape, left, turn % 2, right, turn / 2, depth);
+        mlpc_parity_run_record(run, out, mlpc_batch_floats(shape));
         if (turn < 2) {
             backend.operations->gram(&backend, gram, square, (float)turn, left, turn, depth);
-            mlpc_trial_record(trial, gram, mlpc_batch_floats(square));
+            mlpc_parity_run_record(run, gram, mlpc_batch_floats(square));
         }
     }
 }
 
 /* Symmetric, with eigenvalues that stand well apart. The upper triangles, which must not be read,
  * hold other values. */
-static const float *make_matrices(mlpc_trial *trial, size_t count, size_t size) {
-    float *values = mlpc_random_floats(&trial->pool, &trial->random, count * size * size, 0,
+static const float *make_matrices(mlpc_parity_run *run, size_t count, size_t size) {
+    float *values = mlpc_random_floats(&run->pool, &run->random, count * size * size, 0,
                                        0.3F / sqrtf((float)size));
     for (size_t row = 0; values != NULL && row < count * size; row++) {
         values[row * size + row % size] += 2 + 20 / (float)(1 + (row + 5) % size);
     }
-    return mlpc_trial_buffer(trial, values, count * size * size * sizeof *values);
+    return mlpc_parity_run_buffer(run, values, count * size * size * sizeof *values);
 }
 
 /* The last matrix's ridge makes it indefinite. */
-static void cholesky(mlpc_trial *trial) {
+static void cholesky(mlpc_parity_run *run) {
     static const float ridges[BATCH] = {0.5F, 2, -10};
-    const mlpc_fitting backend = fitting_of(trial);
-    const size_t size = trial->sizes->rank;
-    const mlpc_batch shape = {BATCH - 1, trial->sizes->rows, size};
-    const float *matrices = make_matrices(trial, BATCH, size);
-    float *lower = mlpc_trial_floats(trial, BATCH * size * size, 0, 1);
-    float *values = mlpc_trial_floats(trial, mlpc_batch_floats(shape), 0, 1);
+    const mlpc_fitting backend = fitting_of(run);
+    const size_t size = run->sizes->rank;
+    const mlpc_batch shape = {BATCH - 1, run->sizes->rows, size};
+    const float *matrices = make_matrices(run, BATCH, size);
+    float *lower = mlpc_parity_run_floats(run, BATCH * size * size, 0, 1);
+    float *values = mlpc_parity_run_floats(run, mlpc_batch_floats(shape), 0, 1);
     bool factored[BATCH];
-    if (trial->pool.failed) {
+    if (run->pool.failed) {
         return;
     }
     backend.operations->factor(&backend, lower, (mlpc_batch){BATCH, size, size}, matrices, ridges,
                                factored);
-    mlpc_trial_record_host(trial, (float[]){factored[0], factored[1], factored[2]}, BATCH);
+    mlpc_parity_run_record_host(run, (float[]){factored[0], factored[1], factored[2]}, BATCH);
     for (mlpc_orientation as = MLPC_AS_IS; as <= MLPC_TRANSPOSED; as++) {
         backend.operations->divide_right(&backend, values, shape, lower, as);
-        mlpc_trial_record(trial, values, mlpc_batch_floats(shape));
+        mlpc_parity_run_record(run, values, mlpc_batch_floats(shape));
     }
 }
 
 /* The variant is the number of matrices. A vector's sign is arbitrary, and so is made its largest
  * entry's. */
-static void eigenvectors(mlpc_trial *trial) {
+static void eigenvectors(mlpc_parity_run *run) {
     enum { WANTED = 3 };
-    const mlpc_fitting backend = fitting_of(trial);
-    const mlpc_batch shape = {trial->variant, WANTED, trial->sizes->rank};
-    const float *matrices = make_matrices(trial, shape.count, shape.columns);
-    float *buffer = mlpc_trial_floats(trial, mlpc_batch_floats(shape), 0, 1);
+    const mlpc_fitting backend = fitting_of(run);
+    const mlpc_batch shape = {run->variant, WANTED, run->sizes->rank};
+    const float *matrices = make_matrices(run, shape.count, shape.columns);
+    float *buffer = mlpc_parity_run_floats(run, mlpc_batch_floats(shape), 0, 1);
     float values[BATCH * WANTED] = {0};
-    if (trial->pool.failed) {
+    if (run->pool.failed) {
         return;
     }
-    backend.operations->eigenvectors(&backend, &trial->pool, buffer, shape, matrices, values);
-    mlpc_trial_record_host(trial, values, shape.count * WANTED);
-    float *vector = mlpc_trial_fetch(trial, buffer, mlpc_batch_floats(shape) * sizeof *buffer);
+    backend.operations->eigenvectors(&backend, &run->pool, buffer, shape, matrices, values);
+    mlpc_parity_run_record_host(run, values, shape.count * WANTED);
+    float *vector = mlpc_parity_run_fetch(run, buffer, mlpc_batch_floats(shape) * sizeof *buffer);
     for (size_t row = 0; vector != NULL && row < shape.count * WANTED;
          row++, vector += shape.columns) {
         const float highest = vector[mlpc_kernels_reference.argmax(vector, shape.columns)];
         const bool flips = highest < mlpc_floats_magnitude(vector, shape.columns);
         mlpc_kernels_reference.add_scaled(vector, vector, flips ? -2 : 0, vector, shape.columns);
-        mlpc_trial_record_host(trial, vector, shape.columns);
+        mlpc_parity_run_record_host(run, vector, shape.columns);
     }
 }
 

@@ -9,9 +9,9 @@ static double entry(const float *matrix, mlpc_orientation as, size_t row, size_t
     return as == MLPC_AS_IS ? matrix[row * columns + column] : matrix[column * rows + row];
 }
 
-static void multiply(float *out, float keep, float factor, const float *left,
-                     mlpc_orientation left_as, const float *right, mlpc_orientation right_as,
-                     size_t rows, size_t columns, size_t depth) {
+static void matmul(float *out, float keep, float factor, const float *left,
+                   mlpc_orientation left_as, const float *right, mlpc_orientation right_as,
+                   size_t rows, size_t columns, size_t depth) {
     for (size_t index = 0; index < rows * columns; index++) {
         double sum = 0;
         for (size_t k = 0; k < depth; k++) {
@@ -24,8 +24,8 @@ static void multiply(float *out, float keep, float factor, const float *left,
 
 static void gram(float *out, float keep, const float *matrix, mlpc_orientation as, size_t size,
                  size_t depth) {
-    multiply(out, keep, 1, matrix, as, matrix, as == MLPC_AS_IS ? MLPC_TRANSPOSED : MLPC_AS_IS,
-             size, size, depth);
+    matmul(out, keep, 1, matrix, as, matrix, as == MLPC_AS_IS ? MLPC_TRANSPOSED : MLPC_AS_IS, size,
+           size, depth);
 }
 
 static bool cholesky(float *matrix, size_t size) {
@@ -136,7 +136,7 @@ static bool eigenvectors(float *matrix, float *eigenvalues, size_t size) {
     return settled;
 }
 
-const mlpc_algebra mlpc_algebra_reference = {.multiply = multiply,
+const mlpc_algebra mlpc_algebra_reference = {.matmul = matmul,
                                              .gram = gram,
                                              .cholesky = cholesky,
                                              .divide_left = divide_left,

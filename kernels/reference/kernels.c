@@ -36,7 +36,7 @@ static void multiply_block(const mlpc_product *product, size_t first_row, size_t
     }
 }
 
-static void multiply(const mlpc_product *product, bool is_bf16) {
+static void matmul(const mlpc_product *product, bool is_bf16) {
     enum { BLOCK_ROWS = 16 };
     for (size_t column = 0; column < product->columns; column += MLPC_PANEL) {
         const size_t columns = mlpc_min(MLPC_PANEL, product->columns - column);
@@ -53,11 +53,11 @@ static void multiply(const mlpc_product *product, bool is_bf16) {
 }
 
 static void multiply_bf16(const mlpc_product *product) {
-    multiply(product, true);
+    matmul(product, true);
 }
 
 static void multiply_f32(const mlpc_product *product) {
-    multiply(product, false);
+    matmul(product, false);
 }
 
 static void encode_int16(float *out, const float *in, size_t depth) {

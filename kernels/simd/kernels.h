@@ -11,15 +11,15 @@
 #include "kernels/simd/multiply.h"
 
 static void multiply_bf16(const mlpc_product *product) {
-    multiply(product, MLPC_PANELS_BF16);
+    matmul(product, MLPC_PANELS_BF16);
 }
 
 static void multiply_int8(const mlpc_product *product) {
-    multiply(product, MLPC_PANELS_INT8);
+    matmul(product, MLPC_PANELS_INT8);
 }
 
 static void multiply_f32(const mlpc_product *product) {
-    multiply(product, MLPC_PANELS_F32);
+    matmul(product, MLPC_PANELS_F32);
 }
 
 static void encode_int16(float *out, const float *in, size_t depth) {

@@ -83,7 +83,7 @@ SPECIALISED prefetcher fetch_next_band(const strip *part, size_t panels, mlpc_pa
                         mlpc_divide_up(line_bytes * next_panels, BAND_PANELS * strips)};
 }
 
-SPECIALISED void multiply(const mlpc_product *product, mlpc_panel_format format) {
+SPECIALISED void matmul(const mlpc_product *product, mlpc_panel_format format) {
     const size_t panels = product->rows > 0 ? mlpc_divide_up(product->columns, MLPC_PANEL) : 0;
     for (size_t panel = 0; panel < panels; panel += BAND_PANELS) {
         strip part = {.product = product,

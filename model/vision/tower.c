@@ -103,7 +103,7 @@ static mlpc_status embed_patches(mlpc_pool *pool, const pass *work, const mlpc_c
                     work->rows * patch_floats(tower) * sizeof(float));
     backend->upload(backend, work->hidden, positions, work->rows * tower->width * sizeof(float));
     backend->upload(backend, work->rotations, rotations, work->rows * angles * sizeof(float));
-    backend->multiply(backend, work->update, work->scratch, tower->patch_embedding, work->rows);
+    backend->matmul(backend, work->update, work->scratch, tower->patch_embedding, work->rows);
     backend->add(backend, work->hidden, work->update, work->rows * tower->width);
     return MLPC_OK;
 }
@@ -152,7 +152,7 @@ static mlpc_status run(mlpc_pool *pool, const mlpc_model *model, const mlpc_towe
         mlpc_mlp_apply(backend, &tower->projector, work.scratch, work.normed, work.scratch + count,
                        tokens);
     } else {
-        backend->multiply(backend, work.scratch, work.normed, tower->projector.down, tokens);
+        backend->matmul(backend, work.scratch, work.normed, tower->projector.down, tokens);
     }
     backend->download(backend, embeddings, work.scratch, count * sizeof(float));
     MLPC_TRY(backend->finish(backend, error));

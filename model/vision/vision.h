@@ -4,8 +4,8 @@
 #define MLPC_MODEL_VISION_VISION_H
 
 #include "model/architecture.h"
-#include "model/tokenizer.h"
 #include "model/vision/tower.h"
+#include "text/tokenizer/tokenizer.h"
 
 /* An image is resized step by step. The tower then sees its tiles, if it has any, row by row, and
  * last the whole of it as one more `view`. */

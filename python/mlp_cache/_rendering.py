@@ -10,7 +10,7 @@ from . import _bridge
 from ._chat import Chat, RefusedError, Rendered, tokenizer_of
 from ._errors import MlpCacheError
 
-KIND_CLOSING = 3  # as in model/encoder.h
+KIND_CLOSING = 3  # as in prompts/encoder.h
 
 
 def _ids(rendered: Rendered, end: int | None = None) -> list[int]:

@@ -87,7 +87,7 @@ class Scene:
         arguments, self.earlier = stock.job(name)
         self.arguments = [*arguments, "-o", self.output]
         self.environment = cli.environment | environment
-        self.environment |= {"LD_PRELOAD": str(build / "tests/libsaboteur.so")}
+        self.environment |= {"LD_PRELOAD": str(build / "tests/libfault-injector.so")}
         self.environment |= {"ASAN_OPTIONS": "verify_asan_link_order=0"}
         self.known = stock.known.setdefault((name, *environment), {})
         self.before = contents(self.earlier) if self.earlier else {}

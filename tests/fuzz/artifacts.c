@@ -119,7 +119,7 @@ static mlpc_status recall(mlpc_pool *pool, mlpc_text record, mlpc_error *error) 
     MLPC_TRY(mlpc_writer_close(&writer, error));
     mlpc_pool_clear(pool);
     MLPC_TRY(open_journal(pool, &output, &journal, error));
-    const mlpc_saved state = mlpc_journal_recall(journal, "unit");
+    const mlpc_saved state = mlpc_journal_restore(journal, "unit");
     MLPC_FAIL_IF(state.bytes == NULL, error, MLPC_ERROR_CORRUPT, "the record is dropped");
     REQUIRE(memcmp(state.bytes, record.bytes + sizeof state.size, state.size) == 0);
     return MLPC_OK;

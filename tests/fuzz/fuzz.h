@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "formats/documents.h"
+#include "documents/documents.h"
 
 typedef struct fuzz_input {
     const char *name;

@@ -1,9 +1,9 @@
 /* What users and clients write: documents, tasks, settings, requests and images. */
 #include "base/size.h"
-#include "cli/build.h"
-#include "cli/serve/request.h"
-#include "formats/hub/remote.h"
-#include "formats/tasks.h"
+#include "documents/tasks.h"
+#include "hub/remote.h"
+#include "pipeline/build.h"
+#include "server/request.h"
 #include "tests/fuzz/fuzz.h"
 #include "verify/steps.h"
 

@@ -2,9 +2,9 @@
 #include "engine/memory.h"
 #include "engine/workload.h"
 #include "kernels/choice.h"
-#include "model/chat_tokenizer.h"
-#include "model/tokenizer.h"
 #include "tests/fuzz/fuzz.h"
+#include "text/chat/tokenize.h"
+#include "text/tokenizer/tokenizer.h"
 
 static const char TEXT[] = "Where's my card?\n\n  caf\xC3\xA9 1234 \xE4\xBD\xA0<|im_end|> \t";
 

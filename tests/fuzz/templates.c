@@ -1,7 +1,7 @@
 /* The Jinja interpreter, on any template. */
 #include "formats/json.h"
-#include "model/jinja/value.h"
 #include "tests/fuzz/fuzz.h"
+#include "text/jinja/value.h"
 
 /* A template can make the snowman itself, but only by spelling it or by an escape. */
 #define SNOWMAN "\xE2\x98\x83"

@@ -105,8 +105,8 @@ static void products_take_either_orientation(void **state) {
         const matrix right = draw(9, size + 3, index & 2 ? MLPC_TRANSPOSED : MLPC_AS_IS);
         const matrix out = draw(size, size + 3, MLPC_AS_IS);
         const matrix expected = blend(-2, product(left, right), 0.5F, out);
-        algebra->multiply(out.values, 0.5F, -2, left.values, left.as, right.values, right.as, size,
-                          size + 3, 9);
+        algebra->matmul(out.values, 0.5F, -2, left.values, left.as, right.values, right.as, size,
+                        size + 3, 9);
         assert_small_residual(out, expected);
 
         const matrix gram = draw(size, size, MLPC_AS_IS);

@@ -95,7 +95,7 @@ static bounded product_at(const mlpc_backend *backend, const float *in, const ml
 }
 
 /* The result is the plain product, followed by the gated one. */
-static result multiply(mlpc_backend *backend, const void *context) {
+static result matmul(mlpc_backend *backend, const void *context) {
     const product_sizes *sizes = context;
     const size_t count = sizes->rows * sizes->columns;
     mlpc_random random = {1};
@@ -105,9 +105,9 @@ static result multiply(mlpc_backend *backend, const void *context) {
     const mlpc_matrix *up = load_matrix(backend, &random, sizes, &up_weights);
     const float *in = guarded_floats(&random, sizes->rows * sizes->depth);
     float *out = guarded_floats(&random, 2 * count);
-    backend->multiply_gated(backend, out + count, guarded_floats(&random, count), in, gate, up,
-                            sizes->rows);
-    backend->multiply(backend, out, in, gate, sizes->rows);
+    backend->matmul_gated(backend, out + count, guarded_floats(&random, count), in, gate, up,
+                          sizes->rows);
+    backend->matmul(backend, out, in, gate, sizes->rows);
     for (size_t index = 0; index < count; index++) {
         const bounded gated = product_at(backend, in, gate_weights, sizes, index);
         const bounded lifted = product_at(backend, in, up_weights, sizes, index);
@@ -125,8 +125,8 @@ static void products_match_double_arithmetic(void **state) {
     static const size_t cases[][3] = {{1, 1, 1}, {1, 203, 33}, {13, 90, 18}, {47, 19, 1025}};
     for (size_t index = 0; index < MLPC_COUNT(cases); index++) {
         for (mlpc_weight_type type = 0; type <= MLPC_WEIGHTS_INT8; type++) {
-            on_every_backend(multiply, &(product_sizes){cases[index][0], cases[index][1],
-                                                        cases[index][2], type});
+            on_every_backend(
+                matmul, &(product_sizes){cases[index][0], cases[index][1], cases[index][2], type});
         }
     }
 }
@@ -146,7 +146,7 @@ static void int8_groups_are_scaled_apart(void **state) {
         const mlpc_matrix *matrix = backend->load_matrix(
             backend, &(mlpc_weights){weights, MLPC_F32, 1, NULL}, 1, DEPTH, MLPC_WEIGHTS_INT8);
         float out[DEPTH];
-        backend->multiply(backend, out, &identity[0][0], matrix, DEPTH);
+        backend->matmul(backend, out, &identity[0][0], matrix, DEPTH);
         for (size_t k = 0; k < DEPTH; k++) {
             assert_close(out[k], weights[k], 0.02 * fabsf(weights[k]));
         }

@@ -10,14 +10,14 @@
 
 enum { MAX_ROWS = 20, ROW_GAP = 3 };
 
-typedef struct trial {
+typedef struct run {
     const mlpc_kernels *kernels;
     mlpc_random random;
     size_t rows;
     size_t width;
     size_t depth;
     float poison; /* if not 0, it stands once in the main operand */
-} trial;
+} run;
 
 /* A value may differ by the operation's limit × (unit + its own size). */
 typedef struct outcome {
@@ -26,7 +26,7 @@ typedef struct outcome {
     float unit;
 } outcome;
 
-static float *operand(trial *test, size_t count, float scale) {
+static float *operand(run *test, size_t count, float scale) {
     float *values = guarded_floats(&test->random, count);
     for (size_t index = 0; index < count; index++) {
         values[index] *= scale;
@@ -34,7 +34,7 @@ static float *operand(trial *test, size_t count, float scale) {
     return values;
 }
 
-static float *main_operand(trial *test, size_t count, float scale) {
+static float *main_operand(run *test, size_t count, float scale) {
     float *values = operand(test, count, scale);
     if (test->poison != 0) {
         values[mlpc_random_below(&test->random, count)] = test->poison;
@@ -42,7 +42,7 @@ static float *main_operand(trial *test, size_t count, float scale) {
     return values;
 }
 
-static const int8_t *int8_operand(trial *test) {
+static const int8_t *int8_operand(run *test) {
     uint8_t *values = guarded_bytes(test->rows * test->width);
     for (size_t index = 0; index < test->rows * test->width; index++) {
         values[index] = (uint8_t)mlpc_random_next(&test->random);
@@ -56,7 +56,7 @@ static outcome scalar(double value, float unit) {
     return (outcome){stored, 1, unit};
 }
 
-static const void *draw_panels(trial *test, mlpc_panel_format format, size_t bytes) {
+static const void *draw_panels(run *test, mlpc_panel_format format, size_t bytes) {
     if (format == MLPC_PANELS_F32) {
         return operand(test, bytes / sizeof(float), 1);
     }
@@ -73,7 +73,7 @@ static const void *draw_panels(trial *test, mlpc_panel_format format, size_t byt
 }
 
 /* The inputs of BF16 products are BF16 values, so that rounding them changes nothing. */
-static void draw_inputs(trial *test, mlpc_panel_format format, mlpc_product *product) {
+static void draw_inputs(run *test, mlpc_panel_format format, mlpc_product *product) {
     const size_t count = test->rows * (test->depth + ROW_GAP) - ROW_GAP;
     float *in = main_operand(test, count, 1);
     for (size_t index = 0; format == MLPC_PANELS_BF16 && index < count; index++) {
@@ -96,7 +96,7 @@ static void draw_inputs(trial *test, mlpc_panel_format format, mlpc_product *pro
 
 /* Rows have gaps between them, which must stay as they are. Panels lie one after another, as
  * weights and keys do, or side by side, as values do. */
-static mlpc_product draw_product(trial *test, mlpc_panel_format format) {
+static mlpc_product draw_product(run *test, mlpc_panel_format format) {
     const size_t panels = mlpc_divide_up(test->width, MLPC_PANEL);
     const size_t panel_bytes = mlpc_panel_bytes(format, test->depth);
     const bool side_by_side = format == MLPC_PANELS_F32 && mlpc_random_below(&test->random, 2);
@@ -112,26 +112,26 @@ static mlpc_product draw_product(trial *test, mlpc_panel_format format) {
     return product;
 }
 
-static outcome multiply(trial *test, mlpc_panel_format format) {
+static outcome matmul(run *test, mlpc_panel_format format) {
     const mlpc_product product = draw_product(test, format);
-    test->kernels->multipliers[format].multiply(&product);
+    test->kernels->multipliers[format].matmul(&product);
     return (outcome){product.out, product.rows * product.out_stride - ROW_GAP,
                      sqrtf((float)product.depth)};
 }
 
-static outcome multiply_bf16(trial *test) {
-    return multiply(test, MLPC_PANELS_BF16);
+static outcome multiply_bf16(run *test) {
+    return matmul(test, MLPC_PANELS_BF16);
 }
 
-static outcome multiply_int8(trial *test) {
-    return multiply(test, MLPC_PANELS_INT8);
+static outcome multiply_int8(run *test) {
+    return matmul(test, MLPC_PANELS_INT8);
 }
 
-static outcome multiply_f32(trial *test) {
-    return multiply(test, MLPC_PANELS_F32);
+static outcome multiply_f32(run *test) {
+    return matmul(test, MLPC_PANELS_F32);
 }
 
-static outcome project_i8(trial *test) {
+static outcome project_i8(run *test) {
     float *out = operand(test, test->rows, 1);
     const int8_t *matrix = int8_operand(test);
     const float *scales = operand(test, test->rows, 0.01F);
@@ -140,7 +140,7 @@ static outcome project_i8(trial *test) {
     return (outcome){out, test->rows, sqrtf((float)test->width)};
 }
 
-static outcome expand_i8(trial *test) {
+static outcome expand_i8(run *test) {
     float *out = operand(test, test->width, 1);
     const int8_t *matrix = int8_operand(test);
     const float *scales = operand(test, test->rows, 0.01F);
@@ -149,19 +149,19 @@ static outcome expand_i8(trial *test) {
     return (outcome){out, test->width, sqrtf((float)test->rows)};
 }
 
-static outcome dot(trial *test) {
+static outcome dot(run *test) {
     const float *left = main_operand(test, test->width, 1);
     return scalar(test->kernels->dot(left, operand(test, test->width, 1), test->width),
                   sqrtf((float)test->width));
 }
 
-static outcome squared_distance(trial *test) {
+static outcome squared_distance(run *test) {
     const float *left = main_operand(test, test->width, 1);
     return scalar(test->kernels->squared_distance(left, operand(test, test->width, 1), test->width),
                   0);
 }
 
-static outcome add_scaled(trial *test) {
+static outcome add_scaled(run *test) {
     float *left = operand(test, test->width, 1);
     float *out = test->rows % 2 ? left : operand(test, test->width, 1);
     test->kernels->add_scaled(out, left, -0.7F, main_operand(test, test->width, 1), test->width);
@@ -169,7 +169,7 @@ static outcome add_scaled(trial *test) {
 }
 
 /* On whole numbers, so that the largest often stands twice, and all negative in some trials. */
-static outcome argmax(trial *test) {
+static outcome argmax(run *test) {
     float *values = main_operand(test, test->width, 1);
     for (size_t index = 0; index < test->width; index++) {
         values[index] = roundf(values[index]) - (float)test->rows + 1;
@@ -178,7 +178,7 @@ static outcome argmax(trial *test) {
 }
 
 /* In some trials the inputs are small enough for epsilon to matter. */
-static outcome rms_norm(trial *test) {
+static outcome rms_norm(run *test) {
     float *in = main_operand(test, test->width, test->rows % 3 ? 300 : 0.003F);
     float *out = test->rows % 2 ? in : operand(test, test->width, 1);
     test->kernels->rms_norm(out, in, operand(test, test->width, 1), 1e-5F, test->width);
@@ -186,13 +186,13 @@ static outcome rms_norm(trial *test) {
 }
 
 /* Gates reach past ±88, where exp leaves F32's range. */
-static outcome swiglu(trial *test) {
+static outcome swiglu(run *test) {
     float *gate = main_operand(test, test->width, 3 * (float)test->rows);
     test->kernels->swiglu(gate, operand(test, test->width, 1), test->width);
     return (outcome){gate, test->width, 1e-27F};
 }
 
-static outcome activate(trial *test) {
+static outcome activate(run *test) {
     float *values = main_operand(test, test->width, (float)test->rows);
     test->kernels->activate(values, (mlpc_activation)(test->depth % (MLPC_GELU_TANH + 1)),
                             test->width);
@@ -200,7 +200,7 @@ static outcome activate(trial *test) {
 }
 
 /* The outputs, and then the new state. */
-static outcome delta_step(trial *test) {
+static outcome delta_step(run *test) {
     const size_t count = (1 + test->depth) * test->width;
     mlpc_delta_step step = {
         .decay = 0.9F, .rate = 0.6F, .key_size = test->depth, .value_size = test->width};
@@ -213,20 +213,20 @@ static outcome delta_step(trial *test) {
     return (outcome){step.out, count, 1};
 }
 
-static outcome softmax(trial *test) {
+static outcome softmax(run *test) {
     float *values = main_operand(test, test->width, 8 * (float)test->rows);
     test->kernels->softmax(values, 0.125F, test->width);
     return (outcome){values, test->width, 1e-30F};
 }
 
-static outcome log_sum_exp(trial *test) {
+static outcome log_sum_exp(run *test) {
     float *values = main_operand(test, test->width, (float)(test->rows * test->rows));
     return scalar(test->kernels->softmax(values, 0.3F, test->width), 1);
 }
 
 typedef struct operation {
     const char *name;
-    outcome (*run)(trial *test);
+    outcome (*run)(run *test);
     double limit;
 } operation;
 
@@ -249,18 +249,18 @@ static const operation OPERATIONS[] = {
 };
 
 /* Widths run through every tail of up to nine panels, each with its own rows and depth. */
-static trial numbered_trial(size_t number) {
-    trial test = {.random = {number}, .rows = 1 + number % MAX_ROWS, .width = 1 + number % 139};
+static run numbered_trial(size_t number) {
+    run test = {.random = {number}, .rows = 1 + number % MAX_ROWS, .width = 1 + number % 139};
     test.depth = 1 + mlpc_random_below(&test.random, 40);
     return test;
 }
 
-static outcome run_on(const mlpc_kernels *kernels, const operation *op, trial test) {
+static outcome run_on(const mlpc_kernels *kernels, const operation *op, run test) {
     test.kernels = kernels;
     return op->run(&test);
 }
 
-static void compare(const operation *op, const trial *test, const outcome *actual,
+static void compare(const operation *op, const run *test, const outcome *actual,
                     const outcome *expected) {
     for (size_t index = 0; index < expected->count; index++) {
         const double got = actual->values[index];
@@ -276,7 +276,7 @@ static void compare(const operation *op, const trial *test, const outcome *actua
     }
 }
 
-static void check(const operation *op, trial test) {
+static void check(const operation *op, run test) {
     const outcome reference = run_on(&mlpc_kernels_reference, op, test);
     const outcome exact = run_on(&exact_kernels, op, test);
     for (size_t table = 0; (test.kernels = kernels_under_test(table)) != NULL; table++) {
@@ -292,7 +292,7 @@ static void tables_agree_at_every_size(void **state) {
         for (size_t number = 0; number < 280; number++) {
             check(op, numbered_trial(number));
         }
-        check(op, (trial){.rows = 7, .width = 1153, .depth = 65});
+        check(op, (run){.rows = 7, .width = 1153, .depth = 65});
     }
 }
 
@@ -301,7 +301,7 @@ static void nan_and_infinity_reach_the_same_results(void **state) {
     static const float poisons[] = {NAN, INFINITY, -INFINITY};
     for (const operation *op = OPERATIONS; op < OPERATIONS + MLPC_COUNT(OPERATIONS); op++) {
         for (size_t number = 0; number < 72; number++) {
-            trial test = numbered_trial(number / MLPC_COUNT(poisons) * 3);
+            run test = numbered_trial(number / MLPC_COUNT(poisons) * 3);
             test.poison = poisons[number % MLPC_COUNT(poisons)];
             check(op, test);
         }
@@ -310,22 +310,22 @@ static void nan_and_infinity_reach_the_same_results(void **state) {
 
 static void softmax_keeps_the_small_terms_of_a_large_vocabulary(void **state) {
     (void)state;
-    check(&(operation){"softmax", softmax, 5e-6}, (trial){.rows = 3, .width = 248320});
+    check(&(operation){"softmax", softmax, 5e-6}, (run){.rows = 3, .width = 248320});
 }
 
-static void check_batches(trial test, mlpc_panel_format format) {
+static void check_batches(run test, mlpc_panel_format format) {
     const mlpc_product all = draw_product(&test, format);
     for (size_t row = 0; row < all.rows; row++) {
         mlpc_product alone = all;
         alone.out += row * all.out_stride;
         alone.in += row * all.in_stride;
         alone.rows = 1;
-        test.kernels->multipliers[format].multiply(&alone);
+        test.kernels->multipliers[format].matmul(&alone);
     }
     mlpc_product batch = all;
     for (batch.rows = 2; batch.rows <= all.rows; batch.rows++) {
         batch.out = operand(&test, all.rows * all.out_stride, 1);
-        test.kernels->multipliers[format].multiply(&batch);
+        test.kernels->multipliers[format].matmul(&batch);
         for (size_t start = 0; start < batch.rows * all.out_stride; start += all.out_stride) {
             assert_memory_equal(batch.out + start, all.out + start, all.columns * sizeof(float));
         }
@@ -334,7 +334,7 @@ static void check_batches(trial test, mlpc_panel_format format) {
 
 static void a_row_has_the_same_bits_in_any_batch(void **state) {
     (void)state;
-    trial test = {.rows = MAX_ROWS, .width = 109, .depth = 37};
+    run test = {.rows = MAX_ROWS, .width = 109, .depth = 37};
     for (size_t table = 0; (test.kernels = kernels_under_test(table)) != NULL; table++) {
         for (mlpc_panel_format format = 0; format < MLPC_PANEL_FORMATS; format++) {
             check_batches(test, format);
@@ -346,7 +346,7 @@ static void a_row_has_the_same_bits_in_any_batch(void **state) {
 static void int8_rows_have_the_same_bits_however_they_are_cut(void **state) {
     (void)state;
     enum { ROWS = 11, WIDTH = 45 };
-    trial test = {.rows = ROWS, .width = WIDTH};
+    run test = {.rows = ROWS, .width = WIDTH};
     const int8_t *matrix = int8_operand(&test);
     const float *scales = operand(&test, ROWS, 0.01F);
     const float *in = operand(&test, WIDTH, 1);
@@ -399,7 +399,7 @@ static void int8_sums_are_exact_at_the_extremes(void **state) {
         const mlpc_multiplier *int8 = &kernels_under_test(table)->multipliers[MLPC_PANELS_INT8];
         float out = 0;
         int8->encode(encoded, in, DEPTH);
-        int8->multiply(&(mlpc_product){
+        int8->matmul(&(mlpc_product){
             .out = &out, .in = encoded, .panels = panel, .rows = 1, .columns = 1, .depth = DEPTH});
         assert_close(out, 128.0 * INT16_MAX * DEPTH, 0);
     }

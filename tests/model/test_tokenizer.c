@@ -1,7 +1,7 @@
 /* What the comparisons with Transformers cannot see: streaming, and input that Python cannot hold.
  */
-#include "model/tokenizer.h"
 #include "tests/support/support.h"
+#include "text/tokenizer/tokenizer.h"
 
 enum {
     LETTER_A,

@@ -8,7 +8,7 @@ enum { REGIONS = 5, WIDTH = 512, TOP_RANK = 20, MAX_ROWS = 60 };
 
 typedef struct market {
     mlpc_fit_part fit;
-    mlpc_trial *trials;
+    mlpc_tune_row *trials;
     size_t hits[REGIONS][MLPC_LADDER_STEPS + 1]; /* by the steps bought */
     size_t most_rows;                            /* in one region */
 } market;
@@ -18,7 +18,7 @@ static market draw_market(uint64_t seed) {
     mlpc_random random = {seed};
     market offer = {.fit = {.router = {.width = WIDTH, .region_count = REGIONS},
                             .predictors = MLPC_NEW(&test_pool, mlpc_predictor, REGIONS)},
-                    .trials = MLPC_NEW(&test_pool, mlpc_trial, (size_t)REGIONS * MAX_ROWS)};
+                    .trials = MLPC_NEW(&test_pool, mlpc_tune_row, (size_t)REGIONS * MAX_ROWS)};
     for (size_t region = 0; region < REGIONS; region++) {
         mlpc_predictor *predictor = &offer.fit.predictors[region];
         predictor->width = WIDTH;
@@ -28,7 +28,7 @@ static market draw_market(uint64_t seed) {
         const size_t rows = mlpc_random_below(&random, MAX_ROWS);
         offer.most_rows = mlpc_max(offer.most_rows, rows);
         for (size_t row = 0; row < rows; row++) {
-            mlpc_trial *trial = &offer.trials[offer.fit.tune.count++];
+            mlpc_tune_row *trial = &offer.trials[offer.fit.tune.count++];
             const size_t first_hit = mlpc_random_below(&random, length + 1);
             trial->route.region = region;
             for (size_t step = 0; step < length; step++) {

@@ -49,7 +49,7 @@ static void trials_measure_each_truncated_predictor(void **state) {
     (void)state;
     const mlpc_fit_part fit = fit_mixture(600);
     const mlpc_packer packer = make_packer(TAU, AMPLE);
-    mlpc_trial *trials;
+    mlpc_tune_row *trials;
     assert_ok(mlpc_try_predictors(&test_pool, &packer, &fit, &trials, &test_error));
     for (size_t row = 0; row < fit.tune.count; row++) {
         mlpc_predictor *predictor = &fit.predictors[trials[row].route.region];

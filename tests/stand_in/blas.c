@@ -80,7 +80,7 @@ static float *dense_copy(matrix of) {
     return copy;
 }
 
-static void multiply(matrix c, float alpha, matrix a, matrix b, int depth, float beta) {
+static void matmul(matrix c, float alpha, matrix a, matrix b, int depth, float beta) {
     REQUIRE(c.values != a.values && c.values != b.values);
     float *left = dense_copy(a);
     float *right = dense_copy(b);
@@ -105,9 +105,9 @@ cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t a_as, cubla
     REQUIRE(((uintptr_t)a | (uintptr_t)b) % 16 == 0 && (lda | ldb | k) % 8 == 0);
     const float factors[] = {*(const float *)alpha, *(const float *)beta};
     stand_in_open_memory();
-    multiply(operand(c, MLPC_F32, CUBLAS_OP_N, m, n, ldc), factors[0],
-             operand(a, MLPC_BF16, a_as, m, k, lda), operand(b, MLPC_BF16, b_as, k, n, ldb), k,
-             factors[1]);
+    matmul(operand(c, MLPC_F32, CUBLAS_OP_N, m, n, ldc), factors[0],
+           operand(a, MLPC_BF16, a_as, m, k, lda), operand(b, MLPC_BF16, b_as, k, n, ldb), k,
+           factors[1]);
     stand_in_close_memory();
     return CUBLAS_STATUS_SUCCESS;
 }
@@ -126,9 +126,9 @@ cublasStatus_t cublasSgemmStridedBatched(cublasHandle_t handle, cublasOperation_
     const float factors[] = {*alpha, *beta};
     stand_in_open_memory();
     for (long long item = 0; item < count; item++) {
-        multiply(operand(c + item * c_step, MLPC_F32, CUBLAS_OP_N, m, n, ldc), factors[0],
-                 operand(a + item * a_step, MLPC_F32, a_as, m, k, lda),
-                 operand(b + item * b_step, MLPC_F32, b_as, k, n, ldb), k, factors[1]);
+        matmul(operand(c + item * c_step, MLPC_F32, CUBLAS_OP_N, m, n, ldc), factors[0],
+               operand(a + item * a_step, MLPC_F32, a_as, m, k, lda),
+               operand(b + item * b_step, MLPC_F32, b_as, k, n, ldb), k, factors[1]);
     }
     stand_in_close_memory();
     return CUBLAS_STATUS_SUCCESS;

@@ -35,7 +35,7 @@ static double input_at(const mlpc_product *product, size_t row, size_t k,
     return (double)value * in[mlpc_encoded_scale_index(product->depth)];
 }
 
-static void multiply(const mlpc_product *product, mlpc_panel_format format) {
+static void matmul(const mlpc_product *product, mlpc_panel_format format) {
     for (size_t row = 0; row < product->rows; row++) {
         for (size_t column = 0; column < product->columns; column++) {
             double sum = 0;
@@ -48,15 +48,15 @@ static void multiply(const mlpc_product *product, mlpc_panel_format format) {
 }
 
 static void multiply_bf16(const mlpc_product *product) {
-    multiply(product, MLPC_PANELS_BF16);
+    matmul(product, MLPC_PANELS_BF16);
 }
 
 static void multiply_int8(const mlpc_product *product) {
-    multiply(product, MLPC_PANELS_INT8);
+    matmul(product, MLPC_PANELS_INT8);
 }
 
 static void multiply_f32(const mlpc_product *product) {
-    multiply(product, MLPC_PANELS_F32);
+    matmul(product, MLPC_PANELS_F32);
 }
 
 /* The encoding's error is bounded by the tests of the backend. */

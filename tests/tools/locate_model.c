@@ -2,8 +2,8 @@
  * Prints what mlpc_hub_locate found and said, as one JSON object, and exits with its status. */
 #include <stdio.h>
 
-#include "formats/hub.h"
 #include "formats/json.h"
+#include "hub/hub.h"
 
 enum { EXIT_DRIVER_FAILED = 100 };
 

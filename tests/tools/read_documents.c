@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "formats/documents.h"
+#include "documents/documents.h"
 
 /* Not cJSON, which cannot print a NUL. */
 static void print_string(mlpc_text text) {

@@ -10,8 +10,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "model/chat_tokenizer.h"
-#include "model/jinja/value.h"
+#include "text/chat/tokenize.h"
+#include "text/jinja/value.h"
 
 typedef struct session {
     mlpc_pool pool;

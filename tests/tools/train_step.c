@@ -33,7 +33,7 @@ static mlpc_status write_gradients(mlpc_pool *pool, mlpc_network *network, const
                                    mlpc_error *error) {
     dump *list = MLPC_NEW(pool, dump, 1);
     MLPC_TRY(mlpc_pool_check(pool, error));
-    for (size_t layer = 0; layer < network->studio.teacher->layer_count; layer++) {
+    for (size_t layer = 0; layer < network->trainer.teacher->layer_count; layer++) {
         const mlpc_engram_unit *engram = network->layers[layer].engram;
         const mlpc_unit *units[] = {network->layers[layer].replacement, (const mlpc_unit *)engram};
         for (size_t kind = 0; kind < 2; kind++) {
@@ -42,7 +42,8 @@ static mlpc_status write_gradients(mlpc_pool *pool, mlpc_network *network, const
                 const mlpc_parameter *own = &units[kind]->parameters[index];
                 add(list,
                     mlpc_pool_format(pool, "%s%zu.%zu", kind ? "engram" : "delta", layer, index),
-                    MLPC_F32, mlpc_studio_fetch(&network->studio, pool, own->gradient, own->count),
+                    MLPC_F32,
+                    mlpc_trainer_fetch(&network->trainer, pool, own->gradient, own->count),
                     own->count);
             }
         }
@@ -53,7 +54,7 @@ static mlpc_status write_gradients(mlpc_pool *pool, mlpc_network *network, const
                 engram->reads * engram->tables.shape.values);
         }
     }
-    MLPC_TRY(mlpc_studio_finish(&network->studio, error));
+    MLPC_TRY(mlpc_trainer_finish(&network->trainer, error));
     return mlpc_safetensors_write(mlpc_path_join(folder, "gradients.safetensors").text,
                                   list->fields, list->count, error);
 }
@@ -79,7 +80,7 @@ static mlpc_status body(mlpc_command *command, mlpc_error *error) {
     mlpc_random random = {0};
     for (size_t unit = 0, count = mlpc_network_learners(network, units); unit < count; unit++) {
         for (size_t index = 0; index < units[unit]->parameter_count; index++) {
-            randomise(pool, network->studio.backend, &units[unit]->parameters[index], &random);
+            randomise(pool, network->trainer.backend, &units[unit]->parameters[index], &random);
         }
     }
     MLPC_TRY(mlpc_save_converted(network, &(mlpc_digest){""}, folder, error));

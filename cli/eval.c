@@ -1,0 +1,113 @@
+/* eval: multiple-choice accuracy of the original model and the cached one, on the same questions.
+ */
+#include "cli/commands.h"
+#include "engine/workload.h"
+#include "report/eval/likelihood.h"
+#include "report/eval/task_set.h"
+#include "runtime/watch.h"
+
+typedef struct eval_options {
+    const char *cache;
+    const char *table;
+    const char *layers;
+    mlpc_names tasks;
+    size_t limit;
+    uint64_t seed;
+    mlpc_workload_options workload; /* its model, and how images are put to it */
+} eval_options;
+
+typedef struct examiner {
+    mlpc_prompt_source source;
+    mlpc_prompt_settings settings;
+    mlpc_encoder encoder;
+    mlpc_generation original;
+    mlpc_generation cached; /* has no hook without a table */
+    bool changes_text;      /* where neither holds, the two read a context alike */
+    bool changes_images;
+    mlpc_mlp_hook hook;
+    mlpc_tally tally;
+} examiner;
+
+static mlpc_status parse(mlpc_command *command, eval_options *options, mlpc_error *error) {
+    const mlpc_flag flags[] = {
+        MLPC_FLAG(TEXTS, "--task", "FILE", &options->tasks, "questions, as JSON Lines; repeatable"),
+        MLPC_FLAG(TEXTS, "", "FILE...", &options->tasks, "more of them"),
+        MLPC_ENCODING_FLAG(&options->workload.source.encoding),
+        MLPC_RANGE_FLAG(WHOLE, "--limit", "N", &options->limit, 1, 0x1p32,
+                        "use N questions of each task, drawn at random"),
+    };
+    MLPC_ADD_FLAGS(command, flags);
+    mlpc_add_model_flags(command, &options->workload.model);
+    mlpc_add_message_flags(command, &options->workload.settings);
+    mlpc_add_table_flags(command, &options->cache, &options->table, &options->layers);
+    mlpc_add_seed_flag(command, &options->seed);
+    MLPC_TRY(mlpc_command_parse(command, error));
+    MLPC_FAIL_IF(options->tasks.count == 0, error, MLPC_ERROR_USAGE,
+                 "no task; give --task FILE.jsonl");
+    options->workload.model.threads = command->threads;
+    return mlpc_check_table_flags(options->cache, options->table, options->layers, error);
+}
+
+static mlpc_status open_models(mlpc_command *command, const eval_options *options, examiner *self,
+                               mlpc_error *error) {
+    mlpc_pool *pool = &command->pool;
+    mlpc_table *table = NULL;
+    if (options->cache != NULL) {
+        MLPC_TRY(mlpc_table_open_in(pool, options->cache, options->table, options->layers, &table,
+                                    error));
+    }
+    mlpc_model *model;
+    MLPC_TRY(mlpc_workload_load_model(pool, &options->workload.model,
+                                      table != NULL ? &table->config.origin : NULL,
+                                      command->progress, &model, error));
+    self->settings =
+        mlpc_workload_settings(&options->workload, table != NULL ? &table->config.origin : NULL);
+    self->settings.raw = false;
+    self->encoder = (mlpc_encoder){
+        .pool = pool, .model = model, .source = &self->source, .settings = &self->settings};
+    self->original.model = model;
+    MLPC_TRY(mlpc_session_create(pool, model, &self->original.session, error));
+    self->cached = self->original;
+    self->changes_text = table != NULL && mlpc_table_caches_prompt(table);
+    self->changes_images = table != NULL && table->sees_images;
+    self->cached.hook = table != NULL ? &self->hook : NULL;
+    return mlpc_attach(pool, model, table, NULL, &self->tally, &self->hook, error);
+}
+
+static mlpc_status ask(mlpc_pool *pool, void *context, const mlpc_question *question,
+                       mlpc_scores *scores, mlpc_error *error) {
+    examiner *self = context;
+    mlpc_encoded_question encoded;
+    double original[MLPC_MAX_CHOICES];
+    double cached[MLPC_MAX_CHOICES];
+    MLPC_TRY(mlpc_question_encode(pool, &self->encoder, scores->path, question, &encoded, error));
+    mlpc_sequence read;
+    MLPC_TRY(mlpc_question_read(pool, &self->cached, &encoded, &read, error));
+    if (self->cached.hook != NULL) {
+        MLPC_TRY(mlpc_question_score(&self->cached, &encoded, &read, cached, error));
+    }
+    if (self->changes_text || (self->changes_images && question->image_count > 0)) {
+        MLPC_TRY(mlpc_question_read(pool, &self->original, &encoded, &read, error));
+    }
+    MLPC_TRY(mlpc_question_score(&self->original, &encoded, &read, original, error));
+    mlpc_scores_add(scores, question, original, self->cached.hook != NULL ? cached : original);
+    return MLPC_OK;
+}
+
+mlpc_status mlpc_eval_command(mlpc_command *command, mlpc_error *error) {
+    mlpc_pool *pool = &command->pool;
+    eval_options options = {.workload = MLPC_WORKLOAD_DEFAULTS};
+    MLPC_TRY(parse(command, &options, error));
+    mlpc_task_set task_set;
+    examiner *self = MLPC_NEW(pool, examiner, 1);
+    MLPC_TRY(mlpc_task_set_read(pool, options.tasks, options.limit, options.seed,
+                                options.workload.source.encoding, &task_set, error));
+    MLPC_TRY(open_models(command, &options, self, error));
+    MLPC_TRY(mlpc_task_set_run(&task_set, ask, self, command->progress, error));
+    mlpc_scores_report(task_set.scores, task_set.count, options.cache != NULL ? "cached" : NULL,
+                       command->report);
+    mlpc_tally_report(
+        &self->tally,
+        (mlpc_report){command->report.json, options.cache != NULL ? command->report.text : NULL});
+    return MLPC_OK;
+}

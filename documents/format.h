@@ -1,0 +1,20 @@
+/* Tells a file's format. The extension says what to expect, and strong evidence overrules it. */
+#ifndef MLPC_DOCUMENTS_FORMAT_H
+#define MLPC_DOCUMENTS_FORMAT_H
+
+#include "documents/layout.h"
+#include "documents/reading.h"
+
+typedef enum mlpc_file_format {
+    MLPC_FORMAT_UNKNOWN,
+    MLPC_FORMAT_LINES,
+    MLPC_FORMAT_TABLE,
+    MLPC_FORMAT_JSON
+} mlpc_file_format;
+
+/* Never yields MLPC_FORMAT_UNKNOWN. `layout` is set for a table. A Markdown code fence around a
+ * table or JSON is cut from `reading->text`. */
+mlpc_status mlpc_file_format_detect(mlpc_reading *reading, mlpc_file_format *format,
+                                    mlpc_layout *layout, mlpc_error *error);
+
+#endif

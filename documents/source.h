@@ -1,0 +1,17 @@
+/* Presents any file or pipe as mapped UTF-8 text with LF line ends and no NUL. A regular file that
+ * is so already is used in place; anything else passes through a temporary file. */
+#ifndef MLPC_DOCUMENTS_SOURCE_H
+#define MLPC_DOCUMENTS_SOURCE_H
+
+#include "documents/cursor.h"
+
+/* The text lasts until `pool` is cleared. The path "-" is standard input. `encoding` is --encoding,
+ * or NULL. */
+mlpc_status mlpc_source_open(mlpc_pool *pool, const char *path, const char *encoding,
+                             mlpc_cursor *text, mlpc_error *error);
+
+/* The same, for a file that the flag does not apply to. */
+mlpc_status mlpc_settings_open(mlpc_pool *pool, const char *path, mlpc_cursor *text,
+                               mlpc_error *error);
+
+#endif

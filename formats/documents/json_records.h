@@ -1,9 +1,0 @@
-/* Documents from JSON Lines, concatenated JSON objects or a JSON array. */
-#ifndef MLPC_FORMATS_DOCUMENTS_JSON_RECORDS_H
-#define MLPC_FORMATS_DOCUMENTS_JSON_RECORDS_H
-
-#include "formats/documents/reading.h"
-
-mlpc_status mlpc_json_records_read(const mlpc_reading *reading, mlpc_error *error);
-
-#endif

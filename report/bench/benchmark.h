@@ -1,0 +1,57 @@
+/* Ways of running one model, timed against each other on the same prompts. */
+#ifndef MLPC_REPORT_BENCH_BENCHMARK_H
+#define MLPC_REPORT_BENCH_BENCHMARK_H
+
+#include "engine/speculative/ngram_proposer.h"
+#include "prompts/prompts.h"
+#include "report/bench/meter.h"
+
+enum { MLPC_MAX_VARIANTS = 3, MLPC_MAX_ROUNDS = 100 };
+
+typedef struct mlpc_bench_variant {
+    const char *name;
+    mlpc_meter *meter;
+    bool is_exact; /* its answers must be the first variant's */
+    size_t same_answers;
+    mlpc_tally tally;
+    mlpc_timing rounds[MLPC_MAX_ROUNDS][MLPC_PHASE_COUNT];
+} mlpc_bench_variant;
+
+typedef struct mlpc_benchmark {
+    const mlpc_model *model;
+    const mlpc_prompts *prompts;
+    size_t batch;
+    size_t rounds;                                  /* lowered if there are fewer batches */
+    mlpc_bench_variant variants[MLPC_MAX_VARIANTS]; /* the original model first */
+    size_t variant_count;
+    mlpc_draft_tally drafts;
+    double bandwidth; /* bytes a second, the mean over the rounds */
+} mlpc_benchmark;
+
+/* Adds a variant. `table` and `proposer` may be NULL. All are borrowed. */
+mlpc_status mlpc_benchmark_enter(mlpc_pool *pool, mlpc_benchmark *benchmark, const char *name,
+                                 const mlpc_generation *generation, const mlpc_table *table,
+                                 const mlpc_proposer *proposer, mlpc_error *error);
+
+/* Deals the batches out to the rounds. Every variant answers a batch before the next begins, so
+ * that a busy spell of the machine slows them all alike. */
+mlpc_status mlpc_benchmark_run(mlpc_benchmark *benchmark, const mlpc_progress *progress,
+                               mlpc_error *error);
+
+/* A figure over all rounds, and its range over single ones. NaN where nothing was measured. */
+typedef struct mlpc_range {
+    double overall;
+    double lowest;
+    double highest;
+} mlpc_range;
+
+mlpc_timing mlpc_benchmark_total(const mlpc_benchmark *benchmark, const mlpc_bench_variant *variant,
+                                 mlpc_phase phase);
+/* In tokens a second or, with a `baseline`, as a ratio to its speed. */
+mlpc_range mlpc_benchmark_speed(const mlpc_benchmark *benchmark, const mlpc_bench_variant *variant,
+                                const mlpc_bench_variant *baseline, mlpc_phase phase);
+
+void mlpc_range_put(cJSON *parent, const char *key, mlpc_range figure);
+void mlpc_benchmark_report(const mlpc_benchmark *benchmark, mlpc_report report);
+
+#endif

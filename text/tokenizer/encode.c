@@ -1,0 +1,194 @@
+/* Text passes four stages: added tokens are cut out; the rest is normalized; normalized added
+ * tokens are cut out; the rest goes to the pre-tokenizer and BPE. */
+#include <string.h>
+
+#include "base/size.h"
+#include "text/tokenizer/internal.h"
+
+typedef struct encoder {
+    const mlpc_tokenizer *tokenizer;
+    mlpc_guarded_text whole; /* without sources, nothing is guarded */
+    mlpc_buffer *ids;
+    mlpc_buffer *landmarks;
+    mlpc_error *error;
+} encoder;
+
+typedef mlpc_status (*stage)(const encoder *job, mlpc_span text);
+
+static bool touches_word(mlpc_span text, mlpc_span match) {
+    return mlpc_span_ends_with((mlpc_span){text.begin, match.begin}, mlpc_is_word_character) ||
+           mlpc_span_starts_with((mlpc_span){match.end, text.end}, mlpc_is_word_character);
+}
+
+static bool is_forged(const encoder *job, const mlpc_added_token *token, mlpc_span match) {
+    const mlpc_guarded_text *whole = &job->whole;
+    if (whole->sources == NULL || !whole->is_control[token->id]) {
+        return false;
+    }
+    while (match.begin < match.end && whole->sources[match.begin - whole->bytes] == 0) {
+        match.begin++;
+    }
+    return match.begin < match.end;
+}
+
+/* The longest that `match` may begin with. It then covers just that. */
+static const mlpc_added_token *token_at(const encoder *job, const mlpc_trie *trie,
+                                        mlpc_span *match) {
+    for (size_t index, size; (size = mlpc_trie_match(trie, *match, &index)) > 0; match->end--) {
+        const mlpc_added_token *token = &job->tokenizer->added.items[index];
+        match->end = match->begin + size;
+        if (!is_forged(job, token, *match)) {
+            return token;
+        }
+    }
+    return NULL;
+}
+
+/* Moves `match` on to the next added token in `text`, the longest at the leftmost place. */
+static const mlpc_added_token *next_token(const encoder *job, const mlpc_trie *trie, mlpc_span text,
+                                          mlpc_span *match) {
+    for (const char *next = match->end; next < text.end;) {
+        *match = (mlpc_span){next, text.end};
+        const mlpc_added_token *token = token_at(job, trie, match);
+        if (token != NULL && (!token->single_word || !touches_word(text, *match))) {
+            return token;
+        }
+        next = token != NULL ? match->end : next + 1;
+    }
+    return NULL;
+}
+
+static mlpc_status cut_out_tokens(const encoder *job, const mlpc_trie *trie, mlpc_span text,
+                                  stage encode_rest) {
+    const char *done = text.begin;
+    mlpc_span match = {text.begin, text.begin};
+    const mlpc_added_token *token;
+    while ((token = next_token(job, trie, text, &match)) != NULL) {
+        /* A token of white space may lie in what the previous token has stripped. */
+        if (done < match.begin) {
+            const mlpc_span before = {done, match.begin};
+            MLPC_TRY(encode_rest(
+                job, token->lstrip ? mlpc_span_trim_end(before, mlpc_is_white_space) : before));
+        }
+        mlpc_buffer_append(job->ids, &token->id, sizeof token->id);
+        const mlpc_span after = {done > match.end ? done : match.end, text.end};
+        done = token->rstrip ? mlpc_span_trim_start(after, mlpc_is_white_space).begin : match.end;
+        if (job->landmarks != NULL) {
+            const mlpc_landmark landmark = {(size_t)(done - job->whole.bytes),
+                                            job->ids->size / sizeof token->id};
+            mlpc_buffer_append(job->landmarks, &landmark, sizeof landmark);
+        }
+    }
+    return encode_rest(job, (mlpc_span){done, text.end});
+}
+
+static mlpc_status encode_words(const encoder *job, mlpc_span text) {
+    return mlpc_pre_tokenizer_encode(job->tokenizer->pre_tokenizer, job->tokenizer->bpe, text,
+                                     job->ids, job->error);
+}
+
+static mlpc_status encode_normalized(const encoder *job, mlpc_span text) {
+    return cut_out_tokens(job, &job->tokenizer->normalized_tokens, text, encode_words);
+}
+
+/* Appends the NFC form of a part of the whole text, and its sources. What NFC changes has them from
+ * any byte that was changed. */
+static void normalize_run(const mlpc_guarded_text *whole, mlpc_span run, mlpc_buffer *text,
+                          mlpc_buffer *sources) {
+    const size_t start = text->size;
+    mlpc_append_nfc(text, run);
+    const size_t old_size = mlpc_span_size(run);
+    const size_t size = text->size - start;
+    const uint16_t *old = whole->sources + (run.begin - whole->bytes);
+    uint16_t *made = mlpc_buffer_extend(sources, size * sizeof *made);
+    if (made == NULL || text->failed) {
+        return;
+    }
+    const size_t shorter = mlpc_min(size, old_size);
+    size_t head = 0;
+    size_t tail = 0;
+    for (; head < shorter && text->data[start + head] == run.begin[head]; head++) {
+        made[head] = old[head];
+    }
+    for (; head + tail < shorter && text->data[text->size - 1 - tail] == *(run.end - 1 - tail);
+         tail++) {
+        made[size - 1 - tail] = old[old_size - 1 - tail];
+    }
+    uint16_t source = head + tail == old_size; /* where it only inserts, nobody vouches for that */
+    for (size_t offset = head; offset < old_size - tail; offset++) {
+        source |= old[offset];
+    }
+    for (size_t offset = head; offset < size - tail; offset++) {
+        made[offset] = source;
+    }
+}
+
+/* Nothing combines with what comes before an ASCII character, so NFC can begin anew at each. */
+static void normalize_guarded(const mlpc_guarded_text *whole, mlpc_span rest, mlpc_buffer *text,
+                              mlpc_buffer *sources) {
+    while (rest.begin < rest.end) {
+        mlpc_span run = {rest.begin, rest.begin + 1};
+        while (run.end < rest.end && (unsigned char)*run.end >= 0x80) {
+            run.end++;
+        }
+        normalize_run(whole, run, text, sources);
+        rest.begin = run.end;
+    }
+}
+
+static mlpc_status normalize_and_encode(const encoder *job, mlpc_span text) {
+    if (!job->tokenizer->nfc) {
+        return encode_normalized(job, text);
+    }
+    mlpc_buffer normalized = {0};
+    mlpc_buffer sources = {0};
+    mlpc_append_nfc(&normalized, text);
+    const bool is_same =
+        normalized.size == mlpc_span_size(text) &&
+        memcmp(mlpc_span_of_buffer(&normalized).begin, text.begin, normalized.size) == 0;
+    if (!is_same && job->whole.sources != NULL) {
+        mlpc_buffer_truncate(&normalized, 0);
+        normalize_guarded(&job->whole, text, &normalized, &sources);
+    }
+    const encoder changed = {
+        job->tokenizer,
+        {normalized.data, normalized.size, (const uint16_t *)sources.data, job->whole.is_control},
+        job->ids,
+        NULL,
+        job->error};
+    const mlpc_status status = normalized.failed || sources.failed ? mlpc_out_of_memory(job->error)
+                               : is_same
+                                   ? encode_normalized(job, text)
+                                   : encode_normalized(&changed, mlpc_span_of_buffer(&normalized));
+    mlpc_buffer_free(&normalized);
+    mlpc_buffer_free(&sources);
+    return status;
+}
+
+mlpc_status mlpc_tokenizer_encode_guarded(mlpc_tokenizer *tokenizer, const mlpc_guarded_text *text,
+                                          mlpc_buffer *ids, mlpc_buffer *landmarks,
+                                          mlpc_error *error) {
+    const mlpc_span whole = text->size == 0 ? mlpc_span_of_string("")
+                                            : (mlpc_span){text->bytes, text->bytes + text->size};
+    const size_t valid_size = mlpc_span_valid_size(whole);
+    MLPC_FAIL_IF(valid_size != text->size, error, MLPC_ERROR_INPUT,
+                 "the text is not valid UTF-8 at byte %zu; convert it to UTF-8", valid_size);
+    mlpc_bpe_forbid(tokenizer->bpe, text->is_control);
+    const encoder job = {tokenizer, *text, ids, landmarks, error};
+    MLPC_TRY(cut_out_tokens(&job, &tokenizer->raw_tokens, whole, normalize_and_encode));
+    MLPC_TRY(landmarks != NULL ? mlpc_buffer_check(landmarks, error) : MLPC_OK);
+    return mlpc_buffer_check(ids, error);
+}
+
+mlpc_status mlpc_tokenizer_encode(mlpc_tokenizer *tokenizer, const char *text, size_t size,
+                                  bool add_special, mlpc_buffer *ids, mlpc_error *error) {
+    if (add_special) {
+        mlpc_buffer_append(ids, tokenizer->opening_ids.data, tokenizer->opening_ids.size);
+    }
+    MLPC_TRY(mlpc_tokenizer_encode_guarded(tokenizer, &(mlpc_guarded_text){text, .size = size}, ids,
+                                           NULL, error));
+    if (add_special) {
+        mlpc_buffer_append(ids, tokenizer->closing_ids.data, tokenizer->closing_ids.size);
+    }
+    return mlpc_buffer_check(ids, error);
+}
