@@ -21,7 +21,6 @@ mlpc_status mlpc_preset_read(mlpc_command *command, const char *path, cJSON **ro
                              mlpc_error *error) {
     mlpc_cursor text;
     MLPC_TRY(mlpc_settings_open(&command->pool, path, &text, error));
-    mlpc_cursor_remove_fence(&text);
     mlpc_json_scanner scanner;
     mlpc_json_scanner_open(&scanner, text);
     const mlpc_status status = read_object(&command->pool, &scanner, root, error);

@@ -89,15 +89,3 @@ size_t mlpc_text_count_words(mlpc_text text) {
     }
     return words;
 }
-
-void mlpc_cursor_remove_fence(mlpc_cursor *text) {
-    const mlpc_text all =
-        mlpc_text_trim((mlpc_text){mlpc_cursor_here(text), mlpc_cursor_left(text)});
-    const size_t size = strlen("\n```");
-    if (all.size > size && memcmp(all.bytes + all.size - size, "\n```", size) == 0 &&
-        mlpc_cursor_accept(text, "```")) {
-        text->size = (size_t)(all.bytes - text->bytes) + all.size - size;
-        mlpc_text language;
-        mlpc_cursor_take_line(text, &language);
-    }
-}

@@ -36,9 +36,6 @@ bool mlpc_cursor_accept(mlpc_cursor *cursor, const char *prefix);
 /* Takes a line, without its LF and with no NUL after it. False at the end. */
 bool mlpc_cursor_take_line(mlpc_cursor *cursor, mlpc_text *line);
 
-/* Text copied from a chat comes between lines of three backquotes. */
-void mlpc_cursor_remove_fence(mlpc_cursor *text);
-
 /* Without Unicode white space at either end. */
 mlpc_text mlpc_text_trim(mlpc_text text);
 bool mlpc_text_is_blank(mlpc_text text);

@@ -29,6 +29,10 @@ static file_extension find_extension(const char *path) {
     return (file_extension){"", MLPC_FORMAT_UNKNOWN, ','};
 }
 
+static bool begins_with_record(mlpc_cursor text) {
+    return mlpc_cursor_accept(&text, "{\"") || mlpc_cursor_accept(&text, "[{\"");
+}
+
 /* Whether the file opens with a whole JSON object, or with an array of objects or strings. */
 static mlpc_status opens_as_json(mlpc_cursor text, bool *is_json, mlpc_error *error) {
     const char first = mlpc_json_first_byte(text);
@@ -86,7 +90,7 @@ static mlpc_status confirm_json(const mlpc_reading *reading, bool *is_json, mlpc
 }
 
 static bool is_table(const mlpc_layout *layout, mlpc_file_format expected, bool has_column) {
-    if (expected == MLPC_FORMAT_TABLE || layout->is_declared) {
+    if (layout->is_declared) {
         return true;
     }
     const bool is_grid = layout->width > 1 && layout->rows_agree && layout->looks_like_names;
@@ -135,45 +139,39 @@ static mlpc_status choose_lines(const mlpc_reading *reading, file_extension exte
     return MLPC_OK;
 }
 
-static mlpc_status detect(const mlpc_reading *reading, file_extension extension,
-                          mlpc_file_format *format, mlpc_layout *layout, mlpc_error *error) {
+/* For a name that says little: spreadsheets save tables as .txt, and a pipe has no name at all. */
+static mlpc_status judge_by_content(const mlpc_reading *reading, file_extension extension,
+                                    mlpc_file_format *format, const mlpc_layout *layout,
+                                    mlpc_error *error) {
     bool is_json;
     MLPC_TRY(opens_as_json(reading->text, &is_json, error));
-    if (extension.format == MLPC_FORMAT_UNKNOWN) {
-        /* A broken first record must be refused, not taken for a line of text. */
-        mlpc_cursor text = reading->text;
-        is_json = is_json || mlpc_cursor_accept(&text, "{\"") || mlpc_cursor_accept(&text, "[{\"");
-    }
+    /* A broken first record must be refused, not taken for a line of text. */
+    is_json |= extension.format == MLPC_FORMAT_UNKNOWN && begins_with_record(reading->text);
     if (is_json && extension.format == MLPC_FORMAT_LINES) {
         MLPC_TRY(confirm_json(reading, &is_json, error));
     }
-    *format = MLPC_FORMAT_JSON;
-    if (is_json) {
-        return MLPC_OK;
-    }
-    const char *column = reading->fields.column;
-    MLPC_TRY(mlpc_layout_guess(reading->text, column, extension.delimiter, layout, error));
-    const bool expects_json = extension.format == MLPC_FORMAT_JSON;
-    if (is_table(layout, extension.format, column != NULL) &&
-        (!expects_json || (layout->has_field && layout->looks_like_names))) {
-        *format = MLPC_FORMAT_TABLE;
-    } else if (!expects_json) {
+    if (!is_json && !is_table(layout, extension.format, reading->fields.column != NULL)) {
         return choose_lines(reading, extension, layout, format, error);
     }
+    *format = is_json ? MLPC_FORMAT_JSON : MLPC_FORMAT_TABLE;
+    mlpc_progress_note(reading->progress, "%s: reading it as %s", reading->text.name,
+                       is_json ? "JSON" : "a table with a header row");
     return MLPC_OK;
 }
 
-mlpc_status mlpc_file_format_detect(mlpc_reading *reading, mlpc_file_format *format,
+mlpc_status mlpc_file_format_detect(const mlpc_reading *reading, mlpc_file_format *format,
                                     mlpc_layout *layout, mlpc_error *error) {
     const file_extension extension = find_extension(reading->path);
-    const mlpc_cursor whole = reading->text;
-    mlpc_cursor_remove_fence(&reading->text);
-    MLPC_TRY(detect(reading, extension, format, layout, error));
-    if (*format == MLPC_FORMAT_LINES) {
-        reading->text = whole;
-    } else if (*format != extension.format) {
-        mlpc_progress_note(reading->progress, "%s: reading it as %s", reading->text.name,
-                           *format == MLPC_FORMAT_JSON ? "JSON" : "a table with a header row");
+    *format = extension.format;
+    if (*format == MLPC_FORMAT_JSON) {
+        return MLPC_OK;
     }
-    return MLPC_OK;
+    MLPC_FAIL_IF(
+        *format == MLPC_FORMAT_TABLE && begins_with_record(reading->text), error, MLPC_ERROR_INPUT,
+        "%s: holds JSON, but is named as a table; end its name with .jsonl", reading->text.name);
+    MLPC_TRY(mlpc_layout_guess(reading->text, reading->fields.column, extension.delimiter, layout,
+                               error));
+    return *format == MLPC_FORMAT_TABLE
+               ? MLPC_OK
+               : judge_by_content(reading, extension, format, layout, error);
 }

@@ -1,4 +1,4 @@
-/* Tells a file's format. The extension says what to expect, and strong evidence overrules it. */
+/* Tells a file's format. The extension of a table or of JSON decides, and otherwise the content. */
 #ifndef MLPC_DOCUMENTS_FORMAT_H
 #define MLPC_DOCUMENTS_FORMAT_H
 
@@ -12,9 +12,8 @@ typedef enum mlpc_file_format {
     MLPC_FORMAT_JSON
 } mlpc_file_format;
 
-/* Never yields MLPC_FORMAT_UNKNOWN. `layout` is set for a table. A Markdown code fence around a
- * table or JSON is cut from `reading->text`. */
-mlpc_status mlpc_file_format_detect(mlpc_reading *reading, mlpc_file_format *format,
+/* Never yields MLPC_FORMAT_UNKNOWN. `layout` is set for a table. */
+mlpc_status mlpc_file_format_detect(const mlpc_reading *reading, mlpc_file_format *format,
                                     mlpc_layout *layout, mlpc_error *error);
 
 #endif

@@ -173,17 +173,8 @@ char mlpc_json_first_byte(mlpc_cursor text) {
     return *(mlpc_cursor_left(&text) == 0 ? "" : mlpc_cursor_here(&text));
 }
 
-static void skip_comments(mlpc_cursor *cursor) {
-    skip_space(cursor);
-    while (mlpc_cursor_accept(cursor, "//") || mlpc_cursor_accept(cursor, "#")) {
-        mlpc_text comment;
-        mlpc_cursor_take_line(cursor, &comment);
-        skip_space(cursor);
-    }
-}
-
 void mlpc_json_scanner_open(mlpc_json_scanner *scanner, mlpc_cursor text) {
-    skip_comments(&text);
+    skip_space(&text);
     const bool in_array = mlpc_cursor_accept(&text, "[");
     *scanner = (mlpc_json_scanner){.cursor = text, .in_array = in_array};
 }
@@ -198,7 +189,7 @@ void mlpc_json_scanner_close(mlpc_json_scanner *scanner) {
 static mlpc_status skip_to_record(mlpc_json_scanner *scanner, mlpc_error *error) {
     mlpc_cursor *cursor = &scanner->cursor;
     do {
-        skip_comments(cursor);
+        skip_space(cursor);
     } while (mlpc_cursor_accept(cursor, ","));
     if (scanner->in_array && mlpc_cursor_left(cursor) == 0) {
         return mlpc_fail_at(error, cursor->name, cursor->line,
@@ -206,7 +197,7 @@ static mlpc_status skip_to_record(mlpc_json_scanner *scanner, mlpc_error *error)
     }
     if (scanner->in_array && mlpc_cursor_accept(cursor, "]")) {
         scanner->in_array = false;
-        skip_comments(cursor);
+        skip_space(cursor);
         if (mlpc_cursor_left(cursor) > 0) {
             return mlpc_fail_at(error, cursor->name, cursor->line,
                                 "more follows the JSON array; give one array, or one object a "

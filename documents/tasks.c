@@ -98,7 +98,6 @@ mlpc_status mlpc_task_read(mlpc_pool *pool, const char *path, const char *encodi
     mlpc_cursor text;
     MLPC_TRY(mlpc_source_open(pool, path, encoding, &text, error));
     mlpc_buffer questions = {0};
-    mlpc_cursor_remove_fence(&text);
     mlpc_json_scanner scanner;
     mlpc_json_scanner_open(&scanner, text);
     const mlpc_status status = read_questions(pool, &scanner, &questions, error);

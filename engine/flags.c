@@ -9,7 +9,7 @@ void mlpc_add_model_flags(mlpc_command *command, mlpc_model_options *options) {
                   "a hub name or a folder (default: the table's, or " MLPC_DEFAULT_MODEL ")"),
         MLPC_FLAG(TEXT, "--revision", "REVISION", &options->revision,
                   "the model's branch, tag or commit"),
-        MLPC_FLAG(CHOICE, "--weights", "bf16|int8", &options->weights,
+        MLPC_FLAG(CHOICE, "--weights", MLPC_WEIGHT_TYPE_CHOICES, &options->weights,
                   "what the engine keeps the model's weights in (default bf16)"),
         MLPC_DEVICE_FLAG(&options->device),
     };

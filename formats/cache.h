@@ -22,7 +22,7 @@ typedef struct mlpc_certificate {
     size_t calls; /* of theirs that the table may answer, and were measured */
     size_t hits;
     size_t violations;
-    bool on_int8; /* the model's weights */
+    char weights[16]; /* the name of the model's weight type */
     mlpc_digest data_hash;
 } mlpc_certificate;
 

@@ -7,12 +7,10 @@
 #include "base/dtype.h"
 #include "base/pool.h"
 #include "kernels/kernels.h"
+#include "kernels/weight_types.h"
 
 /* A weight matrix, in whatever layout its backend multiplies fastest. */
 typedef struct mlpc_matrix mlpc_matrix;
-
-/* What a model's matrices are kept in. INT8 has a scale for every 32 weights. */
-typedef enum mlpc_weight_type { MLPC_WEIGHTS_BF16, MLPC_WEIGHTS_INT8 } mlpc_weight_type;
 
 /* Host memory: [rows, depth] of BF16, F16 or F32. */
 typedef struct mlpc_weights {

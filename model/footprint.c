@@ -42,15 +42,14 @@ mlpc_status mlpc_footprint_check_load(const mlpc_model *model, const mlpc_checkp
                                       mlpc_error *error) {
     static const char ALWAYS_BF16[] = "@(*visual.*|*vision_model.*|*connector.*|engram.*)";
     mlpc_array largest;
-    const size_t narrow = model->weights == MLPC_WEIGHTS_INT8
-                              ? mlpc_checkpoint_count_values(checkpoint, ALWAYS_BF16, &largest)
-                              : 0;
+    const size_t narrow = mlpc_checkpoint_count_values(checkpoint, ALWAYS_BF16, &largest);
     const size_t values =
         mlpc_checkpoint_count_values(checkpoint, "engram.*.tables.weight", &largest);
     mlpc_array any;
     const size_t tables =
         (mlpc_checkpoint_count_values(checkpoint, "", &any) - values) * sizeof(mlpc_bf16);
-    const size_t weights = narrow / 16 * 17 + (values - narrow) * sizeof(mlpc_bf16);
+    const size_t weights =
+        mlpc_weight_bytes(model->weights, narrow) + (values - narrow) * sizeof(mlpc_bf16);
     const size_t session = mlpc_session_bytes(largest.shape[0], largest.shape[1]);
     const size_t tokenizer =
         TOKENIZER_GROWTH * file_size(model->location.folder.text, "tokenizer.json");
@@ -68,8 +67,7 @@ mlpc_status mlpc_footprint_check_load(const mlpc_model *model, const mlpc_checkp
 
 mlpc_status mlpc_footprint_check_outline(const mlpc_model *model, size_t values,
                                          mlpc_error *error) {
-    const size_t weights =
-        model->weights == MLPC_WEIGHTS_INT8 ? values / 16 * 17 : values * sizeof(mlpc_bf16);
+    const size_t weights = mlpc_weight_bytes(model->weights, values);
     mlpc_backend *backend = model->backend;
     return backend->is_host
                ? mlpc_allowance_check(

@@ -1,6 +1,7 @@
 #include "pack/certify.h"
 
 #include <math.h>
+#include <stdio.h>
 
 #include "base/size.h"
 #include "pack/audit.h"
@@ -194,7 +195,8 @@ mlpc_status mlpc_certify(mlpc_pool *pool, const mlpc_model *model, mlpc_table *t
                                                    .documents = passages.count,
                                                    .calls = total.calls,
                                                    .hits = total.hits,
-                                                   .violations = total.violations,
-                                                   .on_int8 = model->weights == MLPC_WEIGHTS_INT8};
+                                                   .violations = total.violations};
+    (void)snprintf(table->config.certificate.weights, sizeof table->config.certificate.weights,
+                   "%s", mlpc_weight_types[model->weights].name);
     return hash_passages(passages, &table->config.certificate.data_hash, error);
 }

@@ -30,7 +30,8 @@ bool mlpc_certificate_applies(const mlpc_table *table, const mlpc_model *model,
         return false;
     }
     const bool same_layers = mlpc_has_certified_layers(table);
-    if (same_layers && config->certificate.on_int8 == (model->weights == MLPC_WEIGHTS_INT8)) {
+    if (same_layers &&
+        strcmp(config->certificate.weights, mlpc_weight_types[model->weights].name) == 0) {
         return true;
     }
     mlpc_progress_note(progress, "%s was certified with other %s, so its certificate is void here",

@@ -23,6 +23,7 @@ CORE = [
     "kernels/cpu/fitting.c",
     "kernels/fitting.c",
     "kernels/panels.c",
+    "kernels/weight_types.c",
     *(f"model/{name}.c" for name in ["attention", "delta_net", "engram", "forward"]),
     "engine/sampling.c",
     *(

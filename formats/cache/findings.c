@@ -1,6 +1,7 @@
 /* What a table's config says was measured with the model: its certificate, and its search. */
 #include <float.h>
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "formats/cache.h"
@@ -40,7 +41,7 @@ static void put_certificate(cJSON *object, const mlpc_table_config *config) {
     mlpc_json_put_size(object, "calls", certificate->calls);
     mlpc_json_put_size(object, "n", certificate->hits);
     mlpc_json_put_size(object, "k", certificate->violations);
-    mlpc_json_put_string(object, "weights", certificate->on_int8 ? "int8" : "bf16");
+    mlpc_json_put_string(object, "weights", certificate->weights);
     mlpc_json_put_string(object, "data_sha256", certificate->data_hash.hex);
     mlpc_json_put_string(object, "table_sha256", hash_table(config).hex);
 }
@@ -98,11 +99,8 @@ static mlpc_certificate get_certificate(mlpc_json_reader *reader, const cJSON *o
                             : certificate.documents;
     certificate.hits = mlpc_json_size(reader, object, "n", 1, certificate.calls);
     certificate.violations = mlpc_json_size(reader, object, "k", 0, certificate.hits);
-    const char *weights = mlpc_json_string(reader, object, "weights");
-    certificate.on_int8 = strcmp(weights, "int8") == 0;
-    if (!certificate.on_int8 && strcmp(weights, "bf16") != 0) {
-        certificate.lack = "it was certified on a kind of weights that this release lacks";
-    }
+    (void)snprintf(certificate.weights, sizeof certificate.weights, "%s",
+                   mlpc_json_string(reader, object, "weights"));
     certificate.data_hash = mlpc_json_digest(reader, object, "data_sha256");
     const mlpc_digest certified = mlpc_json_digest(reader, object, "table_sha256");
     const mlpc_digest actual = hash_table(config);

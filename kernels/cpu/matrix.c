@@ -15,7 +15,7 @@ enum {
 };
 
 struct mlpc_matrix {
-    mlpc_panel_format format;
+    const mlpc_weight_traits *type;
     char *panels;
     size_t panel_bytes;
     size_t columns;
@@ -59,8 +59,8 @@ static void pack_panel(const mlpc_matrix *matrix, size_t index, const mlpc_weigh
         for (; row >= part->rows; part++) {
             row -= part->rows;
         }
-        (matrix->format == MLPC_PANELS_INT8 ? mlpc_panel_put_int8 : mlpc_panel_put_bf16)(
-            panel, column, part->values, part->dtype, row * matrix->depth, matrix->depth);
+        matrix->type->pack(panel, column, part->values, part->dtype, row * matrix->depth,
+                           matrix->depth);
     }
 }
 
@@ -103,9 +103,9 @@ const mlpc_matrix *mlpc_cpu_load_matrix(mlpc_backend *self, const mlpc_weights *
         matrix->columns += parts[part].rows;
     }
     const size_t panels = mlpc_divide_up(matrix->columns, MLPC_PANEL);
-    matrix->format = type == MLPC_WEIGHTS_INT8 ? MLPC_PANELS_INT8 : MLPC_PANELS_BF16;
+    matrix->type = &mlpc_weight_types[type];
     matrix->depth = depth;
-    matrix->panel_bytes = mlpc_panel_bytes(matrix->format, depth);
+    matrix->panel_bytes = mlpc_panel_bytes(matrix->type->panels, depth);
     const size_t bytes = mlpc_round_up(panels * matrix->panel_bytes, MLPC_LINE_BYTES);
     matrix->panels = take_from_arena(cpu, bytes);
     if (matrix->panels == NULL || !stack_biases(cpu->pool, matrix, parts, part_count)) {
@@ -139,7 +139,7 @@ typedef struct block_product {
  */
 static mlpc_product read_block(const block_product *job, mlpc_indices range) {
     const mlpc_multiplier *multiplier =
-        &job->cpu->backend.kernels->multipliers[job->matrix->format];
+        &job->cpu->backend.kernels->multipliers[job->matrix->type->panels];
     const size_t depth = job->matrix->depth;
     mlpc_product product = {.in = job->in, .in_stride = depth, .rows = job->rows, .depth = depth};
     if (multiplier->encode != NULL) {
@@ -163,7 +163,7 @@ static mlpc_product multiply_panels(const mlpc_kernels *kernels, mlpc_product pr
     product.panel_stride = matrix->panel_bytes;
     product.columns = mlpc_min(range.end * MLPC_PANEL, matrix->columns) - first;
     product.later_panels = mlpc_divide_up(matrix->columns, MLPC_PANEL) - range.end;
-    kernels->multipliers[matrix->format].matmul(&product);
+    kernels->multipliers[matrix->type->panels].matmul(&product);
     for (size_t row = 0; matrix->biases != NULL && row < product.rows; row++) {
         float *sums = product.out + row * product.out_stride;
         kernels->add_scaled(sums, sums, 1, matrix->biases + first, product.columns);

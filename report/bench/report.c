@@ -73,7 +73,7 @@ static void report_details(const mlpc_benchmark *benchmark, const mlpc_bench_var
 
 static void report_conditions(const mlpc_benchmark *benchmark, mlpc_report report) {
     const mlpc_backend *backend = benchmark->model->backend;
-    const char *weights = benchmark->model->weights == MLPC_WEIGHTS_INT8 ? "int8" : "bf16";
+    const char *weights = mlpc_weight_types[benchmark->model->weights].name;
     mlpc_json_put_size(report.json, "documents", benchmark->prompts->count);
     mlpc_json_put_size(report.json, "batch", benchmark->batch);
     mlpc_json_put_size(report.json, "rounds", benchmark->rounds);

@@ -16,7 +16,8 @@ enum {
     LEAST_POSITIONS = 50,
     TIMED_DOCUMENTS = 12,
     TIMED_ROUNDS = 3,
-    OTHER_SETTINGS = 5,
+    /* Each weight type without --exact and with it, and the best table on INT8. */
+    OTHER_SETTINGS = 2 * MLPC_WEIGHT_TYPES + 1,
 };
 
 /* A setting must be this much faster than a simpler one to be preferred. */
@@ -27,29 +28,30 @@ typedef struct bench {
     const mlpc_progress *progress;
     mlpc_table_builder builder;
     mlpc_eval_set eval_set;
-    mlpc_generation engines[2]; /* on BF16 weights and on INT8 */
+    mlpc_generation engines[MLPC_WEIGHT_TYPES];
     mlpc_prompts prompts;
     mlpc_drafts drafts;
     float **maps;
 } bench;
 
-static mlpc_status open_engine(mlpc_pool *pool, bench *self, bool int8, mlpc_error *error) {
+static mlpc_status open_engine(mlpc_pool *pool, bench *self, mlpc_weight_type weights,
+                               mlpc_error *error) {
     mlpc_model_options options = self->sweep->options.model;
-    options.weights = int8 ? MLPC_WEIGHTS_INT8 : MLPC_WEIGHTS_BF16;
+    options.weights = weights;
     mlpc_model *model;
     MLPC_TRY(mlpc_workload_load_model(pool, &options, &self->sweep->fit.origin, self->progress,
                                       &model, error));
     MLPC_TRY(mlpc_find_end_of_turn(model, &self->sweep->fit.origin.settings, error));
     MLPC_TRY(mlpc_generation_create(pool, model, &(mlpc_sampling)MLPC_SAMPLING_DEFAULTS, 0,
-                                    &self->engines[int8], error));
-    self->engines[int8].batch = 3; /* as many sequences as its memory is checked for */
+                                    &self->engines[weights], error));
+    self->engines[weights].batch = 3; /* as many sequences as its memory is checked for */
     return MLPC_OK;
 }
 
 /* Beyond what a search takes: the global maps, with the rows that each thread fits one on. */
 static mlpc_status check_memory(const bench *self, mlpc_error *error) {
     const mlpc_sweep *sweep = self->sweep;
-    const mlpc_model *model = self->engines[0].model;
+    const mlpc_model *model = self->engines[MLPC_WEIGHTS_BF16].model;
     const mlpc_pack_shape shape = mlpc_pack_shape_of_fit(&sweep->fit, &sweep->layers);
     const size_t rows = shape.layer_count * shape.parts * model->width +
                         (size_t)model->backend->threads * (2 * shape.tune_rows + model->width);
@@ -60,18 +62,19 @@ static mlpc_status check_memory(const bench *self, mlpc_error *error) {
 static mlpc_status open_bench(mlpc_pool *pool, bench *self, mlpc_error *error) {
     mlpc_sweep *sweep = self->sweep;
     const mlpc_fit *fit = &sweep->fit;
-    MLPC_TRY(open_engine(pool, self, false, error));
-    MLPC_TRY(open_engine(pool, self, true, error));
+    for (mlpc_weight_type weights = 0; weights < MLPC_WEIGHT_TYPES; weights++) {
+        MLPC_TRY(open_engine(pool, self, weights, error));
+    }
     MLPC_TRY(check_memory(self, error));
-    MLPC_TRY(mlpc_eval_set_open(pool, self->engines[0].model, &fit->origin, &fit->corpus,
-                                MLPC_SPLIT_TEST, EVAL_POSITIONS, self->progress, &self->eval_set,
-                                error));
+    MLPC_TRY(mlpc_eval_set_open(pool, self->engines[MLPC_WEIGHTS_BF16].model, &fit->origin,
+                                &fit->corpus, MLPC_SPLIT_TEST, EVAL_POSITIONS, self->progress,
+                                &self->eval_set, error));
     MLPC_FAIL_IF(
         self->eval_set.positions < LEAST_POSITIONS, error, MLPC_ERROR_INPUT,
         "%s: too little data for a sweep: have %zu positions in its test documents, need %d; "
         "collect more with -f or --limit",
         fit->folder, self->eval_set.positions, LEAST_POSITIONS);
-    sweep->backend = self->engines[0].model->backend;
+    sweep->backend = self->engines[MLPC_WEIGHTS_BF16].model->backend;
     sweep->documents = self->eval_set.passages.count;
     sweep->positions = self->eval_set.positions;
     sweep->scores_all = self->eval_set.scores_all;
@@ -90,7 +93,7 @@ static mlpc_status open_bench(mlpc_pool *pool, bench *self, mlpc_error *error) {
 /* Against plain BF16 in a benchmark of their own, so that the machine's moods cancel. */
 static mlpc_status time_setting(mlpc_pool *pool, const bench *self, const mlpc_table *table,
                                 mlpc_setting *setting, mlpc_error *error) {
-    const mlpc_generation *engine = &self->engines[setting->int8];
+    const mlpc_generation *engine = &self->engines[setting->weights];
     mlpc_benchmark *benchmark = MLPC_NEW(pool, mlpc_benchmark, 1);
     MLPC_TRY(mlpc_pool_check(pool, error));
     *benchmark = (mlpc_benchmark){
@@ -99,8 +102,8 @@ static mlpc_status time_setting(mlpc_pool *pool, const bench *self, const mlpc_t
     MLPC_TRY(mlpc_ngram_proposer_create(pool, engine->model,
                                         (mlpc_draft_options){.table = &self->drafts},
                                         &benchmark->drafts, &proposer, error));
-    MLPC_TRY(
-        mlpc_benchmark_enter(pool, benchmark, "original", &self->engines[0], NULL, NULL, error));
+    MLPC_TRY(mlpc_benchmark_enter(pool, benchmark, "original", &self->engines[MLPC_WEIGHTS_BF16],
+                                  NULL, NULL, error));
     MLPC_TRY(mlpc_benchmark_enter(pool, benchmark, "other", engine, table,
                                   setting->exact ? &proposer : NULL, error));
     MLPC_TRY(mlpc_benchmark_run(benchmark, NULL, error));
@@ -118,7 +121,7 @@ static mlpc_status pack_table(mlpc_pool *pool, const bench *self, const mlpc_set
     mlpc_recipe recipe = mlpc_recipe_of(&self->builder.packer, setting->tau);
     recipe.budget = setting->budget;
     MLPC_TRY(mlpc_table_builder_pack(pool, &self->builder, &recipe, packed, error));
-    return mlpc_calibrate(self->engines[setting->int8].model, packed->table,
+    return mlpc_calibrate(self->engines[setting->weights].model, packed->table,
                           &self->sweep->fit.corpus, 0, NULL, error);
 }
 
@@ -133,28 +136,29 @@ static mlpc_status measure_in(mlpc_pool *pool, const bench *self, mlpc_setting *
         setting->metrics = setting[-1].metrics;
     } else {
         mlpc_eval_set eval_set = self->eval_set;
-        eval_set.variant = self->engines[setting->int8];
+        eval_set.variant = self->engines[setting->weights];
         MLPC_TRY(mlpc_eval_set_measure(&eval_set, packed.table, &mlpc_audit_all,
                                        eval_set.passages.count, &setting->metrics, error));
     }
-    if (packed.table != NULL && !setting->int8 && setting >= mlpc_sweep_largest(sweep)) {
+    if (packed.table != NULL && !mlpc_is_quantised(setting) &&
+        setting >= mlpc_sweep_largest(sweep)) {
         MLPC_TRY(mlpc_judge_stand_ins(pool, &self->builder, self->maps, &self->eval_set,
                                       packed.table, setting, error));
     }
-    if (packed.table == NULL && !setting->int8 && !setting->exact) {
+    if (packed.table == NULL && !mlpc_is_quantised(setting) && !setting->exact) {
         setting->speedup = (mlpc_range){1, 1, 1};
         return MLPC_OK;
     }
     return time_setting(pool, self, packed.table, setting, error);
 }
 
-static mlpc_status add_setting(const bench *self, double tau, size_t budget, bool int8, bool exact,
-                               mlpc_error *error) {
+static mlpc_status add_setting(const bench *self, double tau, size_t budget,
+                               mlpc_weight_type weights, bool exact, mlpc_error *error) {
     mlpc_sweep *sweep = self->sweep;
     mlpc_setting *setting = &sweep->settings[sweep->setting_count++];
     setting->tau = tau;
     setting->budget = budget;
-    setting->int8 = int8;
+    setting->weights = weights;
     setting->exact = exact;
     setting->stand_in_hit_rate = NAN;
     /* Speeds from other conditions would not compare. */
@@ -217,15 +221,18 @@ mlpc_status mlpc_sweep_measure(mlpc_pool *pool, mlpc_sweep *sweep, const mlpc_pr
     MLPC_TRY(open_bench(pool, self, error));
     for (size_t index = 0; index < mlpc_sweep_table_count(sweep); index++) {
         MLPC_TRY(add_setting(self, sweep->taus[index % sweep->tau_count],
-                             sweep->budgets[index / sweep->tau_count], false, false, error));
+                             sweep->budgets[index / sweep->tau_count], MLPC_WEIGHTS_BF16, false,
+                             error));
     }
     for (size_t index = 0; index < OTHER_SETTINGS - 1; index++) {
-        MLPC_TRY(add_setting(self, NAN, 0, index / 2 == 1, index % 2 == 1, error));
+        MLPC_TRY(add_setting(self, NAN, 0, (mlpc_weight_type)(index / 2), index % 2 == 1, error));
     }
     sweep->shown = best_table(sweep);
-    MLPC_TRY(add_setting(self, sweep->shown->tau, sweep->shown->budget, true, false, error));
+    MLPC_TRY(add_setting(self, sweep->shown->tau, sweep->shown->budget, MLPC_WEIGHTS_INT8, false,
+                         error));
     sweep->recommended = recommend(sweep);
     mlpc_packed packed;
     MLPC_TRY(pack_table(pool, self, sweep->shown, &packed, error));
-    return mlpc_find_examples(pool, sweep, &self->eval_set, &self->engines[0], packed.table, error);
+    return mlpc_find_examples(pool, sweep, &self->eval_set, &self->engines[MLPC_WEIGHTS_BF16],
+                              packed.table, error);
 }

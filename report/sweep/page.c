@@ -76,8 +76,9 @@ static void put_charts(const mlpc_sweep *sweep, mlpc_chart *chart, mlpc_buffer *
         }
     }
     for (const mlpc_setting *other = plain; isnan(other->tau); other++) {
-        if (other->int8 && !other->exact) {
-            add_point(mlpc_chart_add(chart, "INT8 weights", 6, true), NAN, kl_of(other), other);
+        if (mlpc_is_quantised(other) && !other->exact) {
+            add_point(mlpc_chart_add(chart, mlpc_setting_name(other).text, 6, true), NAN,
+                      kl_of(other), other);
         }
     }
     add_point(mlpc_chart_add(chart, "Your target", 7, true), NAN, sweep->options.max_kl, plain);
@@ -87,7 +88,7 @@ static void put_charts(const mlpc_sweep *sweep, mlpc_chart *chart, mlpc_buffer *
                 (mlpc_chart_axis){"Decoding speed over plain BF16", MLPC_SCALE_RATIO}, speedup_of);
     for (const mlpc_setting *other = plain + 1; isnan(other->tau); other++) {
         add_point(mlpc_chart_add(chart, mlpc_setting_name(other).text,
-                                 other->exact ? 5 - other->int8 : 6, true),
+                                 other->exact ? 5 - mlpc_is_quantised(other) : 6, true),
                   NAN, speedup_of(other), other);
     }
     mlpc_chart_draw(chart, html);

@@ -6,17 +6,19 @@
 #include "report/sweep/sweep.h"
 
 mlpc_path mlpc_setting_name(const mlpc_setting *setting) {
-    const char *weights = setting->int8 ? "INT8 weights" : "BF16 weights";
-    return !isnan(setting->tau)
-               ? mlpc_path_format("τ %g, %s%s%s", setting->tau,
-                                  mlpc_size_format(setting->budget).text, setting->int8 ? ", " : "",
-                                  setting->int8 ? weights : "")
-               : mlpc_path_format("%s%s", weights, setting->exact ? ", --exact" : "");
+    const char *label = mlpc_weight_types[setting->weights].label;
+    if (isnan(setting->tau)) {
+        return mlpc_path_format("%s weights%s", label, setting->exact ? ", --exact" : "");
+    }
+    const mlpc_path table =
+        mlpc_path_format("τ %g, %s", setting->tau, mlpc_size_format(setting->budget).text);
+    return mlpc_is_quantised(setting) ? mlpc_path_format("%s, %s weights", table.text, label)
+                                      : table;
 }
 
 mlpc_path mlpc_sweep_advice(const mlpc_sweep *sweep) {
     const mlpc_setting *best = sweep->recommended;
-    if (isnan(best->tau) && !best->int8 && !best->exact) {
+    if (isnan(best->tau) && !mlpc_is_quantised(best) && !best->exact) {
         return mlpc_path_format(
             "Run the model as it is: nothing within a KL of %g was clearly faster.",
             sweep->options.max_kl);
@@ -46,7 +48,7 @@ static void put_budget(mlpc_buffer *text, size_t budget) {
 void mlpc_sweep_commands(const mlpc_sweep *sweep, mlpc_buffer *text) {
     const mlpc_setting *best = sweep->recommended;
     const mlpc_pack_options *options = &sweep->options;
-    const char *weights = best->int8 ? "int8" : NULL;
+    const char *weights = mlpc_is_quantised(best) ? mlpc_weight_types[best->weights].name : NULL;
     mlpc_buffer_format(text, "mlp-cache pack");
     for (size_t index = 0; index < options->fits.count; index++) {
         mlpc_put_shell_word(text, options->fits.items[index]);
@@ -117,7 +119,7 @@ void mlpc_sweep_csv(const mlpc_sweep *sweep, mlpc_buffer *csv) {
             }
             mlpc_buffer_format(csv, ",");
         }
-        mlpc_buffer_format(csv, "%s,%d,%d\n", each->int8 ? "int8" : "bf16", each->exact,
+        mlpc_buffer_format(csv, "%s,%d,%d\n", mlpc_weight_types[each->weights].name, each->exact,
                            each == sweep->recommended);
     }
 }
@@ -151,7 +153,7 @@ static void report_setting(const mlpc_sweep *sweep, const mlpc_setting *setting,
     for (size_t index = 0; index < COLUMNS; index++) {
         mlpc_json_put_number(report.json, columns[index].key, columns[index].value);
     }
-    mlpc_json_put_string(report.json, "weights", setting->int8 ? "int8" : "bf16");
+    mlpc_json_put_string(report.json, "weights", mlpc_weight_types[setting->weights].name);
     mlpc_json_put_bool(report.json, "exact", setting->exact);
     mlpc_range_put(report.json, "decode_speedup_range", setting->speedup);
     mlpc_tally_report(&setting->metrics.tally, (mlpc_report){report.json, NULL});

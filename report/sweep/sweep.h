@@ -26,7 +26,7 @@ extern const char *const mlpc_stand_in_keys[MLPC_STAND_IN_COUNT];
 typedef struct mlpc_setting {
     double tau; /* NaN without predictors */
     size_t budget;
-    bool int8;
+    mlpc_weight_type weights;
     bool exact;
     size_t bytes;
     mlpc_eval_metrics metrics;
@@ -66,6 +66,10 @@ typedef struct mlpc_sweep {
     mlpc_example examples[MLPC_MAX_EXAMPLES];
     size_t example_count;
 } mlpc_sweep;
+
+static inline bool mlpc_is_quantised(const mlpc_setting *setting) {
+    return setting->weights != MLPC_WEIGHTS_BF16;
+}
 
 static inline size_t mlpc_sweep_table_count(const mlpc_sweep *sweep) {
     return sweep->tau_count * sweep->budget_count;

@@ -83,7 +83,6 @@ SAVINGS = {
     "no final line end": lambda text: text.rstrip("\n").encode(),
     "blank lines around": lambda text: f"\n \n{text}\n\n".encode(),
     "dos end mark": lambda text: text.encode() + b"\x1a",
-    "code fence": lambda text: f"```data\n{text}\n```\n".encode(),
 }
 
 
@@ -93,10 +92,17 @@ def test_encodings_and_line_ends(reader, saving):
         assert reader.documents(name, SAVINGS[saving](content)) == as_documents(TEXTS)
 
 
-@pytest.mark.parametrize("name", ["a.csv", "A.TSV", "a.json", "a.jsonl", "a.txt", "data", "-"])
-def test_content_overrules_the_extension(reader, name):
+@pytest.mark.parametrize("name", ["a.txt", "data", "-"])
+def test_content_decides_where_the_name_does_not(reader, name):
     for content in [CSV, TSV, JSONL, ARRAY, json.dumps(TEXTS), CSV.replace("topic", "Solved?")]:
         assert reader.documents(name, content) == as_documents(TEXTS)
+
+
+def test_a_file_that_belies_its_extension_is_refused(reader):
+    assert "end its name with .jsonl" in reader.refusal("a.csv", JSONL)
+    assert "a.jsonl: line 1: the record is not valid JSON" in reader.refusal("a.jsonl", CSV)
+    assert reader.refusal("a.csv", ARRAY).count("a.csv") == 1
+    assert reader.documents("A.TSV", CSV) == as_documents(TEXTS)
 
 
 def test_the_strings_that_jq_prints(reader):
@@ -185,7 +191,6 @@ LAYOUTS = {
     "indented objects": json_lines(RECORDS, indent=2),
     "objects on one line": "".join(map(json.dumps, RECORDS)),
     "trailing commas": ARRAY.replace('"\n  }', '",\n  }').replace("}\n]", "},\n]"),
-    "comment": "// exported\n" + JSONL,
     "capital key": JSONL.replace('"text"', '"Text"'),
     "nan": json_lines({**record, "score": float("nan")} for record in RECORDS),
     "string lines": json_lines(TEXTS),

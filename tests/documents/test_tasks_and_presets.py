@@ -6,11 +6,11 @@ import pytest
 from engine_support import json_lines, save_chat_model
 from tiny_pipeline import BUDGET
 
-SLOPPY = '// ours\r\n{"tau": 0.02,\r\n "budget": "48KiB", "layers": [0, 2,],\r\n}\r\n'
+SLOPPY = '{"tau": 0.02,\r\n "budget": "48KiB", "layers": [0, 2,],\r\n}\r\n'
 
 
-def test_a_preset_may_have_comments_and_trailing_commas(cli, pipeline, tmp_path):
-    (tmp_path / "preset").write_bytes(f"\ufeff```json\r\n{SLOPPY}```".encode("utf-16-le"))
+def test_a_preset_may_have_a_byte_order_mark_and_trailing_commas(cli, pipeline, tmp_path):
+    (tmp_path / "preset").write_bytes(f"\ufeff{SLOPPY}".encode("utf-16-le"))
     flags = [*pipeline.collect_flags, "--config", tmp_path / "preset", "-o", tmp_path / "cache"]
     layers = cli.json("build", *flags)["pack"]["layers"]
     found = [(each["layer"], each["budget"], each["tau"]) for each in layers]
@@ -35,14 +35,14 @@ def test_an_unusable_task_is_refused(cli, tmp_path, content, cause):
     assert "task.jsonl" in message and "line 1" in message and cause in message
 
 
-def test_a_task_from_a_chat_or_a_spreadsheet_is_the_same_task(cli, tmp_path):
+def test_a_task_from_a_spreadsheet_is_the_same_task(cli, tmp_path):
     save_chat_model(tmp_path / "model")
     clean = [
         {"context": "It is", "choices": [" a", " my", " so"], "answer": n % 3} for n in range(7)
     ]
     quoted = [each | {"answer": str(each["answer"])} for each in clean]
     marks = []
-    for text in json_lines(clean), f"```jsonl\n{json_lines(quoted)}\n```\n":
+    for text in json_lines(clean), json_lines(quoted):
         (tmp_path / "task.jsonl").write_text(text)
         marks.append(cli.json("eval", "-m", tmp_path / "model", tmp_path / "task.jsonl")["mean"])
     (tmp_path / "task.jsonl").write_text(json_lines(clean), "utf-16le")

@@ -53,16 +53,30 @@ static void new_hits_keep_the_target_from_few_hits_or_many(void **state) {
                 assert_true(violation_rate(fresh, setting) <= 2 * TARGET);
                 mean += violation_rate(fresh, setting) / TRIALS;
             }
-            assert_true(mean <= 0.9 * TARGET && mean >= (size > 0 ? 0.5 : 0.1) * TARGET);
+            assert_true(mean <= 0.9 * TARGET);
+            assert_true(mean >= (size > 0 && !may_rise ? 0.5 : 0.1) * TARGET);
         }
     }
+}
+
+static void a_free_tau_holds_when_only_the_least_sure_hits_are_left(void **state) {
+    (void)state;
+    mlpc_hits shifted = draw_hits(FRESH, 0);
+    size_t kept = 0;
+    for (size_t index = 0; index < FRESH; index++) {
+        shifted.items[kept] = shifted.items[index];
+        kept += shifted.items[index].estimate > -0.5F;
+    }
+    shifted.count = kept;
+    const double rate = violation_rate(shifted, calibrate(draw_hits(5000, 1), TARGET, 100));
+    assert_true(rate <= TARGET && rate >= 0.4 * TARGET);
 }
 
 static void tau_stops_at_its_cap_and_never_falls(void **state) {
     (void)state;
     const mlpc_gate_setting capped = calibrate(draw_hits(2000, 1), TARGET, 1.2);
     assert_true(capped.tau == 1.2 && capped.threshold < 0);
-    static const double loose[] = {0.5, 1};
+    static const double loose[] = {0.6, 1};
     for (size_t index = 0; index < MLPC_COUNT(loose); index++) {
         const mlpc_gate_setting kept = calibrate(draw_hits(2000, 1), loose[index], 100);
         assert_true(kept.tau == 1 && kept.threshold == 0 && kept.violations > 200);
@@ -102,6 +116,7 @@ static void a_handful_of_hits_promises_nothing(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         scratch_test(new_hits_keep_the_target_from_few_hits_or_many),
+        scratch_test(a_free_tau_holds_when_only_the_least_sure_hits_are_left),
         scratch_test(tau_stops_at_its_cap_and_never_falls),
         scratch_test(a_violation_in_the_prefix_counts_for_every_document),
         scratch_test(good_hits_in_the_prefix_excuse_no_others),

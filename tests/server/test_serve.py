@@ -572,7 +572,18 @@ def test_a_request_has_a_deadline_and_its_answer_has_none(cli, desk):
 
 
 def test_bodies_on_their_way_share_a_bound(cli, desk):
-    flags = ["-m", desk.model, "--batch", 1, "--queue", 0, "--max-request", "1KiB", "--max-new-tokens", 1]
+    flags = [
+        "-m",
+        desk.model,
+        "--batch",
+        1,
+        "--queue",
+        0,
+        "--max-request",
+        "1KiB",
+        "--max-new-tokens",
+        1,
+    ]
     large = {"messages": user("x" * 900)}
 
     def is_refused_beside_another():

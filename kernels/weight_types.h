@@ -1,0 +1,35 @@
+/* What a matrix's weights may be kept in. A new type is a row of mlpc_weight_types, a panel format
+ * with its multipliers, and a parity case. */
+#ifndef MLPC_KERNELS_WEIGHT_TYPES_H
+#define MLPC_KERNELS_WEIGHT_TYPES_H
+
+#include "kernels/panels.h"
+
+typedef enum mlpc_weight_type {
+    MLPC_WEIGHTS_BF16,
+    MLPC_WEIGHTS_INT8,
+    MLPC_WEIGHT_TYPES
+} mlpc_weight_type;
+
+/* The names in that order, for --weights. */
+#define MLPC_WEIGHT_TYPE_CHOICES "bf16|int8"
+
+typedef struct mlpc_weight_traits {
+    const char *name;  /* in flags and files */
+    const char *label; /* in prose */
+    size_t block;      /* weights that are stored together */
+    size_t block_bytes;
+    /* Writes one column of a panel, from `depth` values that begin at `first`. */
+    void (*pack)(void *panel, size_t column, const void *values, mlpc_dtype dtype, size_t first,
+                 size_t depth);
+    mlpc_panel_format panels; /* which of a kernel set's multipliers reads them */
+} mlpc_weight_traits;
+
+extern const mlpc_weight_traits mlpc_weight_types[MLPC_WEIGHT_TYPES];
+
+static inline size_t mlpc_weight_bytes(mlpc_weight_type type, size_t count) {
+    return mlpc_divide_up(count, mlpc_weight_types[type].block) *
+           mlpc_weight_types[type].block_bytes;
+}
+
+#endif
