@@ -60,6 +60,7 @@ static void record_hits(void *context, const mlpc_mlp_call *call, const float *e
             mlpc_hits *hits = &self->hits[call->layer][part];
             hits->items[hits->count++] =
                 (mlpc_hit){self->estimates[row], (float)(errors[row] * optimism), is_shared};
+            hits->generated += call->rows[row].kind == MLPC_KIND_GENERATED;
         }
     }
 }
@@ -102,7 +103,7 @@ static mlpc_status prepare(mlpc_pool *pool, calibration *self, mlpc_audit *audit
             open->content.record.tau = open->content.record.tuning.tau;
             open->packed_threshold = (float)open->content.record.tuning.threshold;
             self->hits[index / MLPC_PART_COUNT][index % MLPC_PART_COUNT] =
-                (mlpc_hits){MLPC_NEW(pool, mlpc_hit, rows), 0, passages.count};
+                (mlpc_hits){MLPC_NEW(pool, mlpc_hit, rows), 0, passages.count, 0};
             audit->other_bytes += rows * sizeof(mlpc_hit);
         }
     }
@@ -135,7 +136,7 @@ static bool set_gates(calibration *self, double highest_tau) {
                                    highest_tau, &setting);
         before += hits->count;
         after += setting.hits;
-        hits->count = 0;
+        hits->count = hits->generated = 0;
         open->packed_threshold = setting.threshold;
         record->tau = setting.tau;
         record->tune_rows = rows;

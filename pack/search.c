@@ -125,18 +125,33 @@ static mlpc_status pack_at(mlpc_pool *pool, const search *work, attempt *choice,
     return MLPC_OK;
 }
 
-/* Moves the price until the KL is expected to be `aim`, without running the model. The KL is about
- * proportional to the price. */
+/* The factor on the price at which the tune rows would have enough hits. */
+static double step_to_enough_hits(const search *work, const mlpc_packed *packed) {
+    static const double PRICE_PER_MISSES = 1.5; /* as a power */
+    mlpc_counts tune = {0};
+    for (size_t index = 0; index < work->builder->count; index++) {
+        const mlpc_layer_part slot = work->builder->slots[index];
+        const mlpc_part_record *record = &packed->contents[slot.layer].parts[slot.part].record;
+        tune.calls += record->tune_rows;
+        tune.hits += record->tune_hits;
+    }
+    const double misses = mlpc_ratio(tune.calls - tune.hits + 1, tune.calls + 1);
+    return fmax(pow(misses / (1 - ENOUGH_HITS), PRICE_PER_MISSES), 1 / LARGEST_STEP);
+}
+
+/* Moves the price until the KL is expected to be `aim`, or the hits to be enough, without running
+ * the model. The KL is about proportional to the price. */
 static mlpc_status aim_price(const search *work, double aim, attempt *choice, mlpc_error *error) {
     for (size_t round = 0; round < MAX_PACKINGS; round++) {
         mlpc_pool pool = {0};
         mlpc_packed packed;
         const mlpc_status status = pack_at(&pool, work, choice, &packed, error);
+        const double most = status == MLPC_OK ? step_to_enough_hits(work, &packed) : 0;
         mlpc_pool_clear(&pool);
         MLPC_TRY(status);
-        const double step = choice->expected > 0
-                                ? fmin(aim / (work->multiple * choice->expected), LARGEST_STEP)
-                                : BLIND_STEP;
+        const double step = choice->expected > 0 ? fmin(aim / (work->multiple * choice->expected),
+                                                        fmin(most, LARGEST_STEP))
+                                                 : BLIND_STEP;
         const double price = fmin(choice->price * step, highest_price(work));
         const bool has_settled = fabs(log(price / choice->price)) < 0.03;
         choice->price = price;

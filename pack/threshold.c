@@ -9,7 +9,8 @@ static const double AIM = 0.8;
 /* These many hits with no violation meet any target, even one of 0. */
 enum { LEAST_CLEAN_HITS = 25 };
 /* When traffic shifts, the sure hits go and those near the threshold stay. So a τ that is free to
- * rise must also hold for this part of the hits, with the highest estimates. */
+ * rise must also hold for this part of the hits, with the highest estimates. A prompt's
+ * hits are mostly sure ones, and do not add to its size. */
 enum { MARGINAL_PART = 4 };
 
 typedef struct count {
@@ -76,9 +77,9 @@ void mlpc_meet_violation_target(mlpc_hits hits, double target, double highest_ta
                                 mlpc_gate_setting *setting) {
     const mlpc_gate_setting before = *setting;
     qsort(hits.items, hits.count, sizeof *hits.items, by_estimate);
-    const size_t marginal = hits.count / MARGINAL_PART;
+    const size_t marginal = (hits.generated > 0 ? hits.generated : hits.count) / MARGINAL_PART;
     const double for_marginal = least_tau(
-        (mlpc_hits){hits.items + hits.count - marginal, marginal, hits.documents}, target);
+        (mlpc_hits){hits.items + hits.count - marginal, marginal, hits.documents, 0}, target);
     /* Rounded up a little, so that the hit which sets it stays within it on any processor. */
     const double needed =
         fmax(least_tau(hits, target), isfinite(for_marginal) ? for_marginal : 0) * 1.001;

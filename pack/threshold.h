@@ -16,6 +16,7 @@ typedef struct mlpc_hits {
     mlpc_hit *items;
     size_t count;
     size_t documents;
+    size_t generated; /* how many of the hits are at generated positions */
 } mlpc_hits;
 
 typedef struct mlpc_gate_setting {

@@ -41,7 +41,7 @@ def test_it_spends_the_target_and_reports_what_transformers_measures(pipeline, s
     assert report["search"] == search and search["max_kl"] == MAX_KL
     tune_kl, _ = measure(pipeline, table, 1)
     assert 0.6 * MAX_KL <= tune_kl <= MAX_KL
-    assert search["tune_kl"] == pytest.approx(tune_kl, rel=0.02)
+    assert search["tune_kl"] == pytest.approx(tune_kl, rel=0.1)  # its budget leaves some out
     expected = measure(pipeline, table, 3)
     assert (search["test_kl"], search["test_hit_rate"]) == pytest.approx(expected, rel=0.03)
     prices = [
@@ -49,6 +49,17 @@ def test_it_spends_the_target_and_reports_what_transformers_measures(pipeline, s
     ]
     # Calibration may then raise a τ to what its layer really keeps.
     assert len(prices) >= 2 and max(prices) <= 1.5 * min(prices)
+
+
+def test_a_generous_target_is_not_spent_on_the_last_hits(cli, pipeline, tmp_path):
+    flags = ["--violation-target", 1, "--tau", 10, "--no-certificate"]
+    rates = []
+    for more in [], ["--max-kl", 1]:
+        layers = cli.json("pack", pipeline.fit, *flags, *more, "--force", "-o", tmp_path / "c")[
+            "layers"
+        ]
+        rates.append(np.mean([x["other"]["tune_hits"] / x["other"]["tune_rows"] for x in layers]))
+    assert rates[0] - 0.015 > rates[1] > 0.85
 
 
 def test_the_default_is_a_kl(cli, pipeline, tmp_path):
@@ -94,6 +105,7 @@ def test_it_finds_the_layer_that_matters(cli, pipeline, tmp_path):
     model.model.layers[2].post_attention_layernorm.weight.data.fill_(1)
     model.save_pretrained(tmp_path / "model")
     flags = [*pipeline.collect_flags, "-m", tmp_path / "model", *FIT_FLAGS, "--max-kl", 0.01]
+    flags += ["--violation-target", 1]  # or calibration would move each τ
     report = cli.json("build", *flags, "-o", tmp_path / "cache")["pack"]
     sensitivities = report["search"]["sensitivities"]
     assert len(set(sensitivities)) >= 2

@@ -11,7 +11,7 @@ static const double TARGET = 0.05;
 /* With a τ of 1 and a threshold of 0, about a fifth violate. There is room for 100 more. */
 static mlpc_hits draw_hits(size_t count, uint64_t seed) {
     mlpc_random random = {seed};
-    mlpc_hits hits = {MLPC_NEW(&test_pool, mlpc_hit, count + 100), count, DOCUMENTS};
+    mlpc_hits hits = {MLPC_NEW(&test_pool, mlpc_hit, count + 100), count, DOCUMENTS, 0};
     const float *noise = random_floats(&random, count);
     for (size_t index = 0; index < count; index++) {
         const float estimate = -2 * (float)mlpc_random_uniform(&random);
@@ -70,6 +70,13 @@ static void a_free_tau_holds_when_only_the_least_sure_hits_are_left(void **state
     shifted.count = kept;
     const double rate = violation_rate(shifted, calibrate(draw_hits(5000, 1), TARGET, 100));
     assert_true(rate <= TARGET && rate >= 0.4 * TARGET);
+
+    mlpc_hits with_prompt = draw_hits(10000, 1);
+    with_prompt.generated = 5000;
+    for (size_t index = with_prompt.generated; index < with_prompt.count; index++) {
+        with_prompt.items[index] = (mlpc_hit){-3, 0, false};
+    }
+    assert_true(violation_rate(shifted, calibrate(with_prompt, TARGET, 100)) <= TARGET);
 }
 
 static void tau_stops_at_its_cap_and_never_falls(void **state) {
