@@ -8,7 +8,8 @@
 enum { DEPTH, LOG_SHARE, CERTAINTY, SOURCE_FEATURES };
 enum { IN_TEXT = MLPC_SOURCE_COUNT * SOURCE_FEATURES, BIAS, TEMPERATURE, NOISE, FEATURES };
 
-/* Where learning settles on the default model's answers to a mix of traffic, greedy and sampled. */
+/* Where learning settles on the default model's answers to a mix of traffic, greedy and sampled.
+ * tests/tools/fit_draft_weights.c refits them; the mix must have answers that copy their prompt. */
 static const float FIRST_WEIGHTS[FEATURES] = {
     0.43F,
     0.28F,
@@ -29,6 +30,7 @@ struct mlpc_ngram_model {
     const mlpc_model *model;
     mlpc_draft_options options;
     float weights[FEATURES];
+    float first_weights[FEATURES];
     mlpc_evidence evidence;
     float features[MLPC_MAX_CANDIDATES][FEATURES];
     float chances[MLPC_MAX_CANDIDATES + 1]; /* "none of them" follows the candidates */
@@ -42,6 +44,7 @@ mlpc_ngram_model *mlpc_ngram_model_create(mlpc_pool *pool, const mlpc_model *mod
         ngrams->options = options;
         ngrams->evidence.places = MLPC_NEW(pool, uint8_t, model->vocabulary);
         memcpy(ngrams->weights, FIRST_WEIGHTS, sizeof FIRST_WEIGHTS);
+        memcpy(ngrams->first_weights, FIRST_WEIGHTS, sizeof FIRST_WEIGHTS);
     }
     return pool->failed ? NULL : ngrams;
 }
@@ -141,6 +144,11 @@ void mlpc_ngram_model_learn(mlpc_ngram_model *ngrams, const mlpc_request *reques
     }
     for (size_t feature = 0; feature < FEATURES; feature++) {
         ngrams->weights[feature] +=
-            RELAXATION * (FIRST_WEIGHTS[feature] - ngrams->weights[feature]);
+            RELAXATION * (ngrams->first_weights[feature] - ngrams->weights[feature]);
     }
+}
+
+const float *mlpc_ngram_model_settle(mlpc_ngram_model *ngrams, size_t *count) {
+    *count = FEATURES;
+    return memcpy(ngrams->first_weights, ngrams->weights, sizeof ngrams->weights);
 }

@@ -30,4 +30,7 @@ mlpc_guess mlpc_ngram_model_guess(mlpc_ngram_model *ngrams, const mlpc_request *
 void mlpc_ngram_model_learn(mlpc_ngram_model *ngrams, const mlpc_request *request,
                             const int32_t *tokens, size_t position);
 
+/* For fitting: makes the present weights those that learning relaxes to, and returns them. */
+const float *mlpc_ngram_model_settle(mlpc_ngram_model *ngrams, size_t *count);
+
 #endif
