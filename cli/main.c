@@ -27,8 +27,8 @@ static const subcommand COMMANDS[] = {
      mlpc_run_command},
     {"serve", "answer requests to an OpenAI-style chat endpoint",
      "serve [--cache CACHE] [--port N] [flags]\n\n"
-     "Serves /v1/chat/completions, /v1/models, /health and /metrics, one answer at a time, until\n"
-     "it is interrupted. Without --cache it serves the original model.",
+     "Serves /v1/chat/completions, /v1/models, /health and /metrics until it is interrupted.\n"
+     "Without --cache it serves the original model.",
      mlpc_serve_command},
     {"bench", "measure the speed with a table and without",
      "bench [--cache CACHE] -f FILE [flags]\n\n"

@@ -1,4 +1,5 @@
-/* Multiple-choice tasks, as JSON Lines or a JSON array. docs/eval.md describes them. */
+/* Multiple-choice tasks, as JSON Lines or a JSON array. docs/formats/documents.md describes them.
+ */
 #ifndef MLPC_DOCUMENTS_TASKS_H
 #define MLPC_DOCUMENTS_TASKS_H
 

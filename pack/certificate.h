@@ -1,4 +1,4 @@
-/* Learn-then-Test on the rate of violations; docs/certificate.md gives the method. This part is
+/* Learn-then-Test on the rate of violations; docs/method.md gives the method. This part is
  * arithmetic alone, and pack/certify.c runs the model for it. */
 #ifndef MLPC_PACK_CERTIFICATE_H
 #define MLPC_PACK_CERTIFICATE_H
