@@ -1,11 +1,13 @@
 # make            the programs in build/bin, the lookup library in build/lib, and beside it
 #                 the CUDA backend if nvcc is found (NVCC= leaves it out)
 # make demo       builds a table from datasets/, verifies it, and answers a question with it
-# make test       every test; `make unit` runs the C tests alone
+# make test       the tests; `make unit` runs those in C alone
+# make test-slow  the slow ones: real models, the manual's commands, installing, and injected faults
 # make sanitize   the tests under AddressSanitizer and UndefinedBehaviorSanitizer
 # make faults     interrupts every stage at every write, sync, rename and allocation
 # make fuzz       runs each of FUZZ_TARGETS (default: all) for FUZZ_SECONDS
 # make lint       formatting and static analysis; `make format` mends the formatting
+# make reference  writes the flags of docs/reference.md from the programs
 # make gpu-check  parity and timings on a GPU; needs only a C compiler and the CUDA toolkit
 # make deps       installs the Debian packages that are missing
 # make install    into PREFIX, under DESTDIR. For a wheel, `pip wheel .` calls this file
@@ -14,7 +16,7 @@ BUILD ?= build
 PREFIX ?= /usr/local
 CFLAGS ?= -O2 -g
 VENV ?= build/venv
-PYTEST_FLAGS ?=
+PYTEST_FLAGS ?= -m 'not slow'
 FUZZ_SECONDS ?= 600
 NVCC ?= $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc))
 CUDA_ARCHITECTURES ?= 80 90
@@ -108,8 +110,8 @@ LINTED := $(SOURCES) $(CUDA_SOURCES) $(KERNEL_SOURCES) $(TEST_SOURCES) examples/
 # Targets that install packages go on in a second make, which then finds them, on every core.
 AGAIN = $(MAKE) --no-print-directory $(if $(findstring -j,$(MAKEFLAGS)),,-j$(shell nproc))
 
-.PHONY: all test-programs deps demo gpu-check test unit sanitize faults fuzz lint lint-python tidy format \
-        install wheel-files clean packages
+.PHONY: all test-programs deps demo gpu-check test test-slow unit sanitize faults fuzz lint lint-python tidy format \
+        reference install wheel-files clean packages
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -268,10 +270,13 @@ test:
 	MLP_CACHE_BUILD=$(BUILD) MLP_CACHE_SANITIZE=$(SANITIZE) $(VENV)/bin/python -m pytest -q \
 	    -n logical --maxprocesses 4 --dist loadfile --no-loadscope-reorder $(PYTEST_FLAGS)
 
-# The slow tests take long under the sanitizers; PYTEST_FLAGS=tests runs them too.
+test-slow:
+	@+$(AGAIN) test PYTEST_FLAGS="-m slow"
+
 # This is also the build without nvcc.
 sanitize:
-	@+$(AGAIN) test SANITIZE=1 NVCC= BUILD=$(BUILD)/sanitize CFLAGS="-O1 -g1" PYTEST_FLAGS="$(or $(PYTEST_FLAGS),-m 'not slow')"
+	@+$(AGAIN) test SANITIZE=1 NVCC= BUILD=$(BUILD)/sanitize CFLAGS="-O1 -g1" \
+	    PYTEST_FLAGS="-m 'not slow and not unsanitized'"
 
 faults:
 	@+MLP_CACHE_ALL_FAULTS=1 $(AGAIN) test PYTEST_FLAGS="--dist load tests/faults"
@@ -296,7 +301,7 @@ lint-python:
 	@scripts/venv.sh $(VENV) scripts/lint-requirements.txt
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/ruff check .
-	$(VENV)/bin/mypy bench datasets distill packaging/wheel_backend.py python
+	$(VENV)/bin/mypy bench datasets distill packaging/wheel_backend.py python scripts
 
 tidy: $(patsubst %,$(BUILD)/tidy/%.ok,$(LINTED))
 
@@ -316,6 +321,9 @@ $(CUDA_SOURCES:%=$(BUILD)/tidy/%.ok): $(BUILD)/tidy/%.c.ok: %.c $(BUILD)/obj/sta
 
 $(BUILD)/tidy/%.cu.ok: %.cu $(BUILD)/obj/stand_in/%.o .clang-tidy
 	$(call run_tidy,$(STAND_IN_KERNEL_FLAGS))
+
+reference: $(PROGRAMS)
+	python3 scripts/reference.py $<
 
 format:
 	@scripts/venv.sh $(VENV) scripts/lint-requirements.txt

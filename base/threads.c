@@ -38,6 +38,7 @@ typedef struct member {
     sem_t invitation;
 } member;
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): it keeps the writers apart */
 static struct {
     member members[MAX_THREADS]; /* the first stands for the caller */
     struct {

@@ -9,6 +9,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from network import without_network
 from processor import USUAL_ISA
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -23,8 +24,12 @@ LONGEST_FILES = {
 collect_ignore = ["bridge"] if os.environ.get("MLP_CACHE_SANITIZE") else []
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The longest files start first, or one worker would be left to finish them alone."""
+    for item in items:
+        if item.path.parent.name == "bridge":
+            item.add_marker("unsanitized")
+    # The longest files start first, or one worker would be left to finish them alone.
     items.sort(key=lambda item: item.path.name not in LONGEST_FILES)
 
 
@@ -78,13 +83,6 @@ def gpu(cli, build):
         return Program(cli.path, cli.environment | {"CUDA_VISIBLE_DEVICES": device})
     stand_in = {"MLP_CACHE_CUDA_LIBRARY": str(build / "tests/libstand-in.so")}
     return Program(cli.path, cli.environment | stand_in)
-
-
-def without_network(what, error):
-    """Tests that need a download are skipped, except in CI."""
-    if os.environ.get("CI"):
-        raise error
-    pytest.skip(f"{what} cannot be downloaded: {error}")
 
 
 def download(model, *extra_names):

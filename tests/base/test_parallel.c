@@ -1,3 +1,4 @@
+#include <poll.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -150,7 +151,7 @@ static atomic_int frozen;
 static void freeze(int signal) {
     (void)signal;
     for (frozen = 1; frozen == 1;) {
-        usleep(100);
+        poll(NULL, 0, 1);
     }
 }
 

@@ -26,9 +26,7 @@ print(usage.ru_maxrss * 1024)
 sys.exit(os.waitstatus_to_exitcode(status))
 """
 
-measures_memory = pytest.mark.skipif(
-    bool(os.environ.get("MLP_CACHE_SANITIZE")), reason="the sanitizers hold memory of their own"
-)
+measures_memory = pytest.mark.unsanitized(reason="the sanitizers hold memory of their own")
 
 
 def peak_memory(cli, *arguments, status=0):

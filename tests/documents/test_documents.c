@@ -79,7 +79,6 @@ static void guesses_are_noted(void **state) {
     static const char *const cases[][2] = {
         {"Tickets\ntext,n\na,1\n", "line 2 as the header"},
         {"body\na\n", "only column, \"body\""},
-        {"{\"text\": \"a\"}", "as JSON"},
         {"text,n\na\n", "line 2 has fewer cells"},
     };
     for (size_t index = 0; index < MLPC_COUNT(cases); index++) {

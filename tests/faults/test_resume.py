@@ -107,12 +107,14 @@ def test_a_changed_flag_or_model_is_refused_and_loses_nothing(scene_of, other_mo
     scene = scene_of(job)
     change = [*change, other_model] if change == ["-m"] else change
     scene.stop_after(UNITS[job])
+    # That scene's cache has a table already, which objects first.
+    begun, finished = ["built from"] * 2 if job == "groups" else ["begun with", "finished with"]
     done = scene.run("file 0 fail", "--resume", *change)
-    assert done.returncode == 2 and "was begun with another model" in done.stderr
+    assert done.returncode == 2 and f"was {begun} another model" in done.stderr
     assert "going on from" in scene.assert_resumes(change).stderr
 
     done = scene.run("file 0 fail", "--resume", *change)
-    assert done.returncode == 2 and "was finished with another model" in done.stderr
+    assert done.returncode == 2 and f"was {finished} another model" in done.stderr
     assert "is finished already" in scene.assert_resumes(change).stderr
 
 

@@ -8,8 +8,8 @@ from datetime import datetime
 from pathlib import Path
 
 import pytest
-from conftest import without_network
 from engine_support import CHATML, turns
+from network import without_network
 from published_templates import PACKAGE, VERSION
 from tokenizer_driver import Driver, Refused, random_texts
 from tokenizers import Tokenizer, models

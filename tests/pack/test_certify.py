@@ -1,7 +1,6 @@
 """The certificate, against Transformers and the NumPy reader."""
 
 import math
-import os
 import re
 import shutil
 
@@ -15,7 +14,7 @@ from tiny_pipeline import FIT_FLAGS, LAYERS, TABLE, TAU, edited_json, hashes, wr
 
 
 def p_value(shares, alpha):
-    """As docs/certificate.md has it."""
+    """As docs/method.md has it."""
     hits, violations = np.array(shares).T
     bets = {0.99: 0.88, 0.5: 0.04, 0.25: 0.04, 0.1: 0.04}
     return 1 / sum(
@@ -143,7 +142,7 @@ def test_other_layers_or_weights_void_it(cli, pipeline, command):
         )
 
 
-@pytest.mark.skipif(bool(os.environ.get("MLP_CACHE_SANITIZE")), reason="it limits the memory")
+@pytest.mark.unsanitized(reason="it limits the memory")
 def test_a_certificate_that_nobody_asked_for_gives_way_to_the_memory(cli, tmp_path):
     make_llama(max_position_embeddings=8000).save_pretrained(tmp_path / "model")
     longs = ([first] + [5] * 7000 for first in range(3, 90))

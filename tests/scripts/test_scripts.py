@@ -8,7 +8,7 @@ import pytest
 
 SCRIPTS = Path(__file__).resolve().parents[2] / "scripts"
 TOOLS = ["cmp", "cp", "env", "grep", "ls", "mkdir", "rm", "sed", "tr"]
-LINT_PACKAGES = ["clang-format", "clang-tidy", "libomp-dev", "shellcheck"]
+LINT_PACKAGES = ["clang-format", "clang-tidy", "shellcheck"]
 
 
 class Machine:
@@ -58,12 +58,12 @@ def test_deps_is_silent_when_nothing_is_missing(machine):
 
 
 def test_deps_installs_only_what_is_missing(machine):
-    machine.be_debian(LINT_PACKAGES[:2])
+    machine.be_debian(LINT_PACKAGES[:1])
     result = machine.run("deps.sh", "lint")
     assert result.returncode == 0
-    assert result.stderr == "deps: installing the missing packages: libomp-dev shellcheck\n"
+    assert result.stderr == "deps: installing the missing packages: clang-tidy shellcheck\n"
     (call,) = machine.calls("apt-get")
-    assert call.endswith("--no-remove libomp-dev shellcheck")
+    assert call.endswith("--no-remove clang-tidy shellcheck")
 
 
 @pytest.mark.parametrize("installed", [[], ["libcurl4-gnutls-dev"]])

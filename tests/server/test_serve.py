@@ -404,14 +404,14 @@ def test_an_answer_that_is_left_out_is_empty(server):
     assert texts == texts[2:] * 3
 
 
-@pytest.mark.skipif(bool(os.environ.get("MLP_CACHE_SANITIZE")), reason="they hold memory too")
+@pytest.mark.unsanitized(reason="they hold memory too")
 def test_a_request_past_the_memory_is_told_what_to_lower(cli, desk):
     with serving(cli, "-m", desk.model, "--threads", 1, "--memory", "300MiB") as server:
         assert 'lower "max_tokens"' in server.refusal(ENDLESS)
         assert server.text("Hi", max_tokens=5)
 
 
-@pytest.mark.skipif(bool(os.environ.get("MLP_CACHE_SANITIZE")), reason="they hold memory too")
+@pytest.mark.unsanitized(reason="they hold memory too")
 def test_an_answer_with_no_limit_takes_memory_as_it_grows(cli, tmp_path):
     """A token's state is 64 KiB, and the context's would be 16 GiB."""
     tokenizer = make_tokenizer()
@@ -450,7 +450,7 @@ FILE *fopen(const char *path, const char *mode) {
 """
 
 
-@pytest.mark.skipif(bool(os.environ.get("MLP_CACHE_SANITIZE")), reason="they must be loaded first")
+@pytest.mark.unsanitized(reason="they must be loaded first")
 def test_health_shows_a_change_to_a_table_that_is_too_large_to_keep(cli, desk, tmp_path):
     compiler = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "scarce.so", "-ldl"]
     subprocess.run(compiler, input=SCARCE_MEMORY.encode(), check=True)

@@ -1,6 +1,6 @@
 """The hit rates of a small table for the default model, on datasets/, against those recorded.
 
-After a change that improves them, `MLP_CACHE_RECORD=1 make test` records them again.
+After a change that improves them, `MLP_CACHE_RECORD=1 make test-slow` records them again.
 """
 
 import json
