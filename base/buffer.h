@@ -26,6 +26,9 @@ void *mlpc_buffer_finish(mlpc_buffer *buffer, mlpc_pool *pool);
 
 void mlpc_buffer_free(mlpc_buffer *buffer);
 
+/* The type of a local buffer that is freed when its block is left, though not by longjmp. */
+#define MLPC_SCOPED_BUFFER __attribute__((cleanup(mlpc_buffer_free))) mlpc_buffer
+
 static inline mlpc_status mlpc_buffer_check(const mlpc_buffer *buffer, mlpc_error *error) {
     return buffer->failed ? mlpc_out_of_memory(error) : MLPC_OK;
 }

@@ -34,6 +34,9 @@ mlpc_pool *mlpc_pool_child(mlpc_pool *parent);
  * that it owns. */
 void mlpc_pool_clear(mlpc_pool *pool);
 
+/* The type of a local pool that is cleared when its block is left, though not by longjmp. */
+#define MLPC_SCOPED_POOL __attribute__((cleanup(mlpc_pool_clear))) mlpc_pool
+
 static inline mlpc_status mlpc_out_of_memory(mlpc_error *error) {
     return mlpc_fail(error, MLPC_ERROR_MEMORY, "out of memory; free some, or give a smaller job");
 }

@@ -3,8 +3,12 @@
 #define MLPC_BASE_UNICODE_H
 
 #include <stdbool.h>
-#include <stddef.h>
 #include <stdint.h>
+#include <string.h>
+
+static inline bool mlpc_starts_with(const char *text, const char *prefix) {
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
 
 /* How many of the first bytes are UTF-8. */
 size_t mlpc_utf8_size(const char *bytes, size_t size);

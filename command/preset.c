@@ -5,27 +5,19 @@
 #include "documents/json_scanner.h"
 #include "documents/source.h"
 
-static mlpc_status read_object(mlpc_pool *pool, mlpc_json_scanner *scanner, cJSON **root,
-                               mlpc_error *error) {
-    const bool is_list = scanner->in_array;
-    cJSON *more;
-    MLPC_TRY(mlpc_json_scanner_take(scanner, pool, root, error));
-    MLPC_TRY(mlpc_json_scanner_take(scanner, pool, &more, error));
-    MLPC_FAIL_IF(is_list || !cJSON_IsObject(*root) || more != NULL, error, MLPC_ERROR_INPUT,
-                 "%s: should hold a JSON object, such as {\"tau\": 0.003}, and nothing else",
-                 scanner->cursor.name);
-    return MLPC_OK;
-}
-
 mlpc_status mlpc_preset_read(mlpc_command *command, const char *path, cJSON **root,
                              mlpc_error *error) {
     mlpc_cursor text;
     MLPC_TRY(mlpc_settings_open(&command->pool, path, &text, error));
-    mlpc_json_scanner scanner;
-    mlpc_json_scanner_open(&scanner, text);
-    const mlpc_status status = read_object(&command->pool, &scanner, root, error);
-    mlpc_json_scanner_close(&scanner);
-    return status;
+    mlpc_json_scanner scanner = mlpc_json_scanner_start(text);
+    const bool is_list = scanner.in_array;
+    MLPC_TRY(mlpc_json_scanner_next(&scanner, &command->pool, error));
+    *root = scanner.record;
+    MLPC_TRY(mlpc_json_scanner_next(&scanner, &command->pool, error));
+    MLPC_FAIL_IF(
+        is_list || !cJSON_IsObject(*root) || scanner.record != NULL, error, MLPC_ERROR_INPUT,
+        "%s: should hold a JSON object, such as {\"tau\": 0.003}, and nothing else", text.name);
+    return MLPC_OK;
 }
 
 /* A list of numbers becomes "2,4,5", as --layers takes it. NULL for what no flag takes. */

@@ -1,27 +1,35 @@
 #include "documents/documents.h"
 
-#include "documents/format.h"
+#include <string.h>
+#include <strings.h>
+
 #include "documents/json_records.h"
+#include "documents/json_scanner.h"
 #include "documents/source.h"
 #include "documents/table.h"
 
-static mlpc_status visit_lines(const mlpc_reading *reading, mlpc_buffer *copy, mlpc_error *error) {
-    mlpc_cursor cursor = reading->text;
-    cursor.progress = reading->progress;
-    mlpc_text line;
-    for (size_t number = cursor.line; mlpc_cursor_take_line(&cursor, &line); number++) {
-        if (mlpc_text_is_blank(line)) {
-            continue;
+typedef enum file_format { FORMAT_UNKNOWN, FORMAT_LINES, FORMAT_TABLE, FORMAT_JSON } file_format;
+
+typedef struct file_extension {
+    const char *suffix;
+    file_format format;
+    char delimiter;
+} file_extension;
+
+static file_extension find_extension(const char *path) {
+    static const file_extension known[] = {
+        {".csv", FORMAT_TABLE, ','},  {".tsv", FORMAT_TABLE, '\t'}, {".tab", FORMAT_TABLE, '\t'},
+        {".json", FORMAT_JSON, ','},  {".jsonl", FORMAT_JSON, ','}, {".ndjson", FORMAT_JSON, ','},
+        {".txt", FORMAT_LINES, '\t'}, {".raw", FORMAT_LINES, '\t'}, {".text", FORMAT_LINES, '\t'},
+        {".md", FORMAT_LINES, '\t'},
+    };
+    const char *suffix = strrchr(path, '.');
+    for (size_t index = 0; suffix != NULL && index < MLPC_COUNT(known); index++) {
+        if (strcasecmp(suffix, known[index].suffix) == 0) {
+            return known[index];
         }
-        mlpc_buffer_truncate(copy, 0);
-        mlpc_buffer_append(copy, line.bytes, line.size);
-        MLPC_TRY(mlpc_buffer_check(copy, error));
-        mlpc_document document = mlpc_reading_document(reading, number);
-        document.form = MLPC_DOCUMENT_TEXT;
-        document.text = (mlpc_text){copy->data, copy->size};
-        MLPC_TRY(reading->visit(reading->context, &document, error));
     }
-    return MLPC_OK;
+    return (file_extension){"", FORMAT_UNKNOWN, ','};
 }
 
 static mlpc_status read_lines(const mlpc_reading *reading, mlpc_error *error) {
@@ -37,26 +45,54 @@ static mlpc_status read_lines(const mlpc_reading *reading, mlpc_error *error) {
                            "line",
                            file, reading->fields.column);
     }
-    mlpc_buffer copy = {0};
-    const mlpc_status status = visit_lines(reading, &copy, error);
-    mlpc_buffer_free(&copy);
-    return status;
+    MLPC_SCOPED_BUFFER copy = {0};
+    mlpc_cursor cursor = reading->text;
+    cursor.progress = reading->progress;
+    mlpc_text line;
+    for (size_t number = cursor.line; mlpc_cursor_take_line(&cursor, &line); number++) {
+        if (mlpc_text_is_blank(line)) {
+            continue;
+        }
+        mlpc_buffer_truncate(&copy, 0);
+        mlpc_buffer_append(&copy, line.bytes, line.size);
+        MLPC_TRY(mlpc_buffer_check(&copy, error));
+        mlpc_document document = mlpc_reading_document(reading, number);
+        document.form = MLPC_DOCUMENT_TEXT;
+        document.text = (mlpc_text){copy.data, copy.size};
+        MLPC_TRY(reading->visit(reading->context, &document, error));
+    }
+    return MLPC_OK;
 }
 
-static mlpc_status read_documents(mlpc_pool *pool, mlpc_reading *reading, mlpc_error *error) {
-    MLPC_TRY(
-        mlpc_source_open(pool, reading->path, reading->fields.encoding, &reading->text, error));
-    mlpc_file_format format;
-    mlpc_layout layout;
-    MLPC_TRY(mlpc_file_format_detect(reading, &format, &layout, error));
-    switch (format) {
-    case MLPC_FORMAT_JSON:
+static mlpc_status read_documents(const mlpc_reading *reading, mlpc_error *error) {
+    const file_extension extension = find_extension(reading->path);
+    const bool is_unnamed = extension.format == FORMAT_UNKNOWN;
+    const bool begins_as_json = mlpc_json_begins(reading->text);
+    if (extension.format == FORMAT_JSON || (is_unnamed && begins_as_json)) {
         return mlpc_json_records_read(reading, error);
-    case MLPC_FORMAT_TABLE:
-        return mlpc_rows_read_documents(reading, layout, error);
-    default:
-        return read_lines(reading, error);
     }
+    const char *file = reading->text.name;
+    MLPC_FAIL_IF(extension.format == FORMAT_TABLE && begins_as_json, error, MLPC_ERROR_INPUT,
+                 "%s: holds JSON, but is named as a table; end its name with .jsonl", file);
+    const char *column = reading->fields.column;
+    mlpc_layout layout;
+    MLPC_TRY(mlpc_layout_guess(reading->text, column, extension.delimiter, &layout, error));
+    const bool has_header = layout.has_field && layout.title_count == 0 && layout.looks_like_names;
+    /* A single line of prose may be the very word that --column gives. */
+    const bool is_stray_word = layout.width == 1 && layout.title_count > 0;
+    /* Spreadsheets save tables as .txt, and a pipe has no name at all. */
+    const bool is_table =
+        column != NULL ? is_unnamed || (layout.has_field && !is_stray_word && !begins_as_json)
+                       : is_unnamed && has_header;
+    if (extension.format == FORMAT_TABLE || is_table) {
+        return mlpc_rows_read_documents(reading, layout, error);
+    }
+    if (begins_as_json || (layout.has_field && layout.width > 1)) {
+        mlpc_progress_note(
+            reading->progress, "%s: reading each line as a document; if it is %s", file,
+            begins_as_json ? "JSON, end its name with .jsonl" : "a table, give --column");
+    }
+    return read_lines(reading, error);
 }
 
 mlpc_status mlpc_documents_read(const char *path, const mlpc_document_fields *fields,
@@ -66,8 +102,7 @@ mlpc_status mlpc_documents_read(const char *path, const mlpc_document_fields *fi
     if (fields != NULL) {
         reading.fields = *fields;
     }
-    mlpc_pool pool = {0};
-    const mlpc_status status = read_documents(&pool, &reading, error);
-    mlpc_pool_clear(&pool);
-    return status;
+    MLPC_SCOPED_POOL pool = {0};
+    MLPC_TRY(mlpc_source_open(&pool, path, reading.fields.encoding, &reading.text, error));
+    return read_documents(&reading, error);
 }

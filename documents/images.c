@@ -3,18 +3,14 @@
 #include <openssl/evp.h>
 #include <string.h>
 
-#include "base/buffer.h"
 #include "base/files.h"
+#include "base/unicode.h"
 #include "documents/fields.h"
 #include "formats/json.h"
 
 #define TAG "<image>"
 #define BASE64 ";base64,"
 #define FILE_SCHEME "file://"
-
-static bool begins_with(const char *text, const char *start) {
-    return strncmp(text, start, strlen(start)) == 0;
-}
 
 static bool decode_base64(mlpc_pool *pool, const char *text, mlpc_image_file *file) {
     const size_t length = strlen(text);
@@ -37,13 +33,13 @@ static bool decode_base64(mlpc_pool *pool, const char *text, mlpc_image_file *fi
 
 static const char *locate(mlpc_pool *pool, const char *reference, const char *source,
                           mlpc_image_file *file) {
-    if (begins_with(reference, "data:")) {
+    if (mlpc_starts_with(reference, "data:")) {
         const char *text = strstr(reference, BASE64);
         return text != NULL && decode_base64(pool, text + strlen(BASE64), file)
                    ? NULL
                    : "a data: URL that is not base64";
     }
-    reference += begins_with(reference, FILE_SCHEME) ? strlen(FILE_SCHEME) : 0;
+    reference += mlpc_starts_with(reference, FILE_SCHEME) ? strlen(FILE_SCHEME) : 0;
     if (strstr(reference, "://") != NULL) {
         return "an image on the web; download it, and give its path";
     }
@@ -130,7 +126,7 @@ static mlpc_text mark(mlpc_pool *pool, mlpc_text text, size_t leading, bool repl
     memset(bytes, MLPC_IMAGE_MARK, leading);
     size_t size = leading;
     for (size_t index = 0; index < text.size; size++) {
-        const bool is_tag = replaces_tags && begins_with(text.bytes + index, TAG);
+        const bool is_tag = replaces_tags && mlpc_starts_with(text.bytes + index, TAG);
         bytes[size] = (char)(is_tag ? MLPC_IMAGE_MARK : text.bytes[index]);
         index += is_tag ? strlen(TAG) : 1;
     }

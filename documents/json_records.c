@@ -15,9 +15,11 @@ typedef struct field_survey {
     mlpc_column_list names;
 } field_survey;
 
-static mlpc_status next_record(mlpc_json_scanner *scanner, mlpc_error *error) {
-    scanner->takes_torn_lines = true;
-    MLPC_TRY(mlpc_json_scanner_next(scanner, error));
+/* The record takes the place of all that `pool` held. */
+static mlpc_status next_record(mlpc_json_scanner *scanner, mlpc_pool *pool, mlpc_error *error) {
+    scanner->is_log = true;
+    mlpc_pool_clear(pool);
+    MLPC_TRY(mlpc_json_scanner_next(scanner, pool, error));
     const cJSON *record = scanner->record;
     if (record == NULL || cJSON_IsObject(record) || cJSON_IsString(record) ||
         cJSON_IsNull(record)) {
@@ -45,14 +47,13 @@ static void survey_record(const cJSON *record, const mlpc_document_fields *field
 static mlpc_status survey_fields(const mlpc_reading *reading, field_survey *survey,
                                  mlpc_error *error) {
     *survey = (field_survey){.rank = SIZE_MAX, .has_group = reading->fields.group_by == NULL};
-    mlpc_json_scanner scanner;
-    mlpc_json_scanner_open(&scanner, reading->text);
+    mlpc_json_scanner scanner = mlpc_json_scanner_start(reading->text);
+    MLPC_SCOPED_POOL pool = {0};
     mlpc_status status = MLPC_OK;
     while ((survey->rank > 0 || !survey->has_group) &&
-           (status = next_record(&scanner, error)) == MLPC_OK && scanner.record != NULL) {
+           (status = next_record(&scanner, &pool, error)) == MLPC_OK && scanner.record != NULL) {
         survey_record(scanner.record, &reading->fields, survey);
     }
-    mlpc_json_scanner_close(&scanner);
     return status;
 }
 
@@ -123,16 +124,12 @@ static mlpc_status visit_record(mlpc_pool *pool, const mlpc_reading *reading,
 mlpc_status mlpc_json_records_read(const mlpc_reading *reading, mlpc_error *error) {
     const char *field;
     MLPC_TRY(choose_field(reading, &field, error));
-    mlpc_json_scanner scanner;
-    mlpc_json_scanner_open(&scanner, reading->text);
+    mlpc_json_scanner scanner = mlpc_json_scanner_start(reading->text);
     scanner.cursor.progress = reading->progress;
-    mlpc_status status = MLPC_OK;
-    while (status == MLPC_OK && (status = next_record(&scanner, error)) == MLPC_OK &&
-           scanner.record != NULL) {
-        mlpc_pool pool = {0};
-        status = visit_record(&pool, reading, &scanner, field, error);
-        mlpc_pool_clear(&pool);
+    MLPC_SCOPED_POOL pool = {0};
+    mlpc_status status;
+    while ((status = next_record(&scanner, &pool, error)) == MLPC_OK && scanner.record != NULL) {
+        MLPC_TRY(visit_record(&pool, reading, &scanner, field, error));
     }
-    mlpc_json_scanner_close(&scanner);
     return status;
 }

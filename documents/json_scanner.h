@@ -16,24 +16,20 @@ typedef struct mlpc_json_scanner {
     size_t line;   /* where it begins */
     bool is_torn;  /* its line ends before it does, and `record` is null */
 
-    bool takes_torn_lines; /* the caller sets this; otherwise they are refused */
+    bool is_log; /* the caller sets this; otherwise torn lines and those two bytes are refused */
     mlpc_cursor cursor;
     bool in_array;
-    size_t searched; /* up to here, a torn record's end was sought in vain */
-    mlpc_buffer copy;
+    size_t limit; /* the offset by which the records of `line` end */
 } mlpc_json_scanner;
 
-/* Every open needs a close. */
-void mlpc_json_scanner_open(mlpc_json_scanner *scanner, mlpc_cursor text);
-void mlpc_json_scanner_close(mlpc_json_scanner *scanner);
-mlpc_status mlpc_json_scanner_next(mlpc_json_scanner *scanner, mlpc_error *error);
+mlpc_json_scanner mlpc_json_scanner_start(mlpc_cursor text);
 
-/* The next record, in `pool`, or NULL. Its strings are plain text, or it is refused. */
-mlpc_status mlpc_json_scanner_take(mlpc_json_scanner *scanner, mlpc_pool *pool, cJSON **record,
-                                   mlpc_error *error);
+/* `pool` owns the record. */
+mlpc_status mlpc_json_scanner_next(mlpc_json_scanner *scanner, mlpc_pool *pool, mlpc_error *error);
 
-/* The first byte that is not white space, or 0. */
-char mlpc_json_first_byte(mlpc_cursor text);
+/* Whether the text begins with brackets, and then a quote or its end. White space does not count.
+ */
+bool mlpc_json_begins(mlpc_cursor text);
 
 /* Parses all of `text` as one value, rewritten in the same way. `pool` owns it. The value is NULL
  * if the text is not JSON. */

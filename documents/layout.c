@@ -201,7 +201,6 @@ mlpc_status mlpc_layout_guess(mlpc_cursor text, const char *column, char preferr
         }
     }
     layout->header.size = text.size; /* the sample may have ended sooner */
-    layout->is_declared = declared != '\0';
     if (column == NULL && layout->has_field) {
         MLPC_TRY(mlpc_header_may_be_data(text, layout->header, layout->dialect,
                                          &layout->may_be_data, error));

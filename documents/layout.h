@@ -10,8 +10,7 @@ typedef struct mlpc_layout {
     size_t title_count; /* rows above the header */
     size_t width;       /* 0 if no row could be read */
 
-    /* The evidence that this is a table at all. */
-    bool is_declared;      /* by a line such as "sep=;" */
+    /* The evidence for it. */
     bool has_field;        /* the header has the column that is wanted */
     bool looks_like_names; /* its cells are short and unlike sentences */
     bool rows_agree;       /* most rows below it have its width */

@@ -12,10 +12,10 @@ typedef struct walk {
     size_t others;
 } walk;
 
-static mlpc_status visit_question(mlpc_pool *pool, const walk *work, const char *path,
-                                  mlpc_names images, mlpc_error *error) {
-    mlpc_image_file *files = MLPC_NEW(pool, mlpc_image_file, images.count);
-    MLPC_TRY(mlpc_pool_check(pool, error));
+static mlpc_status ask(const walk *work, const char *path, mlpc_names images, mlpc_error *error) {
+    MLPC_SCOPED_POOL pool = {0};
+    mlpc_image_file *files = MLPC_NEW(&pool, mlpc_image_file, images.count);
+    MLPC_TRY(mlpc_pool_check(&pool, error));
     for (size_t index = 0; index < images.count; index++) {
         files[index].name = images.items[index];
     }
@@ -25,15 +25,8 @@ static mlpc_status visit_question(mlpc_pool *pool, const walk *work, const char 
                               .text = {work->question, strlen(work->question)},
                               .images = files,
                               .image_count = images.count};
-    MLPC_TRY(mlpc_document_finish_images(pool, NULL, &document, error));
+    MLPC_TRY(mlpc_document_finish_images(&pool, NULL, &document, error));
     return work->visit(work->context, &document, error);
-}
-
-static mlpc_status ask(const walk *work, const char *path, mlpc_names images, mlpc_error *error) {
-    mlpc_pool pool = {0};
-    const mlpc_status status = visit_question(&pool, work, path, images, error);
-    mlpc_pool_clear(&pool);
-    return status;
 }
 
 mlpc_status mlpc_question_visit(const char *question, mlpc_names images,
@@ -73,10 +66,8 @@ mlpc_status mlpc_image_folder_read(const char *path, const char *question,
                                    const mlpc_progress *progress, mlpc_document_visitor visit,
                                    void *context, mlpc_error *error) {
     walk work = {question, visit, context, 0, 0};
-    mlpc_pool pool = {0};
-    const mlpc_status status = walk_path(&pool, &work, path, path, error);
-    mlpc_pool_clear(&pool);
-    MLPC_TRY(status);
+    MLPC_SCOPED_POOL pool = {0};
+    MLPC_TRY(walk_path(&pool, &work, path, path, error));
     MLPC_FAIL_IF(
         work.images == 0, error, MLPC_ERROR_INPUT,
         "%s: is a folder with no images; give one with PNG or JPEG files, or a file of documents",

@@ -205,10 +205,8 @@ static mlpc_status visit_rows(table_reader *table, mlpc_error *error) {
         }
         if (!repeats_header(table) && !is_rule(table)) {
             MLPC_TRY(check_width(table, error));
-            mlpc_pool pool = {0};
-            const mlpc_status status = visit_row(&pool, table, error);
-            mlpc_pool_clear(&pool);
-            MLPC_TRY(status);
+            MLPC_SCOPED_POOL pool = {0};
+            MLPC_TRY(visit_row(&pool, table, error));
         }
     }
 }

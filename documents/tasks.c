@@ -73,38 +73,29 @@ static const char *get_images(mlpc_pool *pool, const char *path, const cJSON *re
     return fault != NULL ? mlpc_pool_format(pool, "has %s", fault) : NULL;
 }
 
-static mlpc_status read_questions(mlpc_pool *pool, mlpc_json_scanner *scanner,
-                                  mlpc_buffer *questions, mlpc_error *error) {
-    const char *name = scanner->cursor.name;
-    cJSON *record;
-    MLPC_TRY(mlpc_json_scanner_take(scanner, pool, &record, error));
-    MLPC_FAIL_IF(record == NULL, error, MLPC_ERROR_INPUT, "%s: has no questions; " SHAPES, name);
-    while (record != NULL) {
-        mlpc_question question = {.line = scanner->line};
-        const char *fault = get_question(pool, record, &question);
-        fault = fault != NULL ? fault : get_images(pool, name, record, &question);
-        MLPC_TRY(mlpc_pool_check(pool, error));
-        if (fault != NULL) {
-            return mlpc_fail_at(error, name, scanner->line, "%s", fault);
-        }
-        mlpc_buffer_append(questions, &question, sizeof question);
-        MLPC_TRY(mlpc_json_scanner_take(scanner, pool, &record, error));
-    }
-    return MLPC_OK;
-}
-
 mlpc_status mlpc_task_read(mlpc_pool *pool, const char *path, const char *encoding, mlpc_task *task,
                            mlpc_error *error) {
     mlpc_cursor text;
     MLPC_TRY(mlpc_source_open(pool, path, encoding, &text, error));
-    mlpc_buffer questions = {0};
-    mlpc_json_scanner scanner;
-    mlpc_json_scanner_open(&scanner, text);
-    const mlpc_status status = read_questions(pool, &scanner, &questions, error);
-    mlpc_json_scanner_close(&scanner);
+    mlpc_json_scanner scanner = mlpc_json_scanner_start(text);
+    MLPC_TRY(mlpc_json_scanner_next(&scanner, pool, error));
+    MLPC_FAIL_IF(scanner.record == NULL, error, MLPC_ERROR_INPUT, "%s: has no questions; " SHAPES,
+                 text.name);
+    MLPC_SCOPED_BUFFER questions = {0};
+    while (scanner.record != NULL) {
+        mlpc_question question = {.line = scanner.line};
+        const char *fault = get_question(pool, scanner.record, &question);
+        fault = fault != NULL ? fault : get_images(pool, text.name, scanner.record, &question);
+        MLPC_TRY(mlpc_pool_check(pool, error));
+        if (fault != NULL) {
+            return mlpc_fail_at(error, text.name, scanner.line, "%s", fault);
+        }
+        mlpc_buffer_append(&questions, &question, sizeof question);
+        MLPC_TRY(mlpc_json_scanner_next(&scanner, pool, error));
+    }
     *task = (mlpc_task){.path = path, .count = questions.size / sizeof(mlpc_question)};
     task->questions = mlpc_buffer_finish(&questions, pool);
-    return status != MLPC_OK ? status : mlpc_pool_check(pool, error);
+    return mlpc_pool_check(pool, error);
 }
 
 void mlpc_task_draw(mlpc_task *task, size_t limit, uint64_t seed) {

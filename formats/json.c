@@ -72,8 +72,8 @@ static void restore_locale(locale_t callers) {
     }
 }
 
-mlpc_status mlpc_json_parse_value(const char *text, size_t size, bool must_end, const char **end,
-                                  cJSON **value, mlpc_error *error) {
+mlpc_status mlpc_json_parse_value(mlpc_pool *pool, const char *text, size_t size, bool must_end,
+                                  const char **end, cJSON **value, mlpc_error *error) {
     *value = NULL;
     MLPC_FAIL_IF(
         size > MAX_VALUES && mlpc_json_count_values(text, size) > MAX_VALUES, error,
@@ -86,7 +86,8 @@ mlpc_status mlpc_json_parse_value(const char *text, size_t size, bool must_end, 
     *value = cJSON_ParseWithLengthOpts(text, size, end, must_end);
     restore_locale(callers);
     if (*value != NULL) {
-        return MLPC_OK;
+        *value = mlpc_pool_adopt(pool, *value, delete_tree);
+        return mlpc_pool_check(pool, error);
     }
     MLPC_TRY(errno == ENOMEM ? mlpc_out_of_memory(error) : MLPC_OK);
     /* cJSON stops at the bracket that goes too deep. */
@@ -101,17 +102,13 @@ mlpc_status mlpc_json_parse_value(const char *text, size_t size, bool must_end, 
 mlpc_status mlpc_json_parse(mlpc_pool *pool, const char *path, const char *text, size_t size,
                             cJSON **root, mlpc_error *error) {
     const char *end = text;
-    const mlpc_status status = mlpc_json_parse_value(text, size, false, &end, root, error);
+    const mlpc_status status = mlpc_json_parse_value(pool, text, size, false, &end, root, error);
     if (status != MLPC_OK) {
         mlpc_error_prepend(error, "%s: ", path);
         return status;
     }
-    if (*root != NULL) {
-        MLPC_FAIL_IF(mlpc_pool_adopt(pool, *root, delete_tree) == NULL, error, MLPC_ERROR_MEMORY,
-                     "%s: out of memory while reading it", path);
-        while (end < text + size && *end != '\0' && strchr(" \t\r\n", *end) != NULL) {
-            end++;
-        }
+    while (end < text + size && *end != '\0' && strchr(" \t\r\n", *end) != NULL) {
+        end++;
     }
     MLPC_FAIL_IF(*root == NULL || end != text + size, error, MLPC_ERROR_CORRUPT,
                  "%s: not valid JSON at byte %td; restore the file", path, end - text);
@@ -121,15 +118,11 @@ mlpc_status mlpc_json_parse(mlpc_pool *pool, const char *path, const char *text,
 }
 
 mlpc_status mlpc_json_read(mlpc_pool *pool, const char *path, cJSON **root, mlpc_error *error) {
-    mlpc_pool scratch = {0};
+    MLPC_SCOPED_POOL scratch = {0};
     char *text;
     size_t size;
-    mlpc_status status = mlpc_file_read(&scratch, path, MAX_FILE_BYTES, &text, &size, error);
-    if (status == MLPC_OK) {
-        status = mlpc_json_parse(pool, path, text, size, root, error);
-    }
-    mlpc_pool_clear(&scratch);
-    return status;
+    MLPC_TRY(mlpc_file_read(&scratch, path, MAX_FILE_BYTES, &text, &size, error));
+    return mlpc_json_parse(pool, path, text, size, root, error);
 }
 
 const cJSON *mlpc_json_get(const cJSON *object, const char *key) {
@@ -272,7 +265,7 @@ void mlpc_json_put_text(cJSON *parent, const char *key, const char *text, size_t
         mlpc_json_put_string(parent, key, text);
         return;
     }
-    mlpc_buffer quoted = {0};
+    MLPC_SCOPED_BUFFER quoted = {0};
     mlpc_buffer_format(&quoted, "\"");
     for (const unsigned char *byte = (const unsigned char *)text; size > 0; byte++, size--) {
         const bool is_plain = *byte >= ' ' && *byte != '"' && *byte != '\\';
@@ -280,7 +273,6 @@ void mlpc_json_put_text(cJSON *parent, const char *key, const char *text, size_t
     }
     mlpc_buffer_format(&quoted, "\"");
     put(parent, key, quoted.failed ? NULL : cJSON_CreateRaw(quoted.data));
-    mlpc_buffer_free(&quoted);
 }
 
 char *mlpc_json_print(mlpc_pool *pool, const cJSON *root, bool indented) {
@@ -291,11 +283,9 @@ char *mlpc_json_print(mlpc_pool *pool, const cJSON *root, bool indented) {
 }
 
 mlpc_status mlpc_json_write(const char *path, const cJSON *root, mlpc_error *error) {
-    mlpc_pool pool = {0};
+    MLPC_SCOPED_POOL pool = {0};
     const char *text = mlpc_json_print(&pool, root, true);
     const char *line = text == NULL ? NULL : mlpc_pool_format(&pool, "%s\n", text);
-    const mlpc_status status =
-        line == NULL ? mlpc_out_of_memory(error) : mlpc_file_write(path, line, strlen(line), error);
-    mlpc_pool_clear(&pool);
-    return status;
+    return line == NULL ? mlpc_out_of_memory(error)
+                        : mlpc_file_write(path, line, strlen(line), error);
 }

@@ -15,10 +15,10 @@ size_t mlpc_json_count_values(const char *text, size_t size);
 size_t mlpc_json_member_offset(const char *text, size_t size, const cJSON *root,
                                const cJSON *member);
 
-/* The caller owns the value. Where `text` is not JSON, it is NULL, and `end` is the place. JSON
+/* `pool` owns the value. Where `text` is not JSON, it is NULL, and `end` is the place. JSON
  * past a limit is a failure, whose message lacks its subject. */
-mlpc_status mlpc_json_parse_value(const char *text, size_t size, bool must_end, const char **end,
-                                  cJSON **value, mlpc_error *error);
+mlpc_status mlpc_json_parse_value(mlpc_pool *pool, const char *text, size_t size, bool must_end,
+                                  const char **end, cJSON **value, mlpc_error *error);
 
 /* Parses an object; a byte-order mark may precede it. `pool` owns the tree. */
 mlpc_status mlpc_json_parse(mlpc_pool *pool, const char *path, const char *text, size_t size,

@@ -16,7 +16,7 @@ typedef struct observer {
 static const char *const samples[][2] = {
     {"a.csv", "text,n\r\n\"one, \"\"1\"\"\",1\r\ntwo,2\r\nthree,3"},
     {"a.tsv", "text\tn\n\"one\t1\ntwo\t2\nthree\t3"},
-    {"a.json", "[{\"text\": \"\\u0000\\ud83d\\ude00\", \"n\": NaN,}, \"two\", \"three\"]"},
+    {"a.json", "[{\"text\": \"\\u0000\\ud83d\\ude00\", \"n\": NaN}, \"two\", \"three\"]"},
     {"a.txt", "oné\ntwo\nthree"},
 };
 

@@ -92,10 +92,20 @@ def test_encodings_and_line_ends(reader, saving):
         assert reader.documents(name, SAVINGS[saving](content)) == as_documents(TEXTS)
 
 
-@pytest.mark.parametrize("name", ["a.txt", "data", "-"])
-def test_content_decides_where_the_name_does_not(reader, name):
+@pytest.mark.parametrize("name", ["data", "-"])
+def test_the_beginning_decides_where_the_name_does_not(reader, name):
     for content in [CSV, TSV, JSONL, ARRAY, json.dumps(TEXTS), CSV.replace("topic", "Solved?")]:
         assert reader.documents(name, content) == as_documents(TEXTS)
+    assert reader.documents(name, "[]") == []
+    assert reader.documents(name, "Tickets\n\n" + CSV, "--column=text") == as_documents(TEXTS)
+
+
+def test_a_text_file_is_a_table_only_with_a_column(reader):
+    unicode_text = SAVINGS["utf-16"](TSV)
+    assert reader.documents("a.txt", unicode_text, "--column=text") == as_documents(TEXTS)
+    for content, advice in (TSV, b"give --column"), (JSONL, b"end its name with .jsonl"):
+        assert reader.documents("a.txt", content) == as_documents(content.splitlines())
+        assert advice in reader.run("a.txt", content).stderr
 
 
 def test_a_file_that_belies_its_extension_is_refused(reader):
@@ -103,10 +113,6 @@ def test_a_file_that_belies_its_extension_is_refused(reader):
     assert "a.jsonl: line 1: the record is not valid JSON" in reader.refusal("a.jsonl", CSV)
     assert reader.refusal("a.csv", ARRAY).count("a.csv") == 1
     assert reader.documents("A.TSV", CSV) == as_documents(TEXTS)
-
-
-def test_the_strings_that_jq_prints(reader):
-    assert reader.documents("-", json_lines(TEXTS)) == as_documents(TEXTS)
 
 
 def test_data_that_resembles_a_header_or_a_conversation(reader):
@@ -190,7 +196,7 @@ LAYOUTS = {
     "only column": table([["body"], *([text] for text in TEXTS)]),
     "indented objects": json_lines(RECORDS, indent=2),
     "objects on one line": "".join(map(json.dumps, RECORDS)),
-    "trailing commas": ARRAY.replace('"\n  }', '",\n  }').replace("}\n]", "},\n]"),
+    "objects with no indent": json_lines([{"in": [{}], **each} for each in RECORDS], indent=0),
     "capital key": JSONL.replace('"text"', '"Text"'),
     "nan": json_lines({**record, "score": float("nan")} for record in RECORDS),
     "string lines": json_lines(TEXTS),
@@ -385,7 +391,7 @@ def test_a_conversation_that_python_printed_is_never_text(reader, cell):
     assert "as Python prints it" in document["unusable"]
 
 
-@pytest.mark.parametrize("name", ["a.jsonl", "a.txt", "-"])
+@pytest.mark.parametrize("name", ["a.jsonl", "-"])
 def test_a_line_that_was_cut_anywhere_is_dropped(reader, name):
     record = {"messages": [{"role": "user", "content": 'é "退" \\ \0 😀 {'}], "n": [-1.5e30, True]}
     whole = json.dumps(record, ensure_ascii=False).encode()
@@ -450,11 +456,11 @@ REFUSALS = [
     ("a.csv", "text,text\na,b\n", "line 1: 2 columns are named text"),
     ("a.csv", "kind,body\nquestion,a\n", '(columns: "kind", "body"); choose one with --column'),
     ("a.csv", ",kind,body\n0,question,a\n", "--column"),
-    ("data", "mr,ref\na,b\n", "--column"),
     ("a.csv", "Where is my order?\nIt is late.\n", "add a header row"),
     ("a.csv", "input_ids\n1 2 3\n", 'line 2: the "input_ids" cell is not a JSON list'),
     ("a.tsv", 'text\tn\n"a\t1\nb"\t2\n', "line 2: a quote may open a cell of several lines"),
     ("a.jsonl", '{"text": "a"}\n{"text": "5" lens"}\n{"text": "c"}', "line 2: the record is not v"),
+    ("a.json", '[{"text": "a",\n}]', "line 1: the record is not valid JSON"),
     ("a.jsonl", '{"text": "two\nlines"}\n', "line 1: the record is not valid JSON"),
     ("a.json", '[{"text": "a"\n{"text": "b"}]', "line 1: the record is not valid JSON"),
     ("data", '{"text" "a"}\n', "line 1: the record is not valid JSON"),
@@ -463,6 +469,7 @@ REFUSALS = [
     ("a.jsonl", '{"a": 1}\n{"b": 2}\n', '(fields: "a", "b"); choose one with --column'),
     ("a.jsonl", '{"text": "a", "text": "b"}', "line 1: the record has 2 fields named text"),
     ("a.jsonl", '{"input_ids": [1, -100]}', 'line 1: item 2 of "input_ids" is not a whole'),
+    ("a.jsonl", '{"input_ids": "\\u0000"}', "is not a JSON list"),
     ("a.jsonl", '{"input_ids": [1.5]}', "item 1"),
     ("a.jsonl", '{"input_ids": ["1"]}', "item 1"),
     ("a.jsonl", '{"input_ids": [2147483648]}', "item 1"),
@@ -493,16 +500,20 @@ def test_refusals(reader, name, content, phrase):
 
 @pytest.mark.parametrize("flag", ["--column", "--group-by"])
 def test_a_misspelt_field_is_refused(reader, flag):
-    for name, content in [("a.csv", CSV), ("a.txt", CSV), ("a.jsonl", JSONL), ("-", "Hello.\n")]:
+    for name, content in [("a.csv", CSV), ("a.jsonl", JSONL), ("-", "Hello.\n")]:
         message = reader.refusal(name, content, flag, "txet")
         assert "txet" in message
         assert flag in message
+    assert b"named txet" in reader.run("a.txt", CSV, flag, "txet").stderr
 
 
 def test_a_huge_record(reader):
     text = "word" * 2_000_000
     for name, content in [("a.csv", f"text\n{text}"), ("a.json", f'["{text}"]'), ("a.txt", text)]:
         assert reader.documents(name, content) == [{"text": text}]
+
+
+SEEDS = [*range(20), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(20, 60))]
 
 
 def random_texts(generator, more_pieces=()):
@@ -514,7 +525,7 @@ def expected_documents(texts):
     return [{"text": text} if text.strip() else {"unusable": "empty text"} for text in texts]
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_round_trip_through_the_csv_writer(reader, seed):
     generator = random.Random(seed)
     columns = {"text": random_texts(generator), "note": random_texts(generator), "id": range(30)}
@@ -529,12 +540,12 @@ def test_round_trip_through_the_csv_writer(reader, seed):
     assert reader.documents(name, content) == expected_documents(columns["text"])
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_round_trip_through_the_json_writer(reader, seed):
     generator = random.Random(seed)
     texts = random_texts(generator, ["\0", "\r", "NaN", ",]", "//"])
     records = [{"meta": {"text": [text]}, "text": text} for text in texts]
     options = {"ensure_ascii": generator.random() < 0.5, "indent": generator.choice([None, 1])}
     content = generator.choice([json.dumps, json_lines])(records, **options)
-    name = generator.choice(["a.json", "a.txt", "-"])
+    name = generator.choice(["a.json", "-"])
     assert reader.documents(name, content) == expected_documents(texts)

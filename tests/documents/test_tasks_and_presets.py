@@ -6,11 +6,11 @@ import pytest
 from engine_support import json_lines, save_chat_model
 from tiny_pipeline import BUDGET
 
-SLOPPY = '{"tau": 0.02,\r\n "budget": "48KiB", "layers": [0, 2,],\r\n}\r\n'
+PRESET = '{"tau": 0.02,\r\n "budget": "48KiB", "layers": [0, 2]\r\n}\r\n'
 
 
-def test_a_preset_may_have_a_byte_order_mark_and_trailing_commas(cli, pipeline, tmp_path):
-    (tmp_path / "preset").write_bytes(f"\ufeff{SLOPPY}".encode("utf-16-le"))
+def test_a_preset_may_have_a_byte_order_mark(cli, pipeline, tmp_path):
+    (tmp_path / "preset").write_bytes(f"\ufeff{PRESET}".encode("utf-16-le"))
     flags = [*pipeline.collect_flags, "--config", tmp_path / "preset", "-o", tmp_path / "cache"]
     layers = cli.json("build", *flags)["pack"]["layers"]
     found = [(each["layer"], each["budget"], each["tau"]) for each in layers]
