@@ -20,6 +20,7 @@ mlpc_path mlpc_path_name(const char *path); /* its last part, without slashes */
 bool mlpc_path_stays_inside(const char *relative);
 
 bool mlpc_path_exists(const char *path);
+bool mlpc_folder_has(const char *folder, const char *name);
 bool mlpc_path_is_folder(const char *path);
 bool mlpc_path_same(const char *left, const char *right); /* follows symbolic and hard links */
 

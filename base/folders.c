@@ -50,12 +50,10 @@ mlpc_status mlpc_file_link(const char *from, const char *to, mlpc_error *error) 
     if (mlpc_path_exists(to) || linkat(AT_FDCWD, from, AT_FDCWD, to, 0) == 0 || errno == EEXIST) {
         return MLPC_OK;
     }
-    mlpc_pool pool = {0};
+    MLPC_SCOPED_POOL pool = {0};
     mlpc_mapping file;
-    mlpc_status status = mlpc_file_map(&pool, from, &file, error);
-    status = status == MLPC_OK ? mlpc_file_write(to, file.bytes, file.size, error) : status;
-    mlpc_pool_clear(&pool);
-    return status;
+    MLPC_TRY(mlpc_file_map(&pool, from, &file, error));
+    return mlpc_file_write(to, file.bytes, file.size, error);
 }
 
 static int is_real_entry(const struct dirent *entry) {
@@ -118,14 +116,13 @@ mlpc_status mlpc_folder_list_files(mlpc_pool *pool, const char *path, mlpc_names
 }
 
 size_t mlpc_folder_bytes(const char *path) {
-    mlpc_pool pool = {0};
+    MLPC_SCOPED_POOL pool = {0};
     mlpc_names files;
     size_t bytes = 0;
     const bool is_listed = mlpc_folder_list_files(&pool, path, &files, NULL) == MLPC_OK;
     for (size_t index = 0; is_listed && index < files.count; index++) {
         bytes += mlpc_file_size(mlpc_path_join(path, files.items[index]).text);
     }
-    mlpc_pool_clear(&pool);
     return bytes;
 }
 

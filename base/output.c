@@ -97,7 +97,7 @@ static mlpc_status inspect_target(mlpc_pool *pool, const char *marker, mlpc_outp
                  path);
     mlpc_names names;
     MLPC_TRY(mlpc_folder_list(pool, path, &names, error));
-    output->occupied = mlpc_path_exists(mlpc_path_join(path, marker).text);
+    output->occupied = mlpc_folder_has(path, marker);
     MLPC_FAIL_IF(names.count > 0 && !output->occupied, error, MLPC_ERROR_USAGE,
                  "%s: holds other files and is not %s (it has no %s); give -o a new folder", path,
                  output->kind, marker);
@@ -285,22 +285,15 @@ static bool swap(const mlpc_output *output) {
            ((errno == EINVAL || errno == ENOSYS) && swap_in_two_steps(output));
 }
 
-static mlpc_status prepare_staging(mlpc_pool *pool, const mlpc_output *output,
-                                   const char *const *superseded, mlpc_error *error) {
+mlpc_status mlpc_output_commit(mlpc_output *output, const char *const *superseded,
+                               mlpc_error *error) {
+    MLPC_SCOPED_POOL pool = {0};
     struct stat old;
     if (stat(output->target.text, &old) == 0) {
         MLPC_TRY(copy_permissions(&old, output->staging.text, error));
-        MLPC_TRY(carry_over(pool, output, "", output->staging.text, superseded, error));
+        MLPC_TRY(carry_over(&pool, output, "", output->staging.text, superseded, error));
     }
-    return sync_folders(pool, output->staging.text, error);
-}
-
-mlpc_status mlpc_output_commit(mlpc_output *output, const char *const *superseded,
-                               mlpc_error *error) {
-    mlpc_pool pool = {0};
-    const mlpc_status status = prepare_staging(&pool, output, superseded, error);
-    mlpc_pool_clear(&pool);
-    MLPC_TRY(status);
+    MLPC_TRY(sync_folders(&pool, output->staging.text, error));
     if (!swap(output)) {
         MLPC_FAIL_IF(errno == ENOTEMPTY, error, MLPC_ERROR_IO,
                      "%s: cannot be replaced in one step, as in a container's image; put a copy of "

@@ -53,6 +53,10 @@ bool mlpc_path_exists(const char *path) {
     return access(path, F_OK) == 0;
 }
 
+bool mlpc_folder_has(const char *folder, const char *name) {
+    return mlpc_path_exists(mlpc_path_join(folder, name).text);
+}
+
 bool mlpc_path_is_folder(const char *path) {
     struct stat facts;
     return stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);

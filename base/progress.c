@@ -1,7 +1,6 @@
 #include "base/progress.h"
 
 #include <stdarg.h>
-#include <stdio.h>
 #include <time.h>
 
 void mlpc_progress_update(const mlpc_progress *progress, const char *task, const char *unit,

@@ -54,8 +54,9 @@ static mlpc_status parse(mlpc_bridge_capture *self, char **arguments, mlpc_error
     return mlpc_shard_parse(shard, &options->shard, error);
 }
 
-static mlpc_status draw(mlpc_pool *scratch, mlpc_bridge_capture *self,
-                        const mlpc_bridge_model *model, mlpc_error *error) {
+static mlpc_status draw(mlpc_bridge_capture *self, const mlpc_bridge_model *model,
+                        mlpc_error *error) {
+    MLPC_SCOPED_POOL scratch = {0};
     mlpc_pool *pool = &self->command.pool;
     mlpc_collector *collector = &self->collector;
     *collector = (mlpc_collector){.pool = pool,
@@ -71,7 +72,7 @@ static mlpc_status draw(mlpc_pool *scratch, mlpc_bridge_capture *self,
                                 .vocabulary = model->vocabulary,
                                 .max_tokens = mlpc_min(model->max_tokens, MLPC_MAX_TOKENS)};
     mlpc_prompts prompts;
-    MLPC_TRY(mlpc_prompts_read(scratch, &outline, &self->options.workload.source,
+    MLPC_TRY(mlpc_prompts_read(&scratch, &outline, &self->options.workload.source,
                                &collector->origin.settings, &self->progress, &prompts, error));
     return mlpc_collector_draw(collector, &prompts, error);
 }
@@ -114,10 +115,7 @@ mlpc_status mlpc_bridge_capture_open(char **arguments, const mlpc_bridge_model *
                  MLPC_MAX_LAYERS, MLPC_MAX_WIDTH);
     MLPC_TRY(parse(self, arguments, error));
     MLPC_TRY(mlpc_collect_claim(&self->command.pool, &self->options, &self->output, error));
-    mlpc_pool scratch = {0};
-    const mlpc_status status = draw(&scratch, self, model, error);
-    mlpc_pool_clear(&scratch);
-    MLPC_TRY(status);
+    MLPC_TRY(draw(self, model, error));
     return begin_recording(self, error);
 }
 

@@ -1,15 +1,12 @@
 /* bench: the speed of the original model, the cached one and --exact, on the user's own prompts. */
 #include "cli/commands.h"
-#include "engine/workload.h"
 #include "report/bench/benchmark.h"
-#include "runtime/exact.h"
+#include "runtime/cache_setup.h"
 
 enum { DEFAULT_DOCUMENTS = 48, DEFAULT_ROUNDS = 5 };
 
 typedef struct bench_options {
-    const char *cache;
-    const char *table;
-    const char *layers;
+    mlpc_cache_setup setup; /* without --exact, since the table is timed beside the drafts */
     mlpc_exact_options exact;
     size_t rounds;
     mlpc_workload_options workload;
@@ -17,7 +14,8 @@ typedef struct bench_options {
 
 static mlpc_status parse(mlpc_command *command, bench_options *options, mlpc_error *error) {
     mlpc_workload_options *workload = &options->workload;
-    mlpc_add_table_flags(command, &options->cache, &options->table, &options->layers);
+    mlpc_cache_setup *setup = &options->setup;
+    mlpc_add_table_flags(command, &setup->cache, &setup->table_name, &setup->layers);
     mlpc_exact_add_flags(command, &options->exact, "also time exact drafting");
     const mlpc_flag flags[] = {
         MLPC_RANGE_FLAG(WHOLE, "--batch", "N", &workload->batch, 1, MLPC_BATCH_LOGITS,
@@ -30,7 +28,6 @@ static mlpc_status parse(mlpc_command *command, bench_options *options, mlpc_err
     mlpc_add_sampling_flags(command, &workload->sampling);
     workload->batch = 1;
     MLPC_TRY(mlpc_command_parse(command, error));
-    MLPC_TRY(mlpc_check_table_flags(options->cache, options->table, options->layers, error));
     MLPC_TRY(mlpc_exact_check(&options->exact, error));
     if (workload->source.limit == 0) {
         workload->source.limit = mlpc_round_up(DEFAULT_DOCUMENTS, workload->batch);
@@ -38,7 +35,7 @@ static mlpc_status parse(mlpc_command *command, bench_options *options, mlpc_err
     workload->model.threads = command->threads;
     workload->source.answers = MLPC_ANSWERS_GENERATE;
     workload->source.continue_raw = true;
-    return MLPC_OK;
+    return mlpc_cache_setup_open(command, setup, error);
 }
 
 static mlpc_status enter_exact(mlpc_command *command, const bench_options *options,
@@ -47,7 +44,7 @@ static mlpc_status enter_exact(mlpc_command *command, const bench_options *optio
     mlpc_pool *pool = &command->pool;
     mlpc_proposer *proposer = MLPC_NEW(pool, mlpc_proposer, 1);
     mlpc_draft_options sources;
-    MLPC_TRY(mlpc_exact_open(command, &options->exact, options->cache,
+    MLPC_TRY(mlpc_exact_open(command, &options->exact, options->setup.cache,
                              table != NULL ? &table->config : NULL, &sources, error));
     MLPC_TRY(mlpc_ngram_proposer_create(pool, generation->model, sources, &benchmark->drafts,
                                         proposer, error));
@@ -60,13 +57,8 @@ mlpc_status mlpc_bench_command(mlpc_command *command, mlpc_error *error) {
     mlpc_benchmark *benchmark = MLPC_NEW(pool, mlpc_benchmark, 1);
     mlpc_workload *workload = MLPC_NEW(pool, mlpc_workload, 1);
     MLPC_TRY(parse(command, &options, error));
-    mlpc_table *table = NULL;
-    if (options.cache != NULL) {
-        MLPC_TRY(
-            mlpc_table_open_in(pool, options.cache, options.table, options.layers, &table, error));
-    }
-    MLPC_TRY(mlpc_workload_open(pool, &options.workload,
-                                table != NULL ? &table->config.origin : NULL, command->progress,
+    mlpc_table *table = options.setup.table;
+    MLPC_TRY(mlpc_workload_open(pool, &options.workload, options.setup.origin, command->progress,
                                 workload, error));
     benchmark->model = workload->model;
     benchmark->prompts = &workload->prompts;

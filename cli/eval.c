@@ -1,15 +1,12 @@
 /* eval: multiple-choice accuracy of the original model and the cached one, on the same questions.
  */
 #include "cli/commands.h"
-#include "engine/workload.h"
 #include "report/eval/likelihood.h"
 #include "report/eval/task_set.h"
-#include "runtime/watch.h"
+#include "runtime/cache_setup.h"
 
 typedef struct eval_options {
-    const char *cache;
-    const char *table;
-    const char *layers;
+    mlpc_cache_setup setup;
     mlpc_names tasks;
     size_t limit;
     uint64_t seed;
@@ -39,29 +36,24 @@ static mlpc_status parse(mlpc_command *command, eval_options *options, mlpc_erro
     MLPC_ADD_FLAGS(command, flags);
     mlpc_add_model_flags(command, &options->workload.model);
     mlpc_add_message_flags(command, &options->workload.settings);
-    mlpc_add_table_flags(command, &options->cache, &options->table, &options->layers);
+    mlpc_cache_setup *setup = &options->setup;
+    mlpc_add_table_flags(command, &setup->cache, &setup->table_name, &setup->layers);
     mlpc_add_seed_flag(command, &options->seed);
     MLPC_TRY(mlpc_command_parse(command, error));
     MLPC_FAIL_IF(options->tasks.count == 0, error, MLPC_ERROR_USAGE,
                  "no task; give --task FILE.jsonl");
     options->workload.model.threads = command->threads;
-    return mlpc_check_table_flags(options->cache, options->table, options->layers, error);
+    return mlpc_cache_setup_open(command, setup, error);
 }
 
 static mlpc_status open_models(mlpc_command *command, const eval_options *options, examiner *self,
                                mlpc_error *error) {
     mlpc_pool *pool = &command->pool;
-    mlpc_table *table = NULL;
-    if (options->cache != NULL) {
-        MLPC_TRY(mlpc_table_open_in(pool, options->cache, options->table, options->layers, &table,
-                                    error));
-    }
+    mlpc_table *table = options->setup.table;
     mlpc_model *model;
-    MLPC_TRY(mlpc_workload_load_model(pool, &options->workload.model,
-                                      table != NULL ? &table->config.origin : NULL,
+    MLPC_TRY(mlpc_workload_load_model(pool, &options->workload.model, options->setup.origin,
                                       command->progress, &model, error));
-    self->settings =
-        mlpc_workload_settings(&options->workload, table != NULL ? &table->config.origin : NULL);
+    self->settings = mlpc_workload_settings(&options->workload, options->setup.origin);
     self->settings.raw = false;
     self->encoder = (mlpc_encoder){
         .pool = pool, .model = model, .source = &self->source, .settings = &self->settings};
@@ -104,10 +96,10 @@ mlpc_status mlpc_eval_command(mlpc_command *command, mlpc_error *error) {
                                 options.workload.source.encoding, &task_set, error));
     MLPC_TRY(open_models(command, &options, self, error));
     MLPC_TRY(mlpc_task_set_run(&task_set, ask, self, command->progress, error));
-    mlpc_scores_report(task_set.scores, task_set.count, options.cache != NULL ? "cached" : NULL,
-                       command->report);
-    mlpc_tally_report(
-        &self->tally,
-        (mlpc_report){command->report.json, options.cache != NULL ? command->report.text : NULL});
+    mlpc_scores_report(task_set.scores, task_set.count,
+                       options.setup.cache != NULL ? "cached" : NULL, command->report);
+    mlpc_tally_report(&self->tally,
+                      (mlpc_report){command->report.json,
+                                    options.setup.cache != NULL ? command->report.text : NULL});
     return MLPC_OK;
 }

@@ -130,10 +130,6 @@ static mlpc_status inspect_cache(mlpc_pool *pool, const char *cache, const char 
     return MLPC_OK;
 }
 
-static bool holds(const char *folder, const char *name) {
-    return mlpc_path_exists(mlpc_path_join(folder, name).text);
-}
-
 /* A table's folder, or one of its layers'. */
 static mlpc_status inspect_inside_cache(mlpc_pool *pool, const char *path, mlpc_report report,
                                         mlpc_error *error) {
@@ -142,14 +138,15 @@ static mlpc_status inspect_inside_cache(mlpc_pool *pool, const char *path, mlpc_
         return mlpc_fail_errno(error, path, "open");
     }
     mlpc_manifest manifest = {.layer = SIZE_MAX};
-    if (holds(path, MLPC_MANIFEST_NAME)) {
+    if (mlpc_folder_has(path, MLPC_MANIFEST_NAME)) {
         MLPC_TRY(
             mlpc_manifest_read(mlpc_path_join(path, MLPC_MANIFEST_NAME).text, &manifest, error));
         table = mlpc_path_parent(table.text);
     }
     const mlpc_path cache = mlpc_path_parent(table.text);
     const mlpc_path name = mlpc_path_name(table.text);
-    MLPC_FAIL_IF(!holds(cache.text, mlpc_config_path(name.text).text), error, MLPC_ERROR_INPUT,
+    MLPC_FAIL_IF(!mlpc_folder_has(cache.text, mlpc_config_path(name.text).text), error,
+                 MLPC_ERROR_INPUT,
                  "%s: is not a capture, a fit, a cache or a table in a cache; give the folder that "
                  "mlp-cache wrote",
                  path);
@@ -158,15 +155,15 @@ static mlpc_status inspect_inside_cache(mlpc_pool *pool, const char *path, mlpc_
 
 static mlpc_status inspect(mlpc_pool *pool, const char *path, const char *table, mlpc_report report,
                            mlpc_error *error) {
-    if (holds(path, MLPC_CACHE_MARKER) && holds(path, MLPC_ROUTERS_NAME)) {
+    if (mlpc_folder_has(path, MLPC_CACHE_MARKER) && mlpc_folder_has(path, MLPC_ROUTERS_NAME)) {
         return inspect_cache(pool, path, table, report, error);
     }
     MLPC_FAIL_IF(table != NULL, error, MLPC_ERROR_USAGE,
                  "%s: is not a cache, so --table has nothing to choose from; check the path", path);
-    if (holds(path, MLPC_CAPTURE_MARKER)) {
+    if (mlpc_folder_has(path, MLPC_CAPTURE_MARKER)) {
         return inspect_capture(pool, path, report, error);
     }
-    if (holds(path, MLPC_FIT_MARKER)) {
+    if (mlpc_folder_has(path, MLPC_FIT_MARKER)) {
         return inspect_fit(pool, path, report, error);
     }
     return inspect_inside_cache(pool, path, report, error);

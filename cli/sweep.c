@@ -1,5 +1,4 @@
 /* sweep: one fit, many τ and budgets, and which of all the ways to run is fastest for a quality. */
-#include <math.h>
 #include <stdlib.h>
 
 #include "base/output.h"
@@ -99,13 +98,10 @@ static mlpc_status parse(mlpc_command *command, mlpc_sweep *sweep, mlpc_error *e
 static mlpc_status write_file(const char *folder, const char *name, const mlpc_sweep *sweep,
                               void (*render)(const mlpc_sweep *, mlpc_buffer *),
                               mlpc_error *error) {
-    mlpc_buffer text = {0};
+    MLPC_SCOPED_BUFFER text = {0};
     render(sweep, &text);
-    const mlpc_status status = text.failed ? mlpc_out_of_memory(error)
-                                           : mlpc_file_write(mlpc_path_join(folder, name).text,
-                                                             text.data, text.size, error);
-    mlpc_buffer_free(&text);
-    return status;
+    MLPC_TRY(mlpc_buffer_check(&text, error));
+    return mlpc_file_write(mlpc_path_join(folder, name).text, text.data, text.size, error);
 }
 
 static mlpc_status hash_job(const mlpc_sweep *sweep, mlpc_digest *job, mlpc_error *error) {

@@ -44,7 +44,7 @@ int mlpc_command_main(const char *usage, char **arguments,
                       mlpc_status (*body)(mlpc_command *command, mlpc_error *error)) {
     /* A limit on file size then fails a write, like a full disk, and does not kill us. */
     signal(SIGXFSZ, SIG_IGN);
-    mlpc_buffer text = {0};
+    MLPC_SCOPED_BUFFER text = {0};
     mlpc_command command = {.usage = usage, .arguments = arguments};
     command.report = (mlpc_report){mlpc_json_new(&command.pool), &text};
     mlpc_error error;
@@ -53,7 +53,6 @@ int mlpc_command_main(const char *usage, char **arguments,
     if (status == MLPC_OK) {
         status = print_report(&command, &error);
     }
-    mlpc_buffer_free(&text);
     mlpc_buffer_free(&command.flags);
     mlpc_pool_clear(&command.pool);
     if (status == MLPC_OK) {

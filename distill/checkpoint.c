@@ -85,15 +85,16 @@ mlpc_path mlpc_training_path(const mlpc_distillation *self) {
     return mlpc_path_join(self->output->unfinished.text, "checkpoint.safetensors");
 }
 
-static mlpc_status save(mlpc_pool *pool, mlpc_distillation *self, mlpc_error *error) {
+mlpc_status mlpc_training_save(mlpc_distillation *self, mlpc_error *error) {
+    MLPC_SCOPED_POOL pool = {0};
     mlpc_trainer *trainer = &self->network.trainer;
     inventory list;
-    MLPC_TRY(take_inventory(pool, self, &list, error));
+    MLPC_TRY(take_inventory(&pool, self, &list, error));
     for (place *each = list.items; each < list.items + list.count; each++) {
         const size_t count = mlpc_array_count(&each->array);
         if (each->is_on_backend && !trainer->backend->is_host) {
-            each->array.values = mlpc_trainer_fetch(trainer, pool, each->memory, count);
-            MLPC_TRY(mlpc_pool_check(pool, error));
+            each->array.values = mlpc_trainer_fetch(trainer, &pool, each->memory, count);
+            MLPC_TRY(mlpc_pool_check(&pool, error));
         }
         MLPC_FAIL_IF(each->array.dtype == MLPC_F32 &&
                          mlpc_floats_find_beyond(each->array.values, count, FLT_MAX) < count,
@@ -102,27 +103,24 @@ static mlpc_status save(mlpc_pool *pool, mlpc_distillation *self, mlpc_error *er
     }
     const mlpc_field *fields = fields_of(&list);
     MLPC_TRY(mlpc_trainer_finish(trainer, error));
-    MLPC_TRY(mlpc_pool_check(pool, error));
+    MLPC_TRY(mlpc_pool_check(&pool, error));
     list.crc = crc_of(&list);
     return mlpc_safetensors_write(mlpc_training_path(self).text, fields, list.count, error);
 }
 
-mlpc_status mlpc_training_save(mlpc_distillation *self, mlpc_error *error) {
-    mlpc_pool pool = {0};
-    const mlpc_status status = save(&pool, self, error);
-    mlpc_pool_clear(&pool);
-    return status;
-}
-
-static mlpc_status restore(mlpc_pool *pool, mlpc_distillation *self, mlpc_error *error) {
+mlpc_status mlpc_training_restore(mlpc_distillation *self, mlpc_error *error) {
+    if (!mlpc_path_exists(mlpc_training_path(self).text)) {
+        return MLPC_OK;
+    }
+    MLPC_SCOPED_POOL pool = {0};
     mlpc_backend *backend = self->network.trainer.backend;
     inventory list;
-    MLPC_TRY(take_inventory(pool, self, &list, error));
+    MLPC_TRY(take_inventory(&pool, self, &list, error));
     const mlpc_field *fields = fields_of(&list);
-    MLPC_TRY(mlpc_pool_check(pool, error));
+    MLPC_TRY(mlpc_pool_check(&pool, error));
     mlpc_arrays arrays;
     mlpc_error damage;
-    if (mlpc_safetensors_open(pool, mlpc_training_path(self).text, &arrays, &damage) != MLPC_OK ||
+    if (mlpc_safetensors_open(&pool, mlpc_training_path(self).text, &arrays, &damage) != MLPC_OK ||
         mlpc_fields_bind(&arrays, fields, list.count, &damage) != MLPC_OK ||
         !is_sound(&list, &damage)) {
         MLPC_FAIL_IF(damage.status != MLPC_ERROR_CORRUPT, error, damage.status, "%s",
@@ -142,12 +140,4 @@ static mlpc_status restore(mlpc_pool *pool, mlpc_distillation *self, mlpc_error 
     mlpc_progress_note(self->progress, "going on from a checkpoint, with %zu steps of Stage B done",
                        self->history.step);
     return mlpc_trainer_finish(&self->network.trainer, error);
-}
-
-mlpc_status mlpc_training_restore(mlpc_distillation *self, mlpc_error *error) {
-    mlpc_pool pool = {0};
-    const mlpc_status status =
-        mlpc_path_exists(mlpc_training_path(self).text) ? restore(&pool, self, error) : MLPC_OK;
-    mlpc_pool_clear(&pool);
-    return status;
 }

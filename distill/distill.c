@@ -113,16 +113,14 @@ mlpc_status mlpc_distill_cut(mlpc_pool *pool, mlpc_distillation *self, mlpc_erro
         return MLPC_OK;
     }
     MLPC_TRY(cut_anew(pool, self, error));
-    mlpc_buffer state = {0};
+    MLPC_SCOPED_BUFFER state = {0};
     for (size_t set = 0; set < MLPC_COUNT(sets); set++) {
         mlpc_windows_save(sets[set], &state);
     }
-    mlpc_status status = mlpc_buffer_check(&state, error);
-    if (status == MLPC_OK && self->journal != NULL) {
-        status = mlpc_journal_record(self->journal, TEXTS, state.data, state.size, error);
-    }
-    mlpc_buffer_free(&state);
-    return status;
+    MLPC_TRY(mlpc_buffer_check(&state, error));
+    return self->journal != NULL
+               ? mlpc_journal_record(self->journal, TEXTS, state.data, state.size, error)
+               : MLPC_OK;
 }
 
 static void hash_prompts(mlpc_hasher *hasher, const mlpc_prompts *prompts) {
@@ -203,7 +201,7 @@ mlpc_status mlpc_distill_commit(const mlpc_distillation *self, mlpc_error *error
     /* They would change the new model, and the user may have added them to the old one. */
     static const char *const companions[] = {MLPC_WEIGHTS_FILE, MLPC_OPTIONAL_MODEL_FILES};
     for (size_t index = 0; index < MLPC_COUNT(companions); index++) {
-        if (!mlpc_path_exists(mlpc_path_join(self->output->staging.text, companions[index]).text)) {
+        if (!mlpc_folder_has(self->output->staging.text, companions[index])) {
             MLPC_TRY(mlpc_output_set_aside(self->output, companions[index], error));
         }
     }

@@ -167,7 +167,7 @@ static void create_parameters(mlpc_engram_unit *self, mlpc_random *random) {
     const size_t taps = self->tables.shape.taps;
     const float spread = 1 / sqrtf((float)row_size);
     mlpc_parameter *own = self->unit.parameters;
-    mlpc_pool scratch = {0};
+    MLPC_SCOPED_POOL scratch = {0};
     float *weights = MLPC_NEW(&scratch, float, 2 * width * row_size);
     float *filters = MLPC_NEW(&scratch, float, taps *width);
     trainer->pool->failed |= scratch.failed;
@@ -184,7 +184,6 @@ static void create_parameters(mlpc_engram_unit *self, mlpc_random *random) {
         own[MLPC_ENGRAM_OUTPUT] = mlpc_parameter_create(trainer, NULL, width * width, 0);
         own[MLPC_ENGRAM_FILTERS] = mlpc_parameter_create(trainer, filters, taps * width, 1);
     }
-    mlpc_pool_clear(&scratch);
     self->unit.parameter_count = MLPC_ENGRAM_FILTERS + 1;
     for (size_t index = 0; index < MLPC_COUNT(self->linears); index++) {
         own[index].decays = true;

@@ -40,26 +40,25 @@ mlpc_status mlpc_judge_variants(mlpc_network *network, const mlpc_windows *windo
                                 const mlpc_progress *progress, mlpc_judgement *teacher,
                                 mlpc_judgement *results, mlpc_error *error) {
     const size_t floats = network->conversion.length * network->trainer.teacher->vocabulary;
-    mlpc_pool pool = {0};
+    MLPC_SCOPED_POOL pool = {0};
     const metrics theirs = {MLPC_NEW(&pool, float, floats), MLPC_NEW(&pool, float, floats)};
     const metrics ours = {MLPC_NEW(&pool, float, floats), MLPC_NEW(&pool, float, floats)};
-    mlpc_status status = mlpc_pool_check(&pool, error);
+    MLPC_TRY(mlpc_pool_check(&pool, error));
     *teacher = (mlpc_judgement){0};
     memset(results, 0, count * sizeof *results);
-    for (size_t done = 0; status == MLPC_OK && done < windows->count; done++) {
+    for (size_t done = 0; done < windows->count; done++) {
         const mlpc_window *window = &windows->items[done];
-        status = judge_window(network, MLPC_TEACHER, window, theirs, NULL, teacher, error);
-        for (size_t index = 0; status == MLPC_OK && index < count; index++) {
-            status = judge_window(network, variants[index], window, ours, &theirs, &results[index],
-                                  error);
+        MLPC_TRY(judge_window(network, MLPC_TEACHER, window, theirs, NULL, teacher, error));
+        for (size_t index = 0; index < count; index++) {
+            MLPC_TRY(judge_window(network, variants[index], window, ours, &theirs, &results[index],
+                                  error));
         }
         mlpc_progress_update(progress, "judge", "texts", done + 1, windows->count);
     }
-    mlpc_pool_clear(&pool);
     const double tokens = (double)mlpc_max(windows->rows - windows->count, 1);
     teacher->loss /= tokens;
     for (size_t index = 0; index < count; index++) {
         results[index] = (mlpc_judgement){results[index].loss / tokens, results[index].kl / tokens};
     }
-    return status;
+    return MLPC_OK;
 }

@@ -18,18 +18,17 @@ mlpc_status mlpc_optimiser_create(mlpc_pool *pool, mlpc_network *network, size_t
                                   size_t steps, mlpc_optimiser *self, mlpc_error *error) {
     mlpc_trainer *trainer = &network->trainer;
     *self = (mlpc_optimiser){.trainer = trainer, .rate = rate, .steps = steps};
-    if (layer != SIZE_MAX) {
-        self->units[self->unit_count++] = network->layers[layer].replacement;
-    } else {
-        self->unit_count = mlpc_network_learners(network, self->units);
-    }
+    mlpc_unit *units[2 * MLPC_MAX_LAYERS] = {layer != SIZE_MAX ? network->layers[layer].replacement
+                                                               : NULL};
+    const size_t unit_count = layer != SIZE_MAX ? 1 : mlpc_network_learners(network, units);
     for (size_t index = 0; layer == SIZE_MAX && index < trainer->teacher->layer_count; index++) {
         self->engrams[self->engram_count] = network->layers[index].engram;
         self->engram_count += network->layers[index].engram != NULL;
     }
-    for (size_t unit = 0; unit < self->unit_count; unit++) {
-        for (size_t index = 0; index < self->units[unit]->parameter_count; index++) {
-            self->blocks += blocks_of(&self->units[unit]->parameters[index]);
+    for (size_t unit = 0; unit < unit_count; unit++) {
+        for (size_t index = 0; index < units[unit]->parameter_count; index++) {
+            self->parameters[self->count++] = &units[unit]->parameters[index];
+            self->blocks += blocks_of(&units[unit]->parameters[index]);
         }
     }
     self->sums = trainer->backend->allocate(trainer->backend, pool, self->blocks * sizeof(float));
@@ -40,13 +39,11 @@ mlpc_status mlpc_optimiser_create(mlpc_pool *pool, mlpc_network *network, size_t
 static mlpc_status measure_gradient(mlpc_optimiser *self, double *length, mlpc_error *error) {
     mlpc_trainer *trainer = self->trainer;
     mlpc_adamw_step step = {.sums = self->sums};
-    for (size_t unit = 0; unit < self->unit_count; unit++) {
-        for (size_t index = 0; index < self->units[unit]->parameter_count; index++) {
-            const mlpc_parameter *parameter = &self->units[unit]->parameters[index];
-            step.gradient = parameter->gradient;
-            MLPC_RUN(trainer, SUM_SQUARES, blocks_of(parameter), parameter->count, adamw, step);
-            step.sums += blocks_of(parameter);
-        }
+    for (size_t index = 0; index < self->count; index++) {
+        const mlpc_parameter *parameter = self->parameters[index];
+        step.gradient = parameter->gradient;
+        MLPC_RUN(trainer, SUM_SQUARES, blocks_of(parameter), parameter->count, adamw, step);
+        step.sums += blocks_of(parameter);
     }
     trainer->backend->download(trainer->backend, self->host_sums, self->sums,
                                self->blocks * sizeof(float));
@@ -92,12 +89,10 @@ mlpc_status mlpc_optimiser_step(mlpc_optimiser *self, size_t step, double loss, 
                  isfinite(loss) ? "gradient" : "loss", step + 1);
     const float clipping = (float)(LONGEST_GRADIENT / fmax(length, LONGEST_GRADIENT));
     const double rate = rate_at(self, step);
-    for (size_t unit = 0; unit < self->unit_count; unit++) {
-        for (size_t index = 0; index < self->units[unit]->parameter_count; index++) {
-            const mlpc_parameter *parameter = &self->units[unit]->parameters[index];
-            MLPC_RUN(self->trainer, ADAMW, blocks_of(parameter), parameter->count, adamw,
-                     step_for(parameter, step, rate, clipping));
-        }
+    for (size_t index = 0; index < self->count; index++) {
+        const mlpc_parameter *parameter = self->parameters[index];
+        MLPC_RUN(self->trainer, ADAMW, blocks_of(parameter), parameter->count, adamw,
+                 step_for(parameter, step, rate, clipping));
     }
     for (size_t index = 0; index < self->engram_count; index++) {
         mlpc_engram_update(self->engrams[index], (float)(rate * TABLE_SCALE), clipping);

@@ -6,8 +6,8 @@
 
 typedef struct mlpc_optimiser {
     mlpc_trainer *trainer;
-    mlpc_unit *units[2 * MLPC_MAX_LAYERS];
-    size_t unit_count;
+    const mlpc_parameter *parameters[2 * MLPC_MAX_LAYERS * MLPC_UNIT_PARAMETERS];
+    size_t count;
     mlpc_engram_unit *engrams[MLPC_MAX_LAYERS];
     size_t engram_count;
     double rate; /* at its peak, relative to each parameter's scale */

@@ -30,7 +30,7 @@ typedef struct saving {
 
 static const mlpc_bf16 *rounded(saving *self, const mlpc_parameter *parameter, size_t taps) {
     const size_t count = parameter->count;
-    mlpc_pool scratch = {0};
+    MLPC_SCOPED_POOL scratch = {0};
     const float *values =
         mlpc_trainer_fetch(&self->network->trainer, &scratch, parameter->values, count);
     mlpc_bf16 *result = MLPC_NEW(self->pool, mlpc_bf16, count);
@@ -39,7 +39,6 @@ static const mlpc_bf16 *rounded(saving *self, const mlpc_parameter *parameter, s
     for (size_t index = 0; !self->pool->failed && index < count; index++) {
         result[index] = mlpc_bf16_round(values[index % taps * (count / taps) + index / taps]);
     }
-    mlpc_pool_clear(&scratch);
     return result;
 }
 
@@ -170,43 +169,35 @@ static mlpc_status write_weights(saving *self, const mlpc_arrays *stored, mlpc_e
                           mlpc_path_join(self->folder, "engram.safetensors").text, error);
 }
 
-static mlpc_status save(saving *self, mlpc_error *error) {
-    mlpc_pool *pool = self->pool;
-    const mlpc_model *teacher = self->network->trainer.teacher;
+mlpc_status mlpc_save_converted(mlpc_network *network, const mlpc_digest *job, const char *folder,
+                                mlpc_error *error) {
+    MLPC_SCOPED_POOL pool = {0};
+    saving self = {.pool = &pool, .network = network, .job = job, .folder = folder};
+    const mlpc_model *teacher = self.network->trainer.teacher;
     mlpc_checkpoint *checkpoint;
     mlpc_arrays stored;
-    MLPC_TRY(mlpc_checkpoint_open(pool, teacher->location.folder.text, &checkpoint, error));
-    MLPC_TRY(mlpc_checkpoint_list(pool, checkpoint, &stored, error));
-    self->prefix = mlpc_checkpoint_has(checkpoint, "model.language_model.norm.weight")
-                       ? "model.language_model."
-                       : "model.";
-    self->arrays = MLPC_NEW(pool, mlpc_array,
-                            stored.count + teacher->layer_count * (DELTA_TENSORS + ENGRAM_TENSORS));
-    cJSON *index = mlpc_json_new(pool);
+    MLPC_TRY(mlpc_checkpoint_open(&pool, teacher->location.folder.text, &checkpoint, error));
+    MLPC_TRY(mlpc_checkpoint_list(&pool, checkpoint, &stored, error));
+    self.prefix = mlpc_checkpoint_has(checkpoint, "model.language_model.norm.weight")
+                      ? "model.language_model."
+                      : "model.";
+    self.arrays = MLPC_NEW(&pool, mlpc_array,
+                           stored.count + teacher->layer_count * (DELTA_TENSORS + ENGRAM_TENSORS));
+    cJSON *index = mlpc_json_new(&pool);
     cJSON *metadata = mlpc_json_put_object(index, "metadata");
-    self->weight_map = mlpc_json_put_object(index, "weight_map");
-    MLPC_TRY(mlpc_pool_check(pool, error));
+    self.weight_map = mlpc_json_put_object(index, "weight_map");
+    MLPC_TRY(mlpc_pool_check(&pool, error));
     /* A tied pair may be stored under the head's name alone. */
-    const char *embedding = mlpc_pool_format(pool, "%sembed_tokens.weight", self->prefix);
-    MLPC_TRY(mlpc_pool_check(pool, error));
+    const char *embedding = mlpc_pool_format(&pool, "%sembed_tokens.weight", self.prefix);
+    MLPC_TRY(mlpc_pool_check(&pool, error));
     const bool has_embedding = mlpc_checkpoint_has(checkpoint, embedding);
     for (mlpc_array *each = stored.items; !has_embedding && each < stored.items + stored.count;
          each++) {
         each->name = strcmp(each->name, HEAD) == 0 ? embedding : each->name;
     }
-    MLPC_TRY(write_weights(self, &stored, error));
-    MLPC_TRY(mlpc_trainer_finish(&self->network->trainer, error));
-    mlpc_json_put_size(metadata, "total_size", self->bytes);
-    MLPC_TRY(mlpc_json_write(mlpc_path_join(self->folder, MLPC_INDEX_FILE).text, index, error));
-    return mlpc_describe_converted(pool, self->network, self->job, self->prefix, self->folder,
-                                   error);
-}
-
-mlpc_status mlpc_save_converted(mlpc_network *network, const mlpc_digest *job, const char *folder,
-                                mlpc_error *error) {
-    mlpc_pool pool = {0};
-    const mlpc_status status =
-        save(&(saving){.pool = &pool, .network = network, .job = job, .folder = folder}, error);
-    mlpc_pool_clear(&pool);
-    return status;
+    MLPC_TRY(write_weights(&self, &stored, error));
+    MLPC_TRY(mlpc_trainer_finish(&self.network->trainer, error));
+    mlpc_json_put_size(metadata, "total_size", self.bytes);
+    MLPC_TRY(mlpc_json_write(mlpc_path_join(self.folder, MLPC_INDEX_FILE).text, index, error));
+    return mlpc_describe_converted(&pool, self.network, self.job, self.prefix, self.folder, error);
 }

@@ -124,16 +124,17 @@ static mlpc_status start_layer(mlpc_pool *pool, lesson *self, mlpc_error *error)
                             error);
 }
 
-static mlpc_status teach_layer(mlpc_pool *pool, lesson *self, size_t layer, mlpc_error *error) {
+static mlpc_status teach_layer(lesson *self, size_t layer, mlpc_error *error) {
+    MLPC_SCOPED_POOL pool = {0};
     mlpc_distillation *job = self->job;
     mlpc_network *network = &job->network;
     mlpc_unit *unit = network->layers[layer].replacement;
     const size_t steps = mlpc_layer_steps(job->options);
     const mlpc_path task = mlpc_path_format("stage A, layer %zu", layer);
-    MLPC_TRY(begin_lesson(pool, self, layer, error));
-    MLPC_TRY(mlpc_capture_read(pool, &job->teaching.selection, 1, layer,
+    MLPC_TRY(begin_lesson(&pool, self, layer, error));
+    MLPC_TRY(mlpc_capture_read(&pool, &job->teaching.selection, 1, layer,
                                network->trainer.backend->threads, &self->samples, error));
-    MLPC_TRY(start_layer(pool, self, error));
+    MLPC_TRY(start_layer(&pool, self, error));
     MLPC_TRY(judge_layer(self, &job->history.layer_errors[layer][0], error));
     const double usual_energy =
         energy_of(&self->samples, 0, job->training.rows) / (double)job->training.rows;
@@ -195,10 +196,7 @@ static mlpc_status run_stage_a(lesson *self, mlpc_error *error) {
     while (history->next_layer < MLPC_MAX_LAYERS) {
         const size_t layer = history->next_layer++;
         if (job->network.conversion.layers.has[layer]) {
-            mlpc_pool pool = {0};
-            const mlpc_status status = teach_layer(&pool, self, layer, error);
-            mlpc_pool_clear(&pool);
-            MLPC_TRY(status);
+            MLPC_TRY(teach_layer(self, layer, error));
             mlpc_progress_note(job->progress, "layer %zu: NMSE went from %.3f to %.3f", layer,
                                history->layer_errors[layer][0], history->layer_errors[layer][1]);
             MLPC_TRY(save_if_due(self, true, error));
@@ -241,11 +239,12 @@ static mlpc_status take_step(lesson *self, mlpc_error *error) {
     return MLPC_OK;
 }
 
-static mlpc_status run_stage_b(mlpc_pool *pool, lesson *self, mlpc_error *error) {
+static mlpc_status run_stage_b(lesson *self, mlpc_error *error) {
+    MLPC_SCOPED_POOL pool = {0};
     mlpc_distillation *job = self->job;
     const size_t steps = job->options->steps;
     const size_t period = mlpc_max(job->options->checkpoint_steps, 1);
-    MLPC_TRY(begin_lesson(pool, self, SIZE_MAX, error));
+    MLPC_TRY(begin_lesson(&pool, self, SIZE_MAX, error));
     while (job->history.step < steps) {
         MLPC_TRY(take_step(self, error));
         mlpc_progress_update(job->progress, "stage B", "steps", job->history.step, steps);
@@ -257,10 +256,7 @@ static mlpc_status run_stage_b(mlpc_pool *pool, lesson *self, mlpc_error *error)
 mlpc_status mlpc_distill_train(mlpc_distillation *job, mlpc_error *error) {
     lesson self = {.job = job, .saved_at = mlpc_seconds()};
     MLPC_TRY(run_stage_a(&self, error));
-    mlpc_pool pool = {0};
-    const mlpc_status status = run_stage_b(&pool, &self, error);
-    mlpc_pool_clear(&pool);
-    MLPC_TRY(status);
+    MLPC_TRY(run_stage_b(&self, error));
     MLPC_TRY(judge(job, MLPC_STAGE_B, (mlpc_variant[]){MLPC_STUDENT, MLPC_WITHOUT_ENGRAM}, error));
     MLPC_FAIL_IF(!isfinite(job->history.held_out[MLPC_STAGE_B].kl), error, MLPC_ERROR_INPUT,
                  "the loss is not finite after the last step; start again with a lower "

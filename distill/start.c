@@ -110,16 +110,16 @@ mlpc_status mlpc_start_layer(mlpc_network *network, size_t layer, const float *m
                              mlpc_error *error) {
     mlpc_trainer *trainer = &network->trainer;
     const mlpc_mixer *model = nearest_delta_net(trainer->teacher, layer);
-    mlpc_pool scratch = {0};
+    MLPC_SCOPED_POOL scratch = {0};
     start_values values;
     if (model != NULL) {
         copy_delta_net(&scratch, trainer, model, values);
     } else {
         adapt_attention(&scratch, network, layer, mean_input, values);
     }
-    const mlpc_status status = mlpc_pool_check(&scratch, error);
+    MLPC_TRY(mlpc_pool_check(&scratch, error));
     mlpc_parameter *own = network->layers[layer].replacement->parameters;
-    for (size_t index = 0; status == MLPC_OK && index < MLPC_UNIT_PARAMETERS; index++) {
+    for (size_t index = 0; index < MLPC_UNIT_PARAMETERS; index++) {
         trainer->backend->upload(trainer->backend, own[index].values, values[index],
                                  own[index].count * sizeof(float));
         /* The decays are logarithms, which matter by their differences. */
@@ -127,23 +127,19 @@ mlpc_status mlpc_start_layer(mlpc_network *network, size_t layer, const float *m
                            : index < MLPC_DELTA_NORM   ? 1
                                                        : 0;
     }
-    mlpc_pool_clear(&scratch);
-    return status;
+    return MLPC_OK;
 }
 
 mlpc_status mlpc_scale_layer(mlpc_network *network, size_t layer, float factor, mlpc_error *error) {
     mlpc_backend *backend = network->trainer.backend;
     const mlpc_parameter *norm = &network->layers[layer].replacement->parameters[MLPC_DELTA_NORM];
-    mlpc_pool scratch = {0};
+    MLPC_SCOPED_POOL scratch = {0};
     float *weights = mlpc_trainer_fetch(&network->trainer, &scratch, norm->values, norm->count);
-    const mlpc_status status = mlpc_pool_check(&scratch, error);
-    if (status == MLPC_OK) {
-        /* As they will be saved, since they never learn to make up for the rounding. */
-        for (size_t index = 0; index < norm->count; index++) {
-            weights[index] = mlpc_bf16_widen(mlpc_bf16_round(factor * weights[index]));
-        }
-        backend->upload(backend, norm->values, weights, norm->count * sizeof *weights);
+    MLPC_TRY(mlpc_pool_check(&scratch, error));
+    /* As they will be saved, since they never learn to make up for the rounding. */
+    for (size_t index = 0; index < norm->count; index++) {
+        weights[index] = mlpc_bf16_widen(mlpc_bf16_round(factor * weights[index]));
     }
-    mlpc_pool_clear(&scratch);
-    return status;
+    backend->upload(backend, norm->values, weights, norm->count * sizeof *weights);
+    return MLPC_OK;
 }

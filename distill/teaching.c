@@ -1,6 +1,5 @@
 /* The teacher's one pass: its mixers' inputs and outputs go into a capture's files, and its
  * likeliest tokens into one more, which is written last. */
-#include <math.h>
 
 #include "base/threads.h"
 #include "distill/batches.h"
@@ -97,24 +96,25 @@ static target_fields describe(const mlpc_targets *targets, size_t rows, size_t t
                             MLPC_FIELD_2D("chance", MLPC_F32, targets->chances, rows, top)}};
 }
 
-static mlpc_status record(mlpc_pool *pool, mlpc_network *network, const mlpc_windows *sets[2],
+static mlpc_status record(mlpc_network *network, const mlpc_windows *sets[2],
                           const mlpc_capture *capture, const mlpc_progress *progress,
                           mlpc_error *error) {
+    MLPC_SCOPED_POOL pool = {0};
     const mlpc_model *teacher = network->trainer.teacher;
     const size_t length = network->conversion.length;
     const size_t rows = capture->rows.count;
     recording self = {.network = network,
-                      .inputs = MLPC_NEW(pool, float, length * teacher->width),
-                      .outputs = MLPC_NEW(pool, float, length * teacher->width),
-                      .logits = MLPC_NEW(pool, float, length * teacher->vocabulary),
-                      .tokens = MLPC_NEW(pool, int32_t, rows * network->top),
-                      .chances = MLPC_NEW(pool, float, rows * network->top)};
+                      .inputs = MLPC_NEW(&pool, float, length * teacher->width),
+                      .outputs = MLPC_NEW(&pool, float, length * teacher->width),
+                      .logits = MLPC_NEW(&pool, float, length * teacher->vocabulary),
+                      .tokens = MLPC_NEW(&pool, int32_t, rows * network->top),
+                      .chances = MLPC_NEW(&pool, float, rows * network->top)};
     MLPC_TRY(mlpc_path_remove(capture->folder, error));
     MLPC_TRY(mlpc_folder_create(capture->folder, error));
     MLPC_TRY(mlpc_allowance_check(mlpc_disk_allowance(0, capture->folder, 0, 0),
                                   recorded_bytes(network, rows), "recording the teacher",
                                   "give fewer --steps or a lower --limit", error));
-    MLPC_TRY(mlpc_capture_writer_create(pool, capture, length, teacher->backend->threads, NULL,
+    MLPC_TRY(mlpc_capture_writer_create(&pool, capture, length, teacher->backend->threads, NULL,
                                         &self.writer, error));
     for (size_t set = 0, done = 0; set < 2; set++) {
         for (size_t index = 0; index < sets[set]->count; index++) {
@@ -167,12 +167,8 @@ mlpc_status mlpc_teaching_open(mlpc_pool *pool, mlpc_network *network, const mlp
     for (size_t row = 0; row < rows; row++) {
         positions[row] = (uint32_t)row;
     }
-    if (!mlpc_path_exists(mlpc_path_join(folder, TARGETS_NAME).text)) {
-        mlpc_pool scratch = {0};
-        const mlpc_status status =
-            record(&scratch, network, sets, &teaching->capture, progress, error);
-        mlpc_pool_clear(&scratch);
-        MLPC_TRY(status);
+    if (!mlpc_folder_has(folder, TARGETS_NAME)) {
+        MLPC_TRY(record(network, sets, &teaching->capture, progress, error));
     }
     MLPC_TRY(mlpc_capture_select(pool, &teaching->capture, &(bool){true}, 0, &teaching->selection,
                                  error));

@@ -136,7 +136,7 @@ float *mlpc_linear_weights(mlpc_trainer *trainer, mlpc_pool *pool, const mlpc_li
 
 /* The gradient then goes through the same tuned kernels as the forward pass. */
 static void load_transposed(mlpc_trainer *trainer, mlpc_linear *self) {
-    mlpc_pool scratch = {0};
+    MLPC_SCOPED_POOL scratch = {0};
     const mlpc_weights weights = {read_transposed(trainer, &scratch, self), MLPC_BF16, self->inputs,
                                   NULL};
     if (weights.values != NULL) {
@@ -145,7 +145,6 @@ static void load_transposed(mlpc_trainer *trainer, mlpc_linear *self) {
     }
     trainer->pool->failed |= self->transposed == NULL;
     trainer->pool->failed_on_device |= scratch.failed_on_device;
-    mlpc_pool_clear(&scratch);
 }
 
 static mlpc_operand dense(const float *values, mlpc_orientation as, size_t pitch) {

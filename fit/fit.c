@@ -64,10 +64,11 @@ static mlpc_status prepare(mlpc_pool *pool, const mlpc_fit_options *options,
     return mlpc_fit_job(options, &fit->origin.job, error);
 }
 
-static mlpc_status fit_layer(mlpc_pool *pool, job *work, size_t layer, mlpc_error *error) {
+static mlpc_status fit_layer(job *work, size_t layer, mlpc_error *error) {
+    MLPC_SCOPED_POOL pool = {0};
     for (mlpc_part part = 0; part < work->source.part_count; part++) {
         mlpc_fit_part content;
-        MLPC_TRY(mlpc_fit_source_part(pool, &work->source, &work->fitter, layer, part, &content,
+        MLPC_TRY(mlpc_fit_source_part(&pool, &work->source, &work->fitter, layer, part, &content,
                                       &work->fit.outline, error));
         MLPC_TRY(mlpc_fit_write_part(work->fit.folder, layer, part, &content, error));
     }
@@ -80,13 +81,9 @@ static mlpc_status fit_layers(job *work, const mlpc_progress *progress, mlpc_err
     mlpc_progress_update(progress, "fit", "layers", done, total);
     for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
         if (work->fit.outline.layers.has[layer]) {
-            mlpc_pool pool = {0};
-            const mlpc_status status =
-                mlpc_fit_restore_layer(work->journal, layer, &work->fit.outline)
-                    ? MLPC_OK
-                    : fit_layer(&pool, work, layer, error);
-            mlpc_pool_clear(&pool);
-            MLPC_TRY(status);
+            MLPC_TRY(mlpc_fit_restore_layer(work->journal, layer, &work->fit.outline)
+                         ? MLPC_OK
+                         : fit_layer(work, layer, error));
             mlpc_progress_update(progress, "fit", "layers", ++done, total);
         }
     }
@@ -130,16 +127,16 @@ static mlpc_status find_standing(mlpc_pool *pool, mlpc_rerun rerun, const mlpc_o
     return mlpc_rerun_excuses(rerun, status);
 }
 
-static mlpc_status fit_capture(mlpc_pool *pool, const mlpc_fit_options *options,
-                               const mlpc_progress *progress, mlpc_fit_outline *result,
-                               mlpc_error *error) {
+mlpc_status mlpc_fit_capture(const mlpc_fit_options *options, const mlpc_progress *progress,
+                             mlpc_fit_outline *result, mlpc_error *error) {
+    MLPC_SCOPED_POOL pool = {0};
     job work = {0};
-    MLPC_TRY(prepare(pool, options, progress, &work, error));
+    MLPC_TRY(prepare(&pool, options, progress, &work, error));
     mlpc_output *output;
-    MLPC_TRY(mlpc_fit_claim(pool, options, &output, error));
+    MLPC_TRY(mlpc_fit_claim(&pool, options, &output, error));
     mlpc_standing standing;
-    MLPC_TRY(find_standing(pool, options->rerun, output, &work.fit, result, &standing, error));
-    MLPC_TRY(mlpc_fit_open_journal(pool, options, &work.fit, output, standing, progress,
+    MLPC_TRY(find_standing(&pool, options->rerun, output, &work.fit, result, &standing, error));
+    MLPC_TRY(mlpc_fit_open_journal(&pool, options, &work.fit, output, standing, progress,
                                    &work.journal, error));
     if (work.journal == NULL) {
         return MLPC_OK;
@@ -155,30 +152,15 @@ static mlpc_status fit_capture(mlpc_pool *pool, const mlpc_fit_options *options,
     return mlpc_output_commit(output, mlpc_fit_files, error);
 }
 
-mlpc_status mlpc_fit_capture(const mlpc_fit_options *options, const mlpc_progress *progress,
-                             mlpc_fit_outline *result, mlpc_error *error) {
-    mlpc_pool pool = {0};
-    const mlpc_status status = fit_capture(&pool, options, progress, result, error);
-    mlpc_pool_clear(&pool);
-    return status;
-}
-
-static mlpc_status predict(mlpc_pool *pool, const mlpc_fit_options *options,
-                           mlpc_forecast *forecast, mlpc_error *error) {
+mlpc_status mlpc_fit_forecast(const mlpc_fit_options *options, mlpc_forecast *forecast,
+                              mlpc_error *error) {
+    MLPC_SCOPED_POOL pool = {0};
     job work = {0};
-    MLPC_TRY(prepare(pool, options, NULL, &work, error));
+    MLPC_TRY(prepare(&pool, options, NULL, &work, error));
     MLPC_TRY(check_limits(options, &work, error));
     mlpc_speed speed;
     MLPC_TRY(mlpc_speed_measure(work.fitter.threads, &speed, error));
     *forecast = work.forecast;
     forecast->seconds = mlpc_fit_seconds(&work.fitter, &work.shape, &speed);
     return MLPC_OK;
-}
-
-mlpc_status mlpc_fit_forecast(const mlpc_fit_options *options, mlpc_forecast *forecast,
-                              mlpc_error *error) {
-    mlpc_pool pool = {0};
-    const mlpc_status status = predict(&pool, options, forecast, error);
-    mlpc_pool_clear(&pool);
-    return status;
 }

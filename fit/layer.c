@@ -80,11 +80,12 @@ static mlpc_fit_summary summarise(const fitting *work) {
     return summary;
 }
 
-static mlpc_status fit_samples(mlpc_pool *pool, mlpc_pool *scratch, const mlpc_fitter *fitter,
-                               const mlpc_samples *samples, mlpc_fit_part *layer,
-                               mlpc_fit_summary *summary, mlpc_error *error) {
+mlpc_status mlpc_fit_samples(mlpc_pool *pool, const mlpc_fitter *fitter,
+                             const mlpc_samples *samples, mlpc_fit_part *layer,
+                             mlpc_fit_summary *summary, mlpc_error *error) {
+    MLPC_SCOPED_POOL scratch = {0};
     mlpc_held_rows rows;
-    MLPC_TRY(mlpc_hold_rows(scratch, fitter, samples, &rows, error));
+    MLPC_TRY(mlpc_hold_rows(&scratch, fitter, samples, &rows, error));
     MLPC_TRY(mlpc_fit_router(pool, fitter, samples, &rows.inputs, &layer->router, error));
     const size_t count = layer->router.region_count;
     layer->predictors = MLPC_NEW(pool, mlpc_predictor, count);
@@ -115,13 +116,4 @@ static mlpc_status fit_samples(mlpc_pool *pool, mlpc_pool *scratch, const mlpc_f
                               error));
     *summary = summarise(&work);
     return MLPC_OK;
-}
-
-mlpc_status mlpc_fit_samples(mlpc_pool *pool, const mlpc_fitter *fitter,
-                             const mlpc_samples *samples, mlpc_fit_part *layer,
-                             mlpc_fit_summary *summary, mlpc_error *error) {
-    mlpc_pool scratch = {0};
-    const mlpc_status status = fit_samples(pool, &scratch, fitter, samples, layer, summary, error);
-    mlpc_pool_clear(&scratch);
-    return status;
 }

@@ -79,37 +79,28 @@ static void add_parts(const summing *job, const float *parts, float *covariance)
     }
 }
 
-static mlpc_status find_moments(mlpc_pool *scratch, const mlpc_fitter *fitter,
-                                const mlpc_samples *samples, const mlpc_row_store *inputs,
-                                float *mean, float *covariance, mlpc_error *error) {
+mlpc_status mlpc_covariance(const mlpc_fitter *fitter, const mlpc_samples *samples,
+                            const mlpc_row_store *inputs, float *mean, float *covariance,
+                            mlpc_error *error) {
+    MLPC_SCOPED_POOL scratch = {0};
     const size_t width = samples->width;
     const size_t count = mlpc_plan_fit(fitter, samples->count, width).covariance_rows;
     const size_t part_bytes = PARTS * width * width * sizeof(float);
     summing job = {.backend = mlpc_fitting_of(fitter),
                    .inputs = inputs,
                    .count = count,
-                   .rows = MLPC_NEW(scratch, uint32_t, count)};
-    job.parts = mlpc_fitting_allocate(&job.backend, scratch, part_bytes, 1);
-    MLPC_TRY(mlpc_pool_check(scratch, error));
+                   .rows = MLPC_NEW(&scratch, uint32_t, count)};
+    job.parts = mlpc_fitting_allocate(&job.backend, &scratch, part_bytes, 1);
+    MLPC_TRY(mlpc_pool_check(&scratch, error));
     for (size_t index = 0; index < count; index++) {
         job.rows[index] = (uint32_t)mlpc_spread(0, index, count, samples->count);
     }
-    MLPC_TRY(average_inputs(scratch, samples, job.rows, count, mean, error));
-    job.mean = mlpc_fitting_share(&job.backend, scratch, mean, width * sizeof *mean);
-    MLPC_TRY(mlpc_pool_check(scratch, error));
+    MLPC_TRY(average_inputs(&scratch, samples, job.rows, count, mean, error));
+    job.mean = mlpc_fitting_share(&job.backend, &scratch, mean, width * sizeof *mean);
+    MLPC_TRY(mlpc_pool_check(&scratch, error));
     MLPC_TRY(mlpc_parallel(mlpc_backend_threads(fitter), PARTS, sum_part, &job, error));
-    const float *parts = mlpc_fitting_view(&job.backend, scratch, job.parts, part_bytes);
-    MLPC_TRY(mlpc_fitting_finish(&job.backend, scratch, error));
+    const float *parts = mlpc_fitting_view(&job.backend, &scratch, job.parts, part_bytes);
+    MLPC_TRY(mlpc_fitting_finish(&job.backend, &scratch, error));
     add_parts(&job, parts, covariance);
     return MLPC_OK;
-}
-
-mlpc_status mlpc_covariance(const mlpc_fitter *fitter, const mlpc_samples *samples,
-                            const mlpc_row_store *inputs, float *mean, float *covariance,
-                            mlpc_error *error) {
-    mlpc_pool scratch = {0};
-    const mlpc_status status =
-        find_moments(&scratch, fitter, samples, inputs, mean, covariance, error);
-    mlpc_pool_clear(&scratch);
-    return status;
 }

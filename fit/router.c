@@ -93,28 +93,20 @@ static mlpc_status store_centroids(mlpc_pool *pool, const float *centroids, size
     return MLPC_OK;
 }
 
-static mlpc_status fit_router(mlpc_pool *pool, mlpc_pool *scratch, const mlpc_fitter *fitter,
-                              const mlpc_samples *samples, const mlpc_row_store *inputs,
-                              mlpc_router *router, mlpc_error *error) {
-    MLPC_TRY(fit_projection(pool, scratch, fitter, samples, inputs, router, error));
+mlpc_status mlpc_fit_router(mlpc_pool *pool, const mlpc_fitter *fitter, const mlpc_samples *samples,
+                            const mlpc_row_store *inputs, mlpc_router *router, mlpc_error *error) {
+    MLPC_SCOPED_POOL scratch = {0};
+    MLPC_TRY(fit_projection(pool, &scratch, fitter, samples, inputs, router, error));
     const mlpc_fit_plan plan = mlpc_plan_fit(fitter, samples->count, samples->width);
     size_t regions = plan.regions;
     const size_t count = plan.clustered_rows;
     projecting job = {fitter, samples, router, count,
-                      MLPC_NEW(scratch, float, count * router->dimensions)};
-    float *centroids = MLPC_NEW(scratch, float, regions * router->dimensions);
-    MLPC_TRY(mlpc_pool_check(scratch, error));
+                      MLPC_NEW(&scratch, float, count * router->dimensions)};
+    float *centroids = MLPC_NEW(&scratch, float, regions * router->dimensions);
+    MLPC_TRY(mlpc_pool_check(&scratch, error));
     MLPC_TRY(mlpc_parallel(fitter->threads, mlpc_divide_up(count, BLOCK_ROWS), project_block, &job,
                            error));
-    MLPC_TRY(mlpc_kmeans(scratch, fitter, job.points, count, router->dimensions, centroids,
+    MLPC_TRY(mlpc_kmeans(&scratch, fitter, job.points, count, router->dimensions, centroids,
                          &regions, error));
     return store_centroids(pool, centroids, regions, router, error);
-}
-
-mlpc_status mlpc_fit_router(mlpc_pool *pool, const mlpc_fitter *fitter, const mlpc_samples *samples,
-                            const mlpc_row_store *inputs, mlpc_router *router, mlpc_error *error) {
-    mlpc_pool scratch = {0};
-    const mlpc_status status = fit_router(pool, &scratch, fitter, samples, inputs, router, error);
-    mlpc_pool_clear(&scratch);
-    return status;
 }

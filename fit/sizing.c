@@ -1,8 +1,5 @@
 #include "fit/sizing.h"
 
-#include <math.h>
-
-#include "base/progress.h"
 #include "base/size.h"
 #include "formats/capture.h"
 

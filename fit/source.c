@@ -177,12 +177,13 @@ void mlpc_fit_source_advise(const mlpc_fit_source *source, const mlpc_progress *
     }
 }
 
-static mlpc_status fit_rows(mlpc_pool *pool, mlpc_pool *scratch, const mlpc_fit_source *source,
-                            mlpc_fitter fitter, size_t layer, mlpc_fit_part *content,
-                            mlpc_fit_summary *summary, mlpc_error *error) {
+static mlpc_status fit_rows(mlpc_pool *pool, const mlpc_fit_source *source, mlpc_fitter fitter,
+                            size_t layer, mlpc_fit_part *content, mlpc_fit_summary *summary,
+                            mlpc_error *error) {
+    MLPC_SCOPED_POOL scratch = {0};
     mlpc_samples samples;
-    MLPC_TRY(mlpc_capture_read(scratch, source->fit_rows[fitter.part].selections, source->all.count,
-                               layer, fitter.threads, &samples, error));
+    MLPC_TRY(mlpc_capture_read(&scratch, source->fit_rows[fitter.part].selections,
+                               source->all.count, layer, fitter.threads, &samples, error));
     /* A layer's result does not depend on which others are fitted. */
     fitter.seed = mlpc_key_extend(mlpc_key_extend(0, fitter.seed), layer);
     return mlpc_fit_samples(pool, &fitter, &samples, content, summary, error);
@@ -197,11 +198,8 @@ mlpc_status mlpc_fit_source_part(mlpc_pool *pool, const mlpc_fit_source *source,
     own->fit_rows = source->fit_rows[part].count;
     own->tune_rows = source->tune_rows[part].count;
     mlpc_memory_release();
-    mlpc_pool scratch = {0};
-    const mlpc_status status = fit_rows(pool, &scratch, source, mlpc_fitter_of(fitter, part), layer,
-                                        content, &own->summaries[layer], error);
-    mlpc_pool_clear(&scratch);
-    MLPC_TRY(status);
+    MLPC_TRY(fit_rows(pool, source, mlpc_fitter_of(fitter, part), layer, content,
+                      &own->summaries[layer], error));
     mlpc_memory_release();
     return mlpc_capture_read(pool, source->tune_rows[part].selections, source->all.count, layer,
                              fitter->threads, &content->tune, error);

@@ -96,10 +96,11 @@ static mlpc_status write_lines(const char *folder, mlpc_checksum *items, size_t 
     return mlpc_writer_close(&writer, error);
 }
 
-static mlpc_status write_list(mlpc_pool *pool, const char *folder, const mlpc_checksums *kept,
-                              int threads, mlpc_error *error) {
+mlpc_status mlpc_checksums_write(const char *folder, const mlpc_checksums *kept, int threads,
+                                 mlpc_error *error) {
+    MLPC_SCOPED_POOL pool = {0};
     mlpc_names files;
-    MLPC_TRY(mlpc_folder_list_files(pool, folder, &files, error));
+    MLPC_TRY(mlpc_folder_list_files(&pool, folder, &files, error));
     mlpc_buffer entries = {0};
     for (size_t index = 0; index < files.count; index++) {
         if (strcmp(files.items[index], MLPC_CHECKSUMS_NAME) != 0) {
@@ -115,34 +116,30 @@ static mlpc_status write_list(mlpc_pool *pool, const char *folder, const mlpc_ch
         }
     }
     const size_t count = entries.size / sizeof(mlpc_checksum);
-    hashing job = {folder, mlpc_buffer_finish(&entries, pool)};
-    MLPC_TRY(mlpc_pool_check(pool, error));
+    hashing job = {folder, mlpc_buffer_finish(&entries, &pool)};
+    MLPC_TRY(mlpc_pool_check(&pool, error));
     MLPC_TRY(mlpc_parallel(threads, fresh_count, hash_entry, &job, error));
     return write_lines(folder, job.items, count, error);
 }
 
-mlpc_status mlpc_checksums_write(const char *folder, const mlpc_checksums *kept, int threads,
-                                 mlpc_error *error) {
-    mlpc_pool pool = {0};
-    const mlpc_status status = write_list(&pool, folder, kept, threads, error);
-    mlpc_pool_clear(&pool);
-    return status;
-}
-
-static mlpc_status inherit(mlpc_pool *pool, const mlpc_output *output,
-                           const char *const *superseded, mlpc_error *error) {
+mlpc_status mlpc_checksums_inherit(const mlpc_output *output, const char *const *superseded,
+                                   mlpc_error *error) {
+    if (!mlpc_folder_has(output->target.text, MLPC_CHECKSUMS_NAME)) {
+        return MLPC_OK;
+    }
+    MLPC_SCOPED_POOL pool = {0};
     const char *target = output->target.text;
     mlpc_checksums old;
     mlpc_checksums own;
     mlpc_error failure;
-    const mlpc_status status = mlpc_checksums_read(pool, target, &old, &failure);
+    const mlpc_status status = mlpc_checksums_read(&pool, target, &old, &failure);
     MLPC_FAIL_IF(mlpc_is_system_failure(status), error, status, "%s", failure.message);
     if (status != MLPC_OK) {
         return mlpc_output_set_aside(output, MLPC_CHECKSUMS_NAME, error);
     }
-    MLPC_TRY(mlpc_checksums_read(pool, output->staging.text, &own, error));
-    mlpc_checksum *items = MLPC_NEW(pool, mlpc_checksum, own.count + old.count);
-    MLPC_TRY(mlpc_pool_check(pool, error));
+    MLPC_TRY(mlpc_checksums_read(&pool, output->staging.text, &own, error));
+    mlpc_checksum *items = MLPC_NEW(&pool, mlpc_checksum, own.count + old.count);
+    MLPC_TRY(mlpc_pool_check(&pool, error));
     memcpy(items, own.items, own.count * sizeof *items);
     size_t count = own.count;
     bool has_strays = false;
@@ -151,8 +148,7 @@ static mlpc_status inherit(mlpc_pool *pool, const mlpc_output *output,
             mlpc_output_supersedes(superseded, line->path)) {
             continue;
         }
-        if (mlpc_path_exists(mlpc_path_join(target, line->path).text) &&
-            strcmp(line->path, MLPC_CHECKSUMS_NAME) != 0) {
+        if (mlpc_folder_has(target, line->path) && strcmp(line->path, MLPC_CHECKSUMS_NAME) != 0) {
             items[count++] = *line;
         } else {
             has_strays = true;
@@ -160,15 +156,4 @@ static mlpc_status inherit(mlpc_pool *pool, const mlpc_output *output,
     }
     MLPC_TRY(count > own.count ? write_lines(output->staging.text, items, count, error) : MLPC_OK);
     return has_strays ? mlpc_output_set_aside(output, MLPC_CHECKSUMS_NAME, error) : MLPC_OK;
-}
-
-mlpc_status mlpc_checksums_inherit(const mlpc_output *output, const char *const *superseded,
-                                   mlpc_error *error) {
-    if (!mlpc_path_exists(mlpc_path_join(output->target.text, MLPC_CHECKSUMS_NAME).text)) {
-        return MLPC_OK;
-    }
-    mlpc_pool pool = {0};
-    const mlpc_status status = inherit(&pool, output, superseded, error);
-    mlpc_pool_clear(&pool);
-    return status;
 }

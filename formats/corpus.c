@@ -103,7 +103,7 @@ mlpc_status mlpc_corpus_strip(mlpc_pool *pool, const mlpc_corpus *corpus, mlpc_c
     return mlpc_pool_check(pool, error);
 }
 
-static int compare_keys(const void *left, const void *right) {
+int mlpc_compare_keys(const void *left, const void *right) {
     const uint64_t a = *(const uint64_t *)left;
     const uint64_t b = *(const uint64_t *)right;
     return (a > b) - (a < b);
@@ -118,10 +118,10 @@ mlpc_status mlpc_corpus_keys(mlpc_pool *pool, const mlpc_corpus *corpus, mlpc_sp
             set->keys[set->count++] = corpus->keys[document];
         }
     }
-    qsort(set->keys, set->count, sizeof *set->keys, compare_keys);
+    qsort(set->keys, set->count, sizeof *set->keys, mlpc_compare_keys);
     return MLPC_OK;
 }
 
 bool mlpc_key_set_has(const mlpc_key_set *set, uint64_t key) {
-    return bsearch(&key, set->keys, set->count, sizeof key, compare_keys) != NULL;
+    return bsearch(&key, set->keys, set->count, sizeof key, mlpc_compare_keys) != NULL;
 }

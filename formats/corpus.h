@@ -117,5 +117,6 @@ typedef struct mlpc_key_set {
 mlpc_status mlpc_corpus_keys(mlpc_pool *pool, const mlpc_corpus *corpus, mlpc_split end,
                              mlpc_key_set *set, mlpc_error *error);
 bool mlpc_key_set_has(const mlpc_key_set *set, uint64_t key);
+int mlpc_compare_keys(const void *left, const void *right); /* for qsort and bsearch */
 
 #endif

@@ -36,12 +36,6 @@ static size_t common_ending(const mlpc_corpus *corpus) {
     return ending;
 }
 
-static int by_value(const void *left, const void *right) {
-    const uint64_t a = *(const uint64_t *)left;
-    const uint64_t b = *(const uint64_t *)right;
-    return (a > b) - (a < b);
-}
-
 mlpc_status mlpc_corpus_conversations(mlpc_pool *pool, const mlpc_corpus *corpus,
                                       const uint32_t **conversations, mlpc_error *error) {
     const size_t count = corpus->count;
@@ -54,14 +48,14 @@ mlpc_status mlpc_corpus_conversations(mlpc_pool *pool, const mlpc_corpus *corpus
         openings[document] =
             mlpc_key_of_tokens(corpus->tokens + offset, length - mlpc_min(header, length));
     }
-    qsort(openings, count, sizeof *openings, by_value);
+    qsort(openings, count, sizeof *openings, mlpc_compare_keys);
     for (size_t document = 0, offset = 0; document < count; offset += corpus->lengths[document++]) {
         const uint64_t *found = NULL;
         uint64_t key = 0;
         for (size_t position = 0; found == NULL && position < corpus->lengths[document];
              position++) {
             key = mlpc_key_extend(key, (uint64_t)corpus->tokens[offset + position]);
-            found = bsearch(&key, openings, count, sizeof key, by_value);
+            found = bsearch(&key, openings, count, sizeof key, mlpc_compare_keys);
         }
         numbers[document] = found != NULL ? (uint32_t)(found - openings) : 0;
     }

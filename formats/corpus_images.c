@@ -43,13 +43,18 @@ size_t mlpc_corpus_image_bytes(const mlpc_corpus *corpus) {
     return stored.rows * stored.width * sizeof(float) + stored.count * 3 * sizeof(uint32_t);
 }
 
-static mlpc_status write_images(mlpc_pool *pool, const char *path, const mlpc_corpus *corpus,
-                                stored_images stored, mlpc_error *error) {
-    uint32_t *documents = MLPC_NEW(pool, uint32_t, stored.count);
-    uint32_t *tokens = MLPC_NEW(pool, uint32_t, stored.count);
-    uint32_t *columns = MLPC_NEW(pool, uint32_t, stored.count);
-    float *embeddings = MLPC_NEW(pool, float, stored.rows *stored.width);
-    MLPC_TRY(mlpc_pool_check(pool, error));
+mlpc_status mlpc_corpus_write_images(const char *folder, const mlpc_corpus *corpus,
+                                     mlpc_error *error) {
+    stored_images stored = measure(corpus);
+    if (stored.count == 0) {
+        return MLPC_OK;
+    }
+    MLPC_SCOPED_POOL pool = {0};
+    uint32_t *documents = MLPC_NEW(&pool, uint32_t, stored.count);
+    uint32_t *tokens = MLPC_NEW(&pool, uint32_t, stored.count);
+    uint32_t *columns = MLPC_NEW(&pool, uint32_t, stored.count);
+    float *embeddings = MLPC_NEW(&pool, float, stored.rows *stored.width);
+    MLPC_TRY(mlpc_pool_check(&pool, error));
     stored = (stored_images){stored.count, stored.rows, stored.width, documents,
                              tokens,       columns,     embeddings};
     for (size_t document = 0; document < corpus->count; document++) {
@@ -64,19 +69,8 @@ static mlpc_status write_images(mlpc_pool *pool, const char *path, const mlpc_co
         }
     }
     const image_fields fields = describe(&stored);
-    return mlpc_safetensors_write(path, fields.items, MLPC_COUNT(fields.items), error);
-}
-
-mlpc_status mlpc_corpus_write_images(const char *folder, const mlpc_corpus *corpus,
-                                     mlpc_error *error) {
-    const stored_images stored = measure(corpus);
-    mlpc_pool pool = {0};
-    const mlpc_status status =
-        stored.count == 0 ? MLPC_OK
-                          : write_images(&pool, mlpc_path_join(folder, MLPC_IMAGES_NAME).text,
-                                         corpus, stored, error);
-    mlpc_pool_clear(&pool);
-    return status;
+    return mlpc_safetensors_write(mlpc_path_join(folder, MLPC_IMAGES_NAME).text, fields.items,
+                                  MLPC_COUNT(fields.items), error);
 }
 
 /* False unless the images are in order, and use up the embeddings. */

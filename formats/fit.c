@@ -63,18 +63,21 @@ static size_t count_fitted(const mlpc_regions *regions) {
     return fitted;
 }
 
-static mlpc_status write_predictors(mlpc_pool *pool, const char *path, mlpc_part part,
-                                    const mlpc_fit_part *content, mlpc_error *error) {
+mlpc_status mlpc_fit_write_part(const char *folder, size_t layer, mlpc_part part,
+                                const mlpc_fit_part *content, mlpc_error *error) {
+    MLPC_TRY(mlpc_router_write(mlpc_path_join(folder, mlpc_router_path(layer, part).text).text,
+                               &content->router, error));
+    MLPC_SCOPED_POOL pool = {0};
     const size_t width = content->router.width;
     stored_part stored = {.tune = content->tune};
-    MLPC_TRY(mlpc_regions_gather(pool, content->predictors, content->router.region_count,
+    MLPC_TRY(mlpc_regions_gather(&pool, content->predictors, content->router.region_count,
                                  &stored.regions, error));
     stored.fitted = count_fitted(&stored.regions);
-    float *centres = MLPC_NEW(pool, float, stored.fitted *width);
-    float *means = MLPC_NEW(pool, float, stored.fitted *width);
-    int8_t *v = MLPC_NEW(pool, int8_t, stored.regions.direction_count * width);
-    int8_t *u = MLPC_NEW(pool, int8_t, stored.regions.direction_count * width);
-    MLPC_TRY(mlpc_pool_check(pool, error));
+    float *centres = MLPC_NEW(&pool, float, stored.fitted *width);
+    float *means = MLPC_NEW(&pool, float, stored.fitted *width);
+    int8_t *v = MLPC_NEW(&pool, int8_t, stored.regions.direction_count * width);
+    int8_t *u = MLPC_NEW(&pool, int8_t, stored.regions.direction_count * width);
+    MLPC_TRY(mlpc_pool_check(&pool, error));
     stored.centres = centres;
     stored.means = means;
     stored.v = v;
@@ -89,21 +92,12 @@ static mlpc_status write_predictors(mlpc_pool *pool, const char *path, mlpc_part
         }
     }
     const part_fields fields = describe(&stored, part);
-    return mlpc_safetensors_write(path, fields.items, MLPC_COUNT(fields.items), error);
+    return mlpc_safetensors_write(mlpc_path_join(folder, part_name(layer, part).text).text,
+                                  fields.items, MLPC_COUNT(fields.items), error);
 }
 
-mlpc_status mlpc_fit_write_part(const char *folder, size_t layer, mlpc_part part,
-                                const mlpc_fit_part *content, mlpc_error *error) {
-    MLPC_TRY(mlpc_router_write(mlpc_path_join(folder, mlpc_router_path(layer, part).text).text,
-                               &content->router, error));
-    mlpc_pool pool = {0};
-    const mlpc_status status = write_predictors(
-        &pool, mlpc_path_join(folder, part_name(layer, part).text).text, part, content, error);
-    mlpc_pool_clear(&pool);
-    return status;
-}
-
-const mlpc_fit *mlpc_fit_holder(const mlpc_fit *fit, size_t layer) {
+/* The one of its folders that has a layer's files. */
+static const mlpc_fit *holder_of(const mlpc_fit *fit, size_t layer) {
     const mlpc_fit *other = fit->next;
     while (other != NULL && !other->outline.layers.has[layer]) {
         other = other->next;
@@ -112,8 +106,8 @@ const mlpc_fit *mlpc_fit_holder(const mlpc_fit *fit, size_t layer) {
 }
 
 const mlpc_digest *mlpc_fit_router_hash(const mlpc_fit *fit, size_t layer, mlpc_part part) {
-    const mlpc_checksum *found = mlpc_checksums_find(&mlpc_fit_holder(fit, layer)->checksums,
-                                                     mlpc_router_path(layer, part).text);
+    const mlpc_checksum *found =
+        mlpc_checksums_find(&holder_of(fit, layer)->checksums, mlpc_router_path(layer, part).text);
     return found != NULL ? &found->digest : NULL;
 }
 
@@ -134,7 +128,7 @@ static mlpc_status check_tune_rows(const mlpc_samples *tune, size_t documents, c
 
 mlpc_status mlpc_fit_open_part(mlpc_pool *pool, const mlpc_fit *fit, size_t layer, mlpc_part part,
                                mlpc_fit_part *content, mlpc_error *error) {
-    fit = mlpc_fit_holder(fit, layer);
+    fit = holder_of(fit, layer);
     const size_t width = fit->origin.width;
     MLPC_TRY(mlpc_checksums_check(&fit->checksums, fit->folder, mlpc_router_path(layer, part).text,
                                   error));
@@ -219,17 +213,14 @@ void mlpc_fit_outline_put(cJSON *root, const mlpc_fit_outline *outline) {
 mlpc_status mlpc_fit_write_index(const mlpc_fit *fit, int threads, mlpc_error *error) {
     MLPC_TRY(mlpc_corpus_write(fit->folder, &fit->corpus, error));
     MLPC_TRY(mlpc_corpus_write_images(fit->folder, &fit->corpus, error));
-    mlpc_pool pool = {0};
+    MLPC_SCOPED_POOL pool = {0};
     cJSON *root = mlpc_format_new(&pool, FORMAT);
     mlpc_origin_put(root, &fit->origin);
     mlpc_json_put_size(root, "rank", fit->rank);
     mlpc_json_put_size(root, "regions", fit->regions);
     mlpc_json_put_size(root, "seed", fit->seed);
     mlpc_fit_outline_put(root, &fit->outline);
-    const mlpc_status status =
-        mlpc_json_write(mlpc_path_join(fit->folder, MLPC_FIT_MARKER).text, root, error);
-    mlpc_pool_clear(&pool);
-    MLPC_TRY(status);
+    MLPC_TRY(mlpc_json_write(mlpc_path_join(fit->folder, MLPC_FIT_MARKER).text, root, error));
     return mlpc_checksums_write(fit->folder, NULL, threads, error);
 }
 
@@ -269,7 +260,7 @@ mlpc_status mlpc_fit_open(mlpc_pool *pool, const char *folder, mlpc_fit *fit, ml
     MLPC_TRY(mlpc_checksums_read(pool, folder, &fit->checksums, error));
     MLPC_TRY(mlpc_checksums_check(&fit->checksums, folder, MLPC_FIT_MARKER, error));
     MLPC_TRY(mlpc_checksums_check(&fit->checksums, folder, MLPC_CORPUS_NAME, error));
-    if (mlpc_path_exists(mlpc_path_join(folder, MLPC_IMAGES_NAME).text)) {
+    if (mlpc_folder_has(folder, MLPC_IMAGES_NAME)) {
         MLPC_TRY(mlpc_checksums_check(&fit->checksums, folder, MLPC_IMAGES_NAME, error));
     }
     MLPC_TRY(mlpc_corpus_open(pool, folder, &fit->corpus, error));
@@ -303,7 +294,7 @@ static mlpc_status join(mlpc_fit *fit, mlpc_fit *other, mlpc_error *error) {
         }
         MLPC_FAIL_IF(fit->outline.layers.has[layer], error, MLPC_ERROR_INPUT,
                      "%s: has layer %zu, and so has %s; give fits of different --layers",
-                     other->folder, layer, mlpc_fit_holder(fit, layer)->folder);
+                     other->folder, layer, holder_of(fit, layer)->folder);
         const mlpc_layer_outline own = mlpc_fit_outline_layer(&other->outline, layer);
         mlpc_fit_outline_add(&fit->outline, layer, &own);
     }

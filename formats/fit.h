@@ -84,8 +84,6 @@ mlpc_status mlpc_fit_open_all(mlpc_pool *pool, mlpc_names folders, mlpc_fit *fit
 mlpc_status mlpc_fit_open_part(mlpc_pool *pool, const mlpc_fit *fit, size_t layer, mlpc_part part,
                                mlpc_fit_part *content, mlpc_error *error);
 
-/* The one of its folders that has a layer's files. */
-const mlpc_fit *mlpc_fit_holder(const mlpc_fit *fit, size_t layer);
 /* NULL if the layer has no such router. */
 const mlpc_digest *mlpc_fit_router_hash(const mlpc_fit *fit, size_t layer, mlpc_part part);
 

@@ -3,7 +3,6 @@
 #include "formats/journal.h"
 
 #include <libdeflate.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "formats/json.h"
@@ -76,8 +75,10 @@ static mlpc_status remember(mlpc_journal *journal, record content, mlpc_error *e
     return MLPC_OK;
 }
 
-static mlpc_status write_record(mlpc_journal *journal, const char *unit, bool seals,
-                                mlpc_saved state, mlpc_buffer *text, mlpc_error *error) {
+static mlpc_status add(mlpc_journal *journal, const char *unit, bool seals, const void *bytes,
+                       size_t size, mlpc_error *error) {
+    const mlpc_saved state = {bytes, size};
+    MLPC_SCOPED_BUFFER text = {0};
     record *earlier = find(journal, unit);
     if (earlier != NULL) {
         earlier->files.count = 0;
@@ -94,14 +95,14 @@ static mlpc_status write_record(mlpc_journal *journal, const char *unit, bool se
             seal sum = {seals ? 0 : UNSEALED, 0};
             MLPC_TRY(seals ? mlpc_file_stream(path.text, add_to_seal, &sum, error)
                            : mlpc_path_sync(path.text, error));
-            mlpc_saved_put_run(text, file, strlen(file) + 1);
-            mlpc_buffer_append(text, &sum, sizeof sum);
+            mlpc_saved_put_run(&text, file, strlen(file) + 1);
+            mlpc_buffer_append(&text, &sum, sizeof sum);
             files.items[files.count++] = file;
         }
     }
-    MLPC_TRY(mlpc_buffer_check(text, error));
+    MLPC_TRY(mlpc_buffer_check(&text, error));
     const mlpc_saved parts[] = {
-        {(const char *)&state.size, sizeof state.size}, state, {text->data, text->size}};
+        {(const char *)&state.size, sizeof state.size}, state, {text.data, text.size}};
     mlpc_writer writer;
     MLPC_TRY(mlpc_writer_open(&writer, mlpc_path_join(journal->units.text, unit).text, error));
     uint32_t crc = 0;
@@ -112,15 +113,6 @@ static mlpc_status write_record(mlpc_journal *journal, const char *unit, bool se
     mlpc_writer_put(&writer, &crc, sizeof crc);
     MLPC_TRY(mlpc_writer_close(&writer, error));
     return remember(journal, (record){.unit = unit, .files = files}, error);
-}
-
-static mlpc_status add(mlpc_journal *journal, const char *unit, bool seals, const void *state,
-                       size_t size, mlpc_error *error) {
-    mlpc_buffer text = {0};
-    const mlpc_status status =
-        write_record(journal, unit, seals, (mlpc_saved){state, size}, &text, error);
-    mlpc_buffer_free(&text);
-    return status;
 }
 
 mlpc_status mlpc_journal_record(mlpc_journal *journal, const char *unit, const void *state,
@@ -217,14 +209,12 @@ static mlpc_status read_job(mlpc_journal *journal, const char *path, mlpc_digest
         return MLPC_OK;
     }
     mlpc_mapping file;
-    mlpc_pool pool = {0};
-    const mlpc_status status = mlpc_file_map(&pool, path, &file, error);
-    if (status == MLPC_OK &&
-        (file.size != MLPC_DIGEST_LENGTH || !mlpc_digest_parse((const char *)file.bytes, job))) {
+    MLPC_SCOPED_POOL pool = {0};
+    MLPC_TRY(mlpc_file_map(&pool, path, &file, error));
+    if (file.size != MLPC_DIGEST_LENGTH || !mlpc_digest_parse((const char *)file.bytes, job)) {
         mlpc_progress_note(journal->progress, "%s: is damaged, so the work starts again", path);
     }
-    mlpc_pool_clear(&pool);
-    return status;
+    return MLPC_OK;
 }
 
 static void release(void *resource) {

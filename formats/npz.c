@@ -144,17 +144,12 @@ mlpc_status mlpc_npz_read(mlpc_pool *pool, const char *path, size_t limit, mlpc_
                           mlpc_error *error) {
     *arrays = (mlpc_arrays){.path = mlpc_pool_format(pool, "%s", path)};
     MLPC_TRY(mlpc_pool_check(pool, error));
-    mlpc_pool scratch = {0};
+    MLPC_SCOPED_POOL scratch = {0};
     char *bytes;
     size_t size;
     const size_t most = mlpc_size_add(limit, (size_t)2 * MAX_MEMBERS * MAX_HEADER_BYTES);
-    mlpc_status status = mlpc_file_read(&scratch, path, most, &bytes, &size, error);
-    if (status == MLPC_OK) {
-        status =
-            read_archive(pool, (mlpc_mapping){(unsigned char *)bytes, size}, limit, arrays, error);
-    }
-    mlpc_pool_clear(&scratch);
-    return status;
+    MLPC_TRY(mlpc_file_read(&scratch, path, most, &bytes, &size, error));
+    return read_archive(pool, (mlpc_mapping){(unsigned char *)bytes, size}, limit, arrays, error);
 }
 
 static const char *encode_npy(mlpc_pool *pool, const mlpc_array *array) {
@@ -195,7 +190,7 @@ mlpc_status mlpc_npz_write(const char *path, const mlpc_field *fields, size_t co
                            mlpc_error *error) {
     zip_t *archive = zip_open(path, ZIP_CREATE | ZIP_TRUNCATE, NULL);
     MLPC_FAIL_IF(archive == NULL, error, MLPC_ERROR_IO, "%s: cannot create it", path);
-    mlpc_pool pool = {0};
+    MLPC_SCOPED_POOL pool = {0};
     bool added = true;
     for (size_t index = 0; added && index < count; index++) {
         added = add_member(&pool, archive, &fields[index]);
@@ -208,7 +203,6 @@ mlpc_status mlpc_npz_write(const char *path, const mlpc_field *fields, size_t co
         }
         zip_discard(archive);
     }
-    mlpc_pool_clear(&pool);
     return status != MLPC_OK ? status : mlpc_path_sync(path, error);
 }
 

@@ -127,17 +127,18 @@ static const char *print_header(mlpc_pool *pool, const mlpc_array *arrays, size_
     return mlpc_json_print(pool, header, false);
 }
 
-static mlpc_status write_file(mlpc_pool *pool, const char *path, const mlpc_field *fields,
-                              size_t count, mlpc_error *error) {
-    mlpc_array *arrays = MLPC_NEW(pool, mlpc_array, count);
-    MLPC_TRY(mlpc_pool_check(pool, error));
+mlpc_status mlpc_safetensors_write(const char *path, const mlpc_field *fields, size_t count,
+                                   mlpc_error *error) {
+    MLPC_SCOPED_POOL pool = {0};
+    mlpc_array *arrays = MLPC_NEW(&pool, mlpc_array, count);
+    MLPC_TRY(mlpc_pool_check(&pool, error));
     order_by_element_size(arrays, fields, count);
-    const char *header = print_header(pool, arrays, count);
-    MLPC_TRY(mlpc_pool_check(pool, error));
+    const char *header = print_header(&pool, arrays, count);
+    MLPC_TRY(mlpc_pool_check(&pool, error));
     const uint64_t length =
         mlpc_round_up(sizeof length + strlen(header), DATA_ALIGNMENT) - sizeof length;
-    const char *padded = mlpc_pool_format(pool, "%-*s", (int)length, header);
-    MLPC_TRY(mlpc_pool_check(pool, error));
+    const char *padded = mlpc_pool_format(&pool, "%-*s", (int)length, header);
+    MLPC_TRY(mlpc_pool_check(&pool, error));
 
     mlpc_writer writer;
     MLPC_TRY(mlpc_writer_open(&writer, path, error));
@@ -147,12 +148,4 @@ static mlpc_status write_file(mlpc_pool *pool, const char *path, const mlpc_fiel
         mlpc_writer_put(&writer, arrays[index].values, mlpc_array_bytes(&arrays[index]));
     }
     return mlpc_writer_close(&writer, error);
-}
-
-mlpc_status mlpc_safetensors_write(const char *path, const mlpc_field *fields, size_t count,
-                                   mlpc_error *error) {
-    mlpc_pool pool = {0};
-    const mlpc_status status = write_file(&pool, path, fields, count, error);
-    mlpc_pool_clear(&pool);
-    return status;
 }

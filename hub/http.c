@@ -1,11 +1,11 @@
 #include "hub/http.h"
 
 #include <curl/curl.h>
-#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 #include "base/progress.h"
+#include "base/unicode.h"
 
 enum {
     MAX_REDIRECTS = 10,
@@ -44,10 +44,6 @@ static bool find_origin(const char *url, mlpc_path *origin) {
     curl_free(scheme);
     curl_url_cleanup(parts);
     return valid;
-}
-
-static bool is_secure(const mlpc_path *origin) {
-    return strncmp(origin->text, "https:", strlen("https:")) == 0;
 }
 
 static void keep_field(const char *line, size_t size, const char *name, mlpc_http_field *field) {
@@ -206,9 +202,10 @@ static mlpc_status send_once(mlpc_http *http, const mlpc_http_request *request, 
     return MLPC_OK;
 }
 
-static mlpc_status follow_redirects(mlpc_pool *pool, mlpc_http *http,
-                                    const mlpc_http_request *request, mlpc_http_response *response,
-                                    mlpc_error *error) {
+mlpc_status mlpc_http_send(mlpc_http *http, const mlpc_http_request *request,
+                           mlpc_http_response *response, mlpc_error *error) {
+    *response = (mlpc_http_response){0};
+    MLPC_SCOPED_POOL pool = {0};
     const char *url = request->url;
     mlpc_path origin = http->origin;
     for (int redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
@@ -219,7 +216,8 @@ static mlpc_status follow_redirects(mlpc_pool *pool, mlpc_http *http,
             return MLPC_OK;
         }
         mlpc_path next;
-        MLPC_FAIL_IF(!find_origin(target, &next) || (is_secure(&origin) && !is_secure(&next)),
+        MLPC_FAIL_IF(!find_origin(target, &next) || (mlpc_starts_with(origin.text, "https:") &&
+                                                     !mlpc_starts_with(next.text, "https:")),
                      error, MLPC_ERROR_NETWORK,
                      "%s: redirects to an address that is not HTTPS; check HF_ENDPOINT",
                      origin.text);
@@ -228,18 +226,9 @@ static mlpc_status follow_redirects(mlpc_pool *pool, mlpc_http *http,
             return MLPC_OK;
         }
         origin = next;
-        url = mlpc_pool_format(pool, "%s", target);
-        MLPC_TRY(mlpc_pool_check(pool, error));
+        url = mlpc_pool_format(&pool, "%s", target);
+        MLPC_TRY(mlpc_pool_check(&pool, error));
     }
     return mlpc_fail(error, MLPC_ERROR_NETWORK, "%s: redirects without end; check HF_ENDPOINT",
                      origin.text);
-}
-
-mlpc_status mlpc_http_send(mlpc_http *http, const mlpc_http_request *request,
-                           mlpc_http_response *response, mlpc_error *error) {
-    *response = (mlpc_http_response){0};
-    mlpc_pool pool = {0};
-    const mlpc_status status = follow_redirects(&pool, http, request, response, error);
-    mlpc_pool_clear(&pool);
-    return status;
 }

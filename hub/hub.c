@@ -30,16 +30,12 @@ static mlpc_status locate_folder(const char *folder, mlpc_model_location *locati
 
 static mlpc_status fetch(const hub_model *model, bool hurried, mlpc_commit *commit,
                          mlpc_error *error) {
-    mlpc_pool pool = {0};
+    MLPC_SCOPED_POOL pool = {0};
     mlpc_remote remote = {
         .repository = model->name, .progress = model->progress, .hurried = hurried};
-    mlpc_status status = mlpc_http_open(&pool, &model->settings, &remote.http, error);
-    if (status == MLPC_OK) {
-        status = mlpc_snapshot_fetch(&model->store, &remote, model->revision, model->vetter, commit,
-                                     error);
-    }
-    mlpc_pool_clear(&pool);
-    return status;
+    MLPC_TRY(mlpc_http_open(&pool, &model->settings, &remote.http, error));
+    return mlpc_snapshot_fetch(&model->store, &remote, model->revision, model->vetter, commit,
+                               error);
 }
 
 static bool find_cached(const mlpc_store *store, const char *revision, mlpc_commit *commit) {

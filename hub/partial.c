@@ -67,9 +67,10 @@ static mlpc_status copy(const char *from, const char *to, mlpc_error *error) {
     return mlpc_writer_close(&writer, error);
 }
 
-static mlpc_status inherit(mlpc_pool *pool, const char *path, mlpc_error *error) {
+mlpc_status mlpc_partial_inherit(const char *path, mlpc_error *error) {
+    MLPC_SCOPED_POOL pool = {0};
     mlpc_names partials;
-    MLPC_TRY(list_partials(pool, path, &partials, error));
+    MLPC_TRY(list_partials(&pool, path, &partials, error));
     const char *longest = NULL;
     size_t most = 0;
     for (size_t index = 0; index < partials.count; index++) {
@@ -87,15 +88,8 @@ static mlpc_status inherit(mlpc_pool *pool, const char *path, mlpc_error *error)
     return is_done ? MLPC_OK : copy(longest, own.text, error);
 }
 
-mlpc_status mlpc_partial_inherit(const char *path, mlpc_error *error) {
-    mlpc_pool pool = {0};
-    const mlpc_status status = inherit(&pool, path, error);
-    mlpc_pool_clear(&pool);
-    return status;
-}
-
 void mlpc_partial_remove_all(const char *path) {
-    mlpc_pool pool = {0};
+    MLPC_SCOPED_POOL pool = {0};
     mlpc_names partials;
     const bool is_listed = list_partials(&pool, path, &partials, NULL) == MLPC_OK;
     for (size_t index = 0; is_listed && index < partials.count; index++) {
@@ -105,5 +99,4 @@ void mlpc_partial_remove_all(const char *path) {
             unlink(partial);
         }
     }
-    mlpc_pool_clear(&pool);
 }

@@ -44,10 +44,11 @@ static mlpc_status fetch_file(const snapshot *target, const char *name, bool mar
     return file.exists ? mlpc_store_add(target->store, target->remote, &file, error) : MLPC_OK;
 }
 
-static mlpc_status fetch_shards(mlpc_pool *pool, const snapshot *target, mlpc_error *error) {
+static mlpc_status fetch_shards(const snapshot *target, mlpc_error *error) {
+    MLPC_SCOPED_POOL pool = {0};
     const mlpc_path folder = mlpc_store_snapshot(target->store, target->commit);
     mlpc_names shards;
-    MLPC_TRY(mlpc_contents_shards(pool, folder.text, &shards, NULL, error));
+    MLPC_TRY(mlpc_contents_shards(&pool, folder.text, &shards, NULL, error));
     for (size_t index = 0; index < shards.count; index++) {
         bool exists;
         MLPC_TRY(fetch_file(target, shards.items[index], false, &exists, error));
@@ -91,10 +92,7 @@ static mlpc_status fetch_weights(const snapshot *target, const mlpc_hub_vetter *
     if (!exists) {
         return explain_no_weights(target, error);
     }
-    mlpc_pool pool = {0};
-    const mlpc_status status = fetch_shards(&pool, target, error);
-    mlpc_pool_clear(&pool);
-    return status;
+    return fetch_shards(target, error);
 }
 
 /* GGUF files have no fixed names to ask for. Every repository has a .gitattributes, which tells

@@ -47,17 +47,15 @@ static mlpc_status write_note(const char *path, const char *text, mlpc_error *er
 }
 
 bool mlpc_store_read_ref(const mlpc_store *store, const char *revision, mlpc_commit *commit) {
-    mlpc_pool pool = {0};
+    MLPC_SCOPED_POOL pool = {0};
     char *text;
     size_t size;
-    bool found = mlpc_file_read(&pool, ref_path(store, revision).text, MAX_REF_BYTES, &text, &size,
-                                NULL) == MLPC_OK;
-    if (found) {
-        text[strcspn(text, "\r\n")] = '\0';
-        found = mlpc_commit_parse(text, commit);
+    if (mlpc_file_read(&pool, ref_path(store, revision).text, MAX_REF_BYTES, &text, &size, NULL) !=
+        MLPC_OK) {
+        return false;
     }
-    mlpc_pool_clear(&pool);
-    return found;
+    text[strcspn(text, "\r\n")] = '\0';
+    return mlpc_commit_parse(text, commit);
 }
 
 mlpc_status mlpc_store_write_ref(const mlpc_store *store, const char *revision,

@@ -174,11 +174,10 @@ static mlpc_status prepare_chat(mlpc_encoder *encoder, mlpc_error *error) {
 
 mlpc_status mlpc_find_end_of_turn(const mlpc_model *model, const mlpc_prompt_settings *settings,
                                   mlpc_error *error) {
-    mlpc_pool pool = {0};
+    MLPC_SCOPED_POOL pool = {0};
     const mlpc_prompt_source source = {.limit = 0};
     mlpc_encoder encoder = {&pool, model, &source, .settings = settings};
     const mlpc_status status = settings->raw ? MLPC_OK : prepare_chat(&encoder, error);
-    mlpc_pool_clear(&pool);
     return mlpc_is_system_failure(status) ? status : MLPC_OK;
 }
 

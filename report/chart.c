@@ -1,7 +1,6 @@
 #include "report/chart.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "base/files.h"
 #include "base/size.h"

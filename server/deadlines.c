@@ -26,8 +26,8 @@ static void send_timeout(int socket, double seconds) {
         &refusal.error, MLPC_ERROR_INPUT,
         "the request did not come whole in this server's --request-timeout of %g s; send it again",
         seconds);
-    mlpc_buffer body = {0};
-    mlpc_buffer reply = {0};
+    MLPC_SCOPED_BUFFER body = {0};
+    MLPC_SCOPED_BUFFER reply = {0};
     mlpc_reply_refusal(&refusal, &body);
     mlpc_buffer_format(
         &reply,
@@ -38,8 +38,6 @@ static void send_timeout(int socket, double seconds) {
     if (!body.failed && !reply.failed) {
         send(socket, reply.data, reply.size, MSG_DONTWAIT | MSG_NOSIGNAL);
     }
-    mlpc_buffer_free(&body);
-    mlpc_buffer_free(&reply);
 }
 
 static void *enforce(void *context) {
@@ -108,8 +106,8 @@ void mlpc_deadlines_notify(void *deadlines, struct MHD_Connection *connection, v
     pthread_mutex_unlock(&self->lock);
 }
 
-static void set_deadline(mlpc_deadlines *self, struct MHD_Connection *connection, double seconds,
-                         bool has_request) {
+void mlpc_deadline_set(mlpc_deadlines *self, struct MHD_Connection *connection, double seconds,
+                       bool has_request) {
     mlpc_deadline *own =
         MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
     pthread_mutex_lock(&self->lock);
@@ -118,17 +116,4 @@ static void set_deadline(mlpc_deadlines *self, struct MHD_Connection *connection
         own->has_request = has_request;
     }
     pthread_mutex_unlock(&self->lock);
-}
-
-void mlpc_deadline_begin_request(mlpc_deadlines *deadlines, struct MHD_Connection *connection) {
-    set_deadline(deadlines, connection, deadlines->seconds, true);
-}
-
-void mlpc_deadline_lift(mlpc_deadlines *deadlines, struct MHD_Connection *connection) {
-    set_deadline(deadlines, connection, INFINITY, false);
-}
-
-void mlpc_deadline_await_request(mlpc_deadlines *deadlines, struct MHD_Connection *connection,
-                                 double idle_seconds) {
-    set_deadline(deadlines, connection, idle_seconds + deadlines->seconds, false);
 }

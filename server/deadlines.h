@@ -24,10 +24,8 @@ void mlpc_deadlines_stop(mlpc_deadlines *deadlines);
 void mlpc_deadlines_notify(void *deadlines, struct MHD_Connection *connection, void **state,
                            enum MHD_ConnectionNotificationCode event);
 
-/* These follow a request's first line, its last byte, and its reply. */
-void mlpc_deadline_begin_request(mlpc_deadlines *deadlines, struct MHD_Connection *connection);
-void mlpc_deadline_lift(mlpc_deadlines *deadlines, struct MHD_Connection *connection);
-void mlpc_deadline_await_request(mlpc_deadlines *deadlines, struct MHD_Connection *connection,
-                                 double idle_seconds);
+/* Gives a connection `seconds` from now. With `has_request`, its client is told when they end. */
+void mlpc_deadline_set(mlpc_deadlines *self, struct MHD_Connection *connection, double seconds,
+                       bool has_request);
 
 #endif

@@ -87,12 +87,8 @@ static void write_line(mlpc_pool *pool, const mlpc_log_entry *entry, mlpc_buffer
 }
 
 mlpc_status mlpc_log_append(const char *path, const mlpc_log_entry *entry, mlpc_error *error) {
-    mlpc_pool pool = {0};
-    mlpc_buffer line = {0};
+    MLPC_SCOPED_POOL pool = {0};
+    MLPC_SCOPED_BUFFER line = {0};
     write_line(&pool, entry, &line);
-    const mlpc_status status =
-        pool.failed || line.failed ? mlpc_out_of_memory(error) : append(path, &line, error);
-    mlpc_buffer_free(&line);
-    mlpc_pool_clear(&pool);
-    return status;
+    return pool.failed || line.failed ? mlpc_out_of_memory(error) : append(path, &line, error);
 }

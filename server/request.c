@@ -156,7 +156,7 @@ static mlpc_status check_images(const cJSON *content, mlpc_error *error) {
     for (const cJSON *part = content != NULL && cJSON_IsArray(content) ? content->child : content;
          part != NULL; part = part == content ? NULL : part->next) {
         const char *reference = cJSON_IsObject(part) ? mlpc_image_reference(part) : NULL;
-        MLPC_FAIL_IF(reference != NULL && strncmp(reference, "data:", strlen("data:")) != 0, error,
+        MLPC_FAIL_IF(reference != NULL && !mlpc_starts_with(reference, "data:"), error,
                      MLPC_ERROR_INPUT,
                      "this server fetches no URL and reads no file; send each image as a data: URL "
                      "in base64");
@@ -202,10 +202,9 @@ static mlpc_status read_messages(mlpc_pool *pool, cJSON *root, mlpc_chat_request
 
 mlpc_status mlpc_chat_request_read(mlpc_pool *pool, mlpc_text body, mlpc_chat_request *request,
                                    mlpc_error *error) {
-    static const char order_mark[] = "\xEF\xBB\xBF";
-    if (body.size >= strlen(order_mark) &&
-        memcmp(body.bytes, order_mark, strlen(order_mark)) == 0) {
-        body = (mlpc_text){body.bytes + strlen(order_mark), body.size - strlen(order_mark)};
+    const size_t mark = strlen(MLPC_BYTE_ORDER_MARK);
+    if (body.size >= mark && memcmp(body.bytes, MLPC_BYTE_ORDER_MARK, mark) == 0) {
+        body = (mlpc_text){body.bytes + mark, body.size - mark};
     }
     MLPC_TRY(check_text(body, error));
     cJSON *root;

@@ -283,13 +283,10 @@ mlpc_chat_request mlpc_responder_defaults(const mlpc_responder *self) {
 /* A tokenizer or a template that cannot be used should stop the start, and not each request. */
 static mlpc_status try_encoder(mlpc_responder *self, mlpc_error *error) {
     const mlpc_document greeting = {.path = "", .text = {"Hi", 2}};
-    mlpc_pool pool = {0};
+    MLPC_SCOPED_POOL pool = {0};
     mlpc_prompt prompt;
     const char *reason;
-    const mlpc_status status =
-        mlpc_encode(&self->encoder, &pool, &greeting, &prompt, &reason, error);
-    mlpc_pool_clear(&pool);
-    return status;
+    return mlpc_encode(&self->encoder, &pool, &greeting, &prompt, &reason, error);
 }
 
 mlpc_status mlpc_responder_open(mlpc_command *command, mlpc_responder *self, mlpc_error *error) {

@@ -160,7 +160,7 @@ static enum MHD_Result on_request(void *server, struct MHD_Connection *connectio
     if (size > 0) {
         return receive(self, upload, size);
     }
-    mlpc_deadline_lift(&self->server->deadlines, connection);
+    mlpc_deadline_set(&self->server->deadlines, connection, INFINITY, false);
     if (self->refusal.http_status != 0) {
         return mlpc_exchange_refuse(self);
     }
@@ -170,14 +170,16 @@ static enum MHD_Result on_request(void *server, struct MHD_Connection *connectio
 /* Called for a request's first line. */
 static void *on_target(void *server, const char *target, struct MHD_Connection *connection) {
     (void)target;
-    mlpc_deadline_begin_request(&((mlpc_server *)server)->deadlines, connection);
+    mlpc_deadlines *deadlines = &((mlpc_server *)server)->deadlines;
+    mlpc_deadline_set(deadlines, connection, deadlines->seconds, true);
     return NULL;
 }
 
 static void on_end(void *server, struct MHD_Connection *connection, void **state,
                    enum MHD_RequestTerminationCode cause) {
     (void)cause;
-    mlpc_deadline_await_request(&((mlpc_server *)server)->deadlines, connection, IDLE_SECONDS);
+    mlpc_deadlines *deadlines = &((mlpc_server *)server)->deadlines;
+    mlpc_deadline_set(deadlines, connection, IDLE_SECONDS + deadlines->seconds, false);
     mlpc_exchange *self = *state;
     *state = NULL;
     if (self == NULL) {

@@ -42,16 +42,13 @@ mlpc_status mlpc_stop_matcher_open(mlpc_pool *pool, mlpc_tokenizer *tokenizer,
     for (const mlpc_text *stop = request->stops; stop < request->stops + request->stop_count;
          stop++) {
         self->stops[self->stop_count++] = *stop;
-        mlpc_buffer ids = {0};
+        MLPC_SCOPED_BUFFER ids = {0};
+        MLPC_TRY(mlpc_tokenizer_encode(tokenizer, stop->bytes, stop->size, false, &ids, error));
         mlpc_buffer marked = {0};
-        const mlpc_status status =
-            mlpc_tokenizer_encode(tokenizer, stop->bytes, stop->size, false, &ids, error);
-        const bool has_mark = status == MLPC_OK && spell_with_marks(tokenizer, &ids, &marked);
-        mlpc_buffer_free(&ids);
+        const bool has_mark = spell_with_marks(tokenizer, &ids, &marked);
         const size_t size = marked.size;
         self->stops[self->stop_count] = (mlpc_text){mlpc_buffer_finish(&marked, pool), size};
         self->stop_count += has_mark;
-        MLPC_TRY(status);
     }
     return mlpc_pool_check(pool, error);
 }

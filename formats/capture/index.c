@@ -39,7 +39,7 @@ mlpc_status mlpc_capture_write_index(const mlpc_capture *capture, mlpc_error *er
                                     MLPC_COUNT(fields.items), error));
     MLPC_TRY(mlpc_corpus_write(capture->folder, &capture->corpus, error));
     MLPC_TRY(mlpc_corpus_write_images(capture->folder, &capture->corpus, error));
-    mlpc_pool pool = {0};
+    MLPC_SCOPED_POOL pool = {0};
     cJSON *root = mlpc_format_new(&pool, FORMAT);
     mlpc_origin_put(root, &capture->origin);
     mlpc_layers_put(root, "layers", &capture->layers);
@@ -51,10 +51,7 @@ mlpc_status mlpc_capture_write_index(const mlpc_capture *capture, mlpc_error *er
         mlpc_json_put_size(shard, "count", capture->shard.count);
         mlpc_json_put_string(shard, "draw", mlpc_path_format("%016zx", capture->shard.draw).text);
     }
-    const mlpc_status status =
-        mlpc_json_write(mlpc_path_join(capture->folder, MLPC_CAPTURE_MARKER).text, root, error);
-    mlpc_pool_clear(&pool);
-    return status;
+    return mlpc_json_write(mlpc_path_join(capture->folder, MLPC_CAPTURE_MARKER).text, root, error);
 }
 
 static mlpc_status open_rows(mlpc_pool *pool, mlpc_capture *capture, mlpc_error *error) {

@@ -250,16 +250,13 @@ mlpc_status mlpc_layer_file_append(mlpc_layer_file *file, size_t first, size_t c
                                    mlpc_row_arrays rows, mlpc_error *error) {
     for (size_t dataset = 0; dataset < MLPC_DATASET_COUNT; dataset++) {
         const piece part = piece_of(file, dataset, first, count, rows);
-        mlpc_pool scratch = {0};
+        MLPC_SCOPED_POOL scratch = {0};
         void *frame = mlpc_pool_alloc(&scratch, mlpc_chunk_bound(part.chunk), 1);
         const size_t size =
             frame == NULL ? 0 : mlpc_chunk_encode(&scratch, frame, part.values, part.chunk);
-        const mlpc_status status =
-            size == 0
-                ? mlpc_out_of_memory(error)
-                : mlpc_layer_file_append_frame(file, dataset, first, count, frame, size, error);
-        mlpc_pool_clear(&scratch);
-        MLPC_TRY(status);
+        MLPC_TRY(size == 0 ? mlpc_out_of_memory(error)
+                           : mlpc_layer_file_append_frame(file, dataset, first, count, frame, size,
+                                                          error));
     }
     return MLPC_OK;
 }
@@ -278,30 +275,28 @@ static bool read_frame(const piece *part, void *frame, size_t size, uint32_t *sk
 /* HDF5 would read a chunk that its index has lost as zeros, so it is asked only about one that
  * another program stored without a filter. */
 static bool read_our_chunk(const piece *part, bool *is_unfiltered) {
-    mlpc_pool scratch = {0};
+    MLPC_SCOPED_POOL scratch = {0};
     const size_t room = mlpc_chunk_bound(part->chunk);
     void *frame = mlpc_pool_alloc(&scratch, room, 1);
     hsize_t size = 0;
     uint32_t skipped_filters = 0;
     lock_hdf5();
-    bool read = frame != NULL &&
-                H5Dget_chunk_storage_size(part->dataset, part->start, &size) >= 0 && size > 0 &&
-                size <= room && read_frame(part, frame, size, &skipped_filters);
+    const bool read = frame != NULL &&
+                      H5Dget_chunk_storage_size(part->dataset, part->start, &size) >= 0 &&
+                      size > 0 && size <= room && read_frame(part, frame, size, &skipped_filters);
     unlock_hdf5();
     *is_unfiltered = read && skipped_filters != 0;
-    read = read && skipped_filters == 0 &&
+    return read && skipped_filters == 0 &&
            mlpc_chunk_decode(&scratch, part->values, frame, size, part->chunk);
-    mlpc_pool_clear(&scratch);
-    return read;
 }
 
 static bool read_through_hdf5(const piece *part, int axes, hid_t type) {
-    bool read;
     lock_hdf5();
     const hid_t stored = H5Dget_space(part->dataset);
     const hid_t memory = H5Screate_simple(axes, part->shape, NULL);
-    read = H5Sselect_hyperslab(stored, H5S_SELECT_SET, part->start, NULL, part->shape, NULL) >= 0 &&
-           H5Dread(part->dataset, type, memory, stored, H5P_DEFAULT, part->values) >= 0;
+    const bool read =
+        H5Sselect_hyperslab(stored, H5S_SELECT_SET, part->start, NULL, part->shape, NULL) >= 0 &&
+        H5Dread(part->dataset, type, memory, stored, H5P_DEFAULT, part->values) >= 0;
     H5Sclose(memory);
     H5Sclose(stored);
     unlock_hdf5();

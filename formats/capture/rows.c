@@ -195,16 +195,14 @@ mlpc_status mlpc_capture_writer_finish(mlpc_capture_writer *writer, mlpc_error *
 }
 
 mlpc_status mlpc_capture_check_layers(const mlpc_capture *capture, mlpc_error *error) {
-    mlpc_status status = MLPC_OK;
-    for (size_t layer = 0; status == MLPC_OK && layer < MLPC_MAX_LAYERS; layer++) {
-        if (capture->layers.has[layer]) {
-            mlpc_pool pool = {0};
-            mlpc_layer_file *file;
-            status = mlpc_layer_file_open(&pool, capture, layer, &file, error);
-            mlpc_pool_clear(&pool);
-        }
+    for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
+        MLPC_SCOPED_POOL pool = {0};
+        mlpc_layer_file *file;
+        MLPC_TRY(capture->layers.has[layer]
+                     ? mlpc_layer_file_open(&pool, capture, layer, &file, error)
+                     : MLPC_OK);
     }
-    return status;
+    return MLPC_OK;
 }
 
 typedef struct reading {
@@ -273,11 +271,9 @@ mlpc_status mlpc_capture_read(mlpc_pool *pool, const mlpc_selection *selections,
     size_t done = 0;
     for (const mlpc_selection *selection = selections; selection < selections + count;
          selection++) {
-        mlpc_pool file = {0};
-        const mlpc_status status =
-            read_selection(&file, selection, layer, threads, rows_from(all, done, width), error);
-        mlpc_pool_clear(&file);
-        MLPC_TRY(status);
+        MLPC_SCOPED_POOL file = {0};
+        MLPC_TRY(
+            read_selection(&file, selection, layer, threads, rows_from(all, done, width), error));
         for (size_t slot = 0; slot < selection->count; slot++, done++) {
             documents[done] = selection->documents[slot];
             kinds[done] = selection->capture->rows.kinds[selection->rows[slot]];

@@ -7,16 +7,10 @@
 #include "formats/capture/layer_file.h"
 
 typedef struct found {
-    uint64_t key;
+    uint64_t key; /* first, so that it orders them */
     const unsigned char *frame;
     size_t size;
 } found;
-
-static int by_key(const void *left, const void *right) {
-    const found *a = left;
-    const found *b = right;
-    return (a->key > b->key) - (a->key < b->key);
-}
 
 static void find_frames(mlpc_mapping file, mlpc_buffer *frames) {
     const uint32_t magic = ZSTD_MAGICNUMBER;
@@ -48,14 +42,11 @@ mlpc_status mlpc_layer_file_salvage(mlpc_pool *scratch, mlpc_layer_file *file, c
     const size_t count = list.size / sizeof(found);
     found *frames = mlpc_buffer_finish(&list, scratch);
     MLPC_TRY(mlpc_pool_check(scratch, error));
-    if (count > 0) {
-        qsort(frames, count, sizeof *frames, by_key);
-    }
+    qsort(frames, count, sizeof *frames, mlpc_compare_keys);
     const size_t block = mlpc_block_rows(file->width);
     found wanted;
     for (size_t index = 0; mlpc_saved_take(&keys, &wanted.key, sizeof wanted.key); index++) {
-        const found *own =
-            count > 0 ? bsearch(&wanted, frames, count, sizeof *frames, by_key) : NULL;
+        const found *own = bsearch(&wanted, frames, count, sizeof *frames, mlpc_compare_keys);
         MLPC_FAIL_IF(own == NULL, error, MLPC_ERROR_CORRUPT, "%s: is damaged", old);
         MLPC_TRY(mlpc_layer_file_append_frame(file, index % MLPC_DATASET_COUNT,
                                               index / MLPC_DATASET_COUNT * block, block, own->frame,

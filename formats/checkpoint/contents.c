@@ -50,10 +50,6 @@ mlpc_status mlpc_contents_shards(mlpc_pool *pool, const char *folder, mlpc_names
     return MLPC_OK;
 }
 
-static bool holds(const char *folder, const char *name) {
-    return mlpc_path_exists(mlpc_path_join(folder, name).text);
-}
-
 static bool any_matches(const mlpc_names *names, const char *pattern) {
     for (size_t index = 0; index < names->count; index++) {
         if (fnmatch(pattern, names->items[index], 0) == 0) {
@@ -67,7 +63,7 @@ static mlpc_status explain_absence(mlpc_pool *pool, const char *folder, const ch
                                    mlpc_error *error) {
     mlpc_names names;
     MLPC_TRY(mlpc_folder_list(pool, folder, &names, error));
-    MLPC_FAIL_IF(holds(folder, MLPC_ADAPTER_FILE), error, MLPC_ERROR_INPUT,
+    MLPC_FAIL_IF(mlpc_folder_has(folder, MLPC_ADAPTER_FILE), error, MLPC_ERROR_INPUT,
                  "%s: " MLPC_ADAPTER_ADVICE, folder);
     if (!any_matches(&names, "model*.safetensors")) {
         MLPC_FAIL_IF(any_matches(&names, PICKLE_PATTERN), error, MLPC_ERROR_INPUT,
@@ -80,31 +76,25 @@ static mlpc_status explain_absence(mlpc_pool *pool, const char *folder, const ch
                      folder, missing);
 }
 
-static mlpc_status check(mlpc_pool *pool, const char *folder, mlpc_error *error) {
-    if (!holds(folder, MLPC_CONFIG_FILE)) {
-        return explain_absence(pool, folder, MLPC_CONFIG_FILE, error);
+mlpc_status mlpc_contents_check(const char *folder, mlpc_error *error) {
+    MLPC_SCOPED_POOL pool = {0};
+    if (!mlpc_folder_has(folder, MLPC_CONFIG_FILE)) {
+        return explain_absence(&pool, folder, MLPC_CONFIG_FILE, error);
     }
-    if (holds(folder, MLPC_WEIGHTS_FILE)) {
+    if (mlpc_folder_has(folder, MLPC_WEIGHTS_FILE)) {
         return MLPC_OK;
     }
-    if (!holds(folder, MLPC_INDEX_FILE)) {
-        return explain_absence(pool, folder, MLPC_WEIGHTS_FILE " or " MLPC_INDEX_FILE, error);
+    if (!mlpc_folder_has(folder, MLPC_INDEX_FILE)) {
+        return explain_absence(&pool, folder, MLPC_WEIGHTS_FILE " or " MLPC_INDEX_FILE, error);
     }
     mlpc_names shards;
-    MLPC_TRY(mlpc_contents_shards(pool, folder, &shards, NULL, error));
+    MLPC_TRY(mlpc_contents_shards(&pool, folder, &shards, NULL, error));
     for (size_t index = 0; index < shards.count; index++) {
-        MLPC_FAIL_IF(!holds(folder, shards.items[index]), error, MLPC_ERROR_INPUT,
+        MLPC_FAIL_IF(!mlpc_folder_has(folder, shards.items[index]), error, MLPC_ERROR_INPUT,
                      "%s: lacks the shard %s, which its index names; copy or download it again",
                      folder, shards.items[index]);
     }
     return MLPC_OK;
-}
-
-mlpc_status mlpc_contents_check(const char *folder, mlpc_error *error) {
-    mlpc_pool pool = {0};
-    const mlpc_status status = check(&pool, folder, error);
-    mlpc_pool_clear(&pool);
-    return status;
 }
 
 mlpc_status mlpc_contents_refuse_file(const char *path, mlpc_error *error) {

@@ -124,28 +124,9 @@ static bool locate_memo(const mlpc_checkpoint *checkpoint, mlpc_path *memo) {
     return home != NULL;
 }
 
-static mlpc_status read_or_compute(mlpc_pool *pool, const mlpc_checkpoint *checkpoint, int threads,
-                                   mlpc_digest *fingerprint, mlpc_error *error) {
-    mlpc_path memo;
-    const bool has_memo = locate_memo(checkpoint, &memo);
-    char *text;
-    size_t size;
-    if (has_memo &&
-        mlpc_file_read(pool, memo.text, MLPC_DIGEST_LENGTH, &text, &size, NULL) == MLPC_OK &&
-        mlpc_digest_parse(text, fingerprint)) {
-        return MLPC_OK;
-    }
-    MLPC_TRY(compute(pool, checkpoint, threads, fingerprint, error));
-    /* A memo that cannot be written only costs the next run some time. */
-    if (has_memo && mlpc_folder_create(mlpc_path_parent(memo.text).text, NULL) == MLPC_OK) {
-        mlpc_file_write(memo.text, fingerprint->hex, MLPC_DIGEST_LENGTH, NULL);
-    }
-    return MLPC_OK;
-}
-
 mlpc_status mlpc_checkpoint_fingerprint(const mlpc_checkpoint *checkpoint, const char *except,
                                         int threads, mlpc_digest *fingerprint, mlpc_error *error) {
-    mlpc_pool pool = {0};
+    MLPC_SCOPED_POOL pool = {0};
     mlpc_checkpoint part = *checkpoint;
     part.taken = MLPC_NEW(&pool, mlpc_taken_tensor, checkpoint->taken_count);
     part.taken_count = 0;
@@ -154,9 +135,21 @@ mlpc_status mlpc_checkpoint_fingerprint(const mlpc_checkpoint *checkpoint, const
             part.taken[part.taken_count++] = checkpoint->taken[index];
         }
     }
-    mlpc_status status = mlpc_pool_check(&pool, error);
-    status =
-        status == MLPC_OK ? read_or_compute(&pool, &part, threads, fingerprint, error) : status;
-    mlpc_pool_clear(&pool);
-    return status;
+    MLPC_TRY(mlpc_pool_check(&pool, error));
+
+    mlpc_path memo;
+    const bool has_memo = locate_memo(&part, &memo);
+    char *text;
+    size_t size;
+    if (has_memo &&
+        mlpc_file_read(&pool, memo.text, MLPC_DIGEST_LENGTH, &text, &size, NULL) == MLPC_OK &&
+        mlpc_digest_parse(text, fingerprint)) {
+        return MLPC_OK;
+    }
+    MLPC_TRY(compute(&pool, &part, threads, fingerprint, error));
+    /* A memo that cannot be written only costs the next run some time. */
+    if (has_memo && mlpc_folder_create(mlpc_path_parent(memo.text).text, NULL) == MLPC_OK) {
+        mlpc_file_write(memo.text, fingerprint->hex, MLPC_DIGEST_LENGTH, NULL);
+    }
+    return MLPC_OK;
 }

@@ -5,6 +5,7 @@
 
 #include "base/files.h"
 #include "base/size.h"
+#include "base/unicode.h"
 #include "formats/checkpoint/contents.h"
 
 enum { COMPARED_FLOATS = 4096 };
@@ -19,18 +20,14 @@ static const mlpc_arrays *find_shard(const mlpc_checkpoint *checkpoint, const ch
     return NULL;
 }
 
-static bool begins_with(const char *text, const char *prefix) {
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 /* In place, since a name only gets shorter. */
 static void restore_name(char *name) {
     static const char INNER[] = "language_model.";
-    if (begins_with(name, "model.")) {
+    if (mlpc_starts_with(name, "model.")) {
         char *rest = name + strlen("model.");
         const char *after = rest + strlen(INNER);
-        while (begins_with(rest, INNER) &&
-               (begins_with(after, INNER) || begins_with(after, "visual."))) {
+        while (mlpc_starts_with(rest, INNER) &&
+               (mlpc_starts_with(after, INNER) || mlpc_starts_with(after, "visual."))) {
             memmove(rest, after, strlen(after) + 1);
         }
     }
@@ -55,7 +52,7 @@ static mlpc_status restore_names(const mlpc_checkpoint *checkpoint, mlpc_error *
 static mlpc_status open_shards(mlpc_pool *pool, mlpc_checkpoint *checkpoint, mlpc_error *error) {
     mlpc_names names = {&(const char *){MLPC_WEIGHTS_FILE}, 1};
     /* With both present, Transformers reads the single file. */
-    if (!mlpc_path_exists(mlpc_path_join(checkpoint->folder, MLPC_WEIGHTS_FILE).text)) {
+    if (!mlpc_folder_has(checkpoint->folder, MLPC_WEIGHTS_FILE)) {
         MLPC_TRY(mlpc_contents_check(checkpoint->folder, error));
         MLPC_TRY(
             mlpc_contents_shards(pool, checkpoint->folder, &names, &checkpoint->weight_map, error));
@@ -65,6 +62,7 @@ static mlpc_status open_shards(mlpc_pool *pool, mlpc_checkpoint *checkpoint, mlp
     for (size_t shard = 0; shard < names.count; shard++) {
         const mlpc_path path = mlpc_path_join(checkpoint->folder, names.items[shard]);
         MLPC_TRY(mlpc_safetensors_open(pool, path.text, &checkpoint->shards[shard], error));
+        checkpoint->tensor_count += checkpoint->shards[shard].count;
     }
     checkpoint->shard_count = names.count;
     return restore_names(checkpoint, error);
@@ -78,11 +76,7 @@ mlpc_status mlpc_checkpoint_open(mlpc_pool *pool, const char *folder, mlpc_check
     checkpoint->folder = kept_folder;
     checkpoint->opened_at = time(NULL);
     MLPC_TRY(open_shards(pool, checkpoint, error));
-    size_t tensors = 0;
-    for (size_t shard = 0; shard < checkpoint->shard_count; shard++) {
-        tensors += checkpoint->shards[shard].count;
-    }
-    checkpoint->taken = MLPC_NEW(pool, mlpc_taken_tensor, tensors);
+    checkpoint->taken = MLPC_NEW(pool, mlpc_taken_tensor, checkpoint->tensor_count);
     *result = checkpoint;
     return mlpc_pool_check(pool, error);
 }
@@ -103,11 +97,8 @@ static const mlpc_array *find_tensor(const mlpc_checkpoint *checkpoint, const ch
 mlpc_status mlpc_checkpoint_list(mlpc_pool *pool, const mlpc_checkpoint *checkpoint,
                                  mlpc_arrays *arrays, mlpc_error *error) {
     const mlpc_arrays *end = checkpoint->shards + checkpoint->shard_count;
-    size_t most = 0;
-    for (const mlpc_arrays *shard = checkpoint->shards; shard < end; shard++) {
-        most += shard->count;
-    }
-    *arrays = (mlpc_arrays){checkpoint->folder, MLPC_NEW(pool, mlpc_array, most), 0};
+    *arrays =
+        (mlpc_arrays){checkpoint->folder, MLPC_NEW(pool, mlpc_array, checkpoint->tensor_count), 0};
     MLPC_TRY(mlpc_pool_check(pool, error));
     for (const mlpc_arrays *shard = checkpoint->shards; shard < end; shard++) {
         for (size_t index = 0; index < shard->count; index++) {
@@ -151,8 +142,7 @@ bool mlpc_checkpoint_are_copies(const mlpc_checkpoint *checkpoint, const char *l
 }
 
 const char *mlpc_tensor_bare_name(const char *name) {
-    const size_t prefix = strlen(MLPC_OPTIONAL_PREFIX);
-    return name + (strncmp(name, MLPC_OPTIONAL_PREFIX, prefix) == 0 ? prefix : 0);
+    return name + (mlpc_starts_with(name, MLPC_OPTIONAL_PREFIX) ? strlen(MLPC_OPTIONAL_PREFIX) : 0);
 }
 
 static void note_taken(mlpc_checkpoint *checkpoint, mlpc_taken_tensor tensor) {

@@ -17,6 +17,7 @@ struct mlpc_checkpoint {
     const cJSON *weight_map; /* tensor name → shard name; NULL for a single file */
     mlpc_arrays *shards;
     size_t shard_count;
+    size_t tensor_count;      /* of all shards */
     mlpc_taken_tensor *taken; /* sorted by name, with room for every tensor */
     size_t taken_count;
 };

@@ -2,7 +2,6 @@
 #include <strings.h>
 
 #include "base/files.h"
-#include "base/size.h"
 #include "formats/image/codecs.h"
 
 bool mlpc_is_image_name(const char *name) {

@@ -1,5 +1,4 @@
 /* A conversion's figures as JSON, as text, and as a page that holds that text and charts of it. */
-#include <math.h>
 
 #include "formats/stamp.h"
 #include "report/chart.h"
@@ -188,13 +187,8 @@ mlpc_status mlpc_distill_report(const mlpc_distillation *done, const mlpc_trials
     }
     MLPC_TRY(mlpc_buffer_check(report.text, error));
     MLPC_TRY(mlpc_json_write(mlpc_path_join(folder, "report.json").text, report.json, error));
-    mlpc_buffer html = {0};
+    MLPC_SCOPED_BUFFER html = {0};
     write_page(done, trials, report.text->data, &html);
-    mlpc_status status = mlpc_buffer_check(&html, error);
-    if (status == MLPC_OK) {
-        status = mlpc_file_write(mlpc_path_join(folder, "report.html").text, html.data, html.size,
-                                 error);
-    }
-    mlpc_buffer_free(&html);
-    return status;
+    MLPC_TRY(mlpc_buffer_check(&html, error));
+    return mlpc_file_write(mlpc_path_join(folder, "report.html").text, html.data, html.size, error);
 }

@@ -15,14 +15,6 @@ typedef struct contest {
     mlpc_encoder encoder;
 } contest;
 
-static mlpc_status score(mlpc_pool *pool, const mlpc_generation *side,
-                         const mlpc_encoded_question *question, double *likelihoods,
-                         mlpc_error *error) {
-    mlpc_sequence context;
-    MLPC_TRY(mlpc_question_read(pool, side, question, &context, error));
-    return mlpc_question_score(side, question, &context, likelihoods, error);
-}
-
 static mlpc_status ask(mlpc_pool *pool, void *context, const mlpc_question *question,
                        mlpc_scores *scores, mlpc_error *error) {
     contest *self = context;
@@ -30,7 +22,10 @@ static mlpc_status ask(mlpc_pool *pool, void *context, const mlpc_question *ques
     double likelihoods[2][MLPC_MAX_CHOICES];
     MLPC_TRY(mlpc_question_encode(pool, &self->encoder, scores->path, question, &encoded, error));
     for (size_t side = 0; side < 2; side++) {
-        MLPC_TRY(score(pool, &self->sides[side], &encoded, likelihoods[side], error));
+        mlpc_sequence read;
+        MLPC_TRY(mlpc_question_read(pool, &self->sides[side], &encoded, &read, error));
+        MLPC_TRY(
+            mlpc_question_score(&self->sides[side], &encoded, &read, likelihoods[side], error));
     }
     mlpc_scores_add(scores, question, likelihoods[0], likelihoods[1]);
     return MLPC_OK;
@@ -79,18 +74,16 @@ static mlpc_status recall_fact(mlpc_pool *pool, const mlpc_generation *side, con
 
 static mlpc_status try_fact(contest *self, size_t fact, mlpc_trial_point *point,
                             mlpc_error *error) {
-    mlpc_pool pool = {0};
-    mlpc_buffer ids = {0};
+    MLPC_SCOPED_POOL pool = {0};
+    MLPC_SCOPED_BUFFER ids = {0};
     size_t answer;
-    mlpc_status status = plant_fact(self, fact, point->tokens, &ids, &answer, error);
-    for (size_t side = 0; status == MLPC_OK && side < 2; side++) {
-        bool is_right = false;
-        status = recall_fact(&pool, &self->sides[side], &ids, answer, &is_right, error);
+    MLPC_TRY(plant_fact(self, fact, point->tokens, &ids, &answer, error));
+    for (size_t side = 0; side < 2; side++) {
+        bool is_right;
+        MLPC_TRY(recall_fact(&pool, &self->sides[side], &ids, answer, &is_right, error));
         point->recall[side] += (double)is_right / FACTS;
     }
-    mlpc_buffer_free(&ids);
-    mlpc_pool_clear(&pool);
-    return status;
+    return MLPC_OK;
 }
 
 static mlpc_status run_recall(contest *self, mlpc_trials *trials, mlpc_error *error) {
@@ -110,22 +103,23 @@ static mlpc_status run_recall(contest *self, mlpc_trials *trials, mlpc_error *er
 
 /* A token's time does not depend on what its state holds, so the context is not read first. A blank
  * state is copied, which gives it pages of its own. */
-static mlpc_status time_context(mlpc_pool *pool, const mlpc_generation *side, size_t context,
-                                double *seconds, mlpc_error *error) {
+static mlpc_status time_context(const mlpc_generation *side, size_t context, double *seconds,
+                                mlpc_error *error) {
+    MLPC_SCOPED_POOL pool = {0};
     mlpc_sequence blank;
-    MLPC_TRY(mlpc_sequence_create(pool, side->model, context, NULL, &blank, error));
+    MLPC_TRY(mlpc_sequence_create(&pool, side->model, context, NULL, &blank, error));
     blank.length = context - TIMED_TOKENS - 1;
-    const mlpc_request request = {.prompt = {.tokens = MLPC_NEW(pool, int32_t, context),
-                                             .kinds = MLPC_NEW(pool, uint8_t, context),
+    const mlpc_request request = {.prompt = {.tokens = MLPC_NEW(&pool, int32_t, context),
+                                             .kinds = MLPC_NEW(&pool, uint8_t, context),
                                              .length = blank.length + 1,
                                              .max_new_tokens = TIMED_TOKENS},
                                   .start = &blank,
                                   .sampler = side->sampler,
                                   .ignores_stop_tokens = true};
-    MLPC_TRY(mlpc_pool_check(pool, error));
+    MLPC_TRY(mlpc_pool_check(&pool, error));
     mlpc_engine engine = mlpc_engine_of(side);
     mlpc_slot slot;
-    MLPC_TRY(mlpc_engine_add(pool, &engine, &request, &slot, error));
+    MLPC_TRY(mlpc_engine_add(&pool, &engine, &request, &slot, error));
     const double began = mlpc_seconds();
     MLPC_TRY(mlpc_engine_run(&engine, error));
     *seconds = fmin(*seconds, (mlpc_seconds() - began) / TIMED_TOKENS);
@@ -144,36 +138,33 @@ static mlpc_status run_contexts(contest *self, mlpc_trials *trials, mlpc_error *
         mlpc_trial_point *point = &trials->contexts[turn / 2 % *count];
         const mlpc_generation *side = &self->sides[turn % 2];
         point->bytes[turn % 2] = mlpc_sequence_bytes(side->model, point->tokens);
-        mlpc_pool pool = {0};
-        const mlpc_status status =
-            time_context(&pool, side, point->tokens, &point->seconds[turn % 2], error);
-        mlpc_pool_clear(&pool);
-        MLPC_TRY(status);
+        MLPC_TRY(time_context(side, point->tokens, &point->seconds[turn % 2], error));
     }
     return MLPC_OK;
 }
 
-static mlpc_status run_all(mlpc_pool *pool, const mlpc_distillation *done, const char *folder,
-                           mlpc_trials *trials, mlpc_error *error) {
+static mlpc_status run_all(const mlpc_distillation *done, const char *folder, mlpc_trials *trials,
+                           mlpc_error *error) {
+    MLPC_SCOPED_POOL pool = {0};
     const mlpc_model *teacher = done->workload.model;
     mlpc_model_options options = done->options->workload.model;
     options.name = folder;
     options.revision = NULL;
     mlpc_model *student;
-    MLPC_TRY(mlpc_model_load(pool, &options, NULL, &student, error));
+    MLPC_TRY(mlpc_model_load(&pool, &options, NULL, &student, error));
     mlpc_prompt_settings settings = done->workload.settings;
     settings.raw = false;
     static const mlpc_prompt_source no_source;
     contest self = {
         .done = done,
-        .encoder = {.pool = pool,
+        .encoder = {.pool = &pool,
                     .model = teacher,
                     .source = &no_source,
                     .settings = &settings,
-                    .tokenizer = mlpc_tokenizer_if_any(pool, teacher->location.folder.text)}};
+                    .tokenizer = mlpc_tokenizer_if_any(&pool, teacher->location.folder.text)}};
     const mlpc_sampling greedy = MLPC_SAMPLING_DEFAULTS;
-    MLPC_TRY(mlpc_generation_create(pool, teacher, &greedy, 0, &self.sides[0], error));
-    MLPC_TRY(mlpc_generation_create(pool, student, &greedy, 0, &self.sides[1], error));
+    MLPC_TRY(mlpc_generation_create(&pool, teacher, &greedy, 0, &self.sides[0], error));
+    MLPC_TRY(mlpc_generation_create(&pool, student, &greedy, 0, &self.sides[1], error));
     MLPC_TRY(mlpc_task_set_run(&trials->task_set, ask, &self, done->progress, error));
     MLPC_TRY(run_recall(&self, trials, error));
     return run_contexts(&self, trials, error);
@@ -181,9 +172,7 @@ static mlpc_status run_all(mlpc_pool *pool, const mlpc_distillation *done, const
 
 mlpc_status mlpc_trials_run(const mlpc_distillation *done, const char *folder, mlpc_trials *trials,
                             mlpc_error *error) {
-    mlpc_pool scratch = {0};
-    const mlpc_status status = run_all(&scratch, done, folder, trials, error);
-    mlpc_pool_clear(&scratch);
+    const mlpc_status status = run_all(done, folder, trials, error);
     if (status != MLPC_OK) {
         mlpc_error_append(error, "; or keep the trained model with --resume --no-trials");
     }

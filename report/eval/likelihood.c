@@ -37,17 +37,14 @@ static mlpc_status encode_pair(encoder *work, const mlpc_choice *choice, size_t 
                                      error);
     }
     mlpc_buffer joined = {0};
-    mlpc_status status =
-        mlpc_tokenizer_encode(work->tokenizer, whole, size, true, &work->ids, error);
+    MLPC_TRY(mlpc_tokenizer_encode(work->tokenizer, whole, size, true, &work->ids, error));
     *context_length = id_count(work);
-    if (status == MLPC_OK) {
-        status = mlpc_tokenizer_encode(work->tokenizer, whole, strlen(whole), true, &joined, error);
-    }
-    if (status == MLPC_OK && joined.size > work->ids.size) {
+    MLPC_TRY(mlpc_tokenizer_encode(work->tokenizer, whole, strlen(whole), true, &joined, error));
+    if (joined.size > work->ids.size) {
         mlpc_buffer_append(&work->ids, joined.data + work->ids.size, joined.size - work->ids.size);
     }
     mlpc_buffer_free(&joined);
-    return status;
+    return MLPC_OK;
 }
 
 /* The images are the same for every choice, and are seen once. */

@@ -23,11 +23,9 @@ mlpc_status mlpc_task_set_run(const mlpc_task_set *task_set, mlpc_examiner *ask,
     for (size_t index = 0, done = 0; index < task_set->count; index++) {
         const mlpc_task *task = &task_set->tasks[index];
         for (size_t number = 0; number < task->count; number++) {
-            mlpc_pool scratch = {0};
-            const mlpc_status status =
-                ask(&scratch, context, &task->questions[number], &task_set->scores[index], error);
-            mlpc_pool_clear(&scratch);
-            MLPC_TRY(status);
+            MLPC_SCOPED_POOL scratch = {0};
+            MLPC_TRY(
+                ask(&scratch, context, &task->questions[number], &task_set->scores[index], error));
             mlpc_progress_update(progress, "tasks", "questions", ++done, total);
         }
     }

@@ -17,10 +17,8 @@ static mlpc_prompt prompt_of(const mlpc_passage *passage, bool is_raw, size_t ma
     size_t length = passage->length;
     size_t answer = mlpc_min(USUAL_ANSWER, max_tokens - mlpc_min(length, max_tokens));
     if (last != NULL) {
-        const size_t end = length = (size_t)(last - passage->kinds) + 1;
-        while (length > 1 && passage->kinds[length - 1] == MLPC_KIND_GENERATED) {
-            length--;
-        }
+        const size_t end = (size_t)(last - passage->kinds) + 1;
+        length = mlpc_max(mlpc_last_answer(passage->kinds, passage->length), 1);
         answer = mlpc_min(end - length, LONGEST_ANSWER);
     } else if (is_raw || answer == 0) {
         length = mlpc_min((passage->length + 1) / 2, RAW_PROMPT);

@@ -1,9 +1,7 @@
 /* Each setting's quality and speed on the `test` documents, and the choice among them. */
 #include <math.h>
 
-#include "base/size.h"
 #include "engine/workload.h"
-#include "model/footprint.h"
 #include "pack/calibrate.h"
 #include "pack/ngrams.h"
 #include "pack/packing.h"
@@ -125,11 +123,11 @@ static mlpc_status pack_table(mlpc_pool *pool, const bench *self, const mlpc_set
                           &self->sweep->fit.corpus, 0, NULL, error);
 }
 
-static mlpc_status measure_in(mlpc_pool *pool, const bench *self, mlpc_setting *setting,
-                              mlpc_error *error) {
+static mlpc_status measure_setting(const bench *self, mlpc_setting *setting, mlpc_error *error) {
+    MLPC_SCOPED_POOL pool = {0};
     const mlpc_sweep *sweep = self->sweep;
     mlpc_packed packed;
-    MLPC_TRY(pack_table(pool, self, setting, &packed, error));
+    MLPC_TRY(pack_table(&pool, self, setting, &packed, error));
     setting->bytes = packed.bytes;
     /* --exact changes no token, so it has the quality of the setting before it. */
     if (setting->exact) {
@@ -142,14 +140,14 @@ static mlpc_status measure_in(mlpc_pool *pool, const bench *self, mlpc_setting *
     }
     if (packed.table != NULL && !mlpc_is_quantised(setting) &&
         setting >= mlpc_sweep_largest(sweep)) {
-        MLPC_TRY(mlpc_judge_stand_ins(pool, &self->builder, self->maps, &self->eval_set,
+        MLPC_TRY(mlpc_judge_stand_ins(&pool, &self->builder, self->maps, &self->eval_set,
                                       packed.table, setting, error));
     }
     if (packed.table == NULL && !mlpc_is_quantised(setting) && !setting->exact) {
         setting->speedup = (mlpc_range){1, 1, 1};
         return MLPC_OK;
     }
-    return time_setting(pool, self, packed.table, setting, error);
+    return time_setting(&pool, self, packed.table, setting, error);
 }
 
 static mlpc_status add_setting(const bench *self, double tau, size_t budget,
@@ -168,10 +166,7 @@ static mlpc_status add_setting(const bench *self, double tau, size_t budget,
                          backend->is_host ? backend->kernels->name : "gpu", backend->threads);
     mlpc_saved saved = mlpc_journal_restore(sweep->journal, unit.text);
     if (!mlpc_saved_take(&saved, setting, sizeof *setting)) {
-        mlpc_pool pool = {0};
-        const mlpc_status status = measure_in(&pool, self, setting, error);
-        mlpc_pool_clear(&pool);
-        MLPC_TRY(status);
+        MLPC_TRY(measure_setting(self, setting, error));
         MLPC_TRY(mlpc_journal_record(sweep->journal, unit.text, setting, sizeof *setting, error));
     }
     mlpc_progress_update(self->progress, "sweep", "settings", sweep->setting_count,

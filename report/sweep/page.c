@@ -16,11 +16,10 @@ static void put_summary(const mlpc_sweep *sweep, mlpc_buffer *html) {
         sweep->documents, sweep->positions, sweep->backend->threads,
         sweep->backend->is_host ? sweep->backend->kernels->name : sweep->backend->name,
         sweep->scores_all ? "all" : "generated", mlpc_sweep_advice(sweep).text);
-    mlpc_buffer commands = {0};
+    MLPC_SCOPED_BUFFER commands = {0};
     mlpc_sweep_commands(sweep, &commands);
     html->failed |= commands.failed;
     mlpc_html_text(html, commands.failed ? "" : commands.data);
-    mlpc_buffer_free(&commands);
     mlpc_buffer_format(html, "</pre></div>\n");
 }
 

@@ -405,11 +405,10 @@ mlpc_status mlpc_jinja_render(const mlpc_jinja_template *parsed, const mlpc_jinj
     mlpc_buffer_truncate(&output->text, 0);
     mlpc_buffer_truncate(&output->sources, 0);
     output->fault = MLPC_JINJA_NO_FAULT;
-    mlpc_pool pool = {0};
+    MLPC_SCOPED_POOL pool = {0};
     jinja_run run = {.pool = &pool, .limits = job->limits, .now = job->now, .output = output};
     mlpc_jinja_protect(&run, render, &(rendering){parsed, job});
     const bool is_short = pool.failed || output->text.failed || output->sources.failed;
-    mlpc_pool_clear(&pool);
     return is_short ? mlpc_out_of_memory(error) : MLPC_OK;
 }
 

@@ -99,8 +99,9 @@ static jinja_node *parse_primary(jinja_parser *in) {
         return parse_constant(in);
     }
     if (mlpc_jinja_accept(in, "(")) {
-        jinja_node *node = mlpc_jinja_sees(in, ")") ? mlpc_jinja_node(in, JINJA_NODE_TUPLE, NULL)
-                                                    : mlpc_jinja_parse_tuple(in, true);
+        jinja_node *node = mlpc_jinja_sees(in, ")")
+                               ? mlpc_jinja_node(in, JINJA_NODE_TUPLE, NULL)
+                               : mlpc_jinja_parse_tuple(in, mlpc_jinja_parse_expression);
         mlpc_jinja_expect(in, ")");
         return node;
     }
@@ -308,7 +309,7 @@ static jinja_node *parse_and(jinja_parser *in) {
     return node;
 }
 
-static jinja_node *parse_or(jinja_parser *in) {
+jinja_node *mlpc_jinja_parse_or(jinja_parser *in) {
     jinja_node *node = parse_and(in);
     while (mlpc_jinja_accept(in, "or")) {
         node = mlpc_jinja_node(in, JINJA_NODE_OR, node);
@@ -319,10 +320,10 @@ static jinja_node *parse_or(jinja_parser *in) {
 
 jinja_node *mlpc_jinja_parse_expression(jinja_parser *in) {
     mlpc_jinja_enter(in->run);
-    jinja_node *node = parse_or(in);
+    jinja_node *node = mlpc_jinja_parse_or(in);
     while (mlpc_jinja_accept(in, "if")) {
         node = mlpc_jinja_node(in, JINJA_NODE_CHOICE, node);
-        node->condition = parse_or(in);
+        node->condition = mlpc_jinja_parse_or(in);
         node->right = mlpc_jinja_accept(in, "else")
                           ? mlpc_jinja_parse_expression(in)
                           : constant(in, mlpc_jinja_undefined("an `if` with no `else`"));
@@ -331,15 +332,15 @@ jinja_node *mlpc_jinja_parse_expression(jinja_parser *in) {
     return node;
 }
 
-jinja_node *mlpc_jinja_parse_tuple(jinja_parser *in, bool chooses) {
-    jinja_node *node = chooses ? mlpc_jinja_parse_expression(in) : parse_or(in);
+jinja_node *mlpc_jinja_parse_tuple(jinja_parser *in, jinja_node *(*parse_item)(jinja_parser *in)) {
+    jinja_node *node = parse_item(in);
     if (!mlpc_jinja_sees(in, ",")) {
         return node;
     }
     jinja_chain items = {node, node};
     while (mlpc_jinja_accept(in, ",") && !mlpc_jinja_sees(in, ")") && !mlpc_jinja_sees(in, "%}") &&
            !mlpc_jinja_sees(in, "}}")) {
-        mlpc_jinja_link(&items, chooses ? mlpc_jinja_parse_expression(in) : parse_or(in));
+        mlpc_jinja_link(&items, parse_item(in));
     }
     node = mlpc_jinja_node(in, JINJA_NODE_TUPLE, NULL);
     node->items = items.first;

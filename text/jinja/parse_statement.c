@@ -26,7 +26,8 @@ static const jinja_node *parse_statements(jinja_parser *in) {
             mlpc_jinja_link(&body, output_of(in, data));
             in->token = in->token->next;
         } else if (mlpc_jinja_accept(in, "{{")) {
-            mlpc_jinja_link(&body, output_of(in, mlpc_jinja_parse_tuple(in, true)));
+            mlpc_jinja_link(&body,
+                            output_of(in, mlpc_jinja_parse_tuple(in, mlpc_jinja_parse_expression)));
             mlpc_jinja_expect(in, "}}");
         } else {
             mlpc_jinja_expect(in, "{%");
@@ -65,12 +66,10 @@ static jinja_node *parse_block(jinja_parser *in, jinja_node *block, const char *
 
 /* Assignments */
 
-static jinja_node *parse_target(jinja_parser *in);
-
-static jinja_node *parse_single_target(jinja_parser *in) {
+static jinja_node *parse_target(jinja_parser *in) {
     if (mlpc_jinja_accept(in, "(")) {
         mlpc_jinja_enter(in->run);
-        jinja_node *node = parse_target(in);
+        jinja_node *node = mlpc_jinja_parse_tuple(in, parse_target);
         mlpc_jinja_expect(in, ")");
         mlpc_jinja_leave(in->run);
         return node;
@@ -81,20 +80,6 @@ static jinja_node *parse_single_target(jinja_parser *in) {
         node = mlpc_jinja_node(in, JINJA_NODE_ATTRIBUTE, node);
         node->name = mlpc_jinja_expect_name(in);
     }
-    return node;
-}
-
-static jinja_node *parse_target(jinja_parser *in) {
-    jinja_node *node = parse_single_target(in);
-    if (!mlpc_jinja_sees(in, ",")) {
-        return node;
-    }
-    jinja_chain items = {node, node};
-    while (mlpc_jinja_accept(in, ",") && !mlpc_jinja_sees(in, ")")) {
-        mlpc_jinja_link(&items, parse_single_target(in));
-    }
-    node = mlpc_jinja_node(in, JINJA_NODE_TUPLE, NULL);
-    node->items = items.first;
     return node;
 }
 
@@ -112,9 +97,10 @@ static void note_target(jinja_parser *in, const jinja_node *target) {
 }
 
 static jinja_node *parse_set(jinja_parser *in) {
-    jinja_node *node = mlpc_jinja_node(in, JINJA_NODE_SET, parse_target(in));
+    jinja_node *node =
+        mlpc_jinja_node(in, JINJA_NODE_SET, mlpc_jinja_parse_tuple(in, parse_target));
     if (mlpc_jinja_accept(in, "=")) {
-        node->right = mlpc_jinja_parse_tuple(in, true);
+        node->right = mlpc_jinja_parse_tuple(in, mlpc_jinja_parse_expression);
     } else {
         jinja_node *block = mlpc_jinja_node(in, JINJA_NODE_BLOCK, NULL);
         node->right = mlpc_jinja_accept(in, "|") ? mlpc_jinja_parse_filters(in, block) : block;
@@ -128,7 +114,8 @@ static jinja_node *parse_with(jinja_parser *in) {
     jinja_node *node = mlpc_jinja_node(in, JINJA_NODE_WITH, NULL);
     jinja_chain items = {0};
     while (!mlpc_jinja_sees(in, "%}") && (items.first == NULL || mlpc_jinja_accept(in, ","))) {
-        jinja_node *item = mlpc_jinja_node(in, JINJA_NODE_SET, parse_target(in));
+        jinja_node *item =
+            mlpc_jinja_node(in, JINJA_NODE_SET, mlpc_jinja_parse_tuple(in, parse_target));
         mlpc_jinja_expect(in, "=");
         item->right = mlpc_jinja_parse_expression(in);
         mlpc_jinja_link(&items, item);
@@ -144,7 +131,7 @@ static jinja_node *parse_with(jinja_parser *in) {
 static jinja_node *parse_if(jinja_parser *in) {
     jinja_node *node = mlpc_jinja_node(in, JINJA_NODE_IF, NULL);
     mlpc_jinja_enter(in->run);
-    node->condition = mlpc_jinja_parse_tuple(in, false);
+    node->condition = mlpc_jinja_parse_tuple(in, mlpc_jinja_parse_or);
     in->branches++;
     node->body = parse_body(in);
     if (mlpc_jinja_accept(in, "elif")) {
@@ -159,9 +146,10 @@ static jinja_node *parse_if(jinja_parser *in) {
 }
 
 static jinja_node *parse_for(jinja_parser *in) {
-    jinja_node *node = mlpc_jinja_node(in, JINJA_NODE_FOR, parse_target(in));
+    jinja_node *node =
+        mlpc_jinja_node(in, JINJA_NODE_FOR, mlpc_jinja_parse_tuple(in, parse_target));
     mlpc_jinja_expect(in, "in");
-    node->right = mlpc_jinja_parse_tuple(in, false);
+    node->right = mlpc_jinja_parse_tuple(in, mlpc_jinja_parse_or);
     in->scopes++;
     node->condition = mlpc_jinja_accept(in, "if") ? mlpc_jinja_parse_expression(in) : NULL;
     in->scopes--;

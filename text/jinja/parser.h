@@ -40,8 +40,10 @@ const char *mlpc_jinja_expect_name(jinja_parser *in);
 _Noreturn void mlpc_jinja_unexpected(const jinja_parser *in, const char *wanted);
 
 jinja_node *mlpc_jinja_parse_expression(jinja_parser *in);
-/* One expression, or several as a tuple. Without `chooses`, an `if` ends it. */
-jinja_node *mlpc_jinja_parse_tuple(jinja_parser *in, bool chooses);
+/* An expression that an `if` ends. */
+jinja_node *mlpc_jinja_parse_or(jinja_parser *in);
+/* One item, or several as a tuple. */
+jinja_node *mlpc_jinja_parse_tuple(jinja_parser *in, jinja_node *(*parse_item)(jinja_parser *in));
 /* After the first "|". */
 jinja_node *mlpc_jinja_parse_filters(jinja_parser *in, const jinja_node *operand);
 

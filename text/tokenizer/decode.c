@@ -44,13 +44,12 @@ void mlpc_detokenizer_push(mlpc_detokenizer *detokenizer, int32_t id, mlpc_buffe
     if (id < 0 || (size_t)id >= tokenizer->id_count || tokenizer->spellings[id] == NULL) {
         return;
     }
-    mlpc_buffer bytes = {0};
+    MLPC_SCOPED_BUFFER bytes = {0};
     mlpc_unspell_bytes(tokenizer->spellings[id], &bytes);
     for (size_t index = 0; index < bytes.size; index++) {
         push_byte(detokenizer, (unsigned char)bytes.data[index], text);
     }
     text->failed = text->failed || bytes.failed;
-    mlpc_buffer_free(&bytes);
 }
 
 void mlpc_detokenizer_finish(mlpc_detokenizer *detokenizer, mlpc_buffer *text) {

@@ -140,8 +140,8 @@ static mlpc_status normalize_and_encode(const encoder *job, mlpc_span text) {
     if (!job->tokenizer->nfc) {
         return encode_normalized(job, text);
     }
-    mlpc_buffer normalized = {0};
-    mlpc_buffer sources = {0};
+    MLPC_SCOPED_BUFFER normalized = {0};
+    MLPC_SCOPED_BUFFER sources = {0};
     mlpc_append_nfc(&normalized, text);
     const bool is_same =
         normalized.size == mlpc_span_size(text) &&
@@ -156,13 +156,9 @@ static mlpc_status normalize_and_encode(const encoder *job, mlpc_span text) {
         job->ids,
         NULL,
         job->error};
-    const mlpc_status status = normalized.failed || sources.failed ? mlpc_out_of_memory(job->error)
-                               : is_same
-                                   ? encode_normalized(job, text)
-                                   : encode_normalized(&changed, mlpc_span_of_buffer(&normalized));
-    mlpc_buffer_free(&normalized);
-    mlpc_buffer_free(&sources);
-    return status;
+    return normalized.failed || sources.failed ? mlpc_out_of_memory(job->error)
+           : is_same                           ? encode_normalized(job, text)
+                     : encode_normalized(&changed, mlpc_span_of_buffer(&normalized));
 }
 
 mlpc_status mlpc_tokenizer_encode_guarded(mlpc_tokenizer *tokenizer, const mlpc_guarded_text *text,

@@ -39,14 +39,11 @@ static mlpc_status prefix_space(const encoder *job, size_t index, mlpc_span text
     if (*text.begin == ' ') {
         return run_from(job, index + 1, text);
     }
-    mlpc_buffer prefixed = {0};
+    MLPC_SCOPED_BUFFER prefixed = {0};
     mlpc_buffer_append(&prefixed, " ", 1);
     mlpc_buffer_append(&prefixed, text.begin, mlpc_span_size(text));
-    const mlpc_status status = prefixed.failed
-                                   ? mlpc_out_of_memory(job->error)
-                                   : run_from(job, index + 1, mlpc_span_of_buffer(&prefixed));
-    mlpc_buffer_free(&prefixed);
-    return status;
+    return prefixed.failed ? mlpc_out_of_memory(job->error)
+                           : run_from(job, index + 1, mlpc_span_of_buffer(&prefixed));
 }
 
 static mlpc_status split(const encoder *job, size_t index, mlpc_span text) {

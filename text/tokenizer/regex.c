@@ -6,6 +6,7 @@
 #include <pcre2.h>
 #include <string.h>
 
+#include "base/unicode.h"
 #include "text/tokenizer/config.h"
 
 /* Oniguruma's \s. PCRE2's also takes U+180E. */
@@ -16,10 +17,6 @@ struct mlpc_regex {
     pcre2_match_data *match;
     pcre2_match_context *limits;
 };
-
-static bool starts_with(const char *text, const char *prefix) {
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
 
 /* The functions below give the length of a construct that means the same to both engines, or 0. */
 
@@ -51,7 +48,7 @@ static size_t group_length(const char *text) {
                                            "(?i:'s|'t|'re|'ve|'m|'ll|'d)",
                                            "(?i:[sdmt]|ll|ve|re)"};
     for (size_t index = 0; index < MLPC_COUNT(openings); index++) {
-        if (starts_with(text, openings[index])) {
+        if (mlpc_starts_with(text, openings[index])) {
             return strlen(openings[index]);
         }
     }
@@ -71,7 +68,7 @@ static size_t shared_length(const char *text, bool in_class) {
         return escape_length(text);
     }
     if (in_class) {
-        return *text == '[' || starts_with(text, "&&") ? 0 : 1;
+        return *text == '[' || mlpc_starts_with(text, "&&") ? 0 : 1;
     }
     switch (*text) {
     case '(':
@@ -79,7 +76,7 @@ static size_t shared_length(const char *text, bool in_class) {
     case '{':
         return interval_length(text);
     case '[':
-        return starts_with(text, "[]") || starts_with(text, "[^]") ? 0 : 1;
+        return mlpc_starts_with(text, "[]") || mlpc_starts_with(text, "[^]") ? 0 : 1;
     default:
         return strchr("^$.", *text) != NULL ? 0 : 1;
     }
@@ -90,9 +87,9 @@ static const char *translate(const char *pattern, mlpc_buffer *output) {
     bool in_class = false;
     while (*pattern != '\0') {
         size_t length = 2;
-        if (starts_with(pattern, "\\s")) {
+        if (mlpc_starts_with(pattern, "\\s")) {
             mlpc_buffer_format(output, "%s", in_class ? WHITE_SPACE : "[" WHITE_SPACE "]");
-        } else if (starts_with(pattern, "\\S") && !in_class) {
+        } else if (mlpc_starts_with(pattern, "\\S") && !in_class) {
             mlpc_buffer_format(output, "%s", "[^" WHITE_SPACE "]");
         } else {
             length = shared_length(pattern, in_class);

@@ -116,7 +116,7 @@ static int compare_marks(const void *left_mark, const void *right_mark) {
 
 /* Sorts each run of combining marks by class, stably. False if memory is short. */
 static bool order_marks(int32_t *code_points, size_t count) {
-    mlpc_buffer run = {0};
+    MLPC_SCOPED_BUFFER run = {0};
     for (size_t end = 0; end <= count && !run.failed; end++) {
         const int32_t class =
             end < count ? utf8proc_get_property(code_points[end])->combining_class : 0;
@@ -132,9 +132,7 @@ static bool order_marks(int32_t *code_points, size_t count) {
             mlpc_buffer_truncate(&run, 0);
         }
     }
-    const bool ordered = !run.failed;
-    mlpc_buffer_free(&run);
-    return ordered;
+    return !run.failed;
 }
 
 static void compose(int32_t *code_points, size_t count, mlpc_buffer *output) {
@@ -162,7 +160,7 @@ void mlpc_append_nfc(mlpc_buffer *output, mlpc_span text) {
         mlpc_buffer_append(output, text.begin, mlpc_span_size(text));
         return;
     }
-    mlpc_buffer decomposed = {0};
+    MLPC_SCOPED_BUFFER decomposed = {0};
     decompose(text, &decomposed);
     int32_t *code_points = (int32_t *)decomposed.data;
     const size_t count = decomposed.size / sizeof *code_points;
@@ -171,5 +169,4 @@ void mlpc_append_nfc(mlpc_buffer *output, mlpc_span text) {
     } else {
         output->failed = true;
     }
-    mlpc_buffer_free(&decomposed);
 }
