@@ -1,7 +1,7 @@
 # make            the programs in build/bin, the lookup library in build/lib, and beside it
 #                 the CUDA backend if nvcc is found (NVCC= leaves it out)
 # make demo       builds a table from datasets/, verifies it, and answers a question with it
-# make test       the tests; `make unit` runs those in C alone
+# make test       the tests, of which PYTEST_FLAGS may choose; `make unit` runs those in C alone
 # make test-slow  the slow ones: real models, the manual's commands, installing, and injected faults
 # make sanitize   the tests under AddressSanitizer and UndefinedBehaviorSanitizer
 # make faults     interrupts every stage at every write, sync, rename and allocation
@@ -20,6 +20,8 @@ PYTEST_FLAGS ?= -m 'not slow'
 FUZZ_SECONDS ?= 600
 NVCC ?= $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc))
 CUDA_ARCHITECTURES ?= 80 90
+# How far clang-tidy's analyzer follows the paths of each function. This is its own default.
+ANALYZER_NODES ?= 225000
 OBJCOPY ?= objcopy
 VERSION := $(shell sed -n 's/.*MLPC_VERSION "\(.*\)"/\1/p' base/status.h)
 
@@ -275,8 +277,7 @@ test-slow:
 
 # This is also the build without nvcc.
 sanitize:
-	@+$(AGAIN) test SANITIZE=1 NVCC= BUILD=$(BUILD)/sanitize CFLAGS="-O1 -g1" \
-	    PYTEST_FLAGS="-m 'not slow and not unsanitized'"
+	@+$(AGAIN) test SANITIZE=1 NVCC= BUILD=$(BUILD)/sanitize CFLAGS="-O1 -g1"
 
 faults:
 	@+MLP_CACHE_ALL_FAULTS=1 $(AGAIN) test PYTEST_FLAGS="--dist load tests/faults"
@@ -308,7 +309,8 @@ tidy: $(patsubst %,$(BUILD)/tidy/%.ok,$(LINTED))
 define run_tidy
 @echo "  TIDY  $<"
 @mkdir -p $(@D)
-@clang-tidy --quiet $< -- $(LANGUAGE) $(1) > $@.log 2>&1 || { cat $@.log; exit 1; }
+@clang-tidy --quiet $< -- $(LANGUAGE) $(1) -Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_NODES) \
+    > $@.log 2>&1 || { cat $@.log; exit 1; }
 @mv $@.log $@
 endef
 

@@ -12,6 +12,9 @@ import pytest
 from network import without_network
 from processor import USUAL_ISA
 
+# PyTorch's and NumPy's threads gain nothing on tiny models, and spin beside the other workers.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 ROOT = Path(__file__).resolve().parent.parent
 LONGEST_FILES = {
     "test_regression.py",
@@ -29,6 +32,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.parent.name == "bridge":
             item.add_marker("unsanitized")
+    if os.environ.get("MLP_CACHE_SANITIZE"):
+        items[:] = [item for item in items if not item.get_closest_marker("unsanitized")]
     # The longest files start first, or one worker would be left to finish them alone.
     items.sort(key=lambda item: item.path.name not in LONGEST_FILES)
 

@@ -16,11 +16,20 @@ NEEDS = {
 ROUNDING_ISA = "avx512-bf16"
 
 
-def case(isa):
-    return pytest.param(isa, marks=pytest.mark.skipif(not NEEDS[isa] <= FLAGS, reason=f"no {isa}"))
+def case(isa, *marks):
+    skip = pytest.mark.skipif(not NEEDS[isa] <= FLAGS, reason=f"no {isa}")
+    return pytest.param(isa, marks=[skip, *marks])
 
 
 ALL_ISAS = [case(isa) for isa in NEEDS]
 # Those that keep activations in FP32, and so can be held to an oracle's last digits.
 ISAS = [case(isa) for isa in NEEDS if isa != ROUNDING_ISA]
 USUAL_ISA = [isa for isa in NEEDS if isa != ROUNDING_ISA and NEEDS[isa] <= FLAGS][-1]
+
+
+def swept(cases):
+    """For a costly test: the paths that few processors choose are left to `make test-slow`."""
+    quick = {"avx2", USUAL_ISA, ROUNDING_ISA}
+    return [
+        each if each.values[0] in quick else case(*each.values, pytest.mark.slow) for each in cases
+    ]

@@ -107,7 +107,12 @@ def test_groups_give_the_bytes_of_the_four_stages(cli, pipeline, tmp_path):
     "flags, scratch, resumes",
     [
         ([], 600, False),
-        (["--temperature", 1, "--layers", "1,3-7", "--threads", 2], 1200, True),
+        pytest.param(
+            ["--temperature", 1, "--layers", "1,3-7", "--threads", 2],
+            1200,
+            True,
+            marks=pytest.mark.slow,
+        ),
         (["--max-rows", 1800], 700, True),
     ],
     ids=["no room for residuals", "some layers", "sampled rows"],

@@ -154,7 +154,10 @@ def test_the_page_stands_alone_and_text_stays_text(cli, swept, tmp_path):
         assert not re.search(r"\b(nan|inf)\b", (folder / "sweep" / "report.html").read_text())
 
 
-@pytest.mark.parametrize("last", [[("assistant", "It is on its way. Thank you!")], []])
+@pytest.mark.parametrize(
+    "last",
+    [[("assistant", "It is on its way. Thank you!")], pytest.param([], marks=pytest.mark.slow)],
+)
 def test_examples_of_logs_ask_the_last_question(cli, tmp_path, last):
     save_chat_model(tmp_path / "model")
     opening = [("system", "You can change it at any cash machine. " * 12), ("user", "Can I?")]

@@ -132,6 +132,7 @@ def test_a_cache_built_on_text_misses_on_every_image_token(cli, scans, tmp_path)
     assert rates["vision"] == 0 < rates["other"]
 
 
+@pytest.mark.slow
 def test_stages_repeat_the_build_at_another_batch_and_thread_count(cli, scans, tmp_path):
     capture, fit, cache = (tmp_path / name for name in ["capture", "fit", "cache"])
     cli("collect", *scans.documents, "--batch", 5, "--threads", 2, "-o", capture)

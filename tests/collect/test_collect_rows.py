@@ -17,7 +17,7 @@ from capture_reader import (
 )
 from engine_support import greedy, id_lines, json_lines
 from numpy_reader import sequence_key
-from processor import ISAS
+from processor import ISAS, swept
 from tiny_models import VOCABULARY, make_llama, random_prompts, write_prompts
 
 UNEVEN = [[9], *random_prompts(20, longest=40), *random_prompts(1, shortest=400, longest=400)]
@@ -47,7 +47,7 @@ def first_places(texts):
     return list(places.values())
 
 
-@pytest.mark.parametrize("isa", ISAS)
+@pytest.mark.parametrize("isa", swept(ISAS))
 def test_answers_and_activations(collect, model, isa):
     prompts = in_capture_order([7, 8, 9] + ids for ids in UNEVEN)
     capture = collect.of_ids(prompts, "--max-new-tokens", 8, env={"MLP_CACHE_ISA": isa})

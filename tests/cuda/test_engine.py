@@ -18,9 +18,14 @@ CUDA = ["--device", "cuda"]
 PROMPTS = [[0], *random_prompts(1, shortest=21, longest=21)]
 # Of the mean KL, where products take their inputs in BF16.
 ROUNDED = 2e-3
+# Between them: both norms and both kinds of position, attention, and DeltaNet.
+QUICK = ["GPT-2", "Qwen3", "Qwen3.5"]
+SLOW = [name for name in ["Llama", *TEXT_MODELS] if name not in QUICK]
 
 
-@pytest.mark.parametrize("name", ["Llama", *TEXT_MODELS])
+@pytest.mark.parametrize(
+    "name", QUICK + [pytest.param(name, marks=pytest.mark.slow) for name in SLOW]
+)
 def test_logits(cli, gpu, build, tmp_path, name):
     model = make_llama() if name == "Llama" else make_text_model(name)
     model.save_pretrained(tmp_path)
@@ -38,7 +43,7 @@ def test_logits(cli, gpu, build, tmp_path, name):
     assert divergences(int8, ours("--weights", "int8")).mean() <= ROUNDED
 
 
-@pytest.mark.parametrize("kind", [TinyQwen35, TinySmolVlm])
+@pytest.mark.parametrize("kind", [TinyQwen35, pytest.param(TinySmolVlm, marks=pytest.mark.slow)])
 def test_logits_with_images(gpu, build, tmp_path, kind):
     seer = kind(tmp_path / "model")
     question = "<image>Is this my card?<image>"
@@ -52,10 +57,11 @@ def test_logits_with_images(gpu, build, tmp_path, kind):
     assert divergences(theirs, ours).mean() <= ROUNDED
 
 
-def test_exact_restores_a_recurrent_state(gpu, tmp_path):
+@pytest.mark.parametrize("documents", [1, pytest.param(6, marks=pytest.mark.slow)])
+def test_exact_restores_a_recurrent_state(gpu, tmp_path, documents):
     make_text_model("Qwen3.5").save_pretrained(tmp_path)
     flags = ["-m", tmp_path, "-f", "-", "--max-new-tokens", 40, "--repetition-penalty", 0.2, *CUDA]
-    prompts = id_lines(random_prompts(6, vocabulary=6))
+    prompts = id_lines(random_prompts(documents, vocabulary=6))
     exact = gpu.json("run", *flags, "--exact", input=prompts)
     assert 0 < exact["drafts"]["accepted"] < exact["drafts"]["drafted"]
     assert exact["results"] == gpu.json("run", *flags, input=prompts)["results"]

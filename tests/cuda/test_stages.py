@@ -43,8 +43,9 @@ def test_build_and_run_give_the_cpus_hit_rate(cli, gpu, pipeline, tmp_path):
     assert rates(gpu, *CUDA) == pytest.approx(theirs, abs=POINT)
 
 
-def test_verify_and_audits_give_the_cpus_figures(cli, gpu, pipeline):
-    prompts = id_lines(pipeline.unseen_prompts(40))
+@pytest.mark.parametrize("documents", [8, pytest.param(40, marks=pytest.mark.slow)])
+def test_verify_and_audits_give_the_cpus_figures(cli, gpu, pipeline, documents):
+    prompts = id_lines(pipeline.unseen_prompts(documents))
     flags = ["--cache", pipeline.cache, "-f", "-"]
     ours, theirs = (
         gpu.json("verify", *flags, *CUDA, input=prompts),
@@ -87,26 +88,35 @@ def test_bench_names_the_gpu(gpu, pipeline):
     assert report["device"] == "Host stand-in" and report["cached"]["hit_rate"]["combined"] > 0
 
 
-def test_a_fit_gives_the_cpus_hit_rate_with_rows_held_or_streamed(cli, counted, pipeline, tmp_path):
+@pytest.mark.parametrize("layers", ["1", pytest.param("all", marks=pytest.mark.slow)])
+def test_a_fit_gives_the_cpus_hit_rate_with_rows_held_or_streamed(
+    cli, counted, pipeline, tmp_path, layers
+):
+    flags = [pipeline.capture, *FIT_FLAGS, "--layers", layers]
+
     def rate(cache):
         return cli.json("verify", "--cache", cache, "--replay", pipeline.capture)["hit_rate"]
 
     def fit(name, **env):
-        _, counts = counted("fit", pipeline.capture, *FIT_FLAGS, "-o", tmp_path / name, env=env)
+        _, counts = counted("fit", *flags, "-o", tmp_path / name, env=env)
         cli("pack", tmp_path / name, *PACK_FLAGS, "-o", tmp_path / f"{name}.cache")
-        assert rate(tmp_path / f"{name}.cache") == pytest.approx(rate(pipeline.cache), abs=POINT)
+        assert rate(tmp_path / f"{name}.cache") == pytest.approx(theirs, abs=POINT)
         return counts
 
+    cli("fit", *flags, "-o", tmp_path / "cpu")
+    cli("pack", tmp_path / "cpu", *PACK_FLAGS, "-o", tmp_path / "cpu.cache")
+    theirs = rate(tmp_path / "cpu.cache")
     roomy, tight = fit("roomy"), fit("tight", STAND_IN_MEMORY=str(2000 << 10))
     assert tight["peak_bytes"] < roomy["peak_bytes"]
     assert tight["uploaded_bytes"] > roomy["uploaded_bytes"]
     assert fit("refused", STAND_IN_MOST_BATCH="3")["refusals"] > 0 == roomy["refusals"]
 
 
-def test_any_memory_gives_the_same_answer_or_a_clear_error(gpu, pipeline, tmp_path):
+@pytest.mark.parametrize("step", [200, pytest.param(100, marks=pytest.mark.slow)])
+def test_any_memory_gives_the_same_answer_or_a_clear_error(gpu, pipeline, tmp_path, step):
     command = [gpu.path, "run", "--cache", pipeline.cache, "-f", "-", "--json", *CUDA]
     answers, mapped, refused = set(), set(), 0
-    for kibibytes in range(300, 2400, 100):
+    for kibibytes in range(300, 2400, step):
         env = {"STAND_IN_MEMORY": str(kibibytes << 10), "STAND_IN_REPORT": str(tmp_path / "counts")}
         options = {"input": id_lines(pipeline.prompts[:2]), "env": gpu.environment | env}
         done = subprocess.run(command, capture_output=True, text=True, **options)

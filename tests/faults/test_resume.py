@@ -179,7 +179,7 @@ def test_a_replacement_goes_on_without_force_again(scene_of):
     assert "going on from" in scene.assert_resumes("replacement").stderr
 
 
-@pytest.mark.parametrize("job", ["collect", "fit", "pack"])
+@pytest.mark.parametrize("job", ["collect", "fit", *slow("pack")])
 def test_a_finished_output_gives_its_report_again(cli, scene_of, job):
     scene = scene_of(job)
     scene.reset()

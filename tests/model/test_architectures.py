@@ -13,7 +13,7 @@ from engine_support import (
     our_logits,
     their_logits,
 )
-from processor import ALL_ISAS, ISAS, ROUNDING_ISA, case
+from processor import ALL_ISAS, ISAS, ROUNDING_ISA, case, swept
 from safetensors.numpy import load_file
 from tiny_families import TEXT_MODELS, TinyQwen35, TinySmolVlm, make_picture, make_text_model
 from tiny_models import random_prompts
@@ -32,7 +32,7 @@ def text_model(request, tmp_path_factory):
     return folder, model, their_logits(model, PROMPTS)
 
 
-@pytest.mark.parametrize("isa", ISAS)
+@pytest.mark.parametrize("isa", swept(ISAS))
 def test_prefill_and_steps(cli, build, text_model, isa):
     folder, _, theirs = text_model
     ours = our_logits(cli, build, folder, PROMPTS, isa=isa)
@@ -62,7 +62,7 @@ def test_answers_in_a_batch_with_a_shared_prefix(cli, text_model, tmp_path):
     assert sorted(stored) == sorted(ids + greedy(model, ids, 8) for ids in prompts)
 
 
-@pytest.mark.parametrize("isa", ALL_ISAS)
+@pytest.mark.parametrize("isa", swept(ALL_ISAS))
 def test_rejected_drafts_leave_no_trace_in_a_recurrent_state(cli, tmp_path, isa):
     make_text_model("Qwen3.5").save_pretrained(tmp_path)
     flags = ["-m", tmp_path, "-f", "-", "--max-new-tokens", 60, "--repetition-penalty", 0.2]
@@ -118,7 +118,7 @@ def compare(cli, build, seers, tmp_path):
     return compare
 
 
-@pytest.mark.parametrize("isa", ISAS)
+@pytest.mark.parametrize("isa", swept(ISAS))
 @pytest.mark.parametrize("chunk", [1, 64])
 @pytest.mark.parametrize("kind", [TinyQwen35, TinySmolVlm])
 def test_two_images_of_different_sizes(compare, kind, chunk, isa):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from engine_support import divergences, edit_json, load_oracle, our_logits, their_logits
-from processor import ALL_ISAS, ISAS, ROUNDING_ISA, case
+from processor import ALL_ISAS, ISAS, ROUNDING_ISA, case, swept
 from safetensors.torch import load_file, save_file
 from tiny_models import VOCABULARY, make_llama, random_prompts
 
@@ -139,7 +139,7 @@ def test_int8_weights(logits, tmp_path, shape, isa):
     assert np.abs(ours - rounded).max() <= 0.05 * np.abs(original - rounded).max()
 
 
-@pytest.mark.parametrize("isa", ALL_ISAS)
+@pytest.mark.parametrize("isa", swept(ALL_ISAS))
 @pytest.mark.parametrize("weights", ["bf16", "int8"])
 def test_chunks_and_threads_change_no_bit(logits, tmp_path, isa, weights):
     """The model is wide enough for its products to be worth several threads."""

@@ -87,7 +87,7 @@ def test_the_number_of_documents_is_the_users_to_choose(cli, pipeline, tmp_path)
         assert "They hold whole answers" in cli("inspect", cache).stdout
 
 
-@pytest.mark.parametrize("template", ["chatml", "qwen3"])
+@pytest.mark.parametrize("template", ["chatml", pytest.param("qwen3", marks=pytest.mark.slow)])
 def test_what_one_conversation_wrote_is_nowhere_in_a_cache(cli, tmp_path, template):
     """Though it said so twice, and the log has it again at each turn and with another answer."""
     save_chat_model(tmp_path / "model")

@@ -173,19 +173,28 @@ def test_a_failing_write_leaves_the_old_cache(pipeline, cache, limit):
     assert list(cache.parent.iterdir()) == [cache]
 
 
-def test_a_kill_leaves_the_old_cache_or_the_new(cli, pipeline, cache, tmp_path):
+@pytest.mark.parametrize(
+    "moment",
+    [
+        f"{TABLE}/layer_02",
+        *(
+            pytest.param(each, marks=pytest.mark.slow)
+            for each in ["routers", "configs", "SHA256SUMS"]
+        ),
+    ],
+)
+def test_a_kill_leaves_the_old_cache_or_the_new(cli, pipeline, cache, tmp_path, moment):
     pipeline.pack(tmp_path / "new", "--tau", 0.05)
     old, new = hashes(cache), hashes(tmp_path / "new")
     pack = ["pack", pipeline.fit, *PACK_FLAGS, "--tau", 0.05, "-o", cache, "--force", "--quiet"]
     staging = tmp_path / "cache.mlpc-partial" / "new"
-    for moment in "routers", f"{TABLE}/layer_02", "configs", "SHA256SUMS":
-        with subprocess.Popen([cli.path, *map(str, pack)], env=cli.environment) as process:
-            while process.poll() is None and not (staging / moment).exists():
-                pass
-            process.kill()
-        assert hashes(cache) in (old, new)
-        pipeline.pack(cache, "--force")
-        assert hashes(cache) == old and not staging.parent.exists()
+    with subprocess.Popen([cli.path, *map(str, pack)], env=cli.environment) as process:
+        while process.poll() is None and not (staging / moment).exists():
+            pass
+        process.kill()
+    assert hashes(cache) in (old, new)
+    pipeline.pack(cache, "--force")
+    assert hashes(cache) == old and not staging.parent.exists()
 
 
 @pytest.mark.parametrize("batch, threads", [(1, 2), (7, 3)])

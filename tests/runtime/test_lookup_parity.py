@@ -53,8 +53,9 @@ def test_library_gives_the_readers_hits_and_outputs(pipeline, driver, isa):
 
 
 @pytest.mark.parametrize("table_bytes", [0, 1 << 30])
-def test_a_gpu_gives_them_on_a_callers_stream(pipeline, build, gpu, table_bytes):
-    inputs = awkward_rows(pipeline.activations(1)["x"][:1000])
+@pytest.mark.parametrize("rows", [150, pytest.param(1000, marks=pytest.mark.slow)])
+def test_a_gpu_gives_them_on_a_callers_stream(pipeline, build, gpu, rows, table_bytes):
+    inputs = awkward_rows(pipeline.activations(1)["x"][:rows])
     driver, reader = build / "tests/tools/lookup_on_stream", pipeline.table.layers[1]
     env = gpu.environment | {"TABLE_BYTES": str(table_bytes)}
     host_bytes = int(assert_parity(driver, pipeline.cache, 1, reader, inputs, **env))

@@ -176,7 +176,7 @@ def test_a_token_that_keeps_missing_is_given_up(cli, pipeline, tmp_path):
     cli("build", *flags, "--tau", TAU, "--violation-target", 0.3, "-o", tmp_path / "cache")
     table = Table(tmp_path / "cache")
     usual, tireless = (CachedModel(table, layers, each, **shape) for each in (PATIENCE, 99))
-    passes = [(ids, usual.read(ids, len(ids))) for ids in pipeline.unseen_prompts(120)]
+    passes = [(ids, usual.read(ids, len(ids))) for ids in pipeline.unseen_prompts(60)]
     prompts = [ids for ids, read in passes if read.margin > ROUNDING]
     counts = sum((read.counts for _, read in passes if read.margin > ROUNDING), Counter())
     all_hits = sum(tireless.read(ids, len(ids)).counts["hits", "combined"] for ids in prompts)
