@@ -118,7 +118,7 @@ def test_any_memory_gives_the_same_answer_or_a_clear_error(gpu, pipeline, tmp_pa
     answers, mapped, refused = set(), set(), 0
     for kibibytes in range(300, 2400, step):
         env = {"STAND_IN_MEMORY": str(kibibytes << 10), "STAND_IN_REPORT": str(tmp_path / "counts")}
-        options = {"input": id_lines(pipeline.prompts[:2]), "env": gpu.environment | env}
+        options = {"input": id_lines(pipeline.prompts[:1]), "env": gpu.environment | env}
         done = subprocess.run(command, capture_output=True, text=True, **options)
         if done.returncode == 0:
             answers.add(

@@ -139,9 +139,9 @@ class Scene:
             self.known[kind] = calls_in(self.run(f"{kind} 0 fail"))
         return self.known[kind]
 
-    def stop_after(self, unit):
+    def stop_after(self, unit, first_rename=1):
         """Kills a run soon after a file first matches this path."""
-        for number in range(self.known.get(unit, 1), 100):
+        for number in range(self.known.get(unit, first_rename), 100):
             self.reset()
             self.run(f"rename {number} kill")
             if list(self.folder.glob(f"**/{unit}")):

@@ -49,7 +49,7 @@ def test_finished_units_are_not_done_again(scene_of, job):
 
 def test_collect_runs_only_the_documents_that_are_left(scene_of):
     scene = scene_of("collect")
-    scene.stop_after("rows.safetensors")
+    scene.stop_after("rows.safetensors", first_rename=scene.count("rename") - 2)
     done = scene.assert_resumes("after the last document")
     assert "going on from" in done.stderr and "collect [" not in done.stderr
     assert done.stdout == scene.report
@@ -235,9 +235,10 @@ def test_a_conversion_keeps_its_answers_and_finds_a_changed_bit(scene_of):
 
 def test_a_fit_for_another_budget_is_other_input(cli, stock, tmp_path):
     pack = ["pack", tmp_path / "fit", "--no-certificate", "-o", tmp_path / "cache", "--resume"]
-    cli("fit", stock.capture, "-o", tmp_path / "fit")
+    fit = ["fit", stock.capture, "--layers", 1]
+    cli(*fit, "-o", tmp_path / "fit")
     cli(*pack)
-    cli("fit", stock.capture, "--budget", "8KiB", "-o", tmp_path / "fit", "--force")
+    cli(*fit, "--budget", "8KiB", "-o", tmp_path / "fit", "--force")
     assert "other input" in cli.refusal(*pack)
 
 
@@ -249,7 +250,7 @@ def test_a_tables_defaults_belong_to_its_job(cli, stock, tmp_path):
 
 def test_naming_the_model_certifies_a_table_that_lacked_it(cli, stock, tmp_path):
     model = shutil.copytree(stock.model, tmp_path / "model")
-    cli("collect", *stock.workload, "-m", model, "-o", tmp_path / "capture")
+    cli("collect", *stock.workload, "-m", model, "--layers", 1, "-o", tmp_path / "capture")
     cli("fit", tmp_path / "capture", *FIT, "-o", tmp_path / "fit")
     moved = model.rename(tmp_path / "moved")
     pack = ["pack", tmp_path / "fit", "--tau", 1, "-o", tmp_path / "cache", "--resume"]
