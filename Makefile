@@ -1,6 +1,6 @@
 # make            the programs in build/bin, the lookup library in build/lib, and beside it
 #                 the CUDA backend if nvcc is found (NVCC= leaves it out)
-# make demo       builds a table from datasets/, verifies it, and answers a question with it
+# make demo       finds the fastest plan for datasets/, verifies it, and answers a question with it
 # make test       the tests, of which PYTEST_FLAGS may choose; `make unit` runs those in C alone
 # make test-slow  the slow ones: real models, the manual's commands, installing, and injected faults
 # make sanitize   the tests under AddressSanitizer and UndefinedBehaviorSanitizer
@@ -60,12 +60,12 @@ STAND_IN_KERNEL_FLAGS := $(STAND_IN_FLAGS) -x c -include device_code.h -fno-stri
 
 # Only these files get wider instructions, and they run only where the CPU has them.
 ifneq ($(findstring x86_64,$(shell $(CC) -dumpmachine 2>/dev/null)),)
-isa_flags = $(if $(filter kernels/avx2/%,$(1)),-mavx2 -mfma) \
+isa_flags = $(if $(filter kernels/avx2/%,$(1)),-mavx2 -mfma -mf16c) \
             $(if $(filter kernels/avx512/%,$(1)),-mavx512f -mavx512bw) \
             $(if $(filter kernels/avx512/extensions.c,$(1)),-mavx512vnni -mavx512bf16)
 endif
 
-FOLDERS := base formats hub documents command kernels text model prompts engine runtime collect fit verify pack \
+FOLDERS := base formats hub documents command kernels text model prompts engine runtime collect fit verify quantise pack \
            distill pipeline report server bridge cli
 CUDA_SOURCES := $(wildcard kernels/cuda/*.c distill/cuda/*.c)
 KERNEL_SOURCES := $(wildcard kernels/cuda/device/*.cu distill/cuda/*.cu)

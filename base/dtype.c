@@ -76,6 +76,24 @@ void mlpc_floats_round(mlpc_bf16 *out, const void *values, mlpc_dtype dtype, siz
     }
 }
 
+/* A sum with 0.5 is rounded to F16's subnormal steps, and has their number in its low bits. */
+void mlpc_floats_round_f16(uint16_t *out, const float *values, size_t count) {
+#pragma omp simd
+    for (size_t index = 0; index < count; index++) {
+        const union {
+            float value;
+            int32_t bits;
+        } whole = {values[index]}, tiny = {fabsf(values[index]) + 0.5F};
+        const int32_t magnitude = whole.bits & INT32_MAX;
+        const int32_t normal = (magnitude - (112 << 23) + 0xfff + ((magnitude >> 13) & 1)) >> 13;
+        const int32_t finite = magnitude < 113 << 23 ? tiny.bits - (126 << 23)
+                               : normal < 0x7bff     ? normal
+                                                     : 0x7bff;
+        out[index] =
+            (uint16_t)((magnitude > 0x7f800000 ? 0x7e00 : finite) | (whole.bits < 0 ? 0x8000 : 0));
+    }
+}
+
 size_t mlpc_floats_find_beyond(const float *values, size_t count, float limit) {
     /* The usual answer is "none", which a loop with no exit finds several times faster. */
     int any = 0;

@@ -51,6 +51,8 @@ void mlpc_floats_widen(float *out, const void *values, mlpc_dtype dtype, size_t 
                        size_t count);
 void mlpc_floats_round(mlpc_bf16 *out, const void *values, mlpc_dtype dtype, size_t first,
                        size_t count);
+/* To the nearest F16, ties to even. What lies beyond its range becomes its largest value. */
+void mlpc_floats_round_f16(uint16_t *out, const float *values, size_t count);
 
 /* The largest magnitude, or NaN if a value is. Inline, so that it takes its caller's vectors. */
 static inline float mlpc_floats_magnitude(const float *values, size_t count) {

@@ -3,10 +3,11 @@
 #include "cli/commands.h"
 #include "report/eval/likelihood.h"
 #include "report/eval/task_set.h"
-#include "runtime/cache_setup.h"
+#include "runtime/run_plan.h"
+#include "runtime/watch.h"
 
 typedef struct eval_options {
-    mlpc_cache_setup setup;
+    mlpc_run_options run;
     mlpc_names tasks;
     size_t limit;
     uint64_t seed;
@@ -18,7 +19,8 @@ typedef struct examiner {
     mlpc_prompt_settings settings;
     mlpc_encoder encoder;
     mlpc_generation original;
-    mlpc_generation cached; /* has no hook without a table */
+    mlpc_run_plan plan;
+    mlpc_generation cached; /* has no hook if it is the original */
     bool changes_text;      /* where neither holds, the two read a context alike */
     bool changes_images;
     mlpc_mlp_hook hook;
@@ -36,34 +38,37 @@ static mlpc_status parse(mlpc_command *command, eval_options *options, mlpc_erro
     MLPC_ADD_FLAGS(command, flags);
     mlpc_add_model_flags(command, &options->workload.model);
     mlpc_add_message_flags(command, &options->workload.settings);
-    mlpc_cache_setup *setup = &options->setup;
-    mlpc_add_table_flags(command, &setup->cache, &setup->table_name, &setup->layers);
+    mlpc_add_run_flags(command, &options->run, &options->workload.model);
     mlpc_add_seed_flag(command, &options->seed);
     MLPC_TRY(mlpc_command_parse(command, error));
     MLPC_FAIL_IF(options->tasks.count == 0, error, MLPC_ERROR_USAGE,
                  "no task; give --task FILE.jsonl");
     options->workload.model.threads = command->threads;
-    return mlpc_cache_setup_open(command, setup, error);
+    return MLPC_OK;
 }
 
 static mlpc_status open_models(mlpc_command *command, const eval_options *options, examiner *self,
                                mlpc_error *error) {
     mlpc_pool *pool = &command->pool;
-    mlpc_table *table = options->setup.table;
+    mlpc_run_plan *plan = &self->plan;
+    mlpc_table *table;
     mlpc_model *model;
-    MLPC_TRY(mlpc_workload_load_model(pool, &options->workload.model, options->setup.origin,
-                                      command->progress, &model, error));
-    self->settings = mlpc_workload_settings(&options->workload, options->setup.origin);
+    MLPC_TRY(mlpc_run_plan_open(pool, &options->run, &options->workload.model, plan, error));
+    MLPC_TRY(mlpc_run_plan_table(pool, plan, &table, error));
+    MLPC_TRY(mlpc_workload_load_model(pool, &plan->original, plan->origin, command->progress,
+                                      &model, error));
+    self->settings = mlpc_workload_settings(&options->workload, plan->origin);
     self->settings.raw = false;
     self->encoder = (mlpc_encoder){
         .pool = pool, .model = model, .source = &self->source, .settings = &self->settings};
     self->original.model = model;
     MLPC_TRY(mlpc_session_create(pool, model, &self->original.session, error));
-    self->cached = self->original;
-    self->changes_text = table != NULL && mlpc_table_caches_prompt(table);
+    MLPC_TRY(mlpc_run_plan_variant(pool, plan, &self->original, &self->cached, error));
+    const bool changes_model = self->cached.model != model;
+    self->changes_text = changes_model || (table != NULL && mlpc_table_caches_prompt(table));
     self->changes_images = table != NULL && table->sees_images;
-    self->cached.hook = table != NULL ? &self->hook : NULL;
-    return mlpc_attach(pool, model, table, NULL, &self->tally, &self->hook, error);
+    self->cached.hook = changes_model || table != NULL ? &self->hook : NULL;
+    return mlpc_attach(pool, self->cached.model, table, NULL, &self->tally, &self->hook, error);
 }
 
 static mlpc_status ask(mlpc_pool *pool, void *context, const mlpc_question *question,
@@ -96,10 +101,12 @@ mlpc_status mlpc_eval_command(mlpc_command *command, mlpc_error *error) {
                                 options.workload.source.encoding, &task_set, error));
     MLPC_TRY(open_models(command, &options, self, error));
     MLPC_TRY(mlpc_task_set_run(&task_set, ask, self, command->progress, error));
-    mlpc_scores_report(task_set.scores, task_set.count,
-                       options.setup.cache != NULL ? "cached" : NULL, command->report);
+    mlpc_scores_report(task_set.scores, task_set.count, self->cached.hook != NULL ? "cached" : NULL,
+                       command->report);
+    const mlpc_plan_in_use in_use = mlpc_run_plan_in_use(&self->plan, self->cached.model);
+    mlpc_plan_in_use_report(&in_use, command->report);
     mlpc_tally_report(&self->tally,
                       (mlpc_report){command->report.json,
-                                    options.setup.cache != NULL ? command->report.text : NULL});
+                                    self->plan.uses_predictors ? command->report.text : NULL});
     return MLPC_OK;
 }

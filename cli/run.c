@@ -119,7 +119,7 @@ static void report_speed(const char *key, const char *label, speed measured, mlp
 static mlpc_status parse(runner *self, mlpc_workload_options *options, mlpc_error *error) {
     mlpc_command *command = self->command;
     mlpc_prompt_source *source = &options->source;
-    mlpc_cache_setup_add_flags(command, &self->setup);
+    mlpc_cache_setup_add_flags(command, &self->setup, &options->model);
     mlpc_add_workload_flags(command, options);
     mlpc_add_sampling_flags(command, &options->sampling);
     mlpc_add_limit_flags(command);
@@ -158,10 +158,10 @@ mlpc_status mlpc_run_command(mlpc_command *command, mlpc_error *error) {
     MLPC_TRY(mlpc_pool_check(pool, error));
     self->command = command;
     MLPC_TRY(parse(self, &options, error));
-    MLPC_TRY(mlpc_cache_setup_open(command, &self->setup, error));
+    MLPC_TRY(mlpc_cache_setup_open(command, &self->setup, &options.model, error));
     mlpc_workload *workload = &self->workload;
-    MLPC_TRY(
-        mlpc_workload_open(pool, &options, self->setup.origin, command->progress, workload, error));
+    MLPC_TRY(mlpc_workload_open(pool, &options, self->setup.plan.origin, command->progress,
+                                workload, error));
     mlpc_tokenizer *tokenizer = workload->prompts.tokenizer;
     if (tokenizer == NULL) {
         tokenizer = mlpc_tokenizer_if_any(pool, workload->model->location.folder.text);
@@ -174,9 +174,10 @@ mlpc_status mlpc_run_command(mlpc_command *command, mlpc_error *error) {
     MLPC_TRY(check_memory(self, error));
     MLPC_TRY(answer_all(self, error));
     if (self->cut_answers > 0 && options.settings.max_new_tokens == MLPC_NOT_GIVEN) {
-        mlpc_progress_note(
-            command->progress, "answers end after %s%zu tokens; --max-new-tokens allows more",
-            self->setup.origin != NULL ? "the table's " : "", workload->settings.max_new_tokens);
+        mlpc_progress_note(command->progress,
+                           "answers end after %s%zu tokens; --max-new-tokens allows more",
+                           self->setup.plan.origin != NULL ? "the table's " : "",
+                           workload->settings.max_new_tokens);
     }
     mlpc_json_put_size(command->report.json, "dropped", workload->prompts.dropped);
     mlpc_cache_setup_report(&self->setup, command->report);

@@ -62,7 +62,7 @@ static mlpc_status parse(mlpc_command *command, mlpc_server *server, mlpc_respon
                         "for requests that have none (default: a new one for each)"),
     };
     MLPC_ADD_FLAGS(command, flags);
-    mlpc_cache_setup_add_flags(command, &responder->setup);
+    mlpc_cache_setup_add_flags(command, &responder->setup, &options->model);
     mlpc_add_model_flags(command, &options->model);
     mlpc_add_message_flags(command, &options->settings);
     mlpc_add_sampling_flags(command, &options->sampling);

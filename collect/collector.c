@@ -73,6 +73,7 @@ static void keep_description(mlpc_collector *collector, const mlpc_workload *wor
     origin->settings = workload->settings;
     collector->threads = workload->model->backend->threads;
     collector->end_of_turn = *workload->model->end_of_turn;
+    collector->model_sizes = mlpc_model_sizes_of(workload->model);
 }
 
 /* The first shard accounts for the documents that none has, so that the shards' reports add up. */

@@ -26,6 +26,7 @@ typedef struct mlpc_collector {
     mlpc_transcript *transcripts; /* one for each of the draw's documents; empty until it is run */
     const mlpc_capture *finished; /* by an earlier run, in place of any pass; or NULL */
     mlpc_collect_result reading;  /* what reading the files found */
+    mlpc_model_sizes model_sizes;
     int threads;
     size_t state_limit;
     int32_t end_of_turn;   /* the model's, which only reading the documents shows */

@@ -31,13 +31,13 @@ size_t mlpc_take_rows(const mlpc_take *take, size_t read) {
 }
 
 /* The last token of an answer is never read. */
-static size_t span_of(const mlpc_plan *plan, size_t document) {
+static size_t span_of(const mlpc_row_plan *plan, size_t document) {
     const mlpc_prompt *prompt = &plan->prompts[document];
     return prompt->length + prompt->max_new_tokens - (prompt->max_new_tokens > 0) -
            plan->shared[document];
 }
 
-static size_t sum_spans(const mlpc_plan *plan, size_t first, size_t end) {
+static size_t sum_spans(const mlpc_row_plan *plan, size_t first, size_t end) {
     size_t rows = 0;
     for (size_t document = first; document < end; document++) {
         rows += span_of(plan, document);
@@ -66,7 +66,7 @@ static mlpc_prompt copy_prompt(mlpc_pool *pool, mlpc_prompt prompt) {
 }
 
 /* Adds the plan's documents from `first` to `end`, until their prompts alone fill the quota. */
-static mlpc_share draw_share(mlpc_pool *pool, const mlpc_plan *plan, size_t first, size_t end,
+static mlpc_share draw_share(mlpc_pool *pool, const mlpc_row_plan *plan, size_t first, size_t end,
                              size_t quota, size_t least_documents, mlpc_draw *draw) {
     const size_t least = mlpc_divide_up(least_documents * (end - first), mlpc_max(plan->count, 1));
     const size_t least_span = sum_spans(plan, first, mlpc_min(first + least, end));
@@ -109,18 +109,18 @@ static int by_lot(const void *left, const void *right, void *seed) {
 
 /* Planned again in that order, a shared prefix belongs to the first document that is drawn. */
 static mlpc_status shuffle(mlpc_pool *scratch, const mlpc_prompt *prompts, size_t count,
-                           uint64_t seed, mlpc_plan *plan, mlpc_error *error) {
+                           uint64_t seed, mlpc_row_plan *plan, mlpc_error *error) {
     mlpc_prompt *shuffled = MLPC_NEW(scratch, mlpc_prompt, count);
     MLPC_TRY(mlpc_pool_check(scratch, error));
     memcpy(shuffled, prompts, count * sizeof *shuffled);
     qsort_r(shuffled, count, sizeof *shuffled, by_lot, &seed);
-    return mlpc_plan_create(scratch, shuffled, count, plan, error);
+    return mlpc_row_plan_create(scratch, shuffled, count, plan, error);
 }
 
 static mlpc_status create(mlpc_pool *pool, mlpc_pool *scratch, const mlpc_prompt *prompts,
                           size_t count, mlpc_draw_rule rule, mlpc_draw *draw, mlpc_error *error) {
-    mlpc_plan plan;
-    MLPC_TRY(mlpc_plan_create(scratch, prompts, count, &plan, error));
+    mlpc_row_plan plan;
+    MLPC_TRY(mlpc_row_plan_create(scratch, prompts, count, &plan, error));
     *draw = (mlpc_draw){.prompts = MLPC_NEW(pool, mlpc_prompt, plan.count),
                         .takes = MLPC_NEW(pool, mlpc_take, plan.count),
                         .distinct = plan.count,

@@ -85,14 +85,14 @@ static void share_with_one_side(entry *sorted, size_t count, bool backwards, siz
     }
 }
 
-mlpc_status mlpc_plan_create(mlpc_pool *pool, const mlpc_prompt *prompts, size_t count,
-                             mlpc_plan *plan, mlpc_error *error) {
+mlpc_status mlpc_row_plan_create(mlpc_pool *pool, const mlpc_prompt *prompts, size_t count,
+                                 mlpc_row_plan *plan, mlpc_error *error) {
     entry *entries = MLPC_NEW(pool, entry, count);
     size_t *stack = MLPC_NEW(pool, size_t, count);
-    *plan = (mlpc_plan){.prompts = MLPC_NEW(pool, mlpc_prompt, count),
-                        .splits = MLPC_NEW(pool, uint8_t, count),
-                        .copies = MLPC_NEW(pool, uint32_t, count),
-                        .shared = MLPC_NEW(pool, size_t, count)};
+    *plan = (mlpc_row_plan){.prompts = MLPC_NEW(pool, mlpc_prompt, count),
+                            .splits = MLPC_NEW(pool, uint8_t, count),
+                            .copies = MLPC_NEW(pool, uint32_t, count),
+                            .shared = MLPC_NEW(pool, size_t, count)};
     MLPC_TRY(mlpc_pool_check(pool, error));
     for (size_t index = 0; index < count; index++) {
         entries[index] = (entry){.prompt = &prompts[index], .split = split_of(&prompts[index])};

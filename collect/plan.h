@@ -6,7 +6,7 @@
 #include "prompts/prompts.h"
 
 /* The distinct documents, by split and then in file order. */
-typedef struct mlpc_plan {
+typedef struct mlpc_row_plan {
     size_t count;
     mlpc_prompt *prompts;
     uint8_t *splits;
@@ -14,9 +14,9 @@ typedef struct mlpc_plan {
     /* The leading tokens that an earlier document also begins with. Their rows are the same, and
      * are stored for that one alone; so no held-out row is also a fit row. */
     size_t *shared;
-} mlpc_plan;
+} mlpc_row_plan;
 
-mlpc_status mlpc_plan_create(mlpc_pool *pool, const mlpc_prompt *prompts, size_t count,
-                             mlpc_plan *plan, mlpc_error *error);
+mlpc_status mlpc_row_plan_create(mlpc_pool *pool, const mlpc_prompt *prompts, size_t count,
+                                 mlpc_row_plan *plan, mlpc_error *error);
 
 #endif

@@ -152,25 +152,6 @@ void mlpc_add_dry_run_flag(mlpc_command *command) {
     MLPC_ADD_FLAGS(command, flags);
 }
 
-void mlpc_add_table_flags(mlpc_command *command, const char **cache, const char **table,
-                          const char **layers) {
-    const mlpc_flag flags[] = {
-        MLPC_FLAG(TEXT, "--cache", "CACHE", cache,
-                  "from `build` or `pack`; its model and prompt settings become the defaults"),
-        MLPC_FLAG(TEXT, "--table", "NAME", table, "its table set (default: the only one)"),
-        MLPC_FLAG(TEXT, "--layers", "LIST", layers,
-                  "such as 2,4-29, or none (default: the table's)"),
-    };
-    MLPC_ADD_FLAGS(command, flags);
-}
-
-mlpc_status mlpc_check_table_flags(const char *cache, const char *table, const char *layers,
-                                   mlpc_error *error) {
-    MLPC_FAIL_IF(cache == NULL && (table != NULL || layers != NULL), error, MLPC_ERROR_USAGE,
-                 "--table and --layers choose from a cache; give --cache FOLDER");
-    return MLPC_OK;
-}
-
 void mlpc_forecast_report(const mlpc_forecast *forecast, const mlpc_command *command) {
     const mlpc_report report = command->report;
     const size_t memory = mlpc_min(mlpc_memory_to_ask(forecast->memory),

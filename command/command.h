@@ -62,12 +62,6 @@ void mlpc_add_output_flags(mlpc_command *command, const char **output, bool *for
 void mlpc_add_rerun_flags(mlpc_command *command, const char **output, mlpc_rerun *rerun);
 void mlpc_add_limit_flags(mlpc_command *command);
 void mlpc_add_dry_run_flag(mlpc_command *command);
-void mlpc_add_table_flags(mlpc_command *command, const char **cache, const char **table,
-                          const char **layers);
-
-/* For commands whose --cache is optional. */
-mlpc_status mlpc_check_table_flags(const char *cache, const char *table, const char *layers,
-                                   mlpc_error *error);
 
 /* What --dry-run prints. */
 void mlpc_forecast_report(const mlpc_forecast *forecast, const mlpc_command *command);

@@ -10,7 +10,8 @@ void mlpc_add_model_flags(mlpc_command *command, mlpc_model_options *options) {
         MLPC_FLAG(TEXT, "--revision", "REVISION", &options->revision,
                   "the model's branch, tag or commit"),
         MLPC_FLAG(CHOICE, "--weights", MLPC_WEIGHT_TYPE_CHOICES, &options->weights,
-                  "what the engine keeps the model's weights in (default bf16)"),
+                  "the type of the model's weights; int6 to int4 need --fastest (default: the "
+                  "plan's, or bf16)"),
         MLPC_DEVICE_FLAG(&options->device),
     };
     MLPC_ADD_FLAGS(command, flags);

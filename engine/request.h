@@ -23,7 +23,9 @@ typedef struct mlpc_request {
     mlpc_sampler *sampler;
     uint64_t seed;
     bool ignores_stop_tokens;
-    size_t first_scored; /* the first position for `on_logits` */
+    double least_lead;     /* if not 0, it ends with the first token that wins by less */
+    const int32_t *forced; /* if not NULL, the token at each position, whatever is sampled */
+    size_t first_scored;   /* the first position for `on_logits` */
 
     void *context; /* for these, each of which may be NULL */
     void (*on_token)(void *context, int32_t token);
@@ -54,6 +56,7 @@ mlpc_status mlpc_transcript_begin(mlpc_pool *pool, const mlpc_prompt *prompt,
 typedef struct mlpc_draft {
     size_t count;
     size_t accepted;
+    bool is_alone;                   /* in the engine */
     uint8_t sources[MLPC_MAX_DRAFT]; /* the proposer's own notes */
 } mlpc_draft;
 

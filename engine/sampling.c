@@ -20,21 +20,29 @@ struct mlpc_sampler {
     size_t vocabulary;
     candidate *candidates;
     bool *penalised; /* all false between calls */
+    double odds;     /* of the latest draw's winner against the runner-up */
 };
 
 mlpc_sampler *mlpc_sampler_create(mlpc_pool *pool, const mlpc_kernels *kernels,
                                   const mlpc_sampling *sampling, size_t vocabulary) {
     mlpc_sampler *sampler = MLPC_NEW(pool, mlpc_sampler, 1);
     if (sampler != NULL) {
-        *sampler =
-            (mlpc_sampler){kernels, *sampling, vocabulary, MLPC_NEW(pool, candidate, vocabulary),
-                           MLPC_NEW(pool, bool, vocabulary)};
+        *sampler = (mlpc_sampler){kernels,
+                                  *sampling,
+                                  vocabulary,
+                                  MLPC_NEW(pool, candidate, vocabulary),
+                                  MLPC_NEW(pool, bool, vocabulary),
+                                  1};
     }
     return pool->failed ? NULL : sampler;
 }
 
 double mlpc_sampler_temperature(const mlpc_sampler *sampler) {
     return sampler->sampling.temperature;
+}
+
+bool mlpc_sampler_is_greedy(const mlpc_sampler *sampler) {
+    return sampler->sampling.temperature == 0 && sampler->sampling.repetition_penalty == 1;
 }
 
 static void penalise(mlpc_sampler *sampler, float *logits, const int32_t *history, size_t length) {
@@ -141,17 +149,21 @@ double mlpc_draw_noise(uint64_t key, int32_t token) {
 
 /* The largest probability / waiting time has the largest log(probability) + noise. Nearly every
  * candidate loses by its uniform alone, and costs no logarithm. */
-static int32_t benchmark(const candidate *candidates, size_t count, uint64_t key) {
+static int32_t draw(mlpc_sampler *sampler, size_t count, uint64_t key) {
+    const candidate *candidates = sampler->candidates;
     int32_t winner = candidates[0].token;
     double best = 0;
+    double second = 0;
     for (const candidate *next = candidates; next < candidates + count; next++) {
         const double uniform = uniform_for(key, next->token);
-        if (next->probability > best * uniform &&
-            next->probability > best * waiting_time(uniform)) {
-            best = next->probability / waiting_time(uniform);
-            winner = next->token;
+        if (next->probability > second * uniform) {
+            const double score = next->probability / waiting_time(uniform);
+            winner = score > best ? next->token : winner;
+            second = fmax(second, fmin(score, best));
+            best = fmax(best, score);
         }
     }
+    sampler->odds = best / second;
     return winner;
 }
 
@@ -172,5 +184,14 @@ int32_t mlpc_sample(mlpc_sampler *sampler, float *logits, const int32_t *history
     if (sampling->min_p > 0) {
         count = apply_min_p(sampler->candidates, count, sampling->min_p);
     }
-    return benchmark(sampler->candidates, count, mlpc_draw_key(history, length, seed));
+    return draw(sampler, count, mlpc_draw_key(history, length, seed));
+}
+
+double mlpc_sampler_lead(const mlpc_sampler *sampler, float *logits, int32_t token) {
+    if (sampler->sampling.temperature > 0) {
+        return sampler->sampling.temperature * log(sampler->odds);
+    }
+    const float largest = logits[token];
+    logits[token] = -INFINITY;
+    return largest - logits[sampler->kernels->argmax(logits, sampler->vocabulary)];
 }

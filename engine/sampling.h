@@ -24,11 +24,17 @@ mlpc_sampler *mlpc_sampler_create(mlpc_pool *pool, const mlpc_kernels *kernels,
                                   const mlpc_sampling *sampling, size_t vocabulary);
 
 double mlpc_sampler_temperature(const mlpc_sampler *sampler);
+/* Whether it takes the largest logit as it comes. */
+bool mlpc_sampler_is_greedy(const mlpc_sampler *sampler);
 
 /* Overwrites `logits`. The draw depends only on `seed` and `history`, the prompt and the answer so
  * far, so an answer is the same in any batch. */
 int32_t mlpc_sample(mlpc_sampler *sampler, float *logits, const int32_t *history, size_t length,
                     uint64_t seed);
+
+/* After a call of that, with its logits as it left them: by how much the token's logit could have
+ * been lower, and the token the same. */
+double mlpc_sampler_lead(const mlpc_sampler *sampler, float *logits, int32_t token);
 
 /* The draw is the kept token with the largest logit / temperature + noise (Gumbel-max). The noise
  * is known before the logits are, so a proposer can tell which tokens a draw will favour. */

@@ -78,7 +78,7 @@ static mlpc_status make_room(const mlpc_model *model, mlpc_slot *slot, mlpc_erro
     const mlpc_request *request = &slot->request;
     mlpc_transcript *transcript = &slot->transcript;
     const size_t held = slot->sequence.capacity;
-    if (held == transcript->capacity || held > transcript->length + MLPC_MAX_DRAFT + 1) {
+    if (held >= transcript->capacity || held > transcript->length + MLPC_MAX_DRAFT + 1) {
         return MLPC_OK;
     }
     for (size_t step = mlpc_max(held / 2, MLPC_FIRST_ANSWER_TOKENS); step >= LEAST_STEP;
@@ -100,6 +100,8 @@ static mlpc_segment next_rows(mlpc_slot *slot, size_t count, size_t logit_count)
                           .images = slot->images,
                           .count = slot->status == MLPC_OK ? count : 0,
                           .logit_count = slot->status == MLPC_OK ? logit_count : 0,
+                          .is_greedy = slot->request.sampler != NULL &&
+                                       mlpc_sampler_is_greedy(slot->request.sampler),
                           .tag = slot->request.tag};
 }
 
@@ -107,7 +109,7 @@ mlpc_segment mlpc_slot_plan_decoding(const mlpc_engine *engine, mlpc_slot *slot,
                                      size_t longest_draft) {
     const mlpc_proposer *proposer = engine->proposer;
     mlpc_transcript *transcript = &slot->transcript;
-    slot->draft = (mlpc_draft){0};
+    slot->draft = (mlpc_draft){.is_alone = engine->slot_count == 1};
     slot->status = make_room(engine->model, slot, &slot->failure);
     if (slot->status == MLPC_OK && proposer != NULL && slot->sequence.undo == NULL) {
         slot->status =
@@ -146,15 +148,18 @@ mlpc_segment mlpc_slot_plan_reading(const mlpc_engine *engine, mlpc_slot *slot, 
 static void write_token(const mlpc_model *model, mlpc_slot *slot, float *logits) {
     const mlpc_request *request = &slot->request;
     mlpc_transcript *transcript = &slot->transcript;
-    const int32_t token = mlpc_sample(request->sampler, logits, transcript->tokens,
-                                      transcript->length, request->seed);
+    const int32_t sampled = mlpc_sample(request->sampler, logits, transcript->tokens,
+                                        transcript->length, request->seed);
+    const int32_t token = request->forced != NULL ? request->forced[transcript->length] : sampled;
     transcript->tokens[transcript->length] = token;
     transcript->kinds[transcript->length++] = MLPC_KIND_GENERATED;
     if (request->on_token != NULL) {
         request->on_token(request->context, token);
     }
     slot->has_ended = transcript->length == transcript->capacity ||
-                      (!request->ignores_stop_tokens && mlpc_model_stops_at(model, token));
+                      (!request->ignores_stop_tokens && mlpc_model_stops_at(model, token)) ||
+                      (request->least_lead > 0 &&
+                       mlpc_sampler_lead(request->sampler, logits, sampled) < request->least_lead);
 }
 
 /* Writes a token from each row in turn, for as long as that token is the next row's input. So a

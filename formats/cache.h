@@ -50,6 +50,8 @@ typedef struct mlpc_table_config {
     mlpc_digest manifests[MLPC_MAX_LAYERS];
     bool has_drafts;
     mlpc_digest drafts; /* the hash of their manifest */
+    bool has_plan;
+    mlpc_digest plan;
 } mlpc_table_config;
 
 /* The one that a set is named by. */

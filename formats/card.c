@@ -1,4 +1,5 @@
 #include "formats/card.h"
+#include "formats/plan.h"
 
 #include <math.h>
 #include <string.h>
@@ -53,13 +54,19 @@ static mlpc_status describe_table(mlpc_pool *pool, const char *cache,
         }
     }
     const mlpc_certificate *certificate = &config->certificate;
-    const bool has_kl = config->search.max_kl > 0 && !isnan(config->search.test_kl);
+    /* A set with a plan is run by it. */
+    const mlpc_plan *plan;
+    MLPC_TRY(mlpc_plan_open(pool, cache, config, &plan, error));
+    const double kl = plan != NULL                ? plan->summary.test_kl
+                      : config->search.max_kl > 0 ? config->search.test_kl
+                                                  : NAN;
     const char *const cells[CELLS] = {
         mlpc_pool_format(pool, "`%s`", config->name),
         mlpc_pool_format(pool, "%s", mlpc_layers_format(&config->enabled).text),
         mlpc_pool_format(pool, "%s", mlpc_size_format(bytes).text),
         mlpc_pool_format(pool, "%s", mlpc_percent(rows > 0 ? hits / rows : NAN).text),
-        has_kl ? mlpc_pool_format(pool, "%.2g", config->search.test_kl) : "not measured",
+        !isnan(kl) ? mlpc_pool_format(pool, "%.2g%s", kl, plan != NULL ? ", by its plan" : "")
+                   : "not measured",
         certificate->lack != NULL ? "no certificate"
                                   : mlpc_pool_format(pool, "at most %g%%, with %g%% confidence",
                                                      ceil(certificate->alpha * 1e4 - 1e-6) / 100,

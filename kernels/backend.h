@@ -20,6 +20,13 @@ typedef struct mlpc_weights {
     const float *biases; /* [rows], or NULL */
 } mlpc_weights;
 
+/* A matrix of a calibrated type, in host memory. */
+typedef struct mlpc_calibrated {
+    mlpc_weight_type type;
+    const void *panels;
+    const float *factors; /* [2, depth], for mlpc_kernels.hadamard */
+} mlpc_calibrated;
+
 /* RMSNorm or, with biases, LayerNorm. The arrays are the backend's. */
 typedef struct mlpc_norm {
     const float *weights;
@@ -33,6 +40,7 @@ typedef struct mlpc_attention_shape {
     size_t kv_heads;
     size_t head_size;
     size_t rotary_pairs; /* element j turns with j + rotary_pairs, and any others stay */
+    bool has_f16_state;  /* only the host heeds it */
 } mlpc_attention_shape;
 
 static inline size_t mlpc_attention_row_size(const mlpc_attention_shape *shape) {
@@ -150,6 +158,17 @@ struct mlpc_backend {
     double (*measure_bandwidth)(mlpc_backend *self);
 
     mlpc_status (*finish)(mlpc_backend *self, mlpc_error *error);
+
+    /* Only the host has the next two. */
+
+    /* As load_matrix, with a copy of `weights` in place of the parts' values. */
+    const mlpc_matrix *(*load_calibrated)(mlpc_backend *self, const mlpc_weights *parts,
+                                          size_t part_count, size_t depth,
+                                          const mlpc_calibrated *weights);
+    /* `out` holds estimates of in × matrixᵀ. Those within margins [rows] of their row's largest
+     * become what matmul gives, and so do their neighbours in a panel. */
+    void (*refine)(mlpc_backend *self, float *out, const float *in, const mlpc_matrix *matrix,
+                   const float *margins, size_t rows);
 
     /* Only a device has the rest. */
 

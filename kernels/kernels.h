@@ -21,11 +21,12 @@ typedef struct mlpc_product {
     size_t in_stride;
     const void *panels;
     size_t panel_stride; /* in bytes */
-    size_t line_stride;  /* likewise; only F32 lines may lie apart */
+    size_t line_stride;  /* likewise; only F32 and F16 lines may lie apart */
     size_t rows;
     size_t columns;
     size_t depth;
     size_t later_panels; /* follow these in memory, and are worth fetching */
+    int bits;            /* of low-bit panels */
 } mlpc_product;
 
 /* All rows of a product pass over these many panels while they are in the cache. */
@@ -61,12 +62,20 @@ typedef struct mlpc_kernels {
     const char *name;
     mlpc_multiplier multipliers[MLPC_PANEL_FORMATS];
 
+    /* Turns a row for a low-bit product, with factors [2, depth]. It multiplies the row by the
+     * first, transforms its beginning, multiplies by the second and, if the transform is shorter
+     * than the row, transforms its end. `out` may be `in`. */
+    void (*hadamard)(float *out, const float *in, const float *factors, size_t depth);
+
     /* out[row] = scales[row] × (matrix[row] · in), for a matrix [rows, width] */
     void (*project_i8)(float *out, const int8_t *matrix, const float *scales, const float *in,
                        size_t rows, size_t width);
     /* out += Σ scales[row] × in[row] × matrix[row], in rising order */
     void (*expand_i8)(float *out, const int8_t *matrix, const float *scales, const float *in,
                       size_t rows, size_t width);
+
+    /* As mlpc_floats_round_f16. */
+    void (*round_f16)(uint16_t *out, const float *values, size_t count);
 
     float (*dot)(const float *left, const float *right, size_t count);
     float (*squared_distance)(const float *left, const float *right, size_t count);
@@ -75,6 +84,8 @@ typedef struct mlpc_kernels {
                        size_t count);
     /* The first index of the largest value; 0 if none compares. */
     size_t (*argmax)(const float *values, size_t count);
+    /* The first index of a value that is at least `least`, or `count`. */
+    size_t (*find)(const float *values, float least, size_t count);
 
     /* out = weights × in / √(mean(in²) + epsilon); `out` may be `in` */
     void (*rms_norm)(float *out, const float *in, const float *weights, float epsilon,

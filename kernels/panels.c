@@ -7,6 +7,9 @@ size_t mlpc_panel_bytes(mlpc_panel_format format, size_t depth) {
     if (format == MLPC_PANELS_INT8) {
         return mlpc_divide_up(depth, MLPC_GROUP) * sizeof(mlpc_int8_group);
     }
+    if (format == MLPC_PANELS_F16) {
+        return depth * MLPC_LINE_BYTES / 2;
+    }
     return (format == MLPC_PANELS_BF16 ? mlpc_divide_up(depth, 2) : depth) * MLPC_LINE_BYTES;
 }
 

@@ -9,9 +9,11 @@
 #include "base/size.h"
 
 typedef enum mlpc_panel_format {
-    MLPC_PANELS_BF16, /* a line is mlpc_bf16 [16][2] */
-    MLPC_PANELS_INT8, /* a panel is a series of mlpc_int8_group */
-    MLPC_PANELS_F32,  /* a line is float [16] */
+    MLPC_PANELS_BF16,    /* a line is mlpc_bf16 [16][2] */
+    MLPC_PANELS_INT8,    /* a panel is a series of mlpc_int8_group */
+    MLPC_PANELS_F32,     /* a line is float [16] */
+    MLPC_PANELS_F16,     /* a line is 16 halves */
+    MLPC_PANELS_LOW_BIT, /* see kernels/low_bit.h */
     MLPC_PANEL_FORMATS
 } mlpc_panel_format;
 
@@ -37,6 +39,7 @@ static inline size_t mlpc_encoded_floats(size_t depth) {
 /* Below this magnitude a row is encoded as zeros, since its scale could not be inverted. */
 #define MLPC_SMALLEST_ENCODED 1e-30F
 
+/* Of any format but the low-bit one. */
 size_t mlpc_panel_bytes(mlpc_panel_format format, size_t depth);
 
 /* Rounds `count` values from `first` to one group of INT8, padded with zeros. Returns its scale. */

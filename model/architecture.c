@@ -128,12 +128,6 @@ mlpc_norm mlpc_loader_norm(mlpc_loader *loader, const char *name, size_t count) 
                        mlpc_loader_upload(loader, biases, count), loader->storage.norm_epsilon};
 }
 
-/* The backend has its own copy, so the file's pages need not stay resident too. */
-static void evict(mlpc_weights weights, size_t columns) {
-    mlpc_mapping_evict(weights.values,
-                       weights.rows * columns * mlpc_dtype_describe(weights.dtype).size);
-}
-
 /* A part at a time, so that the copy and the file are never both resident. */
 void mlpc_loader_keep(mlpc_loader *loader, mlpc_weights *weights, size_t columns) {
     enum { PART_BYTES = 1 << 20 };
@@ -147,23 +141,6 @@ void mlpc_loader_keep(mlpc_loader *loader, mlpc_weights *weights, size_t columns
         mlpc_mapping_evict((const char *)weights->values + start, done + size - start);
     }
     weights->values = copy;
-}
-
-const mlpc_matrix *mlpc_loader_stack(mlpc_loader *loader, const mlpc_weights *parts,
-                                     size_t part_count, size_t columns) {
-    for (size_t part = 0; !loader->is_in_tower && part < part_count; part++) {
-        loader->matrix_values += parts[part].rows * columns;
-    }
-    if (!mlpc_loader_has_weights(loader)) {
-        return NULL;
-    }
-    mlpc_backend *backend = loader->model->backend;
-    const mlpc_matrix *matrix =
-        backend->load_matrix(backend, parts, part_count, columns, loader->model->weights);
-    for (size_t part = 0; part < part_count; part++) {
-        evict(parts[part], columns);
-    }
-    return matrix;
 }
 
 static const mlpc_matrix *load_transposed(mlpc_loader *loader, mlpc_pool *scratch, const char *name,
@@ -187,8 +164,9 @@ static const mlpc_matrix *load_transposed(mlpc_loader *loader, mlpc_pool *scratc
             }
         }
     }
-    evict(stored, rows);
-    return mlpc_loader_stack(loader, &(mlpc_weights){values, MLPC_F32, rows, biases}, 1, columns);
+    mlpc_weights_evict(stored, rows);
+    return mlpc_loader_stack(loader, name, &(mlpc_weights){values, MLPC_F32, rows, biases}, 1,
+                             columns);
 }
 
 const mlpc_matrix *mlpc_loader_matrix(mlpc_loader *loader, const char *name, size_t rows,
@@ -201,7 +179,7 @@ const mlpc_matrix *mlpc_loader_matrix(mlpc_loader *loader, const char *name, siz
     }
     const mlpc_weights weights =
         mlpc_loader_weights(loader, name, rows, columns, loader->storage.has_biases);
-    return mlpc_loader_stack(loader, &weights, 1, columns);
+    return mlpc_loader_stack(loader, name, &weights, 1, columns);
 }
 
 /* Tied tensors that are both stored and differ, as after a fine-tune of the head alone, stay apart,
@@ -235,7 +213,7 @@ mlpc_block mlpc_load_plain_block(mlpc_loader *loader, const mlpc_plain_names *na
         for (size_t part = 0; part < MLPC_COUNT(parts); part++) {
             parts[part] = mlpc_loader_weights(loader, names->qkv[part], width, width, true);
         }
-        attention.qkv = mlpc_loader_stack(loader, parts, MLPC_COUNT(parts), width);
+        attention.qkv = mlpc_loader_stack(loader, "qkv", parts, MLPC_COUNT(parts), width);
     }
     attention.output = mlpc_loader_matrix(loader, names->output, width, width);
     mlpc_block block = {.mlp = mlp};

@@ -7,6 +7,8 @@
 #include "formats/json.h"
 #include "model/model.h"
 
+#define MLPC_NO_LAYER SIZE_MAX
+
 /* The loader keeps its first failure in reader.status, after which its calls do nothing. So an
  * architecture reads as a list of its parts. */
 typedef struct mlpc_loader {
@@ -18,6 +20,8 @@ typedef struct mlpc_loader {
     mlpc_checkpoint *checkpoint; /* NULL for an outline, whose weights are not there yet */
     size_t matrix_values;        /* that were asked for */
     mlpc_buffer arithmetic;
+    mlpc_buffer matrices; /* of mlpc_named_matrix */
+    size_t layer;         /* of the decoder, that is being loaded; or MLPC_NO_LAYER */
     bool is_in_tower;
     size_t mlp_bytes; /* of the latest block's */
     /* How the part that is being loaded is stored. */
@@ -82,8 +86,17 @@ const float *mlpc_loader_upload(mlpc_loader *loader, const float *values, size_t
 mlpc_norm mlpc_loader_norm(mlpc_loader *loader, const char *name, size_t count);
 const mlpc_matrix *mlpc_loader_matrix(mlpc_loader *loader, const char *name, size_t rows,
                                       size_t columns);
-const mlpc_matrix *mlpc_loader_stack(mlpc_loader *loader, const mlpc_weights *parts,
-                                     size_t part_count, size_t columns);
+/* `name` is the stack's in a plan, after its layer. Plans are stored, so it never changes. */
+const mlpc_matrix *mlpc_loader_stack(mlpc_loader *loader, const char *name,
+                                     const mlpc_weights *parts, size_t part_count, size_t columns);
+/* Sets the head, and its shortlist. */
+void mlpc_loader_head(mlpc_loader *loader, mlpc_weights head);
+
+/* The backend has its own copy, so the file's pages need not stay resident too. */
+static inline void mlpc_weights_evict(mlpc_weights weights, size_t columns) {
+    mlpc_mapping_evict(weights.values,
+                       weights.rows * columns * mlpc_dtype_describe(weights.dtype).size);
+}
 
 /* Sets the embedding, NAME.weight. Returns the head: lm_head.weight, unless they are tied. */
 mlpc_weights mlpc_loader_ends(mlpc_loader *loader, const char *name, bool is_tied);

@@ -36,6 +36,14 @@ mlpc_status mlpc_footprint_check_device(mlpc_backend *device, size_t needed, con
     return MLPC_OK;
 }
 
+static size_t weight_bytes(const mlpc_model *model, size_t values) {
+    const mlpc_run_choices *choices = &model->choices;
+    return choices->is_mixed && model->backend->is_host
+               ? (size_t)(choices->plan->summary.bits / 8 * (double)values)
+               : mlpc_weight_bytes(choices->is_mixed ? MLPC_WEIGHTS_INT8 : choices->weights,
+                                   values);
+}
+
 /* The largest tensor is the embedding, which is copied, or the head, which is mapped whole while it
  * is repacked before that. Engram's tables are copied too, and stay on the host. */
 mlpc_status mlpc_footprint_check_load(const mlpc_model *model, const mlpc_checkpoint *checkpoint,
@@ -49,7 +57,8 @@ mlpc_status mlpc_footprint_check_load(const mlpc_model *model, const mlpc_checkp
     const size_t tables =
         (mlpc_checkpoint_count_values(checkpoint, "", &any) - values) * sizeof(mlpc_bf16);
     const size_t weights =
-        mlpc_weight_bytes(model->weights, narrow) + (values - narrow) * sizeof(mlpc_bf16);
+        weight_bytes(model, narrow) + (values - narrow) * sizeof(mlpc_bf16) +
+        (model->choices.has_shortlist ? mlpc_array_count(&largest) * sizeof(mlpc_bf16) : 0);
     const size_t session = mlpc_session_bytes(largest.shape[0], largest.shape[1]);
     const size_t tokenizer =
         TOKENIZER_GROWTH * file_size(model->location.folder.text, "tokenizer.json");
@@ -67,7 +76,7 @@ mlpc_status mlpc_footprint_check_load(const mlpc_model *model, const mlpc_checkp
 
 mlpc_status mlpc_footprint_check_outline(const mlpc_model *model, size_t values,
                                          mlpc_error *error) {
-    const size_t weights = mlpc_weight_bytes(model->weights, values);
+    const size_t weights = weight_bytes(model, values);
     mlpc_backend *backend = model->backend;
     return backend->is_host
                ? mlpc_allowance_check(

@@ -5,13 +5,19 @@
 
 #include "base/size.h"
 
+/* Under a shortlist, a logit this far below the largest keeps its estimate. Where only the largest
+ * matters, the margin need only cover the estimates' errors, which are a few tenths. */
+static const float MARGIN = 8;
+static const float GREEDY_MARGIN = 3;
+
 struct mlpc_session {
     const mlpc_model *model;
     const mlpc_state_source *source;
     mlpc_row rows[MLPC_BATCH_ROWS];
     mlpc_row_span spans[MLPC_BATCH_ROWS];
     bool wants_logits[MLPC_BATCH_ROWS];
-    float *host_embeddings; /* with a spare row */
+    bool is_greedy[MLPC_BATCH_LOGITS]; /* for each row that does */
+    float *host_embeddings;            /* with a spare row */
     float *host_rotations;
     float *host_logits;
     float *host_engram_rows;
@@ -57,7 +63,8 @@ mlpc_status mlpc_session_create(mlpc_pool *pool, const mlpc_model *model, mlpc_s
     session->packed = backend->allocate(backend, pool, model->width * column_bytes);
     session->scratch = backend->allocate(backend, pool, scratch_floats * column_bytes);
     session->rotations = backend->allocate(backend, pool, 2 * model->rotary.pairs * column_bytes);
-    session->logits = backend->allocate(backend, pool, logit_bytes);
+    session->logits =
+        backend->is_host ? session->host_logits : backend->allocate(backend, pool, logit_bytes);
     session->logit_mask = backend->allocate(backend, pool, sizeof session->wants_logits);
     *result = session;
     return mlpc_pool_check(pool, error);
@@ -191,6 +198,8 @@ static mlpc_status prepare_batch(mlpc_session *session, const mlpc_segment *segm
                          segment->logit_count > segment->count || logit_count > MLPC_BATCH_LOGITS,
                      error, MLPC_ERROR_USAGE,
                      "a segment is empty, or does not fit its batch or its sequence");
+        memset(session->is_greedy + logit_count - segment->logit_count, segment->is_greedy,
+               segment->logit_count);
         for (size_t index = 0; index < segment->count; index++, row++) {
             session->rows[row] =
                 (mlpc_row){segment->tag, sequence->length + index, segment->kinds[index]};
@@ -305,8 +314,8 @@ static mlpc_status add_head_mean(mlpc_session *session, size_t rows, mlpc_error 
     const mlpc_model *model = session->model;
     mlpc_backend *backend = model->backend;
     float shifts[MLPC_BATCH_LOGITS];
-    backend->matmul(backend, session->logits, session->packed, model->head_mean, rows);
-    backend->download(backend, shifts, session->logits, rows * sizeof *shifts);
+    backend->matmul(backend, session->update, session->packed, model->head_mean, rows);
+    backend->download(backend, shifts, session->update, rows * sizeof *shifts);
     MLPC_TRY(backend->finish(backend, error));
     for (size_t row = 0; row < rows; row++) {
         float *logits = session->host_logits + row * model->vocabulary;
@@ -315,6 +324,27 @@ static mlpc_status add_head_mean(mlpc_session *session, size_t rows, mlpc_error 
         }
     }
     return MLPC_OK;
+}
+
+static void compute_logits(const mlpc_session *session, size_t rows) {
+    const mlpc_model *model = session->model;
+    const mlpc_shortlist *shortlist = &model->shortlist;
+    mlpc_backend *backend = model->backend;
+    const bool is_greedy = memchr(session->is_greedy, false, rows) == NULL;
+    if (shortlist->estimate == NULL || (shortlist->error > 0 && !is_greedy)) {
+        backend->matmul(backend, session->logits, session->packed, model->head, rows);
+        return;
+    }
+    float margins[MLPC_BATCH_LOGITS];
+    for (size_t row = 0; row < rows; row++) {
+        const float *in = session->packed + row * model->width;
+        margins[row] = shortlist->error > 0 ? 2 * shortlist->error *
+                                                  sqrtf(backend->kernels->dot(in, in, model->width))
+                       : session->is_greedy[row] ? GREEDY_MARGIN
+                                                 : MARGIN;
+    }
+    backend->matmul(backend, session->logits, session->packed, shortlist->estimate, rows);
+    backend->refine(backend, session->logits, session->packed, model->head, margins, rows);
 }
 
 static mlpc_status run_head(mlpc_session *session, size_t all_rows, mlpc_error *error) {
@@ -332,8 +362,10 @@ static mlpc_status run_head(mlpc_session *session, size_t all_rows, mlpc_error *
     const size_t count = rows * model->vocabulary;
     backend->normalise(backend, session->packed, wants_all ? session->hidden : session->packed,
                        &model->final_norm, rows, model->width);
-    backend->matmul(backend, session->logits, session->packed, model->head, rows);
-    backend->download(backend, session->host_logits, session->logits, count * sizeof(float));
+    compute_logits(session, rows);
+    if (!backend->is_host) {
+        backend->download(backend, session->host_logits, session->logits, count * sizeof(float));
+    }
     MLPC_TRY(backend->finish(backend, error));
     MLPC_TRY(model->head_mean != NULL ? add_head_mean(session, rows, error) : MLPC_OK);
     MLPC_FAIL_IF(mlpc_floats_find_beyond(session->host_logits, count, FLT_MAX) < count, error,

@@ -46,6 +46,7 @@ typedef struct mlpc_segment {
     mlpc_images images;   /* all of the sequence's; those that it reaches have their embeddings */
     size_t count;
     size_t logit_count; /* the last these many tokens get logits */
+    bool is_greedy;     /* and only each one's largest matters */
     size_t tag;         /* the caller's, passed on to the hook */
 } mlpc_segment;
 

@@ -102,6 +102,9 @@ static mlpc_status load_parts(mlpc_loader *loader, bool is_outline, mlpc_error *
             loader->reader.path = path;
             mlpc_load_engrams(loader);
             loader->model->arithmetic = mlpc_buffer_finish(&loader->arithmetic, loader->pool);
+            loader->model->weight_count = loader->matrix_values;
+            loader->model->matrix_count = loader->matrices.size / sizeof(mlpc_named_matrix);
+            loader->model->matrices = mlpc_buffer_finish(&loader->matrices, loader->pool);
             MLPC_TRY(loader->reader.status);
             return mlpc_pool_check(loader->pool, error);
         }
@@ -132,8 +135,11 @@ static mlpc_status begin_loading(mlpc_pool *pool, mlpc_model *model, mlpc_loader
     MLPC_TRY(mlpc_pool_check(pool, error));
     cJSON *config;
     MLPC_TRY(mlpc_json_read(pool, path, &config, error));
-    *loader = (mlpc_loader){
-        .pool = pool, .model = model, .config = config, .reader = {path, error, MLPC_OK}};
+    *loader = (mlpc_loader){.pool = pool,
+                            .model = model,
+                            .config = config,
+                            .reader = {path, error, MLPC_OK},
+                            .layer = MLPC_NO_LAYER};
     return MLPC_OK;
 }
 
@@ -164,11 +170,35 @@ static mlpc_status vet(void *context, const char *folder, mlpc_error *error) {
     return status;
 }
 
+static mlpc_status check_choices(mlpc_model *model, const mlpc_progress *progress,
+                                 mlpc_error *error) {
+    mlpc_run_choices *choices = &model->choices;
+    const bool is_host = model->backend->is_host;
+    const bool is_calibrated = !choices->is_mixed && mlpc_is_calibrated(choices->weights);
+    MLPC_FAIL_IF(is_calibrated && choices->plan == NULL, error, MLPC_ERROR_USAGE,
+                 "--weights %s: these are calibrated, and come from a set; make one with --fastest "
+                 "and run it with --cache, or choose bf16 or int8",
+                 mlpc_weights_name(choices));
+    MLPC_FAIL_IF(is_calibrated && !is_host, error, MLPC_ERROR_USAGE,
+                 "--weights %s: only the CPU has kernels for them; give --device cpu, or choose "
+                 "bf16 or int8",
+                 mlpc_weights_name(choices));
+    if (choices->is_mixed && !is_host) {
+        mlpc_progress_note(progress, "the plan was made for the CPU; a GPU takes INT8 in place of "
+                                     "its calibrated weights");
+    }
+    choices->has_shortlist &= is_host;
+    choices->has_f16_state &= is_host;
+    return MLPC_OK;
+}
+
 mlpc_status mlpc_model_load(mlpc_pool *pool, const mlpc_model_options *options,
                             const mlpc_progress *progress, mlpc_model **result, mlpc_error *error) {
     mlpc_model *model = MLPC_NEW(pool, mlpc_model, 1);
     MLPC_TRY(mlpc_pool_check(pool, error));
-    model->weights = (mlpc_weight_type)options->weights;
+    model->choices = options->choices != NULL
+                         ? *options->choices
+                         : (mlpc_run_choices){.weights = (mlpc_weight_type)options->weights};
     model->memory = mlpc_memory_allowance(options->memory);
     const mlpc_kernels *kernels;
     MLPC_TRY(mlpc_kernels_select(&kernels, error));
@@ -177,6 +207,7 @@ mlpc_status mlpc_model_load(mlpc_pool *pool, const mlpc_model_options *options,
     if (model->backend == NULL) {
         MLPC_TRY(mlpc_cpu_backend_create(pool, kernels, options->threads, &model->backend, error));
     }
+    MLPC_TRY(check_choices(model, progress, error));
     const mlpc_hub_vetter vetter = {vet, &(vetting){model, options->outline_check}};
     MLPC_TRY(mlpc_hub_locate(options->name != NULL ? options->name : MLPC_DEFAULT_MODEL,
                              options->revision, &vetter, progress, &model->location, error));

@@ -3,7 +3,7 @@
 #define MLPC_MODEL_MODEL_H
 
 #include "base/limits.h"
-#include "formats/origin.h"
+#include "formats/plan.h"
 #include "hub/hub.h"
 #include "model/block.h"
 
@@ -29,6 +29,40 @@ typedef struct mlpc_rotary {
 /* Writes the cosines of a token's angles, and then their sines. */
 void mlpc_rotary_angles(float *out, const mlpc_rotary *rotary, const size_t *positions);
 
+/* What trades a model's precision for speed. All zeros is the original. */
+typedef struct mlpc_run_choices {
+    mlpc_weight_type weights; /* unless it `is_mixed` */
+    bool is_mixed;            /* each matrix has the plan's type */
+    bool has_shortlist;       /* on the CPU, as is the next */
+    bool has_f16_state;
+    const mlpc_plan *plan; /* borrowed: where calibrated weights come from; may be NULL */
+} mlpc_run_choices;
+
+/* A type's name, or "mixed". */
+static inline const char *mlpc_weights_name(const mlpc_run_choices *choices) {
+    return choices->is_mixed ? "mixed" : mlpc_weight_types[choices->weights].name;
+}
+
+/* The head in fewer bits. Only logits that it puts near the largest come from the head itself. */
+typedef struct mlpc_shortlist {
+    const mlpc_matrix *estimate; /* NULL if there is none */
+    /* If not 0, a bound on an estimate's error for an input of length 1. The largest logit is then
+     * provably the head's own, and only greedy rows use the shortlist. */
+    float error;
+    size_t bytes; /* of the estimate, and of the head */
+    size_t full_bytes;
+} mlpc_shortlist;
+
+typedef struct mlpc_named_matrix {
+    const char *name;
+    const mlpc_matrix *matrix;
+} mlpc_named_matrix;
+
+/* As mlpc_weights_open, for a calibrated type. */
+mlpc_status mlpc_plan_weights_open(mlpc_pool *pool, const mlpc_plan *plan,
+                                   const mlpc_plan_matrix *matrix, mlpc_weight_type type,
+                                   bool is_staged, mlpc_calibrated *weights, mlpc_error *error);
+
 typedef struct mlpc_model {
     mlpc_model_location location;
     mlpc_digest fingerprint;
@@ -36,13 +70,14 @@ typedef struct mlpc_model {
     mlpc_digest setup;      /* of that and its stop tokens */
     const struct mlpc_checkpoint *checkpoint;
     mlpc_backend *backend;
-    mlpc_weight_type weights;
+    mlpc_run_choices choices;
     mlpc_allowance memory; /* of the process, for whatever runs the model */
 
     size_t layer_count;
     size_t width;
     size_t mlp_width;
-    size_t mlp_bytes; /* of one layer's weights */
+    size_t mlp_bytes;    /* of one layer's weights */
+    size_t weight_count; /* in its matrices, but for a vision tower's */
     size_t vocabulary;
     size_t max_tokens;
     mlpc_rotary rotary;
@@ -56,9 +91,26 @@ typedef struct mlpc_model {
     mlpc_block *blocks;
     mlpc_norm final_norm;
     const mlpc_matrix *head;
-    const mlpc_matrix *head_mean;     /* NULL, or one row whose product is added to every logit */
-    const struct mlpc_vision *vision; /* NULL if it reads no images */
+    mlpc_shortlist shortlist;
+    const mlpc_matrix *head_mean;      /* NULL, or one row whose product is added to every logit */
+    const struct mlpc_vision *vision;  /* NULL if it reads no images */
+    const mlpc_named_matrix *matrices; /* those that a plan covers: the layers' and the head */
+    size_t matrix_count;
 } mlpc_model;
+
+/* For forecasts, which outlive the model. */
+typedef struct mlpc_model_sizes {
+    size_t width;
+    size_t mlp_width;
+    size_t vocabulary;
+    size_t weight_count;
+    size_t matrix_count;
+} mlpc_model_sizes;
+
+static inline mlpc_model_sizes mlpc_model_sizes_of(const mlpc_model *model) {
+    return (mlpc_model_sizes){model->width, model->mlp_width, model->vocabulary,
+                              model->weight_count, model->matrix_count};
+}
 
 /* A chance to refuse a model before its weights are downloaded. The outline has its location,
  * sizes, arithmetic, stop tokens and way with images, but no fingerprint, and cannot run. */
@@ -73,6 +125,7 @@ typedef struct mlpc_model_options {
     size_t memory;                    /* the process's limit; 0 for what is available */
     size_t threads;                   /* 0 for all */
     int weights;                      /* an mlpc_weight_type */
+    const mlpc_run_choices *choices;  /* if not NULL, these stand in place of `weights` */
     int device;                       /* an mlpc_device_choice */
     mlpc_outline_check outline_check; /* may be unset */
 } mlpc_model_options;

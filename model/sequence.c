@@ -60,6 +60,26 @@ mlpc_status mlpc_sequence_create(mlpc_pool *pool, const mlpc_model *model, size_
     return create_rings(pool, model, start, sequence, error);
 }
 
+mlpc_status mlpc_sequence_fork(mlpc_pool *pool, const mlpc_model *model, const mlpc_sequence *start,
+                               mlpc_sequence *fork, mlpc_error *error) {
+    *fork = *start;
+    fork->states = MLPC_NEW(pool, void *, model->layer_count);
+    for (size_t layer = 0; !pool->failed && layer < model->layer_count; layer++) {
+        const mlpc_mixer *mixer = model->blocks[layer].mixer;
+        fork->states[layer] =
+            mixer->rewind == NULL
+                ? start->states[layer]
+                : model->backend->allocate(model->backend, pool,
+                                           mixer->state_bytes(mixer, start->capacity));
+        if (mixer->rewind != NULL && !pool->failed) {
+            const mlpc_row_span to = mlpc_sequence_span(fork, layer);
+            const mlpc_row_span from = mlpc_sequence_span(start, layer);
+            mixer->copy_state(mixer, &to, &from);
+        }
+    }
+    return mlpc_pool_check(pool, error);
+}
+
 mlpc_status mlpc_sequence_allow_undo(mlpc_pool *pool, const mlpc_model *model, size_t rows,
                                      mlpc_sequence *sequence, mlpc_error *error) {
     sequence->undo = MLPC_NEW(pool, void *, model->layer_count);

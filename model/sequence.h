@@ -22,6 +22,11 @@ size_t mlpc_sequence_bytes(const mlpc_model *model, size_t capacity);
 mlpc_status mlpc_sequence_create(mlpc_pool *pool, const mlpc_model *model, size_t capacity,
                                  const mlpc_sequence *start, mlpc_sequence *sequence,
                                  mlpc_error *error);
+/* One that goes on from `start` and leaves it as it is. It shares the states that are only ever
+ * added to, so `start` must not go on meanwhile, and it may read no more tokens than a draft has.
+ */
+mlpc_status mlpc_sequence_fork(mlpc_pool *pool, const mlpc_model *model, const mlpc_sequence *start,
+                               mlpc_sequence *fork, mlpc_error *error);
 
 /* Lets the sequence forget all but the first row of a pass that has up to `rows`, none of an image.
  */

@@ -197,6 +197,6 @@ mlpc_status mlpc_certify(mlpc_pool *pool, const mlpc_model *model, mlpc_table *t
                                                    .hits = total.hits,
                                                    .violations = total.violations};
     (void)snprintf(table->config.certificate.weights, sizeof table->config.certificate.weights,
-                   "%s", mlpc_weight_types[model->weights].name);
+                   "%s", mlpc_weights_name(&model->choices));
     return hash_passages(passages, &table->config.certificate.data_hash, error);
 }

@@ -2,17 +2,21 @@
 #include "base/size.h"
 #include "formats/stamp.h"
 #include "pack/pack.h"
+#include "pack/planner.h"
 #include "runtime/watch.h"
 
 void mlpc_pack_add_flags(mlpc_command *command, mlpc_pack_options *options) {
     const mlpc_flag flags[] = {
+        MLPC_FLAG(SWITCH, "--fastest", NULL, &options->fastest,
+                  "also calibrate low-bit weights, and store the fastest plan within --max-kl"),
         MLPC_RANGE_FLAG(NUMBER, "--tau", "T", &options->tau, 1e-12, 1e6,
                         "one error budget for every call, in place of --max-kl; with it, a cap"),
         MLPC_RANGE_FLAG(
             NUMBER, "--max-kl", "X", &options->max_kl, 1e-9, 1e6,
             "search for the most hits within this mean KL (default 0.01, without --tau)"),
-        MLPC_RANGE_FLAG(NUMBER, "--max-foreign-kl", "X", &options->max_foreign_kl, 1e-12, 1e6,
-                        "and within this one on unrelated questions (default: half of --max-kl)"),
+        MLPC_RANGE_FLAG(
+            NUMBER, "--max-foreign-kl", "X", &options->max_foreign_kl, 1e-12, 1e6,
+            "and within this one on foreign text (default: 0.5 × --max-kl; for a plan, 0.8 ×)"),
         MLPC_FLAG(BYTES, "--budget", "SIZE", &options->budget,
                   "the most bytes for each layer; 1 means 1 GiB (default 32MiB)"),
         MLPC_FLAG(BYTES, "--total-budget", "SIZE", &options->total_budget,
@@ -28,7 +32,7 @@ void mlpc_pack_add_flags(mlpc_command *command, mlpc_pack_options *options) {
         MLPC_FLAG(TEXT, "--table", "NAME", &options->table,
                   "the table set's name (default: by the budget, such as cache_32mib)"),
         MLPC_FLAG(SWITCH, "--no-drafts", NULL, &options->no_drafts,
-                  "leave out the n-grams for --exact"),
+                  "leave out the n-grams that draft tokens"),
         MLPC_RANGE_FLAG(
             WHOLE, "--draft-documents", "N", &options->draft_documents, 1, 0x1p32,
             "keep only n-grams that N documents wrote (default 2); 1 keeps whole answers"),
@@ -142,6 +146,11 @@ void mlpc_pack_report(const mlpc_pack_result *result, bool by_layer, mlpc_report
     }
     describe_findings(&result->config, report);
     describe_drafts(&result->drafts, report);
+    if (result->config.has_plan) {
+        mlpc_plan_report(&result->plan, report);
+    } else {
+        mlpc_json_put_string(report.json, "plan", NULL);
+    }
     if (by_layer) {
         mlpc_buffer_format(
             report.text,

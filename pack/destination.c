@@ -5,6 +5,7 @@
 #include "base/size.h"
 #include "formats/card.h"
 #include "formats/drafts.h"
+#include "formats/plan.h"
 
 enum { MAX_CARD_BYTES = 16 << 20 };
 
@@ -36,6 +37,8 @@ static mlpc_status list_superseded(mlpc_pool *pool, const mlpc_names *tables,
     const char **next = destination->superseded;
     *next++ = MLPC_CARD_NAME;
     *next++ = mlpc_pool_format(pool, "%s/" MLPC_CORPUS_NAME, table);
+    *next++ = mlpc_pool_format(pool, "%s/" MLPC_PLAN_NAME, table);
+    *next++ = mlpc_pool_format(pool, "%s/" MLPC_WEIGHTS_NAME "/*.int[456].safetensors", table);
     *next++ = mlpc_pool_format(pool,
                                "%s/layer_+([0-9])/@(" MLPC_PAYLOAD_NAME "|" MLPC_CONTROL_NAME
                                "|" MLPC_MANIFEST_NAME ")",

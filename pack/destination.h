@@ -15,7 +15,7 @@ typedef struct mlpc_destination {
     size_t regions[MLPC_PART_COUNT]; /* the most that one of those has */
     mlpc_digest routers[MLPC_MAX_LAYERS][MLPC_PART_COUNT]; /* that those use; empty for none */
     const char
-        *superseded[MLPC_MAX_LAYERS + 6]; /* patterns for the files that go, ending with NULL */
+        *superseded[MLPC_MAX_LAYERS + 8]; /* patterns for the files that go, ending with NULL */
     mlpc_checksums kept;                  /* of the files that stay */
 } mlpc_destination;
 

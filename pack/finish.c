@@ -4,6 +4,7 @@
 #include "pack/ngrams.h"
 #include "pack/packing.h"
 #include "pack/payoff.h"
+#include "pack/planner.h"
 #include "pack/search.h"
 
 static mlpc_status open_staged(mlpc_pool *pool, const mlpc_packing *packing, mlpc_table **table,
@@ -99,11 +100,31 @@ static mlpc_status run_model(mlpc_pool *pool, mlpc_packing *packing, const mlpc_
         MLPC_TRY(mlpc_table_can_hit(table, layer) ? store_gates(packing, table, layer, error)
                                                   : MLPC_OK);
     }
-    judge_payoff(packing);
+    if (!options->fastest) {
+        judge_payoff(packing);
+    }
     MLPC_TRY(options->no_certificate ? MLPC_OK : certify(pool, packing, table, corpus, error));
     return has_searched ? mlpc_search_confirm(pool, packing->model, table, corpus,
                                               packing->progress, search, error)
                         : MLPC_OK;
+}
+
+/* A certificate holds for one set of weights, so a table that the plan uses gets one for those. */
+static mlpc_status make_plan(mlpc_packing *packing, const mlpc_corpus *corpus, mlpc_error *error) {
+    MLPC_SCOPED_POOL pool = {0};
+    mlpc_table *table;
+    MLPC_TRY(open_staged(&pool, packing, &table, error));
+    const mlpc_planning job = {packing->options, packing->destination.output->staging.text,
+                               packing->config,  table,
+                               corpus,           packing->progress};
+    mlpc_plan_summary *summary = &packing->result->plan;
+    mlpc_status status = mlpc_make_plan(&pool, &job, summary, &packing->model, error);
+    if (status == MLPC_OK && summary->uses[MLPC_PLAN_PREDICTORS] &&
+        !packing->options->no_certificate) {
+        status = certify(&pool, packing, table, corpus, error);
+    }
+    packing->model = NULL;
+    return status;
 }
 
 mlpc_status mlpc_packing_finish(mlpc_pool *scratch, mlpc_packing *packing,
@@ -128,6 +149,7 @@ mlpc_status mlpc_packing_finish(mlpc_pool *scratch, mlpc_packing *packing,
         MLPC_TRY(mlpc_pack_drafts(staging, corpus, packing->options->draft_documents, config,
                                   &packing->result->drafts, error));
     }
+    MLPC_TRY(packing->options->fastest ? make_plan(packing, corpus, error) : MLPC_OK);
     /* The keys tell `verify` which documents the build has seen; the tokens stay out. */
     mlpc_corpus keys;
     MLPC_TRY(mlpc_corpus_strip(scratch, corpus, &keys, error));

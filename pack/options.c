@@ -2,11 +2,28 @@
 #include "pack/options.h"
 #include "base/size.h"
 
+/* The weights take about half of a plan's KL, so the table is searched for the other half. That it
+ * then has no layers is no failure. */
+static void share_limits(mlpc_pack_options *options) {
+    /* People's prose has about 1.4 times the KL of the model's own general text. */
+    const double foreign_share = 0.8;
+    const bool searches = !isnan(options->max_kl) || isnan(options->tau);
+    options->plan_kl = isnan(options->max_kl) ? MLPC_DEFAULT_KL : options->max_kl;
+    options->plan_foreign_kl =
+        isnan(options->max_foreign_kl) ? foreign_share * options->plan_kl : options->max_foreign_kl;
+    options->max_kl = searches ? options->plan_kl / 2 : NAN;
+    options->max_foreign_kl = searches ? options->plan_foreign_kl / 4 : NAN;
+    options->is_default_kl = searches;
+}
+
 mlpc_status mlpc_pack_settle(mlpc_pack_options *options, mlpc_error *error) {
     enum { USUAL_BUDGET = 32 << 20 };
     const double usual_cap = 0.1;
     MLPC_FAIL_IF(options->no_certificate && !isnan(options->alpha), error, MLPC_ERROR_USAGE,
                  "--alpha and --no-certificate contradict each other; give one");
+    if (options->fastest) {
+        share_limits(options);
+    }
     if (isnan(options->tau) && isnan(options->max_kl)) {
         options->max_kl = MLPC_DEFAULT_KL;
         options->is_default_kl = true;

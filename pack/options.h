@@ -18,6 +18,9 @@ typedef struct mlpc_pack_options {
     double max_kl;         /* NaN for the default or, with `tau`, for no search */
     bool is_default_kl;    /* neither was given, so a search that cannot be made is no failure */
     double max_foreign_kl; /* NaN for the default */
+    bool fastest;
+    double plan_kl; /* for that: the two limits as they were given. The table gets a share */
+    double plan_foreign_kl;
     double violation_target;
     size_t budget;       /* for each layer; 0 for the default */
     size_t total_budget; /* 0 for none */
@@ -59,6 +62,7 @@ typedef struct mlpc_pack_result {
     mlpc_layers layers;       /* those to report */
     mlpc_manifest manifests[MLPC_MAX_LAYERS];
     mlpc_drafts_manifest drafts; /* with no entries if there are none */
+    mlpc_plan_summary plan;      /* if the config has one */
     mlpc_path shortfall;         /* a target that was not met, and what would help; or empty */
     mlpc_path lack;              /* holds the certificate's, unless that is a constant */
 } mlpc_pack_result;

@@ -3,6 +3,7 @@
 #include "base/size.h"
 #include "engine/workload.h"
 #include "pack/packing.h"
+#include "pack/planner.h"
 #include "pack/sizing.h"
 #include "verify/eval_set.h"
 
@@ -182,6 +183,14 @@ static mlpc_status add_model_time(mlpc_pool *pool, const mlpc_pack_options *opti
         mlpc_count_corpus_rows(&fit->corpus, mlpc_scores_all(&fit->origin, &fit->corpus));
     forecast->seconds +=
         mlpc_pack_model_seconds(options, &work->shape, rows, model->layer_count, &times);
+    if (options->fastest) {
+        const mlpc_model_sizes sizes = mlpc_model_sizes_of(model);
+        const mlpc_planning_cost cost = mlpc_planning_cost_of(&sizes, fit->corpus.token_count);
+        forecast->seconds += cost.rows * (double)model->layer_count * times.write;
+        forecast->disk += cost.disk;
+        forecast->memory =
+            mlpc_max(forecast->memory, mlpc_memory_baseline(model->backend->threads) + cost.memory);
+    }
     return MLPC_OK;
 }
 

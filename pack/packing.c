@@ -73,7 +73,7 @@ mlpc_status mlpc_packing_add(mlpc_pool *scratch, mlpc_packing *packing, size_t l
 }
 
 static bool demands_model(const mlpc_pack_options *options) {
-    return !isnan(options->alpha) || options->model.name != NULL;
+    return options->fastest || !isnan(options->alpha) || options->model.name != NULL;
 }
 
 mlpc_status mlpc_packing_forgo_model(mlpc_packing *packing, bool demands, const char *lost,
@@ -153,7 +153,8 @@ static mlpc_status prepare_search(mlpc_packing *packing, const mlpc_fit *fit,
     }
     mlpc_error failure;
     const mlpc_status data = mlpc_search_check_data(fit, &failure);
-    MLPC_FAIL_IF(data != MLPC_OK && (!options->is_default_kl || mlpc_is_system_failure(data)),
+    MLPC_FAIL_IF(data != MLPC_OK &&
+                     (!options->is_default_kl || options->fastest || mlpc_is_system_failure(data)),
                  error, data, "%s", failure.message);
     MLPC_TRY(data == MLPC_OK
                  ? mlpc_packing_load_model(packing, &fit->origin, !options->is_default_kl, error)

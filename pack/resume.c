@@ -19,6 +19,9 @@ mlpc_status mlpc_pack_result_read(mlpc_pool *pool, const char *cache, const char
             MLPC_TRY(mlpc_manifest_open(cache, config, layer, &result->manifests[layer], error));
         }
     }
+    const mlpc_plan *plan;
+    MLPC_TRY(mlpc_plan_open(pool, cache, config, &plan, error));
+    result->plan = plan != NULL ? plan->summary : result->plan;
     return mlpc_drafts_manifest_open(pool, cache, config, &result->drafts, error);
 }
 
@@ -37,6 +40,10 @@ static mlpc_status hash_job(const mlpc_packing *packing, const mlpc_digest *fit_
         MLPC_HASH_VALUE(&hasher, target);
     }
     MLPC_HASH_VALUE(&hasher, choices);
+    if (options->fastest) {
+        MLPC_HASH_VALUE(&hasher, options->plan_kl);
+        MLPC_HASH_VALUE(&hasher, options->plan_foreign_kl);
+    }
     /* The origin has the rank of the first folder alone. */
     for (const mlpc_fit *each = packing->fit; each != NULL; each = each->next) {
         if (each->origin.fit_rank != packing->fit->origin.fit_rank) {

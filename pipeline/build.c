@@ -37,8 +37,8 @@ static void join_stages(mlpc_build *build) {
     build->fit.captures = build->verify.replay = (mlpc_names){&build->collect.output, 1};
     build->fit.output = build->fit_folder.text;
     build->pack.fits = (mlpc_names){&build->fit.output, 1};
-    build->verify.cache = build->pack.output;
-    build->verify.table = build->table.text;
+    build->verify.run.cache = build->pack.output;
+    build->verify.run.table = build->table.text;
     const mlpc_rerun rerun = build->pack.rerun;
     build->collect.rerun = build->fit.rerun =
         build->keep != NULL

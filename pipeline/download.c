@@ -131,6 +131,22 @@ static mlpc_status stage_drafts(mlpc_table_download *work, mlpc_error *error) {
                              MLPC_SIZE_UNKNOWN, error);
 }
 
+static mlpc_status stage_plan(mlpc_table_download *work, mlpc_error *error) {
+    const char *table = work->config.name;
+    const mlpc_plan *plan = NULL;
+    MLPC_TRY(stage(work, mlpc_path_join(table, MLPC_PLAN_NAME), MLPC_SIZE_UNKNOWN, error));
+    MLPC_TRY(mlpc_mirror_blame(
+        &work->mirror,
+        mlpc_plan_open(work->pool, work->mirror.folder.text, &work->config, &plan, error), error));
+    for (size_t index = 0; plan != NULL && index < plan->matrix_count; index++) {
+        for (int bits = MLPC_LEAST_BITS; bits < MLPC_LEAST_BITS + MLPC_STORED_WIDTHS; bits++) {
+            const mlpc_path name = mlpc_weights_path(&plan->matrices[index], bits);
+            MLPC_TRY(stage(work, mlpc_path_join(table, name.text), MLPC_SIZE_UNKNOWN, error));
+        }
+    }
+    return MLPC_OK;
+}
+
 static mlpc_status stage_table(mlpc_table_download *work, mlpc_error *error) {
     const mlpc_table_config *config = &work->config;
     for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
@@ -144,6 +160,7 @@ static mlpc_status stage_table(mlpc_table_download *work, mlpc_error *error) {
     for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
         MLPC_TRY(config->stored.has[layer] ? stage_layer(work, layer, error) : MLPC_OK);
     }
+    MLPC_TRY(config->has_plan ? stage_plan(work, error) : MLPC_OK);
     MLPC_TRY(stage(work, mlpc_path_join(config->name, MLPC_CORPUS_NAME), MLPC_SIZE_UNKNOWN, error));
     MLPC_TRY(stage(work, mlpc_config_path(config->name), MLPC_SIZE_UNKNOWN, error));
     return stage_drafts(work, error);

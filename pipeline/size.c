@@ -3,6 +3,7 @@
 #include "collect/groups.h"
 #include "collect/row_times.h"
 #include "fit/source.h"
+#include "pack/planner.h"
 #include "pack/sizing.h"
 #include "pipeline/build.h"
 
@@ -41,6 +42,12 @@ static size_t held_bytes(const mlpc_build *build, const mlpc_fit_shape *shape) {
            selections * shape->capture_rows * MLPC_SELECTION_ROW_BYTES;
 }
 
+static mlpc_planning_cost planning_cost(const mlpc_build *build, const mlpc_pack_options *pack) {
+    return pack->fastest ? mlpc_planning_cost_of(&build->collector.model_sizes,
+                                                 mlpc_collector_tokens(&build->collector))
+                         : (mlpc_planning_cost){0};
+}
+
 static mlpc_status measure_memory(const mlpc_build *build, const mlpc_pack_options *pack,
                                   const mlpc_pack_shape *table, mlpc_build_size *size,
                                   mlpc_error *error) {
@@ -64,7 +71,11 @@ static mlpc_status measure_memory(const mlpc_build *build, const mlpc_pack_optio
     const size_t certifying = mlpc_min(collector->peak_memory + size->table_bytes, memory.bytes);
     const size_t peak =
         mlpc_max(mlpc_max(collector->peak_memory, certifying), mlpc_max(fitting, later));
-    size->forecast.memory = mlpc_max(size->forecast.memory, peak);
+    const size_t planning =
+        pack->fastest ? collector->peak_memory + planning_cost(build, pack).memory : 0;
+    size->forecast.memory = mlpc_max(size->forecast.memory, mlpc_max(peak, planning));
+    MLPC_TRY(
+        mlpc_allowance_check(memory, planning, "making the plan", "leave out --fastest", error));
     return mlpc_allowance_check(memory, later, "packing and verifying a layer",
                                 pack->is_default_kl
                                     ? "give --tau, which needs only one layer at a time"
@@ -121,7 +132,8 @@ mlpc_status mlpc_build_measure(mlpc_pool *pool, const mlpc_build *build, mlpc_bu
     const mlpc_pack_shape table = mlpc_pack_shape_of(&size->fitter, &size->shape);
     for (size_t index = build->current; index < build->table_count; index++) {
         MLPC_TRY(mlpc_pack_check_output(&build->tables[index], &table, error));
-        size->table_bytes += mlpc_pack_disk_bytes(&build->tables[index], &table);
+        size->table_bytes += mlpc_pack_disk_bytes(&build->tables[index], &table) +
+                             planning_cost(build, &build->tables[index]).disk;
     }
     MLPC_TRY(mlpc_allowance_check(mlpc_output_allowance(0, build->pack.output), size->table_bytes,
                                   "the tables", "choose one with --table", error));
@@ -162,7 +174,9 @@ mlpc_status mlpc_build_time(const mlpc_build *build, mlpc_build_size *size, mlpc
                mlpc_fit_seconds(&size->fitter, &size->shape, &speed) +
                2 * mlpc_pack_seconds(&build->pack, &table, &speed) +
                mlpc_pack_model_seconds(&build->pack, &table, count_rows(collector),
-                                       collector->origin.layer_count, &times);
+                                       collector->origin.layer_count, &times) +
+               planning_cost(build, &build->pack).rows * (double)collector->origin.layer_count *
+                   times.write;
     if (size->in_groups) {
         *seconds += rereading_seconds(collector, MLPC_FITTED_SPLITS, size->capture_room, &times) +
                     rereading_seconds(collector, MLPC_HELD_OUT_SPLITS, size->capture_room, &times);

@@ -1,62 +1,35 @@
 #include "runtime/cache_setup.h"
 
-void mlpc_cache_setup_add_flags(mlpc_command *command, mlpc_cache_setup *self) {
+void mlpc_cache_setup_add_flags(mlpc_command *command, mlpc_cache_setup *self,
+                                mlpc_model_options *model) {
     const mlpc_flag flags[] = {
         MLPC_RANGE_FLAG(NUMBER, "--audit", "P", &self->watch.share, 0, 1,
                         "recheck this share of the hits against the MLP, and warn of drift"),
     };
     MLPC_ADD_FLAGS(command, flags);
-    mlpc_exact_add_flags(command, &self->exact,
+    mlpc_add_draft_flags(command, &self->options,
                          "give the original model's output; the cache only drafts tokens");
-    mlpc_add_table_flags(command, &self->cache, &self->table_name, &self->layers);
-}
-
-static mlpc_status check_flags(const mlpc_cache_setup *self, mlpc_error *error) {
-    MLPC_TRY(mlpc_check_table_flags(self->cache, self->table_name, self->layers, error));
-    MLPC_FAIL_IF(self->exact.is_on && self->layers != NULL, error, MLPC_ERROR_USAGE,
-                 "--exact runs every MLP, so --layers has nothing to choose; give one of them");
-    MLPC_FAIL_IF(self->watch.share > 0 && (self->cache == NULL || self->exact.is_on), error,
-                 MLPC_ERROR_USAGE,
-                 "--audit rechecks a table's hits; give --cache, and not --exact");
-    return mlpc_exact_check(&self->exact, error);
-}
-
-/* No predictor is used, so none is opened. */
-static mlpc_status open_drafts(mlpc_command *command, mlpc_cache_setup *self, mlpc_error *error) {
-    mlpc_pool *pool = &command->pool;
-    mlpc_table_config *config = self->cache != NULL ? MLPC_NEW(pool, mlpc_table_config, 1) : NULL;
-    MLPC_TRY(mlpc_pool_check(pool, error));
-    if (config != NULL) {
-        MLPC_TRY(mlpc_config_read(pool, self->cache, self->table_name, config, error));
-        self->origin = &config->origin;
-    }
-    return mlpc_exact_open(command, &self->exact, self->cache, config, &self->sources, error);
+    mlpc_add_run_flags(command, &self->options, model);
 }
 
 mlpc_status mlpc_cache_setup_open(mlpc_command *command, mlpc_cache_setup *self,
-                                  mlpc_error *error) {
-    MLPC_TRY(check_flags(self, error));
-    if (self->exact.is_on) {
-        return open_drafts(command, self, error);
-    }
-    if (self->cache != NULL) {
-        MLPC_TRY(mlpc_table_open_in(&command->pool, self->cache, self->table_name, self->layers,
-                                    &self->table, error));
-        self->origin = &self->table->config.origin;
-    }
-    return MLPC_OK;
+                                  mlpc_model_options *model, mlpc_error *error) {
+    MLPC_TRY(mlpc_run_plan_open(&command->pool, &self->options, model, &self->plan, error));
+    MLPC_FAIL_IF(self->watch.share > 0 && !self->plan.uses_predictors, error, MLPC_ERROR_USAGE,
+                 "--audit rechecks a table's hits; %s",
+                 self->options.cache == NULL || self->options.is_exact
+                     ? "give --cache, and not --exact"
+                     : "this set's plan uses none, so give --layers too");
+    *model = self->plan.model;
+    return mlpc_run_plan_table(&command->pool, &self->plan, &self->table, error);
 }
 
 mlpc_status mlpc_cache_setup_attach(mlpc_command *command, mlpc_cache_setup *self,
                                     mlpc_generation *generation, mlpc_error *error) {
     mlpc_pool *pool = &command->pool;
-    if (self->exact.is_on) {
-        mlpc_proposer *proposer = MLPC_NEW(pool, mlpc_proposer, 1);
-        MLPC_TRY(mlpc_pool_check(pool, error));
-        MLPC_TRY(mlpc_ngram_proposer_create(pool, generation->model, self->sources,
-                                            &self->draft_tally, proposer, error));
-        generation->proposer = proposer;
-    }
+    MLPC_TRY(mlpc_run_plan_proposer(pool, &self->plan, generation->model, command->progress,
+                                    &self->draft_tally, &generation->proposer, error));
+    self->in_use = mlpc_run_plan_in_use(&self->plan, generation->model);
     self->watch.random.state = generation->seed;
     self->auditor = mlpc_watch_auditor(&self->watch);
     MLPC_TRY(mlpc_attach(pool, generation->model, self->table,
@@ -76,11 +49,12 @@ void mlpc_cache_setup_check_drift(mlpc_cache_setup *self, const mlpc_progress *p
 }
 
 void mlpc_cache_setup_report(const mlpc_cache_setup *self, mlpc_report report) {
+    mlpc_plan_in_use_report(&self->in_use, report);
     mlpc_json_put_bool(report.json, "certified", self->is_certified);
     /* Where nothing was looked up, a line of zeros would read as a table that fails. */
-    const bool looks_up = self->table != NULL && !self->exact.is_on;
+    const bool looks_up = self->table != NULL;
     mlpc_tally_report(&self->tally, (mlpc_report){report.json, looks_up ? report.text : NULL});
-    if (self->exact.is_on) {
+    if (self->plan.uses_drafts) {
         mlpc_draft_tally_report(&self->draft_tally, report);
     }
     if (self->watch.share > 0) {

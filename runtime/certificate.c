@@ -31,7 +31,7 @@ bool mlpc_certificate_applies(const mlpc_table *table, const mlpc_model *model,
     }
     const bool same_layers = mlpc_has_certified_layers(table);
     if (same_layers &&
-        strcmp(config->certificate.weights, mlpc_weight_types[model->weights].name) == 0) {
+        strcmp(config->certificate.weights, mlpc_weights_name(&model->choices)) == 0) {
         return true;
     }
     mlpc_progress_note(progress, "%s was certified with other %s, so its certificate is void here",

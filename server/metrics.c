@@ -72,7 +72,7 @@ static void write_table(const mlpc_metrics *metrics, mlpc_buffer *out) {
 void mlpc_metrics_write(mlpc_metrics *metrics, size_t queue_length, mlpc_buffer *out) {
     static labelling results = {"result", "answered", "abandoned", "refused",
                                 "busy",   "failed",   NULL};
-    static labelling sources = {"source", "table", "text", NULL};
+    static labelling sources = {"source", "table", "text", "plan", NULL};
     pthread_mutex_lock(&metrics->lock);
     write_each(out, "mlp_cache_requests_total", "Chat requests that have ended.", results,
                metrics->requests);
@@ -86,8 +86,8 @@ void mlpc_metrics_write(mlpc_metrics *metrics, size_t queue_length, mlpc_buffer 
               (double)metrics->answer_tokens);
     write_one(out, "mlp_cache_busy_seconds_total", "Time that the model worked.", metrics->seconds);
     write_table(metrics, out);
-    write_each(out, "mlp_cache_drafted_tokens_total", "Tokens that were drafted for --exact.",
-               sources, metrics->drafts.drafted);
+    write_each(out, "mlp_cache_drafted_tokens_total", "Tokens that were drafted.", sources,
+               metrics->drafts.drafted);
     write_each(out, "mlp_cache_accepted_tokens_total", "Drafted tokens that the model accepted.",
                sources, metrics->drafts.accepted);
     pthread_mutex_unlock(&metrics->lock);

@@ -298,11 +298,11 @@ mlpc_status mlpc_responder_open(mlpc_command *command, mlpc_responder *self, mlp
     options->model.threads = command->threads;
     options->model.memory = command->limits.memory;
     self->progress = command->progress;
-    MLPC_TRY(mlpc_cache_setup_open(command, setup, error));
+    MLPC_TRY(mlpc_cache_setup_open(command, setup, &options->model, error));
     MLPC_TRY(self->log != NULL ? mlpc_log_check(self->log, error) : MLPC_OK);
     mlpc_model *model;
-    MLPC_TRY(mlpc_workload_load(pool, options, setup->origin, self->progress, &model, error));
-    self->settings = mlpc_workload_settings(options, setup->origin);
+    MLPC_TRY(mlpc_workload_load(pool, options, setup->plan.origin, self->progress, &model, error));
+    self->settings = mlpc_workload_settings(options, setup->plan.origin);
     self->encoder = (mlpc_encoder){pool, model, &options->source, .settings = &self->settings};
     MLPC_TRY(try_encoder(self, error));
     /* So that damage shows now, and memory does not grow with the regions that clients reach. A

@@ -18,9 +18,9 @@ CORE = [
     *(f"base/{name}.c" for name in ["dtype", "error", "parallel", "pool", "progress", "threads"]),
     *(
         f"kernels/cpu/{name}.c"
-        for name in ["attention", "backend", "bandwidth", "delta_net", "full_attention", "matrix"]
+        for name in ["attention", "backend", "bandwidth", "delta_net", "full_attention"]
     ),
-    "kernels/cpu/fitting.c",
+    *(f"kernels/cpu/{name}.c" for name in ["fitting", "matmul", "matrix"]),
     "kernels/fitting.c",
     "kernels/panels.c",
     "kernels/weight_types.c",

@@ -36,6 +36,7 @@ static void report_layers(const mlpc_verify_result *result, bool as_text, mlpc_r
 
 static void report_comparison(const mlpc_verify_result *result, mlpc_report report) {
     const mlpc_comparison *comparison = &result->comparison;
+    mlpc_plan_in_use_report(&result->plan, report);
     mlpc_json_put_bool(report.json, "certified", result->certified);
     mlpc_json_put_size(report.json, "documents", comparison->documents);
     mlpc_json_put_size(report.json, "seen_in_build", result->seen_in_build);
@@ -91,7 +92,8 @@ void mlpc_verify_report(const mlpc_verify_result *result, bool by_layer, mlpc_co
         report.json, "table_bytes",
         result->table_bytes == 0 && result->failure_count > 0 ? NAN : (double)result->table_bytes);
     report_layers(result, by_layer && total.hits > 0, report);
-    mlpc_tally_report(&result->tally, report);
+    const bool is_idle = result->plan.is_stored && !result->plan.has_predictors;
+    mlpc_tally_report(&result->tally, (mlpc_report){report.json, is_idle ? NULL : report.text});
     mlpc_json_put_number(report.json, "violation_rate", mlpc_violation_rate(total));
     if (total.audited > 0) {
         mlpc_buffer_format(report.text, "Violations: %s of hits have an error above τ\n",

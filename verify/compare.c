@@ -5,14 +5,16 @@
 #include "verify/steps.h"
 
 mlpc_status mlpc_compare(mlpc_pool *pool, const mlpc_table *table, const mlpc_workload *workload,
-                         const mlpc_key_set *seen, const mlpc_progress *progress,
-                         mlpc_verify_result *result, mlpc_error *error) {
+                         mlpc_generation variant, const mlpc_key_set *seen,
+                         const mlpc_progress *progress, mlpc_verify_result *result,
+                         mlpc_error *error) {
     const mlpc_prompts *all = &workload->prompts;
     const mlpc_model *model = workload->model;
     mlpc_mlp_hook hook;
     mlpc_prompt *prompts = MLPC_NEW(pool, mlpc_prompt, all->count);
-    MLPC_TRY(mlpc_attach(pool, model, table, &mlpc_audit_all, &result->tally, &hook, error));
-    result->certified = mlpc_certificate_applies(table, model, progress);
+    MLPC_TRY(
+        mlpc_attach(pool, variant.model, table, &mlpc_audit_all, &result->tally, &hook, error));
+    result->certified = table != NULL && mlpc_certificate_applies(table, variant.model, progress);
     size_t count = 0;
     size_t kept = mlpc_table_mapped_bytes(table, model);
     for (size_t index = 0; index < all->count; index++) {
@@ -39,7 +41,8 @@ mlpc_status mlpc_compare(mlpc_pool *pool, const mlpc_table *table, const mlpc_wo
     MLPC_TRY(mlpc_passages_write(pool, &generation, prompts, count, &passages, error));
     MLPC_TRY(
         mlpc_evaluator_create(pool, model, passages, workload->settings.raw, &evaluator, error));
-    generation.hook = &hook;
-    generation.task = "compare";
-    return mlpc_evaluator_compare(evaluator, &generation, count, &result->comparison, error);
+    variant.hook = &hook;
+    variant.progress = progress;
+    variant.task = "compare";
+    return mlpc_evaluator_compare(evaluator, &variant, count, &result->comparison, error);
 }

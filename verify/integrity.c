@@ -98,6 +98,26 @@ static mlpc_status check_drafts(mlpc_pool *pool, const inspection *work,
     return require_listed(work, mlpc_drafts_path(config->name, MLPC_NGRAMS_NAME), finding);
 }
 
+static mlpc_status check_plan(mlpc_pool *pool, const inspection *work,
+                              const mlpc_table_config *config, mlpc_error *finding) {
+    const mlpc_plan *plan;
+    MLPC_TRY(mlpc_plan_open(pool, work->cache, config, &plan, finding));
+    for (size_t index = 0; index < plan->matrix_count * MLPC_STORED_WIDTHS; index++) {
+        const mlpc_plan_matrix *matrix = &plan->matrices[index / MLPC_STORED_WIDTHS];
+        const size_t width = index % MLPC_STORED_WIDTHS;
+        const mlpc_path path = mlpc_path_join(
+            config->name, mlpc_weights_path(matrix, MLPC_LEAST_BITS + (int)width).text);
+        MLPC_TRY(require_listed(work, path, finding));
+        MLPC_FAIL_IF(!mlpc_digest_equal(&mlpc_checksums_find(&work->checksums, path.text)->digest,
+                                        &matrix->hashes[width]),
+                     finding, MLPC_ERROR_CHECKSUM,
+                     "%s/%s: its plan and " MLPC_CHECKSUMS_NAME
+                     " give it different hashes; restore the cache or pack again",
+                     work->cache, path.text);
+    }
+    return require_listed(work, mlpc_path_join(config->name, MLPC_PLAN_NAME), finding);
+}
+
 static mlpc_status check_table(mlpc_pool *pool, const inspection *work, const char *name,
                                mlpc_error *finding) {
     mlpc_table_config config;
@@ -115,6 +135,7 @@ static mlpc_status check_table(mlpc_pool *pool, const inspection *work, const ch
         mlpc_pool_clear(&scratch);
         MLPC_TRY(status);
     }
+    MLPC_TRY(config.has_plan ? check_plan(pool, work, &config, finding) : MLPC_OK);
     return config.has_drafts ? check_drafts(pool, work, &config, finding) : MLPC_OK;
 }
 

@@ -2,7 +2,7 @@
 
 static mlpc_status body(mlpc_command *command, mlpc_error *error) {
     mlpc_verify_options options = MLPC_VERIFY_DEFAULTS;
-    mlpc_add_table_flags(command, &options.cache, &options.table, &options.layers);
+    mlpc_add_run_flags(command, &options.run, &options.workload.model);
     const mlpc_flag flags[] = {
         MLPC_FLAG(TEXTS, "--replay", "CAPTURE", &options.replay,
                   "look up this capture's held-out rows; needs no model; repeatable"),

@@ -4,16 +4,14 @@
 
 #include <math.h>
 
-#include "engine/workload.h"
 #include "formats/capture.h"
+#include "runtime/run_plan.h"
 #include "runtime/tally.h"
 #include "verify/evaluator.h"
 
 typedef struct mlpc_verify_options {
-    const char *cache;
-    const char *table;  /* NULL for the only one; to check files alone, for all */
-    const char *layers; /* NULL for those that the table enables */
-    mlpc_names replay;  /* captures */
+    mlpc_run_options run; /* with no table, files are checked for all */
+    mlpc_names replay;    /* captures */
     mlpc_workload_options workload;
     double min_hit_rate; /* each gate is NaN if it is not set */
     double max_violation_rate;
@@ -47,6 +45,7 @@ typedef struct mlpc_verify_result {
     mlpc_tally tally;
     bool compares;
     bool certified; /* for these layers and weights */
+    mlpc_plan_in_use plan;
     size_t seen_in_build;
     size_t dropped;
     mlpc_comparison comparison;

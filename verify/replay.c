@@ -104,11 +104,11 @@ static mlpc_status check_memory(const replaying *work, size_t limit,
 static mlpc_status prepare(mlpc_pool *pool, const mlpc_verify_options *options, replaying *work,
                            mlpc_error *error) {
     const mlpc_table_config *config = &work->config;
-    MLPC_TRY(mlpc_config_read(pool, options->cache, options->table, &work->config, error));
+    MLPC_TRY(mlpc_config_read(pool, options->run.cache, options->run.table, &work->config, error));
     work->cached = config->enabled;
-    if (options->layers != NULL) {
-        MLPC_TRY(mlpc_layers_select(options->layers, &config->stored, "the table", &work->cached,
-                                    error));
+    if (options->run.layers != NULL) {
+        MLPC_TRY(mlpc_layers_select(options->run.layers, &config->stored, "the table",
+                                    &work->cached, error));
     }
     MLPC_TRY(mlpc_origin_check_model(&config->origin, &work->capture.origin, work->capture.folder,
                                      error));
@@ -143,7 +143,7 @@ static mlpc_status replay(mlpc_pool *pool, const mlpc_verify_options *options, r
 mlpc_status mlpc_verify_replay(const mlpc_verify_options *options, const mlpc_capture *capture,
                                const mlpc_layers *layers, const mlpc_progress *progress,
                                mlpc_verify_result *result, mlpc_error *error) {
-    replaying work = {.cache = options->cache,
+    replaying work = {.cache = options->run.cache,
                       .threads = mlpc_thread_count(options->workload.model.threads),
                       .capture = *capture};
     mlpc_pool pool = {0};

@@ -18,10 +18,11 @@ mlpc_status mlpc_built_keys(mlpc_pool *pool, const char *cache, const char *tabl
                             mlpc_key_set *keys, mlpc_error *error);
 
 /* Lets the original model answer the documents that are not in `seen`, and feeds the same tokens to
- * the cached model. */
+ * `variant` with the table, which may be NULL. */
 mlpc_status mlpc_compare(mlpc_pool *pool, const mlpc_table *table, const mlpc_workload *workload,
-                         const mlpc_key_set *seen, const mlpc_progress *progress,
-                         mlpc_verify_result *result, mlpc_error *error);
+                         mlpc_generation variant, const mlpc_key_set *seen,
+                         const mlpc_progress *progress, mlpc_verify_result *result,
+                         mlpc_error *error);
 
 /* Reads what `verify --json` or `build --json` once printed. `compares` is this run's form. */
 mlpc_status mlpc_baseline_read(const char *path, bool compares, mlpc_baseline *baseline,

@@ -4,7 +4,8 @@
 
 static mlpc_status check_usage(const mlpc_verify_options *options, bool compares,
                                mlpc_error *error) {
-    MLPC_FAIL_IF(options->cache == NULL, error, MLPC_ERROR_USAGE, "no cache; give --cache FOLDER");
+    MLPC_FAIL_IF(options->run.cache == NULL, error, MLPC_ERROR_USAGE,
+                 "no cache; give --cache FOLDER");
     MLPC_FAIL_IF(compares && options->replay.count > 0, error, MLPC_ERROR_USAGE,
                  "--replay and -f are two different measurements; give one");
     MLPC_FAIL_IF(!compares && !isnan(options->max_kl), error, MLPC_ERROR_USAGE,
@@ -59,27 +60,37 @@ static mlpc_status compare(mlpc_pool *pool, const mlpc_verify_options *options,
                            const mlpc_table *table, const mlpc_progress *progress,
                            mlpc_verify_result *result, mlpc_error *error) {
     mlpc_key_set seen;
-    MLPC_TRY(
-        mlpc_built_keys(pool, options->cache, table->config.name, MLPC_SPLIT_COUNT, &seen, error));
+    MLPC_TRY(mlpc_built_keys(pool, options->run.cache, table->config.name, MLPC_SPLIT_COUNT, &seen,
+                             error));
+    mlpc_run_plan *plan = MLPC_NEW(pool, mlpc_run_plan, 1);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    MLPC_TRY(mlpc_run_plan_open(pool, &options->run, &options->workload.model, plan, error));
+    mlpc_workload_options original = options->workload;
+    original.model = plan->original;
     mlpc_workload workload;
-    MLPC_TRY(mlpc_workload_open(pool, &options->workload, &table->config.origin, progress,
-                                &workload, error));
-    return mlpc_compare(pool, table, &workload, &seen, progress, result, error);
+    MLPC_TRY(mlpc_workload_open(pool, &original, plan->origin, progress, &workload, error));
+    mlpc_generation variant;
+    workload.generation.progress = progress;
+    MLPC_TRY(mlpc_run_plan_variant(pool, plan, &workload.generation, &variant, error));
+    result->plan = mlpc_run_plan_in_use(plan, variant.model);
+    return mlpc_compare(pool, plan->uses_predictors ? table : NULL, &workload, variant, &seen,
+                        progress, result, error);
 }
 
 static mlpc_status measure(mlpc_pool *pool, const mlpc_verify_options *options,
                            const mlpc_table *table, const mlpc_progress *progress,
                            mlpc_verify_result *result, mlpc_error *error) {
     const mlpc_origin *origin = &table->config.origin;
-    const mlpc_model_options *model_options = &options->workload.model;
+    mlpc_model_options named = options->workload.model;
+    named.weights = MLPC_WEIGHTS_BF16;
     if (result->compares) {
         return compare(pool, options, table, progress, result, error);
     }
-    if (model_options->name != NULL || model_options->revision != NULL) {
+    if (named.name != NULL || named.revision != NULL) {
         mlpc_pool own = {0};
         mlpc_model *model;
         const mlpc_status status =
-            mlpc_workload_load_model(&own, model_options, origin, progress, &model, error);
+            mlpc_workload_load_model(&own, &named, origin, progress, &model, error);
         mlpc_pool_clear(&own);
         MLPC_TRY(status);
     }
@@ -101,21 +112,21 @@ static mlpc_status verify(mlpc_pool *pool, const mlpc_verify_options *options,
     if (options->baseline != NULL) {
         MLPC_TRY(mlpc_baseline_read(options->baseline, result->compares, &result->baseline, error));
     }
-    MLPC_TRY(mlpc_check_cache(pool, options->cache,
+    MLPC_TRY(mlpc_check_cache(pool, options->run.cache,
                               mlpc_thread_count(options->workload.model.threads), progress, result,
                               error));
     if (result->failure_count > 0) {
         return MLPC_OK;
     }
-    const char *wanted = options->table;
+    const char *wanted = options->run.table;
     mlpc_names tables = {&wanted, 1};
     if (wanted == NULL && !result->compares && options->replay.count == 0) {
-        MLPC_TRY(mlpc_cache_list(pool, options->cache, &tables, error));
+        MLPC_TRY(mlpc_cache_list(pool, options->run.cache, &tables, error));
     }
     for (size_t index = 0; index < tables.count; index++) {
         mlpc_table *table;
-        MLPC_TRY(mlpc_table_open_in(pool, options->cache, tables.items[index], options->layers,
-                                    &table, error));
+        MLPC_TRY(mlpc_table_open_in(pool, options->run.cache, tables.items[index],
+                                    options->run.layers, &table, error));
         note_sizes(table, tables.count == 1, result);
         MLPC_TRY(measure(pool, options, table, progress, result, error));
     }
@@ -142,8 +153,8 @@ mlpc_status mlpc_verify(const mlpc_verify_options *options, const mlpc_progress 
 mlpc_status mlpc_verify_files(const mlpc_verify_options *options, const mlpc_progress *progress,
                               mlpc_verify_result *result, mlpc_error *error) {
     mlpc_verify_options files = MLPC_VERIFY_DEFAULTS;
-    files.cache = options->cache;
-    files.table = options->table;
+    files.run.cache = options->run.cache;
+    files.run.table = options->run.table;
     files.workload.model.threads = options->workload.model.threads;
     return mlpc_verify(&files, progress, result, error);
 }

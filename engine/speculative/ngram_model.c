@@ -8,19 +8,18 @@
 enum { DEPTH, LOG_SHARE, CERTAINTY, SOURCE_FEATURES };
 enum { IN_TEXT = MLPC_SOURCE_COUNT * SOURCE_FEATURES, BIAS, TEMPERATURE, NOISE, FEATURES };
 
-/* Where learning settles on the default model's answers to a mix of traffic, greedy and sampled.
- * tests/tools/fit_draft_weights.c refits them; the mix must have answers that copy their prompt. */
+/* What tests/tools/fit_draft_weights.c gives. */
 static const float FIRST_WEIGHTS[FEATURES] = {
-    0.43F,
-    0.28F,
-    0.67F, /* the table */
-    0.20F,
-    0.08F,
-    1.55F, /* the text */
-    [IN_TEXT] = 0.72F,
-    [BIAS] = -3.5F,
-    [TEMPERATURE] = -1.1F,
-    [NOISE] = 0.69F,
+    0.30F,
+    0.30F,
+    0.78F, /* the table */
+    0.16F,
+    0.15F,
+    1.33F, /* the text */
+    [IN_TEXT] = 0.73F,
+    [BIAS] = -3.05F,
+    [TEMPERATURE] = -1.19F,
+    [NOISE] = 0.74F,
 };
 static const float LEARNING_RATE = 0.003F;
 /* Each step also goes this share of the way back, so that odd traffic leaves no lasting mark. */

@@ -37,11 +37,7 @@ static void learn(void *context, const mlpc_slot *slot) {
         mlpc_ngram_model_learn(self->ngrams, &slot->request, slot->transcript.tokens,
                                slot->transcript.length - back);
     }
-    self->tally->blocks++;
-    for (size_t index = 0; index < draft->count; index++) {
-        self->tally->drafted[draft->sources[index]]++;
-        self->tally->accepted[draft->sources[index]] += index < draft->accepted;
-    }
+    mlpc_draft_tally_add(self->tally, draft);
 }
 
 static void learn_cost(void *context, mlpc_step_cost cost) {
@@ -62,18 +58,26 @@ mlpc_status mlpc_ngram_proposer_create(mlpc_pool *pool, const mlpc_model *model,
     return MLPC_OK;
 }
 
+void mlpc_draft_tally_add(mlpc_draft_tally *tally, const mlpc_draft *draft) {
+    tally->blocks++;
+    for (size_t index = 0; index < draft->count; index++) {
+        tally->drafted[draft->sources[index]]++;
+        tally->accepted[draft->sources[index]] += index < draft->accepted;
+    }
+}
+
 static void put_counts(cJSON *object, size_t drafted, size_t accepted) {
     mlpc_json_put_size(object, "drafted", drafted);
     mlpc_json_put_size(object, "accepted", accepted);
 }
 
 void mlpc_draft_tally_report(const mlpc_draft_tally *tally, mlpc_report report) {
-    static const char *const names[MLPC_SOURCE_COUNT] = {"table", "text"};
+    static const char *const names[MLPC_DRAFTERS] = {"table", "text", "plan"};
     cJSON *object = mlpc_json_put_object(report.json, "drafts");
     cJSON *sources = mlpc_json_put_object(object, "sources");
     size_t drafted = 0;
     size_t accepted = 0;
-    for (mlpc_draft_source source = 0; source < MLPC_SOURCE_COUNT; source++) {
+    for (size_t source = 0; source < MLPC_DRAFTERS; source++) {
         put_counts(mlpc_json_put_object(sources, names[source]), tally->drafted[source],
                    tally->accepted[source]);
         drafted += tally->drafted[source];

@@ -5,12 +5,17 @@
 #include "command/command.h"
 #include "engine/speculative/ngram_model.h"
 
-/* A drafted token is credited to the source that matched the longer context. */
+/* Drafts come from the sources of n-grams, or from a model. */
+enum { MLPC_SOURCE_MODEL = MLPC_SOURCE_COUNT, MLPC_DRAFTERS };
+
+/* An n-gram is credited to the source that matched the longer context. */
 typedef struct mlpc_draft_tally {
     size_t blocks; /* forward passes, each of which also writes a token that was not drafted */
-    size_t drafted[MLPC_SOURCE_COUNT];
-    size_t accepted[MLPC_SOURCE_COUNT];
+    size_t drafted[MLPC_DRAFTERS];
+    size_t accepted[MLPC_DRAFTERS];
 } mlpc_draft_tally;
+
+void mlpc_draft_tally_add(mlpc_draft_tally *tally, const mlpc_draft *draft);
 
 /* Makes a proposer that counts in `tally`. From one answer to the next it keeps how far to trust
  * each source and what a row costs, but no text. */

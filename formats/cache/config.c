@@ -126,6 +126,10 @@ mlpc_status mlpc_config_read(mlpc_pool *pool, const char *cache, const char *tab
     if (config->has_drafts) {
         config->drafts = mlpc_json_digest(&reader, root, "drafts_sha256");
     }
+    config->has_plan = mlpc_json_get(root, "plan_sha256") != NULL;
+    if (config->has_plan) {
+        config->plan = mlpc_json_digest(&reader, root, "plan_sha256");
+    }
     get_choices(&reader, root, config);
     mlpc_findings_get(&reader, root, config);
     return reader.status;
@@ -154,6 +158,9 @@ mlpc_status mlpc_config_write(const char *cache, const mlpc_table_config *config
         }
     }
     mlpc_json_put_string(root, "drafts_sha256", config->has_drafts ? config->drafts.hex : NULL);
+    if (config->has_plan) {
+        mlpc_json_put_string(root, "plan_sha256", config->plan.hex);
+    }
     const mlpc_status status = mlpc_json_write(path.text, root, error);
     mlpc_pool_clear(&pool);
     return status;

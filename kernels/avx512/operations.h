@@ -9,7 +9,7 @@
 typedef __m512 vec;
 /* Not __m512i: its lanes are 64 bits wide, and GCC copies every sum that it has to convert. */
 typedef int32_t vec_int __attribute__((vector_size(sizeof(vec))));
-enum { LANES = 16, TILE_ROWS = 6 };
+enum { LANES = 16, TILE_ROWS = 6, LOW_BIT_ROWS = 8 };
 
 /* At most 24 sums, which leaves room for operands. */
 #define TILE_PANELS(rows) 4
@@ -28,6 +28,26 @@ static inline vec vec_max(vec left, vec right) {
 
 static inline vec vec_min(vec left, vec right) {
     return _mm512_min_ps(left, right);
+}
+
+static inline bool vec_any_at_least(vec values, float least) {
+    return _mm512_cmp_ps_mask(values, vec_splat(least), _CMP_GE_OQ) != 0;
+}
+
+static inline vec vec_permute(vec values, vec_int lanes) {
+    return _mm512_permutexvar_ps((__m512i)lanes, values);
+}
+
+static inline void vec_store_low_bytes(void *out, vec_int values) {
+    _mm_storeu_si128(out, _mm512_cvtepi32_epi8((__m512i)values));
+}
+
+static inline void vec_store_f16(void *out, vec values) {
+    _mm256_storeu_si256(out, _mm512_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
+}
+
+static inline vec vec_load_f16(const void *values) {
+    return _mm512_cvtph_ps(_mm256_loadu_si256(values));
 }
 
 static inline vec vec_load_i8(const int8_t *values) {
@@ -53,6 +73,7 @@ static inline vec vec_from_int(vec_int values) {
 
 /* The products of extensions.c. */
 void mlpc_avx512_vnni_multiply(const mlpc_product *product);
+void mlpc_avx512_vnni_multiply_low_bit(const mlpc_product *product);
 void mlpc_avx512_bf16_encode(float *out, const float *in, size_t depth);
 void mlpc_avx512_bf16_multiply(const mlpc_product *product);
 

@@ -1,39 +1,54 @@
 /* Causal grouped-query attention on the CPU, as two matrix products around a softmax.
  *
- * A sequence's state holds, for each key-value head, its keys as F32 panels of 16 positions and
- * then its values as rows. Both are thereby operands of an F32 product as they lie. */
+ * A sequence's state holds, for each key-value head, its keys as panels of 16 positions and then
+ * its values as rows, in F32 or F16. Both are thereby operands of a product as they lie.
+ *
+ * Keys are taken in chunks at fixed positions, whose results are then merged. So threads can share
+ * one head's keys, as in flash decoding, and a row's result is the same whether or not they do. */
 #include <math.h>
 
 #include "base/size.h"
 #include "kernels/cpu/cpu.h"
 
-/* Tokens whose queries share one pass over the keys. */
-enum { QUERY_BLOCK = 8 };
+enum {
+    QUERY_BLOCK = 8, /* tokens whose queries share one pass over the keys */
+    KEY_CHUNK = 256,
+    /* With fewer heads and blocks than this for each thread, their chunks are shared out. */
+    EVEN_SHARE = 4,
+};
+
+static size_t value_bytes(const mlpc_attention_shape *shape) {
+    return shape->has_f16_state ? sizeof(uint16_t) : sizeof(float);
+}
+
+/* Of a head's keys, or of its values, for these many tokens. */
+static size_t token_bytes(const mlpc_attention_shape *shape, size_t tokens) {
+    return tokens * shape->head_size * value_bytes(shape);
+}
 
 typedef struct head_state {
-    float *keys;   /* [capacity / 16, head_size, 16] */
-    float *values; /* [capacity, head_size] */
+    char *keys;   /* [capacity / 16, head_size, 16] */
+    char *values; /* [capacity, head_size] */
 } head_state;
 
 static head_state locate_head(const mlpc_attention_shape *shape, const mlpc_row_span *span,
                               size_t kv_head) {
-    const size_t floats = mlpc_round_up(span->capacity, MLPC_PANEL) * shape->head_size;
-    float *keys = (float *)span->state + kv_head * 2 * floats;
-    return (head_state){keys, keys + floats};
+    const size_t bytes = token_bytes(shape, mlpc_round_up(span->capacity, MLPC_PANEL));
+    char *keys = (char *)span->state + kv_head * 2 * bytes;
+    return (head_state){keys, keys + bytes};
 }
 
 size_t mlpc_cpu_attention_state_bytes(const mlpc_attention_shape *shape, size_t capacity) {
     /* The extra panel lets the last row of values be read in whole panels. */
-    const size_t floats = mlpc_size_multiply(mlpc_round_up(capacity, MLPC_PANEL),
-                                             2 * shape->kv_heads * shape->head_size);
-    return mlpc_size_multiply(mlpc_size_add(floats, MLPC_PANEL), sizeof(float));
+    const size_t count = mlpc_size_multiply(mlpc_round_up(capacity, MLPC_PANEL),
+                                            2 * shape->kv_heads * shape->head_size);
+    return mlpc_size_multiply(mlpc_size_add(count, MLPC_PANEL), value_bytes(shape));
 }
 
 void mlpc_cpu_copy_attention_state(mlpc_backend *self, const mlpc_attention_shape *shape,
                                    const mlpc_row_span *to, const mlpc_row_span *from) {
     (void)self;
-    const size_t bytes =
-        mlpc_round_up(from->position, MLPC_PANEL) * shape->head_size * sizeof(float);
+    const size_t bytes = token_bytes(shape, mlpc_round_up(from->position, MLPC_PANEL));
     for (size_t kv_head = 0; kv_head < shape->kv_heads; kv_head++) {
         const head_state source = locate_head(shape, from, kv_head);
         const head_state target = locate_head(shape, to, kv_head);
@@ -83,71 +98,30 @@ void mlpc_cpu_rotate(mlpc_backend *self, float *qkv, const mlpc_norm *norms, con
                       rotate_rows, &(rotation_job){self->kernels, qkv, norms, rotations, shape});
 }
 
-static void remember(const float *qkv, const mlpc_attention_shape *shape, const mlpc_row_span *span,
-                     size_t kv_head) {
+static void remember(const mlpc_kernels *kernels, const float *qkv,
+                     const mlpc_attention_shape *shape, const mlpc_row_span *span, size_t kv_head) {
     const size_t size = shape->head_size;
     const head_state state = locate_head(shape, span, kv_head);
     for (size_t token = 0; token < span->rows; token++) {
         const size_t position = span->position + token;
+        const size_t column = position % MLPC_PANEL;
         const float *key = qkv + (span->first_row + token) * mlpc_attention_row_size(shape) +
                            (shape->heads + kv_head) * size;
-        float *column =
-            state.keys + position / MLPC_PANEL * size * MLPC_PANEL + position % MLPC_PANEL;
-        for (size_t index = 0; index < size; index++) {
-            column[index * MLPC_PANEL] = key[index];
+        void *panel = state.keys + token_bytes(shape, position - column);
+        void *row = state.values + token_bytes(shape, position);
+        if (shape->has_f16_state) {
+            /* The values' row holds the key on its way. */
+            kernels->round_f16(row, key, size);
+            for (size_t index = 0; index < size; index++) {
+                ((uint16_t *)panel)[index * MLPC_PANEL + column] = ((uint16_t *)row)[index];
+            }
+            kernels->round_f16(row, key + shape->kv_heads * size, size);
+        } else {
+            for (size_t index = 0; index < size; index++) {
+                ((float *)panel)[index * MLPC_PANEL + column] = key[index];
+            }
+            memcpy(row, key + shape->kv_heads * size, size * sizeof(float));
         }
-        memcpy(state.values + position * size, key + shape->kv_heads * size, size * sizeof(float));
-    }
-}
-
-/* `block` has at most QUERY_BLOCK rows. Its later keys get a weight of exactly 0, which leaves a
- * sum as it was, so a token's result is the same in any block. */
-static void attend_block(const mlpc_kernels *kernels, float *out, const float *qkv,
-                         const mlpc_attention_shape *shape, const mlpc_row_span *block,
-                         size_t kv_head, float *scratch) {
-    const size_t size = shape->head_size;
-    const size_t group = shape->heads / shape->kv_heads;
-    const size_t queries = block->rows * group;
-    const size_t context = block->position + block->rows;
-    const head_state state = locate_head(shape, block, kv_head);
-    void (*const matmul)(const mlpc_product *) = kernels->multipliers[MLPC_PANELS_F32].matmul;
-    float *vectors = scratch;                 /* [queries, size] */
-    float *scores = scratch + queries * size; /* [queries, context] */
-
-    for (size_t token = 0; token < block->rows; token++) {
-        memcpy(vectors + token * group * size,
-               qkv + (block->first_row + token) * mlpc_attention_row_size(shape) +
-                   kv_head * group * size,
-               group * size * sizeof(float));
-    }
-    matmul(&(mlpc_product){.out = scores,
-                           .out_stride = context,
-                           .in = vectors,
-                           .in_stride = size,
-                           .panels = state.keys,
-                           .panel_stride = size * MLPC_PANEL * sizeof(float),
-                           .line_stride = MLPC_PANEL * sizeof(float),
-                           .rows = queries,
-                           .columns = context,
-                           .depth = size});
-    for (size_t query = 0; query < queries; query++) {
-        const size_t visible = block->position + query / group + 1;
-        kernels->softmax(scores + query * context, 1 / sqrtf((float)size), visible);
-        memset(scores + query * context + visible, 0, (context - visible) * sizeof(float));
-    }
-    matmul(&(mlpc_product){.out = vectors,
-                           .out_stride = size,
-                           .in = scores,
-                           .in_stride = context,
-                           .panels = state.values,
-                           .panel_stride = MLPC_PANEL * sizeof(float),
-                           .line_stride = size * sizeof(float),
-                           .rows = queries,
-                           .columns = size,
-                           .depth = context});
-    for (size_t token = 0; token < block->rows; token++) {
-        memcpy(out + ((block->first_row + token) * shape->heads + kv_head * group) * size,
-               vectors + token * group * size, group * size * sizeof(float));
     }
 }
 
@@ -157,56 +131,187 @@ typedef struct attention_job {
     const float *qkv;
     const mlpc_attention_shape *shape;
     const mlpc_row_span *spans;
-    size_t blocks; /* of queries, in the longest span */
+    size_t blocks;  /* of queries, in the longest span */
+    size_t chunks;  /* of keys, in the longest context */
+    size_t queries; /* in the largest block */
+    float *shared;  /* every task's results, if chunks are shared out; or NULL */
 } attention_job;
+
+/* A block of queries with one key-value head. */
+typedef struct attention_task {
+    mlpc_row_span block; /* has no rows if its span is shorter */
+    size_t kv_head;
+    float *results; /* [chunks, queries, head_size + 1]: outputs, each with its log Σ exp */
+} attention_task;
+
+static size_t chunk_floats(const attention_job *job) {
+    return job->queries * (job->shape->head_size + 1);
+}
+
+/* A thread's scratch has queries and scores, and then a task's results. */
+static size_t working_floats(const attention_job *job) {
+    return job->queries * (job->shape->head_size + KEY_CHUNK);
+}
+
+static attention_task task_at(const attention_job *job, size_t index, size_t thread) {
+    const size_t kv_heads = job->shape->kv_heads;
+    attention_task task = {
+        job->spans[index / job->blocks / kv_heads], index / job->blocks % kv_heads,
+        job->shared != NULL ? job->shared + index * job->chunks * chunk_floats(job)
+                            : mlpc_cpu_scratch(job->cpu, thread) + working_floats(job)};
+    const size_t skipped = mlpc_min(index % job->blocks * QUERY_BLOCK, task.block.rows);
+    task.block.position += skipped;
+    task.block.first_row += skipped;
+    task.block.rows = mlpc_min(QUERY_BLOCK, task.block.rows - skipped);
+    return task;
+}
+
+/* A token's later keys get a weight of exactly 0, which leaves a sum as it was, so its result is
+ * the same in any block. */
+static void attend_chunk(const attention_job *job, const attention_task *task, size_t chunk,
+                         float *vectors) {
+    const mlpc_kernels *kernels = job->cpu->backend.kernels;
+    const mlpc_attention_shape *shape = job->shape;
+    const mlpc_row_span *block = &task->block;
+    const size_t first = chunk * KEY_CHUNK;
+    if (block->rows == 0 || first >= block->position + block->rows) {
+        return;
+    }
+    const size_t size = shape->head_size;
+    const size_t group = shape->heads / shape->kv_heads;
+    const size_t queries = block->rows * group;
+    const size_t keys = mlpc_min(KEY_CHUNK, block->position + block->rows - first);
+    const head_state state = locate_head(shape, block, task->kv_head);
+    const mlpc_multiplier *multiplier =
+        &kernels->multipliers[shape->has_f16_state ? MLPC_PANELS_F16 : MLPC_PANELS_F32];
+    float *scores = vectors + queries * size; /* [queries, keys] */
+    float *results = task->results + chunk * chunk_floats(job);
+
+    for (size_t token = 0; token < block->rows; token++) {
+        memcpy(vectors + token * group * size,
+               job->qkv + (block->first_row + token) * mlpc_attention_row_size(shape) +
+                   task->kv_head * group * size,
+               group * size * sizeof(float));
+    }
+    multiplier->matmul(&(mlpc_product){.out = scores,
+                                       .out_stride = keys,
+                                       .in = vectors,
+                                       .in_stride = size,
+                                       .panels = state.keys + token_bytes(shape, first),
+                                       .panel_stride = token_bytes(shape, MLPC_PANEL),
+                                       .line_stride = MLPC_PANEL * value_bytes(shape),
+                                       .rows = queries,
+                                       .columns = keys,
+                                       .depth = size});
+    for (size_t query = 0; query < queries; query++) {
+        const size_t end = block->position + query / group + 1;
+        const size_t visible = mlpc_min(keys, end - mlpc_min(end, first));
+        results[query * (size + 1) + size] =
+            visible > 0
+                ? (float)kernels->softmax(scores + query * keys, 1 / sqrtf((float)size), visible)
+                : 0;
+        memset(scores + query * keys + visible, 0, (keys - visible) * sizeof(float));
+    }
+    multiplier->matmul(&(mlpc_product){.out = results,
+                                       .out_stride = size + 1,
+                                       .in = scores,
+                                       .in_stride = keys,
+                                       .panels = state.values + token_bytes(shape, first),
+                                       .panel_stride = MLPC_PANEL * value_bytes(shape),
+                                       .line_stride = token_bytes(shape, 1),
+                                       .rows = queries,
+                                       .columns = size,
+                                       .depth = keys});
+}
+
+static void merge_chunks(const attention_job *job, const attention_task *task, float *weights) {
+    const mlpc_kernels *kernels = job->cpu->backend.kernels;
+    const mlpc_attention_shape *shape = job->shape;
+    const size_t size = shape->head_size;
+    const size_t group = shape->heads / shape->kv_heads;
+    for (size_t query = 0; query < task->block.rows * group; query++) {
+        const size_t token = query / group;
+        const size_t chunks = (task->block.position + token) / KEY_CHUNK + 1;
+        const float *results = task->results + query * (size + 1);
+        float *out = job->out + ((task->block.first_row + token) * shape->heads +
+                                 task->kv_head * group + query % group) *
+                                    size;
+        if (chunks == 1) {
+            memcpy(out, results, size * sizeof *out);
+            continue;
+        }
+        for (size_t chunk = 0; chunk < chunks; chunk++) {
+            weights[chunk] = results[chunk * chunk_floats(job) + size];
+        }
+        kernels->softmax(weights, 1, chunks);
+        memset(out, 0, size * sizeof *out);
+        for (size_t chunk = 0; chunk < chunks; chunk++) {
+            kernels->add_scaled(out, out, weights[chunk], results + chunk * chunk_floats(job),
+                                size);
+        }
+    }
+}
 
 static void remember_heads(void *context, mlpc_indices range) {
     const attention_job *job = context;
     const size_t kv_heads = job->shape->kv_heads;
     for (size_t head = range.first; head < range.end; head++) {
-        remember(job->qkv, job->shape, &job->spans[head / kv_heads], head % kv_heads);
+        remember(job->cpu->backend.kernels, job->qkv, job->shape, &job->spans[head / kv_heads],
+                 head % kv_heads);
     }
 }
 
-static void attend_blocks(void *context, mlpc_indices range) {
+static void attend_chunks(void *context, mlpc_indices range) {
     const attention_job *job = context;
-    const mlpc_attention_shape *shape = job->shape;
     for (size_t index = range.first; index < range.end; index++) {
-        const size_t kv_head = index / job->blocks % shape->kv_heads;
-        const size_t skipped = index % job->blocks * QUERY_BLOCK;
-        mlpc_row_span block = job->spans[index / job->blocks / shape->kv_heads];
-        if (job->blocks == 1) {
-            remember(job->qkv, shape, &block, kv_head);
+        const attention_task task = task_at(job, index / job->chunks, range.thread);
+        attend_chunk(job, &task, index % job->chunks, mlpc_cpu_scratch(job->cpu, range.thread));
+    }
+}
+
+static void finish_tasks(void *context, mlpc_indices range) {
+    const attention_job *job = context;
+    float *scratch = mlpc_cpu_scratch(job->cpu, range.thread);
+    for (size_t index = range.first; index < range.end; index++) {
+        const attention_task task = task_at(job, index, range.thread);
+        /* With one block a head, the thread that reads the keys can write them, in one loop. */
+        if (job->shared == NULL && job->blocks == 1) {
+            remember(job->cpu->backend.kernels, job->qkv, job->shape, &task.block, task.kv_head);
         }
-        if (skipped < block.rows) {
-            block.position += skipped;
-            block.first_row += skipped;
-            block.rows = mlpc_min(QUERY_BLOCK, block.rows - skipped);
-            attend_block(job->cpu->backend.kernels, job->out, job->qkv, shape, &block, kv_head,
-                         mlpc_cpu_scratch(job->cpu, range.thread));
+        for (size_t chunk = 0; job->shared == NULL && chunk < job->chunks; chunk++) {
+            attend_chunk(job, &task, chunk, scratch);
         }
+        merge_chunks(job, &task, scratch + working_floats(job) + job->chunks * chunk_floats(job));
     }
 }
 
 void mlpc_cpu_attend(mlpc_backend *self, float *out, const float *qkv,
                      const mlpc_attention_shape *shape, const mlpc_row_span *spans,
                      size_t span_count) {
-    size_t context = 0;
-    size_t blocks = 0;
-    for (size_t span = 0; span < span_count; span++) {
-        context = mlpc_max(context, spans[span].position + spans[span].rows);
-        blocks = mlpc_max(blocks, mlpc_divide_up(spans[span].rows, QUERY_BLOCK));
-    }
     mlpc_cpu *cpu = (mlpc_cpu *)self;
-    const size_t queries = QUERY_BLOCK * (shape->heads / shape->kv_heads);
-    if (blocks == 0 || !mlpc_cpu_reserve_scratch(cpu, queries * (shape->head_size + context))) {
+    attention_job job = {.cpu = cpu, .qkv = qkv, .shape = shape, .spans = spans};
+    job.out = out;
+    size_t rows = 0;
+    for (const mlpc_row_span *span = spans; span < spans + span_count; span++) {
+        job.chunks = mlpc_max(job.chunks, mlpc_divide_up(span->position + span->rows, KEY_CHUNK));
+        rows = mlpc_max(rows, span->rows);
+    }
+    job.blocks = mlpc_divide_up(rows, QUERY_BLOCK);
+    job.queries = mlpc_min(rows, QUERY_BLOCK) * (shape->heads / shape->kv_heads);
+    const size_t heads = span_count * shape->kv_heads;
+    const size_t tasks = heads * job.blocks;
+    const bool shares = job.chunks > 1 && tasks < EVEN_SHARE * (size_t)self->threads;
+    const size_t results = job.chunks * chunk_floats(&job);
+    const size_t own = working_floats(&job) + results + job.chunks;
+    if (rows == 0 || !mlpc_cpu_reserve_scratch(cpu, own + (shares ? tasks * results : 0))) {
         return;
     }
-    const size_t heads = span_count * shape->kv_heads;
-    attention_job *job = &(attention_job){cpu, out, qkv, shape, spans, blocks};
-    /* With one block a head, the thread that reads the keys can write them, in one loop. */
-    if (blocks > 1) {
-        mlpc_parallel_for(self->threads, heads, remember_heads, job);
+    if (shares || job.blocks > 1) {
+        mlpc_parallel_for(self->threads, heads, remember_heads, &job);
     }
-    mlpc_parallel_for(self->threads, heads * blocks, attend_blocks, job);
+    if (shares) {
+        job.shared = mlpc_cpu_scratch(cpu, 0) + own;
+        mlpc_parallel_for(self->threads, tasks * job.chunks, attend_chunks, &job);
+    }
+    mlpc_parallel_for(self->threads, tasks, finish_tasks, &job);
 }

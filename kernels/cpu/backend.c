@@ -191,6 +191,8 @@ mlpc_status mlpc_cpu_backend_create(mlpc_pool *pool, const mlpc_kernels *kernels
         .recur = mlpc_cpu_recur,
         .measure_bandwidth = mlpc_cpu_measure_bandwidth,
         .finish = finish,
+        .load_calibrated = mlpc_cpu_load_calibrated,
+        .refine = mlpc_cpu_refine,
     };
     *backend = &cpu->backend;
     return MLPC_OK;

@@ -3,25 +3,11 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "base/random.h"
 #include "base/size.h"
 #include "kernels/cpu/cpu.h"
 
-enum {
-    HUGE_PAGE = 2 << 20,
-    ARENA_BYTES = 64 << 20,
-    /* A block of input rows stays in the second-level cache while the weights stream past. */
-    INPUT_BLOCK_BYTES = 192 << 10,
-    MIN_BLOCK_ROWS = 30,
-};
-
-struct mlpc_matrix {
-    const mlpc_weight_traits *type;
-    char *panels;
-    size_t panel_bytes;
-    size_t columns;
-    size_t depth;
-    float *biases; /* [columns], or NULL */
-};
+enum { HUGE_PAGE = 2 << 20, ARENA_BYTES = 64 << 20 };
 
 void *mlpc_cpu_allocate_huge(size_t bytes) {
     const size_t size = mlpc_round_up(bytes, HUGE_PAGE);
@@ -47,8 +33,8 @@ static char *take_from_arena(mlpc_cpu *cpu, size_t bytes) {
     return cpu->arena - bytes;
 }
 
-static void pack_panel(const mlpc_matrix *matrix, size_t index, const mlpc_weights *parts) {
-    char *panel = matrix->panels + index * matrix->panel_bytes;
+static void pack_panel(char *panel, const mlpc_matrix *matrix, size_t index,
+                       const mlpc_weights *parts) {
     const size_t columns = mlpc_min(MLPC_PANEL, matrix->columns - index * MLPC_PANEL);
     if (columns < MLPC_PANEL) {
         memset(panel, 0, matrix->panel_bytes);
@@ -65,6 +51,7 @@ static void pack_panel(const mlpc_matrix *matrix, size_t index, const mlpc_weigh
 }
 
 typedef struct packing {
+    char *panels;
     const mlpc_matrix *matrix;
     const mlpc_weights *parts;
 } packing;
@@ -72,7 +59,7 @@ typedef struct packing {
 static void pack_panels(void *context, mlpc_indices range) {
     const packing *job = context;
     for (size_t panel = range.first; panel < range.end; panel++) {
-        pack_panel(job->matrix, panel, job->parts);
+        pack_panel(job->panels + panel * job->matrix->panel_bytes, job->matrix, panel, job->parts);
     }
 }
 
@@ -92,9 +79,13 @@ static bool stack_biases(mlpc_pool *pool, mlpc_matrix *matrix, const mlpc_weight
     return true;
 }
 
-const mlpc_matrix *mlpc_cpu_load_matrix(mlpc_backend *self, const mlpc_weights *parts,
-                                        size_t part_count, size_t depth, mlpc_weight_type type) {
-    mlpc_cpu *cpu = (mlpc_cpu *)self;
+static size_t count_panels(const mlpc_matrix *matrix) {
+    return mlpc_divide_up(matrix->columns, MLPC_PANEL);
+}
+
+/* Its `panels` are yet to be written. */
+static mlpc_matrix *create_matrix(mlpc_cpu *cpu, const mlpc_weights *parts, size_t part_count,
+                                  size_t depth, mlpc_weight_type type, char **panels) {
     mlpc_matrix *matrix = MLPC_NEW(cpu->pool, mlpc_matrix, 1);
     if (matrix == NULL) {
         return NULL;
@@ -102,122 +93,60 @@ const mlpc_matrix *mlpc_cpu_load_matrix(mlpc_backend *self, const mlpc_weights *
     for (size_t part = 0; part < part_count; part++) {
         matrix->columns += parts[part].rows;
     }
-    const size_t panels = mlpc_divide_up(matrix->columns, MLPC_PANEL);
     matrix->type = &mlpc_weight_types[type];
     matrix->depth = depth;
-    matrix->panel_bytes = mlpc_panel_bytes(matrix->type->panels, depth);
-    const size_t bytes = mlpc_round_up(panels * matrix->panel_bytes, MLPC_LINE_BYTES);
-    matrix->panels = take_from_arena(cpu, bytes);
+    matrix->panel_bytes = mlpc_weight_panel_bytes(type, depth);
+    matrix->encoding = type;
+    const size_t bytes = mlpc_round_up(count_panels(matrix) * matrix->panel_bytes, MLPC_LINE_BYTES);
+    matrix->panels = *panels = take_from_arena(cpu, bytes);
     if (matrix->panels == NULL || !stack_biases(cpu->pool, matrix, parts, part_count)) {
         return NULL;
     }
-    self->matrix_bytes += bytes;
-    mlpc_parallel_for(self->threads, panels, pack_panels, &(packing){matrix, parts});
+    cpu->backend.matrix_bytes += bytes;
     return matrix;
 }
 
-/* The rows of the next block. A short last one would wait on memory, so it joins the one before. */
-static size_t block_rows(const mlpc_matrix *matrix, size_t left) {
-    const size_t fitting = INPUT_BLOCK_BYTES / (matrix->depth * sizeof(float));
-    const size_t block = mlpc_max(fitting / MIN_BLOCK_ROWS, 1) * MIN_BLOCK_ROWS;
-    return left < block + block / 2 ? left : block;
-}
-
-/* A block of rows times a matrix. With neither `up` nor `activation`, a plain product. */
-typedef struct block_product {
-    mlpc_cpu *cpu;
-    float *out;
-    float *up_out;
-    const float *in;
-    size_t rows;
-    const mlpc_matrix *matrix;
-    const mlpc_matrix *up;
-    const mlpc_activation *activation;
-} block_product;
-
-/* A product that has only its input. Each thread encodes a copy of its own, and so waits for none.
- */
-static mlpc_product read_block(const block_product *job, mlpc_indices range) {
-    const mlpc_multiplier *multiplier =
-        &job->cpu->backend.kernels->multipliers[job->matrix->type->panels];
-    const size_t depth = job->matrix->depth;
-    mlpc_product product = {.in = job->in, .in_stride = depth, .rows = job->rows, .depth = depth};
-    if (multiplier->encode != NULL) {
-        float *encoded = mlpc_cpu_scratch(job->cpu, range.thread);
-        product.in = encoded;
-        product.in_stride = mlpc_encoded_floats(depth);
-        for (size_t row = 0; range.is_first && row < job->rows; row++) {
-            multiplier->encode(encoded + row * product.in_stride, job->in + row * depth, depth);
-        }
+const mlpc_matrix *mlpc_cpu_load_matrix(mlpc_backend *self, const mlpc_weights *parts,
+                                        size_t part_count, size_t depth, mlpc_weight_type type) {
+    packing job = {.parts = parts};
+    job.matrix = create_matrix((mlpc_cpu *)self, parts, part_count, depth, type, &job.panels);
+    if (job.matrix != NULL) {
+        mlpc_parallel_for(self->threads, count_panels(job.matrix), pack_panels, &job);
     }
-    return product;
+    return job.matrix;
 }
 
-/* Computes the columns of a range of panels, and says where they are. */
-static mlpc_product multiply_panels(const mlpc_kernels *kernels, mlpc_product product, float *out,
-                                    const mlpc_matrix *matrix, mlpc_indices range) {
-    const size_t first = range.first * MLPC_PANEL;
-    product.out = out + first;
-    product.out_stride = matrix->columns;
-    product.panels = matrix->panels + range.first * matrix->panel_bytes;
-    product.panel_stride = matrix->panel_bytes;
-    product.columns = mlpc_min(range.end * MLPC_PANEL, matrix->columns) - first;
-    product.later_panels = mlpc_divide_up(matrix->columns, MLPC_PANEL) - range.end;
-    kernels->multipliers[matrix->type->panels].matmul(&product);
-    for (size_t row = 0; matrix->biases != NULL && row < product.rows; row++) {
-        float *sums = product.out + row * product.out_stride;
-        kernels->add_scaled(sums, sums, 1, matrix->biases + first, product.columns);
+mlpc_matrix mlpc_cpu_calibrated_matrix(const mlpc_matrix *like, const mlpc_calibrated *weights) {
+    mlpc_matrix matrix = *like;
+    matrix.type = &mlpc_weight_types[weights->type];
+    matrix.panels = weights->panels;
+    matrix.panel_bytes = mlpc_weight_panel_bytes(weights->type, like->depth);
+    matrix.factors = weights->factors;
+    matrix.encoding = mlpc_key_of_bytes(weights->factors, 2 * like->depth * sizeof(float));
+    return matrix;
+}
+
+const mlpc_matrix *mlpc_cpu_load_calibrated(mlpc_backend *self, const mlpc_weights *parts,
+                                            size_t part_count, size_t depth,
+                                            const mlpc_calibrated *weights) {
+    mlpc_cpu *cpu = (mlpc_cpu *)self;
+    char *panels;
+    mlpc_matrix *matrix = create_matrix(cpu, parts, part_count, depth, weights->type, &panels);
+    const float *factors =
+        mlpc_backend_copy_of(self, cpu->pool, weights->factors, 2 * depth * sizeof *factors);
+    if (matrix == NULL || factors == NULL) {
+        return NULL;
     }
-    return product;
+    memcpy(panels, weights->panels, count_panels(matrix) * matrix->panel_bytes);
+    *matrix =
+        mlpc_cpu_calibrated_matrix(matrix, &(mlpc_calibrated){weights->type, panels, factors});
+    return matrix;
 }
 
-static void multiply_range(void *context, mlpc_indices range) {
-    const block_product *job = context;
-    const mlpc_kernels *kernels = job->cpu->backend.kernels;
-    const size_t stride = job->matrix->columns;
-    const mlpc_product block = read_block(job, range);
-    const mlpc_product done = multiply_panels(kernels, block, job->out, job->matrix, range);
-    if (job->up != NULL) {
-        const float *ups = multiply_panels(kernels, block, job->up_out, job->up, range).out;
-        for (size_t offset = 0; offset < job->rows * stride; offset += stride) {
-            kernels->swiglu(done.out + offset, ups + offset, done.columns);
-        }
+void mlpc_cpu_read_column(mlpc_bf16 *out, const mlpc_matrix *matrix, size_t column) {
+    const mlpc_bf16(*lines)[MLPC_PANEL][2] =
+        (const void *)(matrix->panels + column / MLPC_PANEL * matrix->panel_bytes);
+    for (size_t k = 0; k < matrix->depth; k++) {
+        out[k] = lines[k / 2][column % MLPC_PANEL][k % 2];
     }
-    for (size_t row = 0; job->activation != NULL && row < job->rows; row++) {
-        kernels->activate(done.out + row * stride, *job->activation, done.columns);
-    }
-}
-
-static void matmul(mlpc_cpu *cpu, float *out, float *scratch, const float *in,
-                   const mlpc_matrix *matrix, const mlpc_matrix *up,
-                   const mlpc_activation *activation, size_t rows) {
-    const size_t most_rows = mlpc_min(rows, 2 * block_rows(matrix, SIZE_MAX));
-    if (!mlpc_cpu_reserve_scratch(cpu, most_rows * mlpc_encoded_floats(matrix->depth))) {
-        return;
-    }
-    const mlpc_loop panels = {cpu->backend.threads, mlpc_divide_up(matrix->columns, MLPC_PANEL),
-                              .grain = MLPC_BAND_PANELS};
-    block_product job = {.cpu = cpu, .matrix = matrix, .up = up, .activation = activation};
-    for (size_t row = 0; row < rows; row += job.rows) {
-        job.out = out + row * matrix->columns;
-        job.up_out = up != NULL ? scratch + row * matrix->columns : NULL;
-        job.in = in + row * matrix->depth;
-        job.rows = block_rows(matrix, rows - row);
-        mlpc_parallel_loop(panels, multiply_range, &job);
-    }
-}
-
-void mlpc_cpu_matmul(mlpc_backend *self, float *out, const float *in, const mlpc_matrix *matrix,
-                     size_t rows) {
-    matmul((mlpc_cpu *)self, out, NULL, in, matrix, NULL, NULL, rows);
-}
-
-void mlpc_cpu_matmul_gated(mlpc_backend *self, float *out, float *scratch, const float *in,
-                           const mlpc_matrix *gate, const mlpc_matrix *up, size_t rows) {
-    matmul((mlpc_cpu *)self, out, scratch, in, gate, up, NULL, rows);
-}
-
-void mlpc_cpu_matmul_activated(mlpc_backend *self, float *out, const float *in,
-                               const mlpc_matrix *matrix, mlpc_activation activation, size_t rows) {
-    matmul((mlpc_cpu *)self, out, NULL, in, matrix, NULL, &activation, rows);
 }

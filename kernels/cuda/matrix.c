@@ -7,7 +7,7 @@
 enum { SLAB_BYTES = 64 << 20, WARPS = 8, CUBLAS_ALIGNMENT = 256 };
 
 _Static_assert((int)MLPC_SCALE_GROUP == (int)MLPC_GROUP, "INT8 weights are those of the CPU");
-_Static_assert(MLPC_WEIGHT_TYPES == 2, "a matrix with scales is INT8, and any other BF16");
+_Static_assert(MLPC_FIRST_CALIBRATED == 2, "a matrix with scales is INT8, and any other BF16");
 
 struct mlpc_matrix {
     mlpc_cuda_matrix device;

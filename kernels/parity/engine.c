@@ -171,7 +171,7 @@ static void attention(mlpc_parity_run *run) {
 
 static void full_attention(mlpc_parity_run *run) {
     const size_t rows = run->sizes->rows;
-    const mlpc_attention_shape shape = {3, 3, run->sizes->attention.head_size / 2, 0};
+    const mlpc_attention_shape shape = {3, 3, run->sizes->attention.head_size / 2, 0, false};
     const size_t count = rows * shape.heads * shape.head_size;
     const float *qkv = mlpc_parity_run_floats(run, 3 * count, 0, 1);
     float *out = mlpc_parity_run_floats(run, count, 0, 1);

@@ -6,13 +6,15 @@
 
 #include "base/dtype.h"
 #include "base/size.h"
+#include "kernels/reference/low_bit.h"
 
 static void read_weights(float *weights, const mlpc_product *product, size_t panel, size_t k,
-                         bool is_bf16) {
+                         mlpc_dtype dtype) {
+    const bool is_bf16 = dtype == MLPC_BF16;
     const char *line = (const char *)product->panels + panel * product->panel_stride +
                        (is_bf16 ? k / 2 * MLPC_LINE_BYTES : k * product->line_stride);
     if (!is_bf16) {
-        memcpy(weights, line, MLPC_PANEL * sizeof *weights);
+        mlpc_floats_widen(weights, line, dtype, 0, MLPC_PANEL);
         return;
     }
     mlpc_bf16 pairs[MLPC_PANEL][2];
@@ -23,10 +25,10 @@ static void read_weights(float *weights, const mlpc_product *product, size_t pan
 }
 
 static void multiply_block(const mlpc_product *product, size_t first_row, size_t rows, size_t panel,
-                           float (*sums)[MLPC_PANEL], bool is_bf16) {
+                           float (*sums)[MLPC_PANEL], mlpc_dtype dtype) {
     for (size_t k = 0; k < product->depth; k++) {
         float weights[MLPC_PANEL];
-        read_weights(weights, product, panel, k, is_bf16);
+        read_weights(weights, product, panel, k, dtype);
         for (size_t row = 0; row < rows; row++) {
             const float input = product->in[(first_row + row) * product->in_stride + k];
             for (size_t column = 0; column < MLPC_PANEL; column++) {
@@ -36,14 +38,14 @@ static void multiply_block(const mlpc_product *product, size_t first_row, size_t
     }
 }
 
-static void matmul(const mlpc_product *product, bool is_bf16) {
+static void matmul(const mlpc_product *product, mlpc_dtype dtype) {
     enum { BLOCK_ROWS = 16 };
     for (size_t column = 0; column < product->columns; column += MLPC_PANEL) {
         const size_t columns = mlpc_min(MLPC_PANEL, product->columns - column);
         for (size_t first = 0; first < product->rows; first += BLOCK_ROWS) {
             const size_t rows = mlpc_min(BLOCK_ROWS, product->rows - first);
             float sums[BLOCK_ROWS][MLPC_PANEL] = {{0}};
-            multiply_block(product, first, rows, column / MLPC_PANEL, sums, is_bf16);
+            multiply_block(product, first, rows, column / MLPC_PANEL, sums, dtype);
             for (size_t row = 0; row < rows; row++) {
                 memcpy(product->out + (first + row) * product->out_stride + column, sums[row],
                        columns * sizeof(float));
@@ -53,11 +55,15 @@ static void matmul(const mlpc_product *product, bool is_bf16) {
 }
 
 static void multiply_bf16(const mlpc_product *product) {
-    matmul(product, true);
+    matmul(product, MLPC_BF16);
 }
 
 static void multiply_f32(const mlpc_product *product) {
-    matmul(product, false);
+    matmul(product, MLPC_F32);
+}
+
+static void multiply_f16(const mlpc_product *product) {
+    matmul(product, MLPC_F16);
 }
 
 static void encode_int16(float *out, const float *in, size_t depth) {
@@ -162,6 +168,14 @@ static size_t argmax(const float *values, size_t count) {
     return best;
 }
 
+static size_t find(const float *values, float least, size_t count) {
+    size_t index = 0;
+    while (index < count && !(values[index] >= least)) {
+        index++;
+    }
+    return index;
+}
+
 static void rms_norm(float *out, const float *in, const float *weights, float epsilon,
                      size_t count) {
     const float scale = 1 / sqrtf(dot(in, in, count) / (float)count + epsilon);
@@ -230,13 +244,18 @@ const mlpc_kernels mlpc_kernels_reference = {
     .name = "scalar",
     .multipliers = {[MLPC_PANELS_BF16] = {NULL, multiply_bf16},
                     [MLPC_PANELS_INT8] = {encode_int16, multiply_int8},
-                    [MLPC_PANELS_F32] = {NULL, multiply_f32}},
+                    [MLPC_PANELS_F32] = {NULL, multiply_f32},
+                    [MLPC_PANELS_F16] = {NULL, multiply_f16},
+                    [MLPC_PANELS_LOW_BIT] = {encode_int8, multiply_low_bit}},
+    .hadamard = hadamard,
     .project_i8 = project_i8,
     .expand_i8 = expand_i8,
+    .round_f16 = mlpc_floats_round_f16,
     .dot = dot,
     .squared_distance = squared_distance,
     .add_scaled = add_scaled,
     .argmax = argmax,
+    .find = find,
     .rms_norm = rms_norm,
     .swiglu = swiglu,
     .activate = activate,

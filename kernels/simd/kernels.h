@@ -1,13 +1,17 @@
 /* Every vector kernel, written once for any width. An instruction set's file first defines:
- *   vec, vec_int, LANES, TILE_ROWS (5 or 6) and TILE_PANELS(rows);
+ *   vec, vec_int, LANES, TILE_ROWS (5 or 6), TILE_PANELS(rows) and LOW_BIT_ROWS;
  *   vec_splat, vec_fma, and vec_max and vec_min, which give their right operand if either is NaN;
- *   vec_load_i8, vec_load_bf16 and vec_from_int, which give floats;
- *   vec_load_i8_pairs, vec_splat_pair and vec_dot_i16, whose lanes are pairs of int16. */
+ *   vec_any_at_least, vec_permute, vec_store_f16, and vec_store_low_bytes, which stores one byte of
+ * each lane; vec_load_i8, vec_load_bf16, vec_load_f16 and vec_from_int, which give floats;
+ *   vec_load_i8_pairs, vec_splat_pair and vec_dot_i16, whose lanes are pairs of int16;
+ *   vec_dot_u8, which adds two dot products of four levels below 64 with four int8. */
 #ifndef MLPC_KERNELS_SIMD_KERNELS_H
 #define MLPC_KERNELS_SIMD_KERNELS_H
 
 #include "kernels/simd/delta.h"
+#include "kernels/simd/hadamard.h"
 #include "kernels/simd/int8.h"
+#include "kernels/simd/low_bit.h"
 #include "kernels/simd/multiply.h"
 
 static void multiply_bf16(const mlpc_product *product) {
@@ -22,6 +26,10 @@ static void multiply_f32(const mlpc_product *product) {
     matmul(product, MLPC_PANELS_F32);
 }
 
+static void multiply_f16(const mlpc_product *product) {
+    matmul(product, MLPC_PANELS_F16);
+}
+
 static void encode_int16(float *out, const float *in, size_t depth) {
     typedef uint16_t halves __attribute__((vector_size(LANES * sizeof(uint16_t))));
     const float rounder = 0x1.8p23F; /* leaves the nearest integer in the low bits of a sum */
@@ -34,6 +42,17 @@ static void encode_int16(float *out, const float *in, size_t depth) {
         memcpy(out + k / 2, &rounded, sizeof rounded);
     }
     out[mlpc_encoded_scale_index(depth)] = isfinite(largest) ? largest / INT16_MAX : NAN;
+}
+
+static void round_f16(uint16_t *out, const float *values, size_t count) {
+    const vec largest = vec_splat(65504);
+    size_t index = 0;
+    for (; index + LANES <= count; index += LANES) {
+        vec_store_f16(out + index, vec_min(largest, vec_max(-largest, vec_load(values + index))));
+    }
+    if (index < count) {
+        mlpc_floats_round_f16(out + index, values + index, count - index);
+    }
 }
 
 static float dot(const float *left, const float *right, size_t count) {
@@ -77,7 +96,13 @@ static void add_scaled(float *out, const float *left, float factor, const float 
 
 static float maximum(const float *values, size_t count) {
     vec lanes = vec_splat(-INFINITY);
-    for (size_t index = 0; index < count; index += LANES) {
+    vec others = lanes;
+    size_t index = 0;
+    for (; index + 2 * (size_t)LANES <= count; index += 2 * (size_t)LANES) {
+        lanes = vec_max(vec_load(values + index), lanes);
+        others = vec_max(vec_load(values + index + LANES), others);
+    }
+    for (lanes = vec_max(lanes, others); index < count; index += LANES) {
         lanes = vec_max(vec_load_some(values + index, count - index, -INFINITY), lanes);
     }
     float largest = -INFINITY;
@@ -88,13 +113,17 @@ static float maximum(const float *values, size_t count) {
     return largest;
 }
 
+static size_t find(const float *values, float least, size_t count) {
+    size_t index = 0;
+    while (index + LANES <= count && !vec_any_at_least(vec_load(values + index), least)) {
+        index += LANES;
+    }
+    return index + mlpc_kernels_reference.find(values + index, least, count - index);
+}
+
 static size_t argmax(const float *values, size_t count) {
     const float largest = maximum(values, count);
-    size_t index = 0;
-    while (largest > -INFINITY && values[index] != largest) {
-        index++;
-    }
-    return index;
+    return largest > -INFINITY ? find(values, largest, count) : 0;
 }
 
 static void rms_norm(float *out, const float *in, const float *weights, float epsilon,
@@ -160,16 +189,18 @@ static double softmax(float *values, float scale, size_t count) {
     return (double)largest * scale + log(total);
 }
 
-#define SIMD_KERNELS(isa, bf16_encode, bf16_multiply, int8_multiply)                               \
+#define SIMD_KERNELS(isa, bf16_encode, bf16_multiply, int8_multiply, low_bit_multiply)             \
     {                                                                                              \
         .name = (isa),                                                                             \
         .multipliers = {[MLPC_PANELS_BF16] = {bf16_encode, bf16_multiply},                         \
                         [MLPC_PANELS_INT8] = {encode_int16, int8_multiply},                        \
-                        [MLPC_PANELS_F32] = {NULL, multiply_f32}},                                 \
-        .project_i8 = project_i8, .expand_i8 = expand_i8, .dot = dot,                              \
-        .squared_distance = squared_distance, .add_scaled = add_scaled, .argmax = argmax,          \
-        .rms_norm = rms_norm, .swiglu = swiglu, .activate = activate, .delta_step = delta_step,    \
-        .softmax = softmax,                                                                        \
+                        [MLPC_PANELS_F32] = {NULL, multiply_f32},                                  \
+                        [MLPC_PANELS_F16] = {NULL, multiply_f16},                                  \
+                        [MLPC_PANELS_LOW_BIT] = {encode_int8, low_bit_multiply}},                  \
+        .hadamard = hadamard, .project_i8 = project_i8, .expand_i8 = expand_i8,                    \
+        .round_f16 = round_f16, .dot = dot, .squared_distance = squared_distance,                  \
+        .add_scaled = add_scaled, .argmax = argmax, .find = find, .rms_norm = rms_norm,            \
+        .swiglu = swiglu, .activate = activate, .delta_step = delta_step, .softmax = softmax,      \
     }
 
 #endif

@@ -39,20 +39,22 @@ SPECIALISED void multiply_tile(strip *part, size_t panel, size_t rows, size_t pa
                .in_stride = product->in_stride,
                .line = (const char *)product->panels + panel * product->panel_stride,
                .panel_stride = product->panel_stride,
-               .ahead = &part->ahead};
+               .ahead = part->ahead};
     tile_sums sums;
     EACH_ROW(row, &at) {
         EACH_VECTOR(index, &at) {
             sums[row][index] = vec_splat(0);
         }
     }
-    if (format == MLPC_PANELS_F32) {
-        sum_f32(sums, &at, product->depth, product->line_stride);
+    if (format == MLPC_PANELS_F32 || format == MLPC_PANELS_F16) {
+        sum_floats(sums, &at, product->depth, product->line_stride,
+                   format == MLPC_PANELS_F32 ? WHOLE_F32 : WHOLE_F16);
     } else if (format == MLPC_PANELS_BF16) {
         sum_bf16(sums, &at, product->depth);
     } else {
         sum_int8(sums, &at, product->depth);
     }
+    part->ahead = at.ahead;
     store_tile(part, sums, &at, panel);
 }
 
@@ -71,25 +73,19 @@ SPECIALISED void multiply_strip(strip *part, size_t rows, mlpc_panel_format form
     }
 }
 
-/* A band's strips share the fetching of the next band, so that memory is busy all the while and no
- * strip waits for it. */
-SPECIALISED prefetcher fetch_next_band(const strip *part, size_t panels, mlpc_panel_format format) {
-    const mlpc_product *product = part->product;
-    const size_t line_bytes = format == MLPC_PANELS_INT8 ? MLPC_LINE_BYTES / 2 : MLPC_LINE_BYTES;
-    const size_t next_panels =
-        mlpc_min(BAND_PANELS, panels + product->later_panels - part->end_panel);
-    const size_t strips = mlpc_divide_up(product->rows, TILE_ROWS);
-    return (prefetcher){(const char *)product->panels + part->end_panel * product->panel_stride,
-                        mlpc_divide_up(line_bytes * next_panels, BAND_PANELS * strips)};
-}
-
 SPECIALISED void matmul(const mlpc_product *product, mlpc_panel_format format) {
     const size_t panels = product->rows > 0 ? mlpc_divide_up(product->columns, MLPC_PANEL) : 0;
-    for (size_t panel = 0; panel < panels; panel += BAND_PANELS) {
-        strip part = {.product = product,
-                      .first_panel = panel,
-                      .end_panel = mlpc_min(panel + BAND_PANELS, panels)};
-        part.ahead = fetch_next_band(&part, panels, format);
+    /* Floats are keys and values, which are not fetched. */
+    const bool fetches = format == MLPC_PANELS_BF16 || format == MLPC_PANELS_INT8;
+    const size_t lines = mlpc_divide_up(product->depth, 2) * BAND_PANELS;
+    strip part = {product, .ahead = begin_prefetching(product, BAND_PANELS)};
+    for (; part.first_panel < panels; part.first_panel = part.end_panel) {
+        part.first_row = 0;
+        part.end_panel = mlpc_min(part.first_panel + BAND_PANELS, panels);
+        if (fetches) {
+            pace_prefetching(&part.ahead, product, part.end_panel, BAND_PANELS,
+                             mlpc_divide_up(product->rows, TILE_ROWS) * lines);
+        }
         while (part.first_row < product->rows) {
             /* Two middling tiles beat a full one and a sliver. */
             const size_t left = product->rows - part.first_row;

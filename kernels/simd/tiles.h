@@ -3,19 +3,13 @@
 #ifndef MLPC_KERNELS_SIMD_TILES_H
 #define MLPC_KERNELS_SIMD_TILES_H
 
-#include "kernels/simd/vector.h"
+#include "kernels/simd/prefetch.h"
 
 enum {
     BAND_PANELS = MLPC_BAND_PANELS,
     PANEL_VECTORS = MLPC_PANEL / LANES,
     BAND_VECTORS = BAND_PANELS * PANEL_VECTORS
 };
-
-/* Fetches weights that later tiles will need, `step` bytes for each line that this one reads. */
-typedef struct prefetcher {
-    const char *next;
-    size_t step;
-} prefetcher;
 
 typedef struct tile {
     size_t rows; /* these two are constants at each call */
@@ -24,7 +18,7 @@ typedef struct tile {
     size_t in_stride;
     const char *line;
     size_t panel_stride;
-    prefetcher *ahead;
+    prefetcher ahead;
 } tile;
 
 typedef vec tile_sums[TILE_ROWS][BAND_VECTORS];
@@ -42,12 +36,9 @@ SPECIALISED const void *columns_of(const tile *at, size_t index, size_t column_b
            index % PANEL_VECTORS * LANES * column_bytes;
 }
 
-SPECIALISED void fetch_ahead(const tile *at) {
-    UNROLLED
-    for (size_t line = 0; line < at->panels; line++) {
-        fetch_for_later(at->ahead->next);
-        at->ahead->next += at->ahead->step;
-    }
+/* Once for each line. */
+SPECIALISED void fetch_ahead(tile *at) {
+    prefetch(&at->ahead, at->panels);
 }
 
 SPECIALISED vec_int splat_encoded_pair(const tile *at, size_t row) {
@@ -56,11 +47,15 @@ SPECIALISED vec_int splat_encoded_pair(const tile *at, size_t row) {
     return vec_splat_pair(pair);
 }
 
-typedef enum line_part { WHOLE_F32, FIRST_BF16, SECOND_BF16 } line_part;
+typedef enum line_part { WHOLE_F32, WHOLE_F16, FIRST_BF16, SECOND_BF16 } line_part;
 
 SPECIALISED void add_outer_product(tile_sums sums, tile *at, line_part part) {
     vec weights[BAND_VECTORS];
     EACH_VECTOR(index, at) {
+        if (part == WHOLE_F16) {
+            weights[index] = vec_load_f16(columns_of(at, index, sizeof(uint16_t)));
+            continue;
+        }
         const vec_bits bits = (vec_bits)vec_load(columns_of(at, index, sizeof(float)));
         weights[index] = (vec)(part == WHOLE_F32    ? bits
                                : part == FIRST_BF16 ? bits << 16
@@ -75,9 +70,10 @@ SPECIALISED void add_outer_product(tile_sums sums, tile *at, line_part part) {
     at->in++;
 }
 
-SPECIALISED void sum_f32(tile_sums sums, tile *at, size_t depth, size_t line_stride) {
+SPECIALISED void sum_floats(tile_sums sums, tile *at, size_t depth, size_t line_stride,
+                            line_part part) {
     for (const float *end = at->in + depth; at->in < end; at->line += line_stride) {
-        add_outer_product(sums, at, WHOLE_F32);
+        add_outer_product(sums, at, part);
     }
 }
 
@@ -135,7 +131,6 @@ SPECIALISED void add_int8_group(tile_sums sums, tile *at) {
         }
         at->line += sizeof(int8_t[MLPC_PANEL][2]);
     }
-    fetch_ahead(at);
     /* The float sums wait in memory, which leaves the registers to the integer ones. */
     __asm__("" : "+r"(sums));
     EACH_VECTOR(index, at) {

@@ -13,7 +13,7 @@
 #define UNROLLED _Pragma("GCC unroll 16")
 
 typedef uint32_t vec_bits __attribute__((vector_size(sizeof(vec))));
-typedef float quad __attribute__((vector_size(4 * sizeof(float))));
+typedef float four_floats __attribute__((vector_size(4 * sizeof(float))));
 
 /* Into the second-level cache only: it can wait on more lines than the first. */
 SPECIALISED void fetch_for_later(const void *address) {
@@ -52,7 +52,7 @@ static inline void vec_store_some(float *out, size_t left, vec values) {
 }
 
 static inline float vec_sum(vec values) {
-    quad quads[LANES / 4];
+    four_floats quads[LANES / 4];
     memcpy(quads, &values, sizeof quads);
     UNROLLED
     for (size_t index = 1; index < LANES / 4; index++) {

@@ -22,7 +22,7 @@ static mlpc_attention_shape read_sizes(mlpc_loader *loader, const mlpc_decoder *
     model->max_tokens = mlpc_loader_size(loader, "max_position_embeddings", decoder->usual_context,
                                          MLPC_MAX_TOKENS);
 
-    mlpc_attention_shape shape;
+    mlpc_attention_shape shape = {.has_f16_state = model->choices.has_f16_state};
     shape.heads = mlpc_loader_recorded_size(loader, "num_attention_heads", 0, MLPC_MAX_HEADS);
     shape.kv_heads =
         mlpc_loader_recorded_size(loader, "num_key_value_heads", shape.heads, MLPC_MAX_HEADS);
@@ -80,7 +80,7 @@ static size_t take_gate(mlpc_loader *loader, mlpc_attention *attention, mlpc_wei
         parts[head] = (mlpc_weights){(const char *)both.values + (2 * head + 1) * bytes, both.dtype,
                                      shape->head_size, NULL};
     }
-    attention->gate = mlpc_loader_stack(loader, parts, shape->heads, width);
+    attention->gate = mlpc_loader_stack(loader, "self_attn.gate_proj", parts, shape->heads, width);
     for (size_t head = 0; head < shape->heads; head++) {
         parts[head].values = (const char *)both.values + 2 * head * bytes;
     }
@@ -103,7 +103,7 @@ static const mlpc_mixer *load_attention(mlpc_loader *loader, const mlpc_decoder 
     }
     parts[count++] = mlpc_loader_weights(loader, "self_attn.k_proj", key_size, width, biased);
     parts[count++] = mlpc_loader_weights(loader, "self_attn.v_proj", key_size, width, biased);
-    attention.qkv = mlpc_loader_stack(loader, parts, count, width);
+    attention.qkv = mlpc_loader_stack(loader, "self_attn.qkv_proj", parts, count, width);
     attention.output = mlpc_loader_matrix(loader, "self_attn.o_proj", width, query_size);
     if (decoder->has_head_norms) {
         attention.head_norms[0] = mlpc_loader_norm(loader, "self_attn.q_norm", shape.head_size);
@@ -139,10 +139,11 @@ void mlpc_decoder_load(mlpc_loader *loader, const mlpc_decoder *decoder) {
                               .norm_offset = decoder->has_zero_centred_norms};
     model->blocks = MLPC_NEW(loader->pool, mlpc_block, model->layer_count);
     for (size_t layer = 0; model->blocks != NULL && layer < model->layer_count; layer++) {
+        loader->layer = layer;
         model->blocks[layer] = load_block(loader, decoder, layer, shape);
     }
+    loader->layer = MLPC_NO_LAYER;
     mlpc_loader_set_prefix(loader, "%s", decoder->prefix);
     model->final_norm = mlpc_loader_norm(loader, "norm", model->width);
-    const mlpc_weights head = mlpc_loader_ends(loader, "embed_tokens", decoder->is_tied);
-    model->head = mlpc_loader_stack(loader, &head, 1, model->width);
+    mlpc_loader_head(loader, mlpc_loader_ends(loader, "embed_tokens", decoder->is_tied));
 }

@@ -45,7 +45,8 @@ const mlpc_mixer *mlpc_load_delta_net(mlpc_loader *loader) {
     parts[1] = mlpc_loader_weights(loader, "linear_attn.in_proj_z", outputs, width, false);
     parts[2] = mlpc_loader_weights(loader, "linear_attn.in_proj_b", net.value_heads, width, false);
     parts[3] = mlpc_loader_weights(loader, "linear_attn.in_proj_a", net.value_heads, width, false);
-    const mlpc_matrix *input = mlpc_loader_stack(loader, parts, MLPC_COUNT(parts), width);
+    const mlpc_matrix *input =
+        mlpc_loader_stack(loader, "linear_attn.in_proj", parts, MLPC_COUNT(parts), width);
     const mlpc_matrix *output = mlpc_loader_matrix(loader, "linear_attn.out_proj", width, outputs);
     return mlpc_delta_net_create(loader->pool, loader->model->backend, &net, input, output);
 }

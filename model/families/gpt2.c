@@ -21,7 +21,8 @@ static mlpc_attention_shape read_sizes(mlpc_loader *loader) {
     if (model->width % heads != 0) {
         mlpc_json_reject(&loader->reader, "n_head", "a divisor of n_embd");
     }
-    return (mlpc_attention_shape){heads, heads, model->width / heads, 0};
+    return (mlpc_attention_shape){heads, heads, model->width / heads, 0,
+                                  model->choices.has_f16_state};
 }
 
 /* A few of the head's columns are nearly constant, and meet inputs in the hundreds. Rounded as they
@@ -57,10 +58,9 @@ static void load_head(mlpc_loader *loader, mlpc_pool *scratch, mlpc_weights head
             centred[token * width + column] = mlpc_bf16_round(row[column] - means[column]);
         }
     }
-    model->head =
-        mlpc_loader_stack(loader, &(mlpc_weights){centred, MLPC_BF16, head.rows, NULL}, 1, width);
+    mlpc_loader_head(loader, (mlpc_weights){centred, MLPC_BF16, head.rows, NULL});
     model->head_mean =
-        mlpc_loader_stack(loader, &(mlpc_weights){means, MLPC_F32, 1, NULL}, 1, width);
+        mlpc_loader_stack(loader, "head_mean", &(mlpc_weights){means, MLPC_F32, 1, NULL}, 1, width);
 }
 
 void mlpc_gpt2_load(mlpc_loader *loader) {
@@ -76,8 +76,10 @@ void mlpc_gpt2_load(mlpc_loader *loader) {
     model->blocks = MLPC_NEW(loader->pool, mlpc_block, model->layer_count);
     for (size_t layer = 0; model->blocks != NULL && layer < model->layer_count; layer++) {
         mlpc_loader_set_prefix(loader, "%sh.%zu.", prefix, layer);
+        loader->layer = layer;
         model->blocks[layer] = mlpc_load_plain_block(loader, &NAMES, shape, mlp);
     }
+    loader->layer = MLPC_NO_LAYER;
     model->mlp_bytes = loader->mlp_bytes;
     mlpc_loader_set_prefix(loader, "%s", prefix);
     model->positions = mlpc_loader_weights(loader, "wpe", model->max_tokens, model->width, false);

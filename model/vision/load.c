@@ -13,7 +13,8 @@ void mlpc_load_tower_blocks(mlpc_loader *loader, mlpc_tower *tower, const char *
     if (tower->width % heads != 0) {
         mlpc_json_reject(&loader->reader, "hidden_size", "a multiple of the vision tower's heads");
     }
-    const mlpc_attention_shape shape = {heads, heads, tower->width / heads, tower->rotary.pairs};
+    const mlpc_attention_shape shape = {heads, heads, tower->width / heads, tower->rotary.pairs,
+                                        false};
     mlpc_mlp mlp = {.activation = mlpc_loader_gelu(loader, "hidden_act")};
     mlp.width = mlpc_loader_size(loader, "intermediate_size", usual_mlp_width, MLPC_MAX_MLP_WIDTH);
     tower->blocks = MLPC_NEW(loader->pool, mlpc_block, tower->depth);
@@ -26,13 +27,10 @@ void mlpc_load_tower_blocks(mlpc_loader *loader, mlpc_tower *tower, const char *
 void mlpc_load_tower(mlpc_loader *loader, mlpc_vision *vision,
                      void (*load)(mlpc_loader *loader, mlpc_tower *tower)) {
     mlpc_model *model = loader->model;
-    const mlpc_weight_type weights = model->weights;
     const size_t matrix_bytes = model->backend->matrix_bytes;
-    model->weights = MLPC_WEIGHTS_BF16;
     loader->is_in_tower = true;
     load(loader, &vision->tower);
     loader->is_in_tower = false;
-    model->weights = weights;
     model->backend->matrix_bytes = matrix_bytes;
     model->vision = vision;
 }

@@ -7,7 +7,6 @@ mlpc_status mlpc_benchmark_enter(mlpc_pool *pool, mlpc_benchmark *benchmark, con
                                  const mlpc_proposer *proposer, mlpc_error *error) {
     mlpc_bench_variant *variant = &benchmark->variants[benchmark->variant_count++];
     variant->name = name;
-    variant->is_exact = proposer != NULL;
     return mlpc_meter_create(pool, generation, table, proposer, &variant->tally, &variant->meter,
                              error);
 }

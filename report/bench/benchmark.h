@@ -2,9 +2,8 @@
 #ifndef MLPC_REPORT_BENCH_BENCHMARK_H
 #define MLPC_REPORT_BENCH_BENCHMARK_H
 
-#include "engine/speculative/ngram_proposer.h"
-#include "prompts/prompts.h"
 #include "report/bench/meter.h"
+#include "runtime/run_plan.h"
 
 enum { MLPC_MAX_VARIANTS = 3, MLPC_MAX_ROUNDS = 100 };
 
@@ -14,6 +13,8 @@ typedef struct mlpc_bench_variant {
     bool is_exact; /* its answers must be the first variant's */
     size_t same_answers;
     mlpc_tally tally;
+    mlpc_draft_tally drafts;
+    mlpc_plan_in_use plan;
     mlpc_timing rounds[MLPC_MAX_ROUNDS][MLPC_PHASE_COUNT];
 } mlpc_bench_variant;
 
@@ -24,9 +25,14 @@ typedef struct mlpc_benchmark {
     size_t rounds;                                  /* lowered if there are fewer batches */
     mlpc_bench_variant variants[MLPC_MAX_VARIANTS]; /* the original model first */
     size_t variant_count;
-    mlpc_draft_tally drafts;
     double bandwidth; /* bytes a second, the mean over the rounds */
 } mlpc_benchmark;
+
+/* Loads the models, reads the prompts, and enters the original, then the cached model if there is a
+ * cache, and --exact if it is asked for. */
+mlpc_status mlpc_benchmark_open(mlpc_pool *pool, mlpc_benchmark *benchmark,
+                                const mlpc_run_options *run, const mlpc_workload_options *workload,
+                                const mlpc_progress *progress, mlpc_error *error);
 
 /* Adds a variant. `table` and `proposer` may be NULL. All are borrowed. */
 mlpc_status mlpc_benchmark_enter(mlpc_pool *pool, mlpc_benchmark *benchmark, const char *name,

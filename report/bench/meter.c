@@ -4,6 +4,8 @@ struct mlpc_meter {
     mlpc_generation generation;
     mlpc_mlp_hook own_hook;
     mlpc_mlp_hook table_hook;
+    const mlpc_proposer *proposer;
+    mlpc_proposer own_proposer;
     mlpc_tally *tally;
 
     const mlpc_prompt *prompts;
@@ -31,7 +33,9 @@ static void end_lap(mlpc_meter *self, mlpc_lap part) {
 static void begin_pass(mlpc_meter *self, const mlpc_mlp_call *call) {
     const mlpc_model *model = self->generation.model;
     size_t prompt_rows = 0;
-    size_t bytes = model->backend->matrix_bytes;
+    const mlpc_shortlist *shortlist = &model->shortlist;
+    size_t bytes = model->backend->matrix_bytes -
+                   (shortlist->estimate != NULL ? shortlist->full_bytes : shortlist->bytes);
     for (const mlpc_row *row = call->rows; row < call->rows + call->row_count; row++) {
         prompt_rows += row->position < self->prompts[row->tag].length;
         if (row + 1 == call->rows + call->row_count || row[1].tag != row->tag) {
@@ -82,15 +86,35 @@ static void on_token(void *context, int32_t token) {
     self->current->tokens += self->current == &self->timings[MLPC_DECODE];
 }
 
+static void propose(void *context, mlpc_slot *slot, size_t limit) {
+    mlpc_meter *self = context;
+    self->proposer->propose(self->proposer->context, slot, limit);
+    self->current = &self->timings[MLPC_DECODE];
+    end_lap(self, MLPC_LAP_DRAFTS);
+}
+
+static void learn(void *context, const mlpc_slot *slot) {
+    const mlpc_proposer *proposer = ((mlpc_meter *)context)->proposer;
+    proposer->learn(proposer->context, slot);
+}
+
+static void learn_cost(void *context, mlpc_step_cost cost) {
+    const mlpc_proposer *proposer = ((mlpc_meter *)context)->proposer;
+    proposer->learn_cost(proposer->context, cost);
+}
+
 mlpc_status mlpc_meter_create(mlpc_pool *pool, const mlpc_generation *generation,
                               const mlpc_table *table, const mlpc_proposer *proposer,
                               mlpc_tally *tally, mlpc_meter **meter, mlpc_error *error) {
     mlpc_meter *self = MLPC_NEW(pool, mlpc_meter, 1);
     MLPC_TRY(mlpc_pool_check(pool, error));
-    *self = (mlpc_meter){
-        .generation = *generation, .own_hook = {time_mlp, self, end_pass}, .tally = tally};
+    *self = (mlpc_meter){.generation = *generation,
+                         .own_hook = {time_mlp, self, end_pass},
+                         .proposer = proposer,
+                         .own_proposer = {propose, learn, learn_cost, self},
+                         .tally = tally};
     self->generation.hook = &self->own_hook;
-    self->generation.proposer = proposer;
+    self->generation.proposer = proposer != NULL ? &self->own_proposer : NULL;
     self->generation.on_token = on_token;
     self->generation.context = self;
     *meter = self;

@@ -13,7 +13,8 @@ typedef enum mlpc_lap {
     MLPC_LAP_MLP,
     MLPC_LAP_ROUTER,
     MLPC_LAP_PREDICTOR,
-    MLPC_LAP_HEAD, /* with sampling */
+    MLPC_LAP_HEAD,   /* with sampling */
+    MLPC_LAP_DRAFTS, /* proposing them */
     MLPC_LAP_COUNT
 } mlpc_lap;
 

@@ -4,8 +4,8 @@
 
 static const char *const PHASE_KEYS[MLPC_PHASE_COUNT] = {"prefill", "decode"};
 static const char *const PHASE_TITLES[MLPC_PHASE_COUNT] = {"Prefill", "Decode"};
-static const char *const PART_KEYS[MLPC_LAP_COUNT] = {"attention", "mlp", "router", "predictor",
-                                                      "head"};
+static const char *const PART_KEYS[MLPC_LAP_COUNT] = {"attention", "mlp",  "router",
+                                                      "predictor", "head", "drafts"};
 
 void mlpc_range_put(cJSON *parent, const char *key, mlpc_range figure) {
     cJSON *object = mlpc_json_put_object(parent, key);
@@ -64,16 +64,20 @@ static void report_details(const mlpc_benchmark *benchmark, const mlpc_bench_var
     }
     mlpc_buffer_format(report.text, "; %zu of %zu answers are the original's.\n",
                        variant->same_answers, benchmark->prompts->count);
-    if (variant->is_exact) {
-        mlpc_draft_tally_report(&benchmark->drafts, report);
-    } else {
-        mlpc_tally_report(&variant->tally, report);
+    mlpc_plan_in_use_report(&variant->plan, report);
+    if (strcmp(variant->plan.drafts, "none") != 0) {
+        mlpc_draft_tally_report(&variant->drafts, report);
+    }
+    if (!variant->is_exact) {
+        const bool is_idle = variant->plan.is_stored && !variant->plan.has_predictors;
+        mlpc_tally_report(&variant->tally,
+                          (mlpc_report){report.json, is_idle ? NULL : report.text});
     }
 }
 
 static void report_conditions(const mlpc_benchmark *benchmark, mlpc_report report) {
     const mlpc_backend *backend = benchmark->model->backend;
-    const char *weights = mlpc_weight_types[benchmark->model->weights].name;
+    const char *weights = mlpc_weights_name(&benchmark->model->choices);
     mlpc_json_put_size(report.json, "documents", benchmark->prompts->count);
     mlpc_json_put_size(report.json, "batch", benchmark->batch);
     mlpc_json_put_size(report.json, "rounds", benchmark->rounds);
@@ -90,6 +94,8 @@ static void report_conditions(const mlpc_benchmark *benchmark, mlpc_report repor
 
 void mlpc_benchmark_report(const mlpc_benchmark *benchmark, mlpc_report report) {
     report_conditions(benchmark, report);
+    const mlpc_bench_variant *second = &benchmark->variants[benchmark->variant_count > 1];
+    mlpc_plan_in_use_report(&second->plan, (mlpc_report){report.json, NULL});
     mlpc_report sections[MLPC_MAX_VARIANTS];
     for (size_t index = 0; index < benchmark->variant_count; index++) {
         sections[index] = (mlpc_report){

@@ -15,7 +15,7 @@ enum {
     TIMED_DOCUMENTS = 12,
     TIMED_ROUNDS = 3,
     /* Each weight type without --exact and with it, and the best table on INT8. */
-    OTHER_SETTINGS = 2 * MLPC_WEIGHT_TYPES + 1,
+    OTHER_SETTINGS = 2 * MLPC_FIRST_CALIBRATED + 1,
 };
 
 /* A setting must be this much faster than a simpler one to be preferred. */
@@ -26,7 +26,7 @@ typedef struct bench {
     const mlpc_progress *progress;
     mlpc_table_builder builder;
     mlpc_eval_set eval_set;
-    mlpc_generation engines[MLPC_WEIGHT_TYPES];
+    mlpc_generation engines[MLPC_FIRST_CALIBRATED];
     mlpc_prompts prompts;
     mlpc_drafts drafts;
     float **maps;
@@ -60,7 +60,7 @@ static mlpc_status check_memory(const bench *self, mlpc_error *error) {
 static mlpc_status open_bench(mlpc_pool *pool, bench *self, mlpc_error *error) {
     mlpc_sweep *sweep = self->sweep;
     const mlpc_fit *fit = &sweep->fit;
-    for (mlpc_weight_type weights = 0; weights < MLPC_WEIGHT_TYPES; weights++) {
+    for (mlpc_weight_type weights = 0; weights < MLPC_FIRST_CALIBRATED; weights++) {
         MLPC_TRY(open_engine(pool, self, weights, error));
     }
     MLPC_TRY(check_memory(self, error));
@@ -99,7 +99,7 @@ static mlpc_status time_setting(mlpc_pool *pool, const bench *self, const mlpc_t
     mlpc_proposer proposer;
     MLPC_TRY(mlpc_ngram_proposer_create(pool, engine->model,
                                         (mlpc_draft_options){.table = &self->drafts},
-                                        &benchmark->drafts, &proposer, error));
+                                        &benchmark->variants[1].drafts, &proposer, error));
     MLPC_TRY(mlpc_benchmark_enter(pool, benchmark, "original", &self->engines[MLPC_WEIGHTS_BF16],
                                   NULL, NULL, error));
     MLPC_TRY(mlpc_benchmark_enter(pool, benchmark, "other", engine, table,

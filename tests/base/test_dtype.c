@@ -100,9 +100,34 @@ static void the_first_value_beyond_a_limit_is_found(void **state) {
     assert_int_equal(mlpc_floats_find_beyond((float[]){FLT_MAX, INFINITY}, 2, FLT_MAX), 1);
 }
 
+static uint16_t round_f16(float value) {
+    uint16_t half;
+    mlpc_floats_round_f16(&half, &value, 1);
+    return half;
+}
+
+static void f16_is_the_nearest_too_and_saturates(void **state) {
+    (void)state;
+    for (size_t bits = 0; bits < HALVES - 1; bits++) {
+        const float low = (float)decode(bits, 10);
+        const float high = (float)decode(bits + 1, 10);
+        if (isfinite(low) && isfinite(high)) {
+            const float middle = (low + high) / 2;
+            assert_int_equal(round_f16(low), bits);
+            assert_int_equal(round_f16(nextafterf(middle, low)), bits);
+            assert_int_equal(round_f16(middle), bits + bits % 2);
+            assert_int_equal(round_f16(nextafterf(middle, high)), bits + 1);
+        }
+    }
+    assert_same(decode(round_f16(1e9F), 10), 65504);
+    assert_same(decode(round_f16(-INFINITY), 10), -65504);
+    assert_same(decode(round_f16(NAN), 10), NAN);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         scratch_test(every_half_widens_exactly),
+        scratch_test(f16_is_the_nearest_too_and_saturates),
         scratch_test(rounding_is_to_the_nearest_with_ties_to_even),
         scratch_test(every_f16_rounds_to_eight_bits),
         scratch_test(a_nan_stays_a_nan),

@@ -47,7 +47,7 @@ def test_its_figures_agree(both, phase):
         assert speed["lowest"] <= speed["overall"] <= speed["highest"]
         assert figures["speedup"]["overall"] == pytest.approx(speed["overall"] / baseline)
         assert sum(parts.values()) == pytest.approx(1 / speed["overall"])
-        idle = {"router", "predictor"} if name == "original" else set()
+        idle = {"router", "predictor", "drafts"} if name == "original" else {"drafts"}
         assert {part for part, seconds in parts.items() if seconds <= 0} == idle
 
 

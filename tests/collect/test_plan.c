@@ -2,9 +2,9 @@
 #include "collect/plan.h"
 #include "tests/support/support.h"
 
-static mlpc_plan plan_for(const mlpc_prompt *prompts, size_t count) {
-    mlpc_plan plan;
-    assert_ok(mlpc_plan_create(&test_pool, prompts, count, &plan, &test_error));
+static mlpc_row_plan plan_for(const mlpc_prompt *prompts, size_t count) {
+    mlpc_row_plan plan;
+    assert_ok(mlpc_row_plan_create(&test_pool, prompts, count, &plan, &test_error));
     return plan;
 }
 
@@ -39,7 +39,7 @@ static bool are_copies(const mlpc_prompt *left, const mlpc_prompt *right) {
 }
 
 /* Checks the document that should stand at `place`, unless an earlier one is its copy. */
-static bool check_place(const mlpc_plan *plan, size_t place, const mlpc_prompt *prompts,
+static bool check_place(const mlpc_row_plan *plan, size_t place, const mlpc_prompt *prompts,
                         size_t count, const mlpc_prompt *prompt) {
     size_t shared = 0;
     for (const mlpc_prompt *earlier = plan->prompts; earlier < plan->prompts + place; earlier++) {
@@ -60,7 +60,7 @@ static bool check_place(const mlpc_plan *plan, size_t place, const mlpc_prompt *
 }
 
 static void check_plan(const mlpc_prompt *prompts, size_t count) {
-    const mlpc_plan plan = plan_for(prompts, count);
+    const mlpc_row_plan plan = plan_for(prompts, count);
     size_t place = 0;
     for (mlpc_split split = 0; split < MLPC_SPLIT_COUNT; split++) {
         for (const mlpc_prompt *prompt = prompts; prompt < prompts + count; prompt++) {
@@ -90,7 +90,7 @@ static void plans_match_the_oracle(void **state) {
 
 static void a_long_prefix_is_stored_once_and_in_the_first_split(void **state) {
     (void)state;
-    const mlpc_plan plan = plan_for(draw_prompts(&(mlpc_random){1}, 50, 90, 10), 50);
+    const mlpc_row_plan plan = plan_for(draw_prompts(&(mlpc_random){1}, 50, 90, 10), 50);
     assert_int_equal(plan.splits[0], MLPC_SPLIT_FIT);
     assert_int_equal(plan.shared[0], 0);
     for (size_t place = 1; place < plan.count; place++) {
@@ -101,7 +101,7 @@ static void a_long_prefix_is_stored_once_and_in_the_first_split(void **state) {
 static void splits_get_their_shares(void **state) {
     (void)state;
     static const double shares[MLPC_SPLIT_COUNT] = {0.75, 0.12, 0.08, 0.05};
-    const mlpc_plan plan = plan_for(draw_prompts(&(mlpc_random){2}, 40000, 0, 60), 40000);
+    const mlpc_row_plan plan = plan_for(draw_prompts(&(mlpc_random){2}, 40000, 0, 60), 40000);
     double counts[MLPC_SPLIT_COUNT] = {0};
     for (size_t place = 0; place < plan.count; place++) {
         counts[plan.splits[place]]++;

@@ -2,6 +2,7 @@
  * shares its steps, a request must get the tokens that it gets alone. */
 #include "base/size.h"
 #include "engine/generate.h"
+#include "engine/speculative/model_proposer.h"
 #include "pack/core.h"
 #include "runtime/attach.h"
 #include "tests/support/mixture.h"
@@ -107,6 +108,7 @@ typedef struct coverage {
     size_t cancelled;
     size_t mixed_steps; /* with a draft beside a prompt's chunk */
     mlpc_tally tally;
+    mlpc_draft_tally model_drafts;
 } coverage;
 
 typedef struct scene {
@@ -224,6 +226,12 @@ static void play_rounds(const char *kind) {
     assert_ok(
         mlpc_attach(&test_pool, model, make_table(model), NULL, &seen->tally, &table, &test_error));
     mlpc_generation generation = make_generation(model);
+    /* The model with the table drafts, and is often wrong for the model without it. */
+    mlpc_generation cached = make_generation(model);
+    mlpc_proposer drafter;
+    cached.hook = &table;
+    assert_ok(mlpc_model_proposer_create(&test_pool, &cached, (mlpc_draft_options){0},
+                                         &seen->model_drafts, &drafter, &test_error));
     for (size_t round = 0; round < ROUNDS; round++) {
         scene *self = MLPC_NEW(&test_pool, scene, 1);
         self->random.state = round;
@@ -232,7 +240,7 @@ static void play_rounds(const char *kind) {
         draw_clients(self, &generation);
         const mlpc_proposer proposer = {propose, learn, learn_cost, self};
         mlpc_engine engine = mlpc_engine_of(&generation);
-        engine.proposer = round & 2 ? &proposer : NULL;
+        engine.proposer = round & 2 ? &proposer : round & 8 ? &drafter : NULL;
         engine.prefix_cache = round & 4 ? mlpc_prefix_cache_create(&test_pool, model, 60000) : NULL;
         engine.chunk_rows = chunks[round % MLPC_COUNT(chunks)];
         play(self, &engine);
@@ -240,6 +248,8 @@ static void play_rounds(const char *kind) {
     const double hit_rate = mlpc_hit_rate(mlpc_tally_total(&seen->tally));
     assert_true(hit_rate > 0.1 && hit_rate < 0.95);
     assert_true(seen->accepted > 100 && seen->rejected > 100 && seen->mixed_steps > 20);
+    const size_t accepted = seen->model_drafts.accepted[MLPC_SOURCE_MODEL];
+    assert_true(accepted > 10 && seen->model_drafts.drafted[MLPC_SOURCE_MODEL] > accepted);
     assert_true(seen->reused > 50 && seen->cancelled > 10);
 }
 

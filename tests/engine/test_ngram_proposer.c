@@ -170,6 +170,7 @@ static void a_long_match_is_found_behind_many_short_ones(void **state) {
     (void)state;
     enum { PHRASE = 12, END = 2000 };
     world *self = make_world(0);
+    self->table.count = 0; /* its own guess would compete */
     int32_t tokens[END + MLPC_MAX_DRAFT];
     uint8_t kinds[END] = {MLPC_KIND_PROMPT};
     for (int32_t position = 0; position < END; position++) {

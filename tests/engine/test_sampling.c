@@ -168,8 +168,29 @@ static void broken_logits_still_give_a_token_of_the_vocabulary(void **state) {
     }
 }
 
+/* Lowering the winner's logit by a little less than its lead keeps it, and by a little more not. */
+static void the_lead_is_what_the_token_can_lose(void **state) {
+    (void)state;
+    enum { TOKENS = 50 };
+    for (uint64_t seed = 0; seed < 40; seed++) {
+        mlpc_sampling sampling = MLPC_SAMPLING_DEFAULTS;
+        sampling.temperature = seed % 2 == 0 ? 0 : 0.7;
+        mlpc_sampler *sampler =
+            mlpc_sampler_create(&test_pool, &mlpc_kernels_reference, &sampling, TOKENS);
+        float *logits = random_floats(&(mlpc_random){seed}, TOKENS);
+        const int32_t token = mlpc_sample(sampler, logits, NULL, 0, seed);
+        const double lead = mlpc_sampler_lead(sampler, logits, token);
+        for (int side = -1; side <= 1; side += 2) {
+            logits = random_floats(&(mlpc_random){seed}, TOKENS);
+            logits[token] -= (float)(lead + side * 1e-3);
+            assert_int_equal(mlpc_sample(sampler, logits, NULL, 0, seed) == token, side < 0);
+        }
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        scratch_test(the_lead_is_what_the_token_can_lose),
         scratch_test(draws_follow_the_exact_distribution),
         scratch_test(one_seed_draws_afresh_for_each_history_and_repeats_itself),
         scratch_test(a_draw_is_the_largest_logit_with_its_noise),

@@ -46,7 +46,7 @@ static mlpc_status look_up(mlpc_pool *pool, const mlpc_table *table, mlpc_error 
 static mlpc_status replay(mlpc_pool *pool, const char *folder, mlpc_error *error) {
     const char *capture = mlpc_pool_format(pool, "%s/capture", folder);
     mlpc_verify_options options = MLPC_VERIFY_DEFAULTS;
-    options.cache = mlpc_pool_format(pool, "%s/cache", folder);
+    options.run.cache = mlpc_pool_format(pool, "%s/cache", folder);
     options.replay = (mlpc_names){&capture, 1};
     options.workload.model.threads = 1;
     options.workload.model.device = MLPC_DEVICE_CPU;

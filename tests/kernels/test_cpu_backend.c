@@ -153,6 +153,36 @@ static void int8_groups_are_scaled_apart(void **state) {
     }
 }
 
+static result refine(mlpc_backend *backend, const void *context) {
+    const product_sizes *sizes = context;
+    const size_t count = sizes->rows * sizes->columns;
+    mlpc_random random = {9};
+    const mlpc_bf16 *weights;
+    const mlpc_matrix *matrix = load_matrix(backend, &random, sizes, &weights);
+    const float *in = guarded_floats(&random, sizes->rows * sizes->depth);
+    float *exact = guarded_floats(&random, count);
+    float *out = memset(guarded_floats(&random, count), 0, count * sizeof *out);
+    /* The second row's margin reaches its second estimate, and the first row's does not. */
+    for (float *row = out; row < out + count; row += sizes->columns) {
+        row[sizes->columns - 1] = 10;
+        row[MLPC_PANEL] = 8;
+    }
+    backend->matmul(backend, exact, in, matrix, sizes->rows);
+    backend->refine(backend, out, in, matrix, (float[]){1.9F, 2}, sizes->rows);
+    for (size_t index = 0; index < count; index++) {
+        const size_t column = index % sizes->columns;
+        const size_t panel = column / MLPC_PANEL;
+        const bool is_near = panel == sizes->columns / MLPC_PANEL || (panel == 1 && index > column);
+        assert_close(out[index], is_near ? exact[index] : column == MLPC_PANEL ? 8 : 0, 0);
+    }
+    return (result){out, count};
+}
+
+static void only_panels_near_the_largest_estimate_are_refined(void **state) {
+    (void)state;
+    on_every_backend(refine, &(product_sizes){2, 71, 19, MLPC_WEIGHTS_BF16});
+}
+
 static result normalise_and_add(mlpc_backend *backend, const void *context) {
     enum { WIDTH = 301 };
     const size_t rows = *(const size_t *)context;
@@ -179,7 +209,8 @@ static result rotate(mlpc_backend *backend, const void *context) {
     const float *rotations = guarded_floats(&random, rows * HEAD);
     const float *before = random_floats(&(mlpc_random){4}, rows * ROW);
     float *qkv = guarded_floats(&(mlpc_random){4}, rows * ROW);
-    backend->rotate(backend, qkv, NULL, rotations, &(mlpc_attention_shape){9, 2, HEAD, HALF}, rows);
+    backend->rotate(backend, qkv, NULL, rotations, &(mlpc_attention_shape){9, 2, HEAD, HALF, false},
+                    rows);
     for (size_t index = 0; index < rows * ROW; index++) {
         const float *cosine = rotations + index / ROW * HEAD + index % HALF;
         const double partner = index % HEAD < HALF ? -before[index + HALF] : before[index - HALF];
@@ -213,7 +244,7 @@ static void gather_and_scatter_move_the_chosen_rows(void **state) {
     assert_memory_equal(all, ((float[]){0, 1, 0, 1, 30, 31, 30, 31, 40, 41}), sizeof all);
 }
 
-enum { TOKENS = 32, OTHER_TOKENS = 11, PATCHES = 109 };
+enum { TOKENS = 32, OTHER_TOKENS = 11, PATCHES = 109, LONG_TOKENS = 530 };
 
 /* Checks one head of a token that sees the first `seen_count`, in a sequence whose first rows are
  * at `out` and `qkv`. */
@@ -224,7 +255,7 @@ static void check_head(const float *out, const float *qkv, const mlpc_attention_
     const float *query = qkv + token * row + head * size;
     const float *keys = qkv + (shape->heads + head / (shape->heads / shape->kv_heads)) * size;
     const float *values = keys + shape->kv_heads * size;
-    double weights[PATCHES];
+    double weights[LONG_TOKENS];
     double total = 0;
     for (size_t seen = 0; seen < seen_count; seen++) {
         weights[seen] = exp(exact_kernels.dot(query, keys + seen * row, size) / sqrt((double)size));
@@ -270,7 +301,8 @@ static result attend(mlpc_backend *backend, const void *context) {
     for (const mlpc_row_span *span = batch; span < batch + MLPC_COUNT(batch); span++) {
         for (size_t index = 0; index < span->rows * shape->heads; index++) {
             check_head(out + span->first_row * out_row, qkv + span->first_row * in_row, shape,
-                       index / shape->heads, index % shape->heads, index / shape->heads + 1, 5e-6);
+                       index / shape->heads, index % shape->heads, index / shape->heads + 1,
+                       shape->has_f16_state ? 4e-3 : 5e-6);
         }
     }
 
@@ -289,6 +321,27 @@ static result attend(mlpc_backend *backend, const void *context) {
     return (result){out, (TOKENS + OTHER_TOKENS) * out_row};
 }
 
+/* Past two chunks of keys. A block that spans a chunk's end, and single tokens, have their chunks
+ * shared out among the threads. */
+static result attend_far(mlpc_backend *backend, const void *context) {
+    const mlpc_attention_shape *shape = context;
+    const size_t count = LONG_TOKENS * shape->head_size;
+    mlpc_random random = {8};
+    const float *qkv = guarded_floats(&random, LONG_TOKENS * mlpc_attention_row_size(shape));
+    float *out = guarded_floats(&random, 2 * count);
+    mlpc_row_span sequence = new_sequence(backend, shape, LONG_TOKENS);
+    advance(backend, out, qkv, shape, &sequence, LONG_TOKENS);
+    memcpy(out + count, out, count * sizeof *out);
+    for (sequence.position = 506; sequence.position < LONG_TOKENS;) {
+        const size_t token = sequence.position;
+        advance(backend, out + count, qkv, shape, &sequence, token == 509 ? 7 : 1);
+        check_head(out + count, qkv, shape, token, 0, token + 1,
+                   shape->has_f16_state ? 1e-3 : 5e-6);
+    }
+    assert_memory_equal(out + count, out, count * sizeof *out);
+    return (result){out, count};
+}
+
 static result attend_all(mlpc_backend *backend, const void *context) {
     const mlpc_attention_shape *shape = context;
     const size_t count = PATCHES * shape->heads * shape->head_size;
@@ -303,14 +356,16 @@ static result attend_all(mlpc_backend *backend, const void *context) {
     return (result){out, count};
 }
 
-static const mlpc_attention_shape SHAPES[] = {{6, 2, 16, 0}, {2, 2, 6, 0}, {3, 1, 72, 0}};
+static const mlpc_attention_shape SHAPES[] = {
+    {6, 2, 16, 0, false}, {2, 2, 6, 0, false}, {3, 1, 72, 0, false}, {4, 2, 22, 0, true}};
 
 static void attention_matches_double_arithmetic(void **state) {
     (void)state;
     for (size_t index = 0; index < MLPC_COUNT(SHAPES); index++) {
         on_every_backend(attend, &SHAPES[index]);
     }
-    on_every_backend(attend_all, &(mlpc_attention_shape){3, 3, 18, 0});
+    on_every_backend(attend_far, &(mlpc_attention_shape){1, 1, 2, 0, false});
+    on_every_backend(attend_all, &(mlpc_attention_shape){3, 3, 18, 0, false});
 }
 
 /* The sequence's state is used before, as a finished document's is. */
@@ -338,6 +393,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         scratch_test(products_match_double_arithmetic),
         scratch_test(int8_groups_are_scaled_apart),
+        scratch_test(only_panels_near_the_largest_estimate_are_refined),
         scratch_test(row_operations_match_double_arithmetic),
         scratch_test(gather_and_scatter_move_the_chosen_rows),
         scratch_test(attention_matches_double_arithmetic),

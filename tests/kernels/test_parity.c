@@ -6,6 +6,7 @@
 
 #include "base/dtype.h"
 #include "base/size.h"
+#include "kernels/low_bit.h"
 #include "tests/support/kernels.h"
 
 enum { MAX_ROWS = 20, ROW_GAP = 3 };
@@ -56,7 +57,23 @@ static outcome scalar(double value, float unit) {
     return (outcome){stored, 1, unit};
 }
 
+static const void *draw_low_bit_panels(run *test, size_t bytes, size_t panel_bytes) {
+    uint8_t *panels = guarded_bytes(bytes);
+    for (size_t at = 0; at < bytes; at++) {
+        panels[at] = (uint8_t)mlpc_random_next(&test->random);
+    }
+    for (size_t at = 0; at < bytes; at += panel_bytes) {
+        memcpy(panels + at, operand(test, MLPC_PANEL, 5e-4F), MLPC_LINE_BYTES);
+    }
+    return panels;
+}
+
 static const void *draw_panels(run *test, mlpc_panel_format format, size_t bytes) {
+    if (format == MLPC_PANELS_F16) {
+        uint16_t *halves = guarded_bytes(bytes);
+        mlpc_floats_round_f16(halves, operand(test, bytes / 2, 1), bytes / 2);
+        return halves;
+    }
     if (format == MLPC_PANELS_F32) {
         return operand(test, bytes / sizeof(float), 1);
     }
@@ -98,15 +115,23 @@ static void draw_inputs(run *test, mlpc_panel_format format, mlpc_product *produ
  * weights and keys do, or side by side, as values do. */
 static mlpc_product draw_product(run *test, mlpc_panel_format format) {
     const size_t panels = mlpc_divide_up(test->width, MLPC_PANEL);
-    const size_t panel_bytes = mlpc_panel_bytes(format, test->depth);
-    const bool side_by_side = format == MLPC_PANELS_F32 && mlpc_random_below(&test->random, 2);
-    mlpc_product product = {.out_stride = test->width + ROW_GAP,
-                            .panels = draw_panels(test, format, panels * panel_bytes),
-                            .panel_stride = side_by_side ? MLPC_LINE_BYTES : panel_bytes,
-                            .line_stride = MLPC_LINE_BYTES * (side_by_side ? panels : 1),
-                            .rows = test->rows,
-                            .columns = test->width,
-                            .depth = test->depth};
+    const bool is_low_bit = format == MLPC_PANELS_LOW_BIT;
+    const int bits = 4 + (int)mlpc_random_below(&test->random, 3);
+    const size_t panel_bytes = is_low_bit ? mlpc_low_bit_panel_bytes(test->depth, bits)
+                                          : mlpc_panel_bytes(format, test->depth);
+    const size_t line = format == MLPC_PANELS_F16 ? MLPC_LINE_BYTES / 2 : MLPC_LINE_BYTES;
+    const bool side_by_side = (format == MLPC_PANELS_F32 || format == MLPC_PANELS_F16) &&
+                              mlpc_random_below(&test->random, 2);
+    mlpc_product product = {
+        .out_stride = test->width + ROW_GAP,
+        .panels = is_low_bit ? draw_low_bit_panels(test, panels * panel_bytes, panel_bytes)
+                             : draw_panels(test, format, panels * panel_bytes),
+        .panel_stride = side_by_side ? line : panel_bytes,
+        .line_stride = line * (side_by_side ? panels : 1),
+        .bits = bits,
+        .rows = test->rows,
+        .columns = test->width,
+        .depth = test->depth};
     product.out = operand(test, test->rows * product.out_stride - ROW_GAP, 1);
     draw_inputs(test, format, &product);
     return product;
@@ -129,6 +154,38 @@ static outcome multiply_int8(run *test) {
 
 static outcome multiply_f32(run *test) {
     return matmul(test, MLPC_PANELS_F32);
+}
+
+static outcome multiply_f16(run *test) {
+    return matmul(test, MLPC_PANELS_F16);
+}
+
+/* Deep enough for several blocks, and narrow enough to stay quick. */
+static outcome multiply_low_bit(run *test) {
+    test->depth *= 1 + test->width % 5;
+    test->width = 1 + test->width % 50;
+    return matmul(test, MLPC_PANELS_LOW_BIT);
+}
+
+static outcome hadamard(run *test) {
+    float *in = main_operand(test, test->width, 1);
+    float *out = test->rows % 2 ? in : operand(test, test->width, 1);
+    test->kernels->hadamard(out, in, operand(test, 2 * test->width, 1), test->width);
+    return (outcome){out, test->width, (float)test->width};
+}
+
+/* Some trials pass F16's range, and some reach its subnormal values. */
+static outcome round_f16(run *test) {
+    float *values = main_operand(test, test->width, test->rows % 2 ? 5e4F : 1e-4F);
+    uint16_t *halves = guarded_bytes(test->width * sizeof *halves);
+    test->kernels->round_f16(halves, values, test->width);
+    mlpc_floats_widen(values, halves, MLPC_F16, 0, test->width);
+    return (outcome){values, test->width, 0};
+}
+
+static outcome find(run *test) {
+    const float *values = main_operand(test, test->width, 1);
+    return scalar((double)test->kernels->find(values, 0.15F * (float)test->rows, test->width), 0);
 }
 
 static outcome project_i8(run *test) {
@@ -234,6 +291,11 @@ static const operation OPERATIONS[] = {
     {"multiply_bf16", multiply_bf16, 2e-6},
     {"multiply_int8", multiply_int8, 2e-6},
     {"multiply_f32", multiply_f32, 2e-6},
+    {"multiply_f16", multiply_f16, 2e-6},
+    {"multiply_low_bit", multiply_low_bit, 2e-6},
+    {"hadamard", hadamard, 1e-6},
+    {"round_f16", round_f16, 0},
+    {"find", find, 0},
     {"project_i8", project_i8, 3e-6},
     {"expand_i8", expand_i8, 1e-6},
     {"dot", dot, 1e-6},
@@ -405,6 +467,36 @@ static void int8_sums_are_exact_at_the_extremes(void **state) {
     }
 }
 
+static void low_bit_sums_are_exact_at_the_extremes(void **state) {
+    (void)state;
+    enum { DEPTH = 128, BITS = 6 };
+    uint8_t levels[DEPTH][MLPC_PANEL];
+    int8_t steps[2][MLPC_PANEL];
+    float in[DEPTH];
+    memset(levels, 63, sizeof levels);
+    memset(steps, 1, sizeof steps);
+    for (size_t k = 0; k < DEPTH; k++) {
+        in[k] = -INT8_MAX;
+    }
+    void *panel = guarded_bytes(mlpc_low_bit_panel_bytes(DEPTH, BITS));
+    float *encoded = guarded_bytes(mlpc_encoded_floats(DEPTH) * sizeof *encoded);
+    mlpc_low_bit_pack(panel, &levels[0][0], &steps[0][0], (float[MLPC_PANEL]){1}, MLPC_PANEL, DEPTH,
+                      BITS);
+    for (size_t table = 0; kernels_under_test(table) != NULL; table++) {
+        const mlpc_multiplier *low = &kernels_under_test(table)->multipliers[MLPC_PANELS_LOW_BIT];
+        float out = 0;
+        low->encode(encoded, in, DEPTH);
+        low->matmul(&(mlpc_product){.out = &out,
+                                    .in = encoded,
+                                    .panels = panel,
+                                    .rows = 1,
+                                    .columns = 1,
+                                    .depth = DEPTH,
+                                    .bits = BITS});
+        assert_close(out, -31.0 * INT8_MAX * DEPTH, 0);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         scratch_test(tables_agree_at_every_size),
@@ -414,6 +506,7 @@ int main(void) {
         scratch_test(int8_rows_have_the_same_bits_however_they_are_cut),
         scratch_test(the_environment_forces_a_table),
         scratch_test(int8_sums_are_exact_at_the_extremes),
+        scratch_test(low_bit_sums_are_exact_at_the_extremes),
     };
     return cmocka_run_group_tests_name("parity", tests, NULL, NULL);
 }

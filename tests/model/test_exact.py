@@ -92,7 +92,7 @@ def test_each_source_alone(cli, exact, pipeline, tmp_path):
 def test_flags_that_do_not_go_together(cli, pipeline):
     command = ["run", "--cache", pipeline.cache, "-f", pipeline.documents]
     assert "--layers" in cli.refusal(*command, "--exact", "--layers", 1)
-    assert "--exact" in cli.refusal(*command, "--draft-from", "text")
+    assert "--exact" in cli.refusal(*command, "--draft-from", "plan")
     assert "has other weights" in cli.refusal(*command, "--exact", "-m", pipeline.other_model)
 
 

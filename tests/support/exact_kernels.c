@@ -3,7 +3,26 @@
 #include <string.h>
 
 #include "base/dtype.h"
+#include "kernels/low_bit.h"
 #include "tests/support/kernels.h"
+
+static double low_bit_weight(const uint8_t *panel, size_t k, size_t column, size_t depth,
+                             size_t bits) {
+    const uint8_t *bytes = panel + mlpc_low_bit_header_bytes(depth) +
+                           k / MLPC_GROUP * bits * MLPC_LINE_BYTES + column * 4 + k % 4;
+    const size_t quad = k % MLPC_GROUP / 4;
+    size_t spare = 0;
+    for (size_t line = 0; line < bits; line++) {
+        spare |= (size_t)(bytes[line * MLPC_LINE_BYTES] >> bits) << (line * (8 - bits));
+    }
+    const size_t level =
+        (quad < bits ? bytes[quad * MLPC_LINE_BYTES] : spare >> ((quad - bits) * bits)) %
+        ((size_t)1 << bits);
+    float scale;
+    memcpy(&scale, panel + column * sizeof scale, sizeof scale);
+    return (double)scale * (int8_t)panel[MLPC_LINE_BYTES + k / 64 * MLPC_PANEL + column] *
+           ((double)level - (double)((size_t)1 << (bits - 1)));
+}
 
 static double weight_at(const mlpc_product *product, size_t k, size_t column,
                         mlpc_panel_format format) {
@@ -14,12 +33,15 @@ static double weight_at(const mlpc_product *product, size_t k, size_t column,
         const int8_t *pair = group->lines[k % MLPC_GROUP / 2][column];
         return (double)pair[k % 2] * mlpc_bf16_widen(group->scales[column]);
     }
+    if (format == MLPC_PANELS_LOW_BIT) {
+        return low_bit_weight(panel, k, column, product->depth, (size_t)product->bits);
+    }
     float weight;
     if (format == MLPC_PANELS_BF16) {
         mlpc_floats_widen(&weight, panel, MLPC_BF16, (k / 2 * MLPC_PANEL + column) * 2 + k % 2, 1);
     } else {
-        mlpc_floats_widen(&weight, (const char *)panel + k * product->line_stride, MLPC_F32, column,
-                          1);
+        mlpc_floats_widen(&weight, (const char *)panel + k * product->line_stride,
+                          format == MLPC_PANELS_F16 ? MLPC_F16 : MLPC_F32, column, 1);
     }
     return weight;
 }
@@ -27,6 +49,10 @@ static double weight_at(const mlpc_product *product, size_t k, size_t column,
 static double input_at(const mlpc_product *product, size_t row, size_t k,
                        mlpc_panel_format format) {
     const float *in = product->in + row * product->in_stride;
+    if (format == MLPC_PANELS_LOW_BIT) {
+        return (double)((const int8_t *)in)[k] *
+               in[mlpc_block_sums_index(product->depth) + mlpc_step_blocks(product->depth)];
+    }
     if (format != MLPC_PANELS_INT8) {
         return in[k];
     }
@@ -62,6 +88,51 @@ static void multiply_f32(const mlpc_product *product) {
 /* The encoding's error is bounded by the tests of the backend. */
 static void encode_int16(float *out, const float *in, size_t depth) {
     mlpc_kernels_reference.multipliers[MLPC_PANELS_INT8].encode(out, in, depth);
+}
+
+static void encode_int8(float *out, const float *in, size_t depth) {
+    mlpc_kernels_reference.multipliers[MLPC_PANELS_LOW_BIT].encode(out, in, depth);
+}
+
+static void multiply_f16(const mlpc_product *product) {
+    matmul(product, MLPC_PANELS_F16);
+}
+
+static void multiply_low_bit(const mlpc_product *product) {
+    matmul(product, MLPC_PANELS_LOW_BIT);
+}
+
+static double transformed(const double *values, size_t size, size_t index) {
+    double sum = 0;
+    for (size_t k = 0; k < size; k++) {
+        sum += __builtin_parityl(k & index) ? -values[k] : values[k];
+    }
+    return sum;
+}
+
+static void hadamard(float *out, const float *in, const float *factors, size_t depth) {
+    const size_t size = mlpc_hadamard_size(depth);
+    const size_t rest = depth - size;
+    double *first = MLPC_NEW(&test_pool, double, 2 * depth);
+    double *second = first + depth;
+    for (size_t k = 0; k < depth; k++) {
+        first[k] = (double)in[k] * factors[k];
+    }
+    for (size_t k = 0; k < depth; k++) {
+        second[k] = (k < size ? transformed(first, size, k) : first[k]) * factors[depth + k];
+    }
+    for (size_t k = 0; k < depth; k++) {
+        out[k] =
+            (float)(rest > 0 && k >= rest ? transformed(second + rest, size, k - rest) : second[k]);
+    }
+}
+
+static size_t find(const float *values, float least, size_t count) {
+    size_t first = count;
+    for (size_t index = count; index-- > 0;) {
+        first = values[index] >= least ? index : first;
+    }
+    return first;
 }
 
 static void project_i8(float *out, const int8_t *matrix, const float *scales, const float *in,
@@ -183,7 +254,12 @@ const mlpc_kernels exact_kernels = {
     .name = "double",
     .multipliers = {[MLPC_PANELS_BF16] = {NULL, multiply_bf16},
                     [MLPC_PANELS_INT8] = {encode_int16, multiply_int8},
-                    [MLPC_PANELS_F32] = {NULL, multiply_f32}},
+                    [MLPC_PANELS_F32] = {NULL, multiply_f32},
+                    [MLPC_PANELS_F16] = {NULL, multiply_f16},
+                    [MLPC_PANELS_LOW_BIT] = {encode_int8, multiply_low_bit}},
+    .hadamard = hadamard,
+    .round_f16 = mlpc_floats_round_f16,
+    .find = find,
     .project_i8 = project_i8,
     .expand_i8 = expand_i8,
     .dot = dot,

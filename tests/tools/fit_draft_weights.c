@@ -1,5 +1,10 @@
 /* Fits FIRST_WEIGHTS of engine/speculative/ngram_model.c. It replays the held-out answers of some
- * captures, each against its own drafts and now and then against another's. */
+ * captures, each against its own drafts and now and then against another's.
+ *
+ * The weights in use are from the default model. Its greedy answers were to 3,000 questions of
+ * Banking77, 500 records of E2E, 250 questions of GSM8K, and 400 of E2E's sentences that it was
+ * told to correct; without answers that copy their prompt, the text is trusted too little. Its
+ * sampled ones were to 600 questions of Banking77. */
 #include "engine/speculative/ngram_model.h"
 #include "engine/workload.h"
 #include "pack/ngrams.h"
