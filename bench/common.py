@@ -65,6 +65,15 @@ def mlp_cache(options: argparse.Namespace, *arguments: object) -> Any:
     return json.loads(done.stdout)
 
 
+def checkpoint_of(model: str) -> Path:
+    """The folder of a model that mlp-cache has already run."""
+    from huggingface_hub import hf_hub_download  # only the peers need the package
+
+    return (
+        Path(model) if Path(model).is_dir() else Path(hf_hub_download(model, "config.json")).parent
+    )
+
+
 def seconds_of(work: Callable[[], object]) -> float:
     began = time.perf_counter()
     work()

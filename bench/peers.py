@@ -15,7 +15,6 @@ from typing import Any
 import common
 import torch
 from common import Speed
-from huggingface_hub import hf_hub_download
 from llama_peer import Peer
 from transformers import AutoModelForCausalLM
 
@@ -68,14 +67,12 @@ def transformers_speed(model: Any, results: list[Any]) -> Speed:
 
 
 def load_peers(options: argparse.Namespace, results: list[Any]) -> Contenders:
-    checkpoint = Path(options.model)
-    if not checkpoint.is_dir():
-        checkpoint = Path(hf_hub_download(options.model, "config.json")).parent
+    checkpoint = common.checkpoint_of(options.model)
     tokens = max(len(result["prompt_ids"]) + len(result["ids"]) for result in results)
     peers: dict[str, Callable[[list[Any]], Speed]] = {}
     llama = Peer(options.llama_folder)
     for dtype in "bf16", "f16", "q8_0":
-        model = llama.load(checkpoint, dtype)
+        model = llama.load(llama.convert(checkpoint, dtype))
         for flash, suffix in (False, ""), (True, ", flash attention"):
             context = llama.open_context(model, tokens, options.threads, flash)
             peers[f"llama.cpp {dtype}{suffix}"] = partial(llama.speed, context)
