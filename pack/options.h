@@ -18,8 +18,7 @@ typedef struct mlpc_pack_options {
     double max_kl;         /* NaN for the default or, with `tau`, for no search */
     bool is_default_kl;    /* neither was given, so a search that cannot be made is no failure */
     double max_foreign_kl; /* NaN for the default */
-    bool fastest;
-    double plan_kl; /* for that: the two limits as they were given. The table gets a share */
+    double plan_kl; /* with `fastest`, the two limits as they were given. The table gets a share */
     double plan_foreign_kl;
     double violation_target;
     size_t budget;       /* for each layer; 0 for the default */
@@ -27,6 +26,7 @@ typedef struct mlpc_pack_options {
     double alpha;        /* NaN to certify the table as it is */
     double delta;
     bool no_certificate;
+    bool fastest;
     mlpc_model_options model; /* for the search and the certificate; by default the fit's */
     bool no_drafts;
     size_t draft_documents; /* the fewest that must have written an n-gram */

@@ -273,7 +273,7 @@ mlpc_status mlpc_mix_find(mlpc_mix_search *search, const mlpc_table *table, mlpc
         }
         /* A table's own KL does not shrink with the weights', so later steps are longer. */
         expected *= pow(AIM / share, share > 1 ? 1 + (double)trials : 1);
-        expected = trials + 1 >= 2 * MAX_TRIALS ? 0 : expected;
+        expected = trials + 1 >= 2 * (size_t)MAX_TRIALS ? 0 : expected;
     }
     *is_within = enough <= search->steps;
     return MLPC_OK;

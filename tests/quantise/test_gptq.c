@@ -98,7 +98,8 @@ static void calibration_beats_rounding_at_every_width(void **state) {
     for (size_t index = 0; index < MLPC_COUNT(depths); index++) {
         const size_t depth = depths[index];
         for (mlpc_weight_type type = MLPC_FIRST_CALIBRATED; type < MLPC_WEIGHT_TYPES; type++) {
-            const double rounded = error_of(depth, type, MLPC_NEW(&test_pool, float, depth *depth), 1);
+            const double rounded =
+                error_of(depth, type, MLPC_NEW(&test_pool, float, depth *depth), 1);
             const double calibrated = error_of(depth, type, NULL, 1);
             assert_close(rounded * pow(4, mlpc_weight_types[type].bits), 2.2, 0.8);
             assert_true(calibrated < rounded / 4);
