@@ -30,7 +30,7 @@ void mlpc_plan_summary_put(cJSON *root, const mlpc_plan_summary *summary) {
 }
 
 mlpc_status mlpc_plan_write(const mlpc_plan *plan, mlpc_table_config *config, mlpc_error *error) {
-    mlpc_pool pool = {0};
+    MLPC_SCOPED_POOL pool = {0};
     cJSON *root = mlpc_format_new(&pool, FORMAT);
     mlpc_plan_summary_put(root, &plan->summary);
     cJSON *list = mlpc_json_put_array(root, "matrices");
@@ -46,9 +46,7 @@ mlpc_status mlpc_plan_write(const mlpc_plan *plan, mlpc_table_config *config, ml
         }
     }
     const mlpc_path path = mlpc_path_join(plan->folder.text, MLPC_PLAN_NAME);
-    const mlpc_status status = mlpc_json_write(path.text, root, error);
-    mlpc_pool_clear(&pool);
-    MLPC_TRY(status);
+    MLPC_TRY(mlpc_json_write(path.text, root, error));
     config->has_plan = true;
     return mlpc_hash_file(path.text, &config->plan, error);
 }

@@ -368,8 +368,11 @@ static mlpc_status run_head(mlpc_session *session, size_t all_rows, mlpc_error *
     }
     MLPC_TRY(backend->finish(backend, error));
     MLPC_TRY(model->head_mean != NULL ? add_head_mean(session, rows, error) : MLPC_OK);
-    MLPC_FAIL_IF(mlpc_floats_find_beyond(session->host_logits, count, FLT_MAX) < count, error,
-                 MLPC_ERROR_INPUT,
+    /* A finite sum of squares is the quick way to see that all are finite. */
+    const float *logits = session->host_logits;
+    MLPC_FAIL_IF(!isfinite(backend->kernels->dot(logits, logits, count)) &&
+                     mlpc_floats_find_beyond(logits, count, FLT_MAX) < count,
+                 error, MLPC_ERROR_INPUT,
                  "%s: the model's activations overflow; `collect` names the layer where they do",
                  model->location.name.text);
     return MLPC_OK;

@@ -65,18 +65,15 @@ static const mlpc_matrix *load_as(mlpc_loader *loader, const stack *self, mlpc_w
         return backend->load_matrix(backend, self->parts, self->part_count, self->shape.depth,
                                     type);
     }
-    mlpc_pool scratch = {0};
+    MLPC_SCOPED_POOL scratch = {0};
     mlpc_calibrated weights;
     loader->reader.status =
         mlpc_plan_weights_open(&scratch, loader->model->choices.plan, self->planned, type, false,
                                &weights, loader->reader.error);
-    const mlpc_matrix *matrix =
-        loader->reader.status == MLPC_OK
-            ? backend->load_calibrated(backend, self->parts, self->part_count, self->shape.depth,
-                                       &weights)
-            : NULL;
-    mlpc_pool_clear(&scratch);
-    return matrix;
+    return loader->reader.status == MLPC_OK
+               ? backend->load_calibrated(backend, self->parts, self->part_count, self->shape.depth,
+                                          &weights)
+               : NULL;
 }
 
 static const mlpc_matrix *finish_stack(mlpc_loader *loader, const stack *self,

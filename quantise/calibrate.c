@@ -233,8 +233,6 @@ mlpc_status mlpc_quantise_model(mlpc_pool *pool, const mlpc_model *model, mlpc_t
     calibration self = {model, mlpc_algebra_blas(), .text = text,
                         .prefix = mlpc_passages_prefix(text.workload), .plan = plan};
     MLPC_TRY(mlpc_blas_admit(model->backend->threads, &self.threads, error));
-    mlpc_pool scratch = {0};
-    const mlpc_status status = calibrate_layers(&scratch, &self, progress, error);
-    mlpc_pool_clear(&scratch);
-    return status;
+    MLPC_SCOPED_POOL scratch = {0};
+    return calibrate_layers(&scratch, &self, progress, error);
 }

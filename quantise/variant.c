@@ -47,11 +47,12 @@ const mlpc_model *mlpc_variant_model(const mlpc_variant *variant) {
     return &variant->model;
 }
 
-static mlpc_status round_form(mlpc_pool *scratch, mlpc_variant *self, size_t index,
-                              mlpc_weight_type type, mlpc_error *error) {
+static mlpc_status round_form(mlpc_variant *self, size_t index, mlpc_weight_type type,
+                              mlpc_error *error) {
     const mlpc_matrix *original = &self->forms[index][MLPC_WEIGHTS_BF16];
-    mlpc_bf16 *values = MLPC_NEW(scratch, mlpc_bf16, original->columns * original->depth);
-    MLPC_TRY(mlpc_pool_check(scratch, error));
+    MLPC_SCOPED_POOL scratch = {0};
+    mlpc_bf16 *values = MLPC_NEW(&scratch, mlpc_bf16, original->columns * original->depth);
+    MLPC_TRY(mlpc_pool_check(&scratch, error));
     for (size_t column = 0; column < original->columns; column++) {
         mlpc_cpu_read_column(values + column * original->depth, original, column);
     }
@@ -73,10 +74,7 @@ static mlpc_status make_form(mlpc_variant *self, size_t index, mlpc_weight_type 
             mlpc_cpu_calibrated_matrix(&self->forms[index][MLPC_WEIGHTS_BF16], &weights);
         return MLPC_OK;
     }
-    mlpc_pool scratch = {0};
-    const mlpc_status status = round_form(&scratch, self, index, type, error);
-    mlpc_pool_clear(&scratch);
-    return status;
+    return round_form(self, index, type, error);
 }
 
 mlpc_status mlpc_variant_set(mlpc_variant *variant, const mlpc_weight_type *types,

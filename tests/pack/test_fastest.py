@@ -7,11 +7,19 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from engine_support import divergences, greedy, load_oracle, their_logits
+from engine_support import (
+    divergences,
+    greedy,
+    json_lines,
+    load_oracle,
+    save_chat_model,
+    their_logits,
+)
 from golden_files import GOLDEN, PROMPT, place_in_hub
 from mock_hub import MockHub
 from numpy_reader import sha256
 from plan_reader import Plan
+from serving import serving
 from tiny_families import TinyQwen35, make_picture, make_text_model
 from tiny_models import write_prompts
 from tiny_pipeline import (
@@ -235,6 +243,25 @@ def test_other_families_get_a_plan(cli, family, tmp_path):
     exact = cli.json("run", *flags, "--exact", "--draft-from", "plan")
     plain = cli.json("run", *flags, *ALONE, "--weights", "bf16", "--head", "full")
     assert exact["results"] == plain["results"] and exact["drafts"]["accepted"] > 100
+
+
+def test_serve_and_eval_follow_the_plan(cli, tmp_path):
+    model, cache, task = tmp_path / "model", tmp_path / "cache", tmp_path / "task.jsonl"
+    save_chat_model(model)
+    seen = write_prompts(tmp_path / "seen.jsonl", narrow_prompts(80, 0))
+    cli("build", "-m", model, "-f", seen, "--max-new-tokens", 8, *SMALL, "-o", cache)
+    flags = ["--cache", cache, "--max-new-tokens", 40, "--temperature", 1, "--seed", 1]
+    answers = []
+    for more in [], ["--exact", "--draft-from", "plan"]:
+        ran = cli.json("run", *flags, *more, "--question", "Where is my card?")
+        with serving(cli, *flags, *more) as server:
+            answers.append(server.text("Where is my card?"))
+            assert (server.metric("accepted_tokens_total", "plan") > 0) == bool(more)
+        assert answers[-1] == ran["results"][0]["text"] and server.report["plan"] == ran["plan"]
+    assert answers[0] != answers[1]
+    task.write_text(json_lines([{"context": "my card", "choices": [" is", " my"], "answer": 0}]))
+    report = cli.json("eval", "--cache", cache, "--task", task)
+    assert report["plan"]["weights"] == "mixed" and report["mean"]["acc"]["cached"] is not None
 
 
 @pytest.mark.slow
