@@ -261,14 +261,15 @@ demo: deps
 	@+$(AGAIN) all
 	@scripts/demo.sh $(BUILD)
 
-unit: $(UNIT_TESTS)
-	@failed=0; for test in $^; do CUDA_VISIBLE_DEVICES= $$test || failed=1; done; exit $$failed
+unit: $(UNIT_TESTS:%=%.run)
+
+$(UNIT_TESTS:%=%.run): %.run: %
+	@CUDA_VISIBLE_DEVICES= $<
 
 test:
 	@scripts/deps.sh build test
 	@scripts/venv.sh $(VENV) tests/requirements.txt
-	@+$(AGAIN) test-programs
-	@+$(AGAIN) unit
+	@+$(AGAIN) --output-sync --keep-going test-programs unit
 	MLP_CACHE_BUILD=$(BUILD) MLP_CACHE_SANITIZE=$(SANITIZE) $(VENV)/bin/python -m pytest -q \
 	    -n logical --maxprocesses 4 --dist loadfile --no-loadscope-reorder $(PYTEST_FLAGS)
 

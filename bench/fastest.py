@@ -26,7 +26,6 @@ GENERATED = 1  # a token's kind, and the first split that the n-grams leave out
 CERTIFY = 2
 OURS = {
     "plan": [],
-    "--exact": ["--exact"],
     **{
         name: ["--weights", name, "--layers", "none", "--draft-from", "none"]
         for name in ["bf16", "int8", "int6", "int5", "int4"]
@@ -41,6 +40,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--fit", type=Path, required=True, help="of that build, for its documents")
     parser.add_argument("--max-kl", type=float, default=0.01)
     parser.add_argument("--sample", type=int, default=12, help="questions for each setting")
+    parser.add_argument("--judged", type=int, help="questions for each KL (default: all)")
     parser.add_argument("--types", nargs="+", default=["Q8_0", "Q6_K", "Q5_K_M", "Q4_K_M"])
     parser.add_argument("--ours", nargs="+", default=list(OURS))
     parser.add_argument("--drafter", help="a smaller model, which drafts for the peer in Q8_0")
@@ -67,9 +67,16 @@ class Comparison:
         self.table = common.mlp_cache(options, "inspect", options.cache)["tables"][0]
         self.checkpoint = common.checkpoint_of(self.table["model"]["name"])
         self.most = self.table["prompt"]["max_new_tokens"]
-        self.documents = ["--cache", options.cache, *common.document_flags(options)]
-        self.answers = common.mlp_cache(options, "run", *self.documents, "--exact")["results"]
-        self.prompts = [answer["prompt_ids"] for answer in self.answers]
+        self.exact = self.ask("run", *common.document_flags(options), "--exact")
+        self.prompts = [answer["prompt_ids"] for answer in self.exact["results"]]
+
+    def ask(self, command: str, *flags: object) -> Any:
+        return common.mlp_cache(self.options, command, "--cache", self.options.cache, *flags)
+
+    def ask_about(self, prompts: list[list[int]], command: str, *flags: object) -> Any:
+        path = self.scratch / "prompts.jsonl"
+        path.write_text("".join(json.dumps({"input_ids": prompt}) + "\n" for prompt in prompts))
+        return self.ask(command, "-f", path, *flags)
 
     def prepare_peer(self) -> dict[str, Path]:
         documents = list(read_calibration(self.options.fit))
@@ -92,7 +99,7 @@ class Comparison:
             for name, path in models.items()
         }
         sums, positions = dict.fromkeys(models, 0.0), 0
-        for answer in self.answers:
+        for answer in self.exact["results"][: self.options.judged]:
             tokens, count = answer["prompt_ids"] + answer["ids"][:-1], len(answer["ids"]) - 1
             if count > 0:
                 logits = original(torch.tensor([tokens]), logits_to_keep=count).logits[0]
@@ -108,15 +115,6 @@ class Comparison:
         with llama_server.serve(program, ["-t", self.options.threads, *flags], log) as address:
             llama_server.decode(address, [prompts[0][:8]], 4)
             return llama_server.decode(address, prompts, self.most)
-
-    def time_ours(self, flags: list[str], prompts: list[list[int]]) -> Work:
-        path = self.scratch / "prompts.jsonl"
-        path.write_text("".join(json.dumps({"input_ids": prompt}) + "\n" for prompt in prompts))
-        report = common.mlp_cache(
-            self.options, "run", "--cache", self.options.cache, "-f", path, *flags
-        )
-        tokens = sum(len(result["ids"]) - 1 for result in report["results"])
-        return Work(tokens, tokens / report["decode_tokens_per_s"])
 
     def peer_points(self) -> Iterator[dict[str, Any]]:
         models = self.prepare_peer()
@@ -139,23 +137,29 @@ class Comparison:
                 }
 
     def our_points(self) -> Iterator[dict[str, Any]]:
+        judged, sample = self.prompts[: self.options.judged], self.prompts[: self.options.sample]
+        yield point("mlp-cache", "--exact", True, 0, work_of(self.exact), [])
         for name in self.options.ours:
-            flags, kl = OURS[name], 0.0
-            if name not in ("bf16", "--exact"):
-                kl = common.mlp_cache(self.options, "verify", *self.documents, *flags[:4])["kl"]
-            has_drafts = "--draft-from" not in flags
-            work = self.time_ours(
-                flags, self.prompts[: None if has_drafts else self.options.sample]
-            )
-            yield point("mlp-cache", name, has_drafts, kl, work, flags)
+            flags = OURS[name]
+            kl = 0 if name == "bf16" else self.ask_about(judged, "verify", *flags[:4])["kl"]
+            work = work_of(self.ask_about(sample, "run", *flags))
+            yield point("mlp-cache", name, name == "plan", kl, work, flags)
 
     def take_turns(self, peer: dict[str, Any], plan: dict[str, Any]) -> list[float]:
         """Replaces both speeds, and returns their ratio in each round."""
         parts = [self.prompts[first :: self.options.rounds] for first in range(self.options.rounds)]
-        rounds = [(self.time_peer(peer["flags"], part), self.time_ours([], part)) for part in parts]
+        rounds = [
+            (self.time_peer(peer["flags"], part), work_of(self.ask_about(part, "run")))
+            for part in parts
+        ]
         for each, works in zip((peer, plan), zip(*rounds, strict=True), strict=True):
             each["tokens_per_s"] = sum(w.tokens for w in works) / sum(w.seconds for w in works)
         return [ours.tokens / ours.seconds * its.seconds / its.tokens for its, ours in rounds]
+
+
+def work_of(report: Any) -> Work:
+    tokens = sum(len(result["ids"]) - 1 for result in report["results"])
+    return Work(tokens, tokens / report["decode_tokens_per_s"])
 
 
 def point(

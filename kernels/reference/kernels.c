@@ -69,9 +69,9 @@ static void multiply_f16(const mlpc_product *product) {
 static void encode_int16(float *out, const float *in, size_t depth) {
     const float largest = mlpc_floats_magnitude(in, depth);
     const bool encodes = isfinite(largest) && largest >= MLPC_SMALLEST_ENCODED;
-    memset(out, 0, mlpc_encoded_scale_index(depth) * sizeof *out);
-    for (size_t k = 0; encodes && k < depth; k++) {
-        const int16_t value = (int16_t)lrintf(in[k] * (INT16_MAX / largest));
+    for (size_t k = 0; k < 2 * mlpc_encoded_scale_index(depth); k++) {
+        const int16_t value =
+            (int16_t)(encodes && k < depth ? lrintf(in[k] * (INT16_MAX / largest)) : 0);
         memcpy((char *)out + k * sizeof value, &value, sizeof value);
     }
     out[mlpc_encoded_scale_index(depth)] = isfinite(largest) ? largest / INT16_MAX : NAN;
