@@ -261,6 +261,7 @@ demo: deps
 	@+$(AGAIN) all
 	@scripts/demo.sh $(BUILD)
 
+.PHONY: $(UNIT_TESTS:%=%.run)
 unit: $(UNIT_TESTS:%=%.run)
 
 $(UNIT_TESTS:%=%.run): %.run: %

@@ -15,11 +15,13 @@ LINEAR_BELOW = 0.001  # so that a KL of 0 has a place
 def draw(axes: Any, result: dict[str, Any]) -> None:
     for point in result["points"]:
         colour, place = COLOURS[point["engine"]], (point["kl"], point["tokens_per_s"])
-        is_ours = point["engine"] == "mlp-cache"
         axes.plot(*place, "^" if point["drafts"] else "o", color=colour, clip_on=False)
-        if is_ours or not point["drafts"]:
-            offset = (5, 5) if is_ours else (6, -3)
-            axes.annotate(point["name"], place, offset, textcoords="offset points", color=colour)
+        style = {"textcoords": "offset points", "color": colour}
+        if point["engine"] == "mlp-cache":
+            axes.annotate(point["name"], place, (5, 5), **style)
+        elif not point["drafts"]:  # one label above all of a type's points
+            top = max(each["tokens_per_s"] for each in result["points"] if each["kl"] == place[0])
+            axes.annotate(point["name"], (place[0], top), (-4, 7), rotation=90, size=9, **style)
     axes.axvline(result["max_kl"], color="grey", linestyle=":")
     axes.set_xscale("symlog", linthresh=LINEAR_BELOW, linscale=0.4)
     axes.set_xticks([0, 0.001, 0.01, 0.1], ["0", "0.001", "0.01", "0.1"])

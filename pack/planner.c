@@ -144,7 +144,8 @@ static mlpc_status find_candidate(mlpc_pool *pool, const planner *self, const ml
     bool is_within;
     MLPC_TRY(mlpc_mix_find(self->search, table, &found->plan, &is_within, error));
     mlpc_plan_summary *summary = &found->plan.summary;
-    /* F16 adds a KL of about 1e-6, which is not measured. */
+    /* The search runs with F32. F16 adds far less than the weights do, and `confirm` includes it.
+     */
     summary->has_f16_state = fmin(summary->max_kl, summary->max_foreign_kl) >= 1e-4;
     const mlpc_run_choices choices = {.is_mixed = true,
                                       .has_shortlist = true,
