@@ -18,6 +18,7 @@ typedef struct mlpc_bridge_model {
     size_t layer_count;
     size_t vocabulary;
     size_t max_tokens;
+    size_t mlp_weights; /* as in an origin */
 } mlpc_bridge_model;
 
 mlpc_origin mlpc_bridge_origin(const mlpc_bridge_model *model);

@@ -6,10 +6,12 @@ _Static_assert(sizeof((mlpc_bridge_tensor){0}.shape) == sizeof((mlpc_array){0}.s
 
 mlpc_origin mlpc_bridge_origin(const mlpc_bridge_model *model) {
     mlpc_origin origin = {.model = model->name,
+                          .sampling = MLPC_SAMPLING_DEFAULTS,
                           .revision = model->revision,
                           .arithmetic = model->arithmetic,
                           .width = model->width,
-                          .layer_count = model->layer_count};
+                          .layer_count = model->layer_count,
+                          .mlp_weights = model->mlp_weights};
     mlpc_digest_parse(model->fingerprint, &origin.fingerprint);
     return origin;
 }

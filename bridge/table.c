@@ -123,7 +123,7 @@ mlpc_status mlpc_bridge_begin(mlpc_bridge_table *self, const int64_t *positions,
 
 static void list_work(mlpc_bridge_table *self, size_t layer, mlpc_bridge_work *work) {
     mlpc_dispatcher *dispatcher = &self->dispatcher;
-    mlpc_dispatcher_settle(dispatcher, layer);
+    mlpc_dispatcher_settle(dispatcher, layer, NULL);
     work->missed = work->audited = 0;
     for (size_t row = 0; row < dispatcher->row_count; row++) {
         self->tally.counts[layer][self->rows[row].kind].hits += dispatcher->hit[row];

@@ -14,7 +14,7 @@ typedef struct bench_options {
 static mlpc_status parse(mlpc_command *command, bench_options *options, mlpc_error *error) {
     mlpc_workload_options *workload = &options->workload;
     mlpc_add_run_flags(command, &options->run, &workload->model);
-    mlpc_add_draft_flags(command, &options->run, "also time exact drafting");
+    mlpc_add_decoding_flags(command, &options->run, "also time exact drafting");
     const mlpc_flag flags[] = {
         MLPC_RANGE_FLAG(WHOLE, "--batch", "N", &workload->batch, 1, MLPC_BATCH_LOGITS,
                         "answer N documents at a time (default 1)"),

@@ -68,7 +68,8 @@ static mlpc_status open_models(mlpc_command *command, const eval_options *option
     self->changes_text = changes_model || (table != NULL && mlpc_table_caches_prompt(table));
     self->changes_images = table != NULL && table->sees_images;
     self->cached.hook = changes_model || table != NULL ? &self->hook : NULL;
-    return mlpc_attach(pool, self->cached.model, table, NULL, &self->tally, &self->hook, error);
+    return mlpc_attach(pool, self->cached.model, (mlpc_attach_options){.table = table},
+                       &self->tally, &self->hook, error);
 }
 
 static mlpc_status ask(mlpc_pool *pool, void *context, const mlpc_question *question,

@@ -71,6 +71,7 @@ static void keep_description(mlpc_collector *collector, const mlpc_workload *wor
     origin->revision = copy_text(collector->pool, origin->revision);
     origin->arithmetic = copy_text(collector->pool, origin->arithmetic);
     origin->settings = workload->settings;
+    origin->sampling = collector->options->workload.sampling;
     collector->threads = workload->model->backend->threads;
     collector->end_of_turn = *workload->model->end_of_turn;
     collector->model_sizes = mlpc_model_sizes_of(workload->model);

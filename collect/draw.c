@@ -98,22 +98,49 @@ static mlpc_share draw_share(mlpc_pool *pool, const mlpc_row_plan *plan, size_t 
     return share;
 }
 
-static int by_lot(const void *left, const void *right, void *seed) {
-    const mlpc_prompt *a = left;
-    const mlpc_prompt *b = right;
-    const uint64_t lot_a = mlpc_key_extend(a->key, *(const uint64_t *)seed);
-    const uint64_t lot_b = mlpc_key_extend(b->key, *(const uint64_t *)seed);
-    return lot_a != lot_b ? (lot_a > lot_b) - (lot_a < lot_b)
-                          : (a->line > b->line) - (a->line < b->line);
+typedef struct lot {
+    uint64_t number;
+    mlpc_prompt prompt;
+} lot;
+
+static int by_tokens(const void *left, const void *right) {
+    return mlpc_compare_prompts(&((const lot *)left)->prompt, &((const lot *)right)->prompt);
 }
 
-/* Planned again in that order, a shared prefix belongs to the first document that is drawn. */
+static int by_number(const void *left, const void *right) {
+    const lot *a = left;
+    const lot *b = right;
+    return a->number != b->number
+               ? (a->number > b->number) - (a->number < b->number)
+               : (a->prompt.line > b->prompt.line) - (a->prompt.line < b->prompt.line);
+}
+
+/* Sorted by their tokens, the documents of one system prompt are neighbours. Steps of the golden
+ * ratio from a random start then spread any number of first lots evenly over them all. Planned
+ * again in that order, a shared prefix belongs to the first document that is drawn. */
 static mlpc_status shuffle(mlpc_pool *scratch, const mlpc_prompt *prompts, size_t count,
                            uint64_t seed, mlpc_row_plan *plan, mlpc_error *error) {
+    const uint64_t golden_ratio = 0x9e3779b97f4a7c15U;
+    lot *lots = MLPC_NEW(scratch, lot, count);
     mlpc_prompt *shuffled = MLPC_NEW(scratch, mlpc_prompt, count);
     MLPC_TRY(mlpc_pool_check(scratch, error));
-    memcpy(shuffled, prompts, count * sizeof *shuffled);
-    qsort_r(shuffled, count, sizeof *shuffled, by_lot, &seed);
+    for (size_t index = 0; index < count; index++) {
+        lots[index].prompt = prompts[index];
+    }
+    qsort(lots, count, sizeof *lots, by_tokens);
+    uint64_t numbers[MLPC_SPLIT_COUNT];
+    for (size_t split = 0; split < MLPC_SPLIT_COUNT; split++) {
+        numbers[split] = mlpc_key_extend(split, seed);
+    }
+    for (lot *each = lots; each < lots + count; each++) {
+        const bool is_copy = each > lots && by_tokens(each - 1, each) == 0;
+        each->number =
+            is_copy ? each[-1].number : (numbers[mlpc_split_of(&each->prompt)] += golden_ratio);
+    }
+    qsort(lots, count, sizeof *lots, by_number);
+    for (size_t index = 0; index < count; index++) {
+        shuffled[index] = lots[index].prompt;
+    }
     return mlpc_row_plan_create(scratch, shuffled, count, plan, error);
 }
 

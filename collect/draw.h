@@ -1,6 +1,6 @@
 /* Draws the rows to store under --max-rows. The model must read all of a document before a row, so
- * rows come from whole documents, taken in a random order. Only if that would leave too few
- * documents is each one thinned. */
+ * rows come from whole documents, taken evenly from a random start. Only if that would leave too
+ * few documents is each one thinned. */
 #ifndef MLPC_COLLECT_DRAW_H
 #define MLPC_COLLECT_DRAW_H
 

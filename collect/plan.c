@@ -13,7 +13,7 @@ typedef struct entry {
     size_t shared;
 } entry;
 
-static mlpc_split split_of(const mlpc_prompt *prompt) {
+mlpc_split mlpc_split_of(const mlpc_prompt *prompt) {
     mlpc_split split = MLPC_SPLIT_FIT;
     for (uint64_t rest = prompt->group % 100; rest >= mlpc_split_percent(split); split++) {
         rest -= mlpc_split_percent(split);
@@ -34,7 +34,7 @@ static int compare(size_t left, size_t right) {
     return (left > right) - (left < right);
 }
 
-static int compare_content(const mlpc_prompt *left, const mlpc_prompt *right) {
+int mlpc_compare_prompts(const mlpc_prompt *left, const mlpc_prompt *right) {
     const size_t common = common_length(left, right);
     if (common < left->length && common < right->length) {
         return left->tokens[common] < right->tokens[common] ? -1 : 1;
@@ -52,14 +52,14 @@ static int by_turn(const void *left, const void *right) {
 
 static int by_content(const void *left, const void *right) {
     const int order =
-        compare_content(((const entry *)left)->prompt, ((const entry *)right)->prompt);
+        mlpc_compare_prompts(((const entry *)left)->prompt, ((const entry *)right)->prompt);
     return order != 0 ? order : by_turn(left, right);
 }
 
 static size_t merge_copies(entry *sorted, size_t count) {
     size_t kept = 0;
     for (size_t index = 0; index < count; index++) {
-        if (kept == 0 || compare_content(sorted[kept - 1].prompt, sorted[index].prompt) != 0) {
+        if (kept == 0 || mlpc_compare_prompts(sorted[kept - 1].prompt, sorted[index].prompt) != 0) {
             sorted[kept++] = sorted[index];
         }
         sorted[kept - 1].copies++;
@@ -95,7 +95,8 @@ mlpc_status mlpc_row_plan_create(mlpc_pool *pool, const mlpc_prompt *prompts, si
                             .shared = MLPC_NEW(pool, size_t, count)};
     MLPC_TRY(mlpc_pool_check(pool, error));
     for (size_t index = 0; index < count; index++) {
-        entries[index] = (entry){.prompt = &prompts[index], .split = split_of(&prompts[index])};
+        entries[index] =
+            (entry){.prompt = &prompts[index], .split = mlpc_split_of(&prompts[index])};
     }
     qsort(entries, count, sizeof *entries, by_content);
     plan->count = merge_copies(entries, count);

@@ -19,4 +19,8 @@ typedef struct mlpc_row_plan {
 mlpc_status mlpc_row_plan_create(mlpc_pool *pool, const mlpc_prompt *prompts, size_t count,
                                  mlpc_row_plan *plan, mlpc_error *error);
 
+mlpc_split mlpc_split_of(const mlpc_prompt *prompt);
+/* By their tokens; 0 for copies. */
+int mlpc_compare_prompts(const mlpc_prompt *left, const mlpc_prompt *right);
+
 #endif

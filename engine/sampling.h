@@ -4,18 +4,8 @@
 #define MLPC_ENGINE_SAMPLING_H
 
 #include "base/pool.h"
+#include "formats/origin.h"
 #include "kernels/kernels.h"
-
-typedef struct mlpc_sampling {
-    double temperature;        /* 0 takes the likeliest token */
-    double top_p;              /* 1 keeps all */
-    size_t top_k;              /* 0 keeps all */
-    double repetition_penalty; /* 1 changes nothing */
-    double min_p;              /* of the likeliest token's probability; 0 keeps all */
-} mlpc_sampling;
-
-#define MLPC_SAMPLING_DEFAULTS                                                                     \
-    { .top_p = 1, .repetition_penalty = 1 }
 
 typedef struct mlpc_sampler mlpc_sampler;
 

@@ -101,6 +101,21 @@ mlpc_prompt_settings mlpc_workload_settings(const mlpc_workload_options *options
     return settings;
 }
 
+static double given_or(double given, double usual) {
+    return isnan(given) ? usual : given;
+}
+
+static mlpc_sampling choose_sampling(mlpc_sampling given, const mlpc_origin *origin) {
+    const mlpc_sampling usual =
+        origin != NULL ? origin->sampling : (mlpc_sampling)MLPC_SAMPLING_DEFAULTS;
+    return (mlpc_sampling){.temperature = given_or(given.temperature, usual.temperature),
+                           .top_p = given_or(given.top_p, usual.top_p),
+                           .top_k = given.top_k == MLPC_NOT_GIVEN ? usual.top_k : given.top_k,
+                           .repetition_penalty =
+                               given_or(given.repetition_penalty, usual.repetition_penalty),
+                           .min_p = given_or(given.min_p, usual.min_p)};
+}
+
 mlpc_status mlpc_workload_open(mlpc_pool *pool, const mlpc_workload_options *options,
                                const mlpc_origin *origin, const mlpc_progress *progress,
                                mlpc_workload *workload, mlpc_error *error) {
@@ -119,7 +134,8 @@ mlpc_status mlpc_workload_open(mlpc_pool *pool, const mlpc_workload_options *opt
     }
     MLPC_TRY(mlpc_prompts_read(pool, workload->model, source, &workload->settings, progress,
                                &workload->prompts, error));
-    MLPC_TRY(mlpc_generation_create(pool, workload->model, &options->sampling, source->seed,
+    workload->sampling = choose_sampling(options->sampling, origin);
+    MLPC_TRY(mlpc_generation_create(pool, workload->model, &workload->sampling, source->seed,
                                     &workload->generation, error));
     workload->generation.batch = options->batch;
     return MLPC_OK;

@@ -2,11 +2,16 @@
 #ifndef MLPC_ENGINE_WORKLOAD_H
 #define MLPC_ENGINE_WORKLOAD_H
 
+#include <math.h>
+
 #include "command/command.h"
 #include "engine/generate.h"
 #include "prompts/prompts.h"
 
 #define MLPC_NOT_GIVEN SIZE_MAX
+
+/* For a command whose sampling flags default to its table's. */
+#define MLPC_SAMPLING_NOT_GIVEN ((mlpc_sampling){NAN, NAN, MLPC_NOT_GIVEN, NAN, NAN})
 
 enum { MLPC_DEFAULT_NEW_TOKENS = 128 };
 
@@ -38,6 +43,7 @@ void mlpc_add_batch_flags(mlpc_command *command, mlpc_workload_options *options)
 typedef struct mlpc_workload {
     mlpc_model *model;
     mlpc_prompt_settings settings;
+    mlpc_sampling sampling;
     mlpc_prompts prompts;
     mlpc_generation generation;
 } mlpc_workload;

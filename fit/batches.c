@@ -97,8 +97,9 @@ mlpc_status mlpc_fit_regions(const mlpc_fitter *fitter, mlpc_region_batch all, m
     qsort(all.regions, all.count, sizeof(mlpc_region *), larger_first);
     for (size_t index = 0; index < all.count; index++) {
         const mlpc_region *region = all.regions[index];
-        *region->predictor =
-            (mlpc_predictor){.width = region->samples->width, .rows = region->member_count};
+        *region->predictor = (mlpc_predictor){.width = region->samples->width,
+                                              .wide_rank = region->samples->width,
+                                              .rows = region->member_count};
     }
     while (all.count > 0 && mlpc_region_rank(fitter, all.regions[all.count - 1]) == 0) {
         all.count--;

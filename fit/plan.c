@@ -7,7 +7,7 @@
 enum {
     MIN_ROWS_PER_REGION = 64,
     SPARSE_REGION_SHARE = 16,
-    LEAST_MEAN_RANK = 32,
+    LEAST_MEAN_RANK = 20, /* in INT8, which is about 24 once `pack` has narrowed it */
     LOW_RANK = 128,
     HIGH_RANK = 256,
     BUSY_RANKS = 4,

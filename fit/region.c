@@ -163,6 +163,7 @@ static void store_predictor(const design *data, const results *found, size_t ite
     kernels->project_i8(traits[MLPC_MEAN_ALONG], u, traits[MLPC_U_SCALE], mean, rank, width);
     *region->predictor = (mlpc_predictor){.width = width,
                                           .rank = rank,
+                                          .wide_rank = width,
                                           .rows = region->member_count,
                                           .mean_energy = kernels->dot(mean, mean, width),
                                           .centre = centre,

@@ -32,6 +32,7 @@ typedef struct mlpc_search_record {
     double tune_kl;
     double test_kl; /* on documents that chose nothing */
     double test_hit_rate;
+    double test_work_saved;
     double foreign_kl;
     double sensitivities[MLPC_MAX_LAYERS][MLPC_PART_COUNT]; /* KL for a unit of error */
 } mlpc_search_record;
@@ -98,6 +99,13 @@ typedef struct mlpc_gate {
     const float *threshold; /* [1] */
 } mlpc_gate;
 
+/* What a partial hit starts from: each region's mean input. */
+typedef struct mlpc_anchors {
+    const mlpc_bf16 *inputs; /* [region_count, width] */
+    const float *reaches; /* [region_count]: the largest ‖x - anchor‖² that the region knows */
+    const float *gains;   /* likewise: about how much ‖y - mean‖² grows with that */
+} mlpc_anchors;
+
 /* What packing found on the tune rows and hands on to calibration. No file holds it. */
 typedef struct mlpc_part_tuning {
     double tau; /* these two as they were before calibration */
@@ -113,12 +121,18 @@ typedef struct mlpc_part_record {
     size_t regions; /* 0 for a part that is absent */
     size_t predictors;
     size_t directions;
-    size_t tune_rows; /* and what was measured on them */
+    size_t wide_rank;
+    double partial_price; /* the error that a whole MLP's work is worth; 0 without partial hits */
+    size_t tune_rows;     /* and what was measured on them */
     size_t tune_hits;
     size_t tune_violations;
     mlpc_digest router_hash;
     mlpc_part_tuning tuning;
 } mlpc_part_record;
+
+static inline bool mlpc_part_is_in_use(const mlpc_part_record *record) {
+    return record->predictors > 0 || record->partial_price > 0;
+}
 
 typedef struct mlpc_manifest {
     size_t layer;
@@ -155,6 +169,7 @@ typedef struct mlpc_table_part {
     mlpc_predictor *predictors; /* one for each region; those read have no values yet */
     mlpc_gate screen;
     mlpc_gate gate;
+    mlpc_anchors anchors;      /* if the record has a partial_price */
     const uint32_t *checksums; /* the rest is set when read */
     const uint64_t *offsets;
     int payload; /* a descriptor */
@@ -166,10 +181,11 @@ typedef struct mlpc_table_layer {
     mlpc_table_part parts[MLPC_PART_COUNT];
 } mlpc_table_layer;
 
-/* What a predictor adds to payload.bin and control.npz, and a bound on what a part with none does.
- */
-size_t mlpc_predictor_cost(size_t width, size_t rank);
+/* What a predictor adds to payload.bin and control.npz, and bounds on what a part with none does
+ * and on what its anchors do. */
+size_t mlpc_predictor_cost(size_t width, size_t wide_rank, size_t rank);
 size_t mlpc_part_overhead(size_t region_count);
+size_t mlpc_anchors_cost(size_t region_count, size_t width);
 
 /* Writes the layer's routers and its three files, fills in the manifest's records, sizes and
  * hashes, and enters the layer in `config`. */

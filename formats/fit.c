@@ -142,6 +142,7 @@ mlpc_status mlpc_fit_open_part(mlpc_pool *pool, const mlpc_fit *fit, size_t laye
         pool, mlpc_path_join(fit->folder, part_name(layer, part).text).text, &arrays, error));
     stored_part stored = {
         .regions = {.count = content->router.region_count,
+                    .wide_rank = width,
                     .direction_count = mlpc_arrays_length(&arrays, MLPC_PART_ARRAY(part, "v"))},
         .fitted = mlpc_arrays_length(&arrays, MLPC_PART_ARRAY(part, "centre")),
         .tune = {.count = fit->outline.parts[part].tune_rows, .width = width}};

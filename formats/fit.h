@@ -59,7 +59,7 @@ typedef struct mlpc_fit {
 
 typedef struct mlpc_fit_part {
     mlpc_router router;
-    mlpc_predictor *predictors; /* one for each of the router's regions */
+    mlpc_predictor *predictors; /* one for each of the router's regions; a file's are all INT8 */
     mlpc_samples tune;
 } mlpc_fit_part;
 

@@ -39,6 +39,18 @@ typedef struct mlpc_prompt_settings {
     mlpc_image_settings images;
 } mlpc_prompt_settings;
 
+/* How answers are written. */
+typedef struct mlpc_sampling {
+    double temperature;        /* 0 takes the likeliest token */
+    double top_p;              /* 1 keeps all */
+    size_t top_k;              /* 0 keeps all */
+    double repetition_penalty; /* 1 changes nothing */
+    double min_p;              /* of the likeliest token's probability; 0 keeps all */
+} mlpc_sampling;
+
+#define MLPC_SAMPLING_DEFAULTS                                                                     \
+    { .top_p = 1, .repetition_penalty = 1 }
+
 typedef struct mlpc_origin {
     const char *model;       /* a hub name or an absolute path */
     const char *revision;    /* NULL for a folder */
@@ -46,7 +58,9 @@ typedef struct mlpc_origin {
     const char *arithmetic;  /* the config's part in it, as "NAME=VALUE ..."; NULL in older files */
     size_t width;
     size_t layer_count;
+    size_t mlp_weights; /* of one layer, and so its multiply-adds for a row; 0 if not known */
     mlpc_prompt_settings settings;
+    mlpc_sampling sampling;
     mlpc_digest data_hash; /* of the documents' tokens */
     mlpc_digest job;       /* of the input and the flags of each stage so far; may be empty */
     /* What a fit was made from, and its highest rank. A capture has neither, and older files may

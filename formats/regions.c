@@ -71,8 +71,11 @@ mlpc_status mlpc_regions_gather(mlpc_pool *pool, const mlpc_predictor *predictor
     uint32_t *rows = MLPC_NEW(pool, uint32_t, count);
     float *mean_energies = MLPC_NEW(pool, float, count);
     MLPC_TRY(mlpc_pool_check(pool, error));
-    *regions = (mlpc_regions){
-        .count = count, .ranks = ranks, .rows = rows, .mean_energies = mean_energies};
+    *regions = (mlpc_regions){.count = count,
+                              .wide_rank = predictors->wide_rank,
+                              .ranks = ranks,
+                              .rows = rows,
+                              .mean_energies = mean_energies};
     for (size_t region = 0; region < count; region++) {
         ranks[region] = (uint32_t)predictors[region].rank;
         rows[region] = (uint32_t)predictors[region].rows;
@@ -103,6 +106,7 @@ mlpc_status mlpc_regions_spread(mlpc_pool *pool, const mlpc_regions *regions, si
         mlpc_predictor *predictor = &(*predictors)[region];
         *predictor = (mlpc_predictor){.width = width,
                                       .rank = rank,
+                                      .wide_rank = regions->wide_rank,
                                       .rows = regions->rows[region],
                                       .mean_energy = regions->mean_energies[region]};
         for (size_t trait = 0; trait < MLPC_TRAIT_COUNT; trait++) {

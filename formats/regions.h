@@ -4,6 +4,7 @@
 
 #include "base/files.h"
 #include "formats/arrays.h"
+#include "formats/directions.h"
 #include "formats/origin.h"
 
 enum { MLPC_MAX_REGIONS = 1 << 20 };
@@ -47,7 +48,7 @@ mlpc_status mlpc_router_write(const char *path, const mlpc_router *router, mlpc_
 mlpc_status mlpc_router_open(mlpc_pool *pool, const char *path, const mlpc_digest *hash,
                              size_t width, mlpc_router *router, mlpc_error *error);
 
-/* What is known of each direction of a predictor, besides its INT8 values. */
+/* What is known of each direction of a predictor, besides its values. */
 typedef enum mlpc_trait {
     MLPC_V_SCALE,
     MLPC_U_SCALE,
@@ -62,6 +63,7 @@ typedef enum mlpc_trait {
 typedef struct mlpc_predictor {
     size_t width;
     size_t rank;       /* 0: the region is left to the MLP */
+    size_t wide_rank;  /* as in formats/directions.h; the same in all of a router's regions */
     size_t rows;       /* that it was fitted on */
     float mean_energy; /* ‖mean‖² */
     const float *centre;
@@ -71,10 +73,16 @@ typedef struct mlpc_predictor {
     const float *traits[MLPC_TRAIT_COUNT]; /* each [rank] */
 } mlpc_predictor;
 
+/* Of its V, or its U, up to a direction. */
+static inline size_t mlpc_predictor_bytes_to(const mlpc_predictor *predictor, size_t direction) {
+    return mlpc_directions_bytes(predictor->width, predictor->wide_rank, direction);
+}
+
 /* The small arrays of a part's predictors, as a fit and control.npz both store them. */
 typedef struct mlpc_regions {
     size_t count;
     size_t direction_count;
+    size_t wide_rank;
     const uint32_t *ranks; /* [count] */
     const uint32_t *rows;
     const float *mean_energies;

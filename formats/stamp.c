@@ -5,6 +5,27 @@
 
 static const char FORMAT_PREFIX[] = "mlp-cache/";
 
+void mlpc_sampling_put(cJSON *object, const mlpc_sampling *sampling) {
+    mlpc_json_put_number(object, "temperature", sampling->temperature);
+    mlpc_json_put_number(object, "top_p", sampling->top_p);
+    mlpc_json_put_size(object, "top_k", sampling->top_k);
+    mlpc_json_put_number(object, "min_p", sampling->min_p);
+    mlpc_json_put_number(object, "repetition_penalty", sampling->repetition_penalty);
+}
+
+static mlpc_sampling get_sampling(mlpc_json_reader *reader, const cJSON *object) {
+    mlpc_sampling sampling = MLPC_SAMPLING_DEFAULTS;
+    if (object != NULL) {
+        sampling.temperature = mlpc_json_number(reader, object, "temperature", 0, 100);
+        sampling.top_p = mlpc_json_number(reader, object, "top_p", 0, 1);
+        sampling.top_k = mlpc_json_size(reader, object, "top_k", 0, (size_t)1 << 32);
+        sampling.min_p = mlpc_json_number(reader, object, "min_p", 0, 1);
+        sampling.repetition_penalty =
+            mlpc_json_number(reader, object, "repetition_penalty", 0.01, 100);
+    }
+    return sampling;
+}
+
 void mlpc_origin_put(cJSON *root, const mlpc_origin *origin) {
     cJSON *model = mlpc_json_put_object(root, "model");
     mlpc_json_put_string(model, "name", origin->model);
@@ -15,6 +36,9 @@ void mlpc_origin_put(cJSON *root, const mlpc_origin *origin) {
     }
     mlpc_json_put_size(model, "width", origin->width);
     mlpc_json_put_size(model, "layer_count", origin->layer_count);
+    if (origin->mlp_weights > 0) {
+        mlpc_json_put_size(model, "mlp_weights", origin->mlp_weights);
+    }
     cJSON *prompt = mlpc_json_put_object(root, "prompt");
     mlpc_json_put_string(prompt, "system", origin->settings.system);
     mlpc_json_put_string(prompt, "chat_template", origin->settings.chat_template);
@@ -27,6 +51,9 @@ void mlpc_origin_put(cJSON *root, const mlpc_origin *origin) {
     }
     if (images->max_pixels > 0) {
         mlpc_json_put_size(prompt, "max_image_pixels", images->max_pixels);
+    }
+    if (origin->sampling.temperature > 0 || origin->sampling.repetition_penalty != 1) {
+        mlpc_sampling_put(mlpc_json_put_object(root, "sampling"), &origin->sampling);
     }
     mlpc_json_put_string(root, "data_sha256", origin->data_hash.hex);
     if (origin->job.hex[0] != '\0') {
@@ -54,6 +81,10 @@ mlpc_origin mlpc_origin_get(mlpc_json_reader *reader, const cJSON *root) {
     origin.arithmetic = optional_string(reader, model, "arithmetic");
     origin.width = mlpc_json_size(reader, model, "width", 1, MLPC_MAX_WIDTH);
     origin.layer_count = mlpc_json_size(reader, model, "layer_count", 1, MLPC_MAX_LAYERS);
+    if (mlpc_json_get(model, "mlp_weights") != NULL) {
+        origin.mlp_weights = mlpc_json_size(reader, model, "mlp_weights", 1, SIZE_MAX);
+    }
+    origin.sampling = get_sampling(reader, mlpc_json_get(root, "sampling"));
     origin.settings.system = optional_string(reader, prompt, "system");
     origin.settings.chat_template = optional_string(reader, prompt, "chat_template");
     origin.settings.max_new_tokens =

@@ -10,6 +10,8 @@ void mlpc_origin_put(cJSON *root, const mlpc_origin *origin);
 /* The strings are borrowed from the tree. */
 mlpc_origin mlpc_origin_get(mlpc_json_reader *reader, const cJSON *root);
 
+void mlpc_sampling_put(cJSON *object, const mlpc_sampling *sampling);
+
 void mlpc_layers_put(cJSON *root, const char *key, const mlpc_layers *layers);
 mlpc_layers mlpc_layers_get(mlpc_json_reader *reader, const cJSON *root, const char *key,
                             size_t layer_count);

@@ -32,15 +32,32 @@ typedef struct mlpc_product {
 /* All rows of a product pass over these many panels while they are in the cache. */
 enum { MLPC_BAND_PANELS = 4 };
 
+/* A sparse product's columns are a multiple of this. */
+enum { MLPC_SPARSE_COLUMNS = 32 };
+
+/* One row of a product, with B stored row after row. It gives the bits that panels give. */
+typedef struct mlpc_sparse_product {
+    float *out; /* these two are [columns] */
+    float *scratch;
+    const float *in;       /* or a row that was encoded */
+    const uint32_t *picks; /* each k at which it is not zero, in rising order */
+    size_t pick_count;
+    const void *rows;        /* [depth, columns] */
+    const mlpc_bf16 *scales; /* of INT8: [groups, columns] */
+    size_t columns;
+    size_t depth;
+} mlpc_sparse_product;
+
 /* Products with one format of panel. */
 typedef struct mlpc_multiplier {
     /* Turns a row into what `multiply` reads, in mlpc_encoded_floats(depth). NULL if it reads plain
      * floats. */
     void (*encode)(float *out, const float *in, size_t depth);
     void (*matmul)(const mlpc_product *product);
+    void (*multiply_sparse)(const mlpc_sparse_product *product); /* of BF16 and INT8 alone */
 } mlpc_multiplier;
 
-/* How far ahead project_i8 and expand_i8 fetch their matrix. A mapped one lies on small pages, at
+/* How far ahead the kernels of a predictor fetch its matrix. A mapped one lies on small pages, at
  * whose ends the hardware stops fetching. */
 enum { MLPC_FETCH_DISTANCE = 8192 };
 
@@ -72,6 +89,11 @@ typedef struct mlpc_kernels {
                        size_t rows, size_t width);
     /* out += Σ scales[row] × in[row] × matrix[row], in rising order */
     void (*expand_i8)(float *out, const int8_t *matrix, const float *scales, const float *in,
+                      size_t rows, size_t width);
+    /* The same two for the INT4 rows of formats/directions.h. */
+    void (*project_i4)(float *out, const int8_t *matrix, const float *scales, const float *in,
+                       size_t rows, size_t width);
+    void (*expand_i4)(float *out, const int8_t *matrix, const float *scales, const float *in,
                       size_t rows, size_t width);
 
     /* As mlpc_floats_round_f16. */

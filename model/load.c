@@ -235,6 +235,8 @@ mlpc_origin mlpc_model_origin(const mlpc_model *model) {
                          .arithmetic = model->arithmetic,
                          .width = model->width,
                          .layer_count = model->layer_count,
+                         .mlp_weights = model->mlp_weights,
+                         .sampling = MLPC_SAMPLING_DEFAULTS,
                          .job = model->setup};
 }
 

@@ -76,7 +76,8 @@ typedef struct mlpc_model {
     size_t layer_count;
     size_t width;
     size_t mlp_width;
-    size_t mlp_bytes;    /* of one layer's weights */
+    size_t mlp_weights;  /* of one layer */
+    size_t mlp_bytes;    /* of those */
     size_t weight_count; /* in its matrices, but for a vision tower's */
     size_t vocabulary;
     size_t max_tokens;

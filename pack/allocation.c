@@ -65,9 +65,9 @@ static mlpc_status find_worths(mlpc_pool *pool, const mlpc_packer *packer, const
 }
 
 static size_t cost_of(const mlpc_predictor *predictor, size_t steps) {
-    return steps == 0
-               ? 0
-               : mlpc_predictor_cost(predictor->width, mlpc_ladder_rank(predictor, steps - 1));
+    return steps == 0 ? 0
+                      : mlpc_predictor_cost(predictor->width, predictor->wide_rank,
+                                            mlpc_ladder_rank(predictor, steps - 1));
 }
 
 /* The steepest way up from `from` steps within `room` bytes; it gains nothing if `to` is 0. */
@@ -99,7 +99,7 @@ static int steepest_first(const void *left, const void *right) {
 }
 
 static size_t least_budget(size_t regions, size_t width) {
-    return mlpc_part_overhead(regions) + mlpc_predictor_cost(width, 1);
+    return mlpc_part_overhead(regions) + mlpc_predictor_cost(width, 1, 1);
 }
 
 mlpc_status mlpc_budget_check(size_t budget, size_t parts, size_t regions, size_t width,

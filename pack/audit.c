@@ -28,7 +28,9 @@ static mlpc_status run_in(mlpc_pool *pool, const mlpc_audit *audit, mlpc_error *
     audit_run run = {.audit = audit};
     const mlpc_auditor auditor = {mlpc_audit_all.wants, &run, pass_on};
     mlpc_mlp_hook hook;
-    MLPC_TRY(mlpc_attach(pool, audit->model, audit->table, &auditor, tally, &hook, error));
+    MLPC_TRY(mlpc_attach(pool, audit->model,
+                         (mlpc_attach_options){.table = audit->table, .auditor = &auditor}, tally,
+                         &hook, error));
     generation.hook = &hook;
     generation.progress = audit->progress;
     generation.task = audit->task;

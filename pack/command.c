@@ -17,6 +17,8 @@ void mlpc_pack_add_flags(mlpc_command *command, mlpc_pack_options *options) {
         MLPC_RANGE_FLAG(
             NUMBER, "--max-foreign-kl", "X", &options->max_foreign_kl, 1e-12, 1e6,
             "and within this one on foreign text (default: 0.5 × --max-kl; for a plan, 0.8 ×)"),
+        MLPC_FLAG(CHOICE, "--partial", "auto|on|off", &options->partial,
+                  "whether misses in known regions skip part of the MLP (default: with a search)"),
         MLPC_FLAG(BYTES, "--budget", "SIZE", &options->budget,
                   "the most bytes for each layer; 1 means 1 GiB (default 32MiB)"),
         MLPC_FLAG(BYTES, "--total-budget", "SIZE", &options->total_budget,
@@ -86,8 +88,11 @@ static void describe_findings(const mlpc_table_config *config, mlpc_report repor
                            config->skips_prompt ? "but not in" : "also in");
     }
     if (search->max_kl > 0 && !isnan(search->test_kl)) {
-        mlpc_buffer_format(report.text, "On held-out documents: %s hits at a KL of %.2g.\n",
-                           mlpc_percent(search->test_hit_rate).text, search->test_kl);
+        mlpc_buffer_format(
+            report.text,
+            "On held-out documents: %s hits and %s of the work saved, at a KL of %.2g.\n",
+            mlpc_percent(search->test_hit_rate).text, mlpc_percent(search->test_work_saved).text,
+            search->test_kl);
     }
     if (search->max_kl > 0 && !isnan(search->foreign_kl)) {
         mlpc_buffer_format(report.text, "On foreign questions: a KL of %.2g.\n",

@@ -14,6 +14,7 @@ typedef struct mlpc_packer {
     double tau;
     double violation_target;
     size_t budget;
+    size_t usual_budget;   /* of a layer, which decides the bits; 0 keeps all in INT8 */
     bool prices_error;     /* τ is the error whose KL costs a whole hit, so any less is a gain */
     double least_hit_rate; /* a part with fewer tune hits gets no predictors */
 } mlpc_packer;
@@ -48,7 +49,7 @@ mlpc_status mlpc_budget_check(size_t budget, size_t parts, size_t regions, size_
 mlpc_status mlpc_total_budget_check(size_t total, size_t parts, size_t regions, size_t width,
                                     mlpc_error *error);
 
-/* A fitted part whose tune rows have been tried. It serves every τ and budget. */
+/* A fitted part whose tune rows have been tried. It serves every τ. */
 typedef struct mlpc_tried_part {
     mlpc_fit_part fit; /* of the tune rows, only the count, documents and kinds are still read */
     const mlpc_tune_row *trials;

@@ -1,4 +1,4 @@
-#include "pack/core.h"
+#include "pack/narrow.h"
 
 static size_t list_gate_rows(const mlpc_kernels *kernels, const mlpc_fit_part *fit,
                              const mlpc_predictor *truncated, const mlpc_tune_row *trials,
@@ -82,8 +82,10 @@ mlpc_status mlpc_pack_layer(mlpc_pool *pool, const mlpc_packer *packer, const ml
     mlpc_tried_part tried[MLPC_PART_COUNT];
     for (mlpc_part part = 0; part < fit->part_count; part++) {
         mlpc_tune_row *trials;
-        MLPC_TRY(mlpc_try_predictors(pool, packer, &fit->parts[part], &trials, error));
-        tried[part] = (mlpc_tried_part){fit->parts[part], trials};
+        mlpc_fit_part narrow = fit->parts[part];
+        MLPC_TRY(mlpc_narrow_part(pool, packer, &narrow, error));
+        MLPC_TRY(mlpc_try_predictors(pool, packer, &narrow, &trials, error));
+        tried[part] = (mlpc_tried_part){narrow, trials};
         packers[part] = *packer;
     }
     if (fit->part_count > 1) {

@@ -21,7 +21,11 @@ mlpc_status mlpc_pack_settle(mlpc_pack_options *options, mlpc_error *error) {
     const double usual_cap = 0.1;
     MLPC_FAIL_IF(options->no_certificate && !isnan(options->alpha), error, MLPC_ERROR_USAGE,
                  "--alpha and --no-certificate contradict each other; give one");
+    MLPC_FAIL_IF(
+        options->fastest && options->partial == MLPC_PARTIAL_ON, error, MLPC_ERROR_USAGE,
+        "--partial on needs BF16 or INT8 weights, and --fastest chooses narrower ones; give one");
     if (options->fastest) {
+        options->partial = MLPC_PARTIAL_OFF;
         share_limits(options);
     }
     if (isnan(options->tau) && isnan(options->max_kl)) {

@@ -10,6 +10,12 @@
 #include "model/model.h"
 #include "pack/ngrams.h"
 
+typedef enum mlpc_partial_choice {
+    MLPC_PARTIAL_AUTO,
+    MLPC_PARTIAL_ON,
+    MLPC_PARTIAL_OFF
+} mlpc_partial_choice;
+
 typedef struct mlpc_pack_options {
     mlpc_names fits;
     const char *layers;    /* NULL for all of the fit's */
@@ -21,6 +27,7 @@ typedef struct mlpc_pack_options {
     double plan_kl; /* with `fastest`, the two limits as they were given. The table gets a share */
     double plan_foreign_kl;
     double violation_target;
+    int partial;         /* an mlpc_partial_choice */
     size_t budget;       /* for each layer; 0 for the default */
     size_t total_budget; /* 0 for none */
     double alpha;        /* NaN to certify the table as it is */
@@ -52,7 +59,8 @@ mlpc_status mlpc_pack_settle(mlpc_pack_options *options, mlpc_error *error);
 
 /* If so, the layers cannot be packed one by one as they are fitted. */
 static inline bool mlpc_pack_needs_all_layers(const mlpc_pack_options *options) {
-    return !isnan(options->max_kl) || options->total_budget > 0;
+    return !isnan(options->max_kl) || options->total_budget > 0 ||
+           options->partial == MLPC_PARTIAL_ON;
 }
 
 /* A table set as its config and manifests describe it. */

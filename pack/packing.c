@@ -4,13 +4,15 @@
 #include "engine/workload.h"
 #include "pack/search.h"
 #include "pack/sizing.h"
+#include "verify/eval_set.h"
 
 mlpc_status mlpc_packer_create(const mlpc_pack_options *options, mlpc_packer *packer,
                                mlpc_error *error) {
     *packer = (mlpc_packer){.algebra = mlpc_algebra_blas(),
                             .tau = options->tau,
                             .violation_target = options->violation_target,
-                            .budget = options->budget};
+                            .budget = options->budget,
+                            .usual_budget = options->budget};
     MLPC_TRY(mlpc_blas_admit(mlpc_thread_count(options->threads), &packer->threads, error));
     return mlpc_kernels_select(&packer->kernels, error);
 }
@@ -186,17 +188,31 @@ static void report_search(mlpc_packing *packing, const mlpc_search_result *found
     }
 }
 
+/* They add error to nearly every call, so unless the user asks they need a search to measure it.
+ * Without answers, no row would get one. */
+static bool wants_partial_hits(const mlpc_pack_options *options, const mlpc_fit *fit,
+                               bool searches) {
+    const bool has_rows = fit->origin.settings.raw || !mlpc_scores_all(&fit->origin, &fit->corpus);
+    return options->partial == MLPC_PARTIAL_ON ||
+           (options->partial == MLPC_PARTIAL_AUTO && searches && has_rows);
+}
+
 static mlpc_status add_all(mlpc_pool *scratch, mlpc_packing *packing, const mlpc_fit *fit,
                            const mlpc_layers *layers, mlpc_error *error) {
     const mlpc_pack_options *options = packing->options;
     const mlpc_progress *progress = packing->progress;
     bool searches;
     MLPC_TRY(prepare_search(packing, fit, layers, &searches, error));
+    mlpc_packer packer = packing->packer;
+    if (options->total_budget > 0) {
+        packer.usual_budget = mlpc_min(
+            packer.budget, mlpc_divide_up(options->total_budget, mlpc_layers_count(layers)));
+    }
     mlpc_table_builder builder;
-    MLPC_TRY(
-        mlpc_table_builder_open(scratch, fit, layers, &packing->packer, progress, &builder, error));
+    MLPC_TRY(mlpc_table_builder_open(scratch, fit, layers, &packer, progress, &builder, error));
     const double tau = options->is_default_kl && !searches ? MLPC_FALLBACK_TAU : options->tau;
     saved_search own = {.recipe = mlpc_recipe_of(&packing->packer, tau)};
+    own.recipe.has_partial_hits = wants_partial_hits(options, fit, searches);
     own.recipe.total_budget = options->total_budget;
     MLPC_TRY(searches ? search(scratch, packing, &builder, &own, error) : MLPC_OK);
     mlpc_packed packed;

@@ -40,6 +40,7 @@ static mlpc_status hash_job(const mlpc_packing *packing, const mlpc_digest *fit_
         MLPC_HASH_VALUE(&hasher, target);
     }
     MLPC_HASH_VALUE(&hasher, choices);
+    MLPC_HASH_VALUE(&hasher, options->partial);
     if (options->fastest) {
         MLPC_HASH_VALUE(&hasher, options->plan_kl);
         MLPC_HASH_VALUE(&hasher, options->plan_foreign_kl);

@@ -39,7 +39,7 @@ static size_t router_bytes(size_t parts, size_t regions, size_t width) {
 
 static size_t predictor_bytes(const mlpc_fit_summary *summary, size_t width) {
     return router_bytes(1, summary->regions, width) +
-           summary->fitted * mlpc_predictor_cost(width, 1) +
+           summary->fitted * mlpc_predictor_cost(width, 1, 1) +
            summary->directions * (2 * width + MLPC_TRAIT_COUNT * sizeof(float));
 }
 
@@ -73,8 +73,9 @@ static size_t drafts_bytes(const mlpc_pack_options *options, const mlpc_pack_sha
 }
 
 static size_t table_layer_bytes(const mlpc_pack_options *options, const mlpc_pack_shape *shape) {
-    return mlpc_min(options->budget,
-                    shape->predictor_bytes + shape->parts * mlpc_part_overhead(shape->regions));
+    return mlpc_min(options->budget, shape->predictor_bytes +
+                                         mlpc_anchors_cost(shape->regions, shape->width) +
+                                         shape->parts * mlpc_part_overhead(shape->regions));
 }
 
 size_t mlpc_pack_disk_bytes(const mlpc_pack_options *options, const mlpc_pack_shape *shape) {
@@ -102,14 +103,16 @@ size_t mlpc_pack_memory(const mlpc_pack_options *options, const mlpc_pack_shape 
         sizeof(mlpc_tune_row) + sizeof(mlpc_gate_row) + shape->rank * sizeof(float) + ROW_BYTES;
     const size_t threads = (size_t)mlpc_thread_count(options->threads);
     const size_t kept =
-        shape->predictor_bytes + shape->tune_rows * row_bytes +
+        shape->predictor_bytes + mlpc_anchors_cost(shape->regions, shape->width) +
+        shape->tune_rows * row_bytes +
         shape->regions * (REGION_BYTES + 2 * shape->rank * MLPC_TRAIT_COUNT * sizeof(float));
-    /* Together, each layer also has its generated rows' trials apart. */
+    /* Together, each layer also has its generated rows' trials apart. One layer at a time has its
+     * predictors twice, while they are narrowed. */
     const size_t layer =
         (mlpc_pack_needs_all_layers(options)
              ? shape->layer_count * (kept + shape->tune_rows * sizeof(mlpc_tune_row))
              : kept) +
-        mlpc_samples_bytes(shape->tune_rows, shape->width) +
+        shape->predictor_bytes + mlpc_samples_bytes(shape->tune_rows, shape->width) +
         threads * THREAD_FLOATS * (shape->width + shape->regions) * sizeof(float);
     const size_t drafts = COUNTING_COPIES * drafts_bytes(options, shape);
     return mlpc_max(layer, drafts) + mlpc_corpus_bytes(shape->documents, shape->tokens) +
@@ -143,7 +146,8 @@ size_t mlpc_pack_control_bytes(const mlpc_pack_shape *shape) {
     const size_t control =
         shape->regions * (sizeof(mlpc_predictor) + shape->rank * MLPC_TRAIT_COUNT * sizeof(float));
     return shape->layer_count * 2 *
-           (control + router_bytes(shape->parts, shape->regions, shape->width) + FILE_BYTES);
+           (control + mlpc_anchors_cost(shape->regions, shape->width) +
+            router_bytes(shape->parts, shape->regions, shape->width) + FILE_BYTES);
 }
 
 /* A tune row reads its predictor from memory, at a fraction of a large product's speed. The fit is

@@ -1,6 +1,7 @@
 #include "pack/table_builder.h"
 
 #include "base/size.h"
+#include "pack/narrow.h"
 
 mlpc_status mlpc_table_builder_begin(mlpc_pool *pool, const mlpc_fit *fit,
                                      const mlpc_layers *layers, const mlpc_packer *packer,
@@ -14,17 +15,37 @@ mlpc_status mlpc_table_builder_begin(mlpc_pool *pool, const mlpc_fit *fit,
     }
     builder->all = MLPC_NEW(pool, mlpc_tried_part, builder->count);
     builder->promptless = MLPC_NEW(pool, mlpc_tried_part, builder->count);
+    builder->anchors = MLPC_NEW(pool, mlpc_measured_anchors, builder->count);
     return mlpc_pool_check(pool, error);
 }
 
 mlpc_status mlpc_table_builder_try(mlpc_pool *pool, mlpc_table_builder *builder, size_t index,
                                    const mlpc_fit_part *fitted, mlpc_error *error) {
     mlpc_tune_row *trials;
-    MLPC_TRY(mlpc_try_predictors(pool, &builder->packer, fitted, &trials, error));
-    builder->all[index] = builder->promptless[index] = (mlpc_tried_part){*fitted, trials};
-    return builder->slots[index].part == MLPC_OTHER
-               ? mlpc_keep_generated(pool, &builder->all[index], &builder->promptless[index], error)
-               : MLPC_OK;
+    mlpc_fit_part narrow = *fitted;
+    MLPC_TRY(mlpc_narrow_part(pool, &builder->packer, &narrow, error));
+    MLPC_TRY(mlpc_try_predictors(pool, &builder->packer, &narrow, &trials, error));
+    builder->all[index] = builder->promptless[index] = (mlpc_tried_part){narrow, trials};
+    if (builder->slots[index].part != MLPC_OTHER) {
+        return MLPC_OK;
+    }
+    MLPC_TRY(mlpc_measure_anchors(pool, builder->packer.kernels, &builder->all[index],
+                                  &builder->anchors[index], error));
+    return mlpc_keep_generated(pool, &builder->all[index], &builder->promptless[index], error);
+}
+
+/* What is mapped, and will not be read again. */
+static void evict_part(const mlpc_fit_part *fitted, bool was_narrowed) {
+    const mlpc_samples *tune = &fitted->tune;
+    const mlpc_predictor *first = fitted->predictors;
+    const mlpc_predictor *last = first + fitted->router.region_count - 1;
+    const size_t bytes = (size_t)(last->v - first->v) + last->rank * last->width;
+    mlpc_mapping_evict(tune->inputs, tune->count * tune->width * sizeof *tune->inputs);
+    mlpc_mapping_evict(tune->outputs, tune->count * tune->width * sizeof *tune->outputs);
+    if (was_narrowed) {
+        mlpc_mapping_evict(first->v, bytes);
+        mlpc_mapping_evict(first->u, bytes);
+    }
 }
 
 mlpc_status mlpc_table_builder_open(mlpc_pool *pool, const mlpc_fit *fit, const mlpc_layers *layers,
@@ -36,9 +57,7 @@ mlpc_status mlpc_table_builder_open(mlpc_pool *pool, const mlpc_fit *fit, const 
         mlpc_fit_part fitted;
         MLPC_TRY(mlpc_fit_open_part(pool, fit, slot.layer, slot.part, &fitted, error));
         MLPC_TRY(mlpc_table_builder_try(pool, builder, index, &fitted, error));
-        const mlpc_samples *tune = &fitted.tune;
-        mlpc_mapping_evict(tune->inputs, tune->count * tune->width * sizeof *tune->inputs);
-        mlpc_mapping_evict(tune->outputs, tune->count * tune->width * sizeof *tune->outputs);
+        evict_part(&fitted, builder->all[index].fit.predictors != fitted.predictors);
         mlpc_progress_update(progress, "try", "routers", index + 1, builder->count);
     }
     return MLPC_OK;
@@ -48,6 +67,7 @@ mlpc_recipe mlpc_recipe_of(const mlpc_packer *packer, double tau) {
     mlpc_recipe recipe = {.violation_target = packer->violation_target, .budget = packer->budget};
     for (size_t index = 0; index < MLPC_COUNT(recipe.taus); index++) {
         recipe.taus[index] = tau;
+        recipe.partial_prices[index] = MLPC_PARTIAL_PRICE * tau;
     }
     return recipe;
 }
@@ -68,14 +88,30 @@ static mlpc_status pack_slot(void *context, size_t index, mlpc_pool *scratch, ml
                            &job->contents[slot.layer].parts[slot.part], error);
 }
 
+/* What a layer's anchors take of the budgets; 0 for none. They may take a quarter. */
+static size_t anchor_bytes(const mlpc_table_builder *builder, const mlpc_recipe *recipe,
+                           size_t index) {
+    enum { BUDGET_SHARE = 4 };
+    const size_t parts = mlpc_fit_part_count(&builder->fit->outline);
+    const size_t other = index / parts * parts;
+    const mlpc_router *router = &builder->all[other].fit.router;
+    const size_t bytes = mlpc_anchors_cost(router->region_count, router->width);
+    const size_t total = recipe->total_budget > 0 ? recipe->total_budget : SIZE_MAX;
+    const size_t budget = mlpc_min(recipe->budget, total / (builder->count / parts));
+    const bool pays = recipe->partial_prices[other] >= builder->anchors[other].least_price;
+    return recipe->has_partial_hits && pays && BUDGET_SHARE * bytes <= budget ? bytes : 0;
+}
+
 static mlpc_packer packer_for(const mlpc_table_builder *builder, const mlpc_recipe *recipe,
                               size_t index) {
     mlpc_packer packer = builder->packer;
     packer.tau = recipe->taus[index];
     packer.violation_target = recipe->violation_target;
-    packer.budget = recipe->budget;
+    packer.budget = recipe->budget - anchor_bytes(builder, recipe, index);
     packer.prices_error = recipe->prices_error;
-    if (recipe->mlp_bytes > 0) {
+    const bool routes_anyway =
+        builder->slots[index].part == MLPC_OTHER && anchor_bytes(builder, recipe, index) > 0;
+    if (recipe->mlp_bytes > 0 && !routes_anyway) {
         packer.least_hit_rate =
             (double)mlpc_router_bytes(&builder->all[index].fit.router) / (double)recipe->mlp_bytes;
     }
@@ -85,7 +121,8 @@ static mlpc_packer packer_for(const mlpc_table_builder *builder, const mlpc_reci
 static size_t part_bytes(const mlpc_table_part *content) {
     size_t bytes = mlpc_part_overhead(content->router.region_count);
     for (size_t region = 0; region < content->router.region_count; region++) {
-        bytes += mlpc_predictor_cost(content->router.width, content->predictors[region].rank);
+        bytes += mlpc_predictor_cost(content->router.width, content->predictors[region].wide_rank,
+                                     content->predictors[region].rank);
     }
     return bytes;
 }
@@ -95,13 +132,15 @@ static mlpc_status share_budgets(mlpc_pool *pool, const packing_job *job, const 
                                  mlpc_error *error) {
     const size_t count = job->builder->count;
     const size_t parts = mlpc_fit_part_count(&job->builder->fit->outline);
-    for (size_t first = 0; parts > 1 && first < count; first += parts) {
-        MLPC_TRY(mlpc_share_budget(pool, job->packers + first, job->parts + first, parts,
-                                   recipe->budget, error));
+    size_t total = recipe->total_budget;
+    for (size_t first = 0; first < count; first += parts) {
+        total -= mlpc_min(total, anchor_bytes(job->builder, recipe, first));
+        MLPC_TRY(parts > 1 ? mlpc_share_budget(pool, job->packers + first, job->parts + first,
+                                               parts, job->packers[first].budget, error)
+                           : MLPC_OK);
     }
-    return recipe->total_budget > 0 ? mlpc_share_budget(pool, job->packers, job->parts, count,
-                                                        recipe->total_budget, error)
-                                    : MLPC_OK;
+    return total > 0 ? mlpc_share_budget(pool, job->packers, job->parts, count, total, error)
+                     : MLPC_OK;
 }
 
 mlpc_status mlpc_table_builder_pack(mlpc_pool *pool, const mlpc_table_builder *builder,
@@ -129,8 +168,13 @@ mlpc_status mlpc_table_builder_pack(mlpc_pool *pool, const mlpc_table_builder *b
         mlpc_table_layer *content = &job.contents[slot.layer];
         content->manifest =
             (mlpc_manifest){.layer = slot.layer, .violation_target = recipe->violation_target};
-        packed->bytes += part_bytes(&content->parts[slot.part]);
-        config->enabled.has[slot.layer] |= content->parts[slot.part].record.predictors > 0;
+        mlpc_table_part *part = &content->parts[slot.part];
+        const size_t anchors = slot.part == MLPC_OTHER ? anchor_bytes(builder, recipe, index) : 0;
+        if (anchors > 0) {
+            mlpc_add_anchors(part, &builder->anchors[index].anchors, recipe->partial_prices[index]);
+        }
+        packed->bytes += part_bytes(part) + anchors;
+        config->enabled.has[slot.layer] |= mlpc_part_is_in_use(&part->record);
     }
     return mlpc_table_assemble(pool, config, job.contents, &packed->table, error);
 }

@@ -4,7 +4,7 @@
 #define MLPC_PACK_TABLE_BUILDER_H
 
 #include "base/progress.h"
-#include "pack/core.h"
+#include "pack/anchors.h"
 #include "runtime/table.h"
 
 typedef struct mlpc_layer_part {
@@ -19,6 +19,7 @@ typedef struct mlpc_table_builder {
     mlpc_layer_part slots[MLPC_MAX_LAYERS * MLPC_PART_COUNT]; /* layer after layer */
     mlpc_tried_part *all;                                     /* [count] */
     mlpc_tried_part *promptless;                              /* without the prompt's text */
+    mlpc_measured_anchors *anchors;                           /* unset for Vision */
 } mlpc_table_builder;
 
 /* It borrows `fit`. */
@@ -35,12 +36,14 @@ mlpc_status mlpc_table_builder_try(mlpc_pool *pool, mlpc_table_builder *builder,
 
 typedef struct mlpc_recipe {
     double taus[MLPC_MAX_LAYERS * MLPC_PART_COUNT]; /* for each of the table builder's slots */
+    double partial_prices[MLPC_MAX_LAYERS * MLPC_PART_COUNT]; /* likewise */
     double violation_target;
     size_t budget;
     size_t total_budget; /* 0 for none */
     bool skips_prompt;
-    bool prices_error; /* as in mlpc_packer */
-    size_t mlp_bytes;  /* if not 0, a part is off unless its hits save more than its router reads */
+    bool has_partial_hits; /* where their anchors take little of the budget */
+    bool prices_error;     /* as in mlpc_packer */
+    size_t mlp_bytes; /* if not 0, a part is off unless its hits save more than its router reads */
 } mlpc_recipe;
 
 /* One τ for every slot, and the rest as in the packer. */

@@ -40,8 +40,9 @@ static mlpc_status prepare(mlpc_pool *pool, const mlpc_contender *contender, sto
                                             &self->draft_tally, &self->proposer, error));
     }
     MLPC_TRY(contender->table != NULL ? mlpc_table_warm(contender->table, error) : MLPC_OK);
-    return mlpc_attach(pool, contender->model, contender->table, NULL, &self->tally, &self->hook,
-                       error);
+    return mlpc_attach(pool, contender->model,
+                       (mlpc_attach_options){contender->table, NULL, MLPC_LOOKUPS_ALWAYS},
+                       &self->tally, &self->hook, error);
 }
 
 /* Running text has no answer, so its end stands for one. */

@@ -40,9 +40,7 @@ static void try_ranks(const trying *job, size_t row, const float *input, float *
     memcpy(predicted, predictor->mean, width * sizeof *predicted);
     for (size_t step = 0, done = 0; done < predictor->rank; step++) {
         const size_t rank = mlpc_ladder_rank(predictor, step);
-        job->kernels->expand_i8(predicted, predictor->u + done * width,
-                                predictor->traits[MLPC_U_SCALE] + done, trial->coordinates + done,
-                                rank - done, width);
+        mlpc_predictor_add(job->kernels, predictor, trial->coordinates, done, rank, predicted);
         trial->errors[step] = mlpc_prediction_error(job->kernels, predicted, actual,
                                                     job->fit->tune.state_energies[row], width);
         done = rank;

@@ -2,14 +2,24 @@
 
 #include <math.h>
 
+#include "base/progress.h"
 #include "model/footprint.h"
 #include "runtime/dispatcher.h"
+#include "runtime/governor.h"
+#include "runtime/partial.h"
 #include "runtime/resident.h"
 
 typedef struct attachment {
     const mlpc_table *table;
     mlpc_tally *tally;
     const mlpc_auditor *auditor;
+    mlpc_lookup_mode mode;
+    double mlp_weights;
+    mlpc_partial *partial; /* may be NULL */
+    mlpc_partial_result computed;
+    mlpc_governor governor;
+    bool is_governed; /* these two are about this pass */
+    bool is_paused;
     mlpc_dispatcher dispatcher;    /* unset without a table */
     bool skipped[MLPC_BATCH_ROWS]; /* the hits that are not audited */
     bool *skipped_buffer;          /* the backend's copy */
@@ -20,9 +30,9 @@ typedef struct attachment {
 
     const mlpc_device_layer *layers[MLPC_MAX_LAYERS]; /* the rest serve a device */
     mlpc_resident resident;
-    bool asks_device;          /* about any row of this pass */
-    bool *pass_hits;           /* [layers, rows] */
-    const mlpc_row *uncounted; /* the rows of a pass whose hits are still on the device */
+    bool asks_device;            /* about any row of this pass */
+    bool *pass_hits;             /* [layers, rows] */
+    const mlpc_row *device_rows; /* of a pass whose lookups are still on the device */
 } attachment;
 
 static bool wants_all(void *context, size_t layer, const mlpc_row *row) {
@@ -90,33 +100,61 @@ static void audit_hits(attachment *self, const mlpc_mlp_call *call) {
 static void begin_on_device(attachment *self, const mlpc_mlp_call *call) {
     mlpc_modality *modalities = self->dispatcher.modalities;
     self->asks_device = false;
-    self->uncounted = NULL;
     for (size_t row = 0; row < call->row_count; row++) {
         const mlpc_row *place = &call->rows[row];
         modalities[row] = mlpc_modality_at(self->table, place->position, place->kind);
         self->asks_device |= modalities[row] != MLPC_MODALITY_NONE;
     }
+    self->device_rows = self->asks_device ? call->rows : NULL;
     mlpc_resident_begin(&self->resident, modalities, call->row_count);
+}
+
+/* The device has followed the same rule of patience, so its hits tell which rows it routed. */
+static void count_device_layer(attachment *self, size_t layer) {
+    mlpc_dispatcher *dispatcher = &self->dispatcher;
+    const size_t rows = dispatcher->row_count;
+    size_t hits = 0;
+    mlpc_dispatcher_choose(dispatcher, layer);
+    for (size_t row = 0; row < rows; row++) {
+        const mlpc_kind kind = dispatcher->rows[row].kind;
+        mlpc_counts *counts = &self->tally->counts[layer][kind];
+        const bool hit = dispatcher->hit[row] = self->pass_hits[layer * rows + row];
+        if (dispatcher->modalities[row] != MLPC_MODALITY_NONE) {
+            const mlpc_open_part *part = &self->table->layers[layer]->parts[mlpc_part_of(kind)];
+            mlpc_counts_save(counts,
+                             -(double)mlpc_router_bytes(&part->content.router) / self->mlp_weights);
+        }
+        if (self->auditor == NULL) {
+            counts->hits += hit;
+            mlpc_counts_save(counts, hit);
+            hits += hit;
+        }
+    }
+    self->tally->skipped_mlps += hits == rows;
+    mlpc_dispatcher_settle(dispatcher, layer, NULL);
 }
 
 static void count_pass(void *context) {
     attachment *self = context;
-    const mlpc_row *rows = self->uncounted;
-    const size_t row_count = self->resident.rows;
-    mlpc_tally *tally = self->tally;
+    const mlpc_row *rows = self->device_rows;
     if (rows == NULL) {
         return;
     }
-    self->uncounted = NULL;
-    tally->costs.bytes += mlpc_resident_fetch(&self->resident, self->pass_hits);
+    self->device_rows = NULL;
+    mlpc_row_history history[MLPC_BATCH_ROWS];
+    mlpc_resident_fetch(&self->resident, self->pass_hits, history);
+    mlpc_dispatcher_begin(&self->dispatcher, rows, self->resident.rows);
     for (size_t layer = 0; layer < self->resident.layer_count; layer++) {
-        size_t hits = 0;
-        for (size_t row = 0; self->layers[layer] != NULL && row < row_count; row++) {
-            const bool hit = self->pass_hits[layer * row_count + row];
-            tally->counts[layer][rows[row].kind].hits += hit;
-            hits += hit;
+        if (self->layers[layer] != NULL) {
+            count_device_layer(self, layer);
         }
-        tally->skipped_mlps += hits == row_count;
+    }
+    /* There a predictor has about a byte for each multiply-add. Only their sum over the layers is
+     * known, and reported. */
+    for (size_t row = 0; row < self->resident.rows; row++) {
+        self->tally->costs.bytes += history[row].bytes;
+        mlpc_counts_save(&self->tally->counts[0][rows[row].kind],
+                         -(double)history[row].bytes / self->mlp_weights);
     }
 }
 
@@ -128,7 +166,6 @@ static mlpc_status answer_on_device(attachment *self, const mlpc_mlp_call *call,
         MLPC_TRY(mlpc_resident_look_up(&self->resident, call, &hit, error));
     }
     mlpc_mlp_compute(call, call->outputs, hit);
-    self->uncounted = call->rows;
     return MLPC_OK;
 }
 
@@ -143,20 +180,52 @@ static mlpc_status fetch_lookup(attachment *self, const mlpc_mlp_call *call, mlp
     return MLPC_OK;
 }
 
-/* The host knows which rows hit, and runs the MLP on the others and on those that are audited. */
-static void answer_misses(attachment *self, const mlpc_mlp_call *call) {
+static void compute_misses(attachment *self, const mlpc_mlp_call *call, size_t skipped) {
+    mlpc_dispatcher *dispatcher = &self->dispatcher;
+    mlpc_partial_result *computed = &self->computed;
+    if (self->partial == NULL) {
+        const double began = mlpc_seconds();
+        mlpc_mlp_compute(call, call->outputs, skipped > 0 ? self->skipped_buffer : NULL);
+        computed->mlp_seconds = mlpc_seconds() - began;
+        return;
+    }
+    for (size_t row = 0; row < call->row_count; row++) {
+        if (dispatcher->hit[row] || !mlpc_table_anchors_serve(self->table, call->rows[row].kind)) {
+            dispatcher->regions[row] = MLPC_NO_REGION;
+        }
+    }
+    mlpc_partial_compute(self->partial, call, dispatcher->regions, self->skipped, computed);
+}
+
+static void count_call(attachment *self, const mlpc_mlp_call *call) {
+    const mlpc_partial_result *computed = &self->computed;
+    const bool judges = self->mode == MLPC_LOOKUPS_TO_JUDGE;
+    for (size_t row = 0; row < call->row_count; row++) {
+        mlpc_counts *counts = &self->tally->counts[call->layer][call->rows[row].kind];
+        const bool hit = self->dispatcher.hit[row];
+        const double unread = computed->has_skipped ? computed->saved[row] : 0;
+        counts->hits += hit;
+        counts->partial_hits += computed->is_partial[row];
+        counts->partial_errors += computed->errors[row];
+        mlpc_counts_save(
+            counts, (judges ? (float)hit + computed->saved[row] : self->skipped[row] + unread) -
+                        (double)self->dispatcher.multiply_adds[row] / self->mlp_weights);
+        self->tally->skipped_mlps += unread;
+    }
+}
+
+/* The host knows which rows hit, and runs the MLP on the others and on those that are audited.
+ * Returns how many those are. */
+static size_t answer_misses(attachment *self, const mlpc_mlp_call *call) {
     mlpc_backend *backend = call->backend;
-    mlpc_counts *counts = self->tally->counts[call->layer];
     const mlpc_auditor *auditor = self->auditor;
     size_t hits = 0;
     size_t skipped = 0;
-    mlpc_dispatcher_settle(&self->dispatcher, call->layer);
     for (size_t row = 0; row < call->row_count; row++) {
         const bool hit = self->dispatcher.hit[row];
         self->skipped[row] =
             hit &&
             (auditor == NULL || !auditor->wants(auditor->context, call->layer, &call->rows[row]));
-        counts[call->rows[row].kind].hits += hit;
         hits += hit;
         skipped += self->skipped[row];
     }
@@ -166,10 +235,52 @@ static void answer_misses(attachment *self, const mlpc_mlp_call *call) {
         backend->upload(backend, self->skipped_buffer, self->skipped,
                         call->row_count * sizeof(bool));
     }
-    mlpc_mlp_compute(call, call->outputs, skipped > 0 ? self->skipped_buffer : NULL);
+    compute_misses(self, call, skipped);
+    count_call(self, call);
+    mlpc_dispatcher_settle(&self->dispatcher, call->layer, self->computed.is_partial);
     if (hits > skipped) {
         audit_hits(self, call);
     }
+    return call->row_count - skipped;
+}
+
+static bool has_several_sequences(const mlpc_mlp_call *call) {
+    bool has = false;
+    for (const mlpc_row *row = call->rows + 1; row < call->rows + call->row_count; row++) {
+        has |= row->tag != row[-1].tag || row->position != row[-1].position + 1;
+    }
+    return has;
+}
+
+/* A sequence that runs alone is never governed, so that its answer is always the same. */
+static void begin_pass(attachment *self, const mlpc_mlp_call *call) {
+    mlpc_dispatcher_begin(&self->dispatcher, call->rows, call->row_count);
+    if (self->resident.backend != NULL) {
+        begin_on_device(self, call);
+        self->is_paused = !self->asks_device;
+        return;
+    }
+    self->is_governed = self->mode == MLPC_LOOKUPS_WHILE_FASTER && self->auditor == NULL &&
+                        has_several_sequences(call);
+    self->is_paused = self->is_governed &&
+                      !mlpc_governor_allows(&self->governor, call->row_count, mlpc_seconds());
+}
+
+static mlpc_status answer_from_table(attachment *self, const mlpc_mlp_call *call,
+                                     mlpc_error *error) {
+    const double began = mlpc_seconds();
+    MLPC_TRY(self->resident.backend != NULL ? fetch_lookup(self, call, error)
+                                            : look_up(self, call, error));
+    const size_t mlp_rows = answer_misses(self, call);
+    if (self->is_governed) {
+        const double now = mlpc_seconds();
+        const double mlp_seconds = self->computed.mlp_seconds;
+        mlpc_governor_learn(
+            &self->governor,
+            (mlpc_timed_call){call->row_count, mlp_rows, mlp_seconds, now - began - mlp_seconds},
+            now);
+    }
+    return MLPC_OK;
 }
 
 static mlpc_status answer(void *context, const mlpc_mlp_call *call, mlpc_error *error) {
@@ -178,22 +289,18 @@ static mlpc_status answer(void *context, const mlpc_mlp_call *call, mlpc_error *
         self->tally->counts[call->layer][call->rows[row].kind].calls++;
     }
     if (self->table != NULL && call->layer == 0) {
-        mlpc_dispatcher_begin(&self->dispatcher, call->rows, call->row_count);
+        begin_pass(self, call);
     }
-    const bool on_device = self->table != NULL && self->resident.backend != NULL;
-    if (on_device && call->layer == 0) {
-        begin_on_device(self, call);
-    }
-    const bool is_idle = self->table == NULL || (on_device && !self->asks_device);
-    if (!is_idle && on_device && self->auditor == NULL) {
+    const bool is_idle = self->table == NULL || self->is_paused;
+    if (!is_idle && self->resident.backend != NULL && self->auditor == NULL) {
         return answer_on_device(self, call, error);
     }
-    if (is_idle || !mlpc_table_can_hit(self->table, call->layer)) {
-        mlpc_mlp_compute(call, call->outputs, NULL);
-        return MLPC_OK;
+    if (!is_idle &&
+        (mlpc_table_can_hit(self->table, call->layer) ||
+         (self->partial != NULL && mlpc_table_anchored_at(self->table, call->layer) != NULL))) {
+        return answer_from_table(self, call, error);
     }
-    MLPC_TRY(on_device ? fetch_lookup(self, call, error) : look_up(self, call, error));
-    answer_misses(self, call);
+    mlpc_mlp_compute(call, call->outputs, NULL);
     return MLPC_OK;
 }
 
@@ -214,9 +321,10 @@ size_t mlpc_table_mapped_bytes(const mlpc_table *table, const mlpc_model *model)
     return bytes;
 }
 
-mlpc_status mlpc_attach(mlpc_pool *pool, const mlpc_model *model, const mlpc_table *table,
-                        const mlpc_auditor *auditor, mlpc_tally *tally, mlpc_mlp_hook *hook,
-                        mlpc_error *error) {
+mlpc_status mlpc_attach(mlpc_pool *pool, const mlpc_model *model, mlpc_attach_options options,
+                        mlpc_tally *tally, mlpc_mlp_hook *hook, mlpc_error *error) {
+    const mlpc_table *table = options.table;
+    const mlpc_auditor *auditor = options.auditor;
     mlpc_backend *backend = model->backend;
     attachment *self = MLPC_NEW(pool, attachment, 1);
     MLPC_TRY(mlpc_pool_check(pool, error));
@@ -224,6 +332,8 @@ mlpc_status mlpc_attach(mlpc_pool *pool, const mlpc_model *model, const mlpc_tab
     *self = (attachment){.table = table,
                          .tally = tally,
                          .auditor = auditor,
+                         .mode = options.mode,
+                         .mlp_weights = (double)model->mlp_weights,
                          .skipped_buffer = backend->allocate(backend, pool, sizeof self->skipped),
                          .output_copy = MLPC_NEW(pool, float, auditor != NULL ? floats : 0),
                          .actual = MLPC_NEW(pool, float, auditor != NULL ? floats : 0),
@@ -235,5 +345,8 @@ mlpc_status mlpc_attach(mlpc_pool *pool, const mlpc_model *model, const mlpc_tab
     }
     MLPC_TRY(mlpc_dispatcher_create(pool, table, backend->threads, MLPC_BATCH_ROWS,
                                     &self->dispatcher, error));
+    MLPC_TRY(mlpc_partial_create(pool, model, table, options.mode != MLPC_LOOKUPS_TO_JUDGE,
+                                 &self->partial, error));
+    self->dispatcher.has_partial_hits = self->partial != NULL;
     return backend->is_host ? MLPC_OK : move_to_device(pool, self, model, error);
 }

@@ -17,11 +17,23 @@ typedef struct mlpc_auditor {
 
 extern const mlpc_auditor mlpc_audit_all;
 
-/* Makes a hook that answers from `table` where it can, and counts in `tally`. The table must have
- * been built for this model, or be NULL to count only. `auditor` is borrowed, and may be NULL. */
-mlpc_status mlpc_attach(mlpc_pool *pool, const mlpc_model *model, const mlpc_table *table,
-                        const mlpc_auditor *auditor, mlpc_tally *tally, mlpc_mlp_hook *hook,
-                        mlpc_error *error);
+typedef enum mlpc_lookup_mode {
+    /* For measuring quality: work is counted as if each row had run alone. */
+    MLPC_LOOKUPS_TO_JUDGE,
+    MLPC_LOOKUPS_ALWAYS,
+    /* Except in batches of several sequences, while they lose time and there is no auditor. */
+    MLPC_LOOKUPS_WHILE_FASTER
+} mlpc_lookup_mode;
+
+typedef struct mlpc_attach_options {
+    const mlpc_table *table;     /* built for the model, or NULL to count only */
+    const mlpc_auditor *auditor; /* borrowed; may be NULL */
+    mlpc_lookup_mode mode;
+} mlpc_attach_options;
+
+/* Makes a hook that answers from the table where it can, and counts in `tally`. */
+mlpc_status mlpc_attach(mlpc_pool *pool, const mlpc_model *model, mlpc_attach_options options,
+                        mlpc_tally *tally, mlpc_mlp_hook *hook, mlpc_error *error);
 
 /* What a table, or NULL, takes of the model's allowance. Unless the user caps the resident set,
  * that is nothing, since the system may page its predictors in and out. */

@@ -7,8 +7,8 @@ void mlpc_cache_setup_add_flags(mlpc_command *command, mlpc_cache_setup *self,
                         "recheck this share of the hits against the MLP, and warn of drift"),
     };
     MLPC_ADD_FLAGS(command, flags);
-    mlpc_add_draft_flags(command, &self->options,
-                         "give the original model's output; the cache only drafts tokens");
+    mlpc_add_decoding_flags(command, &self->options,
+                            "give the original model's output; the cache only drafts tokens");
     mlpc_add_run_flags(command, &self->options, model);
 }
 
@@ -32,9 +32,9 @@ mlpc_status mlpc_cache_setup_attach(mlpc_command *command, mlpc_cache_setup *sel
     self->in_use = mlpc_run_plan_in_use(&self->plan, generation->model);
     self->watch.random.state = generation->seed;
     self->auditor = mlpc_watch_auditor(&self->watch);
-    MLPC_TRY(mlpc_attach(pool, generation->model, self->table,
-                         self->watch.share > 0 ? &self->auditor : NULL, &self->tally, &self->hook,
-                         error));
+    const mlpc_attach_options options = {self->table, self->watch.share > 0 ? &self->auditor : NULL,
+                                         mlpc_run_lookup_mode(&self->options)};
+    MLPC_TRY(mlpc_attach(pool, generation->model, options, &self->tally, &self->hook, error));
     generation->hook = &self->hook;
     self->is_certified =
         self->table != NULL &&

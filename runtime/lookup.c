@@ -9,16 +9,12 @@
 #include <sys/mman.h>
 
 #include "base/limits.h"
-#include "runtime/table.h"
+#include "runtime/query.h"
 
 enum { BLOCK_ROWS = 150 };
 
 struct mlpc_workspace {
-    mlpc_lookup_costs costs;
-    double (*clock)(void);
-    uint8_t picks[BLOCK_ROWS];      /* the rows that are routed */
-    mlpc_route routes[BLOCK_ROWS];  /* one for each pick */
-    uint8_t candidates[BLOCK_ROWS]; /* the picks that pass the screen */
+    mlpc_query queries[BLOCK_ROWS];
     size_t float_count;
     size_t record_bytes;
     unsigned char *record; /* after the floats */
@@ -51,13 +47,6 @@ mlpc_status mlpc_workspace_create(const mlpc_table *table, mlpc_workspace **work
                                    .record = (unsigned char *)*workspace + bytes};
     renew_limit(table);
     return MLPC_OK;
-}
-
-mlpc_lookup_costs mlpc_workspace_take_costs(mlpc_workspace *workspace, double (*clock)(void)) {
-    const mlpc_lookup_costs costs = workspace->costs;
-    workspace->costs = (mlpc_lookup_costs){0};
-    workspace->clock = clock;
-    return costs;
 }
 
 void mlpc_workspace_free(mlpc_workspace *workspace) {
@@ -153,35 +142,39 @@ mlpc_status mlpc_open_part_whole(mlpc_pool *pool, const mlpc_open_part *part,
     return MLPC_OK;
 }
 
-static size_t pick_rows(uint8_t *picks, mlpc_part part, const mlpc_modality *modalities,
-                        size_t rows) {
-    const mlpc_modality wanted = part == MLPC_VISION ? MLPC_MODALITY_VISION : MLPC_MODALITY_OTHER;
-    size_t count = 0;
-    for (size_t row = 0; row < rows; row++) {
-        if ((modalities != NULL ? modalities[row] : MLPC_MODALITY_OTHER) == wanted) {
-            picks[count++] = (uint8_t)row;
+void mlpc_queries_route(const mlpc_open_part *part, mlpc_workspace *workspace, const float *inputs,
+                        mlpc_query *queries, size_t count) {
+    for (size_t first = 0; first < count; first += MLPC_ROUTE_BLOCK) {
+        const size_t rows = mlpc_min(MLPC_ROUTE_BLOCK, count - first);
+        const float *block[MLPC_ROUTE_BLOCK];
+        mlpc_route routes[MLPC_ROUTE_BLOCK];
+        for (size_t index = 0; index < rows; index++) {
+            block[index] = inputs + queries[first + index].row * part->content.router.width;
+        }
+        mlpc_route_block(&part->routing, block, rows, workspace->floats, routes);
+        for (size_t index = 0; index < rows; index++) {
+            mlpc_query *query = &queries[first + index];
+            *query = (mlpc_query){query->row, routes[index],
+                                  mlpc_part_screens(&part->content, &routes[index]), false};
         }
     }
-    return count;
 }
 
-/* Lists them in the order of their regions. */
-static size_t list_candidates(const mlpc_table_part *content, mlpc_workspace *workspace,
-                              size_t picked) {
-    const mlpc_route *routes = workspace->routes;
-    uint8_t *candidates = workspace->candidates;
-    size_t count = 0;
-    for (size_t pick = 0; pick < picked; pick++) {
-        if (mlpc_part_screens(content, &routes[pick])) {
-            size_t place = count++;
-            for (; place > 0 && routes[candidates[place - 1]].region > routes[pick].region;
-                 place--) {
-                candidates[place] = candidates[place - 1];
+/* By insertion, since qsort may allocate. */
+size_t mlpc_queries_sort(mlpc_query *queries, size_t count) {
+    size_t candidates = 0;
+    for (size_t index = 0; index < count; index++) {
+        const mlpc_query next = queries[index];
+        if (next.is_candidate) {
+            size_t place = candidates++;
+            queries[index] = queries[place];
+            for (; place > 0 && queries[place - 1].route.region > next.route.region; place--) {
+                queries[place] = queries[place - 1];
             }
-            candidates[place] = (uint8_t)pick;
+            queries[place] = next;
         }
     }
-    return count;
+    return candidates;
 }
 
 static void fetch(const void *bytes, size_t count) {
@@ -193,45 +186,43 @@ static void fetch(const void *bytes, size_t count) {
 /* What the kernels will not fetch ahead for themselves. */
 static void fetch_beginnings(const mlpc_predictor *predictor) {
     fetch(predictor->centre, predictor->width * sizeof(float));
-    fetch(predictor->v, mlpc_min(predictor->rank * predictor->width, MLPC_FETCH_DISTANCE));
+    fetch(predictor->v,
+          mlpc_min(mlpc_predictor_bytes_to(predictor, predictor->rank), MLPC_FETCH_DISTANCE));
     for (size_t trait = 0; trait < MLPC_TRAIT_COUNT; trait++) {
         fetch(predictor->traits[trait], predictor->rank * sizeof(float));
     }
 }
 
-static double now(const mlpc_workspace *workspace) {
-    return workspace->clock != NULL ? workspace->clock() : 0;
-}
-
-static mlpc_status look_up_picks(const mlpc_open_part *part, mlpc_workspace *workspace,
-                                 const float *inputs, size_t picked, float *outputs, bool *hit,
-                                 mlpc_error *error) {
-    const mlpc_router *router = &part->content.router;
-    mlpc_lookup_costs *costs = &workspace->costs;
-    const double began = now(workspace);
-
-    mlpc_route_picks(&part->routing, inputs, workspace->picks, picked, workspace->floats,
-                     workspace->routes);
-    const size_t count = list_candidates(&part->content, workspace, picked);
-    const double routed = now(workspace);
+mlpc_status mlpc_queries_answer(const mlpc_open_part *part, mlpc_workspace *workspace,
+                                const float *inputs, float *outputs, mlpc_query *queries,
+                                size_t count, mlpc_error *error) {
+    const size_t width = part->content.router.width;
     mlpc_predictor predictor;
-    size_t region = MLPC_NO_REGION;
-    for (size_t index = 0; index < count; index++) {
-        const size_t row = workspace->picks[workspace->candidates[index]];
-        const mlpc_route *route = &workspace->routes[workspace->candidates[index]];
-        if (index == 0 || route->region != region) {
-            region = route->region;
-            MLPC_TRY(obtain(part, region, workspace, &predictor, error));
+    for (mlpc_query *query = queries; query < queries + count; query++) {
+        if (query == queries || query->route.region != query[-1].route.region) {
+            MLPC_TRY(obtain(part, query->route.region, workspace, &predictor, error));
             fetch_beginnings(&predictor);
         }
-        hit[row] = mlpc_predictor_answer(part->routing.kernels, &part->content.gate, &predictor,
-                                         route, inputs + row * router->width, workspace->floats,
-                                         outputs + row * router->width, &costs->bytes);
+        query->hit = mlpc_predictor_answer(part->routing.kernels, &part->content.gate, &predictor,
+                                           &query->route, inputs + query->row * width,
+                                           workspace->floats, outputs + query->row * width);
     }
-    costs->bytes += mlpc_router_bytes(router);
-    costs->routing_seconds += routed - began;
-    costs->predicting_seconds += now(workspace) - routed;
     return MLPC_OK;
+}
+
+/* Of the workspace's first `count` queries. */
+static mlpc_status look_up_block(const mlpc_open_part *part, mlpc_workspace *workspace,
+                                 const float *inputs, size_t count, float *outputs, bool *hit,
+                                 mlpc_error *error) {
+    mlpc_query *queries = workspace->queries;
+    mlpc_queries_route(part, workspace, inputs, queries, count);
+    const size_t candidates = mlpc_queries_sort(queries, count);
+    const mlpc_status status =
+        mlpc_queries_answer(part, workspace, inputs, outputs, queries, candidates, error);
+    for (size_t index = 0; index < candidates; index++) {
+        hit[queries[index].row] = queries[index].hit;
+    }
+    return status;
 }
 
 float mlpc_lookup_estimate(const mlpc_open_part *part, mlpc_workspace *workspace,
@@ -263,17 +254,17 @@ mlpc_status mlpc_lookup(const mlpc_table *table, mlpc_workspace *workspace, int 
                      workspace->record_bytes < table->largest_record,
                  error, MLPC_ERROR_USAGE,
                  "this workspace was created for a smaller table; create one for this table");
-    const size_t width = mlpc_table_width(table);
     for (mlpc_part part = 0; part < MLPC_PART_COUNT; part++) {
         const mlpc_open_part *open = mlpc_table_part_at(table, (size_t)layer, part);
-        for (size_t first = 0; open != NULL && first < row_count; first += BLOCK_ROWS) {
-            const size_t picked =
-                pick_rows(workspace->picks, part, modalities != NULL ? modalities + first : NULL,
-                          mlpc_min(BLOCK_ROWS, row_count - first));
-            if (picked > 0) {
-                MLPC_TRY(look_up_picks(open, workspace, inputs + first * width, picked,
-                                       outputs + first * width, hit + first, error));
+        for (size_t row = 0; open != NULL && row < row_count;) {
+            size_t count = 0;
+            for (; row < row_count && count < BLOCK_ROWS; row++) {
+                if ((modalities != NULL ? modalities[row] : MLPC_MODALITY_OTHER) ==
+                    mlpc_modality_of(part)) {
+                    workspace->queries[count++].row = row;
+                }
             }
+            MLPC_TRY(look_up_block(open, workspace, inputs, count, outputs, hit, error));
         }
     }
     return MLPC_OK;

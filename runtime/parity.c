@@ -35,15 +35,27 @@ static float *unit_scales(maker make, size_t count, size_t width) {
     return floats(make, count, scale, scale / 10);
 }
 
+/* INT4 values are a sixteenth the size. */
+static float *direction_scales(maker make, const mlpc_predictor *predictor, size_t width) {
+    float *scales = unit_scales(make, predictor->rank, width);
+    for (size_t index = predictor->wide_rank; scales != NULL && index < predictor->rank; index++) {
+        scales[index] *= 16;
+    }
+    return scales;
+}
+
 static mlpc_predictor make_predictor(maker make, size_t width, size_t rank, float reach) {
-    mlpc_predictor made = {
-        .width = width, .rank = rank, .rows = 100 + rank, .mean_energy = (float)width};
+    mlpc_predictor made = {.width = width,
+                           .rank = rank,
+                           .wide_rank = rank / 3,
+                           .rows = 100 + rank,
+                           .mean_energy = (float)width};
     made.centre = floats(make, width, 0, 1);
     made.mean = floats(make, width, 0, 1);
     made.v = bytes(make, rank * width);
     made.u = bytes(make, rank * width);
-    made.traits[MLPC_V_SCALE] = unit_scales(make, rank, width);
-    made.traits[MLPC_U_SCALE] = unit_scales(make, rank, 1);
+    made.traits[MLPC_V_SCALE] = direction_scales(make, &made, width);
+    made.traits[MLPC_U_SCALE] = direction_scales(make, &made, 1);
     made.traits[MLPC_LOW] = floats(make, rank, -reach, reach / 10);
     made.traits[MLPC_HIGH] = floats(make, rank, reach, reach / 10);
     made.traits[MLPC_INVERSE_SPREAD] = floats(make, rank, 1 / NOISE, 1);
@@ -185,11 +197,16 @@ static void look_up_on_host(problem *work, float *outputs) {
         mlpc_row_history *history = &work->history[row];
         if (part < MLPC_PART_COUNT && history->misses < PATIENCE) {
             const mlpc_route route = route_of(work, part, row);
-            size_t read = 0;
-            work->hit[row] = mlpc_part_screens(&work->parts[part], &route) &&
-                             mlpc_part_answer(&mlpc_kernels_reference, &work->parts[part], &route,
-                                              work->inputs + row * width, work->scratch,
-                                              outputs + row * width, &read);
+            const bool is_candidate = mlpc_part_screens(&work->parts[part], &route);
+            work->hit[row] =
+                is_candidate &&
+                mlpc_part_answer(&mlpc_kernels_reference, &work->parts[part], &route,
+                                 work->inputs + row * width, work->scratch, outputs + row * width);
+            const size_t read =
+                !is_candidate
+                    ? 0
+                    : (1U + work->hit[row]) * width *
+                          (work->parts[part].predictors[route.region].rank + sizeof(float));
             *history = (mlpc_row_history){work->hit[row] ? 0 : history->misses + 1, (uint32_t)read};
         }
     }

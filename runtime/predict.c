@@ -8,11 +8,21 @@ static float at_least(float value, float floor) {
     return value > floor ? value : floor;
 }
 
+void mlpc_directions_project(const mlpc_kernels *kernels, const mlpc_predictor *predictor,
+                             const int8_t *directions, const float *scales, const float *in,
+                             float *out) {
+    const size_t width = predictor->width;
+    const size_t wide = mlpc_min(predictor->wide_rank, predictor->rank);
+    kernels->project_i8(out, directions, scales, in, wide, width);
+    kernels->project_i4(out + wide, directions + wide * width, scales + wide, in,
+                        predictor->rank - wide, width);
+}
+
 float mlpc_predictor_project(const mlpc_kernels *kernels, const mlpc_predictor *predictor,
                              const float *input, float *coordinates, float *scratch) {
     kernels->add_scaled(scratch, input, -1, predictor->centre, predictor->width);
-    kernels->project_i8(coordinates, predictor->v, predictor->traits[MLPC_V_SCALE], scratch,
-                        predictor->rank, predictor->width);
+    mlpc_directions_project(kernels, predictor, predictor->v, predictor->traits[MLPC_V_SCALE],
+                            scratch, coordinates);
     return kernels->dot(scratch, scratch, predictor->width);
 }
 
@@ -79,11 +89,20 @@ float mlpc_gate_estimate(const mlpc_gate *gate, size_t region, const float *feat
     return estimate;
 }
 
+void mlpc_predictor_add(const mlpc_kernels *kernels, const mlpc_predictor *predictor,
+                        const float *coordinates, size_t first, size_t end, float *output) {
+    const float *scales = predictor->traits[MLPC_U_SCALE];
+    const size_t middle = mlpc_min(mlpc_max(predictor->wide_rank, first), end);
+    kernels->expand_i8(output, predictor->u + mlpc_predictor_bytes_to(predictor, first),
+                       scales + first, coordinates + first, middle - first, predictor->width);
+    kernels->expand_i4(output, predictor->u + mlpc_predictor_bytes_to(predictor, middle),
+                       scales + middle, coordinates + middle, end - middle, predictor->width);
+}
+
 void mlpc_predictor_expand(const mlpc_kernels *kernels, const mlpc_predictor *predictor,
                            const float *coordinates, float *output) {
     memcpy(output, predictor->mean, predictor->width * sizeof *output);
-    kernels->expand_i8(output, predictor->u, predictor->traits[MLPC_U_SCALE], coordinates,
-                       predictor->rank, predictor->width);
+    mlpc_predictor_add(kernels, predictor, coordinates, 0, predictor->rank, output);
 }
 
 bool mlpc_part_screens(const mlpc_table_part *content, const mlpc_route *route) {
@@ -97,12 +116,10 @@ bool mlpc_part_screens(const mlpc_table_part *content, const mlpc_route *route) 
 
 bool mlpc_predictor_answer(const mlpc_kernels *kernels, const mlpc_gate *gate,
                            const mlpc_predictor *predictor, const mlpc_route *route,
-                           const float *input, float *scratch, float *output, size_t *bytes) {
-    const size_t half_bytes = (predictor->rank + sizeof(float)) * predictor->width;
+                           const float *input, float *scratch, float *output) {
     float *coordinates = scratch + predictor->width;
     const float offset_energy =
         mlpc_predictor_project(kernels, predictor, input, coordinates, scratch);
-    *bytes += half_bytes;
     if (!mlpc_predictor_supports(predictor, coordinates)) {
         return false;
     }
@@ -112,7 +129,6 @@ bool mlpc_predictor_answer(const mlpc_kernels *kernels, const mlpc_gate *gate,
         return false;
     }
     mlpc_predictor_expand(kernels, predictor, coordinates, output);
-    *bytes += half_bytes;
     return true;
 }
 

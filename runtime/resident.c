@@ -42,14 +42,8 @@ mlpc_status mlpc_resident_look_up(mlpc_resident *self, const mlpc_mlp_call *call
     return self->backend->lookups->look_up(self->backend, &lookup, error);
 }
 
-size_t mlpc_resident_fetch(const mlpc_resident *self, bool *hits) {
+void mlpc_resident_fetch(const mlpc_resident *self, bool *hits, mlpc_row_history *history) {
     mlpc_backend *backend = self->backend;
-    mlpc_row_history history[MLPC_BATCH_ROWS];
     backend->download(backend, hits, self->hits, self->layer_count * self->rows * sizeof *hits);
     backend->download(backend, history, self->history, self->rows * sizeof *history);
-    size_t bytes = 0;
-    for (size_t row = 0; row < self->rows; row++) {
-        bytes += history[row].bytes;
-    }
-    return bytes;
 }

@@ -32,7 +32,7 @@ mlpc_status mlpc_resident_look_up(mlpc_resident *self, const mlpc_mlp_call *call
                                   mlpc_error *error);
 
 /* Waits for the pass. Writes hits [layer_count, rows], which hold nothing for a layer that was not
- * looked up, and returns the bytes of predictors that were read. */
-size_t mlpc_resident_fetch(const mlpc_resident *self, bool *hits);
+ * looked up, and each row's history. */
+void mlpc_resident_fetch(const mlpc_resident *self, bool *hits, mlpc_row_history *history);
 
 #endif

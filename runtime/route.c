@@ -4,9 +4,6 @@
 
 #include "formats/features.h"
 
-/* Whole register tiles on every instruction set. */
-enum { BLOCK_ROWS = 30 };
-
 static const void *lay_out(mlpc_pool *pool, const int8_t *matrix, size_t columns, size_t depth) {
     void *panels = mlpc_pool_alloc(pool, mlpc_divide_up(columns, MLPC_PANEL),
                                    mlpc_panel_bytes(MLPC_PANELS_INT8, depth));
@@ -26,7 +23,7 @@ mlpc_status mlpc_routing_create(mlpc_pool *pool, const mlpc_kernels *kernels,
         .router = *router,
         .projection = lay_out(pool, router->projection, router->dimensions, router->width),
         .centroids = lay_out(pool, router->centroids, router->region_count, router->dimensions),
-        .scratch_floats = BLOCK_ROWS * row_floats + router->width};
+        .scratch_floats = MLPC_ROUTE_BLOCK * row_floats + router->width};
     return mlpc_pool_check(pool, error);
 }
 
@@ -71,8 +68,8 @@ static mlpc_route choose(const mlpc_routing *routing, float energy, float *proje
                                                               : MLPC_OUTSIDE_FLOOR * energy};
 }
 
-static void route_block(const mlpc_routing *routing, const float *const *inputs, size_t rows,
-                        float *scratch, mlpc_route *routes) {
+void mlpc_route_block(const mlpc_routing *routing, const float *const *inputs, size_t rows,
+                      float *scratch, mlpc_route *routes) {
     const mlpc_kernels *kernels = routing->kernels;
     const mlpc_multiplier *int8 = &kernels->multipliers[MLPC_PANELS_INT8];
     const mlpc_router *router = &routing->router;
@@ -82,7 +79,7 @@ static void route_block(const mlpc_routing *routing, const float *const *inputs,
     float *encoded = centred + width;                                 /* inputs, then projections */
     float *projections = encoded + rows * mlpc_encoded_floats(width); /* [rows, dimensions] */
     float *scores = projections + rows * dimensions;                  /* [rows, region_count] */
-    float energies[BLOCK_ROWS];
+    float energies[MLPC_ROUTE_BLOCK];
 
     for (size_t row = 0; row < rows; row++) {
         kernels->add_scaled(centred, inputs[row], -1, router->mean, width);
@@ -103,20 +100,14 @@ static void route_block(const mlpc_routing *routing, const float *const *inputs,
     }
 }
 
-void mlpc_route_picks(const mlpc_routing *routing, const float *inputs, const uint8_t *picks,
-                      size_t count, float *scratch, mlpc_route *routes) {
-    for (size_t first = 0; first < count; first += BLOCK_ROWS) {
-        const size_t rows = mlpc_min(BLOCK_ROWS, count - first);
-        const float *block[BLOCK_ROWS];
-        for (size_t index = first; index < first + rows; index++) {
-            block[index - first] =
-                inputs + (picks != NULL ? picks[index] : index) * routing->router.width;
-        }
-        route_block(routing, block, rows, scratch, routes + first);
-    }
-}
-
 void mlpc_route_rows(const mlpc_routing *routing, const float *inputs, size_t count, float *scratch,
                      mlpc_route *routes) {
-    mlpc_route_picks(routing, inputs, NULL, count, scratch, routes);
+    for (size_t first = 0; first < count; first += MLPC_ROUTE_BLOCK) {
+        const size_t rows = mlpc_min(MLPC_ROUTE_BLOCK, count - first);
+        const float *block[MLPC_ROUTE_BLOCK];
+        for (size_t index = 0; index < rows; index++) {
+            block[index] = inputs + (first + index) * routing->router.width;
+        }
+        mlpc_route_block(routing, block, rows, scratch, routes + first);
+    }
 }

@@ -8,6 +8,9 @@
 /* The region of a row that is not finite. */
 #define MLPC_NO_REGION SIZE_MAX
 
+/* Whole register tiles on every instruction set. */
+enum { MLPC_ROUTE_BLOCK = 30 };
+
 typedef struct mlpc_route {
     size_t region;
     float distance; /* squared, to the centroid */
@@ -31,8 +34,8 @@ mlpc_status mlpc_routing_create(mlpc_pool *pool, const mlpc_kernels *kernels,
 /* Routes inputs [count, width]. A row's route does not depend on the others. Allocates nothing. */
 void mlpc_route_rows(const mlpc_routing *routing, const float *inputs, size_t count, float *scratch,
                      mlpc_route *routes);
-/* Likewise, for the `count` rows that `picks` lists. routes[i] is that of row picks[i]. */
-void mlpc_route_picks(const mlpc_routing *routing, const float *inputs, const uint8_t *picks,
-                      size_t count, float *scratch, mlpc_route *routes);
+/* Likewise, for up to MLPC_ROUTE_BLOCK rows that lie anywhere. */
+void mlpc_route_block(const mlpc_routing *routing, const float *const *inputs, size_t rows,
+                      float *scratch, mlpc_route *routes);
 
 #endif

@@ -4,6 +4,7 @@
 
 enum { WEIGHTS_NOT_GIVEN = -1 };
 enum { HEAD_AUTO, HEAD_FULL, HEAD_SHORTLIST };
+enum { LOOKUPS_AUTO, LOOKUPS_ALWAYS };
 enum { KV_AUTO, KV_F32, KV_F16 };
 enum { FROM_AUTO, FROM_ALL, FROM_TABLE, FROM_TEXT, FROM_PLAN, FROM_NONE };
 
@@ -29,14 +30,20 @@ void mlpc_add_run_flags(mlpc_command *command, mlpc_run_options *options,
     model->weights = WEIGHTS_NOT_GIVEN;
 }
 
-void mlpc_add_draft_flags(mlpc_command *command, mlpc_run_options *options,
-                          const char *exact_help) {
+void mlpc_add_decoding_flags(mlpc_command *command, mlpc_run_options *options,
+                             const char *exact_help) {
     const mlpc_flag flags[] = {
         MLPC_FLAG(SWITCH, "--exact", NULL, &options->is_exact, exact_help),
         MLPC_FLAG(CHOICE, "--draft-from", "auto|all|table|text|plan|none", &options->draft_source,
                   "n-grams of the cache, of the text so far or of all; or, for --exact, the plan"),
+        MLPC_FLAG(CHOICE, "--lookups", "auto|always", &options->lookups,
+                  "auto pauses them in batches while they lose time, which may change answers"),
     };
     MLPC_ADD_FLAGS(command, flags);
+}
+
+mlpc_lookup_mode mlpc_run_lookup_mode(const mlpc_run_options *options) {
+    return options->lookups == LOOKUPS_ALWAYS ? MLPC_LOOKUPS_ALWAYS : MLPC_LOOKUPS_WHILE_FASTER;
 }
 
 static mlpc_status check_flags(const mlpc_run_plan *self, mlpc_error *error) {

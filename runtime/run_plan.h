@@ -5,7 +5,7 @@
 
 #include "engine/speculative/ngram_proposer.h"
 #include "engine/workload.h"
-#include "runtime/table.h"
+#include "runtime/attach.h"
 
 /* All zeros if no flag is given. Each int is the index of a flag's choice. */
 typedef struct mlpc_run_options {
@@ -16,13 +16,17 @@ typedef struct mlpc_run_options {
     int kv_cache;
     bool is_exact;
     int draft_source;
+    int lookups;
 } mlpc_run_options;
 
 /* Those that choose a set and override its plan. It leaves `model`'s weights to the plan too. */
 void mlpc_add_run_flags(mlpc_command *command, mlpc_run_options *options,
                         mlpc_model_options *model);
-/* --exact and --draft-from. */
-void mlpc_add_draft_flags(mlpc_command *command, mlpc_run_options *options, const char *exact_help);
+/* Those that only a command which writes answers has: --exact, --draft-from and --lookups. */
+void mlpc_add_decoding_flags(mlpc_command *command, mlpc_run_options *options,
+                             const char *exact_help);
+
+mlpc_lookup_mode mlpc_run_lookup_mode(const mlpc_run_options *options);
 
 typedef struct mlpc_run_plan {
     mlpc_run_options options;

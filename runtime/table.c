@@ -64,7 +64,7 @@ static mlpc_status add_layer(mlpc_table *table, size_t layer, const mlpc_table_l
     MLPC_TRY(mlpc_pool_check(&table->pool, error));
     open->manifest = content->manifest;
     for (mlpc_part part = 0; part < MLPC_PART_COUNT; part++) {
-        if (content->parts[part].record.predictors > 0) {
+        if (mlpc_part_is_in_use(&content->parts[part].record)) {
             MLPC_TRY(open_part(table, &content->parts[part], &open->parts[part], error));
             table->sees_images |= part == MLPC_VISION;
         }

@@ -57,6 +57,25 @@ static inline bool mlpc_table_can_hit(const mlpc_table *table, size_t layer) {
            mlpc_table_part_at(table, layer, MLPC_VISION) != NULL;
 }
 
+/* The part that has the layer's partial hits, or NULL. It need have no predictors. */
+static inline const mlpc_open_part *mlpc_table_anchored_at(const mlpc_table *table, size_t layer) {
+    const mlpc_open_layer *open = table->layers[layer];
+    return open != NULL && open->parts[MLPC_OTHER].content.record.partial_price > 0
+               ? &open->parts[MLPC_OTHER]
+               : NULL;
+}
+
+/* Only a row that runs alone is faster for a partial hit, so prompts get none. Running text stands
+ * for what will be written. */
+static inline bool mlpc_table_anchors_serve(const mlpc_table *table, mlpc_kind kind) {
+    return kind == MLPC_KIND_GENERATED ||
+           (kind == MLPC_KIND_PROMPT && table->config.origin.settings.raw);
+}
+
+static inline mlpc_modality mlpc_modality_of(mlpc_part part) {
+    return part == MLPC_VISION ? MLPC_MODALITY_VISION : MLPC_MODALITY_OTHER;
+}
+
 /* MLPC_MODALITY_NONE for a position that the table leaves to the MLP. */
 static inline mlpc_modality mlpc_modality_at(const mlpc_table *table, size_t position,
                                              mlpc_kind kind) {
@@ -65,7 +84,7 @@ static inline mlpc_modality mlpc_modality_at(const mlpc_table *table, size_t pos
         (kind == MLPC_KIND_IMAGE && !table->sees_images)) {
         return MLPC_MODALITY_NONE;
     }
-    return kind == MLPC_KIND_IMAGE ? MLPC_MODALITY_VISION : MLPC_MODALITY_OTHER;
+    return mlpc_modality_of(mlpc_part_of(kind));
 }
 
 /* A table of layers that were packed just now, and that it borrows: contents[layer] for each that
@@ -76,15 +95,6 @@ mlpc_status mlpc_table_assemble(mlpc_pool *pool, const mlpc_table_config *config
 
 /* Replaces the config's gate_shift. No lookup may be under way. */
 void mlpc_table_shift_gates(mlpc_table *table, double shift);
-
-typedef struct mlpc_lookup_costs {
-    double routing_seconds;
-    double predicting_seconds;
-    size_t bytes; /* of routers and predictors */
-} mlpc_lookup_costs;
-
-/* What the workspace's lookups have cost since the last call. Later ones are timed by `clock`. */
-mlpc_lookup_costs mlpc_workspace_take_costs(mlpc_workspace *workspace, double (*clock)(void));
 
 /* Reads and checks every predictor now, as its first use would. If the memory holds them all, no
  * change to the files can then affect the table. */

@@ -2,10 +2,19 @@
 
 #include <math.h>
 
+void mlpc_counts_save(mlpc_counts *counts, double share) {
+    counts->saved += rint(share * 0x1p20) * 0x1p-20;
+}
+
 mlpc_counts mlpc_counts_add(mlpc_counts left, mlpc_counts right) {
-    return (mlpc_counts){left.calls + right.calls, left.hits + right.hits,
-                         left.audited + right.audited, left.violations + right.violations,
-                         left.errors + right.errors};
+    return (mlpc_counts){left.calls + right.calls,
+                         left.hits + right.hits,
+                         left.audited + right.audited,
+                         left.violations + right.violations,
+                         left.errors + right.errors,
+                         left.partial_hits + right.partial_hits,
+                         left.partial_errors + right.partial_errors,
+                         left.saved + right.saved};
 }
 
 size_t mlpc_error_bin(double error) {
@@ -60,6 +69,14 @@ double mlpc_hit_rate(mlpc_counts counts) {
     return mlpc_ratio(counts.hits, counts.calls);
 }
 
+double mlpc_work_saved(mlpc_counts counts) {
+    return counts.saved * mlpc_ratio(1, counts.calls);
+}
+
+static double partial_hit_rate(mlpc_counts counts) {
+    return mlpc_ratio(counts.partial_hits, counts.calls);
+}
+
 double mlpc_violation_rate(mlpc_counts counts) {
     return mlpc_ratio(counts.violations, counts.audited);
 }
@@ -71,22 +88,49 @@ void mlpc_tally_put_layer(const mlpc_tally *tally, size_t layer, cJSON *object) 
     mlpc_json_put_number(object, "violation_rate", mlpc_violation_rate(counts));
 }
 
-void mlpc_tally_report(const mlpc_tally *tally, mlpc_report report) {
-    mlpc_figure_text shown[MLPC_GROUP_COUNT];
-    cJSON *rates = mlpc_json_put_object(report.json, "hit_rate");
-    for (mlpc_group group = 0; group < MLPC_GROUP_COUNT; group++) {
-        const double rate = mlpc_hit_rate(mlpc_tally_of_group(tally, group));
-        mlpc_json_put_number(rates, GROUPS[group].name, rate);
-        shown[group] = mlpc_percent(rate);
+typedef struct figures {
+    mlpc_figure_text of[MLPC_GROUP_COUNT];
+} figures;
+
+/* For the first `count` groups. */
+static figures put_figures(const mlpc_tally *tally, cJSON *json, const char *key,
+                           double (*figure)(mlpc_counts), mlpc_group count) {
+    figures shown = {0};
+    cJSON *object = mlpc_json_put_object(json, key);
+    for (mlpc_group group = 0; group < count; group++) {
+        const double value = figure(mlpc_tally_of_group(tally, group));
+        mlpc_json_put_number(object, GROUPS[group].name, value);
+        shown.of[group] = mlpc_percent(value);
     }
-    const size_t calls = mlpc_tally_total(tally).calls;
-    if (calls > 0) {
+    return shown;
+}
+
+void mlpc_tally_report(const mlpc_tally *tally, mlpc_report report) {
+    const figures hits =
+        put_figures(tally, report.json, "hit_rate", mlpc_hit_rate, MLPC_GROUP_COUNT);
+    const figures partial =
+        put_figures(tally, report.json, "partial_hit_rate", partial_hit_rate, MLPC_GROUP_VISION);
+    const figures saved =
+        put_figures(tally, report.json, "work_saved", mlpc_work_saved, MLPC_GROUP_VISION);
+    const mlpc_counts total = mlpc_tally_total(tally);
+    if (total.calls > 0) {
         mlpc_buffer_format(report.text, "Hit rate: %s of %zu MLP calls (prompt %s, generated %s)\n",
-                           shown[MLPC_GROUP_COMBINED].text, calls, shown[MLPC_GROUP_PROMPT].text,
-                           shown[MLPC_GROUP_GENERATED].text);
+                           hits.of[MLPC_GROUP_COMBINED].text, total.calls,
+                           hits.of[MLPC_GROUP_PROMPT].text, hits.of[MLPC_GROUP_GENERATED].text);
     }
     if (mlpc_tally_of_kind(tally, MLPC_KIND_IMAGE).calls > 0) {
         mlpc_buffer_format(report.text, "By router: Vision %s, Other %s\n",
-                           shown[MLPC_GROUP_VISION].text, shown[MLPC_GROUP_OTHER].text);
+                           hits.of[MLPC_GROUP_VISION].text, hits.of[MLPC_GROUP_OTHER].text);
+    }
+    if (total.partial_hits > 0) {
+        mlpc_buffer_format(report.text, "Partial hits: %s (prompt %s, generated %s)\n",
+                           partial.of[MLPC_GROUP_COMBINED].text, partial.of[MLPC_GROUP_PROMPT].text,
+                           partial.of[MLPC_GROUP_GENERATED].text);
+    }
+    if (!isnan(mlpc_work_saved(total))) {
+        mlpc_buffer_format(report.text,
+                           "Work saved: %s of the MLPs' multiply-adds (prompt %s, generated %s)\n",
+                           saved.of[MLPC_GROUP_COMBINED].text, saved.of[MLPC_GROUP_PROMPT].text,
+                           saved.of[MLPC_GROUP_GENERATED].text);
     }
 }

@@ -12,7 +12,16 @@ typedef struct mlpc_counts {
     size_t audited; /* hits that were compared with the MLP */
     size_t violations;
     double errors; /* the sum over those that were audited */
+    size_t partial_hits;
+    double partial_errors; /* the sum of their estimates */
+    double saved; /* in calls of the MLP: the multiply-adds not done, less those of lookups */
 } mlpc_counts;
+
+typedef struct mlpc_lookup_costs {
+    double routing_seconds;
+    double predicting_seconds;
+    size_t bytes; /* of routers and predictors */
+} mlpc_lookup_costs;
 
 /* Bin i holds the errors from 10^(i / 4 - 7) up; the first and the last also hold those beyond. */
 enum { MLPC_ERROR_BINS = 28, MLPC_BINS_PER_DECADE = 4, MLPC_LOWEST_DECADE = -7 };
@@ -23,9 +32,11 @@ typedef struct mlpc_tally {
     mlpc_counts counts[MLPC_MAX_LAYERS][MLPC_KIND_COUNT];
     size_t error_bins[MLPC_ERROR_BINS];
     mlpc_lookup_costs costs; /* in the time that the model waited for them */
-    size_t skipped_mlps;     /* calls in which every row hit, so that no weight was read */
+    double skipped_mlps;     /* the weights that were not read, in MLPs */
 } mlpc_tally;
 
+/* Adds to `saved`, rounded so that sums are exact and so the same in any order. */
+void mlpc_counts_save(mlpc_counts *counts, double share);
 mlpc_counts mlpc_counts_add(mlpc_counts left, mlpc_counts right);
 mlpc_counts mlpc_tally_of_layer(const mlpc_tally *tally, size_t layer);
 mlpc_counts mlpc_tally_of_kind(const mlpc_tally *tally, mlpc_kind kind);
@@ -46,12 +57,14 @@ mlpc_counts mlpc_tally_of_group(const mlpc_tally *tally, mlpc_group group);
 
 /* NaN where nothing was measured. */
 double mlpc_hit_rate(mlpc_counts counts);
+double mlpc_work_saved(mlpc_counts counts);
 double mlpc_violation_rate(mlpc_counts counts);
 
 /* Adds "layer", "hit_rate" and "violation_rate". */
 void mlpc_tally_put_layer(const mlpc_tally *tally, size_t layer, cJSON *object);
 
-/* Adds "hit_rate" to the JSON and, if there were calls, a line to the text. */
+/* Adds "hit_rate", "partial_hit_rate" and "work_saved" to the JSON and, if there were calls, lines
+ * to the text. */
 void mlpc_tally_report(const mlpc_tally *tally, mlpc_report report);
 
 #endif

@@ -26,6 +26,7 @@ class Pass:
     counts: Counter
     errors: dict  # for each cached layer and position; NaN for a miss
     margin: float  # the least of any decision: a lookup, a violation or the likeliest token
+    work: Counter  # apart from the counts, since it may be negative
 
 
 class CachedModel:
@@ -49,8 +50,10 @@ class CachedModel:
             answers = self.table.layers[layer].lookup(x[0].numpy())
             tau = self.table.layers[layer].manifest["tau"]
             first = 1 if self.table.config["cache_prompt"] else self.prompt_length
-            hit = answers.hit & (positions >= first) & (self.misses < self.patience)
-            self.misses = np.where(hit, 0, self.misses + 1)
+            asked = (positions >= first) & (self.misses < self.patience)
+            hit = answers.hit & asked
+            partial = self._answer_misses(layer, x[0], y[0], answers, asked)
+            self.misses = np.where(hit, 0, self.misses + ~partial)
             energy = ((self.residual + y)[0] ** 2).sum(1).numpy()
             error = ((answers.outputs - y[0].numpy()) ** 2).sum(1) / energy
             self.margin = min(self.margin, np.fmin(answers.margin, abs(error / tau - 1)).min())
@@ -58,14 +61,32 @@ class CachedModel:
             y[0, hit] = torch.from_numpy(answers.outputs[hit]).float()
         self.counts += count_calls(layer, positions >= self.prompt_length, hit, error, tau)
 
+    def _answer_misses(self, layer, x, y, answers, asked):
+        """Counts each row's work, and returns which are partial hits."""
+        mlp = self.model.model.layers[layer].mlp
+        matrices = [each.weight.double().numpy() for each in (mlp.gate_proj, mlp.up_proj, mlp.down_proj)]
+        partial = np.zeros(len(x), bool)
+        for row in np.flatnonzero(asked):
+            is_generated = row >= self.prompt_length
+            saved = answers.hit[row] - answers.multiply_adds[row] / (3 * matrices[0].size)
+            if is_generated and not answers.hit[row]:
+                vectors = (each[row].double().numpy() for each in (x, self.residual[0]))
+                found = self.table.layers[layer].partial_hit(answers.region[row], *vectors, matrices)
+                if found:
+                    y[row], partial[row] = torch.from_numpy(found[0]), True
+                    saved += found[1]
+            for group in "combined", "generated" if is_generated else "prompt":
+                self.work.update({("saved", group): saved, ("partial", group): int(partial[row])})
+        return partial
+
     @torch.no_grad()
     def read(self, tokens, prompt_length):
         self.prompt_length, self.counts, self.margin = prompt_length, Counter(), np.inf
-        self.misses, self.errors = 0, {}
+        self.misses, self.errors, self.work = 0, {}, Counter()
         logits = self.model(torch.tensor([tokens]), use_cache=False).logits[0].double()
         best = logits.topk(2).values
         margin = min(self.margin, (best[:, 0] - best[:, 1]).min().item())
-        return Pass(logits.log_softmax(1).numpy(), self.counts, self.errors, margin)
+        return Pass(logits.log_softmax(1).numpy(), self.counts, self.errors, margin, self.work)
 
     def answer(self, prompt):
         """The greedy answer, and the pass that chose its last token."""

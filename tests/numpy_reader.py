@@ -14,6 +14,7 @@ from safetensors.numpy import load_file
 
 ALIGNMENT = 64
 PAYLOAD_HEADER = b"mlp-cache payload 1\n".ljust(ALIGNMENT, b"\0")
+VERSIONS = {"layer": 2}
 FEATURE_FLOOR = 1e-12
 PER_DIRECTION = ["v_scale", "u_scale", "low", "high", "inverse_spread", "mean_along"]
 
@@ -25,7 +26,7 @@ def sha256(data):
 def read_json(path, kind):
     content = json.loads(path.read_text())
     assert list(content)[:3] == ["format", "version", "written_by"]
-    assert (content["format"], content["version"]) == (f"mlp-cache/{kind}", 1)
+    assert (content["format"], content["version"]) == (f"mlp-cache/{kind}", VERSIONS.get(kind, 1))
     return content
 
 
@@ -66,11 +67,31 @@ def scaled(matrix, scale):
     return matrix.astype(np.float64) * scale[:, None]
 
 
+def widen(bits):
+    return (bits.astype(np.uint32) << 16).view(np.float32).astype(np.float64)
+
+
+def directions_bytes(width, wide_rank, rank):
+    wide = min(wide_rank, rank)
+    return wide * width + (rank - wide) * -(-width // 32) * 16
+
+
+def read_directions(values, width, wide_rank, rank):
+    """From INT8 bytes."""
+    wide = min(wide_rank, rank)
+    blocks = values[wide * width : directions_bytes(width, wide_rank, rank)].reshape(-1, 16)
+    narrow = np.hstack([blocks << 4 >> 4, blocks >> 4]).reshape(rank - wide, -(-width // 32) * 32)
+    assert not narrow[:, width:].any()
+    return np.vstack([values[: wide * width].reshape(wide, width), narrow[:, :width]])
+
+
 @dataclass
 class Answers:
     hit: np.ndarray
     outputs: np.ndarray  # NaN where a row misses
     margin: np.ndarray  # how far the row is from the nearest boundary that it met
+    region: np.ndarray
+    multiply_adds: np.ndarray
 
 
 class Layer:
@@ -83,6 +104,7 @@ class Layer:
         self.manifest = read_json(self.folder / "manifest.json", "layer")
         assert self.manifest["layer"] == layer
         self.width = self.manifest["width"]
+        self.wide_rank = self.manifest[part]["wide_rank"]
         self._read_router(cache / "routers" / self.folder.name / f"{part}.safetensors")
         self._read_control()
         self._read_payload()
@@ -111,6 +133,10 @@ class Layer:
         for part in "other", "vision":
             if stored := self.manifest.get(part):
                 expected |= control_layout(stored["regions"], stored["directions"], part)
+        if self.manifest["partial_price"] > 0:
+            regions = self.manifest["other"]["regions"]
+            expected["anchor"] = ("u2", (regions, self.width))
+            expected |= dict.fromkeys(["anchor_reach", "anchor_gain"], ("f4", (regions,)))
         assert layout(arrays) == expected
         assert all(np.isfinite(array).all() for array in arrays.values())
         values = b"".join(arrays[name].tobytes() for name in expected)
@@ -128,7 +154,7 @@ class Layer:
         self.predictors = {int(k): self._read_record(payload, k) for k in self.ranks.nonzero()[0]}
 
     def record_span(self, region):
-        half = (4 + self.ranks[region]) * self.width
+        half = 4 * self.width + directions_bytes(self.width, self.wide_rank, self.ranks[region])
         start = int(self.control["offset"][region])
         return start, start + 2 * int(half + -half % ALIGNMENT)
 
@@ -141,8 +167,8 @@ class Layer:
         middle = (start + end) // 2
         for half, vector, matrix in (payload[start:middle], *"cv"), (payload[middle:end], *"bu"):
             rest = np.frombuffer(half, "i1", offset=4 * self.width)
-            assert not rest[rank * self.width :].any()
-            rows = rest[: rank * self.width].reshape(rank, self.width)
+            assert not rest[directions_bytes(self.width, self.wide_rank, rank) :].any()
+            rows = read_directions(rest, self.width, self.wide_rank, rank)
             predictor[vector] = np.frombuffer(half, "<f4", self.width).astype(np.float64)
             predictor[matrix] = scaled(rows, predictor[f"{matrix}_scale"])
         b = predictor["b"]
@@ -168,9 +194,7 @@ class Layer:
         logarithms = np.log(np.maximum(np.stack(features), FEATURE_FLOOR))
         screen = control["screen_bias"][region] + control["screen_weights"] @ logarithms[:2]
         gate = control["gate_bias"][region] + control["gate_weights"] @ logarithms
-        return np.minimum(
-            control["screen_threshold"] - screen, control["gate_threshold"] + self.gate_shift - gate
-        )
+        return control["screen_threshold"] - screen, control["gate_threshold"] + self.gate_shift - gate
 
     def lookup(self, inputs):
         x = np.asarray(inputs, np.float64)
@@ -183,18 +207,46 @@ class Layer:
         margin = np.where(finite, leads, np.inf)
 
         hit, outputs = np.zeros(len(x), bool), np.full(x.shape, np.nan)
+        work = np.full(len(x), self.projection.size + self.centroid.size)
         for k in self.predictors.keys() & set(region.tolist()):
             rows, predictor = np.flatnonzero(region == k), self.predictors[k]
             z = (x[rows] - predictor["c"]) @ predictor["v"].T
             room = np.minimum(z - predictor["low"], predictor["high"] - z)
-            slack = np.minimum(
-                (room * predictor["inverse_spread"]).min(1),
-                self._slack(k, x[rows], energy[rows], q[rows], z),
-            )
+            screen, gate = self._slack(k, x[rows], energy[rows], q[rows], z)
+            slack = np.minimum((room * predictor["inverse_spread"]).min(1), np.minimum(screen, gate))
+            work[rows] += predictor["v"].size * (1 * (screen >= 0) + (slack >= 0))
             hit[rows] = slack >= 0
             margin[rows] = np.minimum(margin[rows], abs(slack))
             outputs[rows[slack >= 0]] = predictor["b"] + z[slack >= 0] @ predictor["u"]
-        return Answers(hit, outputs, margin)
+        return Answers(hit, outputs, margin, region, work)
+
+    def partial_hit(self, region, x, residual, mlp):
+        """Its output and the share of the work that it saves; or None. `mlp` is a gated one's
+        three matrices."""
+        price, control = self.manifest["partial_price"], self.control
+        if price == 0:
+            return None
+        anchor, (gate, up, down) = widen(control["anchor"][region]), mlp
+
+        def drop(values, share, gain):
+            least = price * share / len(values) * (residual @ residual) / gain
+            return np.where(values**2 < least, 0, values), np.mean(values**2 < least)
+
+        def activate(gates, ups):
+            return gates / (1 + np.exp(-gates)) * ups
+
+        if ((x - anchor) ** 2).sum() >= control["anchor_reach"][region]:
+            return None
+        offset, inputs_dropped = drop(x - anchor, 2 / 3, control["anchor_gain"][region])
+        if inputs_dropped < 0.08:
+            return None
+        bits = np.float32([gate @ anchor, up @ anchor]).view(np.uint32)
+        hidden = widen((bits + 0x7FFF + (bits >> 16 & 1)) >> 16)
+        neurons = activate(hidden[0] + gate @ offset, hidden[1] + up @ offset)
+        signs = [(-1) ** index.bit_count() for index in range(len(neurons))]
+        gain = ((down @ signs) ** 2).sum() / len(neurons)
+        change, neurons_dropped = drop(neurons - activate(*hidden), 1 / 3, gain)
+        return down @ (activate(*hidden) + change), (2 * inputs_dropped + neurons_dropped) / 3
 
 
 class Table:

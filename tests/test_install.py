@@ -115,7 +115,7 @@ def test_the_shell_completes_commands_flags_and_choices(cli, prefix):
     assert complete("mlp-cache se") == ["serve"]
     assert complete("mlp-cache run --") == flags_of(cli, "run")
     assert complete("mlp-cache-fit --reg") == ["--regions"]
-    assert complete("mlp-cache run --weights ") == ["bf16", "int8"]
+    assert complete("mlp-cache run --weights ") == ["bf16", "int8", "int6", "int5", "int4"]
     assert complete("mlp-cache run --cache ") == []  # left to file names
 
 

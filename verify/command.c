@@ -1,5 +1,6 @@
 /* verify's flags and report, which `build` shares. */
 #include "base/size.h"
+#include "formats/stamp.h"
 #include "verify/verify.h"
 
 void mlpc_verify_add_flags(mlpc_command *command, mlpc_verify_options *options) {
@@ -38,6 +39,7 @@ static void report_comparison(const mlpc_verify_result *result, mlpc_report repo
     const mlpc_comparison *comparison = &result->comparison;
     mlpc_plan_in_use_report(&result->plan, report);
     mlpc_json_put_bool(report.json, "certified", result->certified);
+    mlpc_sampling_put(mlpc_json_put_object(report.json, "sampling"), &result->sampling);
     mlpc_json_put_size(report.json, "documents", comparison->documents);
     mlpc_json_put_size(report.json, "seen_in_build", result->seen_in_build);
     mlpc_json_put_size(report.json, "dropped", result->dropped);
@@ -50,6 +52,10 @@ static void report_comparison(const mlpc_verify_result *result, mlpc_report repo
     mlpc_buffer_format(report.text,
                        "Documents: %zu compared, %zu left out as seen in the build, %zu dropped\n",
                        comparison->documents, result->seen_in_build, result->dropped);
+    if (result->sampling.temperature > 0) {
+        mlpc_buffer_format(report.text, "Answers were sampled at a temperature of %g\n",
+                           result->sampling.temperature);
+    }
     if (comparison->positions == 0) {
         mlpc_buffer_format(report.text, "Quality: nothing measured\n");
         return;

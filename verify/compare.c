@@ -12,8 +12,9 @@ mlpc_status mlpc_compare(mlpc_pool *pool, const mlpc_table *table, const mlpc_wo
     const mlpc_model *model = workload->model;
     mlpc_mlp_hook hook;
     mlpc_prompt *prompts = MLPC_NEW(pool, mlpc_prompt, all->count);
-    MLPC_TRY(
-        mlpc_attach(pool, variant.model, table, &mlpc_audit_all, &result->tally, &hook, error));
+    MLPC_TRY(mlpc_attach(pool, variant.model,
+                         (mlpc_attach_options){.table = table, .auditor = &mlpc_audit_all},
+                         &result->tally, &hook, error));
     result->certified = table != NULL && mlpc_certificate_applies(table, variant.model, progress);
     size_t count = 0;
     size_t kept = mlpc_table_mapped_bytes(table, model);
@@ -30,6 +31,7 @@ mlpc_status mlpc_compare(mlpc_pool *pool, const mlpc_table *table, const mlpc_wo
                            all->count);
     }
     result->seen_in_build = all->count - count;
+    result->sampling = workload->sampling;
     result->dropped = all->dropped;
     mlpc_generation generation = workload->generation;
     generation.progress = progress;

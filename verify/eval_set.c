@@ -47,7 +47,9 @@ static mlpc_status judge(mlpc_pool *pool, const mlpc_eval_set *eval_set, const m
     mlpc_generation cached = eval_set->variant;
     cached.hook = &hook;
     memset(metrics, 0, sizeof *metrics);
-    MLPC_TRY(mlpc_attach(pool, cached.model, table, auditor, &metrics->tally, &hook, error));
+    MLPC_TRY(mlpc_attach(pool, cached.model,
+                         (mlpc_attach_options){.table = table, .auditor = auditor}, &metrics->tally,
+                         &hook, error));
     MLPC_TRY(mlpc_evaluator_compare_part(eval_set->evaluator, &cached, part, &metrics->comparison,
                                          error));
     metrics->hit_rate = mlpc_hit_rate(

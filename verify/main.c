@@ -2,6 +2,7 @@
 
 static mlpc_status body(mlpc_command *command, mlpc_error *error) {
     mlpc_verify_options options = MLPC_VERIFY_DEFAULTS;
+    options.workload.sampling = MLPC_SAMPLING_NOT_GIVEN;
     mlpc_add_run_flags(command, &options.run, &options.workload.model);
     const mlpc_flag flags[] = {
         MLPC_FLAG(TEXTS, "--replay", "CAPTURE", &options.replay,
@@ -18,6 +19,7 @@ static mlpc_status body(mlpc_command *command, mlpc_error *error) {
     MLPC_ADD_FLAGS(command, flags);
     mlpc_verify_add_flags(command, &options);
     mlpc_add_workload_flags(command, &options.workload);
+    mlpc_add_sampling_flags(command, &options.workload.sampling);
     mlpc_add_batch_flags(command, &options.workload);
     mlpc_add_limit_flags(command);
     MLPC_TRY(mlpc_command_parse(command, error));

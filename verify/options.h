@@ -46,6 +46,7 @@ typedef struct mlpc_verify_result {
     bool compares;
     bool certified; /* for these layers and weights */
     mlpc_plan_in_use plan;
+    mlpc_sampling sampling;
     size_t seen_in_build;
     size_t dropped;
     mlpc_comparison comparison;

@@ -67,20 +67,20 @@ static mlpc_status encode(mlpc_pool *pool, const mlpc_model *model, mlpc_prompt_
 }
 
 mlpc_status mlpc_out_of_domain_ask(mlpc_pool *pool, const mlpc_model *model,
-                                   const mlpc_prompt_settings *settings, size_t most,
-                                   mlpc_passages *passages, mlpc_error *error) {
+                                   const mlpc_origin *origin, size_t most, mlpc_passages *passages,
+                                   mlpc_error *error) {
     mlpc_prompt prompts[MLPC_COUNT(QUESTIONS)];
     size_t count = 0;
     *passages = (mlpc_passages){0};
-    MLPC_TRY(encode(pool, model, *settings, prompts, &count, error));
+    MLPC_TRY(encode(pool, model, origin->settings, prompts, &count, error));
     count = mlpc_min(count, most);
     if (count == 0) {
         return MLPC_OK;
     }
     mlpc_pool engine = {0};
     mlpc_generation generation;
-    mlpc_status status = mlpc_generation_create(
-        &engine, model, &(mlpc_sampling)MLPC_SAMPLING_DEFAULTS, 0, &generation, error);
+    mlpc_status status =
+        mlpc_generation_create(&engine, model, &origin->sampling, 0, &generation, error);
     if (status == MLPC_OK) {
         status = mlpc_limit_states(&generation, prompts, count,
                                    mlpc_transcripts_bytes(prompts, count), NULL, error);

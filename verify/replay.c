@@ -1,6 +1,7 @@
 /* Recorded rows through the runtime, each layer alone: no model is needed. */
 #include "base/parallel.h"
 #include "base/size.h"
+#include "runtime/query.h"
 #include "verify/steps.h"
 #include "verify/verify.h"
 
@@ -33,17 +34,26 @@ static mlpc_status replay_block(void *context, size_t block, mlpc_pool *scratch,
     for (size_t index = block * BLOCK_ROWS; index < end; index++) {
         const size_t row = work->selection.rows[index];
         const mlpc_kind kind = work->capture.rows.kinds[row];
-        const mlpc_modality modality =
-            mlpc_modality_at(work->table, work->capture.rows.positions[row], kind);
-        bool hit;
+        const mlpc_open_part *part =
+            mlpc_table_part_at(work->table, work->layer, mlpc_part_of(kind));
+        if (part == NULL || mlpc_modality_at(work->table, work->capture.rows.positions[row],
+                                             kind) == MLPC_MODALITY_NONE) {
+            continue;
+        }
+        mlpc_counts *counts = &work->counts[block][kind];
+        mlpc_query query = {0};
         mlpc_sample_input(predicted, samples, index);
-        MLPC_TRY(mlpc_lookup(work->table, workspace, (int)work->layer, predicted, &modality, 1,
-                             predicted, &hit, error));
-        if (hit) {
+        mlpc_queries_route(part, workspace, predicted, &query, 1);
+        MLPC_TRY(mlpc_queries_answer(part, workspace, predicted, predicted, &query,
+                                     query.is_candidate, error));
+        /* NaN if the capture does not say how large the MLP is. */
+        mlpc_counts_save(counts, query.hit - mlpc_ratio(mlpc_query_multiply_adds(part, &query),
+                                                        work->capture.origin.mlp_weights));
+        if (query.hit) {
             mlpc_sample_output(actual, samples, index);
-            work->counts[block][kind].hits++;
+            counts->hits++;
             mlpc_audit_hit(work->table, work->layer, kind, predicted, actual,
-                           samples->state_energies[index], &work->counts[block][kind]);
+                           samples->state_energies[index], counts);
         }
     }
     return MLPC_OK;

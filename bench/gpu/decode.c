@@ -92,7 +92,8 @@ static mlpc_status decode_token(decoder *self, mlpc_sequence *sequence, const se
     self->percent = (size_t)which->percent;
     MLPC_TRY(feed(self, sequence, 1, &(mlpc_mlp_hook){run_mlp, self, NULL}, error));
     bool hits[MLPC_MAX_LAYERS];
-    mlpc_resident_fetch(&self->resident, hits);
+    mlpc_row_history history[MLPC_BATCH_ROWS];
+    mlpc_resident_fetch(&self->resident, hits, history);
     MLPC_TRY(self->model.backend->finish(self->model.backend, error));
     for (size_t layer = 0; layer < self->model.layer_count; layer++) {
         MLPC_FAIL_IF(hits[layer] != is_meant_to_hit(layer, self->percent), error, MLPC_ERROR_DEVICE,

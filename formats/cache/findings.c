@@ -52,6 +52,7 @@ static void put_search(cJSON *object, const mlpc_table_config *config) {
     mlpc_json_put_number(object, "tune_kl", search->tune_kl);
     mlpc_json_put_number(object, "test_kl", search->test_kl);
     mlpc_json_put_number(object, "test_hit_rate", search->test_hit_rate);
+    mlpc_json_put_number(object, "test_work_saved", search->test_work_saved);
     mlpc_json_put_number(object, "foreign_kl", search->foreign_kl);
     for (mlpc_part part = 0; part < MLPC_PART_COUNT; part++) {
         cJSON *list = mlpc_json_put_array(object, SENSITIVITY_KEYS[part]);
@@ -125,6 +126,7 @@ void mlpc_findings_get(mlpc_json_reader *reader, const cJSON *root, mlpc_table_c
     search->tune_kl = figure_of(mlpc_json_get(object, "tune_kl"));
     search->test_kl = figure_of(mlpc_json_get(object, "test_kl"));
     search->test_hit_rate = figure_of(mlpc_json_get(object, "test_hit_rate"));
+    search->test_work_saved = figure_of(mlpc_json_get(object, "test_work_saved"));
     search->foreign_kl = figure_of(mlpc_json_get(object, "foreign_kl"));
     for (mlpc_part part = 0; part < MLPC_PART_COUNT; part++) {
         const cJSON *list = mlpc_json_get(object, SENSITIVITY_KEYS[part]);

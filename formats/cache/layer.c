@@ -10,17 +10,19 @@ enum { ALIGNMENT = 64 };
 static const char PAYLOAD_HEADER[ALIGNMENT] = "mlp-cache payload 1\n";
 
 /* A predictor's record, in the order in which a lookup reads it. Each half is aligned. */
-static size_t half_record_bytes(size_t width, size_t rank) {
-    return mlpc_round_up(width * sizeof(float) + rank * width, ALIGNMENT);
+static size_t half_record_bytes(const mlpc_predictor *predictor) {
+    return mlpc_round_up(predictor->width * sizeof(float) +
+                             mlpc_predictor_bytes_to(predictor, predictor->rank),
+                         ALIGNMENT);
 }
 
 size_t mlpc_record_bytes(const mlpc_predictor *predictor) {
-    return predictor->rank > 0 ? 2 * half_record_bytes(predictor->width, predictor->rank) : 0;
+    return predictor->rank > 0 ? 2 * half_record_bytes(predictor) : 0;
 }
 
 void mlpc_predictor_point_into(mlpc_predictor *predictor, const unsigned char *record) {
     const size_t vector_bytes = predictor->width * sizeof(float);
-    const unsigned char *second = record + half_record_bytes(predictor->width, predictor->rank);
+    const unsigned char *second = record + half_record_bytes(predictor);
     predictor->centre = (const void *)record;
     predictor->v = (const void *)(record + vector_bytes);
     predictor->mean = (const void *)second;
@@ -33,12 +35,14 @@ typedef struct control {
     const uint32_t *checksums;
     mlpc_gate screen;
     mlpc_gate gate;
+    mlpc_anchors anchors;
+    size_t anchor_width; /* 0 if there are none */
 } control;
 
-enum { PART_FIELDS = 8 + MLPC_REGION_FIELDS };
+enum { PART_FIELDS = 8 + MLPC_REGION_FIELDS, ANCHOR_FIELDS = 3 };
 
 typedef struct control_fields {
-    mlpc_field items[MLPC_PART_COUNT * PART_FIELDS];
+    mlpc_field items[MLPC_PART_COUNT * PART_FIELDS + ANCHOR_FIELDS];
     size_t count;
 } control_fields;
 
@@ -66,6 +70,17 @@ static control_fields describe(const control *stored, mlpc_part part_count) {
     for (mlpc_part part = 0; part < part_count; part++) {
         describe_part(&stored[part], part, fields.items + (size_t)part * PART_FIELDS);
     }
+    if (stored->anchor_width > 0) {
+        const mlpc_anchors *anchors = &stored->anchors;
+        const size_t regions = stored->regions.count;
+        const mlpc_field own[ANCHOR_FIELDS] = {
+            MLPC_FIELD_2D("anchor", MLPC_U16, anchors->inputs, regions, stored->anchor_width),
+            MLPC_FIELD_1D("anchor_reach", MLPC_F32, anchors->reaches, regions),
+            MLPC_FIELD_1D("anchor_gain", MLPC_F32, anchors->gains, regions),
+        };
+        memcpy(fields.items + fields.count, own, sizeof own);
+        fields.count += ANCHOR_FIELDS;
+    }
     return fields;
 }
 
@@ -80,24 +95,33 @@ static mlpc_status hash_arrays(const control_fields *fields, mlpc_digest *digest
     return mlpc_hasher_end(&hasher, digest, error);
 }
 
-size_t mlpc_predictor_cost(size_t width, size_t rank) {
-    return rank == 0 ? 0
-                     : 2 * half_record_bytes(width, rank) + rank * MLPC_TRAIT_COUNT * sizeof(float);
+size_t mlpc_predictor_cost(size_t width, size_t wide_rank, size_t rank) {
+    const mlpc_predictor shape = {.width = width, .rank = rank, .wide_rank = wide_rank};
+    return mlpc_record_bytes(&shape) + rank * MLPC_TRAIT_COUNT * sizeof(float);
+}
+
+static size_t control_size_bound(size_t region_count, size_t anchor_width) {
+    const control empty = {.regions = {.count = region_count}, .anchor_width = anchor_width};
+    const control_fields fields = describe(&empty, 1);
+    return mlpc_npz_size_bound(fields.items, fields.count);
 }
 
 /* A second part needs no second header, which leaves room for its longer names. */
 size_t mlpc_part_overhead(size_t region_count) {
-    const control empty = {.regions = {.count = region_count}};
-    const control_fields fields = describe(&empty, 1);
-    return sizeof PAYLOAD_HEADER + mlpc_npz_size_bound(fields.items, fields.count);
+    return sizeof PAYLOAD_HEADER + control_size_bound(region_count, 0);
+}
+
+size_t mlpc_anchors_cost(size_t region_count, size_t width) {
+    return control_size_bound(region_count, width) - control_size_bound(region_count, 0);
 }
 
 static uint32_t put_half_record(mlpc_writer *writer, uint32_t checksum, const float *vector,
-                                const int8_t *matrix, size_t width, size_t rank) {
+                                const int8_t *matrix, const mlpc_predictor *predictor) {
     static const char zeros[ALIGNMENT];
     const void *const parts[] = {vector, matrix, zeros};
-    const size_t sizes[] = {width * sizeof *vector, rank * width,
-                            half_record_bytes(width, rank) - width * (sizeof *vector + rank)};
+    size_t sizes[] = {predictor->width * sizeof *vector,
+                      mlpc_predictor_bytes_to(predictor, predictor->rank), 0};
+    sizes[2] = half_record_bytes(predictor) - sizes[0] - sizes[1];
     for (size_t part = 0; part < MLPC_COUNT(parts); part++) {
         mlpc_writer_put(writer, parts[part], sizes[part]);
         checksum = libdeflate_crc32(checksum, parts[part], sizes[part]);
@@ -115,10 +139,10 @@ static void put_records(mlpc_pool *pool, mlpc_writer *writer, mlpc_table_part *c
         const mlpc_predictor *predictor = &content->predictors[region];
         if (predictor->rank > 0) {
             offsets[region] = writer->size;
-            const uint32_t first = put_half_record(writer, 0, predictor->centre, predictor->v,
-                                                   predictor->width, predictor->rank);
-            checksums[region] = put_half_record(writer, first, predictor->mean, predictor->u,
-                                                predictor->width, predictor->rank);
+            const uint32_t first =
+                put_half_record(writer, 0, predictor->centre, predictor->v, predictor);
+            checksums[region] =
+                put_half_record(writer, first, predictor->mean, predictor->u, predictor);
             content->record.predictors++;
         }
     }
@@ -165,10 +189,14 @@ static mlpc_status write_router(mlpc_pool *pool, const char *path, mlpc_table_pa
     mlpc_part_record *record = &content->record;
     record->regions = content->router.region_count;
     MLPC_TRY(mlpc_router_write(path, &content->router, error));
-    *stored = (control){.screen = content->screen, .gate = content->gate};
+    *stored = (control){.screen = content->screen,
+                        .gate = content->gate,
+                        .anchors = content->anchors,
+                        .anchor_width = record->partial_price > 0 ? content->router.width : 0};
     MLPC_TRY(
         mlpc_regions_gather(pool, content->predictors, record->regions, &stored->regions, error));
     record->directions = stored->regions.direction_count;
+    record->wide_rank = stored->regions.wide_rank;
     return mlpc_hash_file(path, &record->router_hash, error);
 }
 
@@ -223,10 +251,12 @@ static mlpc_status open_control(mlpc_pool *pool, const char *path, const mlpc_ma
                                 control *stored, mlpc_error *error) {
     for (mlpc_part part = 0; part < MLPC_PART_COUNT; part++) {
         const mlpc_part_record *record = &manifest->parts[part];
-        stored[part] =
-            (control){.regions = {.count = record->regions, .direction_count = record->directions},
-                      .screen = {.feature_count = MLPC_SCREEN_FEATURES},
-                      .gate = {.feature_count = MLPC_GATE_FEATURES}};
+        stored[part] = (control){.regions = {.count = record->regions,
+                                             .direction_count = record->directions,
+                                             .wide_rank = record->wide_rank},
+                                 .screen = {.feature_count = MLPC_SCREEN_FEATURES},
+                                 .gate = {.feature_count = MLPC_GATE_FEATURES},
+                                 .anchor_width = record->partial_price > 0 ? manifest->width : 0};
     }
     const control_fields fields = describe(stored, mlpc_manifest_part_count(manifest));
     mlpc_arrays arrays;
@@ -315,6 +345,7 @@ mlpc_status mlpc_table_layer_open(mlpc_pool *pool, const char *cache,
         *own = (mlpc_table_part){.record = manifest->parts[part],
                                  .screen = stored[part].screen,
                                  .gate = stored[part].gate,
+                                 .anchors = stored[part].anchors,
                                  .checksums = stored[part].checksums,
                                  .offsets = stored[part].offsets,
                                  .payload = payload,

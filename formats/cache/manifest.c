@@ -4,13 +4,14 @@
 #include "formats/cache.h"
 #include "formats/stamp.h"
 
-static const mlpc_format FORMAT = {"layer", 1};
+static const mlpc_format FORMAT = {"layer", 2};
 
 static void put_part(cJSON *object, const mlpc_part_record *record) {
     mlpc_json_put_string(object, "router_sha256", record->router_hash.hex);
     mlpc_json_put_size(object, "regions", record->regions);
     mlpc_json_put_size(object, "predictors", record->predictors);
     mlpc_json_put_size(object, "directions", record->directions);
+    mlpc_json_put_size(object, "wide_rank", record->wide_rank);
     mlpc_json_put_size(object, "tune_rows", record->tune_rows);
     mlpc_json_put_size(object, "tune_hits", record->tune_hits);
     mlpc_json_put_size(object, "tune_violations", record->tune_violations);
@@ -22,6 +23,7 @@ void mlpc_manifest_put(cJSON *root, const mlpc_manifest *manifest) {
     mlpc_json_put_size(root, "layer", manifest->layer);
     mlpc_json_put_size(root, "width", manifest->width);
     mlpc_json_put_number(root, "tau", other->tau);
+    mlpc_json_put_number(root, "partial_price", other->partial_price);
     mlpc_json_put_number(root, "violation_target", manifest->violation_target);
     mlpc_json_put_size(root, "budget", other->budget + vision->budget);
     mlpc_json_put_size(root, "payload_bytes", manifest->payload_bytes);
@@ -37,12 +39,17 @@ void mlpc_manifest_put(cJSON *root, const mlpc_manifest *manifest) {
     }
 }
 
-static void get_part(mlpc_json_reader *reader, const cJSON *object, size_t most_directions,
+static void get_part(mlpc_json_reader *reader, const cJSON *object, const mlpc_manifest *manifest,
                      mlpc_part_record *record) {
+    const size_t most_directions = manifest->payload_bytes / manifest->width;
     record->router_hash = mlpc_json_digest(reader, object, "router_sha256");
     record->regions = mlpc_json_size(reader, object, "regions", 1, MLPC_MAX_REGIONS);
     record->predictors = mlpc_json_size(reader, object, "predictors", 0, record->regions);
     record->directions = mlpc_json_size(reader, object, "directions", 0, most_directions);
+    /* Version 1 has no INT4. */
+    record->wide_rank = mlpc_json_get(object, "wide_rank") != NULL
+                            ? mlpc_json_size(reader, object, "wide_rank", 0, manifest->width)
+                            : manifest->width;
     record->tune_rows = mlpc_json_size(reader, object, "tune_rows", 0, UINT32_MAX);
     record->tune_hits = mlpc_json_size(reader, object, "tune_hits", 0, record->tune_rows);
     record->tune_violations =
@@ -61,15 +68,17 @@ static void get(mlpc_json_reader *reader, const cJSON *root, mlpc_manifest *mani
     manifest->payload_hash = mlpc_json_digest(reader, root, "payload_sha256");
     manifest->control_bytes = mlpc_json_size(reader, root, "control_bytes", 1, SIZE_MAX);
     manifest->control_hash = mlpc_json_digest(reader, root, "control_arrays_sha256");
-    const size_t most_directions = manifest->payload_bytes / (2 * manifest->width);
-    get_part(reader, mlpc_json_get(root, "other"), most_directions, other);
+    if (mlpc_json_get(root, "partial_price") != NULL) {
+        other->partial_price = mlpc_json_number(reader, root, "partial_price", 0, FLT_MAX);
+    }
+    get_part(reader, mlpc_json_get(root, "other"), manifest, other);
     const cJSON *object = mlpc_json_get(root, "vision");
     if (object != NULL) {
         mlpc_part_record *vision = &manifest->parts[MLPC_VISION];
         vision->tau = mlpc_json_number(reader, object, "tau", 0, FLT_MAX);
         vision->budget = mlpc_json_size(reader, object, "budget", 0, other->budget);
         other->budget -= vision->budget;
-        get_part(reader, object, most_directions, vision);
+        get_part(reader, object, manifest, vision);
     }
 }
 

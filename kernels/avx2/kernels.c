@@ -51,8 +51,8 @@ static inline vec vec_load_f16(const void *values) {
     return _mm256_cvtph_ps(_mm_loadu_si128(values));
 }
 
-static inline vec vec_load_i8(const int8_t *values) {
-    return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadl_epi64((const void *)values)));
+static inline vec_int vec_widen_i8(const int8_t *values) {
+    return (vec_int)_mm256_cvtepi8_epi32(_mm_loadl_epi64((const void *)values));
 }
 
 static inline vec vec_load_bf16(const mlpc_bf16 *values) {
@@ -85,6 +85,6 @@ static inline vec vec_from_int(vec_int values) {
 
 #include "kernels/simd/kernels.h"
 
-const mlpc_kernels mlpc_kernels_avx2 =
-    SIMD_KERNELS("avx2", NULL, multiply_bf16, multiply_int8, multiply_low_bit);
+const mlpc_kernels mlpc_kernels_avx2 = SIMD_KERNELS(
+    "avx2", NULL, multiply_bf16, multiply_sparse_bf16, multiply_int8, multiply_low_bit);
 #endif

@@ -21,6 +21,7 @@ static inline vec vec_dot_bf16(vec_int left, vec right, vec addend) {
 
 #include "kernels/simd/low_bit.h"
 #include "kernels/simd/multiply.h"
+#include "kernels/simd/sparse.h"
 
 void mlpc_avx512_vnni_multiply(const mlpc_product *product) {
     matmul(product, MLPC_PANELS_INT8);
@@ -41,5 +42,9 @@ void mlpc_avx512_bf16_encode(float *out, const float *in, size_t depth) {
 
 void mlpc_avx512_bf16_multiply(const mlpc_product *product) {
     matmul(product, MLPC_PANELS_BF16);
+}
+
+void mlpc_avx512_bf16_multiply_sparse(const mlpc_sparse_product *product) {
+    multiply_sparse_bf16(product);
 }
 #endif

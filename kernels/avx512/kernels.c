@@ -18,12 +18,12 @@ static inline vec_int vec_dot_u8(vec_int levels, vec_int in, vec_int next_levels
 
 #include "kernels/simd/kernels.h"
 
-const mlpc_kernels mlpc_kernels_avx512 =
-    SIMD_KERNELS("avx512", NULL, multiply_bf16, multiply_int8, multiply_low_bit);
+const mlpc_kernels mlpc_kernels_avx512 = SIMD_KERNELS(
+    "avx512", NULL, multiply_bf16, multiply_sparse_bf16, multiply_int8, multiply_low_bit);
 const mlpc_kernels mlpc_kernels_avx512_vnni =
-    SIMD_KERNELS("avx512-vnni", NULL, multiply_bf16, mlpc_avx512_vnni_multiply,
-                 mlpc_avx512_vnni_multiply_low_bit);
-const mlpc_kernels mlpc_kernels_avx512_bf16 =
-    SIMD_KERNELS("avx512-bf16", mlpc_avx512_bf16_encode, mlpc_avx512_bf16_multiply,
+    SIMD_KERNELS("avx512-vnni", NULL, multiply_bf16, multiply_sparse_bf16,
                  mlpc_avx512_vnni_multiply, mlpc_avx512_vnni_multiply_low_bit);
+const mlpc_kernels mlpc_kernels_avx512_bf16 = SIMD_KERNELS(
+    "avx512-bf16", mlpc_avx512_bf16_encode, mlpc_avx512_bf16_multiply,
+    mlpc_avx512_bf16_multiply_sparse, mlpc_avx512_vnni_multiply, mlpc_avx512_vnni_multiply_low_bit);
 #endif

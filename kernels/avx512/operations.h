@@ -50,8 +50,8 @@ static inline vec vec_load_f16(const void *values) {
     return _mm512_cvtph_ps(_mm256_loadu_si256(values));
 }
 
-static inline vec vec_load_i8(const int8_t *values) {
-    return _mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(_mm_loadu_si128((const void *)values)));
+static inline vec_int vec_widen_i8(const int8_t *values) {
+    return (vec_int)_mm512_cvtepi8_epi32(_mm_loadu_si128((const void *)values));
 }
 
 static inline vec vec_load_bf16(const mlpc_bf16 *values) {
@@ -76,5 +76,6 @@ void mlpc_avx512_vnni_multiply(const mlpc_product *product);
 void mlpc_avx512_vnni_multiply_low_bit(const mlpc_product *product);
 void mlpc_avx512_bf16_encode(float *out, const float *in, size_t depth);
 void mlpc_avx512_bf16_multiply(const mlpc_product *product);
+void mlpc_avx512_bf16_multiply_sparse(const mlpc_sparse_product *product);
 
 #endif

@@ -43,6 +43,25 @@ static void *host_side(const block *of, const void *device) {
     return of->host + ((const char *)device - of->device);
 }
 
+/* A device has every direction in INT8. */
+static const int8_t *put_directions(block *into, const mlpc_predictor *predictor,
+                                    const int8_t *values) {
+    const size_t width = predictor->width;
+    const int8_t *device = put(into, NULL, predictor->rank, width, 1);
+    for (size_t direction = 0; into->host != NULL && direction < predictor->rank; direction++) {
+        int8_t *out = (int8_t *)host_side(into, device) + direction * mlpc_round_up(width, 4);
+        const int8_t *row = values + mlpc_predictor_bytes_to(predictor, direction);
+        if (direction < predictor->wide_rank) {
+            memcpy(out, row, width);
+            continue;
+        }
+        for (size_t column = 0; column < width; column++) {
+            out[column] = (int8_t)mlpc_int4_at(row, column);
+        }
+    }
+    return device;
+}
+
 static mlpc_cuda_region put_region(block *control, block *payload, const mlpc_table_part *content,
                                    size_t index) {
     const mlpc_predictor *predictor = &content->predictors[index];
@@ -57,9 +76,9 @@ static mlpc_cuda_region put_region(block *control, block *payload, const mlpc_ta
         return region;
     }
     region.centre = put(payload, predictor->centre, 1, width, sizeof(float));
-    region.v = put(payload, predictor->v, rank, width, 1);
+    region.v = put_directions(payload, predictor, predictor->v);
     region.mean = put(payload, predictor->mean, 1, width, sizeof(float));
-    region.u = put(payload, predictor->u, rank, width, 1);
+    region.u = put_directions(payload, predictor, predictor->u);
     region.directions = put(control, NULL, 1, rank, sizeof *region.directions);
     const float *const *traits = predictor->traits;
     for (size_t at = 0; control->host != NULL && at < rank; at++) {

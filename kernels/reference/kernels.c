@@ -6,7 +6,9 @@
 
 #include "base/dtype.h"
 #include "base/size.h"
+#include "formats/directions.h"
 #include "kernels/reference/low_bit.h"
+#include "kernels/reference/sparse.h"
 
 static void read_weights(float *weights, const mlpc_product *product, size_t panel, size_t k,
                          mlpc_dtype dtype) {
@@ -132,6 +134,27 @@ static void expand_i8(float *out, const int8_t *matrix, const float *scales, con
     }
 }
 
+static void project_i4(float *out, const int8_t *matrix, const float *scales, const float *in,
+                       size_t rows, size_t width) {
+    for (size_t row = 0; row < rows; row++, matrix += mlpc_int4_row_bytes(width)) {
+        float sum = 0;
+        for (size_t index = 0; index < width; index++) {
+            sum += (float)mlpc_int4_at(matrix, index) * in[index];
+        }
+        out[row] = scales[row] * sum;
+    }
+}
+
+static void expand_i4(float *out, const int8_t *matrix, const float *scales, const float *in,
+                      size_t rows, size_t width) {
+    for (size_t row = 0; row < rows; row++, matrix += mlpc_int4_row_bytes(width)) {
+        const float factor = scales[row] * in[row];
+        for (size_t index = 0; index < width; index++) {
+            out[index] += factor * (float)mlpc_int4_at(matrix, index);
+        }
+    }
+}
+
 static float dot(const float *left, const float *right, size_t count) {
     double sum = 0;
     for (size_t index = 0; index < count; index++) {
@@ -242,14 +265,16 @@ static double softmax(float *values, float scale, size_t count) {
 
 const mlpc_kernels mlpc_kernels_reference = {
     .name = "scalar",
-    .multipliers = {[MLPC_PANELS_BF16] = {NULL, multiply_bf16},
-                    [MLPC_PANELS_INT8] = {encode_int16, multiply_int8},
+    .multipliers = {[MLPC_PANELS_BF16] = {NULL, multiply_bf16, multiply_sparse_bf16},
+                    [MLPC_PANELS_INT8] = {encode_int16, multiply_int8, multiply_sparse_int8},
                     [MLPC_PANELS_F32] = {NULL, multiply_f32},
                     [MLPC_PANELS_F16] = {NULL, multiply_f16},
                     [MLPC_PANELS_LOW_BIT] = {encode_int8, multiply_low_bit}},
     .hadamard = hadamard,
     .project_i8 = project_i8,
     .expand_i8 = expand_i8,
+    .project_i4 = project_i4,
+    .expand_i4 = expand_i4,
     .round_f16 = mlpc_floats_round_f16,
     .dot = dot,
     .squared_distance = squared_distance,

@@ -2,7 +2,7 @@
  *   vec, vec_int, LANES, TILE_ROWS (5 or 6), TILE_PANELS(rows) and LOW_BIT_ROWS;
  *   vec_splat, vec_fma, and vec_max and vec_min, which give their right operand if either is NaN;
  *   vec_any_at_least, vec_permute, vec_store_f16, and vec_store_low_bytes, which stores one byte of
- * each lane; vec_load_i8, vec_load_bf16, vec_load_f16 and vec_from_int, which give floats;
+ * each lane; vec_load_bf16, vec_load_f16 and vec_from_int, which give floats; vec_widen_i8;
  *   vec_load_i8_pairs, vec_splat_pair and vec_dot_i16, whose lanes are pairs of int16;
  *   vec_dot_u8, which adds two dot products of four levels below 64 with four int8. */
 #ifndef MLPC_KERNELS_SIMD_KERNELS_H
@@ -10,9 +10,10 @@
 
 #include "kernels/simd/delta.h"
 #include "kernels/simd/hadamard.h"
-#include "kernels/simd/int8.h"
+#include "kernels/simd/int4.h"
 #include "kernels/simd/low_bit.h"
 #include "kernels/simd/multiply.h"
+#include "kernels/simd/sparse.h"
 
 static void multiply_bf16(const mlpc_product *product) {
     matmul(product, MLPC_PANELS_BF16);
@@ -189,18 +190,20 @@ static double softmax(float *values, float scale, size_t count) {
     return (double)largest * scale + log(total);
 }
 
-#define SIMD_KERNELS(isa, bf16_encode, bf16_multiply, int8_multiply, low_bit_multiply)             \
+#define SIMD_KERNELS(isa, bf16_encode, bf16_multiply, bf16_sparse, int8_multiply,                  \
+                     low_bit_multiply)                                                             \
     {                                                                                              \
         .name = (isa),                                                                             \
-        .multipliers = {[MLPC_PANELS_BF16] = {bf16_encode, bf16_multiply},                         \
-                        [MLPC_PANELS_INT8] = {encode_int16, int8_multiply},                        \
+        .multipliers = {[MLPC_PANELS_BF16] = {bf16_encode, bf16_multiply, bf16_sparse},            \
+                        [MLPC_PANELS_INT8] = {encode_int16, int8_multiply, multiply_sparse_int8},  \
                         [MLPC_PANELS_F32] = {NULL, multiply_f32},                                  \
                         [MLPC_PANELS_F16] = {NULL, multiply_f16},                                  \
                         [MLPC_PANELS_LOW_BIT] = {encode_int8, low_bit_multiply}},                  \
         .hadamard = hadamard, .project_i8 = project_i8, .expand_i8 = expand_i8,                    \
-        .round_f16 = round_f16, .dot = dot, .squared_distance = squared_distance,                  \
-        .add_scaled = add_scaled, .argmax = argmax, .find = find, .rms_norm = rms_norm,            \
-        .swiglu = swiglu, .activate = activate, .delta_step = delta_step, .softmax = softmax,      \
+        .project_i4 = project_i4, .expand_i4 = expand_i4, .round_f16 = round_f16, .dot = dot,      \
+        .squared_distance = squared_distance, .add_scaled = add_scaled, .argmax = argmax,          \
+        .find = find, .rms_norm = rms_norm, .swiglu = swiglu, .activate = activate,                \
+        .delta_step = delta_step, .softmax = softmax,                                              \
     }
 
 #endif

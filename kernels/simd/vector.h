@@ -26,6 +26,10 @@ static inline vec vec_load(const void *values) {
     return result;
 }
 
+static inline vec vec_load_i8(const int8_t *values) {
+    return vec_from_int(vec_widen_i8(values));
+}
+
 static inline void vec_store(float *out, vec values) {
     memcpy(out, &values, sizeof values);
 }

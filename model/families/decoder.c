@@ -125,6 +125,7 @@ static mlpc_block load_block(mlpc_loader *loader, const mlpc_decoder *decoder, s
     block.mlp.gate = mlpc_loader_matrix(loader, "mlp.gate_proj", model->mlp_width, model->width);
     block.mlp.up = mlpc_loader_matrix(loader, "mlp.up_proj", model->mlp_width, model->width);
     block.mlp.down = mlpc_loader_matrix(loader, "mlp.down_proj", model->width, model->mlp_width);
+    model->mlp_weights = 3 * model->width * model->mlp_width;
     model->mlp_bytes = model->backend->matrix_bytes - loaded;
     return block;
 }

@@ -80,6 +80,7 @@ void mlpc_gpt2_load(mlpc_loader *loader) {
         model->blocks[layer] = mlpc_load_plain_block(loader, &NAMES, shape, mlp);
     }
     loader->layer = MLPC_NO_LAYER;
+    model->mlp_weights = 2 * model->width * model->mlp_width;
     model->mlp_bytes = loader->mlp_bytes;
     mlpc_loader_set_prefix(loader, "%s", prefix);
     model->positions = mlpc_loader_weights(loader, "wpe", model->max_tokens, model->width, false);

@@ -30,6 +30,7 @@ class Model(Structure):
     _fields_ = [
         *((name, c_char_p) for name in ["name", "revision", "fingerprint", "arithmetic"]),
         *((name, c_size_t) for name in ["width", "layer_count", "vocabulary", "max_tokens"]),
+        ("mlp_weights", c_size_t),
     ]
 
 

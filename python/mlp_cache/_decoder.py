@@ -144,6 +144,15 @@ class Decoder:
             model.get_submodule(".".join(steps[:depth])) for depth in range(len(steps))
         ]
 
+    def mlp_weights(self) -> int:
+        """A row's multiply-adds in one MLP; 0 if that depends on the layer or on the row."""
+        counts = set()
+        for mlp in filter(None, self.mlps):
+            named = [each for part in mlp.parts for each in part.named_parameters()]
+            has_experts = any("expert" in name for name, _ in named)
+            counts.add(0 if has_experts else sum(w.numel() for _, w in named if w.ndim == 2))
+        return counts.pop() if len(counts) == 1 else 0
+
     def mlp(self, layer: int) -> Mlp:
         if (found := self.mlps[layer]) is None:
             having = layer_list(index for index, mlp in enumerate(self.mlps) if mlp)

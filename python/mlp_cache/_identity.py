@@ -185,4 +185,5 @@ def description(model: Any, decoder: Decoder, identity: Identity) -> _bridge.Mod
         len(decoder.mlps),
         decoder.config.vocab_size,
         getattr(decoder.config, "max_position_embeddings", None) or UNBOUNDED_TOKENS,
+        decoder.mlp_weights(),
     )

@@ -3,11 +3,11 @@
 #include <math.h>
 
 mlpc_status mlpc_benchmark_enter(mlpc_pool *pool, mlpc_benchmark *benchmark, const char *name,
-                                 const mlpc_generation *generation, const mlpc_table *table,
+                                 const mlpc_generation *generation, mlpc_attach_options lookups,
                                  const mlpc_proposer *proposer, mlpc_error *error) {
     mlpc_bench_variant *variant = &benchmark->variants[benchmark->variant_count++];
     variant->name = name;
-    return mlpc_meter_create(pool, generation, table, proposer, &variant->tally, &variant->meter,
+    return mlpc_meter_create(pool, generation, lookups, proposer, &variant->tally, &variant->meter,
                              error);
 }
 

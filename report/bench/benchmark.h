@@ -34,9 +34,9 @@ mlpc_status mlpc_benchmark_open(mlpc_pool *pool, mlpc_benchmark *benchmark,
                                 const mlpc_run_options *run, const mlpc_workload_options *workload,
                                 const mlpc_progress *progress, mlpc_error *error);
 
-/* Adds a variant. `table` and `proposer` may be NULL. All are borrowed. */
+/* Adds a variant. The table and `proposer` may be NULL. All are borrowed. */
 mlpc_status mlpc_benchmark_enter(mlpc_pool *pool, mlpc_benchmark *benchmark, const char *name,
-                                 const mlpc_generation *generation, const mlpc_table *table,
+                                 const mlpc_generation *generation, mlpc_attach_options lookups,
                                  const mlpc_proposer *proposer, mlpc_error *error);
 
 /* Deals the batches out to the rounds. Every variant answers a batch before the next begins, so

@@ -55,7 +55,7 @@ static void credit_table(const mlpc_meter *self) {
     parts[MLPC_LAP_PREDICTOR] += tally->costs.predicting_seconds;
     parts[MLPC_LAP_MLP] -= tally->costs.routing_seconds + tally->costs.predicting_seconds;
     self->current->bytes += (double)tally->costs.bytes -
-                            (double)(tally->skipped_mlps * self->generation.model->mlp_bytes);
+                            tally->skipped_mlps * (double)self->generation.model->mlp_bytes;
     tally->costs = (mlpc_lookup_costs){0};
     tally->skipped_mlps = 0;
 }
@@ -104,7 +104,7 @@ static void learn_cost(void *context, mlpc_step_cost cost) {
 }
 
 mlpc_status mlpc_meter_create(mlpc_pool *pool, const mlpc_generation *generation,
-                              const mlpc_table *table, const mlpc_proposer *proposer,
+                              mlpc_attach_options lookups, const mlpc_proposer *proposer,
                               mlpc_tally *tally, mlpc_meter **meter, mlpc_error *error) {
     mlpc_meter *self = MLPC_NEW(pool, mlpc_meter, 1);
     MLPC_TRY(mlpc_pool_check(pool, error));
@@ -118,7 +118,7 @@ mlpc_status mlpc_meter_create(mlpc_pool *pool, const mlpc_generation *generation
     self->generation.on_token = on_token;
     self->generation.context = self;
     *meter = self;
-    return mlpc_attach(pool, generation->model, table, NULL, tally, &self->table_hook, error);
+    return mlpc_attach(pool, generation->model, lookups, tally, &self->table_hook, error);
 }
 
 mlpc_status mlpc_meter_answer(mlpc_pool *pool, mlpc_meter *meter, const mlpc_prompt *prompts,

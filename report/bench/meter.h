@@ -31,7 +31,7 @@ typedef struct mlpc_meter mlpc_meter;
 
 /* `table` and `proposer` may be NULL. All are borrowed. Calls and hits are counted in `tally`. */
 mlpc_status mlpc_meter_create(mlpc_pool *pool, const mlpc_generation *generation,
-                              const mlpc_table *table, const mlpc_proposer *proposer,
+                              mlpc_attach_options lookups, const mlpc_proposer *proposer,
                               mlpc_tally *tally, mlpc_meter **meter, mlpc_error *error);
 
 /* Answers the prompts as one batch, and adds to readings [MLPC_PHASE_COUNT]. A forward pass is

@@ -12,8 +12,10 @@ static mlpc_status enter(mlpc_pool *pool, mlpc_benchmark *benchmark, const char 
                                     &generation.proposer, error));
     variant->is_exact = plan->options.is_exact;
     variant->plan = mlpc_run_plan_in_use(plan, generation.model);
-    return mlpc_benchmark_enter(pool, benchmark, name, &generation, table, generation.proposer,
-                                error);
+    return mlpc_benchmark_enter(
+        pool, benchmark, name, &generation,
+        (mlpc_attach_options){table, NULL, mlpc_run_lookup_mode(&plan->options)},
+        generation.proposer, error);
 }
 
 mlpc_status mlpc_benchmark_open(mlpc_pool *pool, mlpc_benchmark *benchmark,

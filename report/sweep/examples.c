@@ -74,7 +74,8 @@ mlpc_status mlpc_find_examples(mlpc_pool *pool, mlpc_sweep *sweep, const mlpc_ev
     hooked.hook = &hook;
     mlpc_tally *tally = MLPC_NEW(pool, mlpc_tally, 1);
     MLPC_TRY(mlpc_sweep_prompts(pool, sweep, eval_set, TRIED_DOCUMENTS, &prompts, error));
-    MLPC_TRY(mlpc_attach(pool, generation->model, table, NULL, tally, &hook, error));
+    MLPC_TRY(mlpc_attach(pool, generation->model, (mlpc_attach_options){.table = table}, tally,
+                         &hook, error));
     MLPC_TRY(mlpc_generate(pool, generation, prompts.items, prompts.count, originals, error));
     MLPC_TRY(mlpc_generate(pool, &hooked, prompts.items, prompts.count, cached, error));
     const mlpc_tokenizer *tokenizer =

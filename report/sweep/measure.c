@@ -24,6 +24,7 @@ static const double CLEARLY_FASTER = 1.03;
 typedef struct bench {
     mlpc_sweep *sweep;
     const mlpc_progress *progress;
+    mlpc_pool *builder_pool;
     mlpc_table_builder builder;
     mlpc_eval_set eval_set;
     mlpc_generation engines[MLPC_FIRST_CALIBRATED];
@@ -57,6 +58,20 @@ static mlpc_status check_memory(const bench *self, mlpc_error *error) {
                                    rows * (model->width + 1) * sizeof(float), error);
 }
 
+/* The predictors' bits follow the budget, so each has a builder of its own. */
+static mlpc_status open_builder(bench *self, size_t budget, mlpc_error *error) {
+    const mlpc_sweep *sweep = self->sweep;
+    if (budget == self->builder.packer.usual_budget) {
+        return MLPC_OK;
+    }
+    mlpc_packer packer;
+    MLPC_TRY(mlpc_packer_create(&sweep->options, &packer, error));
+    packer.budget = packer.usual_budget = budget;
+    mlpc_pool_clear(self->builder_pool);
+    return mlpc_table_builder_open(self->builder_pool, &sweep->fit, &sweep->layers, &packer,
+                                   self->progress, &self->builder, error);
+}
+
 static mlpc_status open_bench(mlpc_pool *pool, bench *self, mlpc_error *error) {
     mlpc_sweep *sweep = self->sweep;
     const mlpc_fit *fit = &sweep->fit;
@@ -81,10 +96,9 @@ static mlpc_status open_bench(mlpc_pool *pool, bench *self, mlpc_error *error) {
     size_t counted;
     MLPC_TRY(mlpc_ngrams_count(pool, &fit->corpus, fit->origin.settings.raw, MLPC_NGRAM_LIMITS,
                                &self->drafts, &counted, error));
-    mlpc_packer packer;
-    MLPC_TRY(mlpc_packer_create(&sweep->options, &packer, error));
-    MLPC_TRY(mlpc_table_builder_open(pool, fit, &sweep->layers, &packer, self->progress,
-                                     &self->builder, error));
+    self->builder_pool = mlpc_pool_child(pool);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    MLPC_TRY(open_builder(self, sweep->budgets[0], error));
     return mlpc_fit_global_maps(pool, &self->builder, &self->maps, error);
 }
 
@@ -101,8 +115,9 @@ static mlpc_status time_setting(mlpc_pool *pool, const bench *self, const mlpc_t
                                         (mlpc_draft_options){.table = &self->drafts},
                                         &benchmark->variants[1].drafts, &proposer, error));
     MLPC_TRY(mlpc_benchmark_enter(pool, benchmark, "original", &self->engines[MLPC_WEIGHTS_BF16],
-                                  NULL, NULL, error));
-    MLPC_TRY(mlpc_benchmark_enter(pool, benchmark, "other", engine, table,
+                                  (mlpc_attach_options){0}, NULL, error));
+    MLPC_TRY(mlpc_benchmark_enter(pool, benchmark, "other", engine,
+                                  (mlpc_attach_options){table, NULL, MLPC_LOOKUPS_ALWAYS},
                                   setting->exact ? &proposer : NULL, error));
     MLPC_TRY(mlpc_benchmark_run(benchmark, NULL, error));
     setting->speedup =
@@ -110,20 +125,20 @@ static mlpc_status time_setting(mlpc_pool *pool, const bench *self, const mlpc_t
     return MLPC_OK;
 }
 
-static mlpc_status pack_table(mlpc_pool *pool, const bench *self, const mlpc_setting *setting,
+static mlpc_status pack_table(mlpc_pool *pool, bench *self, const mlpc_setting *setting,
                               mlpc_packed *packed, mlpc_error *error) {
     *packed = (mlpc_packed){0};
     if (isnan(setting->tau)) {
         return MLPC_OK;
     }
-    mlpc_recipe recipe = mlpc_recipe_of(&self->builder.packer, setting->tau);
-    recipe.budget = setting->budget;
+    MLPC_TRY(open_builder(self, setting->budget, error));
+    const mlpc_recipe recipe = mlpc_recipe_of(&self->builder.packer, setting->tau);
     MLPC_TRY(mlpc_table_builder_pack(pool, &self->builder, &recipe, packed, error));
     return mlpc_calibrate(self->engines[setting->weights].model, packed->table,
                           &self->sweep->fit.corpus, 0, NULL, error);
 }
 
-static mlpc_status measure_setting(const bench *self, mlpc_setting *setting, mlpc_error *error) {
+static mlpc_status measure_setting(bench *self, mlpc_setting *setting, mlpc_error *error) {
     MLPC_SCOPED_POOL pool = {0};
     const mlpc_sweep *sweep = self->sweep;
     mlpc_packed packed;
@@ -150,8 +165,8 @@ static mlpc_status measure_setting(const bench *self, mlpc_setting *setting, mlp
     return time_setting(&pool, self, packed.table, setting, error);
 }
 
-static mlpc_status add_setting(const bench *self, double tau, size_t budget,
-                               mlpc_weight_type weights, bool exact, mlpc_error *error) {
+static mlpc_status add_setting(bench *self, double tau, size_t budget, mlpc_weight_type weights,
+                               bool exact, mlpc_error *error) {
     mlpc_sweep *sweep = self->sweep;
     mlpc_setting *setting = &sweep->settings[sweep->setting_count++];
     setting->tau = tau;

@@ -82,3 +82,17 @@ def test_a_cap_that_short_answers_stay_under_loses_nothing(collect, whole):
     capture = collect.of_ids(PROMPTS, *FLAGS, "--max-rows", cap)
     assert capture.texts() != whole.texts()
     assert sorted(beginnings(capture)) == sorted(beginnings(whole))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_each_system_prompt_and_each_part_of_a_conversation_has_its_share(collect, seed):
+    sizes = {20: 2000, 21: 600, 22: 300, 23: 100}
+    endings = iter(random_prompts(3000, shortest=27, longest=27))
+    prompts = [[first, 5, 6, *next(endings)] for first, size in sizes.items() for _ in range(size)]
+    capture = collect.of_ids(prompts, "--raw", "--layers", 1, "--max-rows", 3000, "--seed", seed)
+    drawn = Counter(document.tokens[0] for document in capture.documents)
+    # Independent draws would be off by 10 or so.
+    for first, size in sizes.items():
+        assert abs(drawn[first] - len(capture.documents) * size / 3000) <= 6
+    thirds = np.bincount([(position - 3) // 9 for _, position in capture.places if position >= 3])
+    assert thirds / thirds.sum() == pytest.approx([1 / 3] * 3, abs=0.03)

@@ -64,3 +64,4 @@ static inline __m512i _mm512_dpbusd_epi32(__m512i addend, __m512i left, __m512i 
 #define mlpc_avx512_vnni_multiply_low_bit emulated_vnni_multiply_low_bit
 #define mlpc_avx512_bf16_encode emulated_bf16_encode
 #define mlpc_avx512_bf16_multiply emulated_bf16_multiply
+#define mlpc_avx512_bf16_multiply_sparse emulated_bf16_multiply_sparse

@@ -3,7 +3,7 @@
 #include "base/size.h"
 #include "engine/generate.h"
 #include "engine/speculative/model_proposer.h"
-#include "pack/core.h"
+#include "pack/anchors.h"
 #include "runtime/attach.h"
 #include "tests/support/mixture.h"
 #include "tests/support/tiny_model.h"
@@ -58,6 +58,16 @@ static mlpc_status record_calls(void *context, const mlpc_mlp_call *call, mlpc_e
     return MLPC_OK;
 }
 
+static void add_partial_hits(const mlpc_packer *packer, const mlpc_fit_part *fit,
+                             mlpc_table_part *part) {
+    mlpc_tune_row *trials;
+    mlpc_measured_anchors measured;
+    assert_ok(mlpc_try_predictors(&test_pool, packer, fit, &trials, &test_error));
+    assert_ok(mlpc_measure_anchors(&test_pool, packer->kernels, &(mlpc_tried_part){*fit, trials},
+                                   &measured, &test_error));
+    mlpc_add_anchors(part, &measured.anchors, packer->tau);
+}
+
 static mlpc_table *make_table(const mlpc_model *model) {
     calls seen[LAYERS];
     for (size_t layer = 0; layer < LAYERS; layer++) {
@@ -86,6 +96,7 @@ static mlpc_table *make_table(const mlpc_model *model) {
         fit.parts->tune =
             as_samples((calls){TUNE_ROWS, WIDTH, rows.inputs + skipped, rows.outputs + skipped});
         assert_ok(mlpc_pack_layer(&test_pool, &packer, &fit, &contents[layer], &test_error));
+        add_partial_hits(&packer, fit.parts, contents[layer].parts);
         config->enabled.has[layer] = true;
     }
     mlpc_table *table;
@@ -223,8 +234,9 @@ static void play_rounds(const char *kind) {
     const mlpc_model *model = make_deep_model(kind);
     coverage *seen = MLPC_NEW(&test_pool, coverage, 1);
     mlpc_mlp_hook table;
-    assert_ok(
-        mlpc_attach(&test_pool, model, make_table(model), NULL, &seen->tally, &table, &test_error));
+    assert_ok(mlpc_attach(&test_pool, model,
+                          (mlpc_attach_options){make_table(model), NULL, MLPC_LOOKUPS_ALWAYS},
+                          &seen->tally, &table, &test_error));
     mlpc_generation generation = make_generation(model);
     /* The model with the table drafts, and is often wrong for the model without it. */
     mlpc_generation cached = make_generation(model);
@@ -247,6 +259,7 @@ static void play_rounds(const char *kind) {
     }
     const double hit_rate = mlpc_hit_rate(mlpc_tally_total(&seen->tally));
     assert_true(hit_rate > 0.1 && hit_rate < 0.95);
+    assert_true(mlpc_tally_total(&seen->tally).partial_hits > 200);
     assert_true(seen->accepted > 100 && seen->rejected > 100 && seen->mixed_steps > 20);
     const size_t accepted = seen->model_drafts.accepted[MLPC_SOURCE_MODEL];
     assert_true(accepted > 10 && seen->model_drafts.drafted[MLPC_SOURCE_MODEL] > accepted);

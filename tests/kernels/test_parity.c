@@ -6,6 +6,7 @@
 
 #include "base/dtype.h"
 #include "base/size.h"
+#include "formats/directions.h"
 #include "kernels/low_bit.h"
 #include "tests/support/kernels.h"
 
@@ -43,9 +44,9 @@ static float *main_operand(run *test, size_t count, float scale) {
     return values;
 }
 
-static const int8_t *int8_operand(run *test) {
-    uint8_t *values = guarded_bytes(test->rows * test->width);
-    for (size_t index = 0; index < test->rows * test->width; index++) {
+static const int8_t *integer_operand(run *test, size_t row_bytes) {
+    uint8_t *values = guarded_bytes(test->rows * row_bytes);
+    for (size_t index = 0; index < test->rows * row_bytes; index++) {
         values[index] = (uint8_t)mlpc_random_next(&test->random);
     }
     return (const int8_t *)values;
@@ -190,7 +191,7 @@ static outcome find(run *test) {
 
 static outcome project_i8(run *test) {
     float *out = operand(test, test->rows, 1);
-    const int8_t *matrix = int8_operand(test);
+    const int8_t *matrix = integer_operand(test, test->width);
     const float *scales = operand(test, test->rows, 0.01F);
     test->kernels->project_i8(out, matrix, scales, main_operand(test, test->width, 1), test->rows,
                               test->width);
@@ -199,9 +200,27 @@ static outcome project_i8(run *test) {
 
 static outcome expand_i8(run *test) {
     float *out = operand(test, test->width, 1);
-    const int8_t *matrix = int8_operand(test);
+    const int8_t *matrix = integer_operand(test, test->width);
     const float *scales = operand(test, test->rows, 0.01F);
     test->kernels->expand_i8(out, matrix, scales, main_operand(test, test->rows, 1), test->rows,
+                             test->width);
+    return (outcome){out, test->width, sqrtf((float)test->rows)};
+}
+
+static outcome project_i4(run *test) {
+    float *out = operand(test, test->rows, 1);
+    const int8_t *matrix = integer_operand(test, mlpc_int4_row_bytes(test->width));
+    const float *scales = operand(test, test->rows, 0.1F);
+    test->kernels->project_i4(out, matrix, scales, main_operand(test, test->width, 1), test->rows,
+                              test->width);
+    return (outcome){out, test->rows, sqrtf((float)test->width)};
+}
+
+static outcome expand_i4(run *test) {
+    float *out = operand(test, test->width, 1);
+    const int8_t *matrix = integer_operand(test, mlpc_int4_row_bytes(test->width));
+    const float *scales = operand(test, test->rows, 0.1F);
+    test->kernels->expand_i4(out, matrix, scales, main_operand(test, test->rows, 1), test->rows,
                              test->width);
     return (outcome){out, test->width, sqrtf((float)test->rows)};
 }
@@ -298,6 +317,8 @@ static const operation OPERATIONS[] = {
     {"find", find, 0},
     {"project_i8", project_i8, 3e-6},
     {"expand_i8", expand_i8, 1e-6},
+    {"project_i4", project_i4, 3e-6},
+    {"expand_i4", expand_i4, 1e-6},
     {"dot", dot, 1e-6},
     {"squared_distance", squared_distance, 1e-6},
     {"add_scaled", add_scaled, 3e-7},
@@ -409,7 +430,7 @@ static void int8_rows_have_the_same_bits_however_they_are_cut(void **state) {
     (void)state;
     enum { ROWS = 11, WIDTH = 45 };
     run test = {.rows = ROWS, .width = WIDTH};
-    const int8_t *matrix = int8_operand(&test);
+    const int8_t *matrix = integer_operand(&test, WIDTH);
     const float *scales = operand(&test, ROWS, 0.01F);
     const float *in = operand(&test, WIDTH, 1);
     for (size_t table = 0; (test.kernels = kernels_under_test(table)) != NULL; table++) {

@@ -21,7 +21,7 @@ static market draw_market(uint64_t seed) {
                     .trials = MLPC_NEW(&test_pool, mlpc_tune_row, (size_t)REGIONS * MAX_ROWS)};
     for (size_t region = 0; region < REGIONS; region++) {
         mlpc_predictor *predictor = &offer.fit.predictors[region];
-        predictor->width = WIDTH;
+        predictor->width = predictor->wide_rank = WIDTH;
         predictor->rank =
             mlpc_random_below(&random, 6) == 0 ? 0 : 1 + mlpc_random_below(&random, TOP_RANK);
         const size_t length = mlpc_ladder_length(predictor);
@@ -42,7 +42,8 @@ static market draw_market(uint64_t seed) {
 
 static size_t cost(const market *offer, size_t region, size_t steps) {
     const mlpc_predictor *predictor = &offer->fit.predictors[region];
-    return steps == 0 ? 0 : mlpc_predictor_cost(WIDTH, mlpc_ladder_rank(predictor, steps - 1));
+    return steps == 0 ? 0
+                      : mlpc_predictor_cost(WIDTH, WIDTH, mlpc_ladder_rank(predictor, steps - 1));
 }
 
 static size_t most_hits(const market *offer, size_t region, size_t room) {
@@ -86,8 +87,8 @@ static void the_allocation_is_near_the_best(void **state) {
     size_t all_best = 0;
     for (uint64_t seed = 0; seed < 40; seed++) {
         const market offer = draw_market(seed);
-        const size_t everything = REGIONS * mlpc_predictor_cost(WIDTH, TOP_RANK);
-        for (size_t room = mlpc_predictor_cost(WIDTH, 1); room < everything; room += 4999) {
+        const size_t everything = REGIONS * mlpc_predictor_cost(WIDTH, WIDTH, TOP_RANK);
+        for (size_t room = mlpc_predictor_cost(WIDTH, WIDTH, 1); room < everything; room += 4999) {
             const size_t bought = hits_bought(&offer, room);
             const size_t best = most_hits(&offer, 0, room);
             /* The greedy choice loses no more than the one piece that did not fit. */
@@ -104,7 +105,7 @@ static void the_allocation_is_near_the_best(void **state) {
 static void a_budget_too_small_names_one_that_works(void **state) {
     (void)state;
     const market offer = draw_market(1);
-    const size_t least = mlpc_part_overhead(REGIONS) + mlpc_predictor_cost(WIDTH, 1);
+    const size_t least = mlpc_part_overhead(REGIONS) + mlpc_predictor_cost(WIDTH, WIDTH, 1);
     size_t steps[REGIONS];
     const char *remedy = mlpc_pool_format(&test_pool, "give %zuB or more", least);
     assert_fails(allocate(&offer, 0, steps), MLPC_ERROR_USAGE, remedy);

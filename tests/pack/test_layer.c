@@ -69,7 +69,7 @@ static void the_files_never_pass_the_budget(void **state) {
     const size_t overhead = mlpc_part_overhead(fit.router.region_count);
     const size_t ample = pack(&fit, make_packer(TAU, AMPLE)).manifest.parts->tune_hits;
     size_t hits = 0;
-    for (size_t room = mlpc_predictor_cost(WIDTH, 1); room < 30000; room += room / 4) {
+    for (size_t room = mlpc_predictor_cost(WIDTH, WIDTH, 1); room < 30000; room += room / 4) {
         size_t budget = overhead + room;
         for (size_t round = 0; round < 2 && budget > overhead; round++) {
             const mlpc_table_layer table = pack(&fit, make_packer(TAU, budget));
@@ -79,7 +79,7 @@ static void the_files_never_pass_the_budget(void **state) {
             hits = table.manifest.parts->tune_hits;
             budget = overhead;
             for (size_t region = 0; region < fit.router.region_count; region++) {
-                budget += mlpc_predictor_cost(WIDTH, table.parts->predictors[region].rank);
+                budget += mlpc_predictor_cost(WIDTH, WIDTH, table.parts->predictors[region].rank);
             }
         }
     }

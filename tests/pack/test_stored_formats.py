@@ -44,6 +44,7 @@ def test_all_three_record_their_origin(pipeline):
             "rms_norm_eps=1e-06",
             "width": WIDTH,
             "layer_count": len(LAYERS),
+            "mlp_weights": 3 * WIDTH * 75,
         },
         "prompt": {
             "system": None,

@@ -38,6 +38,7 @@ static void write_cache(const char *cache, size_t width) {
         }
         predictors[region] = (mlpc_predictor){.width = width,
                                               .rank = 1,
+                                              .wide_rank = 1,
                                               .centre = zeros,
                                               .mean = means[region],
                                               .v = second,
@@ -53,11 +54,13 @@ static void write_cache(const char *cache, size_t width) {
         .screen = {.weights = ones, .biases = zeros, .threshold = &SCREEN},
         .gate = {.weights = zeros, .biases = zeros, .threshold = ones}};
     mlpc_table_layer content = {.manifest.layer = LAYER, .parts[MLPC_OTHER] = part};
-    mlpc_table_config config = {
-        .name = "table",
-        .origin = {.model = "owner/model", .width = width, .layer_count = LAYER_COUNT},
-        .budget = 1,
-        .enabled.has[LAYER] = true};
+    mlpc_table_config config = {.name = "table",
+                                .origin = {.model = "owner/model",
+                                           .width = width,
+                                           .layer_count = LAYER_COUNT,
+                                           .sampling = MLPC_SAMPLING_DEFAULTS},
+                                .budget = 1,
+                                .enabled.has[LAYER] = true};
     memset(config.origin.fingerprint.hex, 'f', MLPC_DIGEST_LENGTH);
     config.origin.data_hash = config.origin.fingerprint;
     assert_ok(mlpc_table_layer_write(cache, &config, &content, &test_error));

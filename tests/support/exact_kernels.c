@@ -157,6 +157,35 @@ static void expand_i8(float *out, const int8_t *matrix, const float *scales, con
     }
 }
 
+static int int4_at(const int8_t *matrix, size_t row, size_t column, size_t width) {
+    const uint8_t byte =
+        (uint8_t)matrix[(row * ((width + 31) / 32) + column / 32) * 16 + column % 16];
+    const int bits = column % 32 < 16 ? byte % 16 : byte / 16;
+    return bits < 8 ? bits : bits - 16;
+}
+
+static void project_i4(float *out, const int8_t *matrix, const float *scales, const float *in,
+                       size_t rows, size_t width) {
+    for (size_t row = 0; row < rows; row++) {
+        double sum = 0;
+        for (size_t column = 0; column < width; column++) {
+            sum += (double)in[column] * int4_at(matrix, row, column, width);
+        }
+        out[row] = (float)(scales[row] * sum);
+    }
+}
+
+static void expand_i4(float *out, const int8_t *matrix, const float *scales, const float *in,
+                      size_t rows, size_t width) {
+    for (size_t column = 0; column < width; column++) {
+        double sum = out[column];
+        for (size_t row = 0; row < rows; row++) {
+            sum += (double)scales[row] * in[row] * int4_at(matrix, row, column, width);
+        }
+        out[column] = (float)sum;
+    }
+}
+
 static float dot(const float *left, const float *right, size_t count) {
     double sum = 0;
     for (size_t index = 0; index < count; index++) {
@@ -262,6 +291,8 @@ const mlpc_kernels exact_kernels = {
     .find = find,
     .project_i8 = project_i8,
     .expand_i8 = expand_i8,
+    .project_i4 = project_i4,
+    .expand_i4 = expand_i4,
     .dot = dot,
     .squared_distance = squared_distance,
     .add_scaled = add_scaled,

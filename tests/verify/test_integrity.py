@@ -115,7 +115,7 @@ def test_control_arrays_are_checked_though_every_hash_fits(cache, refused, array
 @pytest.mark.parametrize("name", [CONFIG, MANIFEST])
 @pytest.mark.parametrize(
     "change, phrase",
-    [({"version": 2}, "newer format version 2"), ({"format": None}, "another tool")],
+    [({"version": 9}, "newer format version 9"), ({"format": None}, "another tool")],
 )
 def test_other_formats_are_recognised(cache, refused, name, change, phrase):
     with edited_json(cache / name) as content:
