@@ -71,7 +71,7 @@ void mlpc_add_sampling_flags(mlpc_command *command, mlpc_sampling *sampling) {
     const mlpc_flag flags[] = {
         MLPC_RANGE_FLAG(
             NUMBER, "--temperature", "T", &sampling->temperature, 0, 100,
-            "sample at this temperature (default 0: greedy; `verify` follows its table)"),
+            "sample at this temperature (default 0: greedy; for `verify`, the table's)"),
         MLPC_RANGE_FLAG(NUMBER, "--top-p", "P", &sampling->top_p, 0, 1,
                         "sample from the likeliest tokens that hold this probability"),
         MLPC_RANGE_FLAG(WHOLE, "--top-k", "K", &sampling->top_k, 0, 0x1p32,

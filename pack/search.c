@@ -61,7 +61,7 @@ static mlpc_status aim_price(const mlpc_search_state *work, double aim, mlpc_att
             status == MLPC_OK ? count_tune_hits(work, &packed) : (mlpc_counts){0};
         mlpc_pool_clear(&pool);
         MLPC_TRY(status);
-        const double step = tune.hits > 0 && choice->expected > 0
+        const double step = choice->expected > 0
                                 ? fmin(aim / (work->multiple * choice->expected),
                                        fmin(step_to_enough_hits(tune), LARGEST_STEP))
                                 : MLPC_BLIND_STEP;
@@ -232,13 +232,19 @@ mlpc_status mlpc_search(mlpc_pool *pool, const mlpc_table_builder *builder, cons
     mlpc_attempt best;
     MLPC_TRY(begin(pool, &work, model, true, &best, error));
     MLPC_TRY(mlpc_search_ask_out_of_domain(pool, &work, model, error));
+    const mlpc_attempt first = best;
     MLPC_TRY(find_safe_price(&work, &best, error));
+    if (!mlpc_attempt_pays(&best) && work.caps.has_partial_hits) {
+        /* Partial hits that save nothing may have taken all of the KL. */
+        work.caps.has_partial_hits = false;
+        best = first;
+        MLPC_TRY(find_safe_price(&work, &best, error));
+    }
     MLPC_TRY(best.skips_prompt && best.hit_rate > 0 ? consider_prompt(&work, &best, error)
                                                     : MLPC_OK);
-    if (!(best.hit_rate > 0 || best.work_saved > 0)) {
+    if (!mlpc_attempt_pays(&best)) {
         /* No layer pays against an MLP of one byte. */
         work.caps.mlp_bytes = 1;
-        work.caps.has_partial_hits = false;
         work.foreign_kl = NAN;
         best = (mlpc_attempt){.price = mlpc_search_highest_price(&work),
                               .skips_prompt = best.skips_prompt};

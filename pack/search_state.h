@@ -44,6 +44,10 @@ typedef struct mlpc_attempt {
     double prompt_hits; /* for each of the others */
 } mlpc_attempt;
 
+static inline bool mlpc_attempt_pays(const mlpc_attempt *choice) {
+    return choice->hit_rate > 0 || choice->work_saved > 0;
+}
+
 mlpc_recipe mlpc_search_recipe(const mlpc_search_state *work, const mlpc_attempt *choice);
 /* From here on every τ is at its cap. */
 double mlpc_search_highest_price(const mlpc_search_state *work);

@@ -114,7 +114,7 @@ mlpc_status mlpc_search_try(mlpc_search_state *work, mlpc_attempt *choice, mlpc_
     const mlpc_status status = try_in(&pool, work, choice, error);
     mlpc_pool_clear(&pool);
     MLPC_TRY(status);
-    if (choice->hit_rate > 0) {
+    if (mlpc_attempt_pays(choice)) {
         work->nearest_kl = fmin(work->nearest_kl, choice->bound);
     }
     if (isnormal(choice->bound / choice->expected)) {

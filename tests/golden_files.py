@@ -1,5 +1,6 @@
 """tests/golden holds what each format version's release wrote, and what it meant. Those files never
-change: for a new version, run this with a new folder.
+change: for a new version, run this with a new folder. For one in tests/golden_layers, it writes
+only a table, with INT4 directions and partial hits.
 
 The model is a converted one. Its tensors are kept as headers, and filled from a frozen stream.
 """
@@ -15,7 +16,8 @@ from pathlib import Path
 
 import numpy as np
 
-GOLDEN = Path(__file__).parent / "golden"
+GOLDEN = Path(__file__).resolve().parent / "golden"
+GOLDEN_LAYERS = GOLDEN.with_name("golden_layers")
 NAME = "example/golden"
 COMMIT = 40 * "0"
 PROMPT = [5, 3, 8, 4, 4, 7, 6, 3]
@@ -116,6 +118,33 @@ def make(program, target, work):
     (target / "expected.json").write_text(json.dumps(expected) + "\n")
 
 
+def make_layer(program, target, work):
+    from numpy_reader import Table
+    from tiny_models import make_llama, random_prompts, write_prompts
+    from tiny_pipeline import hashes
+
+    make_llama(num_hidden_layers=1).save_pretrained(work / "llama")
+    keep_headers(work / "llama", target / "model")
+    options = {"env": os.environ | place_in_hub(target / "model", work / "hub")}
+    documents = write_prompts(work / "ids.jsonl", random_prompts(400, 0, 5, 8, vocabulary=9))
+    flags = ["-m", NAME, "-f", documents, "--max-new-tokens", 4, "--regions", 12, "--rank", 20]
+    flags += ["--tau", 0.02, "--violation-target", 0.3, "--budget", "20KiB", "--partial", "on"]
+    flags += ["--no-drafts", "--keep", work / "kept", "-o", target / "cache"]
+    subprocess.run([program, "build", *map(str, flags), "--device", "cpu"], check=True, **options)
+    layer = Table(target / "cache").layers[0]
+    assert layer.ranks.max() > layer.wide_rank
+    rows = tune_rows(work / "kept/fit", "other")[:40]
+    answer = layer.lookup(rows)
+    prompts = write_prompts(target / "new.jsonl", random_prompts(30, 1, 9, 12, vocabulary=9))
+    command = [program, "verify", "--cache", target / "cache", "-f", prompts, "--json"]
+    report = json.loads(subprocess.check_output(command, **options))
+    expected = {key: report[key]["generated"] for key in ["partial_hit_rate", "work_saved"]}
+    expected |= {"kl": report["kl"], "rows": rows.tolist(), "hits": answer.hit.tolist()}
+    expected |= {"output_sums": np.nan_to_num(answer.outputs).sum(1).tolist(), "files": hashes(target)}
+    (target / "expected.json").write_text(json.dumps(expected) + "\n")
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as work:
-        make(sys.argv[1], Path(sys.argv[2]), Path(work))
+        target = Path(sys.argv[2]).resolve()
+        (make_layer if target.parent == GOLDEN_LAYERS else make)(sys.argv[1], target, Path(work))

@@ -6,7 +6,7 @@ import subprocess
 import numpy as np
 import pytest
 from engine_support import id_lines, our_logits, their_logits
-from golden_files import GOLDEN, PROMPT, RECIPE, copy_model, place_in_hub, tune_rows
+from golden_files import GOLDEN, GOLDEN_LAYERS, PROMPT, RECIPE, copy_model, place_in_hub, tune_rows
 from tiny_pipeline import hashes
 from transformers import AutoModelForCausalLM
 
@@ -44,13 +44,28 @@ def test_each_stage_goes_on_from_what_was_stored(cli, golden, expected, kind, tm
     assert all(rates[part] > 0 for rates in [stored, *others])
 
 
-def test_lookups_give_what_they_gave(build, golden, expected):
-    rows = tune_rows(golden / "text/fit", "other")
-    command = [build / "tests/tools/lookup_rows", golden / "text/cache", "1"]
+def check_lookups(build, cache, layer, rows, expected):
+    command = [build / "tests/tools/lookup_rows", cache, str(layer)]
     output = subprocess.check_output(command, input=rows.tobytes())
     answers = np.frombuffer(output, np.float32).reshape(len(rows), -1)
     assert any(expected["hits"]) and answers[:, 0].tolist() == expected["hits"]
     assert answers[:, 1:].sum(1) == pytest.approx(expected["output_sums"], abs=1e-4)
+
+
+def test_lookups_give_what_they_gave(build, golden, expected):
+    rows = tune_rows(golden / "text/fit", "other")
+    check_lookups(build, golden / "text/cache", 1, rows, expected)
+
+
+@pytest.mark.parametrize("golden", sorted(GOLDEN_LAYERS.iterdir()), ids=lambda path: path.name)
+def test_later_versions_of_a_layer_mean_what_they_did(cli, build, golden, expected, tmp_path):
+    test_no_file_has_changed(golden, expected)
+    check_lookups(build, golden / "cache", 0, np.float32(expected["rows"]), expected)
+    flags = ["--cache", golden / "cache", "-f", golden / "new.jsonl"]
+    report = cli.json("verify", *flags, env=place_in_hub(golden / "model", tmp_path))
+    assert report["kl"] == pytest.approx(expected["kl"], rel=0.1)
+    for key in "partial_hit_rate", "work_saved":
+        assert report[key]["generated"] == pytest.approx(expected[key], abs=0.02)
 
 
 def test_the_converted_model_gives_its_logits(cli, build, golden, expected, tmp_path):
