@@ -12,9 +12,36 @@ static const double FOREIGN_MARGIN = 1.15;
 /* A layer that would shrink by less than this share of that power gets no cap, so that a higher
  * price can spend there what the others save. */
 static const double LEAST_POWER = 0.5;
-/* Hits, or partial hits, are left alone while they cost less than this share of what the others do.
- */
-static const double LEAST_COST_SHARE = 0.25;
+/* Partial hits cost no more than this many times what the sensitivities say. Foreign hits may cost
+ * far more. */
+static const double PARTIAL_DOUBT = 2;
+
+/* Zeros for a Vision part, since the questions have no images. */
+static mlpc_counts counts_of(const mlpc_search_state *work, size_t index) {
+    const mlpc_layer_part slot = work->builder->slots[index];
+    return slot.part == MLPC_OTHER ? mlpc_tally_of_layer(&work->metrics->tally, slot.layer)
+                                   : (mlpc_counts){0};
+}
+
+/* The part of the foreign KL that they caused. */
+static double kl_of_partial_hits(const mlpc_search_state *work) {
+    double partial = 0;
+    double whole = 0;
+    for (size_t index = 0; index < work->builder->count; index++) {
+        partial += work->sensitivities[index] * counts_of(work, index).partial_errors;
+        whole += work->sensitivities[index] * counts_of(work, index).errors;
+    }
+    const double most = PARTIAL_DOUBT * partial / (double)work->metrics->comparison.positions;
+    return partial == 0 ? 0
+           : whole == 0 ? work->foreign_kl
+                        : fmin(work->foreign_kl * partial / (partial + whole), most);
+}
+
+/* Each kind of hit may have half of the limit, and what the other leaves. */
+static double excess_of(const mlpc_search_state *work, double own_kl) {
+    const double limit = work->max_foreign_kl;
+    return own_kl / fmax(limit - (work->foreign_kl - own_kl), limit / 2);
+}
 
 /* Lowers most the τ of the layers whose foreign hits cost most for each hit at home that they would
  * lose. A hit rate h falls by about h (1 - h) as τ shrinks by a factor of e. */
@@ -23,25 +50,18 @@ static void lower_caps(mlpc_search_state *work, const mlpc_recipe *recipe,
     const mlpc_table_builder *builder = work->builder;
     double ratios[MLPC_COUNT(recipe->taus)] = {0};
     double costs = 0;
-    double partial_costs = 0;
     double weighted = 0;
     for (size_t index = 0; index < builder->count; index++) {
         const mlpc_layer_part slot = builder->slots[index];
         const mlpc_part_record *record = &packed->contents[slot.layer].parts[slot.part].record;
         const double home = mlpc_ratio(record->tune_hits + 1, record->tune_rows + 2);
-        const mlpc_counts abroad = slot.part == MLPC_OTHER
-                                       ? mlpc_tally_of_layer(&work->metrics->tally, slot.layer)
-                                       : (mlpc_counts){0};
-        partial_costs += work->sensitivities[index] * abroad.partial_errors;
-        const double cost = work->sensitivities[index] * abroad.errors;
+        const double cost = work->sensitivities[index] * counts_of(work, index).errors;
         ratios[index] = cost / (home * (1 - home));
         costs += cost;
         weighted += cost * ratios[index];
     }
     const double factor = pow(fmin(excess, MLPC_BLIND_STEP), FOREIGN_POWER);
-    work->partial_share /= partial_costs > LEAST_COST_SHARE * costs ? factor : 1;
-    for (size_t index = 0; costs > LEAST_COST_SHARE * partial_costs && index < builder->count;
-         index++) {
+    for (size_t index = 0; index < builder->count; index++) {
         const double power =
             ratios[index] > 0 ? fmin(sqrt(ratios[index] * costs / weighted), 1.5) : 0;
         if (power >= LEAST_POWER) {
@@ -59,9 +79,17 @@ static mlpc_status try_abroad(mlpc_pool *pool, mlpc_search_state *work, const ml
     work->foreign_kl = work->metrics->comparison.kl;
     mlpc_progress_note(work->progress, "search: on foreign questions, %s hits at a KL of %.2g",
                        mlpc_percent(work->metrics->hit_rate).text, work->foreign_kl);
-    const double excess = work->foreign_kl / work->max_foreign_kl;
-    *is_safe = !(excess > 1);
-    if (!*is_safe && may_lower) {
+    *is_safe = !(work->foreign_kl > work->max_foreign_kl);
+    if (*is_safe || !may_lower) {
+        return MLPC_OK;
+    }
+    const double partial_kl = kl_of_partial_hits(work);
+    const double partial_excess = excess_of(work, partial_kl);
+    const double excess = excess_of(work, work->foreign_kl - partial_kl);
+    if (partial_excess > 1) {
+        work->partial_share /= partial_excess * FOREIGN_MARGIN;
+    }
+    if (excess > 1) {
         lower_caps(work, &recipe, &packed, excess * FOREIGN_MARGIN);
     }
     return MLPC_OK;

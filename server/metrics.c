@@ -61,6 +61,10 @@ static void write_table(const mlpc_metrics *metrics, mlpc_buffer *out) {
     write_each(out, "mlp_cache_calls_total", "MLP calls, those of uncached layers too.", kinds,
                calls);
     write_each(out, "mlp_cache_hits_total", "MLP calls that the table answered.", kinds, hits);
+    write_one(out, "mlp_cache_partial_hits_total", "MLP calls that started from an anchor.",
+              (double)total.partial_hits);
+    write_one(out, "mlp_cache_saved_calls", "The work saved less that of lookups, in MLP calls.",
+              total.saved);
     write_one(out, "mlp_cache_audited_total", "Hits that were compared with the MLP.",
               (double)total.audited);
     write_one(out, "mlp_cache_violations_total", "Audited hits with an error above tau.",

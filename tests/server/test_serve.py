@@ -257,6 +257,8 @@ def test_the_metrics_count_as_run_does(cli, desk):
         for kind in "prompt", "generated":
             rate = server.metric("hits_total", kind) / server.metric("calls_total", kind)
             assert rate == pytest.approx(expected["hit_rate"][kind])
+        saved = server.metric("saved_calls") / server.metric("calls_total")
+        assert saved == pytest.approx(expected["work_saved"]["combined"])
         assert server.metric("audited_total") == expected["audit"]["audited"] > 0
         assert server.metric("violations_total") == expected["audit"]["violations"]
     assert server.report["answered"] == len(QUESTIONS)
