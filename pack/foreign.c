@@ -86,10 +86,11 @@ static mlpc_status try_abroad(mlpc_pool *pool, mlpc_search_state *work, const ml
     const double partial_kl = kl_of_partial_hits(work);
     const double partial_excess = excess_of(work, partial_kl);
     const double excess = excess_of(work, work->foreign_kl - partial_kl);
-    if (partial_excess > 1) {
+    /* Only the worse kind is lowered, and then both are measured again: a few bad hits also make
+     * the partial hits after them look dear. */
+    if (partial_excess > excess) {
         work->partial_share /= partial_excess * FOREIGN_MARGIN;
-    }
-    if (excess > 1) {
+    } else {
         lower_caps(work, &recipe, &packed, excess * FOREIGN_MARGIN);
     }
     return MLPC_OK;

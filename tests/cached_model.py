@@ -64,14 +64,18 @@ class CachedModel:
     def _answer_misses(self, layer, x, y, answers, asked):
         """Counts each row's work, and returns which are partial hits."""
         mlp = self.model.model.layers[layer].mlp
-        matrices = [each.weight.double().numpy() for each in (mlp.gate_proj, mlp.up_proj, mlp.down_proj)]
+        matrices = [
+            each.weight.double().numpy() for each in (mlp.gate_proj, mlp.up_proj, mlp.down_proj)
+        ]
         partial = np.zeros(len(x), bool)
         for row in np.flatnonzero(asked):
             is_generated = row >= self.prompt_length
             saved = answers.hit[row] - answers.multiply_adds[row] / (3 * matrices[0].size)
             if is_generated and not answers.hit[row]:
                 vectors = (each[row].double().numpy() for each in (x, self.residual[0]))
-                found = self.table.layers[layer].partial_hit(answers.region[row], *vectors, matrices)
+                found = self.table.layers[layer].partial_hit(
+                    answers.region[row], *vectors, matrices
+                )
                 if found:
                     y[row], partial[row] = torch.from_numpy(found[0]), True
                     saved += found[1]

@@ -140,7 +140,10 @@ def make_layer(program, target, work):
     report = json.loads(subprocess.check_output(command, **options))
     expected = {key: report[key]["generated"] for key in ["partial_hit_rate", "work_saved"]}
     expected |= {"kl": report["kl"], "rows": rows.tolist(), "hits": answer.hit.tolist()}
-    expected |= {"output_sums": np.nan_to_num(answer.outputs).sum(1).tolist(), "files": hashes(target)}
+    expected |= {
+        "output_sums": np.nan_to_num(answer.outputs).sum(1).tolist(),
+        "files": hashes(target),
+    }
     (target / "expected.json").write_text(json.dumps(expected) + "\n")
 
 

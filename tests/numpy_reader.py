@@ -194,7 +194,9 @@ class Layer:
         logarithms = np.log(np.maximum(np.stack(features), FEATURE_FLOOR))
         screen = control["screen_bias"][region] + control["screen_weights"] @ logarithms[:2]
         gate = control["gate_bias"][region] + control["gate_weights"] @ logarithms
-        return control["screen_threshold"] - screen, control["gate_threshold"] + self.gate_shift - gate
+        return control["screen_threshold"] - screen, control[
+            "gate_threshold"
+        ] + self.gate_shift - gate
 
     def lookup(self, inputs):
         x = np.asarray(inputs, np.float64)
@@ -213,7 +215,9 @@ class Layer:
             z = (x[rows] - predictor["c"]) @ predictor["v"].T
             room = np.minimum(z - predictor["low"], predictor["high"] - z)
             screen, gate = self._slack(k, x[rows], energy[rows], q[rows], z)
-            slack = np.minimum((room * predictor["inverse_spread"]).min(1), np.minimum(screen, gate))
+            slack = np.minimum(
+                (room * predictor["inverse_spread"]).min(1), np.minimum(screen, gate)
+            )
             work[rows] += predictor["v"].size * (1 * (screen >= 0) + (slack >= 0))
             hit[rows] = slack >= 0
             margin[rows] = np.minimum(margin[rows], abs(slack))

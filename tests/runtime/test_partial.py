@@ -57,11 +57,17 @@ def test_verify_matches_transformers(cli, pipeline, folder, tmp_path):
 
     path = write_prompts(tmp_path / "new.jsonl", prompts)
     report = cli.json("verify", "--cache", folder / "cache", "-f", path)
-    for key, count in ("hit_rate", "hits"), ("partial_hit_rate", "partial"), ("work_saved", "saved"):
+    for key, count in (
+        ("hit_rate", "hits"),
+        ("partial_hit_rate", "partial"),
+        ("work_saved", "saved"),
+    ):
         expected = {group: counts[count, group] / counts["calls", group] for group in GROUPS}
         assert {group: report[key][group] for group in GROUPS} == pytest.approx(expected, abs=1e-3)
     assert report["kl"] == pytest.approx(np.mean(divergences), rel=0.01)
-    assert report["partial_hit_rate"]["generated"] > 0.2 and report["partial_hit_rate"]["prompt"] == 0
+    assert (
+        report["partial_hit_rate"]["generated"] > 0.2 and report["partial_hit_rate"]["prompt"] == 0
+    )
 
 
 @pytest.mark.parametrize("weights", ["bf16", "int8"])
@@ -73,7 +79,15 @@ def test_only_a_lone_row_saves_work_and_a_block_gives_the_same_answers(cli, fold
     drafted = cli.json(*flags, "--draft-from", "all")
     assert drafted["results"] == alone["results"] != cli.json(*flags, "--layers", "none")["results"]
 
-    flags = ["bench", "--cache", folder / "cache", "-f", folder / "new.jsonl", "--lookups", "always"]
+    flags = [
+        "bench",
+        "--cache",
+        folder / "cache",
+        "-f",
+        folder / "new.jsonl",
+        "--lookups",
+        "always",
+    ]
     one, many = (cli.json(*flags, "--weights", weights, "--batch", n)["cached"] for n in (1, 20))
     assert one["partial_hit_rate"]["generated"] == many["partial_hit_rate"]["generated"] > 0
     assert one["work_saved"]["generated"] > many["work_saved"]["generated"] + 0.05
@@ -82,7 +96,9 @@ def test_only_a_lone_row_saves_work_and_a_block_gives_the_same_answers(cli, fold
 def test_biases_and_a_plain_activation_are_followed(cli, pipeline, tmp_path):
     from transformers import GPT2Config, GPT2LMHeadModel
 
-    model = GPT2LMHeadModel(GPT2Config(vocab_size=40, n_embd=40, n_layer=2, n_head=2, n_positions=32))
+    model = GPT2LMHeadModel(
+        GPT2Config(vocab_size=40, n_embd=40, n_layer=2, n_head=2, n_positions=32)
+    )
     for name, values in model.named_parameters():
         if "mlp" in name:
             values.data.normal_(0, 0.5 if "bias" in name else 0.1)

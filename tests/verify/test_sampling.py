@@ -8,7 +8,9 @@ GREEDY = {"temperature": 0, "top_p": 1, "top_k": 0, "min_p": 0, "repetition_pena
 
 
 def flags_of(sampling):
-    return [word for key, value in sampling.items() for word in (f"--{key}".replace("_", "-"), value)]
+    return [
+        word for key, value in sampling.items() for word in (f"--{key}".replace("_", "-"), value)
+    ]
 
 
 def test_verify_follows_the_table_unless_its_flags_say_otherwise(cli, pipeline, tmp_path):
