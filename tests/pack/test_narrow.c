@@ -7,15 +7,15 @@
 
 /* The share of a row's energy that its INT4 form gets wrong. */
 static double error_of(const float *values, size_t width) {
-    int8_t *wide = guarded_bytes(width);
-    int8_t *narrow = guarded_bytes(mlpc_int4_row_bytes(width));
+    int8_t *row = guarded_bytes(width);
+    int8_t *out = guarded_bytes(mlpc_int4_row_bytes(width));
     float scale;
-    mlpc_quantise(wide, &scale, values, 1, width);
-    scale *= mlpc_narrow_direction(narrow, wide, width);
+    mlpc_quantise(row, &scale, values, 1, width);
+    scale *= mlpc_narrow_direction(out, row, width);
     double wrong = 0;
     double energy = 1e-30;
     for (size_t column = 0; column < width; column++) {
-        wrong += pow(values[column] - (double)scale * mlpc_int4_at(narrow, column), 2);
+        wrong += pow(values[column] - (double)scale * mlpc_int4_at(out, column), 2);
         energy += pow(values[column], 2);
     }
     return wrong / energy;
