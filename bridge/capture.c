@@ -172,7 +172,8 @@ mlpc_status mlpc_bridge_capture_record(mlpc_bridge_capture *self, size_t documen
         mlpc_row rows[MLPC_BATCH_ROWS];
         const size_t count = mlpc_min(transcript->read - first, MLPC_BATCH_ROWS);
         for (size_t index = 0; index < count; index++) {
-            rows[index] = (mlpc_row){document, first + index, transcript->kinds[first + index]};
+            rows[index] =
+                (mlpc_row){document, first + index, transcript->kinds[first + index], NULL};
         }
         const mlpc_recorded_call call = {layer,
                                          rows,

@@ -202,7 +202,7 @@ static mlpc_status prepare_batch(mlpc_session *session, const mlpc_segment *segm
                segment->logit_count);
         for (size_t index = 0; index < segment->count; index++, row++) {
             session->rows[row] =
-                (mlpc_row){segment->tag, sequence->length + index, segment->kinds[index]};
+                (mlpc_row){segment->tag, sequence->length + index, segment->kinds[index], sequence};
             session->wants_logits[row] = index >= segment->count - segment->logit_count;
             MLPC_TRY(prepare_row(session, row, segment, index, error));
         }

@@ -54,7 +54,13 @@ typedef struct mlpc_row {
     size_t tag;
     size_t position;
     mlpc_kind kind;
+    const mlpc_sequence *sequence; /* NULL if the pass is not ours */
 } mlpc_row;
+
+/* Its sequence's in one layer, by position. */
+static inline uint8_t *mlpc_row_marks(const mlpc_row *row, size_t layer) {
+    return row->sequence->marks + layer * row->sequence->capacity;
+}
 
 /* One layer's MLP over a batch. The buffers are the backend's, each [row_count, width]. */
 typedef struct mlpc_mlp_call {

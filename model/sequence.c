@@ -3,7 +3,7 @@
 #include "base/size.h"
 
 size_t mlpc_sequence_bytes(const mlpc_model *model, size_t capacity) {
-    size_t bytes = 0;
+    size_t bytes = mlpc_size_multiply(model->layer_count, capacity);
     for (size_t layer = 0; layer < model->layer_count; layer++) {
         const mlpc_mixer *mixer = model->blocks[layer].mixer;
         bytes = mlpc_size_add(bytes, mixer->state_bytes(mixer, capacity));
@@ -43,6 +43,7 @@ mlpc_status mlpc_sequence_create(mlpc_pool *pool, const mlpc_model *model, size_
                                                 .lag = start->lag};
     sequence->capacity = capacity;
     sequence->states = MLPC_NEW(pool, void *, model->layer_count);
+    sequence->marks = mlpc_pool_alloc(pool, model->layer_count, capacity);
     MLPC_TRY(mlpc_pool_check(pool, error));
     MLPC_FAIL_IF(sequence->length > capacity, error, MLPC_ERROR_USAGE,
                  "a sequence of %zu tokens cannot start from %zu", capacity, sequence->length);
@@ -55,6 +56,8 @@ mlpc_status mlpc_sequence_create(mlpc_pool *pool, const mlpc_model *model, size_
             const mlpc_row_span to = mlpc_sequence_span(sequence, layer);
             const mlpc_row_span from = mlpc_sequence_span(start, layer);
             mixer->copy_state(mixer, &to, &from);
+            memcpy(sequence->marks + layer * capacity, start->marks + layer * start->capacity,
+                   start->length);
         }
     }
     return create_rings(pool, model, start, sequence, error);
@@ -99,6 +102,7 @@ void mlpc_sequence_rewind(const mlpc_model *model, mlpc_sequence *sequence, size
                           float *scratch) {
     for (size_t layer = 0; count > 0 && layer < model->layer_count; layer++) {
         const mlpc_mixer *mixer = model->blocks[layer].mixer;
+        memset(sequence->marks + layer * sequence->capacity + sequence->length - count, 0, count);
         if (mixer->rewind != NULL) {
             mlpc_row_span kept = mlpc_sequence_span(sequence, layer);
             kept.undo = sequence->undo[layer];

@@ -12,8 +12,9 @@ typedef struct mlpc_sequence {
     size_t lag;          /* of the next position behind the length: an image takes up fewer */
     void **undo;         /* like the states, for passes of up to `undo_rows` rows */
     size_t undo_rows;
-    size_t last_rows;                 /* in the latest pass */
-    void **rings;                     /* like the states, for the layers that have an Engram */
+    size_t last_rows; /* in the latest pass */
+    void **rings;     /* like the states, for the layers that have an Engram */
+    uint8_t *marks;   /* [layers, capacity]: what an MLP hook has noted of each call; at first 0 */
     int32_t recent[MLPC_ENGRAM_RING]; /* its last tokens, by position */
 } mlpc_sequence;
 

@@ -81,11 +81,7 @@ mlpc_status mlpc_pack_layer(mlpc_pool *pool, const mlpc_packer *packer, const ml
     mlpc_packer packers[MLPC_PART_COUNT];
     mlpc_tried_part tried[MLPC_PART_COUNT];
     for (mlpc_part part = 0; part < fit->part_count; part++) {
-        mlpc_tune_row *trials;
-        mlpc_fit_part narrow = fit->parts[part];
-        MLPC_TRY(mlpc_narrow_part(pool, packer, &narrow, error));
-        MLPC_TRY(mlpc_try_predictors(pool, packer, &narrow, &trials, error));
-        tried[part] = (mlpc_tried_part){narrow, trials};
+        MLPC_TRY(mlpc_narrow_and_try(pool, packer, &fit->parts[part], &tried[part], error));
         packers[part] = *packer;
     }
     if (fit->part_count > 1) {

@@ -107,8 +107,8 @@ static void narrow_predictors(void *context, mlpc_indices range) {
     }
 }
 
-mlpc_status mlpc_narrow_part(mlpc_pool *pool, const mlpc_packer *packer, mlpc_fit_part *part,
-                             mlpc_error *error) {
+static mlpc_status narrow_part(mlpc_pool *pool, const mlpc_packer *packer, mlpc_fit_part *part,
+                               mlpc_error *error) {
     const size_t regions = part->router.region_count;
     const size_t wide_rank = choose_wide_rank(packer->usual_budget, &part->router);
     size_t highest = 0;
@@ -132,5 +132,16 @@ mlpc_status mlpc_narrow_part(mlpc_pool *pool, const mlpc_packer *packer, mlpc_fi
     MLPC_TRY(mlpc_pool_check(pool, error));
     mlpc_parallel_for(packer->threads, regions, narrow_predictors, &job);
     part->predictors = job.predictors;
+    return MLPC_OK;
+}
+
+mlpc_status mlpc_narrow_and_try(mlpc_pool *pool, const mlpc_packer *packer,
+                                const mlpc_fit_part *fitted, mlpc_tried_part *tried,
+                                mlpc_error *error) {
+    mlpc_tune_row *trials;
+    mlpc_fit_part narrow = *fitted;
+    MLPC_TRY(narrow_part(pool, packer, &narrow, error));
+    MLPC_TRY(mlpc_try_predictors(pool, packer, &narrow, &trials, error));
+    *tried = (mlpc_tried_part){narrow, trials};
     return MLPC_OK;
 }

@@ -8,8 +8,10 @@
  * scale takes. */
 float mlpc_narrow_direction(int8_t *out, const int8_t *row, size_t width);
 
-/* Gives `part` predictors that suit packer->usual_budget. They borrow the rest from its own. */
-mlpc_status mlpc_narrow_part(mlpc_pool *pool, const mlpc_packer *packer, mlpc_fit_part *part,
-                             mlpc_error *error);
+/* Gives a part predictors that suit packer->usual_budget, which borrow the rest from its own, and
+ * runs its tune rows through them. */
+mlpc_status mlpc_narrow_and_try(mlpc_pool *pool, const mlpc_packer *packer,
+                                const mlpc_fit_part *fitted, mlpc_tried_part *tried,
+                                mlpc_error *error);
 
 #endif

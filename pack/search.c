@@ -31,21 +31,19 @@ static const double HITS_PER_LOG_KL = 0.25;
 /* Past this, the calls that still miss are those least like the tune rows. A higher price buys few
  * of them, and costs dearly once the traffic shifts. */
 static const double ENOUGH_HITS = 0.9;
-static mlpc_counts count_tune_hits(const mlpc_search_state *work, const mlpc_packed *packed) {
-    mlpc_counts tune = {0};
+
+/* The factor on the price at which the tune rows would have enough hits. */
+static double step_to_enough_hits(const mlpc_search_state *work, const mlpc_packed *packed) {
+    static const double PRICE_PER_MISSES = 1.5; /* as a power */
+    size_t rows = 1;
+    size_t hits = 0;
     for (size_t index = 0; index < work->builder->count; index++) {
         const mlpc_layer_part slot = work->builder->slots[index];
         const mlpc_part_record *record = &packed->contents[slot.layer].parts[slot.part].record;
-        tune.calls += record->tune_rows;
-        tune.hits += record->tune_hits;
+        rows += record->tune_rows;
+        hits += record->tune_hits;
     }
-    return tune;
-}
-
-/* The factor on the price at which the tune rows would have enough hits. */
-static double step_to_enough_hits(mlpc_counts tune) {
-    static const double PRICE_PER_MISSES = 1.5; /* as a power */
-    const double misses = mlpc_ratio(tune.calls - tune.hits + 1, tune.calls + 1);
+    const double misses = mlpc_ratio(rows - hits, rows);
     return fmax(pow(misses / (1 - ENOUGH_HITS), PRICE_PER_MISSES), 1 / LARGEST_STEP);
 }
 
@@ -54,16 +52,12 @@ static double step_to_enough_hits(mlpc_counts tune) {
 static mlpc_status aim_price(const mlpc_search_state *work, double aim, mlpc_attempt *choice,
                              mlpc_error *error) {
     for (size_t round = 0; round < MAX_PACKINGS; round++) {
-        mlpc_pool pool = {0};
+        MLPC_SCOPED_POOL pool = {0};
         mlpc_packed packed;
-        const mlpc_status status = mlpc_search_pack(&pool, work, choice, &packed, error);
-        const mlpc_counts tune =
-            status == MLPC_OK ? count_tune_hits(work, &packed) : (mlpc_counts){0};
-        mlpc_pool_clear(&pool);
-        MLPC_TRY(status);
+        MLPC_TRY(mlpc_search_pack(&pool, work, choice, &packed, error));
         const double step = choice->expected > 0
                                 ? fmin(aim / (work->multiple * choice->expected),
-                                       fmin(step_to_enough_hits(tune), LARGEST_STEP))
+                                       fmin(step_to_enough_hits(work, &packed), LARGEST_STEP))
                                 : MLPC_BLIND_STEP;
         const double price = fmin(choice->price * step, mlpc_search_highest_price(work));
         const bool has_settled = fabs(log(price / choice->price)) < 0.03;
@@ -117,20 +111,28 @@ static mlpc_status find_price(mlpc_search_state *work, mlpc_attempt *choice, mlp
     return MLPC_OK;
 }
 
-/* The first guard comes early, so that the price can spend what the caps save. */
+/* The guard comes first, so that the price can spend what the caps save. It has the last word too,
+ * and if that leaves much of the KL, the price gets one more turn. */
 static mlpc_status find_safe_price(mlpc_search_state *work, mlpc_attempt *choice,
                                    mlpc_error *error) {
+    enum { TURNS = 2 };
     bool has_lowered;
     MLPC_TRY(aim_price(work, aim_of(work, choice), choice, error));
     MLPC_TRY(mlpc_search_guard(work, choice, &has_lowered, error));
-    const double guarded_price = choice->price;
-    MLPC_TRY(has_lowered ? aim_price(work, aim_of(work, choice), choice, error) : MLPC_OK);
-    MLPC_TRY(find_price(work, choice, error));
-    if (choice->price == guarded_price) {
-        return MLPC_OK;
+    for (size_t turn = 0; turn < TURNS; turn++) {
+        const double guarded_price = choice->price;
+        MLPC_TRY(has_lowered ? aim_price(work, aim_of(work, choice), choice, error) : MLPC_OK);
+        MLPC_TRY(find_price(work, choice, error));
+        if (choice->price == guarded_price) {
+            break;
+        }
+        MLPC_TRY(mlpc_search_guard(work, choice, &has_lowered, error));
+        MLPC_TRY(has_lowered ? mlpc_search_try(work, choice, error) : MLPC_OK);
+        if (!has_lowered || choice->bound >= GOOD_ENOUGH * work->max_kl) {
+            break;
+        }
     }
-    MLPC_TRY(mlpc_search_guard(work, choice, &has_lowered, error));
-    return has_lowered ? mlpc_search_try(work, choice, error) : MLPC_OK;
+    return MLPC_OK;
 }
 
 static double worth_of(const mlpc_attempt *choice) {

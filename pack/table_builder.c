@@ -21,11 +21,8 @@ mlpc_status mlpc_table_builder_begin(mlpc_pool *pool, const mlpc_fit *fit,
 
 mlpc_status mlpc_table_builder_try(mlpc_pool *pool, mlpc_table_builder *builder, size_t index,
                                    const mlpc_fit_part *fitted, mlpc_error *error) {
-    mlpc_tune_row *trials;
-    mlpc_fit_part narrow = *fitted;
-    MLPC_TRY(mlpc_narrow_part(pool, &builder->packer, &narrow, error));
-    MLPC_TRY(mlpc_try_predictors(pool, &builder->packer, &narrow, &trials, error));
-    builder->all[index] = builder->promptless[index] = (mlpc_tried_part){narrow, trials};
+    MLPC_TRY(mlpc_narrow_and_try(pool, &builder->packer, fitted, &builder->all[index], error));
+    builder->promptless[index] = builder->all[index];
     if (builder->slots[index].part != MLPC_OTHER) {
         return MLPC_OK;
     }

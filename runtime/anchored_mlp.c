@@ -4,8 +4,8 @@
  * signs, which gives the neurons' gain. */
 enum { BLOCK_ROWS = MLPC_BATCH_ROWS - 2 };
 
-/* With only its description. */
-static mlpc_anchored_mlp outline(const mlpc_model *model, const mlpc_table *table, size_t layer) {
+mlpc_anchored_mlp mlpc_anchored_mlp_outline(const mlpc_model *model, const mlpc_table *table,
+                                            size_t layer) {
     const mlpc_open_part *open = mlpc_table_anchored_at(table, layer);
     const mlpc_mlp *mlp = &model->blocks[layer].mlp;
     mlpc_anchored_mlp self = {.mlp = mlp};
@@ -26,20 +26,19 @@ static size_t hidden_count(const mlpc_anchored_mlp *self) {
     return self->input_matrices * self->mlp->width;
 }
 
-size_t mlpc_anchored_mlp_bytes(const mlpc_model *model, const mlpc_table *table, size_t layer) {
-    const mlpc_anchored_mlp self = outline(model, table, layer);
-    return self.part == NULL
-               ? 0
-               : (self.part->router.region_count + 2) *
-                     (hidden_count(&self) * sizeof *self.hidden + model->width * sizeof(float));
+size_t mlpc_anchored_mlp_bytes(const mlpc_anchored_mlp *self) {
+    if (self->part == NULL) {
+        return 0;
+    }
+    const mlpc_router *router = &self->part->router;
+    return (router->region_count + 2) *
+           (hidden_count(self) * sizeof *self->hidden + router->width * sizeof(float));
 }
 
-size_t mlpc_anchored_mlp_copy_bytes(const mlpc_model *model, const mlpc_table *table,
-                                    size_t layer) {
-    const mlpc_anchored_mlp self = outline(model, table, layer);
+size_t mlpc_anchored_mlp_copy_bytes(const mlpc_anchored_mlp *self) {
     size_t bytes = 0;
-    for (size_t index = 0; self.part != NULL && index <= self.input_matrices; index++) {
-        bytes += mlpc_sparse_matrix_bytes(self.matrices[index]);
+    for (size_t index = 0; self->part != NULL && index <= self->input_matrices; index++) {
+        bytes += mlpc_sparse_matrix_bytes(self->matrices[index]);
     }
     return bytes;
 }
@@ -102,17 +101,16 @@ static void fill_outputs(mlpc_anchored_mlp *self, mlpc_backend *host, size_t fir
         kernels->squared_distance(scratch + count * width, biases, width) / (float)neurons;
 }
 
-void mlpc_anchored_mlp_fill(mlpc_pool *pool, mlpc_anchored_mlp *self, const mlpc_model *model,
-                            const mlpc_table *table, size_t layer, float *scratch) {
-    *self = outline(model, table, layer);
-    const size_t regions = self->part != NULL ? self->part->router.region_count : 0;
+void mlpc_anchored_mlp_fill(mlpc_pool *pool, mlpc_anchored_mlp *self, mlpc_backend *host,
+                            float *scratch) {
+    const size_t regions = self->part->router.region_count;
     self->hidden = MLPC_NEW(pool, mlpc_bf16, regions * hidden_count(self));
-    self->outputs = MLPC_NEW(pool, float, regions * model->width);
+    self->outputs = MLPC_NEW(pool, float, regions * self->part->router.width);
     self->biases = MLPC_NEW(pool, float, hidden_count(self));
     for (size_t first = 0; !pool->failed && first < regions; first += BLOCK_ROWS) {
         const size_t count = mlpc_min(BLOCK_ROWS, regions - first);
-        fill_hidden(self, model->backend, first, count, scratch);
-        fill_outputs(self, model->backend, first, count, scratch);
+        fill_hidden(self, host, first, count, scratch);
+        fill_outputs(self, host, first, count, scratch);
     }
 }
 

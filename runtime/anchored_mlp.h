@@ -22,13 +22,18 @@ typedef struct mlpc_anchored_mlp {
     float neuron_gain; /* the mean energy of a neuron's output weights */
 } mlpc_anchored_mlp;
 
-/* What the two steps below take. Both are 0 for a layer that cannot have partial hits. */
-size_t mlpc_anchored_mlp_bytes(const mlpc_model *model, const mlpc_table *table, size_t layer);
-size_t mlpc_anchored_mlp_copy_bytes(const mlpc_model *model, const mlpc_table *table, size_t layer);
+/* With only its part and its matrices. */
+mlpc_anchored_mlp mlpc_anchored_mlp_outline(const mlpc_model *model, const mlpc_table *table,
+                                            size_t layer);
 
-/* These may mark `pool` failed. `scratch` is [MLPC_BATCH_ROWS, width + 2 × the MLP's width]. */
-void mlpc_anchored_mlp_fill(mlpc_pool *pool, mlpc_anchored_mlp *self, const mlpc_model *model,
-                            const mlpc_table *table, size_t layer, float *scratch);
+/* What the two steps below take. */
+size_t mlpc_anchored_mlp_bytes(const mlpc_anchored_mlp *self);
+size_t mlpc_anchored_mlp_copy_bytes(const mlpc_anchored_mlp *self);
+
+/* For an outline that has a part. They may mark `pool` failed. `scratch` is [MLPC_BATCH_ROWS,
+ * width + 2 × the MLP's width]. */
+void mlpc_anchored_mlp_fill(mlpc_pool *pool, mlpc_anchored_mlp *self, mlpc_backend *host,
+                            float *scratch);
 void mlpc_anchored_mlp_copy(mlpc_pool *pool, mlpc_anchored_mlp *self, const mlpc_backend *host);
 
 /* `hidden` has the gate's values and, `apart` floats on, those of `up`; or only those. */

@@ -15,7 +15,7 @@ typedef struct attachment {
     const mlpc_auditor *auditor;
     mlpc_lookup_mode mode;
     double mlp_weights;
-    mlpc_partial *partial; /* may be NULL */
+    mlpc_partial *partial;
     mlpc_partial_result computed;
     mlpc_governor governor;
     bool is_governed; /* these two are about this pass */
@@ -181,20 +181,12 @@ static mlpc_status fetch_lookup(attachment *self, const mlpc_mlp_call *call, mlp
 }
 
 static void compute_misses(attachment *self, const mlpc_mlp_call *call, size_t skipped) {
-    mlpc_dispatcher *dispatcher = &self->dispatcher;
-    mlpc_partial_result *computed = &self->computed;
-    if (self->partial == NULL) {
+    if (!mlpc_partial_compute(self->partial, call, &self->dispatcher, self->skipped,
+                              &self->computed)) {
         const double began = mlpc_seconds();
         mlpc_mlp_compute(call, call->outputs, skipped > 0 ? self->skipped_buffer : NULL);
-        computed->mlp_seconds = mlpc_seconds() - began;
-        return;
+        self->computed.mlp_seconds = mlpc_seconds() - began;
     }
-    for (size_t row = 0; row < call->row_count; row++) {
-        if (dispatcher->hit[row] || !mlpc_table_anchors_serve(self->table, call->rows[row].kind)) {
-            dispatcher->regions[row] = MLPC_NO_REGION;
-        }
-    }
-    mlpc_partial_compute(self->partial, call, dispatcher->regions, self->skipped, computed);
 }
 
 static void count_call(attachment *self, const mlpc_mlp_call *call) {
@@ -255,6 +247,7 @@ static bool has_several_sequences(const mlpc_mlp_call *call) {
 /* A sequence that runs alone is never governed, so that its answer is always the same. */
 static void begin_pass(attachment *self, const mlpc_mlp_call *call) {
     mlpc_dispatcher_begin(&self->dispatcher, call->rows, call->row_count);
+    mlpc_partial_begin(self->partial, call->row_count);
     if (self->resident.backend != NULL) {
         begin_on_device(self, call);
         self->is_paused = !self->asks_device;
@@ -295,9 +288,9 @@ static mlpc_status answer(void *context, const mlpc_mlp_call *call, mlpc_error *
     if (!is_idle && self->resident.backend != NULL && self->auditor == NULL) {
         return answer_on_device(self, call, error);
     }
-    if (!is_idle &&
-        (mlpc_table_can_hit(self->table, call->layer) ||
-         (self->partial != NULL && mlpc_table_anchored_at(self->table, call->layer) != NULL))) {
+    if (!is_idle && (mlpc_table_can_hit(self->table, call->layer) ||
+                     (self->dispatcher.has_partial_hits &&
+                      mlpc_table_anchored_at(self->table, call->layer) != NULL))) {
         return answer_from_table(self, call, error);
     }
     mlpc_mlp_compute(call, call->outputs, NULL);
@@ -313,12 +306,7 @@ static mlpc_status move_to_device(mlpc_pool *pool, attachment *self, const mlpc_
 }
 
 size_t mlpc_table_mapped_bytes(const mlpc_table *table, const mlpc_model *model) {
-    const bool counts = table != NULL && model->memory.flag != NULL;
-    size_t bytes = 0;
-    for (size_t layer = 0; counts && layer < MLPC_MAX_LAYERS; layer++) {
-        bytes += table->layers[layer] != NULL ? table->layers[layer]->manifest.payload_bytes : 0;
-    }
-    return bytes;
+    return table != NULL && model->memory.flag != NULL ? mlpc_table_payload_bytes(table) : 0;
 }
 
 mlpc_status mlpc_attach(mlpc_pool *pool, const mlpc_model *model, mlpc_attach_options options,
@@ -347,6 +335,6 @@ mlpc_status mlpc_attach(mlpc_pool *pool, const mlpc_model *model, mlpc_attach_op
                                     &self->dispatcher, error));
     MLPC_TRY(mlpc_partial_create(pool, model, table, options.mode != MLPC_LOOKUPS_TO_JUDGE,
                                  &self->partial, error));
-    self->dispatcher.has_partial_hits = self->partial != NULL;
+    self->dispatcher.has_partial_hits = mlpc_partial_is_in_use(self->partial);
     return backend->is_host ? MLPC_OK : move_to_device(pool, self, model, error);
 }

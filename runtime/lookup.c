@@ -110,11 +110,7 @@ static mlpc_status warm_part(const mlpc_open_part *part, bool keeps, mlpc_error 
 
 /* Where not all can be kept, the room is better left to those that come into use first. */
 mlpc_status mlpc_table_warm(const mlpc_table *table, mlpc_error *error) {
-    size_t bytes = 0;
-    for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
-        bytes += table->layers[layer] != NULL ? table->layers[layer]->manifest.payload_bytes : 0;
-    }
-    const bool keeps = bytes <= renew_limit(table);
+    const bool keeps = mlpc_table_payload_bytes(table) <= renew_limit(table);
     for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
         for (mlpc_part part = 0; part < MLPC_PART_COUNT; part++) {
             const mlpc_open_part *open = mlpc_table_part_at(table, layer, part);

@@ -4,19 +4,24 @@
  *     output = W_out a(c) + W_out drop(a - a(c))
  *
  * A value is dropped if the error that this adds is worth less than its multiply-adds, at the
- * table's price. A batch puts the same zeros through the usual products, and gets the same bits. */
+ * table's price times the sequence's familiarity. A batch puts the same zeros through the usual
+ * products, and gets the same bits. */
 #include "runtime/partial.h"
 
 #include "base/progress.h"
 #include "base/threads.h"
 #include "runtime/anchored_mlp.h"
+#include "runtime/familiarity.h"
 
 /* A row with fewer of its inputs to drop gets the MLP itself. */
 static const float LEAST_DROPPED = 0.08F;
 
 struct mlpc_partial {
     const mlpc_model *model;
+    const mlpc_table *table;
     mlpc_anchored_mlp *layers;
+    bool is_in_use;
+    mlpc_familiarity familiarity;
     float *inputs;  /* [MLPC_BATCH_ROWS, width]; then the outputs */
     float *hidden;  /* [input_matrices, rows, the MLP's width] */
     float *scratch; /* [threads, MLPC_MAX_INPUT_MATRICES, the model's mlp_width] */
@@ -24,7 +29,7 @@ struct mlpc_partial {
     /* The call at hand. Its rows that are not skipped are packed. */
     const mlpc_anchored_mlp *layer;
     const mlpc_mlp_call *call;
-    const size_t *regions;
+    size_t regions[MLPC_BATCH_ROWS]; /* of the rows that may be partial hits */
     mlpc_partial_result *result;
     size_t rows[MLPC_BATCH_ROWS];
     float energies[MLPC_BATCH_ROWS]; /* of their residuals */
@@ -37,52 +42,58 @@ static size_t buffer_floats(const mlpc_model *model) {
 }
 
 /* The copies may take half of the memory that is left, since sequences need theirs too. */
-static mlpc_status find_room(const mlpc_model *model, const mlpc_table *table, size_t copies,
-                             bool *holds_copies, mlpc_error *error) {
+static mlpc_status fill_layers(mlpc_pool *pool, mlpc_partial *self, bool decodes,
+                               mlpc_error *error) {
+    const mlpc_model *model = self->model;
     size_t needed =
         mlpc_memory_baseline(model->backend->threads) + buffer_floats(model) * sizeof(float);
-    size_t predictors = 0;
+    size_t copies = 0;
     for (size_t layer = 0; layer < model->layer_count; layer++) {
-        needed += mlpc_anchored_mlp_bytes(model, table, layer);
-        predictors +=
-            table->layers[layer] != NULL ? table->layers[layer]->manifest.payload_bytes : 0;
+        needed += mlpc_anchored_mlp_bytes(&self->layers[layer]);
+        copies += mlpc_anchored_mlp_copy_bytes(&self->layers[layer]);
     }
-    *holds_copies = needed + predictors + 2 * copies <= model->memory.bytes;
-    return mlpc_allowance_check(model->memory, needed, "holding the table's anchors",
-                                "give fewer --layers, or pack with --partial off", error);
+    MLPC_TRY(mlpc_allowance_check(model->memory, needed, "holding the table's anchors",
+                                  "give fewer --layers, or pack with --partial off", error));
+    const bool holds_copies =
+        needed + mlpc_table_payload_bytes(self->table) + 2 * copies <= model->memory.bytes;
+    self->inputs = MLPC_NEW(pool, float, buffer_floats(model));
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    self->hidden = self->inputs + MLPC_BATCH_ROWS * model->width;
+    self->scratch = self->hidden + model->mlp_width * MLPC_MAX_INPUT_MATRICES * MLPC_BATCH_ROWS;
+    for (mlpc_anchored_mlp *layer = self->layers; layer < self->layers + model->layer_count;
+         layer++) {
+        if (layer->part != NULL) {
+            mlpc_anchored_mlp_fill(pool, layer, model->backend, self->inputs);
+        }
+        if (layer->part != NULL && decodes && holds_copies) {
+            mlpc_anchored_mlp_copy(pool, layer, model->backend);
+        }
+        MLPC_TRY(mlpc_pool_check(pool, error));
+    }
+    return model->backend->finish(model->backend, error);
 }
 
 mlpc_status mlpc_partial_create(mlpc_pool *pool, const mlpc_model *model, const mlpc_table *table,
                                 bool decodes, mlpc_partial **partial, mlpc_error *error) {
-    size_t copies = 0;
-    for (size_t layer = 0; layer < model->layer_count; layer++) {
-        copies += mlpc_anchored_mlp_copy_bytes(model, table, layer);
-    }
-    *partial = NULL;
-    if (copies == 0) {
-        return MLPC_OK;
-    }
-    bool holds_copies;
-    MLPC_TRY(find_room(model, table, copies, &holds_copies, error));
     mlpc_partial *self = *partial = MLPC_NEW(pool, mlpc_partial, 1);
     mlpc_anchored_mlp *layers = MLPC_NEW(pool, mlpc_anchored_mlp, model->layer_count);
-    float *floats = MLPC_NEW(pool, float, buffer_floats(model));
     MLPC_TRY(mlpc_pool_check(pool, error));
     self->model = model;
+    self->table = table;
     self->layers = layers;
-    self->inputs = floats;
-    self->hidden = self->inputs + MLPC_BATCH_ROWS * model->width;
-    self->scratch = self->hidden + model->mlp_width * MLPC_MAX_INPUT_MATRICES * MLPC_BATCH_ROWS;
     for (size_t layer = 0; layer < model->layer_count; layer++) {
-        if (mlpc_anchored_mlp_copy_bytes(model, table, layer) > 0) {
-            mlpc_anchored_mlp_fill(pool, &layers[layer], model, table, layer, floats);
-            if (decodes && holds_copies) {
-                mlpc_anchored_mlp_copy(pool, &layers[layer], model->backend);
-            }
-            MLPC_TRY(mlpc_pool_check(pool, error));
-        }
+        layers[layer] = mlpc_anchored_mlp_outline(model, table, layer);
+        self->is_in_use |= layers[layer].part != NULL;
     }
-    return model->backend->finish(model->backend, error);
+    return self->is_in_use ? fill_layers(pool, self, decodes, error) : MLPC_OK;
+}
+
+bool mlpc_partial_is_in_use(const mlpc_partial *self) {
+    return self->is_in_use;
+}
+
+void mlpc_partial_begin(mlpc_partial *self, size_t row_count) {
+    mlpc_familiarity_begin(&self->familiarity, row_count);
 }
 
 typedef struct dropped {
@@ -112,7 +123,8 @@ static dropped drop_below(float *values, size_t count, float least_square) {
 static dropped drop_cheap(mlpc_partial *self, size_t index, float *values, size_t count,
                           float share, float gain) {
     const float energy = self->energies[index];
-    const float price = (float)self->layer->part->record.partial_price;
+    const float price = (float)self->layer->part->record.partial_price *
+                        mlpc_familiarity_of(&self->familiarity, self->rows[index]);
     const dropped gone = drop_below(values, count, price * share / (float)count * energy / gain);
     self->result->saved[self->rows[index]] += share * (float)gone.count / (float)count;
     self->result->errors[self->rows[index]] += gain * gone.energy / energy;
@@ -213,43 +225,48 @@ static void multiply(const mlpc_partial *self, float *out, const float *in, size
 }
 
 /* Returns whether any row is a partial hit. */
-static bool pack_rows(mlpc_partial *self, const bool *skipped) {
+static bool pack_rows(mlpc_partial *self, const mlpc_dispatcher *lookups, const bool *skipped) {
     mlpc_partial_result *result = self->result;
     const size_t rows = self->call->row_count;
     bool has_region = false;
     self->count = 0;
     for (size_t row = 0; row < rows; row++) {
+        const bool may_be = self->layer->part != NULL && !lookups->hit[row] &&
+                            mlpc_table_anchors_serve(self->table, self->call->rows[row].kind);
+        self->regions[row] = may_be ? lookups->regions[row] : MLPC_NO_REGION;
+        has_region |= self->regions[row] != MLPC_NO_REGION;
         result->is_partial[row] = false;
         result->saved[row] = result->errors[row] = 0;
         if (!skipped[row]) {
             self->rows[self->count++] = row;
-            has_region |= self->regions[row] != MLPC_NO_REGION;
         }
     }
-    if (has_region && self->layer->part != NULL) {
+    if (has_region) {
         mlpc_parallel_loop((mlpc_loop){self->model->backend->threads, self->count, .grain = 16},
                            pack_inputs, self);
     }
     return memchr(result->is_partial, true, rows) != NULL;
 }
 
-void mlpc_partial_compute(mlpc_partial *self, const mlpc_mlp_call *call, const size_t *regions,
-                          const bool *skipped, mlpc_partial_result *result) {
+bool mlpc_partial_compute(mlpc_partial *self, const mlpc_mlp_call *call,
+                          const mlpc_dispatcher *lookups, const bool *skipped,
+                          mlpc_partial_result *result) {
     const mlpc_anchored_mlp *layer = self->layer = &self->layers[call->layer];
     self->call = call;
-    self->regions = regions;
     self->result = result;
     result->has_skipped = false;
     result->mlp_seconds = 0;
-    if (!pack_rows(self, skipped)) {
-        const double began = mlpc_seconds();
-        mlpc_mlp_compute(call, call->outputs, self->count < call->row_count ? skipped : NULL);
-        result->mlp_seconds = mlpc_seconds() - began;
-        return;
+    if (!self->is_in_use) {
+        return false;
+    }
+    mlpc_familiarity_add(&self->familiarity, self->table, call, lookups->hit);
+    if (!pack_rows(self, lookups, skipped)) {
+        return false;
     }
     result->has_skipped = self->count == 1 && layer->sparse[0] != NULL;
     multiply(self, self->hidden, self->inputs, 0, layer->input_matrices);
     mlpc_parallel_for(self->model->backend->threads, self->count, activate_rows, self);
     multiply(self, self->inputs, self->hidden, layer->input_matrices, 1);
     unpack_outputs(self);
+    return true;
 }

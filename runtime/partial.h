@@ -4,16 +4,16 @@
 #ifndef MLPC_RUNTIME_PARTIAL_H
 #define MLPC_RUNTIME_PARTIAL_H
 
-#include "model/forward.h"
-#include "runtime/table.h"
+#include "runtime/dispatcher.h"
 
 typedef struct mlpc_partial mlpc_partial;
 
-/* Runs each MLP on its anchors. Gives NULL if the table has none, or the model cannot use them.
- * If it `decodes` and the memory allows, it makes the copy of the MLPs that a lone row needs in
- * order to skip any weights. The results are the same without. */
+/* Runs each MLP on its anchors. If it `decodes` and the memory allows, it makes the copy of the
+ * MLPs that a lone row needs in order to skip any weights. The results are the same without. */
 mlpc_status mlpc_partial_create(mlpc_pool *pool, const mlpc_model *model, const mlpc_table *table,
                                 bool decodes, mlpc_partial **partial, mlpc_error *error);
+/* False if the table has no anchors, or the model cannot use them. */
+bool mlpc_partial_is_in_use(const mlpc_partial *self);
 
 /* Each array has an item for each of a call's rows. */
 typedef struct mlpc_partial_result {
@@ -24,8 +24,13 @@ typedef struct mlpc_partial_result {
     double mlp_seconds;            /* in products */
 } mlpc_partial_result;
 
-/* As mlpc_mlp_compute. A row may be a partial hit if `regions` has one for it. */
-void mlpc_partial_compute(mlpc_partial *self, const mlpc_mlp_call *call, const size_t *regions,
-                          const bool *skipped, mlpc_partial_result *result);
+/* Before each pass. */
+void mlpc_partial_begin(mlpc_partial *self, size_t row_count);
+
+/* After a layer's lookups. If any row is a partial hit, it writes the outputs of all that are not
+ * `skipped`, and returns true. */
+bool mlpc_partial_compute(mlpc_partial *self, const mlpc_mlp_call *call,
+                          const mlpc_dispatcher *lookups, const bool *skipped,
+                          mlpc_partial_result *result);
 
 #endif

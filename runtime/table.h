@@ -72,6 +72,14 @@ static inline bool mlpc_table_anchors_serve(const mlpc_table *table, mlpc_kind k
            (kind == MLPC_KIND_PROMPT && table->config.origin.settings.raw);
 }
 
+static inline size_t mlpc_table_payload_bytes(const mlpc_table *table) {
+    size_t bytes = 0;
+    for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
+        bytes += table->layers[layer] != NULL ? table->layers[layer]->manifest.payload_bytes : 0;
+    }
+    return bytes;
+}
+
 static inline mlpc_modality mlpc_modality_of(mlpc_part part) {
     return part == MLPC_VISION ? MLPC_MODALITY_VISION : MLPC_MODALITY_OTHER;
 }

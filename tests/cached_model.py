@@ -9,6 +9,7 @@ from tiny_models import STOP_TOKEN, make_llama
 from tiny_pipeline import NEW_TOKENS, TAU
 
 PATIENCE = 8
+WINDOW = 32
 
 
 def count_calls(layer, generated, hit, error, tau=TAU):
@@ -52,6 +53,7 @@ class CachedModel:
             first = 1 if self.table.config["cache_prompt"] else self.prompt_length
             asked = (positions >= first) & (self.misses < self.patience)
             hit = answers.hit & asked
+            self._add_recent(layer, hit)
             partial = self._answer_misses(layer, x[0], y[0], answers, asked)
             self.misses = np.where(hit, 0, self.misses + ~partial)
             energy = ((self.residual + y)[0] ** 2).sum(1).numpy()
@@ -61,6 +63,13 @@ class CachedModel:
             y[0, hit] = torch.from_numpy(answers.outputs[hit]).float()
         self.counts += count_calls(layer, positions >= self.prompt_length, hit, error, tau)
 
+    def _add_recent(self, layer, hit):
+        tuned = self.table.layers[layer].manifest["other"]
+        generated = np.arange(len(hit)) >= self.prompt_length
+        usual = generated * tuned["tune_hits"] / max(tuned["tune_rows"], 1)
+        for sums, values in zip(self.recent, (hit & generated, usual), strict=True):
+            sums += np.convolve(values, np.ones(WINDOW))[: len(hit)]
+
     def _answer_misses(self, layer, x, y, answers, asked):
         """Counts each row's work, and returns which are partial hits."""
         mlp = self.model.model.layers[layer].mlp
@@ -68,13 +77,14 @@ class CachedModel:
             each.weight.double().numpy() for each in (mlp.gate_proj, mlp.up_proj, mlp.down_proj)
         ]
         partial = np.zeros(len(x), bool)
+        self.familiarity = np.minimum((self.recent[0] + 2) / (self.recent[1] + 2) / 0.7, 1) ** 2
         for row in np.flatnonzero(asked):
             is_generated = row >= self.prompt_length
             saved = answers.hit[row] - answers.multiply_adds[row] / (3 * matrices[0].size)
             if is_generated and not answers.hit[row]:
                 vectors = (each[row].double().numpy() for each in (x, self.residual[0]))
                 found = self.table.layers[layer].partial_hit(
-                    answers.region[row], *vectors, matrices
+                    answers.region[row], *vectors, matrices, self.familiarity[row]
                 )
                 if found:
                     y[row], partial[row] = torch.from_numpy(found[0]), True
@@ -87,6 +97,7 @@ class CachedModel:
     def read(self, tokens, prompt_length):
         self.prompt_length, self.counts, self.margin = prompt_length, Counter(), np.inf
         self.misses, self.errors, self.work = 0, {}, Counter()
+        self.recent = np.zeros((2, len(tokens)))  # hits, and the usual number
         logits = self.model(torch.tensor([tokens]), use_cache=False).logits[0].double()
         best = logits.topk(2).values
         margin = min(self.margin, (best[:, 0] - best[:, 1]).min().item())

@@ -224,7 +224,7 @@ class Layer:
             outputs[rows[slack >= 0]] = predictor["b"] + z[slack >= 0] @ predictor["u"]
         return Answers(hit, outputs, margin, region, work)
 
-    def partial_hit(self, region, x, residual, mlp):
+    def partial_hit(self, region, x, residual, mlp, familiarity):
         """Its output and the share of the work that it saves; or None. `mlp` is a gated one's
         three matrices."""
         price, control = self.manifest["partial_price"], self.control
@@ -233,7 +233,7 @@ class Layer:
         anchor, (gate, up, down) = widen(control["anchor"][region]), mlp
 
         def drop(values, share, gain):
-            least = price * share / len(values) * (residual @ residual) / gain
+            least = familiarity * price * share / len(values) * (residual @ residual) / gain
             return np.where(values**2 < least, 0, values), np.mean(values**2 < least)
 
         def activate(gates, ups):

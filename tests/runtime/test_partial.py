@@ -43,7 +43,7 @@ def test_directions_are_int4_beyond_what_the_budget_affords(pipeline, tmp_path):
 def test_verify_matches_transformers(cli, pipeline, folder, tmp_path):
     table = Table(folder / "cache")
     model, plain = CachedModel(table, LAYERS), CachedModel(table, [])
-    prompts, counts, divergences = [], Counter(), []
+    prompts, counts, divergences, familiarities = [], Counter(), [], []
     for prompt in pipeline.unseen_prompts(40):
         ids, ours = plain.answer(prompt)
         cached = model.read(prompt + ids[:-1], len(prompt))
@@ -51,9 +51,10 @@ def test_verify_matches_transformers(cli, pipeline, folder, tmp_path):
             prompts.append(prompt)
             counts.update(cached.counts)
             counts.update(cached.work)
+            familiarities += list(model.familiarity[len(prompt) :])
             p, q = (each.log_probabilities[len(prompt) :] for each in (ours, cached))
             divergences += list((np.exp(p) * (p - q)).sum(1))
-    assert len(prompts) >= 12
+    assert len(prompts) >= 12 and min(familiarities) < 0.6 < np.median(familiarities)
 
     path = write_prompts(tmp_path / "new.jsonl", prompts)
     report = cli.json("verify", "--cache", folder / "cache", "-f", path)
