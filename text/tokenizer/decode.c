@@ -39,13 +39,15 @@ static void push_byte(mlpc_detokenizer *detokenizer, unsigned char byte, mlpc_bu
     }
 }
 
-void mlpc_detokenizer_push(mlpc_detokenizer *detokenizer, int32_t id, mlpc_buffer *text) {
-    const mlpc_tokenizer *tokenizer = detokenizer->tokenizer;
-    if (id < 0 || (size_t)id >= tokenizer->id_count || tokenizer->spellings[id] == NULL) {
-        return;
+void mlpc_token_bytes(const mlpc_tokenizer *tokenizer, int32_t id, mlpc_buffer *bytes) {
+    if (id >= 0 && (size_t)id < tokenizer->id_count && tokenizer->spellings[id] != NULL) {
+        mlpc_unspell_bytes(tokenizer->spellings[id], bytes);
     }
+}
+
+void mlpc_detokenizer_push(mlpc_detokenizer *detokenizer, int32_t id, mlpc_buffer *text) {
     MLPC_SCOPED_BUFFER bytes = {0};
-    mlpc_unspell_bytes(tokenizer->spellings[id], &bytes);
+    mlpc_token_bytes(detokenizer->tokenizer, id, &bytes);
     for (size_t index = 0; index < bytes.size; index++) {
         push_byte(detokenizer, (unsigned char)bytes.data[index], text);
     }

@@ -45,6 +45,10 @@ mlpc_added_tokens mlpc_tokenizer_added(const mlpc_tokenizer *tokenizer);
 /* Every id is below this. */
 size_t mlpc_tokenizer_id_count(const mlpc_tokenizer *tokenizer);
 
+/* Appends the bytes that a token adds in the middle of a text, which need not be whole characters.
+ * A special token or an unknown id adds none. */
+void mlpc_token_bytes(const mlpc_tokenizer *tokenizer, int32_t id, mlpc_buffer *bytes);
+
 /* Turns ids into text as they arrive, holding back a character's first bytes until it is whole.
  * Special tokens and unknown ids give no text, and invalid bytes give U+FFFD. */
 typedef struct mlpc_detokenizer {
