@@ -45,10 +45,16 @@ size_t mlpc_bridge_chat_end_of_turn(const mlpc_bridge_chat *self, const char **c
 }
 
 mlpc_status mlpc_bridge_chat_render(mlpc_bridge_chat *self, const mlpc_message *messages,
-                                    size_t count, bool opens_answer, bool thinks,
-                                    mlpc_bridge_chat_text *result, mlpc_error *error) {
-    const mlpc_conversation conversation = {messages, count, opens_answer, thinks,
-                                            .finds_answers = true};
+                                    size_t count, const mlpc_chat_extras *extras, bool opens_answer,
+                                    bool thinks, mlpc_bridge_chat_text *result, mlpc_error *error) {
+    const mlpc_conversation conversation = {messages,
+                                            count,
+                                            opens_answer,
+                                            thinks,
+                                            .finds_answers = true,
+                                            .adapts_tools = true,
+                                            .extras =
+                                                extras != NULL ? *extras : (mlpc_chat_extras){0}};
     const mlpc_chat_text *text = &self->text;
     MLPC_TRY(mlpc_chat_template_render(self->template, &conversation, &self->text, error));
     *result = (mlpc_bridge_chat_text){text->refusal,

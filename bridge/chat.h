@@ -28,7 +28,8 @@ typedef struct mlpc_bridge_chat_text {
 } mlpc_bridge_chat_text;
 
 MLPC_API mlpc_status mlpc_bridge_chat_render(mlpc_bridge_chat *self, const mlpc_message *messages,
-                                             size_t count, bool opens_answer, bool thinks,
+                                             size_t count, const mlpc_chat_extras *extras,
+                                             bool opens_answer, bool thinks,
                                              mlpc_bridge_chat_text *result, mlpc_error *error);
 
 #endif

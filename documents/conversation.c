@@ -4,6 +4,7 @@
 
 #include "documents/fields.h"
 #include "documents/images.h"
+#include "documents/tool_turns.h"
 
 #define NOT_TEXT "content that is not text"
 
@@ -18,7 +19,8 @@ const char *mlpc_turn_role(const cJSON *turn) {
         {"system", "system"},     {"developer", "system"},    {"user", "user"},
         {"human", "user"},        {"assistant", "assistant"}, {"gpt", "assistant"},
         {"chatgpt", "assistant"}, {"ai", "assistant"},        {"model", "assistant"},
-        {"bot", "assistant"},     {"chatbot", "assistant"}};
+        {"bot", "assistant"},     {"chatbot", "assistant"},   {"tool", "tool"},
+        {"function", "tool"},     {"ipython", "tool"}};
     const char *name = string_member(turn, "role");
     for (size_t index = 0; name != NULL && index < MLPC_COUNT(spellings); index++) {
         if (mlpc_column_matches(name, spellings[index][0])) {
@@ -85,9 +87,9 @@ static const char *read_turn(mlpc_pool *pool, const cJSON *turn, mlpc_message *m
     if (message->role == NULL) {
         return name_unknown_role(pool, turn);
     }
-    if (mlpc_json_has_content(mlpc_json_get(turn, "tool_calls")) ||
-        mlpc_json_has_content(mlpc_json_get(turn, "function_call"))) {
-        return "tool call";
+    const char *reason = mlpc_read_tool_turn(pool, turn, message);
+    if (reason != NULL) {
+        return reason;
     }
     if (mlpc_json_has_content(mlpc_json_get(turn, "images"))) {
         return "a turn's own \"images\"; give them as parts of its content";
@@ -97,8 +99,11 @@ static const char *read_turn(mlpc_pool *pool, const cJSON *turn, mlpc_message *m
         return MLPC_BROKEN_ESCAPE;
     }
     const cJSON *content = mlpc_json_get(turn, "content");
-    return content == NULL ? "null content"
-                           : read_content(pool, content, &message->content, document);
+    if (content == NULL) {
+        message->content = (mlpc_text){"", 0};
+        return message->details != NULL ? NULL : "null content";
+    }
+    return read_content(pool, content, &message->content, document);
 }
 
 void mlpc_document_set_messages(mlpc_pool *pool, const cJSON *turns, mlpc_document *document) {
@@ -149,7 +154,8 @@ static const char *add_system(mlpc_pool *pool, const cJSON *content, mlpc_docume
 }
 
 const char *mlpc_side_field_name(mlpc_side_field field) {
-    static const char *const names[MLPC_SIDE_FIELD_COUNT] = {"system", "model", "finish_reason"};
+    static const char *const names[MLPC_SIDE_FIELD_COUNT] = {"system", "model", "finish_reason",
+                                                             "tools", "chat_template_kwargs"};
     return names[field];
 }
 
@@ -159,14 +165,24 @@ void mlpc_document_set_side_field(mlpc_pool *pool, mlpc_side_field field, const 
         return;
     }
     const char *text = cJSON_GetStringValue(value);
-    if (field == MLPC_SIDE_SYSTEM) {
-        const char *reason = add_system(pool, value, document);
-        if (reason != NULL) {
-            mlpc_document_set_unusable(document, reason);
-        }
-    } else if (field == MLPC_SIDE_MODEL) {
+    const char *reason = NULL;
+    switch (field) {
+    case MLPC_SIDE_SYSTEM:
+        reason = add_system(pool, value, document);
+        break;
+    case MLPC_SIDE_TOOLS:
+        reason = mlpc_read_tools(pool, value, &document->extras.tools);
+        break;
+    case MLPC_SIDE_VARIABLES:
+        reason = mlpc_read_variables(pool, value, &document->extras.variables);
+        break;
+    case MLPC_SIDE_MODEL:
         document->author = text != NULL && *text != '\0' ? text : NULL;
-    } else {
+        break;
+    default:
         document->is_cut = text != NULL && mlpc_column_matches(text, "length");
+    }
+    if (reason != NULL) {
+        mlpc_document_set_unusable(document, reason);
     }
 }

@@ -7,7 +7,7 @@
 #define MLPC_EMPTY_TEXT "empty text"
 #define MLPC_BROKEN_ESCAPE "half of a Unicode surrogate pair"
 
-/* "system", "user" or "assistant" for a known spelling of a turn's role; otherwise NULL. */
+/* As mlpc_message has it, for a known spelling of a turn's role; otherwise NULL. */
 const char *mlpc_turn_role(const cJSON *turn);
 
 /* These fill in the document or make it unusable. It borrows from `pool`, which the caller checks.
@@ -19,6 +19,8 @@ typedef enum mlpc_side_field {
     MLPC_SIDE_SYSTEM,
     MLPC_SIDE_MODEL,
     MLPC_SIDE_FINISH_REASON,
+    MLPC_SIDE_TOOLS,
+    MLPC_SIDE_VARIABLES,
     MLPC_SIDE_FIELD_COUNT
 } mlpc_side_field;
 

@@ -19,10 +19,17 @@ typedef struct mlpc_text {
 #define MLPC_IMAGE_MARK '\xFD'
 
 typedef struct mlpc_message {
-    const char *role; /* "system", "user" or "assistant", however the log spells it */
+    const char *role; /* "system", "user", "assistant" or "tool", however the log spells it */
     mlpc_text content;
-    mlpc_text reasoning; /* where a log keeps it apart; or its bytes are NULL */
+    mlpc_text reasoning;         /* where a log keeps it apart; or its bytes are NULL */
+    const struct cJSON *details; /* its tool_calls, or the call that it answers; or NULL */
 } mlpc_message;
+
+/* What a chat template is given besides the messages. Each may be NULL. */
+typedef struct mlpc_chat_extras {
+    const struct cJSON *tools;
+    const struct cJSON *variables; /* an object, which wins over all others but the messages */
+} mlpc_chat_extras;
 
 static inline bool mlpc_has_role(const mlpc_message *message, const char *role) {
     return strcmp(message->role, role) == 0;
@@ -43,6 +50,8 @@ typedef struct mlpc_document {
     mlpc_text text;               /* TEXT */
     const mlpc_message *messages; /* MESSAGES */
     size_t message_count;
+    mlpc_chat_extras extras;
+    bool continues;        /* MESSAGES: the model is to go on with the last answer */
     const int32_t *tokens; /* TOKENS: not negative, but not yet checked against a vocabulary */
     size_t token_count;
     const mlpc_image_file *images; /* of any usable form; with TOKENS, nothing marks them */

@@ -152,9 +152,8 @@ static const char *place_images(mlpc_pool *pool, mlpc_document *document) {
     size_t unplaced = has_tags ? 0 : document->image_count;
     for (size_t index = 0; marked != NULL && index < count; index++) {
         const size_t leading = strcmp(turns[index].role, "user") == 0 ? unplaced : 0;
-        marked[index] =
-            (mlpc_message){turns[index].role, mark(pool, turns[index].content, leading, has_tags),
-                           turns[index].reasoning};
+        marked[index] = turns[index];
+        marked[index].content = mark(pool, turns[index].content, leading, has_tags);
         unplaced -= leading;
     }
     document->messages = is_text ? NULL : marked;

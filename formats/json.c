@@ -260,6 +260,21 @@ void mlpc_json_put_string(cJSON *parent, const char *key, const char *value) {
     put(parent, key, value == NULL ? cJSON_CreateNull() : cJSON_CreateString(value));
 }
 
+void mlpc_json_put_copy(cJSON *parent, const char *key, const cJSON *value) {
+    put(parent, key, value == NULL ? cJSON_CreateNull() : cJSON_Duplicate(value, true));
+}
+
+void mlpc_json_append_spaced(mlpc_buffer *text, const char *compact) {
+    for (bool is_quoted = false; *compact != '\0'; compact++) {
+        is_quoted ^= *compact == '"';
+        if (*compact == '\\') {
+            mlpc_buffer_append(text, compact++, 1);
+        }
+        mlpc_buffer_append(text, compact, 1);
+        mlpc_buffer_append(text, " ", !is_quoted && (*compact == ',' || *compact == ':'));
+    }
+}
+
 void mlpc_json_put_text(cJSON *parent, const char *key, const char *text, size_t size) {
     if (text == NULL || memchr(text, '\0', size) == NULL) {
         mlpc_json_put_string(parent, key, text);

@@ -4,8 +4,8 @@
 
 #include <cJSON.h>
 
+#include "base/buffer.h"
 #include "base/hash.h"
-#include "base/pool.h"
 
 /* A bound on the nodes that parsing would allocate. */
 size_t mlpc_json_count_values(const char *text, size_t size);
@@ -65,6 +65,10 @@ void mlpc_json_put_bool(cJSON *parent, const char *key, bool value);
 void mlpc_json_put_string(cJSON *parent, const char *key, const char *value);
 /* As put_string, for text that may contain NUL, where cJSON would end it. */
 void mlpc_json_put_text(cJSON *parent, const char *key, const char *text, size_t size);
+void mlpc_json_put_copy(cJSON *parent, const char *key, const cJSON *value);
+
+/* Appends compact JSON with a space after each comma and colon, as Python writes it. */
+void mlpc_json_append_spaced(mlpc_buffer *text, const char *compact);
 
 /* The tree as text in `pool`, or NULL with the pool marked failed. */
 char *mlpc_json_print(mlpc_pool *pool, const cJSON *root, bool indented);

@@ -126,7 +126,7 @@ static bool keeps_answers(const mlpc_encoder *encoder, const mlpc_document *docu
 /* Of a conversation's turns, those before the answers that are to be written again. */
 static size_t turns_read(const mlpc_encoder *encoder, const mlpc_document *document) {
     size_t count = document->form == MLPC_DOCUMENT_MESSAGES ? document->message_count : 0;
-    while (!keeps_answers(encoder, document) && count > 0 &&
+    while (!keeps_answers(encoder, document) && !document->continues && count > 0 &&
            mlpc_has_role(&document->messages[count - 1], "assistant")) {
         count--;
     }
@@ -149,7 +149,8 @@ static mlpc_status list_turns(const mlpc_encoder *encoder, const mlpc_document *
         mlpc_buffer_append(&work->turns, &turn, sizeof turn);
     }
     mlpc_buffer_append(&work->turns, messages, count * sizeof *messages);
-    work->wants_answer = work->wants_answer && !mlpc_has_role(&messages[count - 1], "assistant");
+    work->wants_answer = work->wants_answer &&
+                         (document->continues || !mlpc_has_role(&messages[count - 1], "assistant"));
     return mlpc_buffer_check(&work->turns, error);
 }
 
@@ -253,9 +254,13 @@ static mlpc_status tokenize_conversation(mlpc_encoder *encoder, const mlpc_docum
     /* A file's documents all have one date, but a server's requests have their own day's. */
     const mlpc_conversation conversation = {.messages = (mlpc_message *)work->turns.data,
                                             .count = work->turns.size / sizeof(mlpc_message),
-                                            .opens_answer = work->wants_answer,
+                                            .opens_answer =
+                                                work->wants_answer && !document->continues,
                                             .thinks = encoder->settings->thinking,
                                             .finds_answers = keeps_answers(encoder, document),
+                                            .continues = document->continues,
+                                            .adapts_tools = true,
+                                            .extras = document->extras,
                                             .image_token = encoder->chat.image_token,
                                             .now = document->line == 0 ? time(NULL) : 0};
     MLPC_TRY(mlpc_chat_template_render(encoder->chat.template, &conversation, &work->text, error));
@@ -283,6 +288,7 @@ static mlpc_status render_elsewhere(const mlpc_encoder *encoder, const mlpc_docu
     }
     mlpc_rendering rendering = {.turns = (mlpc_message *)work->turns.data,
                                 .turn_count = work->turns.size / sizeof(mlpc_message),
+                                .extras = &document->extras,
                                 .wants_answer = work->wants_answer,
                                 .thinking = encoder->settings->thinking};
     MLPC_FAIL_IF(!encoder->source->render(&rendering), error, MLPC_ERROR_INPUT,

@@ -27,6 +27,7 @@ typedef enum mlpc_answers {
 typedef struct mlpc_rendering {
     const mlpc_message *turns; /* one without a role is running text */
     size_t turn_count;
+    const mlpc_chat_extras *extras;
     bool wants_answer;
     bool thinking;
 

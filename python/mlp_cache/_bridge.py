@@ -52,13 +52,14 @@ class Text(Structure):
 
 
 class Message(Structure):
-    _fields_ = [("role", c_char_p), ("content", Text), ("reasoning", Text)]
+    _fields_ = [("role", c_char_p), ("content", Text), ("reasoning", Text), ("details", c_void_p)]
 
 
 class Rendering(Structure):
     _fields_ = [
         ("turns", POINTER(Message)),
         ("turn_count", c_size_t),
+        ("extras", c_void_p),
         ("wants_answer", c_bool),
         ("thinking", c_bool),
         ("tokens", c_void_p),

@@ -41,7 +41,14 @@ _can_think = _plain("bridge_chat_can_think", c_bool, c_void_p)
 _controls = _plain("bridge_chat_controls", c_bool, c_void_p, c_char_p)
 _end_of_turn = _plain("bridge_chat_end_of_turn", c_size_t, c_void_p, POINTER(c_char_p), c_size_t)
 _render = _checked(
-    "bridge_chat_render", c_void_p, POINTER(Message), c_size_t, c_bool, c_bool, POINTER(_ChatText)
+    "bridge_chat_render",
+    c_void_p,
+    POINTER(Message),
+    c_size_t,
+    c_void_p,
+    c_bool,
+    c_bool,
+    POINTER(_ChatText),
 )
 
 
@@ -145,14 +152,21 @@ class Chat:
         normal = backend.normalizer.normalize_str(text.decode()).encode()
         return any(normal.count(each) > text.count(each) for each in self._ids)
 
-    def render(self, messages: Sequence[Message], opens_answer: bool, thinks: bool) -> Rendered:
+    def render(
+        self,
+        messages: Sequence[Message],
+        opens_answer: bool,
+        thinks: bool,
+        extras: int | None = None,
+    ) -> Rendered:
+        """`extras` is the address of the tools and variables that the C library has read."""
         if thinks and not _can_think(self._handle):
             raise MlpCacheError(
                 "the model's chat template has no thinking mode; leave thinking out"
             )
         made = _ChatText()
         given = (Message * len(messages))(*messages)
-        _render(self._handle, given, len(messages), opens_answer, thinks, made)
+        _render(self._handle, given, len(messages), extras, opens_answer, thinks, made)
         if made.refusal:
             raise RefusedError(made.refusal.decode())
         text = ctypes.string_at(made.text.bytes, made.text.size)

@@ -58,7 +58,7 @@ class Renderer:
             text = ctypes.string_at(messages[0].content.bytes, messages[0].content.size).decode()
             ids = tokenizer_of(self._reader).encode(text)
             return ids, array("B", bytes(len(ids)))
-        rendered = self._chat.render(messages, job.wants_answer, job.thinking)
+        rendered = self._chat.render(messages, job.wants_answer, job.thinking, job.extras)
         ids = _ids(rendered)
         return ids, self._kinds(rendered, ids)
 

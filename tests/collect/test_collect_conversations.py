@@ -161,7 +161,7 @@ def test_a_documents_own_system_turn_wins(collect, tokenizer):
 
 def test_what_cannot_be_rendered_is_dropped_with_a_reason(collect, tokenizer):
     parts = [{"type": "text", "text": "Where is "}, {"type": "text", "text": "my card?"}]
-    call = {"role": "assistant", "content": None, "tool_calls": [{"function": {"name": "find"}}]}
+    call = {"role": "assistant", "content": None, "tool_calls": [{"function": {}}]}
     logs = [
         turns(("user", parts)) + ANSWER,
         QUESTION + turns(("assistant", None)),
@@ -176,7 +176,7 @@ def test_what_cannot_be_rendered_is_dropped_with_a_reason(collect, tokenizer):
     assert capture.report["documents"] == {"read": 7, "used": 1, "dropped": 6}
     assert capture.report["drop_reasons"] == {
         "null content": 1,
-        "tool call": 2,
+        "a tool call without a name": 2,
         "an image, which this model cannot read": 1,
         "longer than the model's context or --max-tokens": 1,
         "empty text": 1,

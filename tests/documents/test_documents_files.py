@@ -424,7 +424,10 @@ def test_json_may_be_nested_up_to_the_limit(reader):
     ("record", "reason"),
     [
         ({"messages": [USER, {"role": "assistant", "content": None}]}, "null content"),
-        ({"messages": [USER, {"role": "assistant", "tool_calls": [{"id": "1"}]}]}, "tool call"),
+        (
+            {"messages": [USER, {"role": "assistant", "tool_calls": [{"id": "1"}]}]},
+            "a tool call without a name",
+        ),
         (
             {"messages": [{**USER, "content": [{"type": "image_url"}]}]},
             "more or fewer images than its turns have places for",
@@ -432,7 +435,10 @@ def test_json_may_be_nested_up_to_the_limit(reader):
         ({"messages": [{**USER, "content": [{"type": "audio"}]}]}, "content that is not text"),
         ({"messages": [{"from": "human", "value": "Hi"}]}, "turn without a role"),
         ({"messages": [USER, {**USER, "role": "critic\x1b"}]}, r"the unknown role `critic\u001b`"),
-        ({"messages": [USER, {**USER, "role": "tool"}]}, "the unknown role `tool`"),
+        (
+            {"messages": [USER], "tools": [{"type": "web"}]},
+            "a tool that is no function with a name",
+        ),
         ({"messages": [USER], "system": 7}, "content that is not text"),
         ({"messages": []}, "empty text"),
         ({"text": "What is this?", "image": 7}, "an image that is neither a path nor a data: URL"),

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "documents/documents.h"
+#include "formats/json.h"
 
 /* Not cJSON, which cannot print a NUL. */
 static void print_string(mlpc_text text) {
@@ -21,6 +22,13 @@ static void print_string(mlpc_text text) {
     putchar('"');
 }
 
+static void print_member(const char *key, const cJSON *value) {
+    MLPC_SCOPED_POOL pool = {0};
+    if (value != NULL && !cJSON_IsNull(value)) {
+        printf(", \"%s\": %s", key, mlpc_json_print(&pool, value, false));
+    }
+}
+
 static void print_messages(const mlpc_document *document) {
     printf("\"messages\": [");
     for (size_t index = 0; index < document->message_count; index++) {
@@ -29,9 +37,15 @@ static void print_messages(const mlpc_document *document) {
         print_string((mlpc_text){message->role, strlen(message->role)});
         printf(", \"content\": ");
         print_string(message->content);
+        for (const cJSON *member = message->details != NULL ? message->details->child : NULL;
+             member != NULL; member = member->next) {
+            print_member(member->string, member);
+        }
         putchar('}');
     }
     putchar(']');
+    print_member("tools", document->extras.tools);
+    print_member("chat_template_kwargs", document->extras.variables);
 }
 
 static void print_tokens(const mlpc_document *document) {

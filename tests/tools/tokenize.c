@@ -119,21 +119,18 @@ static mlpc_status render(session *work, cJSON *job, cJSON *result, mlpc_error *
     cJSON *given = cJSON_GetObjectItemCaseSensitive(job, "conversation");
     const size_t count = (size_t)cJSON_GetArraySize(given);
     mlpc_message *messages = MLPC_NEW(&work->pool, mlpc_message, count);
-    const cJSON **details = MLPC_NEW(&work->pool, const cJSON *, count);
     MLPC_TRY(mlpc_pool_check(&work->pool, error));
     for (size_t index = 0; index < count; index++) {
         cJSON *message = cJSON_GetArrayItem(given, (int)index);
         messages[index].role = take_text(&work->pool, message, "role").bytes;
         messages[index].content = take_text(&work->pool, message, "content");
         messages[index].reasoning = take_text(&work->pool, message, "reasoning_content");
-        details[index] = message;
+        messages[index].details = message;
     }
     const mlpc_conversation conversation = {.messages = messages,
                                             .count = count,
                                             .finds_answers = true,
-                                            .details = details,
-                                            .tools = mlpc_json_get(job, "tools"),
-                                            .variables = job};
+                                            .extras = {mlpc_json_get(job, "tools"), job}};
     MLPC_TRY(mlpc_chat_template_render(work->template, &conversation, &work->text, error));
     MLPC_TRY(work->tokenizer != NULL ? put_tokens(work, result, error) : MLPC_OK);
     put_spans(result, "answers", &work->text.answers);

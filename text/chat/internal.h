@@ -2,7 +2,7 @@
 #ifndef MLPC_TEXT_CHAT_INTERNAL_H
 #define MLPC_TEXT_CHAT_INTERNAL_H
 
-#include "text/chat/template.h"
+#include "text/chat/tools.h"
 
 /* The sources of a rendered text's bytes, besides the template. Each message has its own. */
 enum { MLPC_SOURCE_VARIABLES = 1, MLPC_SOURCE_FIRST_MESSAGE };
@@ -22,6 +22,7 @@ struct mlpc_chat_template {
     const char *headers[2]; /* what comes just before an answer, without thinking and with it */
     const char *closing;    /* what follows the last answer */
     size_t shared_closing;  /* how much of that also follows an earlier one */
+    mlpc_call_format calls; /* with no opening, if it has no place for tools that we can follow */
 };
 
 /* The text of the one called `name`, or NULL. */
@@ -51,5 +52,7 @@ static inline mlpc_text mlpc_rendered_text(const mlpc_jinja_output *output) {
 
 /* Fills in what is learnt by running it. It fails if the template needs something that we lack. */
 mlpc_status mlpc_chat_probe(mlpc_pool *pool, mlpc_chat_template *chat, mlpc_error *error);
+/* The last step of that. */
+mlpc_status mlpc_chat_learn_calls(mlpc_pool *pool, mlpc_chat_template *chat, mlpc_error *error);
 
 #endif

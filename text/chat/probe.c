@@ -86,7 +86,8 @@ static mlpc_status learn_closing(prober *self) {
 static mlpc_status learn(prober *self) {
     MLPC_TRY(learn_form(self));
     MLPC_TRY(learn_headers(self));
-    return learn_closing(self);
+    MLPC_TRY(learn_closing(self));
+    return mlpc_chat_learn_calls(self->pool, self->chat, self->error);
 }
 
 mlpc_status mlpc_chat_probe(mlpc_pool *pool, mlpc_chat_template *chat, mlpc_error *error) {
@@ -98,6 +99,11 @@ mlpc_status mlpc_chat_probe(mlpc_pool *pool, mlpc_chat_template *chat, mlpc_erro
 
 bool mlpc_chat_template_can_think(const mlpc_chat_template *chat) {
     return chat->can_think;
+}
+
+bool mlpc_chat_template_reasons(const mlpc_chat_template *chat) {
+    return strstr(chat->text, MLPC_REASONING_OPENING) != NULL ||
+           strstr(chat->text, MLPC_REASONING_CLOSING) != NULL;
 }
 
 static bool is_word_or_space(int32_t code_point) {

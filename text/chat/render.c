@@ -148,9 +148,24 @@ static mlpc_status find_answers(search *self, mlpc_error *error) {
     return mlpc_buffer_check(&self->text->answers, error);
 }
 
+static void end_with_last_words(const mlpc_conversation *conversation, mlpc_chat_text *text) {
+    mlpc_jinja_output *output = &text->rendered;
+    const size_t end = mlpc_find_message(output, conversation->count - 1).end;
+    if (end == 0) {
+        snprintf(text->refusal, sizeof text->refusal,
+                 "the chat template leaves out the answer that is to be continued");
+    }
+    mlpc_buffer_truncate(&output->text, end);
+    mlpc_buffer_truncate(&output->sources, end * sizeof(mlpc_jinja_source));
+}
+
 mlpc_status mlpc_chat_template_render(const mlpc_chat_template *chat,
-                                      const mlpc_conversation *conversation, mlpc_chat_text *text,
+                                      const mlpc_conversation *given, mlpc_chat_text *text,
                                       mlpc_error *error) {
+    MLPC_SCOPED_POOL pool = {0};
+    mlpc_conversation adapted = *given;
+    const mlpc_conversation *conversation = &adapted;
+    MLPC_TRY(given->adapts_tools ? mlpc_chat_adapt_tools(&pool, chat, &adapted, error) : MLPC_OK);
     const mlpc_jinja_output *output = &text->rendered;
     mlpc_buffer_truncate(&text->answers, 0);
     text->refusal[0] = '\0';
@@ -161,6 +176,8 @@ mlpc_status mlpc_chat_template_render(const mlpc_chat_template *chat,
     } else if (output->fault != MLPC_JINJA_NO_FAULT) {
         snprintf(text->refusal, sizeof text->refusal, "the chat template fails at line %zu: %s",
                  output->line, output->cause);
+    } else if (conversation->continues) {
+        end_with_last_words(conversation, text);
     }
     if (output->fault != MLPC_JINJA_NO_FAULT || !conversation->finds_answers) {
         return MLPC_OK;

@@ -32,6 +32,11 @@ const char *mlpc_chat_template_name(const mlpc_chat_template *chat);
 /* Whether a conversation's `thinks` makes any difference. */
 bool mlpc_chat_template_can_think(const mlpc_chat_template *chat);
 
+/* Whether its answers may begin with reasoning, between these two. */
+bool mlpc_chat_template_reasons(const mlpc_chat_template *chat);
+#define MLPC_REASONING_OPENING "<think>"
+#define MLPC_REASONING_CLOSING "</think>"
+
 /* Whether an added token that is not special gives a conversation its structure all the same. */
 bool mlpc_chat_template_controls(const mlpc_chat_template *chat, const char *spelling);
 
@@ -44,11 +49,10 @@ typedef struct mlpc_conversation {
     bool opens_answer;
     bool thinks;
     bool finds_answers;
-    /* These may be NULL. */
-    const cJSON *const *details; /* for each message, NULL or its other members: tool_calls, ... */
-    const cJSON *tools;
-    const cJSON *variables;  /* an object of further ones, which win over all but the messages */
-    const char *image_token; /* the model's placeholder, which is written for each image's mark */
+    bool continues;    /* the text ends with the last message's words */
+    bool adapts_tools; /* as text/chat/tools.h does */
+    mlpc_chat_extras extras;
+    const char *image_token; /* NULL, or the model's placeholder, for each image's mark */
     time_t now;              /* 0 for the time at which the template was loaded */
 } mlpc_conversation;
 
@@ -71,7 +75,7 @@ typedef struct mlpc_chat_text {
 
 /* Replaces `text`. */
 mlpc_status mlpc_chat_template_render(const mlpc_chat_template *chat,
-                                      const mlpc_conversation *conversation, mlpc_chat_text *text,
+                                      const mlpc_conversation *given, mlpc_chat_text *text,
                                       mlpc_error *error);
 
 void mlpc_chat_text_free(mlpc_chat_text *text);

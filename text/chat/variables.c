@@ -94,8 +94,7 @@ static jinja_value make_message(jinja_run *run, const scene *given, size_t index
     if (message->reasoning.bytes != NULL) {
         put(run, dict, "reasoning_content", reasoning);
     }
-    put_members(run, dict, conversation->details != NULL ? conversation->details[index] : NULL,
-                false, source);
+    put_members(run, dict, message->details, false, source);
     return mlpc_jinja_dict(dict);
 }
 
@@ -121,11 +120,11 @@ static void define(jinja_run *run, jinja_dict *variables, const void *context) {
     }
     put_special_tokens(run, variables, given->chat->config);
     put(run, variables, "tools",
-        mlpc_jinja_from_json(run, conversation->tools, MLPC_SOURCE_VARIABLES));
+        mlpc_jinja_from_json(run, conversation->extras.tools, MLPC_SOURCE_VARIABLES));
     put(run, variables, "documents", mlpc_jinja_none());
     put(run, variables, "add_generation_prompt", mlpc_jinja_boolean(conversation->opens_answer));
     put(run, variables, "enable_thinking", mlpc_jinja_boolean(conversation->thinks));
-    put_members(run, variables, conversation->variables, true, MLPC_SOURCE_VARIABLES);
+    put_members(run, variables, conversation->extras.variables, true, MLPC_SOURCE_VARIABLES);
     put(run, variables, "messages", mlpc_jinja_sequence(run, JINJA_LIST, messages));
 }
 
@@ -134,6 +133,6 @@ mlpc_status mlpc_chat_run(const mlpc_chat_template *chat, const mlpc_conversatio
     const mlpc_jinja_job job = {define, &(scene){chat, conversation, shows_images},
                                 conversation->now != 0 ? conversation->now : chat->loaded,
                                 MLPC_JINJA_LIMITS};
-    return mlpc_jinja_render(conversation->tools != NULL ? chat->for_tools : chat->usual, &job,
-                             output, error);
+    return mlpc_jinja_render(conversation->extras.tools != NULL ? chat->for_tools : chat->usual,
+                             &job, output, error);
 }
