@@ -25,9 +25,9 @@ static const subcommand COMMANDS[] = {
      "run [--cache CACHE] (--question TEXT | -f FILE) [flags]\n\n"
      "Answers each document in turn. Without --cache it runs the original model.",
      mlpc_run_command},
-    {"serve", "answer requests to an OpenAI-style chat endpoint",
+    {"serve", "answer requests to OpenAI's APIs",
      "serve [--cache CACHE] [--port N] [flags]\n\n"
-     "Serves /v1/chat/completions, /v1/models, /health and /metrics until it is interrupted.\n"
+     "Serves /v1/chat/completions, /v1/completions and /v1/responses until it is interrupted.\n"
      "Without --cache it serves the original model.",
      mlpc_serve_command},
     {"bench", "measure the speed with a table and without",

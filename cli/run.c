@@ -158,7 +158,7 @@ mlpc_status mlpc_run_command(mlpc_command *command, mlpc_error *error) {
     MLPC_TRY(mlpc_pool_check(pool, error));
     self->command = command;
     MLPC_TRY(parse(self, &options, error));
-    MLPC_TRY(mlpc_cache_setup_open(command, &self->setup, &options.model, error));
+    MLPC_TRY(mlpc_cache_setup_open(&command->pool, &self->setup, &options.model, error));
     mlpc_workload *workload = &self->workload;
     MLPC_TRY(mlpc_workload_open(pool, &options, self->setup.plan.origin, command->progress,
                                 workload, error));
@@ -166,7 +166,8 @@ mlpc_status mlpc_run_command(mlpc_command *command, mlpc_error *error) {
     if (tokenizer == NULL) {
         tokenizer = mlpc_tokenizer_if_any(pool, workload->model->location.folder.text);
     }
-    MLPC_TRY(mlpc_cache_setup_attach(command, &self->setup, &workload->generation, error));
+    MLPC_TRY(mlpc_cache_setup_attach(&command->pool, &self->setup, command->progress,
+                                     &workload->generation, error));
     self->detokenizer.tokenizer = tokenizer;
     workload->generation.on_token = on_token;
     workload->generation.context = self;

@@ -15,6 +15,7 @@ enum {
     DEFAULT_BATCH = 16,
     DEFAULT_CHUNK_ROWS = 64,
     DEFAULT_REQUEST_SECONDS = 30,
+    DEFAULT_KEEP_ALIVE_SECONDS = 10,
     MAPPED_BYTES = 1 << 20
 };
 
@@ -25,19 +26,53 @@ static void on_signal(int number) {
     atomic_store(&is_interrupted, true);
 }
 
+/* A key is one line of a header, so line ends can part several. */
+static mlpc_status read_keys(mlpc_pool *pool, const char *lines, mlpc_names *keys,
+                             mlpc_error *error) {
+    char *rest = mlpc_pool_format(pool, "%s", lines);
+    keys->items = MLPC_NEW(pool, const char *, strlen(lines));
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    for (const char *key;
+         (key = strtok_r(keys->count == 0 ? rest : NULL, "\r\n", &rest)) != NULL;) {
+        keys->items[keys->count++] = key;
+    }
+    MLPC_FAIL_IF(keys->count == 0, error, MLPC_ERROR_USAGE,
+                 KEY_VARIABLE " is empty; set it to a key, or unset it to serve without one");
+    return MLPC_OK;
+}
+
+static mlpc_status check_origins(mlpc_names origins, mlpc_error *error) {
+    for (size_t index = 0; index < origins.count; index++) {
+        const char *host = strstr(origins.items[index], "://");
+        MLPC_FAIL_IF(strcmp(origins.items[index], "*") != 0 &&
+                         (host == NULL || strpbrk(host + strlen("://"), "/*,") != NULL),
+                     error, MLPC_ERROR_USAGE,
+                     "--cors %s: is no origin; give one such as https://app.example.com, with no "
+                     "path or final slash, or '*' for all",
+                     origins.items[index]);
+    }
+    return MLPC_OK;
+}
+
 static mlpc_status parse(mlpc_command *command, mlpc_server *server, mlpc_responder *responder,
                          mlpc_error *error) {
-    mlpc_workload_options *options = &responder->options;
+    mlpc_workload_options *options = &responder->options.workload;
     const mlpc_flag flags[] = {
         MLPC_FLAG(TEXT, "--host", "ADDRESS", &server->host,
                   "where to listen (default 127.0.0.1: this machine alone)"),
         MLPC_RANGE_FLAG(WHOLE, "--port", "N", &server->port, 0, UINT16_MAX,
                         "default 8080; 0 takes a free one"),
-        MLPC_FLAG(TEXT, "--api-key", "KEY", &server->api_key,
-                  "require this bearer token (default: $" KEY_VARIABLE ", which ps does not show)"),
+        MLPC_FLAG(
+            TEXTS, "--api-key", "KEY", &server->api_keys,
+            "require this bearer token, or one of several (default: the lines of $" KEY_VARIABLE
+            ", which ps does not show)"),
+        MLPC_FLAG(TEXTS, "--cors", "ORIGIN", &server->origins,
+                  "let this site's pages use the server, or with '*' any site's; may be repeated"),
+        MLPC_RANGE_FLAG(NUMBER, "--keep-alive", "SECONDS", &server->keep_alive, 0.1, 50,
+                        "the longest silence in a stream, also while it waits (default 10)"),
         MLPC_RANGE_FLAG(WHOLE, "--batch", "N", &options->batch, 1, MLPC_MAX_SLOTS,
                         "the most requests that are answered at once (default 16)"),
-        MLPC_RANGE_FLAG(WHOLE, "--chunk", "N", &responder->chunk_rows, 1, MLPC_BATCH_ROWS,
+        MLPC_RANGE_FLAG(WHOLE, "--chunk", "N", &responder->options.chunk_rows, 1, MLPC_BATCH_ROWS,
                         "the most prompt tokens between two tokens of other answers (default 64)"),
         MLPC_RANGE_FLAG(WHOLE, "--queue", "N", &server->queue.limit, 0, 4096,
                         "the most requests that may wait (default 64)"),
@@ -45,8 +80,8 @@ static mlpc_status parse(mlpc_command *command, mlpc_server *server, mlpc_respon
                   "the largest body of a request (default 16MiB)"),
         MLPC_RANGE_FLAG(NUMBER, "--request-timeout", "SECONDS", &server->deadlines.seconds, 0.1,
                         86400, "in which a request's headers and body must come (default 30)"),
-        MLPC_FLAG(BYTES, "--prefix-memory", "SIZE", &responder->prefix_memory,
-                  "for the states of recent prompts (default 512MiB)"),
+        MLPC_FLAG(BYTES, "--prefix-memory", "SIZE", &responder->options.prefix_memory,
+                  "for the states of recent prompts, of all keys together (default 512MiB)"),
         MLPC_FLAG(BYTES, "--memory", "SIZE", &command->limits.memory,
                   "refuse a request that would need more (default: what is available)"),
         MLPC_FLAG(TEXT, "--log", "FILE", &responder->log,
@@ -62,15 +97,20 @@ static mlpc_status parse(mlpc_command *command, mlpc_server *server, mlpc_respon
                         "for requests that have none (default: a new one for each)"),
     };
     MLPC_ADD_FLAGS(command, flags);
-    mlpc_cache_setup_add_flags(command, &responder->setup, &options->model);
+    mlpc_cache_setup_add_flags(command, &responder->options.setup, &options->model);
     mlpc_add_model_flags(command, &options->model);
     mlpc_add_message_flags(command, &options->settings);
     mlpc_add_sampling_flags(command, &options->sampling);
     MLPC_TRY(mlpc_command_parse(command, error));
-    server->api_key = server->api_key != NULL ? server->api_key : getenv(KEY_VARIABLE);
-    MLPC_FAIL_IF(server->api_key != NULL && *server->api_key == '\0', error, MLPC_ERROR_USAGE,
-                 KEY_VARIABLE " is empty; set it to a key, or unset it to serve without one");
-    return MLPC_OK;
+    if (server->api_keys.count == 0 && getenv(KEY_VARIABLE) != NULL) {
+        MLPC_TRY(read_keys(&command->pool, getenv(KEY_VARIABLE), &server->api_keys, error));
+    }
+    options->model.threads = command->threads;
+    options->model.memory = command->limits.memory;
+    responder->options.key_count = mlpc_max(server->api_keys.count, 1);
+    responder->progress = command->progress;
+    server->queue.batch = options->batch;
+    return check_origins(server->origins, error);
 }
 
 /* A folder's whole path is no client's business. */
@@ -91,7 +131,7 @@ static mlpc_status answer_until_interrupted(mlpc_responder *responder, mlpc_erro
 }
 
 static void announce(const mlpc_server *server, const mlpc_progress *progress) {
-    if (!server->is_loopback && server->api_key == NULL) {
+    if (!server->is_loopback && server->api_keys.count == 0) {
         mlpc_progress_note(progress, "whoever can reach %s can use the model; give --api-key",
                            server->host);
     }
@@ -119,26 +159,26 @@ mlpc_status mlpc_serve_command(mlpc_command *command, mlpc_error *error) {
     *server = (mlpc_server){
         .host = "127.0.0.1",
         .port = DEFAULT_PORT,
+        .keep_alive = DEFAULT_KEEP_ALIVE_SECONDS,
         .max_request = (size_t)16 << 20,
         .queue = MLPC_QUEUE_INITIALIZER,
         .metrics = MLPC_METRICS_INITIALIZER,
         .deadlines = {.seconds = DEFAULT_REQUEST_SECONDS, .lock = PTHREAD_MUTEX_INITIALIZER},
         .parsing = PTHREAD_MUTEX_INITIALIZER};
     server->queue.limit = DEFAULT_QUEUE;
-    *responder = (mlpc_responder){.options = MLPC_WORKLOAD_DEFAULTS,
-                                  .prefix_memory = (size_t)512 << 20,
-                                  .chunk_rows = DEFAULT_CHUNK_ROWS,
+    *responder = (mlpc_responder){.options = {.workload = MLPC_WORKLOAD_DEFAULTS,
+                                              .prefix_memory = (size_t)512 << 20,
+                                              .chunk_rows = DEFAULT_CHUNK_ROWS},
                                   .queue = &server->queue,
                                   .metrics = &server->metrics};
-    responder->options.source.seed = MLPC_NOT_GIVEN;
-    responder->options.batch = DEFAULT_BATCH;
+    responder->options.workload.source.seed = MLPC_NOT_GIVEN;
+    responder->options.workload.batch = DEFAULT_BATCH;
     MLPC_TRY(parse(command, server, responder, error));
-    server->queue.batch = responder->options.batch;
     MLPC_TRY(mlpc_server_bind(pool, server, error));
-    MLPC_TRY(mlpc_responder_open(command, responder, error));
+    MLPC_TRY(mlpc_responder_open(pool, responder, error));
     server->defaults = mlpc_responder_defaults(responder);
-    server->model =
-        server->model != NULL ? server->model : public_name(pool, responder->generation.model);
+    server->model = server->model != NULL ? server->model
+                                          : public_name(pool, responder->instance->engine.model);
     MLPC_TRY(mlpc_pool_check(pool, error));
 
     prepare_process();
@@ -149,6 +189,6 @@ mlpc_status mlpc_serve_command(mlpc_command *command, mlpc_error *error) {
     const size_t answered = server->metrics.requests[MLPC_RESULT_ANSWERED];
     mlpc_json_put_size(command->report.json, "answered", answered);
     mlpc_buffer_format(command->report.text, "Requests answered: %zu\n", answered);
-    mlpc_cache_setup_report(&responder->setup, command->report);
+    mlpc_cache_setup_report(&responder->instance->setup, command->report);
     return status;
 }

@@ -2,6 +2,7 @@
 #ifndef MLPC_ENGINE_REQUEST_H
 #define MLPC_ENGINE_REQUEST_H
 
+#include "engine/constraint.h"
 #include "engine/prefix_cache.h"
 #include "engine/sampling.h"
 #include "model/forward.h"
@@ -20,7 +21,10 @@ typedef struct mlpc_request {
     size_t tag;                 /* of its rows, for the hook */
     const mlpc_sequence *start; /* has read the prompt's beginning, and is copied; may be NULL */
     mlpc_pool *state_owner;     /* if not NULL, the state is made there and outlives the request */
+    mlpc_prefix_cache *prefix_cache; /* may be NULL */
     mlpc_sampler *sampler;
+    /* May be NULL. The answer ends once it is complete, and is cut off if no token may follow. */
+    mlpc_constraint *constraint;
     uint64_t seed;
     bool ignores_stop_tokens;
     double least_lead;     /* if not 0, it ends with the first token that wins by less */
@@ -28,6 +32,8 @@ typedef struct mlpc_request {
     size_t first_scored;   /* the first position for `on_logits` */
 
     void *context; /* for these, each of which may be NULL */
+    /* Sees the model's own logits just before each token is chosen. */
+    void (*on_draw)(void *context, const float *logits);
     void (*on_token)(void *context, int32_t token);
     /* For a prompt that is only read. It may change the logits, [count, vocabulary], which last
      * until the session's next pass. */
@@ -95,13 +101,12 @@ typedef struct mlpc_proposer {
     void *context;
 } mlpc_proposer;
 
-/* All is borrowed, and the hook, the proposer and the prefix cache may each be NULL. */
+/* All is borrowed, and the hook and the proposer may each be NULL. */
 typedef struct mlpc_engine {
     const mlpc_model *model;
     mlpc_session *session;
     const mlpc_mlp_hook *hook; /* it also sees the rows of drafts that are then rejected */
     const mlpc_proposer *proposer;
-    mlpc_prefix_cache *prefix_cache;
     /* If not 0, the most rows of prompts in a step that also serves other requests, shared evenly.
      * Otherwise prompts are read one after another, as fast as can be. */
     size_t chunk_rows;

@@ -21,6 +21,8 @@ struct mlpc_sampler {
     candidate *candidates;
     bool *penalised; /* all false between calls */
     double odds;     /* of the latest draw's winner against the runner-up */
+    mlpc_logit_changes changes;
+    size_t prompt_length;
 };
 
 mlpc_sampler *mlpc_sampler_create(mlpc_pool *pool, const mlpc_kernels *kernels,
@@ -32,9 +34,18 @@ mlpc_sampler *mlpc_sampler_create(mlpc_pool *pool, const mlpc_kernels *kernels,
                                   vocabulary,
                                   MLPC_NEW(pool, candidate, vocabulary),
                                   MLPC_NEW(pool, bool, vocabulary),
-                                  1};
+                                  .odds = 1};
     }
     return pool->failed ? NULL : sampler;
+}
+
+void mlpc_sampler_change(mlpc_sampler *sampler, mlpc_logit_changes changes, size_t prompt_length) {
+    sampler->changes = changes;
+    sampler->prompt_length = prompt_length;
+}
+
+static bool penalises_answer(const mlpc_sampler *sampler) {
+    return sampler->changes.presence_penalty != 0 || sampler->changes.frequency_penalty != 0;
 }
 
 double mlpc_sampler_temperature(const mlpc_sampler *sampler) {
@@ -42,7 +53,8 @@ double mlpc_sampler_temperature(const mlpc_sampler *sampler) {
 }
 
 bool mlpc_sampler_is_greedy(const mlpc_sampler *sampler) {
-    return sampler->sampling.temperature == 0 && sampler->sampling.repetition_penalty == 1;
+    return sampler->sampling.temperature == 0 && sampler->sampling.repetition_penalty == 1 &&
+           sampler->changes.bias_count == 0 && !penalises_answer(sampler);
 }
 
 static void penalise(mlpc_sampler *sampler, float *logits, const int32_t *history, size_t length) {
@@ -58,6 +70,20 @@ static void penalise(mlpc_sampler *sampler, float *logits, const int32_t *histor
         if (history[index] >= 0) {
             sampler->penalised[history[index]] = false;
         }
+    }
+}
+
+static void penalise_answer(mlpc_sampler *sampler, float *logits, const int32_t *answer,
+                            size_t length) {
+    const mlpc_logit_changes *changes = &sampler->changes;
+    for (size_t index = 0; index < length; index++) {
+        const bool is_first = !sampler->penalised[answer[index]];
+        logits[answer[index]] -=
+            (float)(changes->frequency_penalty + is_first * changes->presence_penalty);
+        sampler->penalised[answer[index]] = true;
+    }
+    for (size_t index = 0; index < length; index++) {
+        sampler->penalised[answer[index]] = false;
     }
 }
 
@@ -170,8 +196,15 @@ static int32_t draw(mlpc_sampler *sampler, size_t count, uint64_t key) {
 int32_t mlpc_sample(mlpc_sampler *sampler, float *logits, const int32_t *history, size_t length,
                     uint64_t seed) {
     const mlpc_sampling *sampling = &sampler->sampling;
+    for (size_t index = 0; index < sampler->changes.bias_count; index++) {
+        logits[sampler->changes.biases[index].token] += sampler->changes.biases[index].bias;
+    }
     if (sampling->repetition_penalty != 1) {
         penalise(sampler, logits, history, length);
+    }
+    if (penalises_answer(sampler)) {
+        penalise_answer(sampler, logits, history + sampler->prompt_length,
+                        length - sampler->prompt_length);
     }
     if (sampling->temperature == 0) {
         return (int32_t)sampler->kernels->argmax(logits, sampler->vocabulary);

@@ -1,4 +1,4 @@
-/* Chooses the next token, in Transformers' order: repetition penalty, temperature, top-k, top-p,
+/* Chooses the next token, in Transformers' order: biases, penalties, temperature, top-k, top-p,
  * min-p. */
 #ifndef MLPC_ENGINE_SAMPLING_H
 #define MLPC_ENGINE_SAMPLING_H
@@ -12,6 +12,21 @@ typedef struct mlpc_sampler mlpc_sampler;
 /* NULL if memory is short. */
 mlpc_sampler *mlpc_sampler_create(mlpc_pool *pool, const mlpc_kernels *kernels,
                                   const mlpc_sampling *sampling, size_t vocabulary);
+
+typedef struct mlpc_logit_bias {
+    int32_t token; /* in the vocabulary */
+    float bias;
+} mlpc_logit_bias;
+
+/* What one request adds to its logits. The penalties count only its answer's tokens. */
+typedef struct mlpc_logit_changes {
+    const mlpc_logit_bias *biases; /* borrowed */
+    size_t bias_count;
+    double presence_penalty;
+    double frequency_penalty;
+} mlpc_logit_changes;
+
+void mlpc_sampler_change(mlpc_sampler *sampler, mlpc_logit_changes changes, size_t prompt_length);
 
 double mlpc_sampler_temperature(const mlpc_sampler *sampler);
 /* Whether it takes the largest logit as it comes. */

@@ -35,7 +35,7 @@ mlpc_status mlpc_slot_open(mlpc_pool *pool, const mlpc_engine *engine, mlpc_slot
     const mlpc_sequence *start = slot->request.start;
     mlpc_prefix_match match = {0};
     if (start == NULL && prompt->max_new_tokens > 0) {
-        match = mlpc_prefix_cache_find(engine->prefix_cache, prompt->tokens, prompt->length);
+        match = mlpc_prefix_cache_find(slot->request.prefix_cache, prompt->tokens, prompt->length);
         start = match.start.length > 0 ? &match.start : NULL;
     }
     transcript->reused = match.start.length;
@@ -93,6 +93,7 @@ static mlpc_status make_room(const mlpc_model *model, mlpc_slot *slot, mlpc_erro
 }
 
 static mlpc_segment next_rows(mlpc_slot *slot, size_t count, size_t logit_count) {
+    const mlpc_request *request = &slot->request;
     const size_t done = slot->sequence.length;
     return (mlpc_segment){.sequence = &slot->sequence,
                           .tokens = slot->transcript.tokens + done,
@@ -100,9 +101,23 @@ static mlpc_segment next_rows(mlpc_slot *slot, size_t count, size_t logit_count)
                           .images = slot->images,
                           .count = slot->status == MLPC_OK ? count : 0,
                           .logit_count = slot->status == MLPC_OK ? logit_count : 0,
-                          .is_greedy = slot->request.sampler != NULL &&
-                                       mlpc_sampler_is_greedy(slot->request.sampler),
-                          .tag = slot->request.tag};
+                          .is_greedy = request->sampler != NULL && request->constraint == NULL &&
+                                       request->on_draw == NULL &&
+                                       mlpc_sampler_is_greedy(request->sampler),
+                          .tag = request->tag};
+}
+
+/* These are always accepted, and so need no proposer to weigh their cost. */
+static void draft_forced_tokens(mlpc_slot *slot, size_t limit) {
+    mlpc_transcript *transcript = &slot->transcript;
+    for (size_t *count = &slot->draft.count; *count < limit; ++*count) {
+        const mlpc_forced_token forced = mlpc_constraint_forced(
+            slot->request.constraint, transcript->tokens, transcript->length + *count);
+        if (!forced.is_certain) {
+            break;
+        }
+        transcript->tokens[transcript->length + *count] = forced.token;
+    }
 }
 
 mlpc_segment mlpc_slot_plan_decoding(const mlpc_engine *engine, mlpc_slot *slot,
@@ -111,15 +126,20 @@ mlpc_segment mlpc_slot_plan_decoding(const mlpc_engine *engine, mlpc_slot *slot,
     mlpc_transcript *transcript = &slot->transcript;
     slot->draft = (mlpc_draft){.is_alone = engine->slot_count == 1};
     slot->status = make_room(engine->model, slot, &slot->failure);
-    if (slot->status == MLPC_OK && proposer != NULL && slot->sequence.undo == NULL) {
+    const bool drafts = proposer != NULL || slot->request.constraint != NULL;
+    if (slot->status == MLPC_OK && drafts && slot->sequence.undo == NULL) {
         slot->status =
             mlpc_sequence_allow_undo(pool_of_state(slot), engine->model, MLPC_MAX_DRAFT + 1,
                                      &slot->sequence, &slot->failure);
     }
-    if (slot->status == MLPC_OK && proposer != NULL) {
+    if (slot->status == MLPC_OK && drafts) {
         /* An answer's last token is never fed to the model. */
-        proposer->propose(proposer->context, slot,
-                          mlpc_min(transcript->capacity - transcript->length - 1, longest_draft));
+        const size_t limit = mlpc_min(transcript->capacity - transcript->length - 1, longest_draft);
+        if (proposer != NULL) {
+            proposer->propose(proposer->context, slot, limit);
+        } else {
+            draft_forced_tokens(slot, limit);
+        }
         memset(transcript->kinds + transcript->length, MLPC_KIND_GENERATED, slot->draft.count);
     }
     return next_rows(slot, slot->draft.count + 1, slot->draft.count + 1);
@@ -145,9 +165,28 @@ mlpc_segment mlpc_slot_plan_reading(const mlpc_engine *engine, mlpc_slot *slot, 
     return next_rows(slot, end - done, end - mlpc_min(scored, end));
 }
 
+/* False if no token is allowed. A greedy choice is usually allowed, and then needs no mask. */
+static bool constrain(const mlpc_model *model, const mlpc_slot *slot, float *logits) {
+    mlpc_constraint *constraint = slot->request.constraint;
+    const mlpc_transcript *text = &slot->transcript;
+    return constraint == NULL ||
+           (mlpc_sampler_is_greedy(slot->request.sampler) &&
+            mlpc_constraint_allows(
+                constraint, text->tokens, text->length,
+                (int32_t)model->backend->kernels->argmax(logits, model->vocabulary))) ||
+           mlpc_constraint_mask(constraint, text->tokens, text->length, logits);
+}
+
 static void write_token(const mlpc_model *model, mlpc_slot *slot, float *logits) {
     const mlpc_request *request = &slot->request;
     mlpc_transcript *transcript = &slot->transcript;
+    if (request->on_draw != NULL) {
+        request->on_draw(request->context, logits);
+    }
+    if (!constrain(model, slot, logits)) {
+        slot->has_ended = true;
+        return;
+    }
     const int32_t sampled = mlpc_sample(request->sampler, logits, transcript->tokens,
                                         transcript->length, request->seed);
     const int32_t token = request->forced != NULL ? request->forced[transcript->length] : sampled;
@@ -158,6 +197,9 @@ static void write_token(const mlpc_model *model, mlpc_slot *slot, float *logits)
     }
     slot->has_ended = transcript->length == transcript->capacity ||
                       (!request->ignores_stop_tokens && mlpc_model_stops_at(model, token)) ||
+                      (request->constraint != NULL &&
+                       mlpc_constraint_is_complete(request->constraint, transcript->tokens,
+                                                   transcript->length)) ||
                       (request->least_lead > 0 &&
                        mlpc_sampler_lead(request->sampler, logits, sampled) < request->least_lead);
 }
@@ -192,7 +234,7 @@ size_t mlpc_slot_advance(const mlpc_engine *engine, mlpc_slot *slot, const mlpc_
     }
     const bool answers = request->prompt.max_new_tokens > 0;
     if (answers && (done == slot->branch || done == request->prompt.length)) {
-        mlpc_prefix_cache_keep(engine->prefix_cache, slot->transcript.tokens, &slot->sequence);
+        mlpc_prefix_cache_keep(request->prefix_cache, slot->transcript.tokens, &slot->sequence);
     }
     if (segment->logit_count > 0 && answers) {
         write_token(engine->model, slot, logits);

@@ -264,6 +264,17 @@ void mlpc_json_put_copy(cJSON *parent, const char *key, const cJSON *value) {
     put(parent, key, value == NULL ? cJSON_CreateNull() : cJSON_Duplicate(value, true));
 }
 
+void mlpc_json_put_item(cJSON *parent, const char *key, cJSON *item) {
+    put(parent, key, item);
+}
+
+void mlpc_json_append_escaped(mlpc_buffer *text, const char *bytes, size_t size) {
+    for (const unsigned char *byte = (const unsigned char *)bytes; size > 0; byte++, size--) {
+        const bool is_plain = *byte >= ' ' && *byte != '"' && *byte != '\\';
+        mlpc_buffer_format(text, is_plain ? "%c" : "\\u%04x", *byte);
+    }
+}
+
 void mlpc_json_append_spaced(mlpc_buffer *text, const char *compact) {
     for (bool is_quoted = false; *compact != '\0'; compact++) {
         is_quoted ^= *compact == '"';
@@ -282,10 +293,7 @@ void mlpc_json_put_text(cJSON *parent, const char *key, const char *text, size_t
     }
     MLPC_SCOPED_BUFFER quoted = {0};
     mlpc_buffer_format(&quoted, "\"");
-    for (const unsigned char *byte = (const unsigned char *)text; size > 0; byte++, size--) {
-        const bool is_plain = *byte >= ' ' && *byte != '"' && *byte != '\\';
-        mlpc_buffer_format(&quoted, is_plain ? "%c" : "\\u%04x", *byte);
-    }
+    mlpc_json_append_escaped(&quoted, text, size);
     mlpc_buffer_format(&quoted, "\"");
     put(parent, key, quoted.failed ? NULL : cJSON_CreateRaw(quoted.data));
 }

@@ -66,7 +66,11 @@ void mlpc_json_put_string(cJSON *parent, const char *key, const char *value);
 /* As put_string, for text that may contain NUL, where cJSON would end it. */
 void mlpc_json_put_text(cJSON *parent, const char *key, const char *text, size_t size);
 void mlpc_json_put_copy(cJSON *parent, const char *key, const cJSON *value);
+/* The parent takes an item that has none. */
+void mlpc_json_put_item(cJSON *parent, const char *key, cJSON *item);
 
+/* Appends text as it stands between a string's quotes. */
+void mlpc_json_append_escaped(mlpc_buffer *text, const char *bytes, size_t size);
 /* Appends compact JSON with a space after each comma and colon, as Python writes it. */
 void mlpc_json_append_spaced(mlpc_buffer *text, const char *compact);
 

@@ -270,6 +270,8 @@ static mlpc_status tokenize_conversation(mlpc_encoder *encoder, const mlpc_docum
     }
     const mlpc_buffer *text = &work->text.rendered.text;
     encoder->ends_with_space = text->size > 0 && isspace((unsigned char)text->data[text->size - 1]);
+    encoder->reasoning =
+        mlpc_chat_template_reasoning(encoder->chat.template, (mlpc_text){text->data, text->size});
     MLPC_TRY(mlpc_chat_tokenize(&encoder->chat, &work->text, &work->ids, &work->answers, error));
     MLPC_TRY(mark_answers(encoder, work, error));
     return document->image_count > 0 ? expand_images(encoder, document, work, error) : MLPC_OK;

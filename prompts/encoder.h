@@ -20,7 +20,8 @@ typedef struct mlpc_encoder {
     /* Loaded on first need, so that token ids work on a model whose own we cannot read. */
     mlpc_tokenizer *tokenizer;
     mlpc_chat_tokenizer chat;
-    bool ends_with_space; /* the latest conversation's text */
+    bool ends_with_space; /* these two are of the latest conversation's text */
+    mlpc_reasoning reasoning;
     char refusal[MLPC_REFUSAL_SIZE];
 } mlpc_encoder;
 

@@ -12,22 +12,22 @@ void mlpc_cache_setup_add_flags(mlpc_command *command, mlpc_cache_setup *self,
     mlpc_add_run_flags(command, &self->options, model);
 }
 
-mlpc_status mlpc_cache_setup_open(mlpc_command *command, mlpc_cache_setup *self,
+mlpc_status mlpc_cache_setup_open(mlpc_pool *pool, mlpc_cache_setup *self,
                                   mlpc_model_options *model, mlpc_error *error) {
-    MLPC_TRY(mlpc_run_plan_open(&command->pool, &self->options, model, &self->plan, error));
+    MLPC_TRY(mlpc_run_plan_open(pool, &self->options, model, &self->plan, error));
     MLPC_FAIL_IF(self->watch.share > 0 && !self->plan.uses_predictors, error, MLPC_ERROR_USAGE,
                  "--audit rechecks a table's hits; %s",
                  self->options.cache == NULL || self->options.is_exact
                      ? "give --cache, and not --exact"
                      : "this set's plan uses none, so give --layers too");
     *model = self->plan.model;
-    return mlpc_run_plan_table(&command->pool, &self->plan, &self->table, error);
+    return mlpc_run_plan_table(pool, &self->plan, &self->table, error);
 }
 
-mlpc_status mlpc_cache_setup_attach(mlpc_command *command, mlpc_cache_setup *self,
-                                    mlpc_generation *generation, mlpc_error *error) {
-    mlpc_pool *pool = &command->pool;
-    MLPC_TRY(mlpc_run_plan_proposer(pool, &self->plan, generation->model, command->progress,
+mlpc_status mlpc_cache_setup_attach(mlpc_pool *pool, mlpc_cache_setup *self,
+                                    const mlpc_progress *progress, mlpc_generation *generation,
+                                    mlpc_error *error) {
+    MLPC_TRY(mlpc_run_plan_proposer(pool, &self->plan, generation->model, progress,
                                     &self->draft_tally, &generation->proposer, error));
     self->in_use = mlpc_run_plan_in_use(&self->plan, generation->model);
     self->watch.random.state = generation->seed;
@@ -37,8 +37,7 @@ mlpc_status mlpc_cache_setup_attach(mlpc_command *command, mlpc_cache_setup *sel
     MLPC_TRY(mlpc_attach(pool, generation->model, options, &self->tally, &self->hook, error));
     generation->hook = &self->hook;
     self->is_certified =
-        self->table != NULL &&
-        mlpc_certificate_applies(self->table, generation->model, command->progress);
+        self->table != NULL && mlpc_certificate_applies(self->table, generation->model, progress);
     return MLPC_OK;
 }
 

@@ -25,11 +25,12 @@ typedef struct mlpc_cache_setup {
 void mlpc_cache_setup_add_flags(mlpc_command *command, mlpc_cache_setup *self,
                                 mlpc_model_options *model);
 /* Checks the parsed flags, opens the cache, and gives `model` its choices. */
-mlpc_status mlpc_cache_setup_open(mlpc_command *command, mlpc_cache_setup *self,
+mlpc_status mlpc_cache_setup_open(mlpc_pool *pool, mlpc_cache_setup *self,
                                   mlpc_model_options *model, mlpc_error *error);
 /* Gives the generation its hook and its proposer. */
-mlpc_status mlpc_cache_setup_attach(mlpc_command *command, mlpc_cache_setup *self,
-                                    mlpc_generation *generation, mlpc_error *error);
+mlpc_status mlpc_cache_setup_attach(mlpc_pool *pool, mlpc_cache_setup *self,
+                                    const mlpc_progress *progress, mlpc_generation *generation,
+                                    mlpc_error *error);
 
 /* After each answer. */
 void mlpc_cache_setup_check_drift(mlpc_cache_setup *self, const mlpc_progress *progress);

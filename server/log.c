@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "documents/conversation.h"
+#include "server/fields.h"
 
 static mlpc_status append(const char *path, const mlpc_buffer *line, mlpc_error *error) {
     const int descriptor = open(path, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
@@ -37,52 +38,55 @@ static bool has_role(const cJSON *turn, const char *role) {
     return turn != NULL && strcmp(mlpc_turn_role(turn), role) == 0;
 }
 
-static void put_turn(cJSON *turns, const char *role, mlpc_text content) {
-    cJSON *turn = mlpc_json_put_object(turns, NULL);
-    mlpc_json_put_string(turn, "role", role);
-    mlpc_json_put_text(turn, "content", content.bytes, content.size);
-}
-
-/* Without its first bracket, and with what the scanner marked spelled as JSON again. */
-static void append_inside(mlpc_pool *pool, const cJSON *value, mlpc_buffer *line) {
-    const char *json = mlpc_json_print(pool, value, false);
-    for (const char *byte = json != NULL ? json + 1 : ""; *byte != '\0'; byte++) {
-        if (*byte == MLPC_JSON_NUL || *byte == MLPC_JSON_LONE_SURROGATE) {
-            mlpc_buffer_format(line, *byte == MLPC_JSON_NUL ? "\\u0000" : "\\ufffd");
-        } else {
-            mlpc_buffer_append(line, byte, 1);
+/* Those that the model read, less an answer that it went on with. */
+static void put_prompt(cJSON *turns, const mlpc_log_entry *entry) {
+    const mlpc_document *document = entry->request->documents;
+    const cJSON *first = entry->request->messages->child;
+    const bool has_own = mlpc_has_role(document->messages, "system");
+    if (!has_role(first, "system") && (has_own || entry->system != NULL)) {
+        const mlpc_text system = has_own ? document->messages->content
+                                         : (mlpc_text){entry->system, strlen(entry->system)};
+        cJSON *turn = mlpc_json_put_object(turns, NULL);
+        mlpc_json_put_string(turn, "role", "system");
+        mlpc_json_put_text(turn, "content", system.bytes, system.size);
+    }
+    const cJSON *end = NULL;
+    for (const cJSON *turn = first; turn != NULL; turn = turn->next) {
+        end = !has_role(turn, "assistant") ? NULL : end == NULL || document->continues ? turn : end;
+    }
+    for (const cJSON *turn = first; turn != end; turn = turn->next) {
+        cJSON *own = mlpc_json_put_object(turns, NULL);
+        mlpc_json_put_string(own, "role", mlpc_turn_role(turn));
+        for (const cJSON *member = turn->child; member != NULL; member = member->next) {
+            if (strcmp(member->string, "role") != 0) {
+                mlpc_json_put_copy(own, member->string, member);
+            }
         }
     }
 }
 
 static void write_line(mlpc_pool *pool, const mlpc_log_entry *entry, mlpc_buffer *line) {
-    cJSON *turns = entry->request->messages;
-    /* A list's first item points back to its last. */
-    while (has_role(turns->child->prev, "assistant")) {
-        cJSON_Delete(cJSON_DetachItemViaPointer(turns, turns->child->prev));
+    const mlpc_document *document = entry->request->documents;
+    cJSON *root = mlpc_json_new(pool);
+    cJSON *turns = mlpc_json_put_array(root, "messages");
+    put_prompt(turns, entry);
+    const mlpc_text start = document->continues
+                                ? document->messages[document->message_count - 1].content
+                                : (mlpc_text){"", 0};
+    mlpc_events_put_message(pool, mlpc_json_put_object(turns, NULL), entry->events,
+                            entry->request->id, entry->choice, start);
+    if (document->extras.tools != NULL) {
+        mlpc_json_put_copy(root, "tools", document->extras.tools);
     }
-    for (cJSON *turn = turns->child; turn != NULL; turn = turn->next) {
-        pool->failed |= cJSON_SetValuestring(cJSON_GetObjectItemCaseSensitive(turn, "role"),
-                                             mlpc_turn_role(turn)) == NULL;
+    if (document->extras.variables != NULL) {
+        mlpc_json_put_copy(root, "chat_template_kwargs", document->extras.variables);
     }
-    put_turn(turns, "assistant", entry->answer);
-    mlpc_buffer_format(line, "{\"messages\":[");
-    const mlpc_message *first = entry->request->document.messages;
-    const bool has_own = mlpc_has_role(first, "system");
-    if (!has_role(turns->child, "system") && (has_own || entry->system != NULL)) {
-        cJSON *lead = mlpc_json_put_array(mlpc_json_new(pool), "");
-        put_turn(lead, "system",
-                 has_own ? first->content : (mlpc_text){entry->system, strlen(entry->system)});
-        append_inside(pool, lead, line);
-        mlpc_buffer_truncate(line, line->size - strlen("]"));
-        mlpc_buffer_format(line, ",");
-    }
-    append_inside(pool, turns, line);
-    cJSON *rest = mlpc_json_new(pool);
-    mlpc_json_put_string(rest, "model", entry->model);
-    mlpc_json_put_string(rest, "finish_reason", entry->was_cut_off ? "length" : "stop");
-    mlpc_buffer_format(line, ",");
-    append_inside(pool, rest, line);
+    mlpc_json_put_string(root, "model", entry->model);
+    mlpc_json_put_string(
+        root, "finish_reason",
+        mlpc_events_join(pool, entry->events, (mlpc_event){MLPC_EVENT_END, .choice = entry->choice})
+            .bytes);
+    mlpc_fields_print(pool, root, line);
     mlpc_buffer_format(line, "\n");
 }
 

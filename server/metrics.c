@@ -12,17 +12,33 @@ void mlpc_metrics_count_time(mlpc_metrics *metrics, double seconds) {
     pthread_mutex_unlock(&metrics->lock);
 }
 
+static void add_work(mlpc_cache_work *work, const mlpc_cache_setup *setup) {
+    for (mlpc_kind kind = 0; kind < MLPC_KIND_COUNT; kind++) {
+        work->kinds[kind] =
+            mlpc_counts_add(work->kinds[kind], mlpc_tally_of_kind(&setup->tally, kind));
+    }
+    for (size_t source = 0; source < MLPC_DRAFTERS; source++) {
+        work->drafted[source] += setup->draft_tally.drafted[source];
+        work->accepted[source] += setup->draft_tally.accepted[source];
+    }
+}
+
+void mlpc_metrics_retire(mlpc_metrics *metrics, const mlpc_cache_setup *setup) {
+    add_work(&metrics->retired, setup);
+}
+
 void mlpc_metrics_count_work(mlpc_metrics *metrics, const mlpc_outcome *outcome,
-                             const mlpc_cache_setup *setup) {
+                             const mlpc_instance *newest) {
     pthread_mutex_lock(&metrics->lock);
     metrics->prompt_tokens += outcome->prompt_tokens;
     metrics->reused_tokens += outcome->reused_tokens;
     metrics->answer_tokens += outcome->answer_tokens;
-    for (mlpc_kind kind = 0; kind < MLPC_KIND_COUNT; kind++) {
-        metrics->kinds[kind] = mlpc_tally_of_kind(&setup->tally, kind);
+    metrics->reloads += outcome->has_reloaded;
+    metrics->has_drifted = mlpc_watch_is_drifting(&newest->setup.watch);
+    metrics->work = metrics->retired;
+    for (const mlpc_instance *each = newest; each != NULL; each = each->older) {
+        add_work(&metrics->work, &each->setup);
     }
-    metrics->drafts = setup->draft_tally;
-    metrics->has_drifted = mlpc_watch_is_drifting(&setup->watch);
     pthread_mutex_unlock(&metrics->lock);
 }
 
@@ -54,9 +70,9 @@ static void write_table(const mlpc_metrics *metrics, mlpc_buffer *out) {
     size_t hits[MLPC_KIND_COUNT];
     mlpc_counts total = {0};
     for (mlpc_kind kind = 0; kind < MLPC_KIND_COUNT; kind++) {
-        calls[kind] = metrics->kinds[kind].calls;
-        hits[kind] = metrics->kinds[kind].hits;
-        total = mlpc_counts_add(total, metrics->kinds[kind]);
+        calls[kind] = metrics->work.kinds[kind].calls;
+        hits[kind] = metrics->work.kinds[kind].hits;
+        total = mlpc_counts_add(total, metrics->work.kinds[kind]);
     }
     write_each(out, "mlp_cache_calls_total", "MLP calls, those of uncached layers too.", kinds,
                calls);
@@ -76,11 +92,11 @@ static void write_table(const mlpc_metrics *metrics, mlpc_buffer *out) {
 void mlpc_metrics_write(mlpc_metrics *metrics, size_t queue_length, mlpc_buffer *out) {
     static labelling results = {"result", "answered", "abandoned", "refused",
                                 "busy",   "failed",   NULL};
-    static labelling sources = {"source", "table", "text", "plan", NULL};
+    static labelling sources = {"source", "table", "text", "plan", "schema", NULL};
     pthread_mutex_lock(&metrics->lock);
-    write_each(out, "mlp_cache_requests_total", "Chat requests that have ended.", results,
+    write_each(out, "mlp_cache_requests_total", "Requests that have ended.", results,
                metrics->requests);
-    write_one(out, "mlp_cache_requests_open", "Chat requests that wait or are being answered.",
+    write_one(out, "mlp_cache_requests_open", "Requests that wait or are being answered.",
               (double)queue_length);
     write_one(out, "mlp_cache_prompt_tokens_total", "Tokens of prompts.",
               (double)metrics->prompt_tokens);
@@ -89,10 +105,12 @@ void mlpc_metrics_write(mlpc_metrics *metrics, size_t queue_length, mlpc_buffer 
     write_one(out, "mlp_cache_generated_tokens_total", "Tokens that the model wrote.",
               (double)metrics->answer_tokens);
     write_one(out, "mlp_cache_busy_seconds_total", "Time that the model worked.", metrics->seconds);
+    write_one(out, "mlp_cache_reloads_total", "Times that it took a changed cache.",
+              (double)metrics->reloads);
     write_table(metrics, out);
     write_each(out, "mlp_cache_drafted_tokens_total", "Tokens that were drafted.", sources,
-               metrics->drafts.drafted);
+               metrics->work.drafted);
     write_each(out, "mlp_cache_accepted_tokens_total", "Drafted tokens that the model accepted.",
-               sources, metrics->drafts.accepted);
+               sources, metrics->work.accepted);
     pthread_mutex_unlock(&metrics->lock);
 }

@@ -2,7 +2,7 @@
 #ifndef MLPC_SERVER_METRICS_H
 #define MLPC_SERVER_METRICS_H
 
-#include "runtime/cache_setup.h"
+#include "server/instance.h"
 #include "server/queue.h"
 
 typedef enum mlpc_result {
@@ -14,6 +14,13 @@ typedef enum mlpc_result {
     MLPC_RESULT_COUNT
 } mlpc_result;
 
+/* What the tables and the drafts have done. */
+typedef struct mlpc_cache_work {
+    mlpc_counts kinds[MLPC_KIND_COUNT];
+    size_t drafted[MLPC_DRAFTERS];
+    size_t accepted[MLPC_DRAFTERS];
+} mlpc_cache_work;
+
 typedef struct mlpc_metrics {
     pthread_mutex_t lock;
     size_t requests[MLPC_RESULT_COUNT];
@@ -21,8 +28,9 @@ typedef struct mlpc_metrics {
     size_t reused_tokens;
     size_t answer_tokens;
     double seconds;
-    mlpc_counts kinds[MLPC_KIND_COUNT];
-    mlpc_draft_tally drafts;
+    size_t reloads;
+    mlpc_cache_work work;
+    mlpc_cache_work retired; /* of the instances that are closed */
     bool has_drifted;
     atomic_bool has_damage; /* a file that was still to be read has changed; /health shows it */
 } mlpc_metrics;
@@ -32,9 +40,11 @@ typedef struct mlpc_metrics {
 
 void mlpc_metrics_count_request(mlpc_metrics *metrics, mlpc_result result);
 void mlpc_metrics_count_time(mlpc_metrics *metrics, double seconds);
-/* Adds one job's work, and takes over the setup's totals. */
+/* Adds one job's work, and takes over the totals of an instance and of the older ones. */
 void mlpc_metrics_count_work(mlpc_metrics *metrics, const mlpc_outcome *outcome,
-                             const mlpc_cache_setup *setup);
+                             const mlpc_instance *newest);
+/* For the model's thread, as it closes an instance. */
+void mlpc_metrics_retire(mlpc_metrics *metrics, const mlpc_cache_setup *setup);
 
 /* In Prometheus's text format. */
 void mlpc_metrics_write(mlpc_metrics *metrics, size_t queue_length, mlpc_buffer *out);

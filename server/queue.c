@@ -64,7 +64,7 @@ void mlpc_queue_withdraw(mlpc_queue *queue, mlpc_job *job) {
     queue->places--;
     pthread_mutex_unlock(&queue->lock);
     pthread_cond_destroy(&job->changed);
-    mlpc_buffer_free(&job->text);
+    mlpc_buffer_free(&job->events);
 }
 
 size_t mlpc_queue_length(mlpc_queue *queue) {
@@ -75,14 +75,14 @@ size_t mlpc_queue_length(mlpc_queue *queue) {
 }
 
 mlpc_job_state mlpc_queue_fetch(mlpc_queue *queue, mlpc_job *job, mlpc_job_state known,
-                                mlpc_buffer *text) {
+                                mlpc_buffer *events) {
     pthread_mutex_lock(&queue->lock);
-    if (job->state <= known && job->text.size == 0) {
+    if (job->state <= known && job->events.size == 0) {
         wait_a_moment(queue, &job->changed);
     }
-    mlpc_buffer_append(text, job->text.data, job->text.size);
-    text->failed |= job->text.failed;
-    mlpc_buffer_truncate(&job->text, 0);
+    mlpc_buffer_append(events, job->events.data, job->events.size);
+    events->failed |= job->events.failed;
+    mlpc_buffer_truncate(&job->events, 0);
     const mlpc_job_state state = job->state;
     pthread_mutex_unlock(&queue->lock);
     return state;
@@ -103,9 +103,9 @@ mlpc_job *mlpc_queue_take(mlpc_queue *queue, bool waits) {
 }
 
 /* A thread that wakes takes a processor from the model, so only a stream is told of each token. */
-void mlpc_queue_publish(mlpc_queue *queue, mlpc_job *job, mlpc_job_state state, mlpc_text text) {
+void mlpc_queue_publish(mlpc_queue *queue, mlpc_job *job, mlpc_job_state state, mlpc_text events) {
     pthread_mutex_lock(&queue->lock);
-    mlpc_buffer_append(&job->text, text.bytes, text.size);
+    mlpc_buffer_append(&job->events, events.bytes, events.size);
     job->state = state;
     if (job->request.streams || state == MLPC_JOB_DONE) {
         pthread_cond_signal(&job->changed);

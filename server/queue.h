@@ -18,10 +18,11 @@ typedef struct mlpc_refusal {
 
 typedef struct mlpc_outcome {
     mlpc_refusal refusal;
-    bool was_cut_off; /* by the limit on its length */
+    bool has_reloaded;
     size_t prompt_tokens;
     size_t reused_tokens;
     size_t answer_tokens;
+    size_t reasoning_tokens; /* among those */
 } mlpc_outcome;
 
 typedef enum mlpc_job_state {
@@ -33,13 +34,13 @@ typedef enum mlpc_job_state {
 } mlpc_job_state;
 
 typedef struct mlpc_job {
-    mlpc_chat_request request;
+    mlpc_api_request request;
     atomic_bool is_abandoned;
     mlpc_outcome outcome; /* the model's thread has it until the job is done */
 
     /* Under the queue's lock. */
     mlpc_job_state state;
-    mlpc_buffer text; /* that the connection has not fetched */
+    mlpc_buffer events; /* that the connection has not fetched */
     pthread_cond_t changed;
     struct mlpc_job *next;
 } mlpc_job;
@@ -65,13 +66,13 @@ void mlpc_queue_submit(mlpc_queue *queue, mlpc_job *job);
 void mlpc_queue_withdraw(mlpc_queue *queue, mlpc_job *job);
 size_t mlpc_queue_length(mlpc_queue *queue);
 
-/* Waits a moment unless there is new text or the job is past `known`, and moves that text. */
+/* Waits a moment unless there are new events or the job is past `known`, and moves them. */
 mlpc_job_state mlpc_queue_fetch(mlpc_queue *queue, mlpc_job *job, mlpc_job_state known,
-                                mlpc_buffer *text);
+                                mlpc_buffer *events);
 
 /* For the model's thread. `take` gives NULL if there is no job, with `waits` after a moment. */
 mlpc_job *mlpc_queue_take(mlpc_queue *queue, bool waits);
-void mlpc_queue_publish(mlpc_queue *queue, mlpc_job *job, mlpc_job_state state, mlpc_text text);
+void mlpc_queue_publish(mlpc_queue *queue, mlpc_job *job, mlpc_job_state state, mlpc_text events);
 /* Refuses the jobs that wait, and all later ones. */
 void mlpc_queue_close(mlpc_queue *queue);
 

@@ -3,18 +3,16 @@
 #include <errno.h>
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/unicode.h"
 #include "documents/conversation.h"
-#include "documents/images.h"
+#include "documents/values.h"
+#include "server/fields.h"
+#include "server/prompt_fields.h"
 #include "server/unsupported.h"
 
-#define NAME "the request"
-#define THINKING "enable_thinking"
-
 /* A value of two bytes becomes a node of eighty, so the size of a body is not limit enough. */
-enum { MAX_VALUES = 1 << 16, MAX_STOP_BYTES = 1024 };
+enum { MAX_VALUES = 1 << 16, MAX_STOP_BYTES = 1024, MAX_BIAS = 100, COMPLETION_TOKENS = 16 };
 
 static mlpc_status check_text(mlpc_text body, mlpc_error *error) {
     const size_t offset = mlpc_utf8_size(body.bytes, strnlen(body.bytes, body.size));
@@ -26,33 +24,8 @@ static mlpc_status check_text(mlpc_text body, mlpc_error *error) {
     return MLPC_OK;
 }
 
-static mlpc_status read_number(const cJSON *root, const char *key, double minimum, double maximum,
-                               double *value, mlpc_error *error) {
-    const cJSON *item = mlpc_json_get(root, key);
-    *value = item != NULL ? cJSON_GetNumberValue(item) : *value;
-    MLPC_FAIL_IF(item != NULL && !(*value >= minimum && *value <= maximum), error, MLPC_ERROR_INPUT,
-                 "\"%s\" must be a number from %g to %g", key, minimum, maximum);
-    return MLPC_OK;
-}
-
-static mlpc_status read_whole(const cJSON *root, const char *key, size_t minimum, size_t *value,
-                              mlpc_error *error) {
-    const cJSON *item = mlpc_json_get(root, key);
-    MLPC_FAIL_IF(item != NULL && (!mlpc_json_as_size(item, value) || *value < minimum), error,
-                 MLPC_ERROR_INPUT, "\"%s\" must be a whole number from %zu to 2^53", key, minimum);
-    return MLPC_OK;
-}
-
-static mlpc_status read_switch(const cJSON *root, const char *key, bool *value, mlpc_error *error) {
-    const cJSON *item = mlpc_json_get(root, key);
-    *value = item != NULL ? cJSON_IsTrue(item) : *value;
-    MLPC_FAIL_IF(item != NULL && !cJSON_IsBool(item), error, MLPC_ERROR_INPUT,
-                 "\"%s\" must be true or false", key);
-    return MLPC_OK;
-}
-
 /* Clients draw seeds from all 64 bits, of which a double keeps 53, so the digits are read again. */
-static mlpc_status read_seed(mlpc_text body, const cJSON *root, mlpc_chat_request *request,
+static mlpc_status read_seed(mlpc_text body, const cJSON *root, mlpc_api_request *request,
                              mlpc_error *error) {
     const cJSON *item = mlpc_json_get(root, "seed");
     if (item == NULL) {
@@ -79,60 +52,34 @@ static mlpc_status read_seed(mlpc_text body, const cJSON *root, mlpc_chat_reques
 }
 
 /* Of several names, the last counts. For llama.cpp's clients, -1 is the server's default. */
-static mlpc_status read_length(const cJSON *root, mlpc_chat_request *request, mlpc_error *error) {
+static mlpc_status read_length(const cJSON *root, mlpc_api_request *request, mlpc_error *error) {
     static const char *const keys[] = {"max_tokens", "max_completion_tokens", "n_predict"};
     for (size_t index = 0; index < MLPC_COUNT(keys); index++) {
         if (cJSON_GetNumberValue(mlpc_json_get(root, keys[index])) != -1) {
-            MLPC_TRY(read_whole(root, keys[index], 1, &request->max_new_tokens, error));
+            MLPC_TRY(
+                mlpc_field_whole(root, keys[index], 1, SIZE_MAX, &request->max_new_tokens, error));
         }
     }
-    return read_switch(root, "ignore_eos", &request->ignores_eos, error);
+    return mlpc_field_switch(root, "ignore_eos", &request->ignores_eos, error);
 }
 
-static mlpc_status read_thinking(const cJSON *root, mlpc_chat_request *request, mlpc_error *error) {
-    const cJSON *variables = mlpc_json_get(root, "chat_template_kwargs");
-    MLPC_FAIL_IF(variables != NULL && !cJSON_IsObject(variables), error, MLPC_ERROR_INPUT,
-                 "\"chat_template_kwargs\" must be an object, such as {\"" THINKING "\": false}");
-    const cJSON *variable;
-    cJSON_ArrayForEach(variable, variables) {
-        MLPC_FAIL_IF(strcmp(variable->string, THINKING) != 0 && !cJSON_IsNull(variable), error,
-                     MLPC_ERROR_INPUT,
-                     "\"chat_template_kwargs\" can only have \"" THINKING "\"; leave out \"%.80s\"",
-                     variable->string);
-    }
-    /* Any other effort has been refused. */
-    bool is_said = mlpc_json_has_content(mlpc_json_get(root, "reasoning_effort"));
-    request->thinking &= !is_said;
-    const cJSON *places[] = {root, variables};
-    for (size_t index = 0; index < MLPC_COUNT(places); index++) {
-        const bool before = request->thinking;
-        MLPC_TRY(read_switch(places[index], THINKING, &request->thinking, error));
-        MLPC_FAIL_IF(is_said && request->thinking != before, error, MLPC_ERROR_INPUT,
-                     "\"" THINKING
-                     "\", \"chat_template_kwargs\" and \"reasoning_effort\" contradict "
-                     "each other; give one");
-        is_said |= mlpc_json_get(places[index], THINKING) != NULL;
-    }
-    return MLPC_OK;
-}
-
-static mlpc_status read_sampling(const cJSON *root, mlpc_chat_request *request, mlpc_error *error) {
+static mlpc_status read_sampling(const cJSON *root, mlpc_api_request *request, mlpc_error *error) {
     mlpc_sampling *sampling = &request->sampling;
-    MLPC_TRY(read_number(root, "temperature", 0, 100, &sampling->temperature, error));
-    MLPC_TRY(read_number(root, "top_p", 0, 1, &sampling->top_p, error));
-    MLPC_TRY(read_number(root, "min_p", 0, 1, &sampling->min_p, error));
-    MLPC_TRY(
-        read_number(root, "repetition_penalty", 0.01, 100, &sampling->repetition_penalty, error));
+    MLPC_TRY(mlpc_field_number(root, "temperature", 0, 100, &sampling->temperature, error));
+    MLPC_TRY(mlpc_field_number(root, "top_p", 0, 1, &sampling->top_p, error));
+    MLPC_TRY(mlpc_field_number(root, "min_p", 0, 1, &sampling->min_p, error));
+    MLPC_TRY(mlpc_field_number(root, "repetition_penalty", 0.01, 100, &sampling->repetition_penalty,
+                               error));
     /* As vLLM's clients say "all". */
     if (cJSON_GetNumberValue(mlpc_json_get(root, "top_k")) == -1) {
         sampling->top_k = 0;
     } else {
-        MLPC_TRY(read_whole(root, "top_k", 0, &sampling->top_k, error));
+        MLPC_TRY(mlpc_field_whole(root, "top_k", 0, SIZE_MAX, &sampling->top_k, error));
     }
     return MLPC_OK;
 }
 
-static mlpc_status read_stops(mlpc_pool *pool, const cJSON *root, mlpc_chat_request *request,
+static mlpc_status read_stops(mlpc_pool *pool, const cJSON *root, mlpc_api_request *request,
                               mlpc_error *error) {
     const cJSON *value = mlpc_json_get(root, "stop");
     for (const cJSON *item = cJSON_IsArray(value) ? value->child : value; item != NULL;
@@ -151,78 +98,149 @@ static mlpc_status read_stops(mlpc_pool *pool, const cJSON *root, mlpc_chat_requ
     return mlpc_pool_check(pool, error);
 }
 
-/* A document may name a file, which a client must never make the server read. */
-static mlpc_status check_images(const cJSON *content, mlpc_error *error) {
-    for (const cJSON *part = content != NULL && cJSON_IsArray(content) ? content->child : content;
-         part != NULL; part = part == content ? NULL : part->next) {
-        const char *reference = cJSON_IsObject(part) ? mlpc_image_reference(part) : NULL;
-        MLPC_FAIL_IF(reference != NULL && !mlpc_starts_with(reference, "data:"), error,
-                     MLPC_ERROR_INPUT,
-                     "this server fetches no URL and reads no file; send each image as a data: URL "
-                     "in base64");
+static mlpc_status read_changes(mlpc_pool *pool, const cJSON *root, mlpc_logit_changes *changes,
+                                mlpc_error *error) {
+    MLPC_TRY(mlpc_field_number(root, "presence_penalty", -2, 2, &changes->presence_penalty, error));
+    MLPC_TRY(
+        mlpc_field_number(root, "frequency_penalty", -2, 2, &changes->frequency_penalty, error));
+    const cJSON *given = mlpc_json_get(root, "logit_bias");
+    mlpc_logit_bias *biases = MLPC_NEW(pool, mlpc_logit_bias, (size_t)cJSON_GetArraySize(given));
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    changes->biases = biases;
+    bool is_valid = cJSON_IsObject(given) || !mlpc_json_has_content(given);
+    for (const cJSON *item = given != NULL ? given->child : NULL; is_valid && item != NULL;
+         item = item->next) {
+        char *end;
+        const long token = strtol(item->string, &end, 10);
+        is_valid = end > item->string && *end == '\0' && token >= 0 && token <= INT32_MAX &&
+                   fabs(cJSON_GetNumberValue(item)) <= MAX_BIAS;
+        biases[changes->bias_count++] =
+            (mlpc_logit_bias){(int32_t)token, is_valid ? (float)item->valuedouble : 0};
+    }
+    MLPC_FAIL_IF(
+        !is_valid, error, MLPC_ERROR_INPUT,
+        "\"logit_bias\" must map token ids to numbers from -100 to 100, as {\"42\": -5} does");
+    return MLPC_OK;
+}
+
+/* The older API gives the number of alternatives in place of a switch. */
+static mlpc_status read_logprobs(const cJSON *root, mlpc_api_request *request, mlpc_error *error) {
+    const cJSON *given = mlpc_json_get(root, "logprobs");
+    if (request->api == MLPC_API_COMPLETIONS) {
+        request->wants_logprobs = given != NULL && !cJSON_IsFalse(given);
+        return request->wants_logprobs
+                   ? mlpc_field_whole(root, "logprobs", 0, MLPC_MAX_TOP_LOGPROBS,
+                                      &request->top_logprobs, error)
+                   : MLPC_OK;
+    }
+    MLPC_TRY(cJSON_GetNumberValue(given) == 0
+                 ? MLPC_OK
+                 : mlpc_field_switch(root, "logprobs", &request->wants_logprobs, error));
+    MLPC_TRY(mlpc_field_whole(root, "top_logprobs", 0, MLPC_MAX_TOP_LOGPROBS,
+                              &request->top_logprobs, error));
+    MLPC_FAIL_IF(request->top_logprobs > 0 && !request->wants_logprobs, error, MLPC_ERROR_INPUT,
+                 "\"top_logprobs\" needs \"logprobs\": true");
+    return MLPC_OK;
+}
+
+static mlpc_status read_format(mlpc_pool *pool, const cJSON *root, const cJSON **schema,
+                               mlpc_error *error) {
+    const cJSON *format = mlpc_json_get(root, "response_format");
+    if (!mlpc_json_has_content(format) || mlpc_field_is(format, "type", "text")) {
+        return MLPC_OK;
+    }
+    const bool is_any = mlpc_field_is(format, "type", "json_object");
+    /* llama.cpp's clients put the schema beside the type. */
+    *schema = mlpc_json_get(is_any ? format : mlpc_json_get(format, "json_schema"), "schema");
+    MLPC_FAIL_IF(!is_any && (!mlpc_field_is(format, "type", "json_schema") || *schema == NULL),
+                 error, MLPC_ERROR_INPUT,
+                 "\"response_format\" must have the \"type\" text or json_object; or json_schema, "
+                 "with \"json_schema\": {\"schema\": {...}}");
+    if (*schema == NULL) {
+        cJSON *object = mlpc_json_new(pool);
+        mlpc_json_put_string(object, "type", "object");
+        *schema = object;
+    }
+    const char *text = mlpc_json_print(pool, *schema, false);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    MLPC_FAIL_IF(mlpc_utf8_size(text, strlen(text)) < strlen(text), error, MLPC_ERROR_INPUT,
+                 "\"response_format\" has a NUL or " MLPC_BROKEN_ESCAPE "; leave that out");
+    return MLPC_OK;
+}
+
+static mlpc_status read_prompt(mlpc_pool *pool, const cJSON *prompt, mlpc_document *document,
+                               mlpc_error *error) {
+    *document = MLPC_REQUEST_DOCUMENT;
+    if (cJSON_IsString(prompt)) {
+        MLPC_FAIL_IF(!mlpc_json_restore_text(pool, prompt->valuestring, &document->text), error,
+                     MLPC_ERROR_INPUT, "\"prompt\" has " MLPC_BROKEN_ESCAPE "; leave that out");
+        return mlpc_pool_check(pool, error);
+    }
+    MLPC_FAIL_IF(!cJSON_IsArray(prompt) || !cJSON_IsNumber(prompt->child), error, MLPC_ERROR_INPUT,
+                 "\"prompt\" must be a string, a list of token ids, or a list of either");
+    return mlpc_document_set_json(pool, document->path, "prompt", prompt, document, error);
+}
+
+static mlpc_status read_prompts(mlpc_pool *pool, const cJSON *root, mlpc_api_request *request,
+                                mlpc_error *error) {
+    const cJSON *given = mlpc_json_get(root, "prompt");
+    const bool is_list =
+        cJSON_IsArray(given) && given->child != NULL && !cJSON_IsNumber(given->child);
+    request->document_count = is_list ? (size_t)cJSON_GetArraySize(given) : 1;
+    MLPC_FAIL_IF(mlpc_choice_count(request) > MLPC_MAX_ANSWERS, error, MLPC_ERROR_INPUT,
+                 "\"prompt\" and \"n\" ask for more than %d answers; send several requests",
+                 MLPC_MAX_ANSWERS);
+    request->documents = MLPC_NEW(pool, mlpc_document, request->document_count);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    const cJSON *prompt = is_list ? given->child : given;
+    for (size_t index = 0; index < request->document_count; index++) {
+        MLPC_TRY(read_prompt(pool, prompt, &request->documents[index], error));
+        prompt = prompt->next;
     }
     return MLPC_OK;
 }
 
-static mlpc_status check_turn(cJSON *turn, mlpc_error *error) {
-    const char *role = mlpc_turn_role(turn);
-    const cJSON *content = mlpc_json_get(turn, "content");
-    /* Go's clients leave out an empty string, such as an earlier answer of no text. */
-    if (content == NULL && role != NULL && strcmp(role, "user") != 0) {
-        cJSON_DeleteItemFromObjectCaseSensitive(turn, "content");
-        MLPC_TRY(cJSON_AddStringToObject(turn, "content", "") != NULL ? MLPC_OK
-                                                                      : mlpc_out_of_memory(error));
-    }
-    return check_images(content, error);
-}
-
-static mlpc_status read_messages(mlpc_pool *pool, cJSON *root, mlpc_chat_request *request,
-                                 mlpc_error *error) {
-    cJSON *messages = cJSON_GetObjectItemCaseSensitive(root, "messages");
-    MLPC_FAIL_IF(!cJSON_IsArray(messages) || messages->child == NULL, error, MLPC_ERROR_INPUT,
-                 "\"messages\" must be a list such as [{\"role\": \"user\", \"content\": \"Hi\"}]");
-    for (cJSON *turn = messages->child; turn != NULL; turn = turn->next) {
-        MLPC_TRY(check_turn(turn, error));
-    }
-    const cJSON *system = mlpc_json_get(root, "system");
-    MLPC_TRY(check_images(system, error));
-    request->messages = messages;
-    request->document = (mlpc_document){.path = NAME, .text = {"", 0}, .group = {"", 0}};
-    mlpc_document_set_messages(pool, messages, &request->document);
-    mlpc_document_set_side_field(pool, MLPC_SIDE_SYSTEM, system, &request->document);
-    MLPC_TRY(mlpc_document_finish_images(pool, NULL, &request->document, error));
-    const char *reason = request->document.reason;
-    MLPC_FAIL_IF(request->document.form == MLPC_DOCUMENT_UNUSABLE, error, MLPC_ERROR_INPUT,
-                 "\"messages\" cannot be answered: %s%s", reason,
-                 strstr(reason, " role") != NULL
-                     ? "; give each the \"role\" system, user or assistant"
-                     : "");
-    return MLPC_OK;
-}
-
-mlpc_status mlpc_chat_request_read(mlpc_pool *pool, mlpc_text body, mlpc_chat_request *request,
-                                   mlpc_error *error) {
-    const size_t mark = strlen(MLPC_BYTE_ORDER_MARK);
-    if (body.size >= mark && memcmp(body.bytes, MLPC_BYTE_ORDER_MARK, mark) == 0) {
-        body = (mlpc_text){body.bytes + mark, body.size - mark};
-    }
+static mlpc_status parse(mlpc_pool *pool, mlpc_text body, cJSON **root, mlpc_error *error) {
     MLPC_TRY(check_text(body, error));
-    cJSON *root;
-    const mlpc_status status = mlpc_json_parse_cell(pool, body, &root, error);
+    const mlpc_status status = mlpc_json_parse_cell(pool, body, root, error);
     if (status == MLPC_ERROR_INPUT) {
         mlpc_error_prepend(error, "the body ");
     }
     MLPC_TRY(status);
-    MLPC_FAIL_IF(!cJSON_IsObject(root), error, MLPC_ERROR_INPUT,
-                 "the body is not a JSON object; send one with \"messages\"");
-    MLPC_TRY(mlpc_refuse_unsupported(pool, root, error));
+    MLPC_FAIL_IF(
+        !cJSON_IsObject(*root), error, MLPC_ERROR_INPUT,
+        "the body is not a JSON object; send one with \"messages\", \"prompt\" or \"input\"");
+    return MLPC_OK;
+}
+
+mlpc_status mlpc_api_request_read(mlpc_pool *pool, mlpc_text body, mlpc_api_request *request,
+                                  mlpc_error *error) {
+    const size_t mark = strlen(MLPC_BYTE_ORDER_MARK);
+    if (body.size >= mark && memcmp(body.bytes, MLPC_BYTE_ORDER_MARK, mark) == 0) {
+        body = (mlpc_text){body.bytes + mark, body.size - mark};
+    }
+    cJSON *root;
+    MLPC_TRY(parse(pool, body, &root, error));
+    MLPC_TRY(read_seed(body, root, request, error));
+    const bool is_raw = request->api == MLPC_API_COMPLETIONS;
+    MLPC_TRY(request->api == MLPC_API_RESPONSES
+                 ? mlpc_translate_response_fields(pool, root, request, error)
+                 : MLPC_OK);
+    MLPC_TRY(mlpc_refuse_unsupported(pool, root, request->api, error));
+    request->answers = 1;
+    if (is_raw && request->max_new_tokens == 0) {
+        request->max_new_tokens = COMPLETION_TOKENS;
+    }
+    MLPC_TRY(mlpc_field_whole(root, "n", 1, MLPC_MAX_ANSWERS, &request->answers, error));
     MLPC_TRY(read_length(root, request, error));
     MLPC_TRY(read_sampling(root, request, error));
-    MLPC_TRY(read_seed(body, root, request, error));
-    MLPC_TRY(read_thinking(root, request, error));
+    MLPC_TRY(read_changes(pool, root, &request->changes, error));
+    MLPC_TRY(read_logprobs(root, request, error));
+    MLPC_TRY(read_format(pool, root, &request->rules.schema, error));
     MLPC_TRY(read_stops(pool, root, request, error));
-    MLPC_TRY(read_switch(root, "stream", &request->streams, error));
-    MLPC_TRY(read_switch(mlpc_json_get(root, "stream_options"), "include_usage",
-                         &request->streams_usage, error));
-    return read_messages(pool, root, request, error);
+    MLPC_TRY(mlpc_field_switch(root, "stream", &request->streams, error));
+    MLPC_TRY(mlpc_field_switch(mlpc_json_get(root, "stream_options"), "include_usage",
+                               &request->streams_usage, error));
+    return is_raw ? read_prompts(pool, root, request, error)
+                  : mlpc_read_chat_fields(pool, root, request, error);
 }

@@ -6,13 +6,11 @@
 #include <openssl/crypto.h>
 #include <stdlib.h>
 #include <strings.h>
-#include <sys/random.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "base/size.h"
 
-#define CHAT_PATH "/v1/chat/completions"
 #define MODELS_PATH "/v1/models"
 #define BEARER "Bearer "
 
@@ -26,17 +24,27 @@ enum { IDLE_SECONDS = 60, SPARE_CONNECTIONS = 512, PARTING_SECONDS = 2 };
     ((self)->refusal.http_status = (status), (self)->refusal.code = (name),                        \
      mlpc_error_set(&(self)->refusal.error, MLPC_ERROR_INPUT, __VA_ARGS__))
 
-static const char *header(const mlpc_exchange *self, const char *name) {
-    const char *value = MHD_lookup_connection_value(self->connection, MHD_HEADER_KIND, name);
-    return value != NULL ? value : "";
+static const char *const API_PATHS[MLPC_API_COUNT] = {"/v1/chat/completions", "/v1/completions",
+                                                      "/v1/responses", "/reload"};
+
+static bool authorize(mlpc_exchange *self) {
+    const mlpc_names keys = self->server->api_keys;
+    const char *given = mlpc_exchange_header(self, MHD_HTTP_HEADER_AUTHORIZATION);
+    const bool is_bearer = strncasecmp(given, BEARER, strlen(BEARER)) == 0;
+    for (size_t index = 0; is_bearer && index < keys.count; index++) {
+        const size_t size = strlen(keys.items[index]);
+        if (strlen(given) == strlen(BEARER) + size &&
+            CRYPTO_memcmp(given + strlen(BEARER), keys.items[index], size) == 0) {
+            self->key = index;
+            return true;
+        }
+    }
+    return keys.count == 0;
 }
 
-static bool is_authorized(const mlpc_exchange *self) {
-    const char *key = self->server->api_key;
-    const char *given = header(self, MHD_HTTP_HEADER_AUTHORIZATION);
-    return key == NULL || (strncasecmp(given, BEARER, strlen(BEARER)) == 0 &&
-                           strlen(given) == strlen(BEARER) + strlen(key) &&
-                           CRYPTO_memcmp(given + strlen(BEARER), key, strlen(key)) == 0);
+/* A browser asks first whether its page may send a request, and gives no key with that. */
+static bool is_preflight(const mlpc_exchange *self, const char *method) {
+    return strcmp(method, MHD_HTTP_METHOD_OPTIONS) == 0 && mlpc_exchange_is_shared(self);
 }
 
 static bool names_model(const mlpc_server *server, const char *path) {
@@ -51,7 +59,7 @@ static void refuse_size(mlpc_exchange *self) {
 }
 
 static size_t announced_size(const mlpc_exchange *self) {
-    return strtoull(header(self, MHD_HTTP_HEADER_CONTENT_LENGTH), NULL, 10);
+    return strtoull(mlpc_exchange_header(self, MHD_HTTP_HEADER_CONTENT_LENGTH), NULL, 10);
 }
 
 /* Decides what the headers alone can. */
@@ -59,17 +67,24 @@ static void admit(mlpc_exchange *self, const char *path, const char *method) {
     mlpc_server *server = self->server;
     const bool is_health = strcmp(path, "/health") == 0;
     const bool is_reading = strcmp(method, "GET") == 0 || strcmp(method, "HEAD") == 0;
-    self->is_chat = strcmp(path, CHAT_PATH) == 0;
-    if (!is_health && !is_authorized(self)) {
+    if (is_preflight(self, method)) {
+        return;
+    }
+    for (mlpc_api api = 0; api < MLPC_API_COUNT; api++) {
+        self->api = strcmp(path, API_PATHS[api]) == 0 ? api : self->api;
+    }
+    const bool takes_post = self->api != MLPC_API_COUNT;
+    if (!is_health && !authorize(self)) {
         REFUSE(self, MHD_HTTP_UNAUTHORIZED, "invalid_api_key",
                "the API key is missing or wrong; send the header Authorization: Bearer KEY");
-    } else if (!self->is_chat && !is_health && strcmp(path, "/metrics") != 0 &&
+    } else if (!takes_post && !is_health && strcmp(path, "/metrics") != 0 &&
                strcmp(path, MODELS_PATH) != 0 && !names_model(server, path)) {
         REFUSE(self, MHD_HTTP_NOT_FOUND, "not_found",
-               "no such path; there are " CHAT_PATH ", " MODELS_PATH ", /health and /metrics");
-    } else if (self->is_chat ? strcmp(method, "POST") != 0 : !is_reading) {
+               "no such path; there are %s, %s, %s, " MODELS_PATH ", %s, /health and /metrics",
+               API_PATHS[0], API_PATHS[1], API_PATHS[2], API_PATHS[3]);
+    } else if (takes_post ? strcmp(method, "POST") != 0 : !is_reading) {
         REFUSE(self, MHD_HTTP_METHOD_NOT_ALLOWED, "method_not_allowed", "this path takes %s",
-               self->is_chat ? "POST" : "GET");
+               takes_post ? "POST" : "GET");
     } else if (announced_size(self) > server->max_request) {
         refuse_size(self);
     }
@@ -81,16 +96,11 @@ static enum MHD_Result begin_exchange(mlpc_server *server, struct MHD_Connection
     if (self == NULL) {
         return MHD_NO;
     }
-    *self = (mlpc_exchange){server,
-                            connection,
-                            {0, (size_t)time(NULL), server->model},
-                            .result = MLPC_RESULT_ABANDONED};
-    if (getrandom(&self->heading.id, sizeof self->heading.id, 0) < 0) {
-        return MHD_NO;
-    }
+    *self =
+        (mlpc_exchange){server, connection, .result = MLPC_RESULT_ABANDONED, .api = MLPC_API_COUNT};
     admit(self, path, method);
-    const bool may_skip_body =
-        *header(self, MHD_HTTP_HEADER_EXPECT) != '\0' || announced_size(self) > MAX_DISCARDED_BYTES;
+    const bool may_skip_body = *mlpc_exchange_header(self, MHD_HTTP_HEADER_EXPECT) != '\0' ||
+                               announced_size(self) > MAX_DISCARDED_BYTES;
     return self->refusal.http_status != 0 && may_skip_body ? mlpc_exchange_refuse(self) : MHD_YES;
 }
 
@@ -119,7 +129,7 @@ static enum MHD_Result receive(mlpc_exchange *self, const char *bytes, size_t si
         refuse_size(self);
         drop_body(self);
     }
-    if (self->refusal.http_status == 0 && self->is_chat) {
+    if (self->refusal.http_status == 0 && self->api != MLPC_API_COUNT) {
         keep_body(self, bytes, size);
     }
     return self->refusal.http_status == 0 || self->received <= MAX_DISCARDED_BYTES ? MHD_YES
@@ -129,19 +139,20 @@ static enum MHD_Result receive(mlpc_exchange *self, const char *bytes, size_t si
 static enum MHD_Result describe(mlpc_exchange *self, const char *path) {
     mlpc_server *server = self->server;
     if (strcmp(path, "/metrics") == 0) {
-        mlpc_metrics_write(&server->metrics, mlpc_queue_length(&server->queue), &self->reply);
+        mlpc_metrics_write(&server->metrics, mlpc_queue_length(&server->queue), &self->output);
         return mlpc_exchange_send(self, MHD_HTTP_OK, "text/plain; version=0.0.4; charset=utf-8");
     }
     if (strcmp(path, "/health") == 0 && atomic_load(&server->metrics.has_damage)) {
         REFUSE(self, MHD_HTTP_SERVICE_UNAVAILABLE, "cache_changed",
                "the cache was changed or damaged under the server, whose output names the file; "
-               "restart it");
+               "restore it, and then restart the server or POST /reload");
         return mlpc_exchange_refuse(self);
     }
     if (strcmp(path, "/health") == 0) {
-        mlpc_buffer_format(&self->reply, "{\"status\":\"ok\"}\n");
+        mlpc_buffer_format(&self->output, "{\"status\":\"ok\"}\n");
     } else {
-        mlpc_reply_models(&self->heading, !names_model(server, path), &self->reply);
+        mlpc_reply_models(server->model, (size_t)time(NULL), !names_model(server, path),
+                          &self->output);
     }
     return mlpc_exchange_send(self, MHD_HTTP_OK, MLPC_JSON_TYPE);
 }
@@ -164,7 +175,10 @@ static enum MHD_Result on_request(void *server, struct MHD_Connection *connectio
     if (self->refusal.http_status != 0) {
         return mlpc_exchange_refuse(self);
     }
-    return self->is_chat ? mlpc_exchange_chat(self) : describe(self, path);
+    if (is_preflight(self, method)) {
+        return mlpc_exchange_send(self, MHD_HTTP_NO_CONTENT, "text/plain");
+    }
+    return self->api != MLPC_API_COUNT ? mlpc_exchange_complete(self) : describe(self, path);
 }
 
 /* Called for a request's first line. */
@@ -185,15 +199,15 @@ static void on_end(void *server, struct MHD_Connection *connection, void **state
     if (self == NULL) {
         return;
     }
-    if (self->is_chat) {
+    if (self->api < MLPC_API_RELOAD) {
         mlpc_metrics_count_request(&self->server->metrics, self->result);
     }
     if (self->has_place) {
         mlpc_queue_withdraw(&self->server->queue, &self->job);
     }
     drop_body(self);
-    mlpc_buffer_free(&self->reply);
-    mlpc_buffer_free(&self->text);
+    mlpc_buffer_free(&self->output);
+    mlpc_buffer_free(&self->reply.events);
     mlpc_pool_clear(&self->pool);
     free(self);
 }

@@ -36,7 +36,7 @@ static bool spell_with_marks(const mlpc_tokenizer *tokenizer, const mlpc_buffer 
 }
 
 mlpc_status mlpc_stop_matcher_open(mlpc_pool *pool, mlpc_tokenizer *tokenizer,
-                                   const mlpc_chat_request *request, mlpc_stop_matcher *self,
+                                   const mlpc_api_request *request, mlpc_stop_matcher *self,
                                    mlpc_error *error) {
     *self = (mlpc_stop_matcher){.detokenizer.tokenizer = tokenizer};
     for (const mlpc_text *stop = request->stops; stop < request->stops + request->stop_count;
@@ -86,13 +86,17 @@ static void release(mlpc_stop_matcher *self, size_t size, mlpc_buffer *text) {
     }
 }
 
-void mlpc_stop_matcher_push(mlpc_stop_matcher *self, int32_t token, mlpc_buffer *text) {
+void mlpc_stop_matcher_push(mlpc_stop_matcher *self, int32_t token, const char *spelling,
+                            mlpc_buffer *text) {
     const token_mark mark = mark_of(token);
     bool is_marked = false;
     for (const mlpc_text *stop = self->stops; stop < self->stops + self->stop_count; stop++) {
         is_marked |= memmem(stop->bytes, stop->size, &mark, sizeof mark) != NULL;
     }
-    if (is_marked) {
+    if (spelling != NULL) {
+        mlpc_detokenizer_finish(&self->detokenizer, &self->held);
+        mlpc_buffer_append(&self->held, spelling, strlen(spelling));
+    } else if (is_marked) {
         mlpc_detokenizer_finish(&self->detokenizer, &self->held);
         mlpc_buffer_append(&self->held, &mark, sizeof mark);
     } else {

@@ -16,11 +16,13 @@ typedef struct mlpc_stop_matcher {
 
 /* It borrows from `pool` and from the request. */
 mlpc_status mlpc_stop_matcher_open(mlpc_pool *pool, mlpc_tokenizer *tokenizer,
-                                   const mlpc_chat_request *request, mlpc_stop_matcher *self,
+                                   const mlpc_api_request *request, mlpc_stop_matcher *self,
                                    mlpc_error *error);
 
-/* These append to `text` what has become certain. */
-void mlpc_stop_matcher_push(mlpc_stop_matcher *self, int32_t token, mlpc_buffer *text);
+/* These append to `text` what has become certain. A `spelling` is for a special token that is to
+ * be seen there. */
+void mlpc_stop_matcher_push(mlpc_stop_matcher *self, int32_t token, const char *spelling,
+                            mlpc_buffer *text);
 void mlpc_stop_matcher_finish(mlpc_stop_matcher *self, mlpc_buffer *text);
 
 #endif

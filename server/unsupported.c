@@ -9,32 +9,21 @@ typedef struct unsupported_field {
     const char *neutral; /* its other values that pass, as compact JSON, with spaces between */
 } unsupported_field;
 
+/* Each list ends with no name. */
 static const unsupported_field FIELDS[] = {
     /* OpenAI's. */
     {"audio", ""},
-    {"frequency_penalty", "0"},
     {"function_call", "\"none\" \"auto\""},
     {"functions", ""},
-    {"logit_bias", ""},
-    {"logprobs", "false 0"},
     {"modalities", "[\"text\"]"},
     {"moderation", ""},
-    {"n", "1"},
-    {"presence_penalty", "0"},
     {"reasoning_effort", "\"none\""},
-    {"response_format", "{\"type\":\"text\"}"},
-    {"tool_choice", "\"none\" \"auto\""},
-    {"tools", ""},
-    {"top_logprobs", "0"},
     {"verbosity", "\"medium\""},
     /* vLLM's. */
-    {"add_generation_prompt", "true"},
-    {"add_special_tokens", "false"},
     {"allowed_token_ids", ""},
     {"bad_words", ""},
     {"best_of", "1"},
     {"chat_template", ""},
-    {"continue_final_message", "false"},
     {"documents", ""},
     {"echo", "false"},
     {"guided_choice", ""},
@@ -101,7 +90,27 @@ static const unsupported_field FIELDS[] = {
     {"think", ""},
     {"thinking", ""},
     {"top_a", "0"},
+    {NULL, NULL},
 };
+
+/* And those of one API. */
+static const unsupported_field CHAT_FIELDS[] = {{"add_special_tokens", "false"}, {NULL, NULL}};
+static const unsupported_field COMPLETION_FIELDS[] = {
+    {"add_special_tokens", "true"}, {"suffix", ""}, {"tools", ""}, {NULL, NULL}};
+static const unsupported_field RESPONSE_FIELDS[] = {
+    {"add_special_tokens", "false"},
+    {"background", "false"},
+    {"context_management", ""},
+    {"conversation", ""},
+    {"include", "[\"reasoning.encrypted_content\"]"},
+    {"logprobs", "false"},
+    {"max_tool_calls", ""},
+    {"n", "1"},
+    {"previous_response_id", ""},
+    {"prompt", ""},
+    {"top_logprobs", "0"},
+    {"truncation", "\"disabled\""},
+    {NULL, NULL}};
 
 static bool is_empty(const cJSON *value) {
     return !mlpc_json_has_content(value) && !cJSON_IsFalse(value);
@@ -113,11 +122,9 @@ static bool is_listed(const char *list, const char *word) {
            strchr(" ", found[strlen(word)]) != NULL;
 }
 
-mlpc_status mlpc_refuse_unsupported(mlpc_pool *pool, const cJSON *request, mlpc_error *error) {
-    /* An empty object turns this one on. */
-    MLPC_FAIL_IF(mlpc_json_get(request, "web_search_options") != NULL, error, MLPC_ERROR_INPUT,
-                 "\"web_search_options\" is not supported; leave it out");
-    for (const unsupported_field *field = FIELDS; field < FIELDS + MLPC_COUNT(FIELDS); field++) {
+static mlpc_status refuse_any(mlpc_pool *pool, const cJSON *request,
+                              const unsupported_field *fields, mlpc_error *error) {
+    for (const unsupported_field *field = fields; field->name != NULL; field++) {
         const cJSON *value = mlpc_json_get(request, field->name);
         if (is_empty(value)) {
             continue;
@@ -130,4 +137,17 @@ mlpc_status mlpc_refuse_unsupported(mlpc_pool *pool, const cJSON *request, mlpc_
                      field->neutral);
     }
     return MLPC_OK;
+}
+
+mlpc_status mlpc_refuse_unsupported(mlpc_pool *pool, const cJSON *request, mlpc_api api,
+                                    mlpc_error *error) {
+    /* An empty object turns this one on. */
+    MLPC_FAIL_IF(mlpc_json_get(request, "web_search_options") != NULL, error, MLPC_ERROR_INPUT,
+                 "\"web_search_options\" is not supported; leave it out");
+    MLPC_TRY(refuse_any(pool, request, FIELDS, error));
+    return refuse_any(pool, request,
+                      api == MLPC_API_CHAT          ? CHAT_FIELDS
+                      : api == MLPC_API_COMPLETIONS ? COMPLETION_FIELDS
+                                                    : RESPONSE_FIELDS,
+                      error);
 }

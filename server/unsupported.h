@@ -3,9 +3,10 @@
 #ifndef MLPC_SERVER_UNSUPPORTED_H
 #define MLPC_SERVER_UNSUPPORTED_H
 
-#include "formats/json.h"
+#include "server/request.h"
 
 /* Names the first that `request` has, unless its value is one that changes nothing. */
-mlpc_status mlpc_refuse_unsupported(mlpc_pool *pool, const cJSON *request, mlpc_error *error);
+mlpc_status mlpc_refuse_unsupported(mlpc_pool *pool, const cJSON *request, mlpc_api api,
+                                    mlpc_error *error);
 
 #endif

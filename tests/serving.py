@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import random
 import re
 import socket
 import subprocess
@@ -10,9 +11,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import openai
+from engine_support import json_lines, make_tokenizer
 from prometheus_client.parser import text_string_to_metric_families
+from tiny_models import make_llama
 
 CHAT = "/v1/chat/completions"
+SYSTEM = "You can change it at any cash machine."
+WORDS = ["Where", "is", "my", "card?", "PIN", "change"]
 
 
 def user(content):
@@ -99,3 +104,44 @@ def serving(cli, *flags, env=None):
             server.report, server.notes = json.loads(report), server.notes + notes
         finally:
             process.kill()
+
+
+class Talker:
+    """A chat model with random weights that never stops by itself."""
+
+    def __init__(self, folder):
+        self.folder, self.tokenizer = folder, make_tokenizer()
+        self.tokenizer.save_pretrained(folder)
+        self.model = make_llama(vocab_size=len(self.tokenizer), max_position_embeddings=1 << 18)
+        self.model.lm_head.weight.data[self.tokenizer.eos_token_id] = 0
+        self.model.save_pretrained(folder)
+
+    def bias(self, text, bias):
+        """For `logit_bias`: every token that has one of these characters."""
+        spellings = {n: self.tokenizer.decode(n) for n in range(len(self.tokenizer))}
+        return {n: bias for n, spelling in spellings.items() if set(spelling) & set(text)}
+
+
+class Desk:
+    """Such a model with a table."""
+
+    def __init__(self, cli, folder):
+        self.cli, self.model, self.cache = cli, folder / "desk", folder / "cache"
+        self.flags = ["--cache", self.cache, "--max-new-tokens", 12]
+        Talker(self.model)
+        self.build(self.cache)
+
+    def build(self, cache, tau=0.1):
+        draw = random.Random(0)
+        lines = "".join(" ".join(draw.choices(WORDS, k=4)) + "\n" for _ in range(300))
+        flags = ["-m", self.model, "-f", "-", "--system", SYSTEM, "--max-new-tokens", 12]
+        self.cli(
+            "build", *flags, "--regions", 16, "--tau", tau, "--force", "-o", cache, input=lines
+        )
+
+    def run(self, conversations, *flags):
+        lines = json_lines({"messages": each} for each in conversations)
+        return self.cli.json("run", "-f", "-", *(flags or ["--cache", self.cache]), input=lines)
+
+    def texts(self, questions, *flags):
+        return [each["text"] for each in self.run(map(user, questions), *flags)["results"]]

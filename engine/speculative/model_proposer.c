@@ -20,6 +20,7 @@ static mlpc_status write_draft(state *self, const mlpc_slot *slot, size_t limit,
     mlpc_slot fork = {.request = {.prompt = request->prompt,
                                   .state_owner = &pool,
                                   .sampler = request->sampler,
+                                  .constraint = request->constraint,
                                   .seed = request->seed,
                                   .ignores_stop_tokens = request->ignores_stop_tokens,
                                   .least_lead = LEAST_LEAD},
@@ -32,7 +33,7 @@ static mlpc_status write_draft(state *self, const mlpc_slot *slot, size_t limit,
     MLPC_TRY(mlpc_engine_run(&engine, NULL));
     *count = fork.transcript.length - slot->transcript.length;
     /* The row before a stop token gives it, and nothing follows it. */
-    *count -= !request->ignores_stop_tokens &&
+    *count -= *count > 0 && !request->ignores_stop_tokens &&
               mlpc_model_stops_at(self->drafter.model,
                                   fork.transcript.tokens[fork.transcript.length - 1]);
     return MLPC_OK;

@@ -12,8 +12,8 @@ typedef struct mlpc_draft_options {
 
 typedef struct mlpc_guess {
     int32_t token;
-    double chance; /* 0 if there is no guess */
-    mlpc_draft_source source;
+    double chance;   /* 0 if there is no guess */
+    unsigned source; /* an mlpc_draft_source, unless a proposer has its own */
 } mlpc_guess;
 
 typedef struct mlpc_ngram_model mlpc_ngram_model;

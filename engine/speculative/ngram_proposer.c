@@ -10,6 +10,24 @@ typedef struct state {
     mlpc_draft_tally *tally;
 } state;
 
+/* The chance that forced text ends where its last token does. */
+static const double LAST_FORCED_CHANCE = 0.8;
+
+static mlpc_guess guess_at(state *self, const mlpc_slot *slot, size_t position) {
+    mlpc_constraint *constraint = slot->request.constraint;
+    const int32_t *tokens = slot->transcript.tokens;
+    const mlpc_guess guess = mlpc_ngram_model_guess(self->ngrams, &slot->request, tokens, position);
+    if (constraint == NULL) {
+        return guess;
+    }
+    const mlpc_forced_token forced = mlpc_constraint_forced(constraint, tokens, position);
+    const double chance = forced.is_certain ? 1 : forced.token >= 0 ? LAST_FORCED_CHANCE : 0;
+    return guess.chance > chance &&
+                   mlpc_constraint_allows(constraint, tokens, position, guess.token)
+               ? guess
+               : (mlpc_guess){forced.token, chance, MLPC_SOURCE_SCHEMA};
+}
+
 static void propose(void *context, mlpc_slot *slot, size_t limit) {
     state *self = context;
     mlpc_transcript *transcript = &slot->transcript;
@@ -17,8 +35,7 @@ static void propose(void *context, mlpc_slot *slot, size_t limit) {
     const double break_even = mlpc_row_cost_break_even(&self->costs);
     for (double chance = 1; draft->count < limit; draft->count++) {
         const size_t position = transcript->length + draft->count;
-        const mlpc_guess guess =
-            mlpc_ngram_model_guess(self->ngrams, &slot->request, transcript->tokens, position);
+        const mlpc_guess guess = guess_at(self, slot, position);
         chance *= guess.chance;
         /* The row before a stop token gives it, and nothing follows it. */
         if (!(chance > break_even) || mlpc_model_stops_at(self->model, guess.token)) {
@@ -72,7 +89,7 @@ static void put_counts(cJSON *object, size_t drafted, size_t accepted) {
 }
 
 void mlpc_draft_tally_report(const mlpc_draft_tally *tally, mlpc_report report) {
-    static const char *const names[MLPC_DRAFTERS] = {"table", "text", "plan"};
+    static const char *const names[MLPC_DRAFTERS] = {"table", "text", "plan", "schema"};
     cJSON *object = mlpc_json_put_object(report.json, "drafts");
     cJSON *sources = mlpc_json_put_object(object, "sources");
     size_t drafted = 0;

@@ -5,8 +5,8 @@
 #include "command/command.h"
 #include "engine/speculative/ngram_model.h"
 
-/* Drafts come from the sources of n-grams, or from a model. */
-enum { MLPC_SOURCE_MODEL = MLPC_SOURCE_COUNT, MLPC_DRAFTERS };
+/* Drafts come from the sources of n-grams, from a model, or from what a schema forces. */
+enum { MLPC_SOURCE_MODEL = MLPC_SOURCE_COUNT, MLPC_SOURCE_SCHEMA, MLPC_DRAFTERS };
 
 /* An n-gram is credited to the source that matched the longer context. */
 typedef struct mlpc_draft_tally {

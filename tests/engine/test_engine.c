@@ -126,6 +126,7 @@ typedef struct scene {
     mlpc_random random;
     client clients[REQUESTS];
     coverage *seen;
+    mlpc_prefix_cache *prefix_cache;
 } scene;
 
 static bool is_cancelled(void *context) {
@@ -209,6 +210,7 @@ static void play(scene *self, mlpc_engine *engine) {
     for (size_t arrived = 0; arrived < REQUESTS || engine->slot_count > 0; step(self, engine)) {
         for (; arrived < REQUESTS && mlpc_random_below(random, 3) == 0; arrived++) {
             client *next = &self->clients[arrived];
+            next->request.prefix_cache = self->prefix_cache;
             assert_ok(
                 mlpc_engine_add(&test_pool, engine, &next->request, &next->slot, &test_error));
         }
@@ -253,7 +255,7 @@ static void play_rounds(const char *kind) {
         const mlpc_proposer proposer = {propose, learn, learn_cost, self};
         mlpc_engine engine = mlpc_engine_of(&generation);
         engine.proposer = round & 2 ? &proposer : round & 8 ? &drafter : NULL;
-        engine.prefix_cache = round & 4 ? mlpc_prefix_cache_create(&test_pool, model, 60000) : NULL;
+        self->prefix_cache = round & 4 ? mlpc_prefix_cache_create(&test_pool, model, 60000) : NULL;
         engine.chunk_rows = chunks[round % MLPC_COUNT(chunks)];
         play(self, &engine);
     }

@@ -13,6 +13,7 @@ static const struct target {
     {"documents", fuzz_documents}, {"settings", fuzz_settings},   {"request", fuzz_request},
     {"image", fuzz_image},         {"tokenizer", fuzz_tokenizer}, {"model", fuzz_model},
     {"cache", fuzz_cache},         {"stages", fuzz_stages},       {"template", fuzz_template},
+    {"schema", fuzz_schema},
 };
 
 /* The linker puts this in place of the real one: whoever forges a file can forge its hash. */

@@ -21,7 +21,7 @@ typedef struct fuzz_input {
 typedef mlpc_status fuzz_target(mlpc_pool *pool, fuzz_input input, mlpc_error *error);
 
 fuzz_target fuzz_documents, fuzz_settings, fuzz_request, fuzz_image, fuzz_tokenizer, fuzz_template,
-    fuzz_model, fuzz_cache, fuzz_stages;
+    fuzz_model, fuzz_cache, fuzz_stages, fuzz_schema;
 
 #define REQUIRE(condition) ((condition) ? (void)0 : fuzz_fail(#condition))
 _Noreturn void fuzz_fail(const char *condition);

@@ -147,16 +147,21 @@ mlpc_status fuzz_settings(mlpc_pool *pool, fuzz_input input, mlpc_error *error) 
 }
 
 mlpc_status fuzz_request(mlpc_pool *pool, fuzz_input input, mlpc_error *error) {
-    mlpc_chat_request request = {.sampling = MLPC_SAMPLING_DEFAULTS};
+    const mlpc_api api = strcmp(input.name, "completions") == 0 ? MLPC_API_COMPLETIONS
+                         : strcmp(input.name, "responses") == 0 ? MLPC_API_RESPONSES
+                                                                : MLPC_API_CHAT;
+    mlpc_api_request request = {api, .sampling = MLPC_SAMPLING_DEFAULTS};
     char *body = MLPC_NEW(pool, char, input.content.size + 1);
     memcpy(body, input.content.bytes, input.content.size);
-    MLPC_TRY(mlpc_chat_request_read(pool, (mlpc_text){body, input.content.size}, &request, error));
+    MLPC_TRY(mlpc_api_request_read(pool, (mlpc_text){body, input.content.size}, &request, error));
     REQUIRE(request.stop_count <= MLPC_MAX_STOP_TEXTS && request.sampling.temperature >= 0);
-    for (size_t index = 0; index < request.document.image_count; index++) {
+    REQUIRE(mlpc_choice_count(&request) > 0 && mlpc_choice_count(&request) <= MLPC_MAX_ANSWERS);
+    for (size_t index = 0; index < request.documents->image_count; index++) {
         /* A client must not have the server read its files. */
-        REQUIRE(request.document.images[index].bytes != NULL);
+        REQUIRE(request.documents->images[index].bytes != NULL);
     }
-    return fuzz_check_document(NULL, &request.document, error);
+    return api == MLPC_API_COMPLETIONS ? MLPC_OK
+                                       : fuzz_check_document(NULL, request.documents, error);
 }
 
 mlpc_status fuzz_image(mlpc_pool *pool, fuzz_input input, mlpc_error *error) {

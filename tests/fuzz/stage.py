@@ -20,6 +20,7 @@ import transformers
 from engine_support import CHATML, edit_json, json_lines, make_tokenizer, turns
 from golden_files import GOLDEN, copy_model
 from jinja_cases import TEMPLATES, VARIABLES
+from schemas import SCHEMAS, tool
 from tiny_families import TEXT_MODELS, TinyQwen35, TinySmolVlm, make_picture, randomised
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -83,7 +84,32 @@ def request(folder):
         "stream": True,
         "stream_options": {"include_usage": True},
     }
-    return write(folder, {"body": json.dumps(body)})
+    tools = [tool("find", SCHEMAS[-1][0])]
+    call = {"name": "find", "arguments": '{"a": 1}'}
+    agent = {"tools": tools, "tool_choice": "required", "logit_bias": {"1": 2}, "logprobs": True}
+    agent["messages"] = [
+        {"role": "assistant", "tool_calls": [{"id": "1", "function": call}]},
+        {"role": "tool", "tool_call_id": "1", "content": "2"},
+    ]
+    items = [
+        {"role": "user", "content": [{"type": "input_text", "text": "Hi"}]},
+        {"type": "reasoning", "content": [{"text": "So"}]},
+        {"type": "function_call", "call_id": "1"} | call,
+        {"type": "function_call_output", "call_id": "1", "output": "2"},
+    ]
+    text = {"format": {"type": "json_schema", "schema": {"type": "object"}}}
+    bodies = {
+        "body": body,
+        "agent": agent,
+        "completions": {"prompt": ["Hi", [1, 2]], "n": 2, "logprobs": 2},
+        "responses": {"instructions": "Be brief.", "input": items, "tools": tools, "text": text},
+    }
+    return write(folder, {name: json.dumps(each) for name, each in bodies.items()})
+
+
+def schema(folder):
+    objects = [each for each, _ in SCHEMAS if isinstance(each, dict)]
+    return write(folder, {f"schemas/{n}": json.dumps(each) for n, each in enumerate(objects)})
 
 
 def image(folder):
@@ -175,7 +201,18 @@ def stages(folder):
 
 TARGETS = {
     each.__name__: each
-    for each in [documents, settings, request, image, tokenizer, template, model, cache, stages]
+    for each in [
+        documents,
+        settings,
+        request,
+        image,
+        tokenizer,
+        template,
+        model,
+        cache,
+        stages,
+        schema,
+    ]
 }
 
 

@@ -14,48 +14,17 @@ from contextlib import ExitStack, suppress
 
 import openai
 import pytest
-from engine_support import edit_json, json_lines, make_tokenizer, turns
-from serving import CHAT, serving, user, wait_until
+from engine_support import edit_json, make_tokenizer, turns
+from serving import CHAT, SYSTEM, WORDS, serving, user, wait_until
 from tiny_families import TinyQwen35, TinySmolVlm, make_picture
 from tiny_models import make_llama
 
-SYSTEM = "You can change it at any cash machine."
-WORDS = ["Where", "is", "my", "card?", "PIN", "change"]
 QUESTIONS = ["Where is my card?", "Can I change my PIN?", "Ça va? 你好 🙂", 'A "quoted"\\\0 one']
 ENDLESS = {"messages": user("Go on"), "max_tokens": 200_000}
 
 
 def ending(reply):
     return reply.choices[0].finish_reason, reply.usage.completion_tokens
-
-
-class Desk:
-    """A chat model that never stops by itself, and its table."""
-
-    def __init__(self, cli, folder):
-        self.cli, self.model, self.cache = cli, folder / "desk", folder / "cache"
-        self.flags = ["--cache", self.cache, "--max-new-tokens", 12]
-        tokenizer = make_tokenizer()
-        tokenizer.save_pretrained(self.model)
-        model = make_llama(vocab_size=len(tokenizer), max_position_embeddings=1 << 18)
-        model.lm_head.weight.data[tokenizer.eos_token_id] = 0
-        model.save_pretrained(self.model)
-        draw = random.Random(0)
-        lines = "".join(" ".join(draw.choices(WORDS, k=4)) + "\n" for _ in range(300))
-        prompts = ["-m", self.model, "-f", "-", "--system", SYSTEM, "--max-new-tokens", 12]
-        cli("build", *prompts, "--regions", 16, "--tau", 0.1, "-o", self.cache, input=lines)
-
-    def run(self, conversations, *flags):
-        lines = json_lines({"messages": each} for each in conversations)
-        return self.cli.json("run", "-f", "-", *(flags or ["--cache", self.cache]), input=lines)
-
-    def texts(self, questions, *flags):
-        return [each["text"] for each in self.run(map(user, questions), *flags)["results"]]
-
-
-@pytest.fixture(scope="module")
-def desk(cli, tmp_path_factory):
-    return Desk(cli, tmp_path_factory.mktemp("serve"))
 
 
 @pytest.fixture(scope="module")
@@ -310,7 +279,7 @@ MALFORMED = [
     (b"[" + b"0," * 100_000 + b"0]", "JSON values"),
     ({}, '"messages" must be a list'),
     ({"messages": [1, 2]}, '"role"'),
-    ({"messages": [{"role": "tool", "content": "x"}]}, '"role"'),
+    ({"messages": [{"role": "critic", "content": "x"}]}, '"role"'),
     ({"messages": [{"role": "user"}]}, "null content"),
     ({"messages": user(5)}, "not text"),
     ({"messages": user("\ud800")}, "surrogate"),
@@ -328,12 +297,17 @@ MALFORMED = [
     (HI | {"ignore_eos": 1}, '"ignore_eos"'),
     (HI | {"enable_thinking": True}, '"enable_thinking"'),
     (HI | {"enable_thinking": True, "reasoning_effort": "none"}, "contradict"),
-    (HI | {"chat_template_kwargs": {"date_string": "today"}}, '"date_string"'),
+    (HI | {"chat_template_kwargs": ["today"]}, '"chat_template_kwargs"'),
     (HI | {"system": [{"type": "image", "path": "photo.png"}]}, "reads no file"),
-    (HI | {"n": 2}, '"n"'),
+    (HI | {"n": 129}, '"n"'),
     (HI | {"tools": [{"type": "function"}]}, '"tools"'),
-    (HI | {"frequency_penalty": 0.5}, '"frequency_penalty"'),
-    (HI | {"response_format": {"type": "json_object"}}, '"response_format"'),
+    (HI | {"frequency_penalty": 3}, '"frequency_penalty"'),
+    (HI | {"tools": [{"name": "a b"}]}, "letters"),
+    (HI | {"tools": [{"name": "a"}] * 2}, "rename one"),
+    (HI | {"tools": [{"name": "a"}], "tool_choice": {"function": {"name": "b"}}}, "not among"),
+    (HI | {"logit_bias": {"card": 1}}, '"logit_bias"'),
+    (HI | {"top_logprobs": 2}, '"logprobs"'),
+    (HI | {"response_format": {"type": "yaml"}}, '"response_format"'),
     (with_image("photo.png"), "reads no file"),
     (with_image("data:image/png,x"), "base64"),
     (with_image("data:image/png;base64,AAAA") | {"stream": True}, "cannot read"),
@@ -357,11 +331,9 @@ UNSUPPORTED = {
     "grammar": ('root ::= "a"', ""),
     "guided_choice": (["a", "b"], None),
     "include_stop_str_in_output": (True, False),
-    "logit_bias": ({"5": 100}, {}),
     "min_tokens": (5, 0),
     "mirostat": (2, 0),
     "modalities": (["text", "audio"], ["text"]),
-    "presence_penalty": (1.5, 0),
     "reasoning_effort": ("high", "none"),
     "repeat_penalty": (1.1, 1.0),
     "response_format": ({"type": "json_schema"}, {"type": "text"}),

@@ -101,9 +101,22 @@ bool mlpc_chat_template_can_think(const mlpc_chat_template *chat) {
     return chat->can_think;
 }
 
-bool mlpc_chat_template_reasons(const mlpc_chat_template *chat) {
-    return strstr(chat->text, MLPC_REASONING_OPENING) != NULL ||
-           strstr(chat->text, MLPC_REASONING_CLOSING) != NULL;
+static bool ends_with(mlpc_text text, const char *end) {
+    return text.size >= strlen(end) &&
+           memcmp(text.bytes + text.size - strlen(end), end, strlen(end)) == 0;
+}
+
+mlpc_reasoning mlpc_chat_template_reasoning(const mlpc_chat_template *chat, mlpc_text prompt) {
+    while (ends_with(prompt, "\n")) {
+        prompt.size--;
+    }
+    if (strstr(chat->text, MLPC_REASONING_OPENING) == NULL &&
+        strstr(chat->text, MLPC_REASONING_CLOSING) == NULL) {
+        return MLPC_REASONING_NONE;
+    }
+    return ends_with(prompt, MLPC_REASONING_OPENING)   ? MLPC_REASONING_OPEN
+           : ends_with(prompt, MLPC_REASONING_CLOSING) ? MLPC_REASONING_NONE
+                                                       : MLPC_REASONING_POSSIBLE;
 }
 
 static bool is_word_or_space(int32_t code_point) {

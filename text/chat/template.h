@@ -32,10 +32,17 @@ const char *mlpc_chat_template_name(const mlpc_chat_template *chat);
 /* Whether a conversation's `thinks` makes any difference. */
 bool mlpc_chat_template_can_think(const mlpc_chat_template *chat);
 
-/* Whether its answers may begin with reasoning, between these two. */
-bool mlpc_chat_template_reasons(const mlpc_chat_template *chat);
 #define MLPC_REASONING_OPENING "<think>"
 #define MLPC_REASONING_CLOSING "</think>"
+
+typedef enum mlpc_reasoning {
+    MLPC_REASONING_NONE,
+    MLPC_REASONING_POSSIBLE, /* the answer may open it */
+    MLPC_REASONING_OPEN      /* the prompt has */
+} mlpc_reasoning;
+
+/* How the answer to a rendered prompt begins. */
+mlpc_reasoning mlpc_chat_template_reasoning(const mlpc_chat_template *chat, mlpc_text prompt);
 
 /* Whether an added token that is not special gives a conversation its structure all the same. */
 bool mlpc_chat_template_controls(const mlpc_chat_template *chat, const char *spelling);
