@@ -28,16 +28,19 @@ Picture = str | os.PathLike[str] | Image.Image
 
 
 def _follow_file(tokenizer: Any, name: str | os.PathLike[str], revision: str | None) -> None:
-    """Some classes replace the steps of a byte-level tokenizer.json, which the engine follows."""
+    """Some classes replace the steps of a BPE tokenizer.json, which the engine follows."""
     backend = getattr(tokenizer, "backend_tokenizer", None)
-    if backend is None or not isinstance(backend.decoder, decoders.ByteLevel):
+    if backend is None or not (
+        isinstance(backend.decoder, decoders.ByteLevel)
+        or getattr(backend.model, "byte_fallback", False)
+    ):
         return
     try:
         path = cached_file(name, "tokenizer.json", revision=revision, local_files_only=True)
     except OSError:  # it was made from other files
         return
     written = Tokenizer.from_file(str(path))
-    for step in "normalizer", "pre_tokenizer", "model":
+    for step in "normalizer", "pre_tokenizer", "model", "decoder":
         setattr(backend, step, getattr(written, step))
 
 

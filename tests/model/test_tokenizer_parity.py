@@ -15,6 +15,15 @@ LLAMA3_PATTERN = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
     r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
+# Phi-4-mini's. Mistral Nemo's has no contractions, and single digits.
+CAPITALS, SMALL = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+O200K_PATTERN = (
+    "".join(
+        rf"[^\r\n\p{{L}}\p{{N}}]?{word}(?i:'s|'t|'re|'ve|'m|'ll|'d)?|"
+        for word in (f"{CAPITALS}*{SMALL}+", f"{CAPITALS}+{SMALL}*")
+    )
+    + r"\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
 WORDS = ByteLevel(add_prefix_space=False)
 BYTES = ByteLevel(add_prefix_space=False, use_regex=False)
 LLAMA3 = Sequence([Split(Regex(LLAMA3_PATTERN), "isolated"), BYTES])
@@ -110,6 +119,9 @@ PIPELINES = {
         "pre_tokenizer": LLAMA3,
         "ignore_merges": True,
         "post": processors.Sequence([processors.ByteLevel(), BOS_AND_EOS]),
+    },
+    "phi-4-mini": {
+        "pre_tokenizer": Sequence([Split(Regex(O200K_PATTERN), "removed", invert=True), BYTES])
     },
     "nfc": {"pre_tokenizer": LLAMA3, "normalizer": normalizers.NFC(), "added": ADDED_TOKENS},
     "missing bytes": {"every_byte": False},
@@ -228,6 +240,11 @@ def split(pattern, behavior="Isolated"):
     return {"pre_tokenizer": step}
 
 
+def decoder_of(*types, **options):
+    steps = [{"type": each} | options for each in types]
+    return {"decoder": {"type": "Sequence", "decoders": steps}}
+
+
 @pytest.mark.parametrize(
     ("changes", "phrase"),
     [
@@ -240,7 +257,13 @@ def split(pattern, behavior="Isolated"):
         ({"model": {"type": "BPE", "vocab": {"a": 0}, "merges": ["a a"]}}, "merge 1 "),
         ({"model": {"type": "BPE", "vocab": {"a": 0}, "merges": [["a"]]}}, "merge 1 "),
         ({"normalizer": {"type": "NFKC"}}, 'normalizer "NFKC"'),
-        ({"pre_tokenizer": {"type": "Metaspace"}}, 'pre-tokenizer "Metaspace"'),
+        ({"pre_tokenizer": {"type": "Whitespace"}}, 'pre-tokenizer "Whitespace"'),
+        ({"pre_tokenizer": {"type": "Metaspace"}}, '"replacement" is missing'),
+        ({"normalizer": {"type": "Replace", "pattern": {"Regex": " +"}}}, "regular expression"),
+        ({"decoder": {"type": "Fuse"}}, "decoder without ByteLevel"),
+        (decoder_of("Fuse", "ByteFallback"), 'place of the decoder "ByteFallback"'),
+        (decoder_of("Strip", content=" ", start=1, stop=0), 'place of the decoder "Strip"'),
+        (decoder_of("Fuse", "Strip", content=" ", start=1, stop=1), "one leading space"),
         ({"pre_tokenizer": {"type": "Digits"}}, "without ByteLevel"),
         ({"post_processor": {"type": "RobertaProcessing"}}, '"RobertaProcessing"'),
         ({"decoder": {"type": "WordPiece"}}, 'decoder "WordPiece"'),

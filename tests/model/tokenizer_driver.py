@@ -89,6 +89,9 @@ class Driver:
         records = [array("i", ids).tobytes() for ids in sequences]
         return [text.decode() for text in self.run("decode", records)]
 
+    def token_bytes(self, sequences):
+        return self.run("bytes", [array("i", ids).tobytes() for ids in sequences])
+
     def ask(self, command, jobs, *arguments):
         records = [json.dumps(job).encode() for job in jobs]
         return [json.loads(result) for result in self.run(command, records, *arguments)]

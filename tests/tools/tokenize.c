@@ -1,6 +1,6 @@
 /* Drives the tokenizer and the chat template for the Python tests.
  *
- *   tokenize encode|encode-document|decode FOLDER
+ *   tokenize encode|encode-document|decode|bytes FOLDER
  *   tokenize render|chat FOLDER [TEMPLATE]
  *   tokenize jinja FOLDER
  *
@@ -58,13 +58,21 @@ static mlpc_status read_input(mlpc_buffer *input, mlpc_error *error) {
 }
 
 static void decode(session *work, mlpc_text ids) {
-    mlpc_detokenizer detokenizer = {.tokenizer = work->tokenizer};
+    mlpc_detokenizer detokenizer = {.tokenizer = work->tokenizer, .is_at_start = true};
     for (size_t offset = 0; offset + sizeof(int32_t) <= ids.size; offset += sizeof(int32_t)) {
         int32_t id;
         memcpy(&id, ids.bytes + offset, sizeof id);
         mlpc_detokenizer_push(&detokenizer, id, &work->result);
     }
     mlpc_detokenizer_finish(&detokenizer, &work->result);
+}
+
+static void put_bytes(session *work, mlpc_text ids) {
+    for (size_t offset = 0; offset + sizeof(int32_t) <= ids.size; offset += sizeof(int32_t)) {
+        int32_t id;
+        memcpy(&id, ids.bytes + offset, sizeof id);
+        mlpc_token_bytes(work->tokenizer, id, &work->result);
+    }
 }
 
 static mlpc_text take_text(mlpc_pool *pool, cJSON *message, const char *key) {
@@ -181,6 +189,8 @@ static mlpc_status answer(session *work, mlpc_text record, mlpc_error *error) {
         MLPC_TRY(answer_json(work, record, error));
     } else if (strcmp(work->command, "decode") == 0) {
         decode(work, record);
+    } else if (strcmp(work->command, "bytes") == 0) {
+        put_bytes(work, record);
     } else {
         const bool add_special = strcmp(work->command, "encode-document") == 0;
         MLPC_TRY(mlpc_tokenizer_encode(work->tokenizer, record.bytes, record.size, add_special,

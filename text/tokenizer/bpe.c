@@ -1,7 +1,8 @@
-/* A word is a linked list of symbols, at first one for each byte. A heap yields the pair of
- * neighbours whose merge has the lowest rank, the leftmost first. */
+/* A word is a linked list of symbols, at first one for each byte or character. A heap yields the
+ * pair of neighbours whose merge has the lowest rank, the leftmost first. */
 #include "text/tokenizer/bpe.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "base/random.h"
@@ -23,10 +24,11 @@ typedef struct symbol {
 
 struct mlpc_bpe {
     mlpc_vocabulary vocabulary;
-    int32_t byte_ids[UINT8_MAX + 1];
-    merge *merges; /* a hash table, by pair */
+    bool is_byte_level;
+    int32_t byte_ids[UINT8_MAX + 1]; /* or else those of byte_fallback */
+    merge *merges;                   /* a hash table, by pair */
     size_t slot_count;
-    int32_t unknown_id; /* stands for a byte that has no token; without it the byte is dropped */
+    int32_t unknown_id; /* stands for what has no token, which is otherwise dropped */
     bool fuse_unknown;
     bool ignore_merges;       /* a word that is a token is taken whole */
     const bool *is_forbidden; /* NULL, or for each id */
@@ -127,31 +129,74 @@ static void merge_all(merger *word) {
     }
 }
 
-static int32_t link_bytes(const mlpc_bpe *bpe, mlpc_span bytes, symbol *symbols) {
-    int32_t count = 0;
-    bool after_unknown = false;
-    for (const char *byte = bytes.begin; byte < bytes.end; byte++) {
-        int32_t id = bpe->byte_ids[(uint8_t)*byte];
-        const bool unknown = id == MLPC_NO_TOKEN;
-        if (unknown && !(after_unknown && bpe->fuse_unknown)) {
-            id = bpe->unknown_id;
-        }
-        after_unknown = unknown;
-        if (id != MLPC_NO_TOKEN) {
-            symbols[count] = (symbol){id, count - 1, count + 1};
-            count++;
-        }
+static int32_t find_bytes(mlpc_bpe *bpe, mlpc_span bytes) {
+    if (!bpe->is_byte_level) {
+        const bool has_nul = memchr(bytes.begin, '\0', mlpc_span_size(bytes)) != NULL;
+        return has_nul ? MLPC_NO_TOKEN : mlpc_vocabulary_find(&bpe->vocabulary, bytes);
     }
+    mlpc_buffer_truncate(&bpe->spelling, 0);
+    mlpc_spell_bytes(bytes, &bpe->spelling);
+    return mlpc_vocabulary_find(&bpe->vocabulary, mlpc_span_of_buffer(&bpe->spelling));
+}
+
+/* The first byte of a text or, for a model of characters, its first character. */
+static mlpc_span first_unit(const mlpc_bpe *bpe, mlpc_span text) {
+    mlpc_span unit = {text.begin, text.begin + 1};
+    while (!bpe->is_byte_level && unit.end < text.end && ((uint8_t)*unit.end & 0xC0) == 0x80) {
+        unit.end++;
+    }
+    return unit;
+}
+
+static int32_t find_unit(mlpc_bpe *bpe, mlpc_span unit) {
+    if (bpe->is_byte_level) {
+        return bpe->byte_ids[(uint8_t)*unit.begin];
+    }
+    const int32_t id = find_bytes(bpe, unit);
+    return id != MLPC_NO_TOKEN && is_allowed(bpe, id) ? id : MLPC_NO_TOKEN;
+}
+
+static bool has_bytes(const mlpc_bpe *bpe, mlpc_span unit) {
+    while (unit.begin < unit.end && bpe->byte_ids[(uint8_t)*unit.begin] != MLPC_NO_TOKEN) {
+        unit.begin++;
+    }
+    return unit.begin == unit.end;
+}
+
+static void link_symbol(symbol *symbols, int32_t *count, int32_t id) {
+    if (id != MLPC_NO_TOKEN) {
+        symbols[*count] = (symbol){id, *count - 1, *count + 1};
+        ++*count;
+    }
+}
+
+/* As in the tokenizers library, an unknown token waits until the next unit that has a token of its
+ * own, and so may come after bytes that followed it. */
+static int32_t link_units(mlpc_bpe *bpe, mlpc_span word, symbol *symbols) {
+    int32_t count = 0;
+    int32_t waiting = MLPC_NO_TOKEN;
+    while (word.begin < word.end) {
+        const mlpc_span unit = first_unit(bpe, word);
+        const int32_t id = find_unit(bpe, unit);
+        if (id != MLPC_NO_TOKEN) {
+            link_symbol(symbols, &count, waiting);
+            link_symbol(symbols, &count, id);
+            waiting = MLPC_NO_TOKEN;
+        } else if (has_bytes(bpe, unit)) {
+            for (const char *byte = unit.begin; byte < unit.end; byte++) {
+                link_symbol(symbols, &count, bpe->byte_ids[(uint8_t)*byte]);
+            }
+        } else {
+            link_symbol(symbols, &count, bpe->fuse_unknown ? MLPC_NO_TOKEN : waiting);
+            waiting = bpe->unknown_id;
+        }
+        word.begin = unit.end;
+    }
+    link_symbol(symbols, &count, waiting);
     if (count > 0) {
         symbols[count - 1].next = NO_SYMBOL;
     }
     return count;
-}
-
-static int32_t find_bytes(mlpc_bpe *bpe, mlpc_span bytes) {
-    mlpc_buffer_truncate(&bpe->spelling, 0);
-    mlpc_spell_bytes(bytes, &bpe->spelling);
-    return mlpc_vocabulary_find(&bpe->vocabulary, mlpc_span_of_buffer(&bpe->spelling));
 }
 
 static mlpc_status encode_by_merging(mlpc_bpe *bpe, mlpc_span bytes, mlpc_buffer *ids,
@@ -166,7 +211,7 @@ static mlpc_status encode_by_merging(mlpc_bpe *bpe, mlpc_span bytes, mlpc_buffer
         return mlpc_out_of_memory(error);
     }
     merger word = {.bpe = bpe, .symbols = (symbol *)(heap + 2 * size), .heap = heap};
-    const int32_t count = link_bytes(bpe, bytes, word.symbols);
+    const int32_t count = link_units(bpe, bytes, word.symbols);
     for (int32_t position = 0; position < count; position++) {
         offer(&word, position);
     }
@@ -257,13 +302,13 @@ static bool is_set(const cJSON *option) {
            (cJSON_IsString(option) && option->valuestring[0] != '\0');
 }
 
-static mlpc_status check_supported(const char *path, const cJSON *model, mlpc_error *error) {
+mlpc_status mlpc_bpe_check(const char *path, const cJSON *model, mlpc_error *error) {
     /* The oldest files, GPT-2's among them, give no type. */
     const bool untyped = mlpc_json_get(model, "type") == NULL && mlpc_json_get(model, "merges");
     if (!untyped && strcmp(mlpc_step_type(model), "BPE") != 0) {
         return mlpc_tokenizer_refuse(error, path, "model", mlpc_step_type(model));
     }
-    static const char *const options[] = {"byte_fallback", "dropout", "continuing_subword_prefix",
+    static const char *const options[] = {"dropout", "continuing_subword_prefix",
                                           "end_of_word_suffix"};
     for (size_t index = 0; index < MLPC_COUNT(options); index++) {
         if (is_set(mlpc_json_get(model, options[index]))) {
@@ -273,20 +318,25 @@ static mlpc_status check_supported(const char *path, const cJSON *model, mlpc_er
     return MLPC_OK;
 }
 
-static mlpc_status find_byte_ids(mlpc_bpe *bpe, bool *complete, mlpc_error *error) {
-    *complete = true;
-    for (size_t value = 0; value < MLPC_COUNT(bpe->byte_ids); value++) {
+static int32_t find_byte(mlpc_bpe *bpe, uint8_t value, bool has_fallback) {
+    if (bpe->is_byte_level) {
         const char byte = (char)value;
-        bpe->byte_ids[value] = find_bytes(bpe, (mlpc_span){&byte, &byte + 1});
-        *complete = *complete && bpe->byte_ids[value] != MLPC_NO_TOKEN;
+        return find_bytes(bpe, (mlpc_span){&byte, &byte + 1});
     }
-    return mlpc_buffer_check(&bpe->spelling, error);
+    char spelling[sizeof "<0x00>"];
+    snprintf(spelling, sizeof spelling, "<0x%02X>", value);
+    return has_fallback ? find_bytes(bpe, mlpc_span_of_string(spelling)) : MLPC_NO_TOKEN;
 }
 
 static mlpc_status read_options(const char *path, const cJSON *model, mlpc_bpe *bpe,
                                 mlpc_error *error) {
-    bool has_every_byte;
-    MLPC_TRY(find_byte_ids(bpe, &has_every_byte, error));
+    const bool has_fallback = is_set(mlpc_json_get(model, "byte_fallback"));
+    bool has_every_byte = true;
+    for (size_t value = 0; value < MLPC_COUNT(bpe->byte_ids); value++) {
+        bpe->byte_ids[value] = find_byte(bpe, (uint8_t)value, has_fallback);
+        has_every_byte = has_every_byte && bpe->byte_ids[value] != MLPC_NO_TOKEN;
+    }
+    MLPC_TRY(mlpc_buffer_check(&bpe->spelling, error));
     bpe->ignore_merges = is_set(mlpc_json_get(model, "ignore_merges"));
     bpe->fuse_unknown = is_set(mlpc_json_get(model, "fuse_unk"));
     bpe->unknown_id = MLPC_NO_TOKEN;
@@ -306,11 +356,14 @@ static void free_buffers(void *resource) {
     mlpc_buffer_free(&bpe->workspace);
 }
 
-mlpc_status mlpc_bpe_read(mlpc_pool *pool, const char *path, const cJSON *model, mlpc_bpe **bpe,
-                          mlpc_error *error) {
-    MLPC_TRY(check_supported(path, model, error));
+mlpc_status mlpc_bpe_read(mlpc_pool *pool, const char *path, const cJSON *model, bool is_byte_level,
+                          mlpc_bpe **bpe, mlpc_error *error) {
+    if (is_byte_level && is_set(mlpc_json_get(model, "byte_fallback"))) {
+        return mlpc_tokenizer_refuse(error, path, "byte-level BPE's option", "byte_fallback");
+    }
     *bpe = mlpc_pool_adopt(pool, MLPC_NEW(pool, mlpc_bpe, 1), free_buffers);
     MLPC_TRY(mlpc_pool_check(pool, error));
+    (*bpe)->is_byte_level = is_byte_level;
     const cJSON *tokens = mlpc_json_get(model, "vocab");
     MLPC_TRY(mlpc_vocabulary_read(pool, path, tokens, &(*bpe)->vocabulary, error));
     MLPC_TRY(read_merges(pool, path, model, *bpe, error));

@@ -7,9 +7,13 @@
 
 typedef struct mlpc_bpe mlpc_bpe;
 
-/* `pool` owns the result, which borrows from `model`. */
-mlpc_status mlpc_bpe_read(mlpc_pool *pool, const char *path, const cJSON *model, mlpc_bpe **bpe,
-                          mlpc_error *error);
+/* Refuses another kind of model, and the options that are not followed. */
+mlpc_status mlpc_bpe_check(const char *path, const cJSON *model, mlpc_error *error);
+
+/* For a model that has passed. Its words begin as characters unless it `is_byte_level`. `pool` owns
+ * the result, which borrows from `model`. */
+mlpc_status mlpc_bpe_read(mlpc_pool *pool, const char *path, const cJSON *model, bool is_byte_level,
+                          mlpc_bpe **bpe, mlpc_error *error);
 
 const mlpc_vocabulary *mlpc_bpe_vocabulary(const mlpc_bpe *bpe);
 

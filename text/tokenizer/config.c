@@ -2,10 +2,13 @@
 
 #include <string.h>
 
+#include "base/unicode.h"
+
 static const mlpc_tokenizer_class classes[] = {
     {.name = "TokenizersBackend"}, /* and any that is not listed */
     {.name = "PreTrainedTokenizer"},
     {.name = "LlamaTokenizer"},
+    {.name = "GemmaTokenizer"},
     {"GPT2Tokenizer", true, {"bos_token", "eos_token", "unk_token"}},
     {"Qwen2Tokenizer", true, {"eos_token", "unk_token", "pad_token"}},
     {"Qwen3_5Tokenizer", true, {"eos_token", "unk_token", "pad_token"}},
@@ -39,6 +42,44 @@ bool mlpc_key_names_token(const char *key) {
 
 const char *mlpc_step_type(const cJSON *step) {
     return get_string(step, "type", "none");
+}
+
+mlpc_status mlpc_step_text(const char *path, const cJSON *object, const char *key,
+                           const char **text, mlpc_error *error) {
+    *text = get_string(object, key, "");
+    const size_t size = strlen(*text);
+    MLPC_FAIL_IF(size == 0 || mlpc_utf8_size(*text, size) != size, error, MLPC_ERROR_INPUT,
+                 "%s: a step's \"%s\" is missing, empty or not UTF-8, which is not supported; "
+                 "choose another model",
+                 path, key);
+    return MLPC_OK;
+}
+
+mlpc_status mlpc_replace_step_read(const char *path, const cJSON *step, const char **pattern,
+                                   const char **content, mlpc_error *error) {
+    const cJSON *given = mlpc_json_get(step, "pattern");
+    if (mlpc_json_get(given, "Regex") != NULL) {
+        return mlpc_tokenizer_refuse(error, path, "regular expression in the step", "Replace");
+    }
+    MLPC_TRY(mlpc_step_text(path, given, "String", pattern, error));
+    return mlpc_step_text(path, step, "content", content, error);
+}
+
+/* Older files have add_prefix_space alone. */
+mlpc_status mlpc_metaspace_read(const char *path, const cJSON *step, mlpc_metaspace *metaspace,
+                                mlpc_error *error) {
+    const bool has_prefix = !cJSON_IsFalse(mlpc_json_get(step, "add_prefix_space"));
+    const char *scheme = has_prefix ? get_string(step, "prepend_scheme", "always") : "never";
+    *metaspace = (mlpc_metaspace){.splits = !cJSON_IsFalse(mlpc_json_get(step, "split"))};
+    MLPC_TRY(mlpc_step_text(path, step, "replacement", &metaspace->replacement, error));
+    if (strcmp(scheme, "first") == 0) {
+        metaspace->scheme = MLPC_PREPEND_FIRST;
+    } else if (strcmp(scheme, "never") == 0) {
+        metaspace->scheme = MLPC_PREPEND_NEVER;
+    } else if (strcmp(scheme, "always") != 0) {
+        return mlpc_tokenizer_refuse(error, path, "prepend_scheme", scheme);
+    }
+    return MLPC_OK;
 }
 
 mlpc_status mlpc_tokenizer_read_optional(mlpc_pool *pool, const char *path, cJSON **root,

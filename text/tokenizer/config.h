@@ -41,11 +41,29 @@ bool mlpc_key_names_token(const char *key);
 /* The "type" of one of tokenizer.json's steps, or "none". */
 const char *mlpc_step_type(const cJSON *step);
 
+/* A member of a step that is to become part of the text. It must be UTF-8, and not empty. */
+mlpc_status mlpc_step_text(const char *path, const cJSON *object, const char *key,
+                           const char **text, mlpc_error *error);
+
+/* A "Replace" of one string with another, of which neither is empty. */
+mlpc_status mlpc_replace_step_read(const char *path, const cJSON *step, const char **pattern,
+                                   const char **content, mlpc_error *error);
+
+/* A "Metaspace" writes a mark for each space, and may put one before the text. */
+typedef struct mlpc_metaspace {
+    const char *replacement; /* not empty */
+    enum { MLPC_PREPEND_ALWAYS, MLPC_PREPEND_FIRST, MLPC_PREPEND_NEVER } scheme;
+    bool splits; /* before each mark */
+} mlpc_metaspace;
+
+mlpc_status mlpc_metaspace_read(const char *path, const cJSON *step, mlpc_metaspace *metaspace,
+                                mlpc_error *error);
+
 /* Fails with "PATH: the KIND "NAME" is not supported", and the remedy. */
 #define mlpc_tokenizer_refuse(error, path, kind, name)                                             \
     mlpc_fail(error, MLPC_ERROR_INPUT,                                                             \
-              "%s: the %s \"%s\" is not supported; choose a model with a plain byte-level BPE "    \
-              "tokenizer",                                                                         \
+              "%s: the %s \"%s\" is not supported; choose a model with a plain byte-level or "     \
+              "SentencePiece-style BPE tokenizer",                                                 \
               path, kind, name)
 
 #endif

@@ -39,15 +39,25 @@ static void push_byte(mlpc_detokenizer *detokenizer, unsigned char byte, mlpc_bu
     }
 }
 
+static const char *spelling_of(const mlpc_tokenizer *tokenizer, int32_t id) {
+    return id >= 0 && (size_t)id < tokenizer->id_count ? tokenizer->spellings[id] : NULL;
+}
+
 void mlpc_token_bytes(const mlpc_tokenizer *tokenizer, int32_t id, mlpc_buffer *bytes) {
-    if (id >= 0 && (size_t)id < tokenizer->id_count && tokenizer->spellings[id] != NULL) {
-        mlpc_unspell_bytes(tokenizer->spellings[id], bytes);
+    const char *spelling = spelling_of(tokenizer, id);
+    if (spelling != NULL) {
+        mlpc_token_decode(&tokenizer->decoder, spelling, false, bytes);
     }
 }
 
 void mlpc_detokenizer_push(mlpc_detokenizer *detokenizer, int32_t id, mlpc_buffer *text) {
+    const char *spelling = spelling_of(detokenizer->tokenizer, id);
+    if (spelling == NULL) {
+        return;
+    }
     MLPC_SCOPED_BUFFER bytes = {0};
-    mlpc_token_bytes(detokenizer->tokenizer, id, &bytes);
+    mlpc_token_decode(&detokenizer->tokenizer->decoder, spelling, detokenizer->is_at_start, &bytes);
+    detokenizer->is_at_start = false;
     for (size_t index = 0; index < bytes.size; index++) {
         push_byte(detokenizer, (unsigned char)bytes.data[index], text);
     }

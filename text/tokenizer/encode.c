@@ -2,12 +2,12 @@
  * tokens are cut out; the rest goes to the pre-tokenizer and BPE. */
 #include <string.h>
 
-#include "base/size.h"
 #include "text/tokenizer/internal.h"
 
 typedef struct encoder {
     const mlpc_tokenizer *tokenizer;
     mlpc_guarded_text whole; /* without sources, nothing is guarded */
+    const char *start;       /* of the caller's text, if that is in `whole` */
     mlpc_buffer *ids;
     mlpc_buffer *landmarks;
     mlpc_error *error;
@@ -70,95 +70,50 @@ static mlpc_status cut_out_tokens(const encoder *job, const mlpc_trie *trie, mlp
             MLPC_TRY(encode_rest(
                 job, token->lstrip ? mlpc_span_trim_end(before, mlpc_is_white_space) : before));
         }
-        mlpc_buffer_append(job->ids, &token->id, sizeof token->id);
-        const mlpc_span after = {done > match.end ? done : match.end, text.end};
-        done = token->rstrip ? mlpc_span_trim_start(after, mlpc_is_white_space).begin : match.end;
-        if (job->landmarks != NULL) {
-            const mlpc_landmark landmark = {(size_t)(done - job->whole.bytes),
+        /* Not after the token, since text that stands first may be given a space. */
+        if (job->landmarks != NULL && done <= match.begin) {
+            const mlpc_landmark landmark = {(size_t)(match.begin - job->whole.bytes),
                                             job->ids->size / sizeof token->id};
             mlpc_buffer_append(job->landmarks, &landmark, sizeof landmark);
         }
+        mlpc_buffer_append(job->ids, &token->id, sizeof token->id);
+        const mlpc_span after = {done > match.end ? done : match.end, text.end};
+        done = token->rstrip ? mlpc_span_trim_start(after, mlpc_is_white_space).begin : match.end;
     }
     return encode_rest(job, (mlpc_span){done, text.end});
 }
 
 static mlpc_status encode_words(const encoder *job, mlpc_span text) {
     return mlpc_pre_tokenizer_encode(job->tokenizer->pre_tokenizer, job->tokenizer->bpe, text,
-                                     job->ids, job->error);
+                                     text.begin == job->start, job->ids, job->error);
 }
 
 static mlpc_status encode_normalized(const encoder *job, mlpc_span text) {
     return cut_out_tokens(job, &job->tokenizer->normalized_tokens, text, encode_words);
 }
 
-/* Appends the NFC form of a part of the whole text, and its sources. What NFC changes has them from
- * any byte that was changed. */
-static void normalize_run(const mlpc_guarded_text *whole, mlpc_span run, mlpc_buffer *text,
-                          mlpc_buffer *sources) {
-    const size_t start = text->size;
-    mlpc_append_nfc(text, run);
-    const size_t old_size = mlpc_span_size(run);
-    const size_t size = text->size - start;
-    const uint16_t *old = whole->sources + (run.begin - whole->bytes);
-    uint16_t *made = mlpc_buffer_extend(sources, size * sizeof *made);
-    if (made == NULL || text->failed) {
-        return;
-    }
-    const size_t shorter = mlpc_min(size, old_size);
-    size_t head = 0;
-    size_t tail = 0;
-    for (; head < shorter && text->data[start + head] == run.begin[head]; head++) {
-        made[head] = old[head];
-    }
-    for (; head + tail < shorter && text->data[text->size - 1 - tail] == *(run.end - 1 - tail);
-         tail++) {
-        made[size - 1 - tail] = old[old_size - 1 - tail];
-    }
-    uint16_t source = head + tail == old_size; /* where it only inserts, nobody vouches for that */
-    for (size_t offset = head; offset < old_size - tail; offset++) {
-        source |= old[offset];
-    }
-    for (size_t offset = head; offset < size - tail; offset++) {
-        made[offset] = source;
-    }
-}
-
-/* Nothing combines with what comes before an ASCII character, so NFC can begin anew at each. */
-static void normalize_guarded(const mlpc_guarded_text *whole, mlpc_span rest, mlpc_buffer *text,
-                              mlpc_buffer *sources) {
-    while (rest.begin < rest.end) {
-        mlpc_span run = {rest.begin, rest.begin + 1};
-        while (run.end < rest.end && (unsigned char)*run.end >= 0x80) {
-            run.end++;
-        }
-        normalize_run(whole, run, text, sources);
-        rest.begin = run.end;
-    }
-}
-
 static mlpc_status normalize_and_encode(const encoder *job, mlpc_span text) {
-    if (!job->tokenizer->nfc) {
+    const mlpc_guarded_text *whole = &job->whole;
+    if (job->tokenizer->normalizer.step_count == 0 || text.begin == text.end) {
         return encode_normalized(job, text);
     }
     MLPC_SCOPED_BUFFER normalized = {0};
     MLPC_SCOPED_BUFFER sources = {0};
-    mlpc_append_nfc(&normalized, text);
-    const bool is_same =
-        normalized.size == mlpc_span_size(text) &&
-        memcmp(mlpc_span_of_buffer(&normalized).begin, text.begin, normalized.size) == 0;
-    if (!is_same && job->whole.sources != NULL) {
-        mlpc_buffer_truncate(&normalized, 0);
-        normalize_guarded(&job->whole, text, &normalized, &sources);
+    mlpc_normalize(&job->tokenizer->normalizer, text,
+                   whole->sources != NULL ? whole->sources + (text.begin - whole->bytes) : NULL,
+                   &normalized, &sources);
+    MLPC_TRY(mlpc_buffer_check(&normalized, job->error));
+    if (normalized.size == mlpc_span_size(text) &&
+        memcmp(normalized.data, text.begin, normalized.size) == 0) {
+        return encode_normalized(job, text);
     }
-    const encoder changed = {
-        job->tokenizer,
-        {normalized.data, normalized.size, (const uint16_t *)sources.data, job->whole.is_control},
-        job->ids,
-        NULL,
-        job->error};
-    return normalized.failed || sources.failed ? mlpc_out_of_memory(job->error)
-           : is_same                           ? encode_normalized(job, text)
-                     : encode_normalized(&changed, mlpc_span_of_buffer(&normalized));
+    const encoder changed = {.tokenizer = job->tokenizer,
+                             .whole = {normalized.data, normalized.size,
+                                       (const uint16_t *)sources.data, whole->is_control},
+                             .start = text.begin == job->start ? normalized.data : NULL,
+                             .ids = job->ids,
+                             .error = job->error};
+    return encode_normalized(&changed, mlpc_span_of_buffer(&normalized));
 }
 
 mlpc_status mlpc_tokenizer_encode_guarded(mlpc_tokenizer *tokenizer, const mlpc_guarded_text *text,
@@ -170,7 +125,7 @@ mlpc_status mlpc_tokenizer_encode_guarded(mlpc_tokenizer *tokenizer, const mlpc_
     MLPC_FAIL_IF(valid_size != text->size, error, MLPC_ERROR_INPUT,
                  "the text is not valid UTF-8 at byte %zu; convert it to UTF-8", valid_size);
     mlpc_bpe_forbid(tokenizer->bpe, text->is_control);
-    const encoder job = {tokenizer, *text, ids, landmarks, error};
+    const encoder job = {tokenizer, *text, whole.begin, ids, landmarks, error};
     MLPC_TRY(cut_out_tokens(&job, &tokenizer->raw_tokens, whole, normalize_and_encode));
     MLPC_TRY(landmarks != NULL ? mlpc_buffer_check(landmarks, error) : MLPC_OK);
     return mlpc_buffer_check(ids, error);

@@ -11,22 +11,6 @@ typedef struct loader {
     bool has_template;
 } loader;
 
-static mlpc_status read_normalizer(loader *load, const cJSON *normalizer) {
-    const char *type = mlpc_step_type(normalizer);
-    if (strcmp(type, "Sequence") == 0) {
-        const cJSON *member;
-        const cJSON *members = mlpc_json_get(normalizer, "normalizers");
-        cJSON_ArrayForEach(member, members) {
-            MLPC_TRY(read_normalizer(load, member));
-        }
-    } else if (strcmp(type, "NFC") == 0) {
-        load->tokenizer->nfc = true;
-    } else if (normalizer != NULL) {
-        return mlpc_tokenizer_refuse(load->error, load->path, "normalizer", type);
-    }
-    return MLPC_OK;
-}
-
 static void read_template_token(mlpc_json_reader *reader, const cJSON *processor,
                                 const cJSON *piece, mlpc_buffer *output) {
     const char *name = mlpc_json_string(reader, mlpc_json_get(piece, "SpecialToken"), "id");
@@ -87,15 +71,6 @@ static mlpc_status read_post_processor(loader *load, const cJSON *processor) {
     return MLPC_OK;
 }
 
-static mlpc_status read_normalizer_and_decoder(loader *load, const cJSON *root) {
-    MLPC_TRY(read_normalizer(load, mlpc_json_get(root, "normalizer")));
-    const char *decoder = mlpc_step_type(mlpc_json_get(root, "decoder"));
-    if (strcmp(decoder, "ByteLevel") != 0) {
-        return mlpc_tokenizer_refuse(load->error, load->path, "decoder", decoder);
-    }
-    return MLPC_OK;
-}
-
 static mlpc_status check_options(const mlpc_tokenizer_config *config, mlpc_error *error) {
     static const char *const options[] = {
         "split_special_tokens", "fix_mistral_regex", "fast_tokenizer_files",
@@ -131,9 +106,10 @@ static mlpc_status index_added_token(loader *load, size_t index) {
     MLPC_FAIL_IF(mlpc_span_valid_size(mlpc_span_of_string(text)) != strlen(text), load->error,
                  MLPC_ERROR_CORRUPT, "%s: the added token %d is not UTF-8; restore the file",
                  load->path, token->id);
-    if (token->normalized && tokenizer->nfc) {
+    if (token->normalized && tokenizer->normalizer.step_count > 0) {
         mlpc_buffer normalized = {0};
-        mlpc_append_nfc(&normalized, mlpc_span_of_string(text));
+        mlpc_normalize(&tokenizer->normalizer, mlpc_span_of_string(text), NULL, &normalized,
+                       &(mlpc_buffer){0});
         text = mlpc_buffer_finish(&normalized, load->pool);
         MLPC_TRY(mlpc_pool_check(load->pool, load->error));
     }
@@ -159,11 +135,18 @@ static mlpc_status read_added_tokens(loader *load, const cJSON *root,
 static mlpc_status read_steps(loader *load, const cJSON *root,
                               const mlpc_tokenizer_config *config) {
     mlpc_tokenizer *tokenizer = load->tokenizer;
-    MLPC_TRY(mlpc_bpe_read(load->pool, load->path, mlpc_json_get(root, "model"), &tokenizer->bpe,
-                           load->error));
-    MLPC_TRY(mlpc_pre_tokenizer_read(load->pool, load->path, mlpc_json_get(root, "pre_tokenizer"),
-                                     config, &tokenizer->pre_tokenizer, load->error));
-    MLPC_TRY(read_normalizer_and_decoder(load, root));
+    const char *path = load->path;
+    const cJSON *model = mlpc_json_get(root, "model");
+    MLPC_TRY(mlpc_bpe_check(path, model, load->error));
+    MLPC_TRY(mlpc_token_decoder_read(path, mlpc_json_get(root, "decoder"), &tokenizer->decoder,
+                                     load->error));
+    const bool is_byte_level = tokenizer->decoder.is_byte_level;
+    MLPC_TRY(mlpc_bpe_read(load->pool, path, model, is_byte_level, &tokenizer->bpe, load->error));
+    MLPC_TRY(mlpc_pre_tokenizer_read(load->pool, path, mlpc_json_get(root, "pre_tokenizer"),
+                                     is_byte_level, config, &tokenizer->pre_tokenizer,
+                                     load->error));
+    MLPC_TRY(mlpc_normalizer_read(path, mlpc_json_get(root, "normalizer"), &tokenizer->normalizer,
+                                  load->error));
     MLPC_TRY(read_post_processor(load, mlpc_json_get(root, "post_processor")));
     MLPC_TRY(mlpc_buffer_check(&tokenizer->opening_ids, load->error));
     MLPC_TRY(mlpc_buffer_check(&tokenizer->closing_ids, load->error));
@@ -183,7 +166,7 @@ mlpc_status mlpc_tokenizer_load(mlpc_pool *pool, const char *folder, mlpc_tokeni
     const mlpc_path path = mlpc_path_join(folder, "tokenizer.json");
     MLPC_FAIL_IF(!mlpc_path_exists(path.text), error, MLPC_ERROR_INPUT,
                  "%s is missing; write it with the tokenizer's save_pretrained (a SentencePiece "
-                 "tokenizer.model is not supported)",
+                 "tokenizer.model is not read)",
                  path.text);
     /* The trees stay in the pool: the tokens' spellings are theirs. */
     cJSON *root;

@@ -12,11 +12,18 @@
 
 enum { MAX_STEPS = 16 };
 
-typedef enum step_kind { ISOLATE_MATCHES, KEEP_ONLY_MATCHES, PREFIX_SPACE } step_kind;
+typedef enum step_kind {
+    ISOLATE_MATCHES,
+    KEEP_ONLY_MATCHES,
+    END_WITH_MATCHES,
+    PREFIX_SPACE,
+    MARK_SPACES
+} step_kind;
 
 typedef struct step {
     step_kind kind;
     mlpc_regex *regex;
+    mlpc_metaspace metaspace;
 } step;
 
 struct mlpc_pre_tokenizer {
@@ -29,11 +36,19 @@ struct mlpc_pre_tokenizer {
 typedef struct encoder {
     const mlpc_pre_tokenizer *chain;
     mlpc_bpe *bpe;
+    const char *start; /* of the whole text, if that is in the text at hand */
     mlpc_buffer *ids;
     mlpc_error *error;
 } encoder;
 
 static mlpc_status run_from(const encoder *job, size_t index, mlpc_span text);
+
+/* For the steps after one that has rewritten `text`. */
+static encoder moved(const encoder *job, mlpc_span text, const mlpc_buffer *rewritten) {
+    encoder next = *job;
+    next.start = text.begin == job->start ? rewritten->data : NULL;
+    return next;
+}
 
 static mlpc_status prefix_space(const encoder *job, size_t index, mlpc_span text) {
     if (*text.begin == ' ') {
@@ -42,8 +57,35 @@ static mlpc_status prefix_space(const encoder *job, size_t index, mlpc_span text
     MLPC_SCOPED_BUFFER prefixed = {0};
     mlpc_buffer_append(&prefixed, " ", 1);
     mlpc_buffer_append(&prefixed, text.begin, mlpc_span_size(text));
-    return prefixed.failed ? mlpc_out_of_memory(job->error)
-                           : run_from(job, index + 1, mlpc_span_of_buffer(&prefixed));
+    MLPC_TRY(mlpc_buffer_check(&prefixed, job->error));
+    const encoder next = moved(job, text, &prefixed);
+    return run_from(&next, index + 1, mlpc_span_of_buffer(&prefixed));
+}
+
+static mlpc_status mark_spaces(const encoder *job, size_t index, mlpc_span text) {
+    const mlpc_metaspace *metaspace = &job->chain->steps[index].metaspace;
+    const char *mark = metaspace->replacement;
+    const size_t size = strlen(mark);
+    const bool is_marked =
+        *text.begin == ' ' || (mlpc_span_size(text) >= size && memcmp(text.begin, mark, size) == 0);
+    MLPC_SCOPED_BUFFER marked = {0};
+    if (!is_marked && (metaspace->scheme == MLPC_PREPEND_ALWAYS ||
+                       (metaspace->scheme == MLPC_PREPEND_FIRST && text.begin == job->start))) {
+        mlpc_buffer_append(&marked, mark, size);
+    }
+    for (const char *byte = text.begin; byte < text.end; byte++) {
+        mlpc_buffer_append(&marked, *byte == ' ' ? mark : byte, *byte == ' ' ? size : 1);
+    }
+    MLPC_TRY(mlpc_buffer_check(&marked, job->error));
+    const encoder next = moved(job, text, &marked);
+    mlpc_span rest = mlpc_span_of_buffer(&marked);
+    const char *found;
+    while (metaspace->splits &&
+           (found = memmem(rest.begin + 1, mlpc_span_size(rest) - 1, mark, size)) != NULL) {
+        MLPC_TRY(run_from(&next, index + 1, (mlpc_span){rest.begin, found}));
+        rest.begin = found;
+    }
+    return run_from(&next, index + 1, rest);
 }
 
 static mlpc_status split(const encoder *job, size_t index, mlpc_span text) {
@@ -53,6 +95,8 @@ static mlpc_status split(const encoder *job, size_t index, mlpc_span text) {
         MLPC_TRY(mlpc_regex_find(current->regex, text, next, &match, job->error));
         if (current->kind == ISOLATE_MATCHES) {
             MLPC_TRY(run_from(job, index + 1, (mlpc_span){next, match.begin}));
+        } else if (current->kind == END_WITH_MATCHES) {
+            match.begin = next;
         }
         MLPC_TRY(run_from(job, index + 1, match));
         next = match.end;
@@ -67,13 +111,21 @@ static mlpc_status run_from(const encoder *job, size_t index, mlpc_span text) {
     if (index == job->chain->step_count) {
         return mlpc_bpe_encode(job->bpe, text, job->ids, job->error);
     }
-    return job->chain->steps[index].kind == PREFIX_SPACE ? prefix_space(job, index, text)
-                                                         : split(job, index, text);
+    switch (job->chain->steps[index].kind) {
+    case PREFIX_SPACE:
+        return prefix_space(job, index, text);
+    case MARK_SPACES:
+        return mark_spaces(job, index, text);
+    default:
+        return split(job, index, text);
+    }
 }
 
 mlpc_status mlpc_pre_tokenizer_encode(mlpc_pre_tokenizer *pre_tokenizer, mlpc_bpe *bpe,
-                                      mlpc_span text, mlpc_buffer *ids, mlpc_error *error) {
-    return run_from(&(encoder){pre_tokenizer, bpe, ids, error}, 0, text);
+                                      mlpc_span text, bool is_first, mlpc_buffer *ids,
+                                      mlpc_error *error) {
+    return run_from(&(encoder){pre_tokenizer, bpe, is_first ? text.begin : NULL, ids, error}, 0,
+                    text);
 }
 
 /* Reading */
@@ -129,6 +181,9 @@ static mlpc_status read_split(builder *build, const cJSON *description) {
     if (strcmp(behavior, "Removed") == 0 && invert) {
         return add_step(build, KEEP_ONLY_MATCHES, text, literal);
     }
+    if (strcmp(behavior, "MergedWithPrevious") == 0 && !invert) {
+        return add_step(build, END_WITH_MATCHES, text, literal);
+    }
     return mlpc_tokenizer_refuse(build->error, build->path, "Split behavior", behavior);
 }
 
@@ -151,6 +206,11 @@ static mlpc_status read_step(builder *build, const cJSON *description) {
     }
     if (strcmp(type, "Split") == 0) {
         return read_split(build, description);
+    }
+    if (strcmp(type, "Metaspace") == 0) {
+        MLPC_TRY(add_step(build, MARK_SPACES, NULL, false));
+        step *added = &build->chain->steps[build->chain->step_count - 1];
+        return mlpc_metaspace_read(build->path, description, &added->metaspace, build->error);
     }
     if (strcmp(type, "Digits") == 0) {
         const bool singly = cJSON_IsTrue(mlpc_json_get(description, "individual_digits"));
@@ -175,15 +235,15 @@ static mlpc_status check_prefix(const mlpc_pre_tokenizer *chain,
 }
 
 mlpc_status mlpc_pre_tokenizer_read(mlpc_pool *pool, const char *path, const cJSON *description,
-                                    const mlpc_tokenizer_config *config,
+                                    bool is_byte_level, const mlpc_tokenizer_config *config,
                                     mlpc_pre_tokenizer **pre_tokenizer, mlpc_error *error) {
     *pre_tokenizer = MLPC_NEW(pool, mlpc_pre_tokenizer, 1);
     MLPC_TRY(mlpc_pool_check(pool, error));
     builder build = {.pool = pool, .path = path, .error = error, .chain = *pre_tokenizer};
-    MLPC_TRY(read_step(&build, description));
-    if (!build.byte_level) {
-        return mlpc_tokenizer_refuse(error, path, "pre-tokenizer without ByteLevel",
-                                     mlpc_step_type(description));
-    }
+    MLPC_TRY(description != NULL ? read_step(&build, description) : MLPC_OK);
+    MLPC_FAIL_IF(build.byte_level != is_byte_level, error, MLPC_ERROR_INPUT,
+                 "%s: has a %s without ByteLevel, and a %s with it; restore the file", path,
+                 is_byte_level ? "pre-tokenizer" : "decoder",
+                 is_byte_level ? "decoder" : "pre-tokenizer");
     return check_prefix(*pre_tokenizer, config, error);
 }

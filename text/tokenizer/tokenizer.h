@@ -1,4 +1,5 @@
-/* Byte-level BPE as tokenizer.json describes it. A tokenizer serves one thread at a time. */
+/* Byte-level or SentencePiece-style BPE, as tokenizer.json describes it. A tokenizer serves one
+ * thread at a time. */
 #ifndef MLPC_TEXT_TOKENIZER_TOKENIZER_H
 #define MLPC_TEXT_TOKENIZER_TOKENIZER_H
 
@@ -29,7 +30,7 @@ typedef struct mlpc_guarded_text {
     const bool *is_control;  /* for each id */
 } mlpc_guarded_text;
 
-/* A place just after an added token: the text from there on is tokenized alone. */
+/* A place where an added token begins: the text from there on is tokenized alone. */
 typedef struct mlpc_landmark {
     size_t byte;
     size_t token; /* how many `ids` has by then */
@@ -55,6 +56,9 @@ typedef struct mlpc_detokenizer {
     const mlpc_tokenizer *tokenizer;
     unsigned char pending[4];
     size_t pending_size;
+    /* Set it where the next token begins a text, such as a chat's answer. A SentencePiece-style
+     * decoder then takes off the space that its encoder puts there. */
+    bool is_at_start;
 } mlpc_detokenizer;
 
 void mlpc_detokenizer_push(mlpc_detokenizer *detokenizer, int32_t id, mlpc_buffer *text);

@@ -1,4 +1,4 @@
-/* The tokens of a byte-level model. Its files spell each byte as one printable character. */
+/* The tokens of a BPE model. A byte-level one spells each byte as one printable character. */
 #ifndef MLPC_TEXT_TOKENIZER_VOCABULARY_H
 #define MLPC_TEXT_TOKENIZER_VOCABULARY_H
 
