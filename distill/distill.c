@@ -7,6 +7,23 @@
 
 static const size_t USUAL_ENGRAM_LAYERS[] = {1, 15};
 
+/* Neither the trainer's attention nor the converted model's own code has these. */
+static mlpc_status check_attention(const mlpc_model *teacher, mlpc_error *error) {
+    const char *name = teacher->location.name.text;
+    MLPC_FAIL_IF(teacher->rotary.attention_factor != 0, error, MLPC_ERROR_INPUT,
+                 "%s: a model with YaRN or LongRoPE cannot be converted; remove the RoPE scaling "
+                 "from its config.json",
+                 name);
+    for (size_t layer = 0; layer < teacher->layer_count; layer++) {
+        const mlpc_attention *attention = mlpc_attention_of(teacher->blocks[layer].mixer);
+        MLPC_FAIL_IF(attention != NULL && attention->shape.window > 0, error, MLPC_ERROR_INPUT,
+                     "%s: a model with sliding windows cannot be converted; set "
+                     "\"use_sliding_window\" to false in its config.json",
+                     name);
+    }
+    return MLPC_OK;
+}
+
 static mlpc_status check_convertible(mlpc_pool *pool, const mlpc_model *teacher,
                                      mlpc_error *error) {
     static const char *const types[] = {"llama", "qwen2", "qwen3", "qwen3_5", "qwen3_5_text"};
@@ -17,7 +34,7 @@ static mlpc_status check_convertible(mlpc_pool *pool, const mlpc_model *teacher,
     const char *type = cJSON_GetStringValue(mlpc_json_get(config, "model_type"));
     for (size_t index = 0; index < MLPC_COUNT(types); index++) {
         if (strcmp(type, types[index]) == 0) {
-            return MLPC_OK;
+            return check_attention(teacher, error);
         }
     }
     return mlpc_fail(error, MLPC_ERROR_INPUT,

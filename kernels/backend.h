@@ -41,6 +41,7 @@ typedef struct mlpc_attention_shape {
     size_t head_size;
     size_t rotary_pairs; /* element j turns with j + rotary_pairs, and any others stay */
     bool has_f16_state;  /* only the host heeds it */
+    size_t window;       /* the most keys that a token sees, its own among them; 0 for all */
 } mlpc_attention_shape;
 
 static inline size_t mlpc_attention_row_size(const mlpc_attention_shape *shape) {
@@ -110,9 +111,10 @@ struct mlpc_backend {
     /* out = in × matrixᵀ + its biases, here and below */
     void (*matmul)(mlpc_backend *self, float *out, const float *in, const mlpc_matrix *matrix,
                    size_t rows);
-    /* out = silu(in × gateᵀ) × (in × upᵀ); `scratch` is as large as `out` */
+    /* out = activation(in × gateᵀ) × (in × upᵀ); `scratch` is as large as `out` */
     void (*matmul_gated)(mlpc_backend *self, float *out, float *scratch, const float *in,
-                         const mlpc_matrix *gate, const mlpc_matrix *up, size_t rows);
+                         const mlpc_matrix *gate, const mlpc_matrix *up, mlpc_activation activation,
+                         size_t rows);
 
     /* out = activation(in × matrixᵀ) */
     void (*matmul_activated)(mlpc_backend *self, float *out, const float *in,
@@ -173,13 +175,28 @@ struct mlpc_backend {
     /* Only a device has the rest. */
 
     size_t (*free_bytes)(mlpc_backend *self);
-    /* Until it is called with NULL, products leave untouched the rows that `mask` marks, and read
-     * no weight if it marks all. The host never learns which. It is for up to `skippable_rows`. */
+    /* Until it is called with NULL, products and norms leave untouched the rows that `mask` marks,
+     * and read no weight if it marks all. The host never learns which. It is for up to
+     * `skippable_rows`. */
     void (*skip_rows)(mlpc_backend *self, const bool *mask);
     size_t skippable_rows; /* up to these many, a row's product is also the same in any batch */
     const struct mlpc_lookups *lookups;
     const struct mlpc_fit_operations *fitting;
 };
+
+/* gate = activation(gate) × up, on the host */
+static inline void mlpc_activate_gated(const mlpc_kernels *kernels, float *gate, const float *up,
+                                       mlpc_activation activation, size_t count) {
+    if (activation == MLPC_SILU) {
+        kernels->swiglu(gate, up, count);
+        return;
+    }
+    kernels->activate(gate, activation, count);
+#pragma omp simd
+    for (size_t index = 0; index < count; index++) {
+        gate[index] *= up[index];
+    }
+}
 
 /* A new buffer that holds these bytes; NULL if `host` is, or as for `allocate`. */
 static inline void *mlpc_backend_copy_of(mlpc_backend *backend, mlpc_pool *pool, const void *host,

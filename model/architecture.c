@@ -2,6 +2,13 @@
 
 #include <stdarg.h>
 
+void mlpc_loader_enter(mlpc_loader *loader, const cJSON *root, const char *key) {
+    loader->config = mlpc_json_get(root, key);
+    if (!cJSON_IsObject(loader->config)) {
+        mlpc_json_reject(&loader->reader, key, "an object");
+    }
+}
+
 void mlpc_loader_require(mlpc_loader *loader, const cJSON *object, const char *key,
                          const char *supported) {
     const cJSON *item = mlpc_json_get(object, key);
@@ -117,15 +124,20 @@ const float *mlpc_loader_upload(mlpc_loader *loader, const float *values, size_t
                                 count * sizeof *values);
 }
 
-mlpc_norm mlpc_loader_norm(mlpc_loader *loader, const char *name, size_t count) {
+mlpc_norm mlpc_loader_scaled_norm(mlpc_loader *loader, const char *name, size_t count,
+                                  float factor) {
     float *weights = take_vector(loader, name, ".weight", count);
     const float *biases =
         loader->storage.has_biases ? take_vector(loader, name, ".bias", count) : NULL;
     for (size_t index = 0; weights != NULL && index < count; index++) {
-        weights[index] += loader->storage.norm_offset;
+        weights[index] = factor * (weights[index] + loader->storage.norm_offset);
     }
     return (mlpc_norm){mlpc_loader_upload(loader, weights, count),
                        mlpc_loader_upload(loader, biases, count), loader->storage.norm_epsilon};
+}
+
+mlpc_norm mlpc_loader_norm(mlpc_loader *loader, const char *name, size_t count) {
+    return mlpc_loader_scaled_norm(loader, name, count, 1);
 }
 
 /* A part at a time, so that the copy and the file are never both resident. */
@@ -184,12 +196,12 @@ const mlpc_matrix *mlpc_loader_matrix(mlpc_loader *loader, const char *name, siz
 
 /* Tied tensors that are both stored and differ, as after a fine-tune of the head alone, stay apart,
  * as in Transformers. */
-mlpc_weights mlpc_loader_ends(mlpc_loader *loader, const char *name, bool is_tied) {
+mlpc_weights mlpc_loader_ends(mlpc_loader *loader, const char *name, const char *head,
+                              bool is_tied) {
     const mlpc_checkpoint *checkpoint = loader->checkpoint;
     mlpc_model *model = loader->model;
     const mlpc_path full_name = mlpc_path_format("%s%s.weight", loader->storage.prefix, name);
     const char *embedding = full_name.text;
-    const char *head = "lm_head.weight";
     if (is_tied && (!mlpc_loader_has_tensor(loader, head) ||
                     mlpc_checkpoint_are_copies(checkpoint, embedding, head))) {
         head = embedding;

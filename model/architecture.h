@@ -8,6 +8,7 @@
 #include "model/model.h"
 
 #define MLPC_NO_LAYER SIZE_MAX
+#define MLPC_USUAL_HEAD "lm_head.weight"
 
 /* The loader keeps its first failure in reader.status, after which its calls do nothing. So an
  * architecture reads as a list of its parts. */
@@ -23,6 +24,7 @@ typedef struct mlpc_loader {
     mlpc_buffer matrices; /* of mlpc_named_matrix */
     size_t layer;         /* of the decoder, that is being loaded; or MLPC_NO_LAYER */
     bool is_in_tower;
+    const char *note; /* for the user, once the model has loaded; may be NULL */
     size_t mlp_bytes; /* of the latest block's */
     /* How the part that is being loaded is stored. */
     struct mlpc_storage {
@@ -33,6 +35,9 @@ typedef struct mlpc_loader {
         bool is_transposed; /* its matrices are [in, out] */
     } storage;
 } mlpc_loader;
+
+/* Goes on with the member `key` of `root` as the config. */
+void mlpc_loader_enter(mlpc_loader *loader, const cJSON *root, const char *key);
 
 /* Refuses the config unless `key` is absent, null or written as `supported`, such as "false". */
 void mlpc_loader_require(mlpc_loader *loader, const cJSON *object, const char *key,
@@ -83,6 +88,8 @@ float *mlpc_loader_floats(mlpc_loader *loader, const char *name, size_t rows, si
 const float *mlpc_loader_upload(mlpc_loader *loader, const float *values, size_t count);
 
 /* These follow the storage. */
+mlpc_norm mlpc_loader_scaled_norm(mlpc_loader *loader, const char *name, size_t count,
+                                  float factor);
 mlpc_norm mlpc_loader_norm(mlpc_loader *loader, const char *name, size_t count);
 const mlpc_matrix *mlpc_loader_matrix(mlpc_loader *loader, const char *name, size_t rows,
                                       size_t columns);
@@ -98,8 +105,9 @@ static inline void mlpc_weights_evict(mlpc_weights weights, size_t columns) {
                        weights.rows * columns * mlpc_dtype_describe(weights.dtype).size);
 }
 
-/* Sets the embedding, NAME.weight. Returns the head: lm_head.weight, unless they are tied. */
-mlpc_weights mlpc_loader_ends(mlpc_loader *loader, const char *name, bool is_tied);
+/* Sets the embedding, NAME.weight. Returns the head: the tensor `head`, unless they are tied. */
+mlpc_weights mlpc_loader_ends(mlpc_loader *loader, const char *name, const char *head,
+                              bool is_tied);
 
 /* The names in a block of LayerNorms, attention and a GELU MLP, as GPT-2 and vision towers have. */
 typedef struct mlpc_plain_names {
@@ -123,6 +131,10 @@ void mlpc_load_engrams(mlpc_loader *loader);
 
 /* One for each model_type. */
 void mlpc_llama_load(mlpc_loader *loader);
+void mlpc_mistral_load(mlpc_loader *loader);
+void mlpc_phi3_load(mlpc_loader *loader);
+void mlpc_gemma3_text_load(mlpc_loader *loader);
+void mlpc_gemma3_load(mlpc_loader *loader);
 void mlpc_qwen2_load(mlpc_loader *loader);
 void mlpc_qwen3_load(mlpc_loader *loader);
 void mlpc_qwen35_text_load(mlpc_loader *loader);

@@ -19,6 +19,7 @@ struct mlpc_session {
     bool is_greedy[MLPC_BATCH_LOGITS]; /* for each row that does */
     float *host_embeddings;            /* with a spare row */
     float *host_rotations;
+    float *host_local_rotations;
     float *host_logits;
     float *host_engram_rows;
 
@@ -28,8 +29,9 @@ struct mlpc_session {
     float *update;
     float *packed;    /* the rows that missed, or that get logits */
     float *scratch;   /* a mixer's, or the MLP's two [rows, mlp_width] */
-    float *rotations; /* [rows, 2 × rotary_pairs] */
-    float *logits;    /* [MLPC_BATCH_LOGITS, vocabulary] */
+    float *rotations; /* [rows, 2 × rotary_pairs], as are the next */
+    float *local_rotations;
+    float *logits; /* [MLPC_BATCH_LOGITS, vocabulary] */
     bool *logit_mask;
 };
 
@@ -55,6 +57,8 @@ mlpc_status mlpc_session_create(mlpc_pool *pool, const mlpc_model *model, mlpc_s
     session->model = model;
     session->host_embeddings = mlpc_pool_alloc(pool, model->width, column_bytes + sizeof(float));
     session->host_rotations = mlpc_pool_alloc(pool, 2 * model->rotary.pairs, column_bytes);
+    session->host_local_rotations =
+        mlpc_pool_alloc(pool, 2 * model->local_rotary.pairs, column_bytes);
     session->host_logits = mlpc_pool_alloc(pool, 1, logit_bytes);
     session->host_engram_rows = mlpc_pool_alloc(pool, engram_floats, column_bytes);
     session->hidden = backend->allocate(backend, pool, model->width * column_bytes);
@@ -63,6 +67,8 @@ mlpc_status mlpc_session_create(mlpc_pool *pool, const mlpc_model *model, mlpc_s
     session->packed = backend->allocate(backend, pool, model->width * column_bytes);
     session->scratch = backend->allocate(backend, pool, scratch_floats * column_bytes);
     session->rotations = backend->allocate(backend, pool, 2 * model->rotary.pairs * column_bytes);
+    session->local_rotations =
+        backend->allocate(backend, pool, 2 * model->local_rotary.pairs * column_bytes);
     session->logits =
         backend->is_host ? session->host_logits : backend->allocate(backend, pool, logit_bytes);
     session->logit_mask = backend->allocate(backend, pool, sizeof session->wants_logits);
@@ -80,14 +86,27 @@ void mlpc_sequence_forget(mlpc_session *session, mlpc_sequence *sequence, size_t
     mlpc_sequence_rewind(session->model, sequence, count, session->scratch);
 }
 
+static void normalise_output(const mlpc_model *model, float *out, const mlpc_norm *norm,
+                             size_t rows) {
+    if (norm->weights != NULL) {
+        model->backend->normalise(model->backend, out, out, norm, rows, model->width);
+    }
+}
+
+static void apply_mlp(const mlpc_mlp_call *call, float *out, const float *in, size_t rows) {
+    const mlpc_session *session = call->session;
+    const mlpc_mlp *mlp = &session->model->blocks[call->layer].mlp;
+    mlpc_mlp_apply(call->backend, mlp, out, in, session->scratch, rows);
+    normalise_output(session->model, out, &mlp->output_norm, rows);
+}
+
 void mlpc_mlp_compute(const mlpc_mlp_call *call, float *outputs, const bool *hit) {
     const mlpc_session *session = call->session;
-    const mlpc_block *block = &session->model->blocks[call->layer];
     mlpc_backend *backend = call->backend;
     size_t rows = call->row_count;
     if (hit != NULL && rows <= backend->skippable_rows) {
         backend->skip_rows(backend, hit);
-        mlpc_mlp_apply(backend, &block->mlp, outputs, call->inputs, session->scratch, rows);
+        apply_mlp(call, outputs, call->inputs, rows);
         backend->skip_rows(backend, NULL);
         return;
     }
@@ -98,8 +117,8 @@ void mlpc_mlp_compute(const mlpc_mlp_call *call, float *outputs, const bool *hit
     if (rows == 0) {
         return;
     }
-    mlpc_mlp_apply(backend, &block->mlp, hit != NULL ? session->packed : outputs,
-                   hit != NULL ? session->packed : call->inputs, session->scratch, rows);
+    apply_mlp(call, hit != NULL ? session->packed : outputs,
+              hit != NULL ? session->packed : call->inputs, rows);
     if (hit != NULL) {
         backend->scatter(backend, outputs, session->packed, hit, false, call->row_count,
                          call->width);
@@ -107,11 +126,12 @@ void mlpc_mlp_compute(const mlpc_mlp_call *call, float *outputs, const bool *hit
 }
 
 void mlpc_rotary_angles(float *out, const mlpc_rotary *rotary, const size_t *positions) {
+    const float factor = rotary->attention_factor != 0 ? rotary->attention_factor : 1;
     for (size_t pair = 0; pair < rotary->pairs; pair++) {
         const size_t axis = rotary->axes != NULL ? rotary->axes[pair] : MLPC_AXIS_TIME;
         const float angle = (float)positions[axis] * rotary->frequencies[pair];
-        out[pair] = cosf(angle);
-        out[rotary->pairs + pair] = sinf(angle);
+        out[pair] = factor * cosf(angle);
+        out[rotary->pairs + pair] = factor * sinf(angle);
     }
 }
 
@@ -148,6 +168,9 @@ static mlpc_status embed(const mlpc_session *session, float *out, int32_t token,
                  model->vocabulary);
     mlpc_floats_widen(out, model->embedding.values, model->embedding.dtype, (size_t)token * width,
                       width);
+    for (size_t index = 0; model->embedding_scale != 0 && index < width; index++) {
+        out[index] *= model->embedding_scale;
+    }
     if (model->positions.values != NULL) {
         MLPC_FAIL_IF(position >= model->positions.rows, error, MLPC_ERROR_INPUT,
                      "a document is longer than the model's context of %zu", model->positions.rows);
@@ -174,6 +197,8 @@ static mlpc_status prepare_row(mlpc_session *session, size_t row, const mlpc_seg
     }
     mlpc_rotary_angles(session->host_rotations + row * 2 * model->rotary.pairs, &model->rotary,
                        positions);
+    mlpc_rotary_angles(session->host_local_rotations + row * 2 * model->local_rotary.pairs,
+                       &model->local_rotary, positions);
     float *out = session->host_embeddings + row * model->width;
     if (session->source != NULL) {
         return MLPC_OK;
@@ -216,6 +241,10 @@ static mlpc_status prepare_batch(mlpc_session *session, const mlpc_segment *segm
                     row * model->width * sizeof(float));
     backend->upload(backend, session->rotations, session->host_rotations,
                     row * 2 * model->rotary.pairs * sizeof(float));
+    if (model->local_rotary.pairs > 0) {
+        backend->upload(backend, session->local_rotations, session->host_local_rotations,
+                        row * 2 * model->local_rotary.pairs * sizeof(float));
+    }
     backend->upload(backend, session->logit_mask, session->wants_logits, row * sizeof(bool));
     *row_count = row;
     return MLPC_OK;
@@ -278,11 +307,13 @@ static void run_mixer(mlpc_session *session, size_t layer, const mlpc_segment *s
     const mlpc_mixer_call call = {.out = session->update,
                                   .in = session->normed,
                                   .scratch = session->scratch,
-                                  .rotations = session->rotations,
+                                  .rotations = block->has_local_rotary ? session->local_rotations
+                                                                       : session->rotations,
                                   .spans = session->spans,
                                   .span_count = count,
                                   .rows = rows};
     block->mixer->apply(block->mixer, &call);
+    normalise_output(model, session->update, &block->mixer_output_norm, rows);
     backend->add(backend, session->hidden, session->update, rows * model->width);
 }
 

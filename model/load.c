@@ -9,9 +9,13 @@ static const struct {
     const char *model_type;
     void (*load)(mlpc_loader *loader);
 } ARCHITECTURES[] = {
+    {"gemma3", mlpc_gemma3_load},
+    {"gemma3_text", mlpc_gemma3_text_load},
     {"gpt2", mlpc_gpt2_load},
     {"idefics3", mlpc_smolvlm_load},
     {"llama", mlpc_llama_load},
+    {"mistral", mlpc_mistral_load},
+    {"phi3", mlpc_phi3_load},
     {"qwen2", mlpc_qwen2_load},
     {"qwen3", mlpc_qwen3_load},
     {"qwen3_5", mlpc_qwen35_load},
@@ -53,8 +57,10 @@ static mlpc_status enter_conversion(mlpc_loader *loader, mlpc_error *error) {
 /* Buffers that Transformers once saved, a tied head's copy, and heads that predict further tokens.
  */
 #define IDLE_TENSORS                                                                               \
-    "*.inv_freq|*.position_ids|*.attn.?(masked_)bias|lm_head.weight|mtp.*|*.mtp[._]*"
-#define OWN_TENSORS "@(model|transformer|h|wte|wpe|ln_f|lm_head).*"
+    "*.inv_freq|*.position_ids|*.attn.?(masked_)bias|?(language_model.)lm_head.weight|mtp.*|*."    \
+    "mtp[._]*"
+#define OWN_TENSORS "@(model|language_model|transformer|h|wte|wpe|ln_f|lm_head).*"
+#define TOWER_TENSORS MLPC_OPTIONAL_TOWER "|model.@(vision_tower|multi_modal_projector).*"
 
 /* A tensor left over inside the model, such as a bias or an unmerged LoRA matrix, would have
  * changed its answers. One beside it, such as a reward head, would not. */
@@ -63,8 +69,7 @@ static mlpc_status check_left_over(const mlpc_loader *loader, const mlpc_progres
     const char *folder = loader->model->location.folder.text;
     const char *first;
     size_t count = mlpc_checkpoint_count_left(
-        loader->checkpoint, "!(" IDLE_TENSORS "|" MLPC_OPTIONAL_TOWER "|!(" OWN_TENSORS "))",
-        &first);
+        loader->checkpoint, "!(" IDLE_TENSORS "|" TOWER_TENSORS "|!(" OWN_TENSORS "))", &first);
     /* A conversion copies whatever its teacher's files held. */
     MLPC_FAIL_IF(count > 0 && loader->conversion == NULL, error, MLPC_ERROR_INPUT,
                  "%s: has %zu tensors for which its config.json has no place, such as %s; use the "
@@ -215,6 +220,9 @@ mlpc_status mlpc_model_load(mlpc_pool *pool, const mlpc_model_options *options,
     MLPC_TRY(begin_loading(pool, model, &loader, error));
     MLPC_TRY(load_parts(&loader, false, error));
     MLPC_TRY(check_left_over(&loader, progress, error));
+    if (loader.note != NULL) {
+        mlpc_progress_note(progress, "%s", loader.note);
+    }
     mlpc_loader_keep(&loader, &model->embedding, model->width);
     mlpc_loader_keep(&loader, &model->positions, model->width);
     MLPC_TRY(mlpc_pool_check(pool, error));
@@ -240,6 +248,11 @@ mlpc_origin mlpc_model_origin(const mlpc_model *model) {
                          .job = model->setup};
 }
 
+static bool includes_norm(const char *arithmetic) {
+    return mlpc_arithmetic_find(arithmetic, MLPC_OUTPUT_NORM_SETTING,
+                                strlen(MLPC_OUTPUT_NORM_SETTING)) != NULL;
+}
+
 /* What was built without a vision tower fits the same decoder with one. */
 mlpc_status mlpc_model_check(const mlpc_model *model, const mlpc_origin *built, const char *name,
                              mlpc_error *error) {
@@ -251,5 +264,12 @@ mlpc_status mlpc_model_check(const mlpc_model *model, const mlpc_origin *built, 
         actual.fingerprint =
             mlpc_digest_equal(&built->fingerprint, &decoder) ? decoder : actual.fingerprint;
     }
-    return mlpc_origin_check_model(built, &actual, name, error);
+    MLPC_TRY(mlpc_origin_check_model(built, &actual, name, error));
+    MLPC_FAIL_IF(
+        includes_norm(actual.arithmetic) && !includes_norm(built->arithmetic), error,
+        MLPC_ERROR_WRONG_MODEL,
+        "%s: its MLPs end with a norm, which this cache or capture leaves out, so that only "
+        "mlp_cache.attach can use it; collect again",
+        name);
+    return MLPC_OK;
 }

@@ -14,6 +14,9 @@
 /* A pattern for the tensors of Qwen3.5's vision tower, without which it still reads text. */
 #define MLPC_OPTIONAL_TOWER "model.visual.*"
 
+/* In the arithmetic of a model whose MLPs include the norm that follows them. */
+#define MLPC_OUTPUT_NORM_SETTING "mlp_includes_norm"
+
 enum { MLPC_MAX_STOP_TOKENS = 32, MLPC_CONVERTED_VERSION = 1 };
 
 /* A token has a position along each. They differ only within an image, and only in some models. */
@@ -24,6 +27,7 @@ typedef struct mlpc_rotary {
     size_t pairs;
     const float *frequencies;
     const uint8_t *axes; /* the one that turns each pair; NULL if an image's tokens count as text */
+    float attention_factor; /* scales the cosines and sines, unless it is 0 */
 } mlpc_rotary;
 
 /* Writes the cosines of a token's angles, and then their sines. */
@@ -82,12 +86,14 @@ typedef struct mlpc_model {
     size_t vocabulary;
     size_t max_tokens;
     mlpc_rotary rotary;
+    mlpc_rotary local_rotary; /* for the blocks that ask for it; it has as many pairs, or none */
     int32_t stop_tokens[MLPC_MAX_STOP_TOKENS];
     size_t stop_token_count;
     int32_t *end_of_turn; /* one more, or -1: the encoder sets it to the chat template's */
 
     mlpc_weights embedding; /* these two are in host memory, as they are stored */
     mlpc_weights positions; /* added to it, if there are any */
+    float embedding_scale;  /* unless it is 0 */
     bool is_tied;           /* the head is the embedding, however often the files hold it */
     mlpc_block *blocks;
     mlpc_norm final_norm;

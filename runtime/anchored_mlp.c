@@ -54,6 +54,17 @@ void mlpc_anchor_activate(const mlpc_kernels *kernels, const mlpc_anchored_mlp *
     mlpc_mlp_activate(kernels, self->mlp, hidden, self->mlp->width);
 }
 
+float mlpc_anchor_neuron_gain(const mlpc_kernels *kernels, const mlpc_anchored_mlp *self,
+                              size_t region) {
+    const mlpc_norm *norm = &self->mlp->output_norm;
+    if (norm->weights == NULL) {
+        return self->neuron_gain;
+    }
+    const size_t width = self->part->router.width;
+    const float *output = self->outputs + region * width;
+    return self->neuron_gain / (kernels->dot(output, output, width) / (float)width + norm->epsilon);
+}
+
 /* Of `count` regions from `first` on. */
 static void fill_hidden(mlpc_anchored_mlp *self, mlpc_backend *host, size_t first, size_t count,
                         float *scratch) {
@@ -96,6 +107,10 @@ static void fill_outputs(mlpc_anchored_mlp *self, mlpc_backend *host, size_t fir
     for (size_t index = 0; index < count; index++) {
         kernels->add_scaled(self->outputs + (first + index) * width, scratch + index * width, -1,
                             biases, width);
+    }
+    if (self->mlp->output_norm.weights != NULL) {
+        host->scale(host, scratch + count * width, self->mlp->output_norm.weights, width);
+        host->scale(host, scratch + (count + 1) * width, self->mlp->output_norm.weights, width);
     }
     self->neuron_gain =
         kernels->squared_distance(scratch + count * width, biases, width) / (float)neurons;

@@ -17,9 +17,9 @@ typedef struct mlpc_anchored_mlp {
     const mlpc_sparse_matrix *sparse[MLPC_MAX_INPUT_MATRICES + 1]; /* may be unset */
     /* The first two leave out the biases, which each product adds. */
     mlpc_bf16 *hidden; /* [regions, input_matrices, the MLP's width] */
-    float *outputs;    /* [regions, width] */
+    float *outputs;    /* [regions, width], before any output norm */
     float *biases;     /* [input_matrices, the MLP's width] */
-    float neuron_gain; /* the mean energy of a neuron's output weights */
+    float neuron_gain; /* the mean energy of a neuron's output weights, times an output norm's */
 } mlpc_anchored_mlp;
 
 /* With only its part and its matrices. */
@@ -40,11 +40,15 @@ void mlpc_anchored_mlp_copy(mlpc_pool *pool, mlpc_anchored_mlp *self, const mlpc
 static inline void mlpc_mlp_activate(const mlpc_kernels *kernels, const mlpc_mlp *mlp,
                                      float *hidden, size_t apart) {
     if (mlp->gate != NULL) {
-        kernels->swiglu(hidden, hidden + apart, mlp->width);
+        mlpc_activate_gated(kernels, hidden, hidden + apart, mlp->activation, mlp->width);
     } else {
         kernels->activate(hidden, mlp->activation, mlp->width);
     }
 }
+
+/* The energy that a unit of one neuron adds to the output, near a region's anchor. */
+float mlpc_anchor_neuron_gain(const mlpc_kernels *kernels, const mlpc_anchored_mlp *self,
+                              size_t region);
 
 /* A region's row of self->hidden, and then its neurons' values in the place of that. */
 void mlpc_anchor_hidden(float *out, const mlpc_anchored_mlp *self, size_t region);

@@ -3,6 +3,8 @@
  *     hidden = W_in c + W_in drop(x - c)          a = activation(hidden)
  *     output = W_out a(c) + W_out drop(a - a(c))
  *
+ * An output norm, where the MLP has one, is then applied as usual.
+ *
  * A value is dropped if the error that this adds is worth less than its multiply-adds, at the
  * table's price times the sequence's familiarity. A batch puts the same zeros through the usual
  * products, and gets the same bits. */
@@ -189,21 +191,26 @@ static void activate_rows(void *context, mlpc_indices range) {
         mlpc_mlp_activate(kernels, layer->mlp, hidden, apart);
         mlpc_anchor_activate(kernels, layer, anchor);
         kernels->add_scaled(hidden, hidden, -1, anchor, neurons);
-        drop_cheap(self, index, hidden, neurons, down_share(layer), layer->neuron_gain);
+        drop_cheap(self, index, hidden, neurons, down_share(layer),
+                   mlpc_anchor_neuron_gain(kernels, layer, self->regions[self->rows[index]]));
     }
 }
 
 static void unpack_outputs(const mlpc_partial *self) {
+    const mlpc_kernels *kernels = self->model->backend->kernels;
+    const mlpc_norm *norm = &self->layer->mlp->output_norm;
     const size_t width = self->call->width;
     for (size_t index = 0; index < self->count; index++) {
         const size_t row = self->rows[index];
         float *out = self->call->outputs + row * width;
         if (self->result->is_partial[row]) {
-            self->model->backend->kernels->add_scaled(
-                out, self->inputs + index * width, 1,
-                self->layer->outputs + self->regions[row] * width, width);
+            kernels->add_scaled(out, self->inputs + index * width, 1,
+                                self->layer->outputs + self->regions[row] * width, width);
         } else {
             memcpy(out, self->inputs + index * width, width * sizeof *out);
+        }
+        if (norm->weights != NULL) {
+            kernels->rms_norm(out, out, norm->weights, norm->epsilon, width);
         }
     }
 }

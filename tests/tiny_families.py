@@ -1,5 +1,7 @@
 """A small model of each architecture, made by Transformers, with every parameter random."""
 
+import json
+
 import numpy as np
 import torch
 import transformers
@@ -59,6 +61,68 @@ TEXT_MODELS = {
         | {"linear_num_value_heads": 2, "linear_key_head_dim": 32, "linear_value_head_dim": 64},
     ),
 }
+# These are spelled as published configs are, by Transformers 4, and lean on the same defaults.
+# One window is shorter than a panel of keys, and one longer than a chunk.
+UNSIZED_HEADS = {key: value for key, value in DECODER.items() if key != "head_dim"}
+GEMMA3 = DECODER | {
+    "model_type": "gemma3_text",
+    "query_pre_attn_scalar": 7,
+    "sliding_window": 5,
+    "sliding_window_pattern": 2,
+    "rope_theta": 900.0,
+    "rope_local_base_freq": 30.0,
+}
+MISTRAL = DECODER | {"model_type": "mistral", "rope_theta": 500.0}
+PHI4 = UNSIZED_HEADS | {"model_type": "phi3", "hidden_size": 64, "sliding_window": None}
+LONGROPE = {
+    "type": "longrope",
+    "short_factor": [1.0, 1.1, 1.3, 1.6, 2.0, 2.5],
+    "long_factor": [1.0, 2.0, 4.0, 8.0, 16.0, 32.0],
+}
+YARN = {"type": "yarn", "factor": 8.0, "original_max_position_embeddings": 128}
+PUBLISHED_CONFIGS = {
+    "Llama 3.2": DECODER
+    | {"model_type": "llama", "tie_word_embeddings": True, "rope_theta": 500.0}
+    | {"rope_scaling": {key: value for key, value in LLAMA3_ROPE.items() if key != "rope_theta"}},
+    "Mistral 0.1": MISTRAL | {"sliding_window": 270},
+    "Mistral Nemo": MISTRAL | {"sliding_window": None},
+    "Gemma 3 1B": GEMMA3 | {"rope_scaling": None},
+    "Gemma 3 4B": {
+        "model_type": "gemma3",
+        "eos_token_id": STOP_TOKEN,
+        "text_config": {
+            key: GEMMA3[key]
+            for key in ["model_type", "vocab_size", "intermediate_size", "sliding_window"]
+        }
+        | {"hidden_size": 48, "num_hidden_layers": 6, "head_dim": 10}
+        | {"rope_scaling": {"rope_type": "linear", "factor": 8.0}},
+        "vision_config": {"model_type": "siglip_vision_model", "image_size": 8, "patch_size": 4}
+        | {"hidden_size": 8, "intermediate_size": 8}
+        | {"num_attention_heads": 2, "num_hidden_layers": 1},
+        "mm_tokens_per_image": 4,
+    },
+    "Phi-4": PHI4,
+    "Phi-4-mini": PHI4
+    | {"partial_rotary_factor": 0.75, "tie_word_embeddings": True, "sliding_window": 262144}
+    | {"max_position_embeddings": 4096, "original_max_position_embeddings": 640}
+    | {"rope_scaling": LONGROPE},
+    "Phi-3": PHI4 | {"sliding_window": 20},
+    "Qwen2 with YaRN and windows": DECODER
+    | {"model_type": "qwen2", "max_position_embeddings": 128, "rope_scaling": YARN}
+    | {"use_sliding_window": True, "sliding_window": 40, "max_window_layers": 1},
+    "Qwen3 with YaRN's options": DECODER
+    | {"model_type": "qwen3", "rope_theta": 50.0, "original_max_position_embeddings": 200}
+    | {
+        "rope_scaling": YARN
+        | {"beta_fast": 9, "beta_slow": 2, "truncate": False, "mscale": 2.0, "mscale_all_dim": 0.5}
+    },
+    "Qwen3.5 with YaRN": QWEN35
+    | {"model_type": "qwen3_5_text"}
+    | {
+        "rope_parameters": QWEN35["rope_parameters"]
+        | {"rope_type": "yarn", "factor": 4.0, "attention_factor": 1.3}
+    },
+}
 LEVELS = {"image_mean": [0.4, 0.5, 0.6], "image_std": [0.3, 0.5, 0.4]}
 
 
@@ -81,6 +145,15 @@ def make_text_model(name):
     kind, settings = TEXT_MODELS[name]
     config = transformers.AutoConfig.for_model(kind, **settings)
     return randomised(transformers.AutoModelForCausalLM.from_config(config))
+
+
+def save_as_published(folder, name, **changes):
+    text = json.dumps(PUBLISHED_CONFIGS[name] | changes)
+    config = transformers.AutoConfig.for_model(**json.loads(text))
+    model = randomised(transformers.AutoModelForCausalLM.from_config(config))
+    model.save_pretrained(folder)
+    (folder / "config.json").write_text(text)
+    return model
 
 
 def make_picture(width, height, seed=0):

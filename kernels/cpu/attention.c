@@ -4,7 +4,9 @@
  * its values as rows, in F32 or F16. Both are thereby operands of a product as they lie.
  *
  * Keys are taken in chunks at fixed positions, whose results are then merged. So threads can share
- * one head's keys, as in flash decoding, and a row's result is the same whether or not they do. */
+ * one head's keys, as in flash decoding, and a row's result is the same whether or not they do.
+ *
+ * Under a sliding window the state still holds every token, so that it can be cut back to any. */
 #include <math.h>
 
 #include "base/size.h"
@@ -166,21 +168,27 @@ static attention_task task_at(const attention_job *job, size_t index, size_t thr
     return task;
 }
 
-/* A token's later keys get a weight of exactly 0, which leaves a sum as it was, so its result is
- * the same in any block. */
+static size_t first_key(const mlpc_attention_shape *shape, size_t position) {
+    return shape->window > 0 && position >= shape->window ? position + 1 - shape->window : 0;
+}
+
+/* The keys that a token does not see get a weight of exactly 0, which leaves a sum as it was, so
+ * its result is the same in any block. */
 static void attend_chunk(const attention_job *job, const attention_task *task, size_t chunk,
                          float *vectors) {
     const mlpc_kernels *kernels = job->cpu->backend.kernels;
     const mlpc_attention_shape *shape = job->shape;
     const mlpc_row_span *block = &task->block;
-    const size_t first = chunk * KEY_CHUNK;
-    if (block->rows == 0 || first >= block->position + block->rows) {
+    const size_t first =
+        mlpc_max(chunk * KEY_CHUNK, first_key(shape, block->position) / MLPC_PANEL * MLPC_PANEL);
+    const size_t end = mlpc_min((chunk + 1) * KEY_CHUNK, block->position + block->rows);
+    if (block->rows == 0 || first >= end) {
         return;
     }
     const size_t size = shape->head_size;
     const size_t group = shape->heads / shape->kv_heads;
     const size_t queries = block->rows * group;
-    const size_t keys = mlpc_min(KEY_CHUNK, block->position + block->rows - first);
+    const size_t keys = end - first;
     const head_state state = locate_head(shape, block, task->kv_head);
     const mlpc_multiplier *multiplier =
         &kernels->multipliers[shape->has_f16_state ? MLPC_PANELS_F16 : MLPC_PANELS_F32];
@@ -204,13 +212,14 @@ static void attend_chunk(const attention_job *job, const attention_task *task, s
                                        .columns = keys,
                                        .depth = size});
     for (size_t query = 0; query < queries; query++) {
-        const size_t end = block->position + query / group + 1;
-        const size_t visible = mlpc_min(keys, end - mlpc_min(end, first));
+        const size_t position = block->position + query / group;
+        const size_t from = mlpc_min(mlpc_max(first_key(shape, position), first), end) - first;
+        const size_t to = mlpc_min(mlpc_max(position + 1, first), end) - first;
+        float *own = scores + query * keys;
         results[query * (size + 1) + size] =
-            visible > 0
-                ? (float)kernels->softmax(scores + query * keys, 1 / sqrtf((float)size), visible)
-                : 0;
-        memset(scores + query * keys + visible, 0, (keys - visible) * sizeof(float));
+            from < to ? (float)kernels->softmax(own + from, 1 / sqrtf((float)size), to - from) : 0;
+        memset(own, 0, from * sizeof *own);
+        memset(own + to, 0, (keys - to) * sizeof *own);
     }
     multiplier->matmul(&(mlpc_product){.out = results,
                                        .out_stride = size + 1,
@@ -231,8 +240,10 @@ static void merge_chunks(const attention_job *job, const attention_task *task, f
     const size_t group = shape->heads / shape->kv_heads;
     for (size_t query = 0; query < task->block.rows * group; query++) {
         const size_t token = query / group;
-        const size_t chunks = (task->block.position + token) / KEY_CHUNK + 1;
-        const float *results = task->results + query * (size + 1);
+        const size_t position = task->block.position + token;
+        const size_t skipped = first_key(shape, position) / KEY_CHUNK;
+        const size_t chunks = position / KEY_CHUNK + 1 - skipped;
+        const float *results = task->results + skipped * chunk_floats(job) + query * (size + 1);
         float *out = job->out + ((task->block.first_row + token) * shape->heads +
                                  task->kv_head * group + query % group) *
                                     size;

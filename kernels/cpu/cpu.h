@@ -64,7 +64,8 @@ const mlpc_matrix *mlpc_cpu_load_calibrated(mlpc_backend *self, const mlpc_weigh
 void mlpc_cpu_matmul(mlpc_backend *self, float *out, const float *in, const mlpc_matrix *matrix,
                      size_t rows);
 void mlpc_cpu_matmul_gated(mlpc_backend *self, float *out, float *scratch, const float *in,
-                           const mlpc_matrix *gate, const mlpc_matrix *up, size_t rows);
+                           const mlpc_matrix *gate, const mlpc_matrix *up,
+                           mlpc_activation activation, size_t rows);
 void mlpc_cpu_matmul_activated(mlpc_backend *self, float *out, const float *in,
                                const mlpc_matrix *matrix, mlpc_activation activation, size_t rows);
 void mlpc_cpu_refine(mlpc_backend *self, float *out, const float *in, const mlpc_matrix *matrix,

@@ -88,8 +88,10 @@ static void multiply_range(void *context, mlpc_indices range) {
     if (job->up != NULL) {
         const float *ups = multiply_panels(kernels, block, job->up_out, job->up, range, later).out;
         for (size_t offset = 0; offset < job->rows * stride; offset += stride) {
-            kernels->swiglu(done.out + offset, ups + offset, done.columns);
+            mlpc_activate_gated(kernels, done.out + offset, ups + offset, *job->activation,
+                                done.columns);
         }
+        return;
     }
     for (size_t row = 0; job->activation != NULL && row < job->rows; row++) {
         kernels->activate(done.out + row * stride, *job->activation, done.columns);
@@ -125,8 +127,9 @@ void mlpc_cpu_matmul(mlpc_backend *self, float *out, const float *in, const mlpc
 }
 
 void mlpc_cpu_matmul_gated(mlpc_backend *self, float *out, float *scratch, const float *in,
-                           const mlpc_matrix *gate, const mlpc_matrix *up, size_t rows) {
-    matmul((mlpc_cpu *)self, out, scratch, in, gate, up, NULL, rows);
+                           const mlpc_matrix *gate, const mlpc_matrix *up,
+                           mlpc_activation activation, size_t rows) {
+    matmul((mlpc_cpu *)self, out, scratch, in, gate, up, &activation, rows);
 }
 
 void mlpc_cpu_matmul_activated(mlpc_backend *self, float *out, const float *in,

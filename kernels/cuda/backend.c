@@ -9,7 +9,8 @@ enum { LEAST_CAPABILITY = 8 };
 
 static void normalise(mlpc_backend *self, float *out, const float *in, const mlpc_norm *norm,
                       size_t rows, size_t width) {
-    mlpc_rows_job job = {NULL, in, width, mlpc_cuda_norm_of(norm)};
+    mlpc_rows_job job = {NULL, in, width, mlpc_cuda_norm_of(norm),
+                         ((mlpc_gpu *)self)->skipped_rows};
     job.out = out;
     MLPC_LAUNCH((mlpc_gpu *)self, mlpc_kernel_normalise, mlpc_grid_of_rows(rows, width), job);
 }

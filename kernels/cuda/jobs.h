@@ -50,6 +50,7 @@ typedef struct mlpc_rows_job {
     const float *in;
     size_t width;
     mlpc_cuda_norm norm;
+    const bool *skipped; /* for each row; may be NULL */
 } mlpc_rows_job;
 
 typedef struct mlpc_move_job {
@@ -110,6 +111,7 @@ typedef struct mlpc_attention_job {
     size_t kv_heads;
     size_t head_size;
     size_t rotary_pairs;
+    size_t window;
 } mlpc_attention_job;
 
 typedef struct mlpc_softmax_job {

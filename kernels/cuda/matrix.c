@@ -179,8 +179,9 @@ static void matmul(mlpc_backend *self, float *out, const float *in, const mlpc_m
 }
 
 static void matmul_gated(mlpc_backend *self, float *out, float *scratch, const float *in,
-                         const mlpc_matrix *gate, const mlpc_matrix *up, size_t rows) {
-    run(self, out, scratch, in, gate, up, MLPC_SILU, rows);
+                         const mlpc_matrix *gate, const mlpc_matrix *up, mlpc_activation activation,
+                         size_t rows) {
+    run(self, out, scratch, in, gate, up, activation, rows);
 }
 
 static void matmul_activated(mlpc_backend *self, float *out, const float *in,

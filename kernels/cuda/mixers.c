@@ -12,7 +12,8 @@ static mlpc_attention_job attention_job(float *out, const float *qkv,
                                 .heads = shape->heads,
                                 .kv_heads = shape->kv_heads,
                                 .head_size = shape->head_size,
-                                .rotary_pairs = shape->rotary_pairs};
+                                .rotary_pairs = shape->rotary_pairs,
+                                .window = shape->window};
 }
 
 static void rotate(mlpc_backend *self, float *qkv, const mlpc_norm *norms, const float *rotations,

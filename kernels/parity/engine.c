@@ -3,7 +3,7 @@
 
 #include "kernels/parity.h"
 
-enum { INT8 = 1, MANY = 2 };
+enum { INT8 = 1, MANY = 2, WINDOW = 4 };
 
 static mlpc_norm make_norm(mlpc_parity_run *run, size_t width, bool has_biases) {
     mlpc_norm norm = {mlpc_parity_run_floats(run, width, 1, 0.3F), NULL, 0.01F};
@@ -93,7 +93,9 @@ static void products(mlpc_parity_run *run) {
         backend->matmul_activated(backend, middle, in, up, activation, rows);
         mlpc_parity_run_record(run, middle, count);
     }
-    backend->matmul_gated(backend, middle, middle + count, in, gate, up, rows);
+    backend->matmul_gated(backend, middle, middle + count, in, gate, up, MLPC_GELU_TANH, rows);
+    mlpc_parity_run_record(run, middle, count);
+    backend->matmul_gated(backend, middle, middle + count, in, gate, up, MLPC_SILU, rows);
     mlpc_parity_run_record(run, middle, count);
     backend->matmul(backend, in, middle, down, rows);
     mlpc_parity_run_record(run, in, rows * width);
@@ -108,6 +110,7 @@ static void skipped_rows(mlpc_parity_run *run) {
     const float *in = mlpc_parity_run_floats(run, ROWS * run->sizes->width, 0, 1);
     float *all = mlpc_parity_run_floats(run, ROWS * width, 0, 1);
     float *packed = mlpc_parity_run_floats(run, ROWS * width, 0, 1);
+    const mlpc_norm norm = make_norm(run, width, false);
     for (size_t period = 2; period > 0; period--) {
         const bool *mask = make_mask(run, ROWS, period);
         float *out = mlpc_parity_run_floats(run, ROWS * width, 0, 1);
@@ -117,9 +120,11 @@ static void skipped_rows(mlpc_parity_run *run) {
         if (run->on_device) {
             backend->skip_rows(backend, mask);
             backend->matmul(backend, out, in, matrix, ROWS);
+            backend->normalise(backend, out, out, &norm, ROWS, width);
             backend->skip_rows(backend, NULL);
         } else {
             backend->matmul(backend, all, in, matrix, ROWS);
+            backend->normalise(backend, all, all, &norm, ROWS, width);
             backend->gather(backend, packed, all, mask, false, ROWS, width);
             backend->scatter(backend, out, packed, mask, false, ROWS, width);
         }
@@ -145,8 +150,10 @@ static void rotation(mlpc_parity_run *run) {
 /* A prompt; and then a step of that sequence, beside two of one that began as its copy. */
 static void attention(mlpc_parity_run *run) {
     mlpc_backend *backend = run->backend;
-    const mlpc_attention_shape *shape = &run->sizes->attention;
     const size_t rows = run->sizes->rows;
+    mlpc_attention_shape chosen = run->sizes->attention;
+    chosen.window = run->variant & WINDOW ? rows / 2 : 0;
+    const mlpc_attention_shape *shape = &chosen;
     const size_t width = shape->heads * shape->head_size;
     const size_t row_size = mlpc_attention_row_size(shape);
     const float *qkv = mlpc_parity_run_floats(run, (rows + 3) * row_size, 0, 1);
@@ -171,7 +178,8 @@ static void attention(mlpc_parity_run *run) {
 
 static void full_attention(mlpc_parity_run *run) {
     const size_t rows = run->sizes->rows;
-    const mlpc_attention_shape shape = {3, 3, run->sizes->attention.head_size / 2, 0, false};
+    const mlpc_attention_shape shape = {
+        .heads = 3, .kv_heads = 3, .head_size = run->sizes->attention.head_size / 2};
     const size_t count = rows * shape.heads * shape.head_size;
     const float *qkv = mlpc_parity_run_floats(run, 3 * count, 0, 1);
     float *out = mlpc_parity_run_floats(run, count, 0, 1);
@@ -215,6 +223,7 @@ const mlpc_parity_case mlpc_engine_cases[] = {
     {"skipped rows", skipped_rows, 0, 1e-4},
     {"rotation", rotation, 0, 1e-4},
     {"causal attention", attention, 0, 1e-4},
+    {"attention in a sliding window", attention, WINDOW, 1e-4},
     {"full attention", full_attention, 0, 1e-4},
     {"Gated DeltaNet", delta_net, 0, 1e-4},
     {0},

@@ -21,8 +21,8 @@ static mlpc_attention_shape read_sizes(mlpc_loader *loader) {
     if (model->width % heads != 0) {
         mlpc_json_reject(&loader->reader, "n_head", "a divisor of n_embd");
     }
-    return (mlpc_attention_shape){heads, heads, model->width / heads, 0,
-                                  model->choices.has_f16_state};
+    return (mlpc_attention_shape){heads, heads, model->width / heads,
+                                  .has_f16_state = model->choices.has_f16_state};
 }
 
 /* A few of the head's columns are nearly constant, and meet inputs in the hundreds. Rounded as they
@@ -87,6 +87,6 @@ void mlpc_gpt2_load(mlpc_loader *loader) {
     model->final_norm = mlpc_loader_norm(loader, "ln_f", model->width);
     const bool is_tied = mlpc_loader_switch(loader, loader->config, "tie_word_embeddings", true);
     mlpc_pool scratch = {0};
-    load_head(loader, &scratch, mlpc_loader_ends(loader, "wte", is_tied));
+    load_head(loader, &scratch, mlpc_loader_ends(loader, "wte", MLPC_USUAL_HEAD, is_tied));
     mlpc_pool_clear(&scratch);
 }

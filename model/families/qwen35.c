@@ -76,7 +76,7 @@ static mlpc_rotary read_rotary(mlpc_loader *loader, size_t head_size) {
         axes[pair] = MLPC_AXIS_ROW;
         axes[half + pair] = MLPC_AXIS_COLUMN;
     }
-    return (mlpc_rotary){2 * half, frequencies, axes};
+    return (mlpc_rotary){2 * half, frequencies, .axes = axes};
 }
 
 static void load_tower(mlpc_loader *loader, mlpc_tower *tower) {

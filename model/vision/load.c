@@ -1,20 +1,13 @@
 /* The parts of loading that vision models share. */
 #include "model/vision/vision.h"
 
-void mlpc_loader_enter(mlpc_loader *loader, const cJSON *root, const char *key) {
-    loader->config = mlpc_json_get(root, key);
-    if (!cJSON_IsObject(loader->config)) {
-        mlpc_json_reject(&loader->reader, key, "an object");
-    }
-}
-
 void mlpc_load_tower_blocks(mlpc_loader *loader, mlpc_tower *tower, const char *prefix,
                             const mlpc_plain_names *names, size_t heads, size_t usual_mlp_width) {
     if (tower->width % heads != 0) {
         mlpc_json_reject(&loader->reader, "hidden_size", "a multiple of the vision tower's heads");
     }
-    const mlpc_attention_shape shape = {heads, heads, tower->width / heads, tower->rotary.pairs,
-                                        false};
+    const mlpc_attention_shape shape = {heads, heads, tower->width / heads,
+                                        .rotary_pairs = tower->rotary.pairs};
     mlpc_mlp mlp = {.activation = mlpc_loader_gelu(loader, "hidden_act")};
     mlp.width = mlpc_loader_size(loader, "intermediate_size", usual_mlp_width, MLPC_MAX_MLP_WIDTH);
     tower->blocks = MLPC_NEW(loader->pool, mlpc_block, tower->depth);

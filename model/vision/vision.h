@@ -41,10 +41,6 @@ void mlpc_append_placeholders(const mlpc_vision *vision, const mlpc_image_plan *
 
 /* For an architecture's file. */
 
-/* The members of a config that describe the text model and the tower. Each call makes one the
- * loader's. */
-void mlpc_loader_enter(mlpc_loader *loader, const cJSON *root, const char *key);
-
 /* Loads `depth` blocks that are named `prefix` and their number. The tower has its width. */
 void mlpc_load_tower_blocks(mlpc_loader *loader, mlpc_tower *tower, const char *prefix,
                             const mlpc_plain_names *names, size_t heads, size_t usual_mlp_width);

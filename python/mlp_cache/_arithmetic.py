@@ -22,7 +22,14 @@ ROPE_DEFAULTS: dict[str, dict[str, Any]] = {
     | dict.fromkeys(["attention_factor", "mscale", "mscale_all_dim"]),
     "longrope": dict.fromkeys(["attention_factor", "factor"]),
 }
+ORIGINAL = "original_max_position_embeddings"
 CONVERTED_KEYS = re.compile("rms_norm_eps|num_.*_heads|linear_.*|rotary_frequencies|engram")
+NORM_SETTING = "mlp_includes_norm"
+
+
+def includes_norm(config: Any) -> bool:
+    """Whether the engine takes the norm after each of this decoder's MLPs for a part of it."""
+    return bool(config.model_type == "gemma3_text")
 
 
 def _declared(kind: type) -> set[str]:
@@ -40,7 +47,10 @@ def _rope(parameters: dict[str, Any], config: Any) -> dict[str, Any]:
         usual["mrope_section"] = [11, 11, 10]
     if kind in ("dynamic", "longrope"):
         usual["max_position_embeddings"] = config.max_position_embeddings
-    return usual | {key: value for key, value in parameters.items() if key != "type"}
+    given = {key: value for key, value in parameters.items() if key != "type"}
+    if kind in ROPE_DEFAULTS and parameters is config.rope_parameters and hasattr(config, ORIGINAL):
+        given[ORIGINAL] = getattr(config, ORIGINAL)  # as Transformers does once it builds the model
+    return usual | given
 
 
 def _settings(config: Any) -> dict[str, Any]:
@@ -55,6 +65,8 @@ def _settings(config: Any) -> dict[str, Any]:
         if hasattr(config, name) and not IDLE.search(name)
     }
     rope = _rope(getattr(config, "rope_parameters", None) or {}, config)
+    if includes_norm(config):
+        settings[NORM_SETTING] = True
     return {"model_type": type(config).model_type, "rope_parameters": rope} | settings
 
 

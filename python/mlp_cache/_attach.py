@@ -19,6 +19,7 @@ import torch
 from torch import Tensor, nn
 
 from . import _bridge, _identity
+from ._arithmetic import NORM_SETTING
 from ._decoder import Decoder, Run, layer_list, on_host, replace_forward
 from ._errors import MlpCacheError
 from ._lookups import Lookups, lookups_for
@@ -48,7 +49,8 @@ class Handle:
         self.prompt: dict[str, Any] = {
             key: value for key, value in described["prompt"].items() if key != "chat_template"
         }
-        decoder = Decoder(model)
+        # An older table stands in for the MLP alone.
+        decoder = Decoder(model, f"{NORM_SETTING}=" in (described["model"].get("arithmetic") or ""))
         self._check(model, decoder)
         self._reader = RowReader(model)
         for module in decoder.path:
@@ -65,9 +67,9 @@ class Handle:
             raise MlpCacheError("this model has a table already; detach that first")
         built = self._describe()["model"]["fingerprint"].encode()
         identity = _identity.in_memory(model)
-        if built not in (identity.fingerprint, identity.without_tower):
+        if built not in (identity.fingerprint, *identity.without_tower):
             identity = _identity.in_files(model) or identity
-        if built == identity.without_tower:
+        if built in identity.without_tower:
             identity = identity._replace(fingerprint=built)
         _bridge.check_model(self._table, _identity.description(model, decoder, identity))
         _ATTACHED.add(decoder.path[-1])

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ._arithmetic import includes_norm
 from ._errors import MlpCacheError
 
 MLP_NAMES = ("mlp", "feed_forward", "feedforward", "ffn", "block_sparse_moe")
@@ -54,9 +55,10 @@ class Mlp:
         self.further_outputs: int | None = None  # such as a router's scores; known once it has run
 
     @staticmethod
-    def of(layer: nn.Module) -> "Mlp | None":
+    def of(layer: nn.Module, with_norm: bool) -> "Mlp | None":
         if (whole := _child(layer, MLP_NAMES)) is not None:
-            return Mlp(layer, [whole])
+            norm = _child(layer, LATER_NORM_NAMES) if with_norm else None
+            return Mlp(layer, [whole] if norm is None else [whole, norm])
         parts = [part for name in INLINE_NAMES if (part := _child(layer, [name])) is not None]
         return Mlp(layer, parts) if len(parts) == len(INLINE_NAMES) else None
 
@@ -94,7 +96,8 @@ class Mlp:
     def watch_states(self, undo: ExitStack, take: Callable[[Tensor], None]) -> None:
         """`take` gets the rows that leave the layer, against which an error is measured.
 
-        Where a norm follows the MLP, they are scaled as the MLP's output is to the norm's.
+        Where a norm follows the MLP and is no part of it, they are scaled as the MLP's output is
+        to the norm's.
         """
         scales: list[Tensor] = []
 
@@ -110,7 +113,7 @@ class Mlp:
             take((states * scales.pop() if scales else states).flatten(0, -2))
             return result
 
-        if (norm := _child(self.layer, LATER_NORM_NAMES)) is not None:
+        if (norm := _child(self.layer, LATER_NORM_NAMES)) is not None and norm not in self.parts:
             replace_forward(undo, norm, normalise)
         replace_forward(undo, self.layer, forward)
 
@@ -118,18 +121,19 @@ class Mlp:
 class Decoder:
     """The language model within a model."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, may_include_norms: bool = True) -> None:
         config = getattr(model, "config", None)
         if not hasattr(config, "get_text_config") or getattr(config, "is_encoder_decoder", False):
             raise MlpCacheError(f"{type(model).__name__}: is not a Transformers decoder; give one")
         self.config = model.config.get_text_config(decoder=True)
         self.width: int = self.config.hidden_size
+        with_norms = may_include_norms and includes_norm(self.config)
         for name, layers in model.named_modules():
             if (
                 isinstance(layers, nn.ModuleList)
                 and len(layers) == self.config.num_hidden_layers
                 and not OTHER_TOWERS.search(name)
-                and any(mlps := [Mlp.of(layer) for layer in layers])
+                and any(mlps := [Mlp.of(layer, with_norms) for layer in layers])
             ):
                 break
         else:

@@ -23,6 +23,13 @@ from ._errors import MlpCacheError
 
 DTYPES = {torch.bfloat16: b"BF16", torch.float16: b"F16", torch.float32: b"F32"}
 TOWER = "model.visual."  # Qwen3.5 may be saved, or loaded, without it
+# Those of Gemma 3 too, which the engine never reads.
+TOWERS = TOWER, "model.vision_tower.", "model.multi_modal_projector."
+#: What Gemma 3's published files call Transformers' tensors.
+OLDER_NAMES = {
+    "model.language_model.": "language_model.model.",
+    "lm_head.": "language_model.lm_head.",
+}
 #: The published names of a Qwen3.5's tensors, from those that saving a fine-tune may give them.
 KEY_MAPPING = {
     r"^model\.(?:language_model\.)+visual\.": TOWER,
@@ -33,7 +40,7 @@ UNBOUNDED_TOKENS = 1 << 24
 
 class Identity(NamedTuple):
     fingerprint: bytes
-    without_tower: bytes
+    without_tower: tuple[bytes, ...]  # for each way in which files name the decoder
     commit: str | None = None
 
 
@@ -56,17 +63,26 @@ def _hashed(name: str, tensor: Tensor) -> _bridge.Tensor:
 
 
 def _fingerprint(hashed: list[_bridge.Tensor]) -> bytes:
+    hashed = sorted(hashed, key=lambda each: each.name.removeprefix(b"transformer."))
     digest = _bridge.Digest()
     _bridge.fingerprint((_bridge.Tensor * len(hashed))(*hashed), len(hashed), digest)
     return digest.value
 
 
+def _under_older_name(hashed: _bridge.Tensor) -> _bridge.Tensor:
+    result, name = _bridge.Tensor.from_buffer_copy(hashed), hashed.name.decode()
+    for prefix, older in OLDER_NAMES.items():
+        if name.startswith(prefix):
+            result.name = (older + name.removeprefix(prefix)).encode()
+    return result
+
+
 def _identity(tensors: dict[str, Tensor]) -> Identity:
-    names = sorted(tensors, key=lambda name: name.removeprefix("transformer.").encode())
     with ThreadPoolExecutor(torch.get_num_threads()) as threads:
-        hashed = list(threads.map(_hashed, names, map(tensors.__getitem__, names)))
-    decoder = [each for each in hashed if not each.name.startswith(TOWER.encode())]
-    return Identity(_fingerprint(hashed), _fingerprint(decoder))
+        hashed = list(threads.map(_hashed, tensors, tensors.values()))
+    decoder = [each for each in hashed if not each.name.decode().startswith(TOWERS)]
+    older = [_under_older_name(each) for each in decoder]
+    return Identity(_fingerprint(hashed), (_fingerprint(decoder), _fingerprint(older)))
 
 
 def in_memory(model: Any) -> Identity:

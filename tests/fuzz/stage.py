@@ -20,7 +20,14 @@ import transformers
 from engine_support import CHATML, edit_json, json_lines, make_tokenizer, turns
 from golden_files import GOLDEN, copy_model
 from jinja_cases import TEMPLATES, VARIABLES
-from tiny_families import TEXT_MODELS, TinyQwen35, TinySmolVlm, make_picture, randomised
+from tiny_families import (
+    TEXT_MODELS,
+    TinyQwen35,
+    TinySmolVlm,
+    make_picture,
+    randomised,
+    save_as_published,
+)
 
 ROOT = Path(__file__).resolve().parents[2]
 CORPUS = Path(__file__).resolve().parent / "corpus"
@@ -95,7 +102,7 @@ def image(folder):
 
 
 def tokenizer(folder):
-    for name in "plain", "split":
+    for name in "plain", "split", "marks":
         make_tokenizer().save_pretrained(folder / name)
         write(folder, {f"{name}/text.txt": "It's é 12\n"})
     split = {
@@ -109,6 +116,23 @@ def tokenizer(folder):
         folder / "split/tokenizer.json",
         normalizer={"type": "NFC"},
         pre_tokenizer={"type": "Sequence", "pretokenizers": steps},
+    )
+    marking = {"type": "Replace", "pattern": {"String": " "}, "content": "\u2581"}
+    prepending = {"type": "Prepend", "prepend": "\u2581"}
+    metaspace = {"type": "Metaspace", "replacement": "\u2581", "prepend_scheme": "first"}
+    decoders = [metaspace, {"type": "ByteFallback"}, {"type": "Fuse"}]
+    vocabulary = {"\u2581": 0, "t": 1, "\u2581t": 2, "<0x0A>": 3, "?": 4}
+    edit_json(
+        folder / "marks/tokenizer.json",
+        model={
+            "vocab": vocabulary,
+            "merges": ["\u2581 t"],
+            "byte_fallback": True,
+            "unk_token": "?",
+        },
+        normalizer={"type": "Sequence", "normalizers": [prepending, marking]},
+        pre_tokenizer=metaspace,
+        decoder={"type": "Sequence", "decoders": decoders},
     )
     (folder / "split/chat_template.jinja").unlink()
     edit_json(folder / "split/tokenizer_config.json", chat_template=CHATML)
@@ -134,6 +158,8 @@ def model(folder):
         config = transformers.AutoConfig.for_model(kind, **sizes)
         made = randomised(transformers.AutoModelForCausalLM.from_config(config))
         made.save_pretrained(folder / name.lower().replace(" ", "").replace(",", "-"))
+    for name in "Gemma 3 1B", "Phi-4-mini", "Qwen2 with YaRN and windows":
+        save_as_published(folder / name.lower().replace(" ", ""), name)
     for each in list(folder.glob("[a-z]*")):
         write(each, {"prompt.jsonl": '{"input_ids": [3, 4, 5]}'})
     for seer in TinyQwen35(folder / "qwen3.5-vl"), TinySmolVlm(folder / "smolvlm"):

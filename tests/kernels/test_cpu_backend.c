@@ -106,7 +106,7 @@ static result matmul(mlpc_backend *backend, const void *context) {
     const float *in = guarded_floats(&random, sizes->rows * sizes->depth);
     float *out = guarded_floats(&random, 2 * count);
     backend->matmul_gated(backend, out + count, guarded_floats(&random, count), in, gate, up,
-                          sizes->rows);
+                          MLPC_SILU, sizes->rows);
     backend->matmul(backend, out, in, gate, sizes->rows);
     for (size_t index = 0; index < count; index++) {
         const bounded gated = product_at(backend, in, gate_weights, sizes, index);
@@ -209,8 +209,8 @@ static result rotate(mlpc_backend *backend, const void *context) {
     const float *rotations = guarded_floats(&random, rows * HEAD);
     const float *before = random_floats(&(mlpc_random){4}, rows * ROW);
     float *qkv = guarded_floats(&(mlpc_random){4}, rows * ROW);
-    backend->rotate(backend, qkv, NULL, rotations, &(mlpc_attention_shape){9, 2, HEAD, HALF, false},
-                    rows);
+    backend->rotate(backend, qkv, NULL, rotations,
+                    &(mlpc_attention_shape){9, 2, HEAD, .rotary_pairs = HALF}, rows);
     for (size_t index = 0; index < rows * ROW; index++) {
         const float *cosine = rotations + index / ROW * HEAD + index % HALF;
         const double partner = index % HEAD < HALF ? -before[index + HALF] : before[index - HALF];
@@ -246,8 +246,8 @@ static void gather_and_scatter_move_the_chosen_rows(void **state) {
 
 enum { TOKENS = 32, OTHER_TOKENS = 11, PATCHES = 109, LONG_TOKENS = 530 };
 
-/* Checks one head of a token that sees the first `seen_count`, in a sequence whose first rows are
- * at `out` and `qkv`. */
+/* Checks one head of a token that sees the first `seen_count`, or its window of them, in a sequence
+ * whose first rows are at `out` and `qkv`. */
 static void check_head(const float *out, const float *qkv, const mlpc_attention_shape *shape,
                        size_t token, size_t head, size_t seen_count, double tolerance) {
     const size_t size = shape->head_size;
@@ -258,7 +258,10 @@ static void check_head(const float *out, const float *qkv, const mlpc_attention_
     double weights[LONG_TOKENS];
     double total = 0;
     for (size_t seen = 0; seen < seen_count; seen++) {
-        weights[seen] = exp(exact_kernels.dot(query, keys + seen * row, size) / sqrt((double)size));
+        const bool is_behind = shape->window > 0 && seen + shape->window <= token;
+        weights[seen] =
+            is_behind ? 0
+                      : exp(exact_kernels.dot(query, keys + seen * row, size) / sqrt((double)size));
         total += weights[seen];
     }
     for (size_t index = 0; index < size; index++) {
@@ -356,16 +359,22 @@ static result attend_all(mlpc_backend *backend, const void *context) {
     return (result){out, count};
 }
 
-static const mlpc_attention_shape SHAPES[] = {
-    {6, 2, 16, 0, false}, {2, 2, 6, 0, false}, {3, 1, 72, 0, false}, {4, 2, 22, 0, true}};
+static const mlpc_attention_shape SHAPES[] = {{6, 2, 16, 0, false, 0},
+                                              {2, 2, 6, 0, false, 0},
+                                              {3, 1, 72, 0, false, 0},
+                                              {4, 2, 22, 0, true, 0},
+                                              {4, 2, 6, 0, true, 5}};
 
 static void attention_matches_double_arithmetic(void **state) {
     (void)state;
     for (size_t index = 0; index < MLPC_COUNT(SHAPES); index++) {
         on_every_backend(attend, &SHAPES[index]);
     }
-    on_every_backend(attend_far, &(mlpc_attention_shape){1, 1, 2, 0, false});
-    on_every_backend(attend_all, &(mlpc_attention_shape){3, 3, 18, 0, false});
+    on_every_backend(attend_far, &(mlpc_attention_shape){1, 1, 2, .window = 0});
+    /* Each leaves a chunk behind in the middle of a block. */
+    on_every_backend(attend_far, &(mlpc_attention_shape){1, 1, 2, .window = 1});
+    on_every_backend(attend_far, &(mlpc_attention_shape){1, 1, 2, .window = 258});
+    on_every_backend(attend_all, &(mlpc_attention_shape){3, 3, 18, .window = 0});
 }
 
 /* The sequence's state is used before, as a finished document's is. */

@@ -75,10 +75,10 @@ def test_rejected_drafts_leave_no_trace_in_a_recurrent_state(cli, tmp_path, isa)
 @pytest.mark.parametrize(
     "name, change, phrase",
     [
-        ("Qwen2", {"use_sliding_window": True}, "use_sliding_window"),
+        ("Llama 3", {"use_sliding_window": True}, "use_sliding_window"),
         ("Qwen3", {"layer_types": ["sliding_attention"] * 3}, "sliding_attention"),
         ("Qwen3.5", {"model_type": "qwen3_5_moe"}, "qwen3_5_moe"),
-        ("Qwen3.5", {"rope_parameters": {"rope_type": "yarn"}}, "yarn"),
+        ("Qwen3.5", {"rope_parameters": {"rope_type": "dynamic"}}, "dynamic"),
         ("Qwen3.5", {"linear_num_value_heads": 5}, "linear_num_"),
         ("GPT-2", {"activation_function": "relu"}, "relu"),
     ],

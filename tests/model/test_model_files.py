@@ -26,13 +26,13 @@ PROMPT = [5, 17, 42]
 WEIGHT = "model.layers.1.mlp.down_proj.weight"
 INDEX = "model.safetensors.index.json"
 SETTLING_SECONDS = 3  # The fingerprint of a file that changed more recently is not remembered.
-YARN_ROPE = {"rope_type": "yarn", "factor": 8.0, "rope_theta": 500000.0}
+DYNAMIC_ROPE = {"rope_type": "dynamic", "factor": 8.0, "rope_theta": 500000.0}
 BAD_CONFIGS = [
     ({"model_type": "mamba"}, ['"mamba"', "llama"]),
     ({"hidden_act": "gelu"}, ["hidden_act", '"gelu"']),
-    ({"rope_parameters": YARN_ROPE}, ["RoPE scaling", '"yarn"']),
-    ({"rope_scaling": {"rope_type": "yarn", "factor": 4.0}}, ["RoPE scaling", '"yarn"']),
-    ({"rope_scaling": {"type": "linear", "factor": 2.0}}, ["RoPE scaling", '"linear"']),
+    ({"rope_parameters": DYNAMIC_ROPE}, ["RoPE scaling", '"dynamic"']),
+    ({"rope_scaling": {"rope_type": "yarn"}}, ["factor"]),
+    ({"rope_scaling": {"type": "dynamic", "factor": 2.0}}, ["rope_scaling", '"dynamic"', "yarn"]),
     ({"attention_bias": True}, ["attention_bias"]),
     ({"mlp_bias": True}, ["mlp_bias"]),
     ({"quantization_config": {"quant_method": "awq"}}, ["quantization_config"]),

@@ -48,14 +48,17 @@ MLPC_KERNEL(mlpc_kernel_attend) {
     const mlpc_cuda_span span = job.spans[blockIdx.x];
     const size_t size = job.head_size;
     const float *query = job.qkv + row_offset(&job) + blockIdx.y * size;
-    const float *keys = span.state + blockIdx.y / (job.heads / job.kv_heads) * size;
+    const size_t first =
+        job.window > 0 && span.position >= job.window ? span.position + 1 - job.window : 0;
+    const float *keys =
+        span.state + (first * 2 * job.kv_heads + blockIdx.y / (job.heads / job.kv_heads)) * size;
     float *mixed = shared_floats() + warp() * (size + 2);
     float highest = -INFINITY;
     float total = 0;
     EACH_IN_WARP(index, size) {
         mixed[index] = 0;
     }
-    for (size_t token = (size_t)warp() * MLPC_KEY_RUN; token <= span.position;
+    for (size_t token = (size_t)warp() * MLPC_KEY_RUN; first + token <= span.position;
          token += (token + 1) % MLPC_KEY_RUN != 0 ? 1 : 1 + (warps() - 1) * MLPC_KEY_RUN) {
         const float *key = keys + token * 2 * job.kv_heads * size;
         const float *value = key + job.kv_heads * size;

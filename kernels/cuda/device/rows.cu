@@ -41,6 +41,9 @@ MLPC_KERNEL(mlpc_kernel_read) {
 
 MLPC_KERNEL(mlpc_kernel_normalise) {
     const mlpc_rows_job job = jobs.rows;
+    if (job.skipped != NULL && job.skipped[blockIdx.x]) {
+        return;
+    }
     const float *in = job.in + blockIdx.x * job.width;
     float *out = job.out + blockIdx.x * job.width;
     float mean = 0;
