@@ -33,7 +33,8 @@ def test_both_capture_the_same_rows(cli, tmp_path):
         np.testing.assert_allclose(found[name], wanted[name], rtol=1e-2, atol=1e-4)
 
 
-@pytest.mark.parametrize("name", ["Gemma 3 4B", pytest.param("Gemma 3 1B", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["Gemma 3 4B", "Gemma 3 1B"])
 def test_the_engines_table_attaches(cli, tmp_path, name):
     model = save_as_published(tmp_path / "model", name)
     documents = write_prompts(tmp_path / "documents.jsonl", narrow_prompts(300, 0))

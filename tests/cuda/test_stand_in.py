@@ -26,7 +26,7 @@ def check(build, gpu):
 def test_every_operation_matches_the_reference_kernels(check):
     done = check("--small")
     assert done.returncode == 0, done.stdout + done.stderr
-    assert done.stdout.count("(limit") == 22 and "70% hits" in done.stdout
+    assert done.stdout.count("(limit") == 23 and "70% hits" in done.stdout
 
 
 def test_gpu_check_needs_no_library(build):

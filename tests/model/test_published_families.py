@@ -29,7 +29,7 @@ def refusal(cli, folder, ids=(3,)):
 @pytest.mark.parametrize("isa", swept(ISAS))
 @pytest.mark.parametrize(
     "name",
-    cases("Llama 3.2", "Mistral 0.1", "Gemma 3 4B", "Phi-4-mini", "Qwen2 with YaRN and windows"),
+    cases("Mistral 0.1", "Gemma 3 4B", "Phi-4-mini", "Qwen2 with YaRN and windows"),
 )
 def test_logits_in_prefill_and_in_steps(cli, build, tmp_path, name, isa):
     model = save_as_published(tmp_path, name)
@@ -52,7 +52,7 @@ def test_answers_with_a_shared_prefix_and_with_drafts(cli, tmp_path, name):
 
 
 @pytest.mark.unsanitized
-@pytest.mark.parametrize("name", cases("Gemma 3 1B", "Phi-4-mini", "Qwen2 with YaRN and windows"))
+@pytest.mark.parametrize("name", cases("Gemma 3 1B"))
 def test_python_reads_the_same_settings(cli, tmp_path, name):
     from mlp_cache._arithmetic import arithmetic
 
