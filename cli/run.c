@@ -57,6 +57,7 @@ static mlpc_status answer(mlpc_pool *pool, runner *self, const mlpc_prompt *prom
                           mlpc_error *error) {
     mlpc_buffer_truncate(&self->text, 0);
     self->shown = 0;
+    self->detokenizer.is_at_start = !self->workload.settings.raw;
     self->first_token_at = NAN;
     mlpc_transcript transcript;
     const double began = mlpc_seconds();

@@ -38,7 +38,9 @@ static bool spell_with_marks(const mlpc_tokenizer *tokenizer, const mlpc_buffer 
 mlpc_status mlpc_stop_matcher_open(mlpc_pool *pool, mlpc_tokenizer *tokenizer,
                                    const mlpc_api_request *request, mlpc_stop_matcher *self,
                                    mlpc_error *error) {
-    *self = (mlpc_stop_matcher){.detokenizer.tokenizer = tokenizer};
+    *self = (mlpc_stop_matcher){
+        .detokenizer = {tokenizer, .is_at_start = request->api != MLPC_API_COMPLETIONS &&
+                                                  !request->documents->continues}};
     for (const mlpc_text *stop = request->stops; stop < request->stops + request->stop_count;
          stop++) {
         self->stops[self->stop_count++] = *stop;
@@ -96,6 +98,7 @@ void mlpc_stop_matcher_push(mlpc_stop_matcher *self, int32_t token, const char *
     if (spelling != NULL) {
         mlpc_detokenizer_finish(&self->detokenizer, &self->held);
         mlpc_buffer_append(&self->held, spelling, strlen(spelling));
+        self->detokenizer.is_at_start = false;
     } else if (is_marked) {
         mlpc_detokenizer_finish(&self->detokenizer, &self->held);
         mlpc_buffer_append(&self->held, &mark, sizeof mark);

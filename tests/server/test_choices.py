@@ -67,7 +67,7 @@ def test_logprobs_are_the_models_own(plain, talker):
         found = [each.logprob for each in [entry, *entry.top_logprobs]]
         assert found == pytest.approx([row.max().item(), *row.topk(3).values.tolist()], abs=1e-4)
     [forced] = plain.ask(PROMPT, logprobs=True, logit_bias={70: 100}, max_tokens=1).choices
-    assert forced.logprobs.content[0].logprob == pytest.approx(rows[0][70], abs=1e-4)
+    assert forced.logprobs.content[0].logprob == pytest.approx(rows[0][70].item(), abs=1e-4)
 
 
 def test_several_answers_differ_and_the_first_is_the_only_one(plain):
