@@ -9,6 +9,7 @@
 # make lint       formatting and static analysis; `make format` mends the formatting
 # make reference  writes the flags of docs/reference.md from the programs
 # make gpu-check  parity and timings on a GPU; needs only a C compiler and the CUDA toolkit
+# make arm-check  cross-compiles for 64-bit ARM, and runs the kernels' and the engine's tests under qemu-user
 # make deps       installs the Debian packages that are missing
 # make install    into PREFIX, under DESTDIR. For a wheel, `pip wheel .` calls this file
 
@@ -26,8 +27,8 @@ OBJCOPY ?= objcopy
 VERSION := $(shell sed -n 's/.*MLPC_VERSION "\(.*\)"/\1/p' base/status.h)
 
 LOOKUP_PACKAGES := libcjson libcrypto libzip libdeflate
-PACKAGES := $(LOOKUP_PACKAGES) hdf5 libzstd libcurl libpcre2-8 libutf8proc libpng libjpeg libexif openblas lapacke \
-            libmicrohttpd
+PACKAGES := $(LOOKUP_PACKAGES) hdf5 zlib libzstd libcurl libpcre2-8 libutf8proc libpng libjpeg libexif openblas \
+            lapacke libmicrohttpd
 package_flags = $(shell pkg-config $(1) $(2) 2>/dev/null)
 PACKAGE_INCLUDES := $(patsubst -I%,-isystem %,$(call package_flags,--cflags,$(PACKAGES)))
 LOOKUP_LIBRARIES := $(call package_flags,--libs,$(LOOKUP_PACKAGES)) -lm
@@ -59,10 +60,13 @@ STAND_IN_FLAGS := -Itests/stand_in
 STAND_IN_KERNEL_FLAGS := $(STAND_IN_FLAGS) -x c -include device_code.h -fno-strict-aliasing
 
 # Only these files get wider instructions, and they run only where the CPU has them.
-ifneq ($(findstring x86_64,$(shell $(CC) -dumpmachine 2>/dev/null)),)
+MACHINE := $(shell $(CC) -dumpmachine 2>/dev/null)
+ifneq ($(findstring x86_64,$(MACHINE)),)
 isa_flags = $(if $(filter kernels/avx2/%,$(1)),-mavx2 -mfma -mf16c) \
             $(if $(filter kernels/avx512/%,$(1)),-mavx512f -mavx512bw) \
             $(if $(filter kernels/avx512/extensions.c,$(1)),-mavx512vnni -mavx512bf16)
+else ifneq ($(findstring aarch64,$(MACHINE)),)
+isa_flags = $(if $(filter kernels/neon/dotprod.c,$(1)),-march=armv8.2-a+dotprod)
 endif
 
 FOLDERS := base formats hub documents command kernels text model prompts engine runtime collect fit verify quantise pack \
@@ -73,7 +77,7 @@ SOURCES := $(sort $(foreach folder,$(FOLDERS),$(wildcard $(folder)/*.c $(folder)
 SOURCES := $(filter-out $(CUDA_SOURCES),$(SOURCES))
 LOOKUP_SOURCES := $(addprefix base/,buffer.c dtype.c error.c files.c folders.c hash.c layers.c limits.c paths.c pool.c size.c) \
                   $(addprefix formats/,arrays.c json.c npz.c regions.c safetensors.c stamp.c) \
-                  $(wildcard formats/cache/*.c kernels/avx*/*.c) \
+                  $(wildcard formats/cache/*.c kernels/avx*/*.c kernels/neon/*.c) \
                   $(addprefix kernels/,device.c panels.c parity/run.c reference/kernels.c select.c) \
                   $(addprefix runtime/,cuda_table.c lookup.c parity.c predict.c route.c table.c)
 BACKEND_BASE_SOURCES := $(addprefix base/,dtype.c error.c pool.c progress.c threads.c) kernels/panels.c
@@ -112,8 +116,8 @@ LINTED := $(SOURCES) $(CUDA_SOURCES) $(KERNEL_SOURCES) $(TEST_SOURCES) examples/
 # Targets that install packages go on in a second make, which then finds them, on every core.
 AGAIN = $(MAKE) --no-print-directory $(if $(findstring -j,$(MAKEFLAGS)),,-j$(shell nproc))
 
-.PHONY: all test-programs deps demo gpu-check test test-slow unit sanitize faults fuzz lint lint-python tidy format \
-        reference install wheel-files clean packages
+.PHONY: all test-programs deps demo gpu-check arm-check test test-slow unit sanitize faults fuzz lint lint-python tidy \
+        format reference install wheel-files clean packages
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -253,6 +257,10 @@ test-programs: all $(UNIT_TESTS) $(TEST_TOOLS) $(STAND_IN) $(GPU_CHECK) $(FAULT_
 gpu-check: $(GPU_CHECK) $(BACKEND)
 	@test -n "$(NVCC)" || { echo "No nvcc was found; install the CUDA toolkit, or set NVCC." >&2; exit 1; }
 	$(GPU_CHECK)
+
+arm-check:
+	@scripts/deps.sh arm
+	@+scripts/check_arm.sh $(BUILD)/arm $(AGAIN)
 
 deps:
 	@scripts/deps.sh build

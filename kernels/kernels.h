@@ -126,6 +126,8 @@ extern const mlpc_kernels mlpc_kernels_avx512;
 extern const mlpc_kernels mlpc_kernels_avx512_vnni;
 /* It has VNNI too. It alone rounds the inputs of BF16 products to BF16. */
 extern const mlpc_kernels mlpc_kernels_avx512_bf16;
+extern const mlpc_kernels mlpc_kernels_neon;
+extern const mlpc_kernels mlpc_kernels_neon_dotprod;
 
 /* NULL if there is no such table or this CPU cannot run it. */
 const mlpc_kernels *mlpc_kernels_named(const char *name);

@@ -1,5 +1,6 @@
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 
 #include "kernels/kernels.h"
 
@@ -22,6 +23,11 @@ static size_t list_runnable(const mlpc_kernels **tables) {
     };
     for (size_t index = 0; index < MLPC_COUNT(wider) && wider[index].runs; index++) {
         tables[count++] = wider[index].table;
+    }
+#elif defined(__aarch64__)
+    tables[count++] = &mlpc_kernels_neon;
+    if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) {
+        tables[count++] = &mlpc_kernels_neon_dotprod;
     }
 #endif
     return count;

@@ -1,7 +1,8 @@
 #!/bin/sh
-# Usage: scripts/deps.sh [--advise] GROUP...    where a group is build, test, fuzz, cuda or lint
+# Usage: scripts/deps.sh [--advise|--list] GROUP...    where a group is build, test, fuzz, cuda, arm or lint
 # Installs the Debian or Ubuntu packages that are missing. On another system it names them and
 # succeeds, since they may well be there under other names. --advise only names them.
+# --list prints all of the groups' packages.
 set -eu
 
 say() {
@@ -13,7 +14,7 @@ packages_of() {
     case $1 in
     build)
         echo gcc libc6-dev 'pkg-config|pkgconf' ca-certificates libcjson-dev libhdf5-dev \
-            libzstd-dev libzip-dev libdeflate-dev libcsv-dev \
+            zlib1g-dev libzstd-dev libzip-dev libdeflate-dev libcsv-dev \
             'libcurl4-openssl-dev|libcurl4-gnutls-dev|libcurl4-nss-dev' libssl-dev \
             libopenblas-dev liblapacke-dev libpcre2-dev libutf8proc-dev libpng-dev libjpeg-dev \
             libexif-dev libmicrohttpd-dev
@@ -21,9 +22,10 @@ packages_of() {
     test) echo fonts-dejavu-core libcmocka-dev libsimde-dev locales python3 python3-venv ;;
     fuzz) echo clang libclang-rt-dev ;;
     cuda) echo g++ ;;
+    arm) echo gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user 'pkg-config|pkgconf' ;;
     lint) echo clang-format clang-tidy shellcheck ;;
     *)
-        say "unknown group '$1'; choose from build, test, fuzz, cuda and lint"
+        say "unknown group '$1'; choose from build, test, fuzz, cuda, arm and lint"
         exit 2
         ;;
     esac
@@ -64,14 +66,15 @@ install_packages() {
     apt_get "$@"
 }
 
-only_advises=
-if [ "${1-}" = --advise ]; then
-    only_advises=yes
+mode=
+case ${1-} in --advise | --list)
+    mode=$1
     shift
-fi
+    ;;
+esac
 
 if [ $# -eq 0 ]; then
-    say "usage: $0 GROUP...    where a group is build, test, fuzz, cuda or lint"
+    say "usage: $0 GROUP...    where a group is build, test, fuzz, cuda, arm or lint"
     exit 2
 fi
 
@@ -79,6 +82,11 @@ wanted=
 for group; do
     wanted="$wanted $(packages_of "$group")"
 done
+
+if [ "$mode" = --list ]; then
+    missing_from "$wanted" ""
+    exit 0
+fi
 
 if ! has dpkg-query || ! has apt-get; then
     say "this is not Debian or Ubuntu; make sure that you have the equivalents of:$(
@@ -92,7 +100,7 @@ if [ -z "$missing" ]; then
     exit 0
 fi
 
-if [ -n "$only_advises" ]; then
+if [ "$mode" = --advise ]; then
     say "packages are missing; as root, run: apt-get update && apt-get install$missing"
     exit 0
 fi

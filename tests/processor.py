@@ -12,6 +12,8 @@ NEEDS = {
     "avx512": AVX512,
     "avx512-vnni": AVX512 | {"avx512_vnni"},
     "avx512-bf16": AVX512 | {"avx512_vnni", "avx512_bf16"},
+    "neon": {"asimd"},
+    "neon-dotprod": {"asimd", "asimddp"},
 }
 ROUNDING_ISA = "avx512-bf16"
 

@@ -10,7 +10,9 @@
 enum {
     LOW_BIT_VECTORS = 2,
     LOW_BIT_COLUMNS = LOW_BIT_VECTORS * LANES,
-    LOW_BIT_PANELS = LOW_BIT_COLUMNS / MLPC_PANEL
+    LOW_BIT_PANELS = (LOW_BIT_COLUMNS + MLPC_PANEL - 1) / MLPC_PANEL,
+    /* Narrow vectors take several tiles to cross one panel. */
+    LOW_BIT_PASSES = LOW_BIT_PANELS * MLPC_PANEL / LOW_BIT_COLUMNS
 };
 
 typedef struct low_bit_tile {
@@ -150,7 +152,7 @@ static void multiply_low_bit(const mlpc_product *product) {
     low_bit_tile at = {product, .ahead = begin_prefetching(product, LOW_BIT_PANELS)};
     for (; strips > 0 && at.first_column < product->columns; at.first_column += LOW_BIT_COLUMNS) {
         pace_prefetching(&at.ahead, product, at.first_column / MLPC_PANEL + LOW_BIT_PANELS,
-                         LOW_BIT_PANELS, strips * groups);
+                         LOW_BIT_PANELS, LOW_BIT_PASSES * strips * groups);
         at.first_row = 0;
         locate_vectors(&at);
         for (size_t left = strips; left > 0; left--) {

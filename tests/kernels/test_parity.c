@@ -455,13 +455,19 @@ static void the_environment_forces_a_table(void **state) {
     assert_int_equal(setenv("MLP_CACHE_ISA", "scalar", 1), 0);
     assert_ok(mlpc_kernels_select(&kernels, &test_error));
     assert_ptr_equal(kernels, &mlpc_kernels_reference);
-    assert_int_equal(setenv("MLP_CACHE_ISA", "neon", 1), 0);
-    assert_fails(mlpc_kernels_select(&kernels, &test_error), MLPC_ERROR_USAGE, "ISA=neon");
+    assert_int_equal(setenv("MLP_CACHE_ISA", "altivec", 1), 0);
+    assert_fails(mlpc_kernels_select(&kernels, &test_error), MLPC_ERROR_USAGE, "ISA=altivec");
 
     assert_int_equal(setenv("MLP_CACHE_ISA", "", 1), 0);
     assert_ok(mlpc_kernels_select(&kernels, &test_error));
     assert_ptr_equal(kernels, mlpc_kernels_named(kernels->name));
-    assert_int_equal(kernels == &mlpc_kernels_reference, mlpc_kernels_named("avx2") == NULL);
+    assert_int_equal(kernels == &mlpc_kernels_reference,
+                     mlpc_kernels_named("avx2") == NULL && mlpc_kernels_named("neon") == NULL);
+    /* Whoever emulates a processor knows which table it should get. */
+    const char *expected = getenv("MLP_CACHE_TEST_ISA");
+    if (expected != NULL) {
+        assert_string_equal(kernels->name, expected);
+    }
     assert_int_equal(strstr(kernels->name, "avx512") == NULL, mlpc_kernels_named("avx512") == NULL);
 }
 

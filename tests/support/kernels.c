@@ -14,10 +14,14 @@ extern const mlpc_kernels emulated_avx512, emulated_avx512_vnni, emulated_avx512
 #endif
 
 const mlpc_kernels *kernels_under_test(size_t index) {
-    const mlpc_kernels *const tables[] = {
-        &mlpc_kernels_reference,           mlpc_kernels_named("avx2"),
-        mlpc_kernels_named("avx512"),      mlpc_kernels_named("avx512-vnni"),
-        mlpc_kernels_named("avx512-bf16"), EMULATED_TABLES};
+    const mlpc_kernels *const tables[] = {&mlpc_kernels_reference,
+                                          mlpc_kernels_named("avx2"),
+                                          mlpc_kernels_named("avx512"),
+                                          mlpc_kernels_named("avx512-vnni"),
+                                          mlpc_kernels_named("avx512-bf16"),
+                                          mlpc_kernels_named("neon"),
+                                          mlpc_kernels_named("neon-dotprod"),
+                                          EMULATED_TABLES};
     for (size_t table = 0; table < MLPC_COUNT(tables); table++) {
         if (tables[table] != NULL && index-- == 0) {
             return tables[table];
