@@ -1,11 +1,11 @@
-/* Reads the user's documents from CSV, TSV, JSON Lines, JSON or plain text, one at a time. */
+/* Reads the user's documents from CSV, TSV, JSON, Parquet or plain text, one at a time. */
 #ifndef MLPC_DOCUMENTS_DOCUMENTS_H
 #define MLPC_DOCUMENTS_DOCUMENTS_H
 
 #include "documents/document.h"
 
 /* Visits every document in file order; a visitor's failure ends the reading and is returned.
- * The path "-" is standard input. */
+ * The path "-" is standard input, and one that begins with "hf://" is of a dataset on the hub. */
 mlpc_status mlpc_documents_read(const char *path, const mlpc_document_fields *fields,
                                 const mlpc_progress *progress, mlpc_document_visitor visit,
                                 void *context, mlpc_error *error);

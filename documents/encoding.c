@@ -7,7 +7,7 @@
 #include "base/unicode.h"
 #include "documents/spool.h"
 
-enum { BLOCK_BYTES = 1 << 14 };
+enum { BLOCK_BYTES = 1 << 14, TAR_MARK_OFFSET = 257 };
 
 typedef struct signature {
     const char *bytes;
@@ -21,12 +21,12 @@ typedef struct signature {
 static const signature containers[] = {
     SIGNATURE("PK\3\4", "an Excel workbook or another zip archive; save it as CSV, or unpack it"),
     SIGNATURE("\xD0\xCF\x11\xE0", "an Excel or Word file; save it as CSV or plain text"),
-    SIGNATURE("\x1F\x8B", "compressed with gzip; unpack it, or pipe it through zcat to -f -"),
+    SIGNATURE("\x1F\x8B", "compressed with gzip; unpack it first"),
     SIGNATURE("\x28\xB5\x2F\xFD", "compressed with zstd; unpack it first"),
     SIGNATURE("\3757zXZ", "compressed with xz; unpack it first"),
     SIGNATURE("BZh91AY&SY", "compressed with bzip2; unpack it first"),
     SIGNATURE("PAR1\x15", "a Parquet file; export it as JSON Lines or CSV"),
-    SIGNATURE("ARROW1\0", "an Arrow file; export it as JSON Lines or CSV"),
+    SIGNATURE("ARROW1\0", "an Arrow file; export it as Parquet or JSON Lines"),
     SIGNATURE("%PDF-", "a PDF file; save its text as plain text"),
     SIGNATURE("{\\rtf1", "an RTF file; save it as plain text"),
     SIGNATURE("version https://git-lfs", "a Git LFS pointer; fetch the data with git lfs pull"),
@@ -169,6 +169,10 @@ mlpc_status mlpc_text_decode(mlpc_pool *pool, const char *name, const char *enco
     const mlpc_cursor file = mlpc_cursor_start(name, *text);
     const signature *container = find_signature(&file, containers, MLPC_COUNT(containers));
     MLPC_FAIL_IF(container != NULL, error, MLPC_ERROR_INPUT, "%s: is %s", name, container->meaning);
+    const bool is_tar = file.size > TAR_MARK_OFFSET + sizeof "ustar" &&
+                        memcmp(file.bytes + TAR_MARK_OFFSET - 1, "\0ustar", sizeof "ustar") == 0;
+    MLPC_FAIL_IF(is_tar, error, MLPC_ERROR_INPUT,
+                 "%s: is a tar archive; unpack it, and give the files that it holds", name);
     decoder self = {.encoding = encoding != NULL ? encoding : "UTF-8", .remedy = remedy};
     const signature *mark = find_signature(&file, marks, MLPC_COUNT(marks));
     if (mark != NULL) {

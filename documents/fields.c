@@ -8,7 +8,8 @@
 enum { SHOWN_NAME_BYTES = 48 };
 
 const char *mlpc_column_candidate(const char *column, size_t rank) {
-    static const char *const usual[] = {"text", "prompt", "question", "messages", "input_ids"};
+    static const char *const usual[MLPC_USUAL_FIELD_COUNT] = {"text", "prompt", "question",
+                                                              "messages", "input_ids"};
     if (column != NULL) {
         return rank == 0 ? column : NULL;
     }

@@ -5,6 +5,7 @@
 #include "documents/document.h"
 
 #define MLPC_USUAL_FIELDS "text, prompt, question, messages or input_ids"
+enum { MLPC_USUAL_FIELD_COUNT = 5 };
 
 /* The name to try at `rank`, best first: `column` alone or, if that is NULL, the usual names.
  * NULL after the last. */

@@ -7,6 +7,7 @@
 typedef struct mlpc_reading {
     const char *path;
     mlpc_cursor text; /* at the start of the file */
+    bool is_parquet;  /* and `text` has its rows as JSON Lines */
     mlpc_document_fields fields;
     const mlpc_progress *progress;
     mlpc_document_visitor visit;

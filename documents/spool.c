@@ -36,11 +36,14 @@ mlpc_status mlpc_spool_put(mlpc_spool *spool, const void *bytes, size_t size, ml
     return fwrite(bytes, 1, size, spool->stream) == size ? MLPC_OK : fail(spool, error);
 }
 
+mlpc_path mlpc_spool_path(const mlpc_spool *spool) {
+    return mlpc_path_format("/proc/self/fd/%d", fileno(spool->stream));
+}
+
 mlpc_status mlpc_spool_map(mlpc_pool *pool, mlpc_spool *spool, mlpc_mapping *mapping,
                            mlpc_error *error) {
     if (fflush(spool->stream) != 0) {
         return fail(spool, error);
     }
-    const mlpc_path path = mlpc_path_format("/proc/self/fd/%d", fileno(spool->stream));
-    return mlpc_file_map(pool, path.text, mapping, error);
+    return mlpc_file_map(pool, mlpc_spool_path(spool).text, mapping, error);
 }

@@ -2,12 +2,17 @@
 
 #include <string.h>
 
+#include "base/size.h"
+#include "documents/answers.h"
 #include "documents/conversation.h"
 #include "documents/fields.h"
 #include "documents/images.h"
+#include "documents/record.h"
 #include "documents/values.h"
 
 #define NO_COLUMN SIZE_MAX
+
+enum { SURVEYED_ROWS = 1000 };
 
 typedef struct table_reader {
     const mlpc_reading *reading;
@@ -15,6 +20,7 @@ typedef struct table_reader {
     mlpc_rows header; /* stays on the header row */
     mlpc_rows rows;
     const char *field;
+    mlpc_record_shape shape; /* has a field if each row is read as a record */
     size_t column;
     size_t group_column;
     size_t image_column;
@@ -97,6 +103,67 @@ static mlpc_status choose_group_column(table_reader *table, mlpc_error *error) {
                : refuse_header(&table->header, group_by, "--group-by", error);
 }
 
+/* The row as an object of strings, which borrows them; or NULL, with the pool marked failed. */
+static const cJSON *as_record(mlpc_pool *pool, const table_reader *table, const mlpc_rows *rows) {
+    const size_t width = mlpc_min(table->header.width, rows->width);
+    cJSON *record = MLPC_NEW(pool, cJSON, width + 1);
+    if (record == NULL) {
+        return NULL;
+    }
+    *record = (cJSON){.type = cJSON_Object};
+    for (size_t index = width; index-- > 0;) {
+        /* add_images reads those cells, which have rules of their own. */
+        if (index != table->image_column) {
+            record[index + 1] =
+                (cJSON){.type = cJSON_String,
+                        .next = record->child,
+                        .string = (char *)mlpc_rows_cell(&table->header, index).bytes,
+                        .valuestring = (char *)mlpc_rows_cell(rows, index).bytes};
+            record->child = &record[index + 1];
+        }
+    }
+    return record;
+}
+
+/* Where the header lacks a column, the first rows may have it within their JSON, or be a log's.
+ * `refusal` changes if they have the documents' field but not the group's. */
+static mlpc_status survey_rows(table_reader *table, mlpc_error *refusal, mlpc_error *error) {
+    const mlpc_document_fields *fields = &table->reading->fields;
+    mlpc_field_survey survey = mlpc_survey_start(fields);
+    mlpc_rows rows;
+    mlpc_rows_open(&rows, table->header.cursor, table->layout.dialect);
+    mlpc_status status = MLPC_OK;
+    for (size_t count = 0; status == MLPC_OK && count < SURVEYED_ROWS &&
+                           (status = mlpc_rows_next(&rows, NULL)) == MLPC_OK && rows.width > 0;
+         count++) {
+        MLPC_SCOPED_POOL pool = {0};
+        const cJSON *record = as_record(&pool, table, &rows);
+        status =
+            record != NULL ? mlpc_survey_add(&survey, fields, record, NULL) : MLPC_ERROR_MEMORY;
+    }
+    mlpc_rows_close(&rows);
+    if (survey.rank != SIZE_MAX) {
+        mlpc_survey_choose(&survey, table->reading, &table->shape,
+                           table->column == NO_COLUMN ? refusal : NULL);
+    }
+    return status == MLPC_ERROR_MEMORY ? mlpc_out_of_memory(error) : MLPC_OK;
+}
+
+static mlpc_status choose_columns(table_reader *table, mlpc_error *error) {
+    mlpc_error refusal = {0};
+    mlpc_status status = choose_column(table, &refusal);
+    status = status == MLPC_OK ? choose_group_column(table, &refusal) : status;
+    if (status == MLPC_OK) {
+        /* Beside a flattened "request.messages", the other fields have such names too. */
+        table->shape.field = strchr(table->field, '.') != NULL ? table->field : NULL;
+        return MLPC_OK;
+    }
+    const bool is_absent = table->column == NO_COLUMN || table->group_column == NO_COLUMN;
+    MLPC_TRY(is_absent ? survey_rows(table, &refusal, error) : MLPC_OK);
+    MLPC_FAIL_IF(table->shape.field == NULL, error, status, "%s", refusal.message);
+    return MLPC_OK;
+}
+
 /* Empty cells beyond the header are a spreadsheet's padding, unless a cell begins with the space
  * that follows a comma in a sentence: then the row has been pushed along. */
 static bool has_extra_cells(const table_reader *table) {
@@ -177,21 +244,37 @@ static mlpc_status add_side_fields(mlpc_pool *pool, const table_reader *table,
                             .valuestring = (char *)mlpc_rows_cell(&table->rows, column).bytes};
         mlpc_document_set_side_field(pool, side, &cell, document);
     }
+    const cJSON *record =
+        document->form == MLPC_DOCUMENT_MESSAGES ? as_record(pool, table, &table->rows) : NULL;
+    if (record != NULL) {
+        mlpc_document_add_answer(pool, &(mlpc_field){.parents = {record}, .depth = 1}, document);
+    }
     return MLPC_OK;
+}
+
+static mlpc_status read_cells(mlpc_pool *pool, const table_reader *table, mlpc_document *document,
+                              mlpc_error *error) {
+    const mlpc_rows *rows = &table->rows;
+    if (table->shape.field != NULL) {
+        const cJSON *record = as_record(pool, table, rows);
+        MLPC_TRY(mlpc_pool_check(pool, error));
+        return mlpc_record_read(pool, table->reading, table->shape, record, document, error);
+    }
+    document->group = mlpc_rows_cell(rows, table->group_column);
+    if (table->column >= rows->width) {
+        mlpc_document_set_unusable(document, MLPC_MISSING_FIELD);
+        return MLPC_OK;
+    }
+    MLPC_TRY(mlpc_document_set_cell(pool, rows->start.name, table->field,
+                                    mlpc_rows_cell(rows, table->column), document, error));
+    return add_side_fields(pool, table, document, error);
 }
 
 static mlpc_status visit_row(mlpc_pool *pool, const table_reader *table, mlpc_error *error) {
     const mlpc_reading *reading = table->reading;
     const mlpc_rows *rows = &table->rows;
     mlpc_document document = mlpc_reading_document(reading, rows->start.line);
-    document.group = mlpc_rows_cell(rows, table->group_column);
-    if (table->column >= rows->width) {
-        mlpc_document_set_unusable(&document, MLPC_MISSING_FIELD);
-    } else {
-        MLPC_TRY(mlpc_document_set_cell(pool, rows->start.name, table->field,
-                                        mlpc_rows_cell(rows, table->column), &document, error));
-    }
-    MLPC_TRY(add_side_fields(pool, table, &document, error));
+    MLPC_TRY(read_cells(pool, table, &document, error));
     MLPC_TRY(add_images(pool, mlpc_text_trim(mlpc_rows_cell(rows, table->image_column)), &document,
                         error));
     return reading->visit(reading->context, &document, error);
@@ -218,8 +301,7 @@ static mlpc_status read_table(table_reader *table, mlpc_error *error) {
     if (table->header.width == 0) {
         return MLPC_OK;
     }
-    MLPC_TRY(choose_column(table, error));
-    MLPC_TRY(choose_group_column(table, error));
+    MLPC_TRY(choose_columns(table, error));
     MLPC_TRY(find_column(&table->header, "image", &table->image_column, error));
     if (table->image_column == NO_COLUMN) {
         MLPC_TRY(find_column(&table->header, "images", &table->image_column, error));
@@ -254,7 +336,7 @@ static mlpc_status read_table(table_reader *table, mlpc_error *error) {
 mlpc_status mlpc_rows_read_documents(const mlpc_reading *reading, mlpc_layout layout,
                                      mlpc_error *error) {
     MLPC_TRY(mlpc_layout_settle_quotes(&layout, error));
-    table_reader table = {.reading = reading, .layout = layout};
+    table_reader table = {.reading = reading, .layout = layout, .image_column = NO_COLUMN};
     mlpc_rows_open(&table.header, layout.header, layout.dialect);
     const mlpc_status status = read_table(&table, error);
     mlpc_rows_close(&table.header);

@@ -75,8 +75,9 @@ static const char *get_images(mlpc_pool *pool, const char *path, const cJSON *re
 
 mlpc_status mlpc_task_read(mlpc_pool *pool, const char *path, const char *encoding, mlpc_task *task,
                            mlpc_error *error) {
-    mlpc_cursor text;
-    MLPC_TRY(mlpc_source_open(pool, path, encoding, &text, error));
+    mlpc_source source;
+    MLPC_TRY(mlpc_source_open(pool, path, path, encoding, &source, error));
+    const mlpc_cursor text = source.text;
     mlpc_json_scanner scanner = mlpc_json_scanner_start(text);
     MLPC_TRY(mlpc_json_scanner_next(&scanner, pool, error));
     MLPC_FAIL_IF(scanner.record == NULL, error, MLPC_ERROR_INPUT, "%s: has no questions; " SHAPES,

@@ -1,5 +1,7 @@
 #include "documents/tool_turns.h"
 
+#include "documents/nested.h"
+
 /* A template reads these values as C strings. */
 static const char *check_characters(mlpc_pool *pool, const cJSON *value) {
     const char *text = mlpc_json_print(pool, value, false);
@@ -8,34 +10,20 @@ static const char *check_characters(mlpc_pool *pool, const cJSON *value) {
                : NULL;
 }
 
-/* Logs often hold JSON within a string. Any other string stays one. */
-static const cJSON *unwrap(mlpc_pool *pool, const cJSON *value) {
-    cJSON *inner = NULL;
-    if (cJSON_IsString(value)) {
-        const mlpc_text text = {value->valuestring, strlen(value->valuestring)};
-        mlpc_json_parse_cell(pool, text, &inner, NULL);
-    }
-    return cJSON_IsObject(inner) || cJSON_IsArray(inner) ? inner : value;
-}
-
-static const char *string_in(const cJSON *object, const char *key) {
-    return cJSON_GetStringValue(mlpc_json_get(object, key));
-}
-
 static const char *put_call(mlpc_pool *pool, cJSON *calls, const cJSON *given) {
     const cJSON *function = mlpc_json_get(given, "function");
     function = function != NULL ? function : given;
-    if (string_in(function, "name") == NULL) {
+    if (mlpc_string_member(function, "name") == NULL) {
         return "a tool call without a name";
     }
     cJSON *call = mlpc_json_put_object(calls, NULL);
-    if (string_in(given, "id") != NULL) {
-        mlpc_json_put_string(call, "id", string_in(given, "id"));
+    if (mlpc_string_member(given, "id") != NULL) {
+        mlpc_json_put_string(call, "id", mlpc_string_member(given, "id"));
     }
     mlpc_json_put_string(call, "type", "function");
     cJSON *own = mlpc_json_put_object(call, "function");
-    mlpc_json_put_string(own, "name", string_in(function, "name"));
-    const cJSON *arguments = unwrap(pool, mlpc_json_get(function, "arguments"));
+    mlpc_json_put_string(own, "name", mlpc_string_member(function, "name"));
+    const cJSON *arguments = mlpc_json_unwrap(pool, mlpc_json_get(function, "arguments"));
     if (mlpc_json_has_content(arguments)) {
         mlpc_json_put_copy(own, "arguments", arguments);
     } else {
@@ -46,7 +34,7 @@ static const char *put_call(mlpc_pool *pool, cJSON *calls, const cJSON *given) {
 
 const char *mlpc_read_tool_turn(mlpc_pool *pool, const cJSON *turn, mlpc_message *message) {
     static const char *const result_keys[] = {"tool_call_id", "name"};
-    const cJSON *given = unwrap(pool, mlpc_json_get(turn, "tool_calls"));
+    const cJSON *given = mlpc_json_unwrap(pool, mlpc_json_get(turn, "tool_calls"));
     given = mlpc_json_has_content(given) ? given : mlpc_json_get(turn, "function_call");
     const bool is_result = mlpc_has_role(message, "tool");
     if (!is_result && !mlpc_json_has_content(given)) {
@@ -58,7 +46,8 @@ const char *mlpc_read_tool_turn(mlpc_pool *pool, const cJSON *turn, mlpc_message
     cJSON *details = mlpc_json_new(pool);
     message->details = details;
     for (size_t index = 0; is_result && index < MLPC_COUNT(result_keys); index++) {
-        mlpc_json_put_string(details, result_keys[index], string_in(turn, result_keys[index]));
+        mlpc_json_put_string(details, result_keys[index],
+                             mlpc_string_member(turn, result_keys[index]));
     }
     cJSON *calls = is_result ? NULL : mlpc_json_put_array(details, "tool_calls");
     const char *reason = NULL;
@@ -70,7 +59,7 @@ const char *mlpc_read_tool_turn(mlpc_pool *pool, const cJSON *turn, mlpc_message
 }
 
 const char *mlpc_read_tools(mlpc_pool *pool, const cJSON *value, const cJSON **tools) {
-    value = unwrap(pool, value);
+    value = mlpc_json_unwrap(pool, value);
     *tools = NULL;
     /* A table may have a column of that name for another purpose. */
     if (!mlpc_json_has_content(value) || cJSON_IsString(value)) {
@@ -83,7 +72,7 @@ const char *mlpc_read_tools(mlpc_pool *pool, const cJSON *value, const cJSON **t
     for (const cJSON *tool = value->child; tool != NULL; tool = tool->next) {
         const cJSON *function = mlpc_json_get(tool, "function");
         function = function != NULL ? function : tool;
-        if (string_in(function, "name") == NULL) {
+        if (mlpc_string_member(function, "name") == NULL) {
             return "a tool that is no function with a name";
         }
         cJSON *own = mlpc_json_put_object(list, NULL);
@@ -91,7 +80,8 @@ const char *mlpc_read_tools(mlpc_pool *pool, const cJSON *value, const cJSON **t
         cJSON *members = mlpc_json_put_object(own, "function");
         for (const cJSON *member = function->child; member != NULL; member = member->next) {
             if (!cJSON_IsNull(member) && strcmp(member->string, "type") != 0) {
-                mlpc_json_put_copy(members, member->string, member);
+                const bool is_anthropic = strcmp(member->string, "input_schema") == 0;
+                mlpc_json_put_copy(members, is_anthropic ? "parameters" : member->string, member);
             }
         }
     }
@@ -100,7 +90,7 @@ const char *mlpc_read_tools(mlpc_pool *pool, const cJSON *value, const cJSON **t
 }
 
 const char *mlpc_read_variables(mlpc_pool *pool, const cJSON *value, const cJSON **variables) {
-    value = unwrap(pool, value);
+    value = mlpc_json_unwrap(pool, value);
     *variables = mlpc_json_has_content(value) ? value : NULL;
     return *variables == NULL      ? NULL
            : cJSON_IsObject(value) ? check_characters(pool, value)

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "documents/conversation.h"
+#include "documents/dialects.h"
 #include "documents/fields.h"
 
 static void set_text(mlpc_document *document, mlpc_text text) {
@@ -50,7 +51,7 @@ static mlpc_status set_structure(mlpc_pool *pool, const char *file, const char *
     } else if (cJSON_IsNumber(first) || mlpc_column_matches(field, "input_ids")) {
         return set_tokens(pool, file, field, value, document, error);
     } else if (cJSON_IsObject(first)) {
-        mlpc_document_set_messages(pool, value, document);
+        mlpc_document_set_messages(pool, mlpc_turns_translate(pool, value), document);
     } else {
         mlpc_document_set_unusable(document, "field that is not text");
     }
@@ -67,10 +68,10 @@ static bool opens_turns(mlpc_text text) {
 }
 
 /* A list of turns that Python printed, as pandas and datasets do when they write a table. */
-static bool is_python_list(mlpc_text text) {
+static bool is_python_list(mlpc_text text, const char *key) {
     const mlpc_text rest = mlpc_text_trim((mlpc_text){text.bytes + 1, text.size - 1});
     return rest.size > 2 && memcmp(rest.bytes, "{'", 2) == 0 && rest.bytes[rest.size - 1] == ']' &&
-           memmem(rest.bytes, rest.size, "'role':", strlen("'role':")) != NULL;
+           memmem(rest.bytes, rest.size, key, strlen(key)) != NULL;
 }
 
 mlpc_status mlpc_document_set_cell(mlpc_pool *pool, const char *file, const char *field,
@@ -78,7 +79,8 @@ mlpc_status mlpc_document_set_cell(mlpc_pool *pool, const char *file, const char
     const mlpc_text trimmed = mlpc_text_trim(cell);
     const bool is_list = trimmed.size > 0 && opens_turns(trimmed);
     const bool may_be_turns = is_list && !mlpc_column_matches(field, "text");
-    if (is_list && is_python_list(trimmed)) {
+    if ((is_list && is_python_list(trimmed, "'role':")) ||
+        (may_be_turns && is_python_list(trimmed, "'from': 'human'"))) {
         /* Among people's own texts, one such must not stop the others. */
         mlpc_document_set_unusable(document,
                                    "a conversation as Python prints it, not as JSON; write "
@@ -97,8 +99,7 @@ mlpc_status mlpc_document_set_cell(mlpc_pool *pool, const char *file, const char
                  ? mlpc_json_parse_cell_at(pool, file, document->line, cell, &value, error)
                  : MLPC_OK);
     const cJSON *first = value != NULL ? value->child : NULL;
-    if (!must_be_json && (!cJSON_IsString(mlpc_json_get(first, "role")) ||
-                          mlpc_json_get(first, "content") == NULL)) {
+    if (!must_be_json && !mlpc_is_turn(first)) {
         set_text(document, cell);
         return MLPC_OK;
     }

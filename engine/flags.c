@@ -41,15 +41,17 @@ void mlpc_add_workload_flags(mlpc_command *command, mlpc_workload_options *optio
     mlpc_prompt_settings *settings = &options->settings;
     mlpc_add_model_flags(command, &options->model);
     const mlpc_flag flags[] = {
-        MLPC_FLAG(TEXTS, "-f, --file", "FILE", &source->files,
-                  "documents: CSV, TSV, JSON Lines, JSON, text, or a folder of images; - is "
-                  "standard input; repeatable"),
+        MLPC_FLAG(
+            TEXTS, "-f, --file", "FILE", &source->files,
+            "documents: CSV, TSV, JSON Lines, JSON, Parquet or text, plain or in gzip or zstd; "
+            "hf://datasets/OWNER/NAME/FILE; a folder of images; - is standard input; repeatable"),
         MLPC_FLAG(PROSE, "--question", "TEXT", &source->question,
                   "one document, or what to ask about each image of a folder"),
         MLPC_FLAG(TEXTS, "--image", "FILE", &source->images,
                   "a PNG or JPEG that the question is about; repeatable"),
-        MLPC_FLAG(TEXT, "--column", "NAME", &source->column,
-                  "the column or field that holds the documents"),
+        MLPC_FLAG(
+            TEXT, "--column", "NAME", &source->column,
+            "the column or field that holds the documents; may be nested, as request.messages"),
         MLPC_ENCODING_FLAG(&source->encoding),
         MLPC_RANGE_FLAG(WHOLE, "--limit", "N", &source->limit, 1, 0x1p32,
                         "use N documents, drawn at random"),

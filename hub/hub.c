@@ -79,7 +79,7 @@ static mlpc_status locate_by_name(hub_model *model, mlpc_model_location *locatio
                  "%s: \"%.200s\" cannot be a revision; give a branch, a tag or a commit",
                  model->name, model->revision);
     MLPC_TRY(mlpc_hub_settings_read(&model->settings, error));
-    model->store = mlpc_store_of(model->settings.cache.text, model->name);
+    model->store = mlpc_store_of(model->settings.cache.text, "models", model->name);
     mlpc_commit commit;
     MLPC_TRY(choose_commit(model, &commit, error));
     location->folder = mlpc_store_snapshot(&model->store, &commit);
@@ -124,7 +124,7 @@ bool mlpc_hub_is_local(const char *model, const char *revision) {
         !mlpc_hub_is_relative(revision) || mlpc_hub_settings_read(&settings, NULL) != MLPC_OK) {
         return mlpc_path_is_folder(model);
     }
-    const mlpc_store store = mlpc_store_of(settings.cache.text, model);
+    const mlpc_store store = mlpc_store_of(settings.cache.text, "models", model);
     mlpc_commit commit;
     return find_cached(&store, revision, &commit);
 }

@@ -34,6 +34,11 @@ mlpc_path mlpc_remote_url(const mlpc_remote *remote, const char *revision, const
                             escape(name, UNRESERVED "/").text);
 }
 
+mlpc_path mlpc_remote_listing_url(const mlpc_remote *remote, const char *revision) {
+    return mlpc_path_format("%s/api/%s/revision/%s", remote->http.settings->endpoint.text,
+                            remote->repository, escape(revision, UNRESERVED).text);
+}
+
 static bool has_error_code(const mlpc_http_response *response, const char *code) {
     return strcmp(response->error_code.text, code) == 0;
 }
@@ -41,7 +46,9 @@ static bool has_error_code(const mlpc_http_response *response, const char *code)
 mlpc_status mlpc_remote_refusal(const mlpc_remote *remote, const char *revision,
                                 const mlpc_http_response *response, mlpc_error *error) {
     const char *hub = remote->http.origin.text;
-    const char *subject = remote->holds_cache ? "repository" : "model";
+    const char *subject = remote->holds_cache     ? "repository"
+                          : remote->holds_dataset ? "dataset"
+                                                  : "model";
     const char *token_remedy = remote->http.authorization == NULL
                                    ? "set HF_TOKEN to an access token"
                                    : "check that your access token is valid and may read it";
@@ -54,8 +61,8 @@ mlpc_status mlpc_remote_refusal(const mlpc_remote *remote, const char *revision,
     MLPC_FAIL_IF(response->code == 401 || response->code == 403 || response->code == 404, error,
                  MLPC_ERROR_INPUT,
                  "%s%s shows no such %s (HTTP %ld); check the name or, for a private %s, %s",
-                 remote->holds_cache ? "" : "no such folder, and ", hub, subject, response->code,
-                 subject, token_remedy);
+                 remote->holds_cache || remote->holds_dataset ? "" : "no such folder, and ", hub,
+                 subject, response->code, subject, token_remedy);
     MLPC_FAIL_IF(response->code == 429, error, MLPC_ERROR_NETWORK,
                  "%s answered HTTP 429, since it limits the rate of requests; try again later%s",
                  hub,

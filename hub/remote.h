@@ -13,7 +13,8 @@
 typedef struct mlpc_remote {
     mlpc_http http;
     const char *repository;
-    bool holds_cache; /* and not a model */
+    bool holds_cache;   /* and not a model */
+    bool holds_dataset; /* likewise; `repository` then begins with "datasets/" */
     const mlpc_progress *progress;
     bool hurried; /* ask once and briefly, since the caller has something to fall back on */
 } mlpc_remote;
@@ -43,6 +44,9 @@ mlpc_status mlpc_remote_describe(const mlpc_remote *remote, const char *name,
 
 /* A file's address. */
 mlpc_path mlpc_remote_url(const mlpc_remote *remote, const char *revision, const char *name);
+
+/* Where the hub lists a dataset's files. */
+mlpc_path mlpc_remote_listing_url(const mlpc_remote *remote, const char *revision);
 
 /* Whether an answer says that the repository is there, and the file is not. */
 bool mlpc_remote_lacks_file(const mlpc_http_response *response);

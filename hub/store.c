@@ -11,11 +11,11 @@
 
 enum { MAX_REF_BYTES = 64 };
 
-mlpc_store mlpc_store_of(const char *cache, const char *repository) {
+mlpc_store mlpc_store_of(const char *cache, const char *kind, const char *repository) {
     const char *slash = strchr(repository, '/');
     const mlpc_path name = slash == NULL
-                               ? mlpc_path_format("models--%s", repository)
-                               : mlpc_path_format("models--%.*s--%s", (int)(slash - repository),
+                               ? mlpc_path_format("%s--%s", kind, repository)
+                               : mlpc_path_format("%s--%.*s--%s", kind, (int)(slash - repository),
                                                   repository, slash + 1);
     return (mlpc_store){mlpc_path_join(cache, name.text),
                         mlpc_path_format("%s/.locks/%s", cache, name.text)};

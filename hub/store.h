@@ -4,6 +4,7 @@
  *                       snapshots/COMMIT/FILE   a relative link to its blob
  *                       refs/REVISION           the commit of a branch or a tag
  *                       .no_exist/COMMIT/FILE   empty: the commit has no such file
+ *                       .listings/COMMIT.json   ours alone: the names of a dataset's files
  *   .locks/models--OWNER--NAME/HASH.lock        held while that blob is written
  *
  * Every name given here has passed the checks of names.h. */
@@ -17,8 +18,8 @@ typedef struct mlpc_store {
     mlpc_path locks;
 } mlpc_store;
 
-/* Touches nothing on the disk. */
-mlpc_store mlpc_store_of(const char *cache, const char *repository);
+/* `kind` is "models" or "datasets". Touches nothing on the disk. */
+mlpc_store mlpc_store_of(const char *cache, const char *kind, const char *repository);
 
 mlpc_path mlpc_store_snapshot(const mlpc_store *store, const mlpc_commit *commit);
 

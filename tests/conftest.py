@@ -69,6 +69,13 @@ class Program:
         return self(*arguments, status=status, **options).stderr
 
 
+@pytest.fixture
+def reader(build, tmp_path):
+    from document_reader import Reader
+
+    return Reader(build / "tests/tools/read_documents", tmp_path)
+
+
 @pytest.fixture(scope="session")
 def cli(build, tmp_path_factory):
     environment = {

@@ -1,6 +1,7 @@
 """A small Hugging Face hub on 127.0.0.1, with a second server that stands for its storage."""
 
 import hashlib
+import json
 import threading
 from collections import defaultdict
 from dataclasses import dataclass, replace
@@ -9,7 +10,7 @@ from urllib.parse import quote, unquote
 
 
 def is_lfs(name):
-    return name.endswith((".safetensors", ".bin", ".gguf"))
+    return name.endswith((".safetensors", ".bin", ".gguf", ".parquet"))
 
 
 def etag_of(name, data):
@@ -125,7 +126,10 @@ class MockHub:
         return [r.range for r in self.requests if (r.server, r.method, r.file) == wanted]
 
     def reply_to(self, server, method, path, headers):
-        repository, _, rest = path[1:].partition("/resolve/")
+        is_listing = path.startswith("/api/")
+        repository, _, rest = path.removeprefix("/api")[1:].partition(
+            "/revision/" if is_listing else "/resolve/"
+        )
         revision, _, name = (unquote(part) for part in rest.partition("/"))
         asked = Request(server, method, name, headers["Range"], headers["Authorization"])
         self.requests.append(asked)
@@ -140,11 +144,21 @@ class MockHub:
             return self.refusal(403 if asked.authorization else 401, "GatedRepo")
         if commit is None:
             return self.refusal(404, "RevisionNotFound")
+        if is_listing:
+            return self.listing(commit)
         if name not in self.files[commit]:
             return self.refusal(404, "EntryNotFound", {"X-Repo-Commit": commit})
         if self.is_mirror:
             return self.contents(asked, commit)
         return self.redirect(asked, commit)
+
+    def listing(self, commit):
+        if self.is_mirror:
+            return Reply(404, {})
+        files = [{"rfilename": name} for name in self.files[commit]]
+        reply = Reply(200, {}, json.dumps({"id": "", "sha": commit, "siblings": files}).encode())
+        faults = self.faults["GET", ""]
+        return faults.pop(0)(reply) if faults else reply
 
     def refusal(self, code, reason, headers=None):
         if self.is_mirror:

@@ -1,30 +1,19 @@
 """The document reader, on files as people save them and on what Python's writers produce."""
 
 import csv
-import gzip
-import io
 import json
+import lzma
 import os
 import random
-import subprocess
 import threading
 
 import pytest
+from document_reader import json_lines, table
 
 TEXTS = ["Where is my order?", "The café’s mug, sadly, broke; £5", 'A 5" "pro" lens', "Two\nlines"]
 ROWS = [["id", "text", "topic"], *([number, text, "post"] for number, text in enumerate(TEXTS))]
 RECORDS = [{"id": number, "text": text} for number, text in enumerate(TEXTS)]
 USER = {"role": "user", "content": "Hi"}
-
-
-def table(rows, **dialect):
-    stream = io.StringIO()
-    csv.writer(stream, **{"lineterminator": "\n", **dialect}).writerows(rows)
-    return stream.getvalue()
-
-
-def json_lines(records, **options):
-    return "".join(json.dumps(record, **options) + "\n" for record in records)
 
 
 def as_documents(texts):
@@ -35,41 +24,6 @@ CSV = table(ROWS)
 TSV = table(ROWS, delimiter="\t")
 JSONL = json_lines(RECORDS, ensure_ascii=False)
 ARRAY = json.dumps(RECORDS, indent=2, ensure_ascii=False)
-
-
-class Reader:
-    """Runs the driver on some content. The name "-" sends it to standard input."""
-
-    def __init__(self, program, folder):
-        self.program = program
-        self.folder = folder
-
-    def run(self, name, content, *flags):
-        data = content.encode() if isinstance(content, str) else content
-        if name != "-" and data is not None:
-            (self.folder / name).write_bytes(data)
-        return subprocess.run(
-            [self.program, name, *flags],
-            input=data if name == "-" else b"",
-            cwd=self.folder,
-            capture_output=True,
-            timeout=20,
-        )
-
-    def documents(self, name, content, *flags):
-        result = self.run(name, content, *flags)
-        assert result.returncode == 0, result.stderr.decode()
-        return [json.loads(line.decode()) for line in result.stdout.splitlines()]
-
-    def refusal(self, name, content, *flags):
-        result = self.run(name, content, *flags)
-        assert result.returncode == 2, result
-        return result.stderr.decode().splitlines()[-1]
-
-
-@pytest.fixture
-def reader(build, tmp_path):
-    return Reader(build / "tests/tools/read_documents", tmp_path)
 
 
 SAVINGS = {
@@ -433,7 +387,7 @@ def test_json_may_be_nested_up_to_the_limit(reader):
             "more or fewer images than its turns have places for",
         ),
         ({"messages": [{**USER, "content": [{"type": "audio"}]}]}, "content that is not text"),
-        ({"messages": [{"from": "human", "value": "Hi"}]}, "turn without a role"),
+        ({"messages": [{"speaker": "human", "value": "Hi"}]}, "turn without a role"),
         ({"messages": [USER, {**USER, "role": "critic\x1b"}]}, r"the unknown role `critic\u001b`"),
         (
             {"messages": [USER], "tools": [{"type": "web"}]},
@@ -489,9 +443,8 @@ REFUSALS = [
     ("a.txt", b"Hello there!\r\n" + "Where is my order?\r\n".encode("utf-16le"), "NUL byte"),
     ("a.txt", b"one\ntwo\n\0\0", "line 3: has a NUL byte"),
     ("a.txt", random.Random(1).randbytes(4096), "line 1: is not UTF-8"),
-    ("a.csv", gzip.compress(b"text\na\n", mtime=0), "gzip"),
+    ("a.csv", lzma.compress(b"text\na\n"), "xz; unpack it"),
     ("a.xlsx", b"PK\3\4\24\0", "save it as CSV"),
-    ("a.parquet", b"PAR1\x15\4", "Parquet"),
     ("absent.csv", None, "check the path"),
     (".", None, "check the path"),
 ]

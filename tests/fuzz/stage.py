@@ -4,6 +4,7 @@ python tests/fuzz/stage.py PROGRAM FOLDER SECONDS [TARGET...] then fuzzes, on ev
 """
 
 import base64
+import gzip
 import io
 import json
 import os
@@ -17,9 +18,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import transformers
+from document_reader import zstd
 from engine_support import CHATML, edit_json, json_lines, make_tokenizer, turns
 from golden_files import GOLDEN, copy_model
 from jinja_cases import TEMPLATES, VARIABLES
+from logged_conversations import LOGS
 from tiny_families import TEXT_MODELS, TinyQwen35, TinySmolVlm, make_picture, randomised
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -59,8 +62,11 @@ def documents(folder):
         "a.txt": "one\r\n\ntwo\n",
         "unnamed": "text\nword\n",
         "tasks/a.jsonl": json_lines([question, question | {"image": "a.png"}]),
+        "a.csv.gz": 2 * gzip.compress(table.encode(), mtime=0),
+        "a.jsonl.zst": 2 * zstd(json_lines(records).encode()),
+        "alpaca.csv": 'instruction,input,output,history\na,b,c,"[[""d"",""e""]]"\n',
     }
-    return write(folder, files)
+    return write(folder, files | {f"{name}.jsonl": json_lines(log) for name, log in LOGS.items()})
 
 
 def settings(folder):

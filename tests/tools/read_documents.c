@@ -13,7 +13,9 @@ static void print_string(mlpc_text text) {
     putchar('"');
     for (size_t index = 0; index < text.size; index++) {
         const unsigned char byte = (unsigned char)text.bytes[index];
-        if (byte < ' ' || byte == '"' || byte == '\\') {
+        if (text.bytes[index] == MLPC_IMAGE_MARK) {
+            printf("<image>");
+        } else if (byte < ' ' || byte == '"' || byte == '\\') {
             printf("\\u%04x", byte);
         } else {
             putchar(byte);
@@ -37,6 +39,10 @@ static void print_messages(const mlpc_document *document) {
         print_string((mlpc_text){message->role, strlen(message->role)});
         printf(", \"content\": ");
         print_string(message->content);
+        if (message->reasoning.bytes != NULL) {
+            printf(", \"reasoning_content\": ");
+            print_string(message->reasoning);
+        }
         for (const cJSON *member = message->details != NULL ? message->details->child : NULL;
              member != NULL; member = member->next) {
             print_member(member->string, member);
