@@ -78,7 +78,7 @@ static mlpc_document read_turns(mlpc_pool *pool, const cJSON *turns, const char 
             mlpc_json_put_copy(list, NULL, turn);
         }
     }
-    mlpc_document read = {.path = path, .form = MLPC_DOCUMENT_UNUSABLE};
+    mlpc_document read = {.path = path};
     if (mlpc_json_print(pool, list, false) != NULL) {
         mlpc_document_set_messages(pool, mlpc_turns_translate(pool, list), &read);
     }
@@ -86,20 +86,17 @@ static mlpc_document read_turns(mlpc_pool *pool, const cJSON *turns, const char 
 }
 
 static bool is_answer(const mlpc_document *read) {
-    if (read->form != MLPC_DOCUMENT_MESSAGES || read->message_count < 2) {
-        return false;
-    }
     bool has_images = false;
     for (size_t index = 1; index < read->message_count; index++) {
         const mlpc_text text = read->messages[index].content;
         has_images |= memchr(text.bytes, MLPC_IMAGE_MARK, text.size) != NULL;
     }
-    return !has_images && mlpc_has_role(&read->messages[1], "assistant");
+    return read->message_count > 1 && !has_images && mlpc_has_role(&read->messages[1], "assistant");
 }
 
 static bool append_turns(mlpc_pool *pool, const cJSON *turns, mlpc_document *document) {
     const mlpc_document read = read_turns(pool, turns, document->path);
-    if (pool->failed || !is_answer(&read)) {
+    if (pool->failed || read.messages == NULL || !is_answer(&read)) {
         return false;
     }
     const size_t count = document->message_count;
