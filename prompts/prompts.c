@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/random.h"
+#include "hub/dataset.h"
 #include "prompts/encoder.h"
 
 /* Tokens between two looks at the resident set. */
@@ -190,7 +191,8 @@ static mlpc_status check_paths(mlpc_names paths, bool are_images, const char *qu
                                mlpc_error *error) {
     for (size_t index = 0; index < paths.count; index++) {
         const char *path = paths.items[index];
-        if ((are_images || strcmp(path, "-") != 0) && access(path, R_OK) != 0) {
+        const bool is_local = are_images || (strcmp(path, "-") != 0 && !mlpc_is_hub_address(path));
+        if (is_local && access(path, R_OK) != 0) {
             return mlpc_fail_errno(error, path, "read");
         }
         MLPC_FAIL_IF(question == NULL && (are_images || mlpc_path_holds_images(path)), error,

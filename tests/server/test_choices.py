@@ -8,9 +8,8 @@ import torch
 from engine_support import turns
 from serving import user
 
-pytestmark = pytest.mark.filterwarnings(
-    "ignore:deprecated"
-)  # the client's word for /v1/completions
+# The client says that of /v1/completions.
+pytestmark = pytest.mark.filterwarnings("ignore:deprecated")
 PROMPT = "Where is my card?"
 
 

@@ -2,7 +2,8 @@
 #ifndef MLPC_TEXT_CHAT_INTERNAL_H
 #define MLPC_TEXT_CHAT_INTERNAL_H
 
-#include "text/chat/tools.h"
+#include "text/chat/call_format.h"
+#include "text/chat/template.h"
 
 /* The sources of a rendered text's bytes, besides the template. Each message has its own. */
 enum { MLPC_SOURCE_VARIABLES = 1, MLPC_SOURCE_FIRST_MESSAGE };

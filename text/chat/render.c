@@ -5,6 +5,7 @@
 
 #include "base/size.h"
 #include "text/chat/internal.h"
+#include "text/chat/tools.h"
 
 static const mlpc_jinja_source *sources_of(const mlpc_jinja_output *output) {
     return (const mlpc_jinja_source *)output->sources.data;
