@@ -12,6 +12,7 @@ mlpc_status mlpc_serve_command(mlpc_command *command, mlpc_error *error);
 mlpc_status mlpc_download_command(mlpc_command *command, mlpc_error *error);
 mlpc_status mlpc_distill_command(mlpc_command *command, mlpc_error *error);
 mlpc_status mlpc_eval_command(mlpc_command *command, mlpc_error *error);
+mlpc_status mlpc_grow_command(mlpc_command *command, mlpc_error *error);
 mlpc_status mlpc_probe_command(mlpc_command *command, mlpc_error *error);
 mlpc_status mlpc_sweep_command(mlpc_command *command, mlpc_error *error);
 mlpc_status mlpc_inspect_command(mlpc_command *command, mlpc_error *error);

@@ -30,6 +30,11 @@ static const subcommand COMMANDS[] = {
      "Serves /v1/chat/completions, /v1/completions and /v1/responses until it is interrupted.\n"
      "Without --cache it serves the original model.",
      mlpc_serve_command},
+    {"grow", "add to a table the traffic that it missed, and have a server take it",
+     "grow --cache CACHE -f FILE... [--server URL] [flags]\n\n"
+     "Builds the table again, from its own documents and those new ones that it missed, and\n"
+     "replaces it if that does better on the latest. --limit is the most new ones to look at.",
+     mlpc_grow_command},
     {"bench", "measure the speed with a table and without",
      "bench [--cache CACHE] -f FILE [flags]\n\n"
      "Times prefill and decoding with and without a table, interleaved, on 48 of your documents\n"

@@ -4,6 +4,7 @@
 
 #include "collect/collect.h"
 #include "collect/collector.h"
+#include "command/preset.h"
 #include "fit/fit.h"
 #include "fit/sizing.h"
 #include "pack/pack.h"
@@ -35,6 +36,8 @@ typedef struct mlpc_build {
     mlpc_verify_result verified;
 } mlpc_build;
 
+/* Sets the defaults, adds the flags of the three stages that make a table, and returns pack's. */
+mlpc_flag_range mlpc_build_add_stage_flags(mlpc_command *command, mlpc_build *build);
 /* Fills in the options, from the command line and its --config. */
 mlpc_status mlpc_build_parse(mlpc_command *command, mlpc_build *build, mlpc_error *error);
 

@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "base/size.h"
-#include "command/preset.h"
 #include "pipeline/build.h"
 
 /* Every table is checked. With --table, only the one of that name is kept. */
@@ -34,16 +33,20 @@ static mlpc_status list_tables(mlpc_command *command, const char *path, const cJ
     return MLPC_OK;
 }
 
-mlpc_status mlpc_build_parse(mlpc_command *command, mlpc_build *build, mlpc_error *error) {
+mlpc_flag_range mlpc_build_add_stage_flags(mlpc_command *command, mlpc_build *build) {
     build->collect = (mlpc_collect_options)MLPC_COLLECT_DEFAULTS;
     build->fit = (mlpc_fit_options)MLPC_FIT_DEFAULTS;
     build->pack = (mlpc_pack_options)MLPC_PACK_DEFAULTS;
     build->verify = (mlpc_verify_options)MLPC_VERIFY_DEFAULTS;
     mlpc_collect_add_flags(command, &build->collect);
     mlpc_fit_add_flags(command, &build->fit);
-    mlpc_flag_range pack_flags = {.first = mlpc_command_flag_count(command)};
+    const size_t first = mlpc_command_flag_count(command);
     mlpc_pack_add_flags(command, &build->pack);
-    pack_flags.end = mlpc_command_flag_count(command);
+    return (mlpc_flag_range){first, mlpc_command_flag_count(command)};
+}
+
+mlpc_status mlpc_build_parse(mlpc_command *command, mlpc_build *build, mlpc_error *error) {
+    const mlpc_flag_range pack_flags = mlpc_build_add_stage_flags(command, build);
     mlpc_verify_add_flags(command, &build->verify);
     const mlpc_flag_range stage_flags = {0, mlpc_command_flag_count(command)};
     const char *path = NULL;

@@ -49,6 +49,8 @@ typedef struct mlpc_prompt_source {
     const char *column;
     const char *group_by;
     const char *encoding;
+    const struct mlpc_key_set
+        *only;         /* if not NULL, the keys of the documents to take; without a limit */
     size_t limit;      /* 0 for all */
     size_t max_tokens; /* of a document with its answer; 0 for the model's limit */
     uint64_t seed;

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/random.h"
+#include "formats/corpus.h"
 #include "hub/dataset.h"
 #include "prompts/encoder.h"
 
@@ -110,6 +111,12 @@ static mlpc_status offer(void *context, const mlpc_document *document, mlpc_erro
         return MLPC_OK;
     }
     mlpc_status status = encode(draw, document, &slot, error);
+    const mlpc_key_set *only = draw->encoder.source->only;
+    if (status == MLPC_OK && only != NULL &&
+        (slot.reason != NULL || !mlpc_key_set_has(only, slot.prompt.key))) {
+        mlpc_pool_clear(&slot.pool);
+        return MLPC_OK;
+    }
     if (status == MLPC_OK && slot.reason == NULL && is_full) {
         drawn *old = slots_of(&draw->kept) +
                      (place < limit ? place : mlpc_random_below(&draw->random, limit));

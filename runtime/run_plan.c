@@ -2,7 +2,6 @@
 
 #include "engine/speculative/model_proposer.h"
 
-enum { WEIGHTS_NOT_GIVEN = -1 };
 enum { HEAD_AUTO, HEAD_FULL, HEAD_SHORTLIST };
 enum { LOOKUPS_AUTO, LOOKUPS_ALWAYS };
 enum { KV_AUTO, KV_F32, KV_F16 };
@@ -27,7 +26,7 @@ void mlpc_add_run_flags(mlpc_command *command, mlpc_run_options *options,
                   "what keys and values are kept in (default: the plan's, or f32)"),
     };
     MLPC_ADD_FLAGS(command, flags);
-    model->weights = WEIGHTS_NOT_GIVEN;
+    model->weights = MLPC_WEIGHTS_NOT_GIVEN;
 }
 
 void mlpc_add_decoding_flags(mlpc_command *command, mlpc_run_options *options,
@@ -70,8 +69,9 @@ static void choose(mlpc_run_plan *self, int weights) {
     mlpc_run_choices *choices = &self->choices;
     const mlpc_plan_summary *plan = choices->plan != NULL ? &choices->plan->summary : NULL;
     const bool follows = plan != NULL && !options->is_exact;
-    choices->weights = weights != WEIGHTS_NOT_GIVEN ? (mlpc_weight_type)weights : MLPC_WEIGHTS_BF16;
-    choices->is_mixed = follows && weights == WEIGHTS_NOT_GIVEN;
+    choices->weights =
+        weights != MLPC_WEIGHTS_NOT_GIVEN ? (mlpc_weight_type)weights : MLPC_WEIGHTS_BF16;
+    choices->is_mixed = follows && weights == MLPC_WEIGHTS_NOT_GIVEN;
     const bool is_calibrated = choices->is_mixed || mlpc_is_calibrated(choices->weights);
     const bool is_proven = choices->weights == MLPC_WEIGHTS_BF16 && (follows || options->is_exact);
     choices->has_shortlist =

@@ -7,6 +7,8 @@
 #include "engine/workload.h"
 #include "runtime/attach.h"
 
+enum { MLPC_WEIGHTS_NOT_GIVEN = -1 }; /* and so left to the plan */
+
 /* All zeros if no flag is given. Each int is the index of a flag's choice. */
 typedef struct mlpc_run_options {
     const char *cache;
