@@ -34,6 +34,40 @@ static double worth_of_row(const mlpc_packer *packer, double error) {
     return 1 / (1 + ratio * ratio * ratio);
 }
 
+/* A first layer's input is little more than its token, and rare tokens share a few diffuse regions.
+ * One that the fit never met can pass the gate there, and be taken for another. */
+static mlpc_status leave_out_rare_tokens(mlpc_pool *pool, const mlpc_packer *packer,
+                                         const mlpc_fit_part *fit, const mlpc_tune_row *trials,
+                                         worths *worth, mlpc_error *error) {
+    /* Of the energy of a region's inputs, the share that is not its centre's; and of the rows, the
+     * most that may be called rare. */
+    static const double DIFFUSE = 0.4;
+    static const double RARE = 0.3;
+    const size_t regions = fit->router.region_count;
+    double *excesses = MLPC_NEW(pool, double, regions);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    for (const mlpc_tune_row *row = trials; row < trials + fit->tune.count; row++) {
+        const mlpc_predictor *predictor = &fit->predictors[row->route.region];
+        if (predictor->rank > 0) {
+            const double centre =
+                packer->kernels->dot(predictor->centre, predictor->centre, predictor->width);
+            excesses[row->route.region] +=
+                row->offset_energy - DIFFUSE * (row->offset_energy + centre);
+        }
+    }
+    size_t rare = 0;
+    for (size_t row = 0; row < fit->tune.count; row++) {
+        rare += excesses[trials[row].route.region] > 0;
+    }
+    for (size_t region = 0; region < regions && mlpc_ratio(rare, fit->tune.count) <= RARE;
+         region++) {
+        if (excesses[region] > 0) {
+            memset(worth[region], 0, sizeof worth[region]);
+        }
+    }
+    return MLPC_OK;
+}
+
 static mlpc_status find_worths(mlpc_pool *pool, const mlpc_packer *packer, const mlpc_fit_part *fit,
                                const mlpc_tune_row *trials, size_t left_out, worths **result,
                                mlpc_error *error) {
@@ -61,7 +95,9 @@ static mlpc_status find_worths(mlpc_pool *pool, const mlpc_packer *packer, const
                                        (BREAK_EVEN_RANK * (double)predictor->width);
         }
     }
-    return MLPC_OK;
+    return packer->avoids_rare_tokens
+               ? leave_out_rare_tokens(pool, packer, fit, trials, worth, error)
+               : MLPC_OK;
 }
 
 static size_t cost_of(const mlpc_predictor *predictor, size_t steps) {

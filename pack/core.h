@@ -14,9 +14,10 @@ typedef struct mlpc_packer {
     double tau;
     double violation_target;
     size_t budget;
-    size_t usual_budget;   /* of a layer, which decides the bits; 0 keeps all in INT8 */
-    bool prices_error;     /* τ is the error whose KL costs a whole hit, so any less is a gain */
-    double least_hit_rate; /* a part with fewer tune hits gets no predictors */
+    size_t usual_budget;     /* of a layer, which decides the bits; 0 keeps all in INT8 */
+    bool prices_error;       /* τ is the error whose KL costs a whole hit, so any less is a gain */
+    bool avoids_rare_tokens; /* for the first layer of a search */
+    double least_hit_rate;   /* a part with fewer tune hits gets no predictors */
 } mlpc_packer;
 
 /* Fills all of `table` that mlpc_table_layer_write needs but the layer's number. The parts share

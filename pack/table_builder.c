@@ -106,8 +106,9 @@ static mlpc_packer packer_for(const mlpc_table_builder *builder, const mlpc_reci
     packer.violation_target = recipe->violation_target;
     packer.budget = recipe->budget - anchor_bytes(builder, recipe, index);
     packer.prices_error = recipe->prices_error;
-    const bool routes_anyway =
-        builder->slots[index].part == MLPC_OTHER && anchor_bytes(builder, recipe, index) > 0;
+    const mlpc_layer_part slot = builder->slots[index];
+    packer.avoids_rare_tokens = recipe->prices_error && slot.layer == 0 && slot.part == MLPC_OTHER;
+    const bool routes_anyway = slot.part == MLPC_OTHER && anchor_bytes(builder, recipe, index) > 0;
     if (recipe->mlp_bytes > 0 && !routes_anyway) {
         packer.least_hit_rate =
             (double)mlpc_router_bytes(&builder->all[index].fit.router) / (double)recipe->mlp_bytes;

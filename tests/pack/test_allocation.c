@@ -128,10 +128,43 @@ static void a_ladder_rises_to_its_predictors_rank(void **state) {
     }
 }
 
+/* With the first few regions diffuse. Returns the regions that get a predictor. */
+static size_t regions_bought(size_t diffuse, bool avoids_rare_tokens) {
+    static const float centre[WIDTH] = {1};
+    mlpc_fit_part fit = {.router = {.width = WIDTH, .region_count = REGIONS},
+                         .predictors = MLPC_NEW(&test_pool, mlpc_predictor, REGIONS),
+                         .tune.count = REGIONS};
+    mlpc_tune_row trials[REGIONS];
+    for (size_t region = 0; region < REGIONS; region++) {
+        fit.predictors[region] =
+            (mlpc_predictor){.width = WIDTH, .wide_rank = WIDTH, .rank = 1, .centre = centre};
+        trials[region] = (mlpc_tune_row){.route.region = region,
+                                         .offset_energy = region < diffuse ? 0.7F : 0.6F};
+    }
+    mlpc_packer packer = {
+        .tau = 0.001, .budget = 1 << 20, .avoids_rare_tokens = avoids_rare_tokens};
+    assert_ok(mlpc_kernels_select(&packer.kernels, &test_error));
+    size_t steps[REGIONS];
+    assert_ok(mlpc_allocate(&test_pool, &packer, &fit, trials, MLPC_NO_FOLD, steps, &test_error));
+    size_t bought = 0;
+    for (size_t region = 0; region < REGIONS; region++) {
+        bought += steps[region] > 0;
+    }
+    return bought;
+}
+
+static void diffuse_regions_are_left_out_only_where_they_are_rare(void **state) {
+    (void)state;
+    assert_int_equal(regions_bought(1, false), REGIONS);
+    assert_int_equal(regions_bought(1, true), REGIONS - 1);
+    assert_int_equal(regions_bought(2, true), REGIONS);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         scratch_test(the_allocation_is_near_the_best),
         scratch_test(a_budget_too_small_names_one_that_works),
+        scratch_test(diffuse_regions_are_left_out_only_where_they_are_rare),
         scratch_test(a_ladder_rises_to_its_predictors_rank),
     };
     return cmocka_run_group_tests_name("allocation", tests, NULL, NULL);
