@@ -7,7 +7,8 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -63,6 +64,20 @@ def mlp_cache(options: argparse.Namespace, *arguments: object) -> Any:
     """Runs a command, and returns its JSON."""
     done = subprocess.run(command_line(options, *arguments), check=True, stdout=subprocess.PIPE)
     return json.loads(done.stdout)
+
+
+@contextmanager
+def serve(options: argparse.Namespace, *flags: object) -> Iterator[str]:
+    """Yields the server's address, without a path."""
+    words = [options.program, "serve", "--port", 0, "--threads", options.threads, *flags]
+    with subprocess.Popen(
+        [str(word) for word in words], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+    ) as process:
+        try:
+            said = (word for line in process.stderr or [] for word in line.split())
+            yield next(word for word in said if word.startswith("http://")).removesuffix("/v1")
+        finally:
+            process.terminate()
 
 
 def checkpoint_of(model: str) -> Path:

@@ -9,6 +9,7 @@ import argparse
 import json
 import tempfile
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -33,19 +34,23 @@ OURS = {
 }
 
 
+def add_peer_flags(parser: argparse.ArgumentParser, fit_is_required: bool) -> None:
+    parser.add_argument("--fit", type=Path, required=fit_is_required, help="of the cache's build")
+    parser.add_argument("--max-kl", type=float, default=0.01)
+    parser.add_argument("--judged", type=int, help="questions for each KL")
+    parser.add_argument("--types", nargs="+", default=["Q8_0", "Q6_K", "Q5_K_M", "Q4_K_M"])
+    parser.add_argument("--drafter", help="a smaller model, which drafts for the peer in Q8_0")
+    parser.add_argument("--importance-tokens", type=int, default=16384)
+    parser.add_argument("--llama-folder", type=Path, default=common.ROOT / "build" / "llama.cpp")
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = common.make_parser(__doc__)
     common.add_document_flags(parser, limit=100)
     parser.add_argument("--cache", required=True, help="built with --fastest")
-    parser.add_argument("--fit", type=Path, required=True, help="of that build, for its documents")
-    parser.add_argument("--max-kl", type=float, default=0.01)
     parser.add_argument("--sample", type=int, default=12, help="questions for each setting")
-    parser.add_argument("--judged", type=int, help="questions for each KL (default: all)")
-    parser.add_argument("--types", nargs="+", default=["Q8_0", "Q6_K", "Q5_K_M", "Q4_K_M"])
     parser.add_argument("--ours", nargs="+", default=list(OURS))
-    parser.add_argument("--drafter", help="a smaller model, which drafts for the peer in Q8_0")
-    parser.add_argument("--importance-tokens", type=int, default=16384)
-    parser.add_argument("--llama-folder", type=Path, default=common.ROOT / "build" / "llama.cpp")
+    add_peer_flags(parser, fit_is_required=True)
     parser.add_argument("-o", "--output", type=Path, help="for bench/plot.py")
     return parser.parse_args()
 
@@ -67,8 +72,11 @@ class Comparison:
         self.table = common.mlp_cache(options, "inspect", options.cache)["tables"][0]
         self.checkpoint = common.checkpoint_of(self.table["model"]["name"])
         self.most = self.table["prompt"]["max_new_tokens"]
-        self.exact = self.ask("run", *common.document_flags(options), "--exact")
-        self.prompts = [answer["prompt_ids"] for answer in self.exact["results"]]
+        self.answers: list[Any] = []  # the original's, as `run` reports them
+
+    @property
+    def prompts(self) -> list[list[int]]:
+        return [answer["prompt_ids"] for answer in self.answers]
 
     def ask(self, command: str, *flags: object) -> Any:
         return common.mlp_cache(self.options, command, "--cache", self.options.cache, *flags)
@@ -93,13 +101,13 @@ class Comparison:
     def peer_divergences(self, models: dict[str, Path]) -> dict[str, float]:
         """Over the original's own answers, at the positions that `verify` scores."""
         original = AutoModelForCausalLM.from_pretrained(self.checkpoint, dtype="float32")
-        longest = max(map(len, self.prompts)) + self.most
+        longest = max(len(each["prompt_ids"] + each["ids"]) for each in self.answers)
         contexts = {
             name: self.peer.open_context(self.peer.load(path), longest, self.options.threads, False)
             for name, path in models.items()
         }
         sums, positions = dict.fromkeys(models, 0.0), 0
-        for answer in self.exact["results"][: self.options.judged]:
+        for answer in self.answers[: self.options.judged]:
             tokens, count = answer["prompt_ids"] + answer["ids"][:-1], len(answer["ids"]) - 1
             if count > 0:
                 logits = original(torch.tensor([tokens]), logits_to_keep=count).logits[0]
@@ -110,14 +118,17 @@ class Comparison:
                     sums[name] += float((expected.exp() * (expected - found.log_softmax(-1))).sum())
         return {name: total / positions for name, total in sums.items()}
 
-    def time_peer(self, flags: list[object], prompts: list[list[int]]) -> Work:
+    def serve_peer(self, flags: list[object], slots: int = 1) -> AbstractContextManager[str]:
         program, log = self.peer.programs / "llama-server", self.peer.folder / "server.log"
-        with llama_server.serve(program, ["-t", self.options.threads, *flags], log) as address:
+        flags = ["-t", self.options.threads, "-np", slots, "-c", max(2048, 512 * slots), *flags]
+        return llama_server.serve(program, flags, log)
+
+    def time_peer(self, flags: list[object], prompts: list[list[int]]) -> Work:
+        with self.serve_peer(flags) as address:
             llama_server.decode(address, [prompts[0][:8]], 4)
             return llama_server.decode(address, prompts, self.most)
 
-    def peer_points(self) -> Iterator[dict[str, Any]]:
-        models = self.prepare_peer()
+    def peer_drafts(self) -> dict[str, list[object]]:
         drafts: dict[str, list[object]] = {
             "": [],
             " with n-grams": ["--spec-type", "ngram-cache", "-lcd", self.scratch / "ngrams"],
@@ -125,6 +136,10 @@ class Comparison:
         if self.options.drafter:
             drafter = self.peer.convert(common.checkpoint_of(self.options.drafter), "q8_0")
             drafts[" with a drafter"] = ["--spec-type", "draft-simple", "-md", drafter]
+        return drafts
+
+    def peer_points(self) -> Iterator[dict[str, Any]]:
+        models, drafts = self.prepare_peer(), self.peer_drafts()
         for name, kl in self.peer_divergences(models).items():
             bare = self.peer.bench(models[name], self.options.threads)
             for suffix, more in drafts.items():
@@ -136,9 +151,9 @@ class Comparison:
                     "llama_bench_tokens_per_s": max(bare.values()),
                 }
 
-    def our_points(self) -> Iterator[dict[str, Any]]:
+    def our_points(self, exact: Any) -> Iterator[dict[str, Any]]:
         judged, sample = self.prompts[: self.options.judged], self.prompts[: self.options.sample]
-        yield point("mlp-cache", "--exact", True, 0, work_of(self.exact), [])
+        yield point("mlp-cache", "--exact", True, 0, work_of(exact), [])
         for name in self.options.ours:
             flags = OURS[name]
             kl = 0 if name == "bf16" else self.ask_about(judged, "verify", *flags[:4])["kl"]
@@ -176,7 +191,9 @@ def main() -> None:
     torch.set_num_threads(options.threads)
     with tempfile.TemporaryDirectory() as scratch:
         comparison = Comparison(options, Path(scratch))
-        peers, ours = list(comparison.peer_points()), list(comparison.our_points())
+        exact = comparison.ask("run", *common.document_flags(options), "--exact")
+        comparison.answers = exact["results"]
+        peers, ours = list(comparison.peer_points()), list(comparison.our_points(exact))
         limit = max(options.max_kl, min(each["kl"] for each in peers))
         best = max((each for each in peers if each["kl"] <= limit), key=lambda p: p["tokens_per_s"])
         plan = next(each for each in ours if each["name"] == "plan")

@@ -47,7 +47,7 @@ def serve(program: Path, flags: list[object], log: Path) -> Iterator[str]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     address = f"http://127.0.0.1:{port}"
-    words = [program, *flags, "--host", "127.0.0.1", "--port", port, "-np", 1, "-c", 2048]
+    words = [program, *flags, "--host", "127.0.0.1", "--port", port]
     with (
         log.open("w") as output,
         subprocess.Popen([str(word) for word in words], stdout=output, stderr=output) as server,

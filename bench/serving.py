@@ -1,37 +1,19 @@
 """Times `serve` with one client and with several, and how long a large prompt stalls a stream."""
 
-import argparse
 import json
-import subprocess
 import time
 import urllib.request
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from functools import partial
 from itertools import count, pairwise
 from statistics import median
 from typing import Any
 
-from common import interleave, make_parser, seconds_of, show, show_conditions, show_ratio
+from common import interleave, make_parser, seconds_of, serve, show, show_conditions, show_ratio
 
 ANSWER_TOKENS = 64
 # Each question begins in its own way, so that the prefix cache saves no more than on real traffic.
 NUMBERS = count()
-
-
-@contextmanager
-def server(options: argparse.Namespace) -> Iterator[str]:
-    flags = ["--port", "0", "--threads", str(options.threads), "--chunk", str(options.chunk)]
-    command = [options.program, "serve", *flags]
-    with subprocess.Popen(
-        command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
-    ) as process:
-        try:
-            words = (word for line in process.stderr or [] for word in line.split())
-            yield next(word for word in words if word.startswith("http://")) + "/chat/completions"
-        finally:
-            process.terminate()
 
 
 def ask(url: str, question: str, tokens: int, stream: bool = False) -> Any:
@@ -76,7 +58,8 @@ def main() -> None:
     parser.add_argument("--chunk", type=int, default=64)
     options = parser.parse_args()
     show_conditions(options)
-    with server(options) as url:
+    with serve(options, "--chunk", options.chunk) as address:
+        url = f"{address}/v1/chat/completions"
         sizes = {"One client": 1, f"{options.clients} clients": options.clients}
         figures = interleave(options, {k: partial(throughput, url, n) for k, n in sizes.items()})
         stalls = [stall(url, options.chunk) for _ in range(min(options.rounds, 3))]
