@@ -8,10 +8,9 @@
 static bool marks_structure(const mlpc_chat_template *template, const char *spelling) {
     const mlpc_call_format *calls = mlpc_chat_call_format(template);
     const char *const texts[] = {
-        calls->opening,       calls->middle,
-        calls->between,       calls->closing,
-        calls->key_opening,   calls->value_opening,
-        calls->value_closing, MLPC_REASONING_OPENING MLPC_REASONING_CLOSING};
+        calls->opening,       calls->middle,          calls->between,
+        calls->closing,       calls->key_opening,     calls->value_opening,
+        calls->value_closing, MLPC_REASONING_OPENING, MLPC_REASONING_CLOSING};
     bool marks = false;
     for (size_t index = 0; index < MLPC_COUNT(texts); index++) {
         marks |= texts[index] != NULL && strstr(texts[index], spelling) != NULL;

@@ -79,7 +79,8 @@ static size_t promised_bytes(const mlpc_engine *engine) {
 /* Kept prefixes only save time, so they give way to a request. */
 static mlpc_status make_room(mlpc_instance *instance, const mlpc_prompt *prompt, size_t other_bytes,
                              mlpc_error *error) {
-    for (const mlpc_instance *each = instance; each != NULL; each = each->older) {
+    other_bytes += promised_bytes(&instance->engine);
+    for (const mlpc_instance *each = instance->older; each != NULL; each = each->older) {
         other_bytes += promised_bytes(&each->engine);
     }
     mlpc_status status =

@@ -36,7 +36,7 @@ const mlpc_event *mlpc_event_at(const mlpc_buffer *events, size_t offset);
 const mlpc_event *mlpc_event_after(const mlpc_buffer *events, const mlpc_event *event);
 
 #define MLPC_EACH_EVENT(event, events)                                                             \
-    for (const mlpc_event *event = mlpc_event_at(events, 0); (event) != NULL;                      \
+    for (const mlpc_event *(event) = mlpc_event_at(events, 0); (event) != NULL;                    \
          (event) = mlpc_event_after(events, event))
 
 static inline bool mlpc_events_are_alike(const mlpc_event *left, const mlpc_event *right) {

@@ -54,7 +54,7 @@ void mlpc_reply_models(const char *model, size_t created, bool as_list, mlpc_buf
 
 const mlpc_event *mlpc_reply_join_run(mlpc_reply_part *part, const mlpc_buffer *events,
                                       const mlpc_event *event, mlpc_text *text) {
-    const mlpc_event *next = event;
+    const mlpc_event *next = mlpc_event_after(events, event);
     while (next != NULL && mlpc_events_are_alike(next, event)) {
         next = mlpc_event_after(events, next);
     }

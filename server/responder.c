@@ -63,8 +63,9 @@ static void finish_job(mlpc_responder *self, mlpc_job *job) {
 
 /* Ends a task that has nothing more to do. */
 static void settle(mlpc_responder *self, mlpc_task *task) {
-    if (task == self->held &&
-        (task->started == mlpc_choice_count(&task->job->request) || mlpc_task_is_given_up(task))) {
+    const bool starts_no_more =
+        task->started == mlpc_choice_count(&task->job->request) || mlpc_task_is_given_up(task);
+    if (task == self->held && starts_no_more) {
         self->held = NULL;
     }
     if (task != self->held && task->running == 0) {
@@ -152,16 +153,20 @@ static mlpc_status start_jobs(mlpc_responder *self, mlpc_error *error) {
         if (self->held != NULL) {
             settle(self, self->held);
         }
+        mlpc_task *held = self->held;
         if (count_answers(self) >= self->options.workload.batch ||
-            (self->held != NULL && must_wait(self, self->held))) {
+            (held != NULL && must_wait(self, held))) {
             return MLPC_OK;
         }
-        mlpc_job *job =
-            self->held == NULL ? mlpc_queue_take(self->queue, count_answers(self) == 0) : NULL;
-        if (self->held == NULL && job == NULL) {
+        if (held != NULL) {
+            MLPC_TRY(start_answer(self, held, error));
+            continue;
+        }
+        mlpc_job *job = mlpc_queue_take(self->queue, count_answers(self) == 0);
+        if (job == NULL) {
             return MLPC_OK;
         }
-        MLPC_TRY(job != NULL ? take(self, job, error) : start_answer(self, self->held, error));
+        MLPC_TRY(take(self, job, error));
     }
 }
 

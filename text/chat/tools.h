@@ -1,4 +1,5 @@
-/* The format of calls is learnt from the template. One that has no place for tools gets them as text, in the manner of Hermes and Qwen. */
+/* The format of calls is learnt from the template. One that has no place for tools gets them as
+ * text, in the manner of Hermes and Qwen. */
 #ifndef MLPC_TEXT_CHAT_TOOLS_H
 #define MLPC_TEXT_CHAT_TOOLS_H
 

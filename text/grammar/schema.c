@@ -65,7 +65,8 @@ static size_t get_count(compiler *self, const cJSON *schema, const char *name, s
 
 /* We cannot intersect grammars, so of the keywords on `types`, `own` must stand alone. */
 static void check_alone(compiler *self, const cJSON *schema, const char *own, unsigned types) {
-    for (const cJSON *member = schema->child; member != NULL; member = member->next) {
+    const cJSON *member;
+    cJSON_ArrayForEach(member, schema) {
         const mlpc_keyword *keyword = mlpc_keyword_of(member);
         if (keyword != NULL && (keyword->types & types) != 0 && strcmp(keyword->name, own) != 0 &&
             strcmp(keyword->name, "type") != 0) {
@@ -465,7 +466,7 @@ static mlpc_node compile(compiler *self, const cJSON *schema, unsigned types) {
     if (schema != NULL && !cJSON_IsObject(schema) && !cJSON_IsTrue(schema)) {
         pass_over(self, "schema", "must be an object");
     }
-    if (!cJSON_IsObject(schema) || schema->child == NULL) {
+    if (schema == NULL || !cJSON_IsObject(schema) || schema->child == NULL) {
         return compile_any(self, types);
     }
     self->depth++;
