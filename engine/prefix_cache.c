@@ -16,7 +16,7 @@ struct mlpc_prefix_cache {
     const mlpc_model *model;
     size_t room;
     size_t clock;
-    bool can_shorten; /* a state also serves every prefix of its text, as attention's does */
+    bool can_shorten;
     entry entries[ENTRIES];
 };
 
@@ -40,11 +40,8 @@ mlpc_prefix_cache *mlpc_prefix_cache_create(mlpc_pool *pool, const mlpc_model *m
                                             size_t byte_limit) {
     mlpc_prefix_cache *cache = mlpc_pool_adopt(pool, MLPC_NEW(pool, mlpc_prefix_cache, 1), release);
     if (cache != NULL) {
-        *cache = (mlpc_prefix_cache){.model = model, .room = byte_limit, .can_shorten = true};
-        for (size_t layer = 0; layer < model->layer_count; layer++) {
-            cache->can_shorten &=
-                model->blocks[layer].mixer->rewind == NULL && model->blocks[layer].engram == NULL;
-        }
+        *cache =
+            (mlpc_prefix_cache){model, byte_limit, .can_shorten = mlpc_sequence_can_shorten(model)};
     }
     return cache;
 }

@@ -57,9 +57,10 @@ typedef struct mlpc_row {
     const mlpc_sequence *sequence; /* NULL if the pass is not ours */
 } mlpc_row;
 
-/* Its sequence's in one layer, by position. */
-static inline uint8_t *mlpc_row_marks(const mlpc_row *row, size_t layer) {
-    return row->sequence->marks + layer * row->sequence->capacity;
+/* In one layer, of the position that lies `back` before the row's. */
+static inline uint8_t *mlpc_row_mark(const mlpc_row *row, size_t layer, size_t back) {
+    const size_t count = row->sequence->mark_count;
+    return row->sequence->marks + layer * count + (row->position - back) % count;
 }
 
 /* One layer's MLP over a batch. The buffers are the backend's, each [row_count, width]. */

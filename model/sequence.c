@@ -2,8 +2,21 @@
 
 #include "base/size.h"
 
+bool mlpc_sequence_can_shorten(const mlpc_model *model) {
+    bool can = true;
+    for (size_t layer = 0; layer < model->layer_count; layer++) {
+        can &= model->blocks[layer].mixer->rewind == NULL && model->blocks[layer].engram == NULL;
+    }
+    return can;
+}
+
+/* A state that cannot be shortened needs only a ring, and so may stay of one size. */
+static size_t count_marks(const mlpc_model *model, size_t capacity) {
+    return mlpc_sequence_can_shorten(model) ? capacity : MLPC_RECENT_MARKS;
+}
+
 size_t mlpc_sequence_bytes(const mlpc_model *model, size_t capacity) {
-    size_t bytes = mlpc_size_multiply(model->layer_count, capacity);
+    size_t bytes = mlpc_size_multiply(model->layer_count, count_marks(model, capacity));
     for (size_t layer = 0; layer < model->layer_count; layer++) {
         const mlpc_mixer *mixer = model->blocks[layer].mixer;
         bytes = mlpc_size_add(bytes, mixer->state_bytes(mixer, capacity));
@@ -43,7 +56,8 @@ mlpc_status mlpc_sequence_create(mlpc_pool *pool, const mlpc_model *model, size_
                                                 .lag = start->lag};
     sequence->capacity = capacity;
     sequence->states = MLPC_NEW(pool, void *, model->layer_count);
-    sequence->marks = mlpc_pool_alloc(pool, model->layer_count, capacity);
+    sequence->mark_count = count_marks(model, capacity);
+    sequence->marks = mlpc_pool_alloc(pool, model->layer_count, sequence->mark_count);
     MLPC_TRY(mlpc_pool_check(pool, error));
     MLPC_FAIL_IF(sequence->length > capacity, error, MLPC_ERROR_USAGE,
                  "a sequence of %zu tokens cannot start from %zu", capacity, sequence->length);
@@ -56,8 +70,9 @@ mlpc_status mlpc_sequence_create(mlpc_pool *pool, const mlpc_model *model, size_
             const mlpc_row_span to = mlpc_sequence_span(sequence, layer);
             const mlpc_row_span from = mlpc_sequence_span(start, layer);
             mixer->copy_state(mixer, &to, &from);
-            memcpy(sequence->marks + layer * capacity, start->marks + layer * start->capacity,
-                   start->length);
+            memcpy(sequence->marks + layer * sequence->mark_count,
+                   start->marks + layer * start->mark_count,
+                   mlpc_min(start->length, start->mark_count));
         }
     }
     return create_rings(pool, model, start, sequence, error);
@@ -102,7 +117,6 @@ void mlpc_sequence_rewind(const mlpc_model *model, mlpc_sequence *sequence, size
                           float *scratch) {
     for (size_t layer = 0; count > 0 && layer < model->layer_count; layer++) {
         const mlpc_mixer *mixer = model->blocks[layer].mixer;
-        memset(sequence->marks + layer * sequence->capacity + sequence->length - count, 0, count);
         if (mixer->rewind != NULL) {
             mlpc_row_span kept = mlpc_sequence_span(sequence, layer);
             kept.undo = sequence->undo[layer];

@@ -4,6 +4,8 @@
 
 #include "model/model.h"
 
+enum { MLPC_RECENT_MARKS = 64 };
+
 typedef struct mlpc_sequence {
     size_t length;
     size_t capacity;
@@ -12,12 +14,15 @@ typedef struct mlpc_sequence {
     size_t lag;          /* of the next position behind the length: an image takes up fewer */
     void **undo;         /* like the states, for passes of up to `undo_rows` rows */
     size_t undo_rows;
-    size_t last_rows; /* in the latest pass */
-    void **rings;     /* like the states, for the layers that have an Engram */
-    uint8_t *marks;   /* [layers, capacity]: what an MLP hook has noted of each call; at first 0 */
+    size_t last_rows;  /* in the latest pass */
+    void **rings;      /* like the states, for the layers that have an Engram */
+    uint8_t *marks;    /* [layers, mark_count]: an MLP hook's notes of its calls, by position */
+    size_t mark_count; /* at least MLPC_RECENT_MARKS, or else the capacity */
     int32_t recent[MLPC_ENGRAM_RING]; /* its last tokens, by position */
 } mlpc_sequence;
 
+/* Whether a state also serves every prefix of its text, as attention's does. */
+bool mlpc_sequence_can_shorten(const mlpc_model *model);
 size_t mlpc_sequence_bytes(const mlpc_model *model, size_t capacity);
 /* The new sequence has read what `start` has, or nothing if that is NULL. */
 mlpc_status mlpc_sequence_create(mlpc_pool *pool, const mlpc_model *model, size_t capacity,

@@ -3,7 +3,8 @@
 #include "base/size.h"
 
 enum { UNASKED, MISSED, HIT };
-enum { WINDOW = 32 };
+/* The rest of a ring is for drafts that are rejected. */
+enum { WINDOW = MLPC_RECENT_MARKS / 2 };
 
 /* A sequence is familiar down to this share of the usual hits. It starts with these many of both,
  * so a table that seldom hits takes long to doubt it. */
@@ -25,15 +26,13 @@ void mlpc_familiarity_add(mlpc_familiarity *self, const mlpc_table *table,
     const float usual_rate = (float)mlpc_ratio(record->tune_hits, mlpc_max(record->tune_rows, 1));
     for (size_t index = 0; index < call->row_count; index++) {
         const mlpc_row *row = &call->rows[index];
-        if (!mlpc_table_anchors_serve(table, row->kind) ||
-            mlpc_modality_at(table, row->position, row->kind) == MLPC_MODALITY_NONE) {
-            continue;
-        }
-        uint8_t *marks = mlpc_row_marks(row, call->layer);
-        marks[row->position] = hit[index] ? HIT : MISSED;
+        const bool is_asked =
+            mlpc_table_anchors_serve(table, row->kind) &&
+            mlpc_modality_at(table, row->position, row->kind) != MLPC_MODALITY_NONE;
+        *mlpc_row_mark(row, call->layer, 0) = !is_asked ? UNASKED : hit[index] ? HIT : MISSED;
         size_t counts[HIT + 1] = {0};
-        for (size_t back = 0; back < WINDOW && back <= row->position; back++) {
-            counts[marks[row->position - back]]++;
+        for (size_t back = 0; is_asked && back < WINDOW && back <= row->position; back++) {
+            counts[*mlpc_row_mark(row, call->layer, back)]++;
         }
         self->hits[index] += (float)counts[HIT];
         self->usual_hits[index] += usual_rate * (float)(counts[HIT] + counts[MISSED]);

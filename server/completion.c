@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include "base/size.h"
+#include "server/body.h"
 #include "server/server.h"
 
 enum { STREAM_BLOCK_BYTES = 4096 };

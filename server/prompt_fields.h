@@ -1,4 +1,4 @@
-/* What a request asks about, which each API says in its own way. For server/request.c. */
+/* What a request asks about, which each API says in its own way. For server/body.c. */
 #ifndef MLPC_SERVER_PROMPT_FIELDS_H
 #define MLPC_SERVER_PROMPT_FIELDS_H
 

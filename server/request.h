@@ -1,20 +1,13 @@
-/* The body of a request to the model, whichever of OpenAI's APIs it came by. */
+/* A request to the model, whichever of OpenAI's APIs it came by. */
 #ifndef MLPC_SERVER_REQUEST_H
 #define MLPC_SERVER_REQUEST_H
 
 #include "documents/documents.h"
 #include "engine/sampling.h"
+#include "server/api.h"
 #include "text/grammar/answer.h"
 
 enum { MLPC_MAX_STOP_TEXTS = 16, MLPC_MAX_ANSWERS = 128, MLPC_MAX_TOP_LOGPROBS = 20 };
-
-typedef enum mlpc_api {
-    MLPC_API_CHAT,
-    MLPC_API_COMPLETIONS,
-    MLPC_API_RESPONSES,
-    MLPC_API_RELOAD, /* has no body, and asks nothing of the model */
-    MLPC_API_COUNT
-} mlpc_api;
 
 typedef struct mlpc_api_request {
     mlpc_api api;
@@ -45,10 +38,5 @@ typedef struct mlpc_api_request {
 static inline size_t mlpc_choice_count(const mlpc_api_request *request) {
     return request->document_count * request->answers;
 }
-
-/* `request` comes with its API and the server's defaults, and then borrows from `pool` alone. Its
- * images are all data: URLs. Whatever would change the answer and is not supported is refused. */
-mlpc_status mlpc_api_request_read(mlpc_pool *pool, mlpc_text body, mlpc_api_request *request,
-                                  mlpc_error *error);
 
 #endif

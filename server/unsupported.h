@@ -3,7 +3,8 @@
 #ifndef MLPC_SERVER_UNSUPPORTED_H
 #define MLPC_SERVER_UNSUPPORTED_H
 
-#include "server/request.h"
+#include "formats/json.h"
+#include "server/api.h"
 
 /* Names the first that `request` has, unless its value is one that changes nothing. */
 mlpc_status mlpc_refuse_unsupported(mlpc_pool *pool, const cJSON *request, mlpc_api api,

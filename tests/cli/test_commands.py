@@ -15,6 +15,7 @@ COMMANDS = [
     "build",
     "run",
     "serve",
+    "grow",
     "bench",
     "sweep",
     "eval",

@@ -3,7 +3,7 @@
 #include "documents/tasks.h"
 #include "hub/remote.h"
 #include "pipeline/build.h"
-#include "server/request.h"
+#include "server/body.h"
 #include "tests/fuzz/fuzz.h"
 #include "verify/steps.h"
 

@@ -48,7 +48,7 @@ def test_it_spends_the_target_and_reports_what_transformers_measures(pipeline, s
         table.layers[n].manifest["tau"] * search["sensitivities"][n] for n in table.config["layers"]
     ]
     # Calibration may then raise a τ to what its layer really keeps.
-    assert len(prices) >= 2 and max(prices) <= 1.5 * min(prices)
+    assert sorted(prices)[1] <= 1.05 * min(prices) and max(prices) <= 2 * min(prices)
 
 
 def test_a_generous_target_is_not_spent_on_the_last_hits(cli, pipeline, tmp_path):

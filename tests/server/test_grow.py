@@ -82,7 +82,9 @@ def test_a_table_stays_unless_another_is_better(cli, talker, first, tmp_path):
     assert cli.json(*grow)["documents"]["added"] == 0
     grow += ["-f", write(tmp_path / "new.jsonl", questions(OTHER_WORDS, 100))]
     assert "no better" in cli.refusal(*grow, "--tau", 1e-7, status=1)
-    assert "limit on the KL" in cli.refusal(*grow, "--tau", 100, status=1)
+    assert "limit on the KL" in cli.refusal(
+        *grow, "--tau", 100, "--regions", 1, "--rank", 1, status=1
+    )
     assert config_of(cache) == before
 
 

@@ -1,4 +1,4 @@
-#include "server/request.h"
+#include "server/body.h"
 
 #include <errno.h>
 #include <math.h>
