@@ -3,7 +3,8 @@
 # make demo       finds the fastest plan for datasets/, verifies it, and answers a question with it
 # make test       the tests, of which PYTEST_FLAGS may choose; `make unit` runs those in C alone
 # make test-slow  the slow ones: real models, the manual's commands, installing, and injected faults
-# make sanitize   the tests under AddressSanitizer and UndefinedBehaviorSanitizer
+# make sanitize   the tests under AddressSanitizer and UndefinedBehaviorSanitizer; `make sanitize-parsers` only
+#                 replays the fuzz targets there
 # make faults     interrupts every stage at every write, sync, rename and allocation
 # make fuzz       runs each of FUZZ_TARGETS (default: all) for FUZZ_SECONDS
 # make lint       formatting and static analysis; `make format` mends the formatting
@@ -116,8 +117,8 @@ LINTED := $(SOURCES) $(CUDA_SOURCES) $(KERNEL_SOURCES) $(TEST_SOURCES) examples/
 # Targets that install packages go on in a second make, which then finds them, on every core.
 AGAIN = $(MAKE) --no-print-directory $(if $(findstring -j,$(MAKEFLAGS)),,-j$(shell nproc))
 
-.PHONY: all test-programs deps demo gpu-check arm-check test test-slow unit sanitize faults fuzz lint lint-python tidy \
-        format reference install wheel-files clean packages
+.PHONY: all test-programs deps demo gpu-check arm-check test test-slow unit sanitize sanitize-parsers faults fuzz lint \
+        lint-python tidy format reference install wheel-files clean packages
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -289,6 +290,11 @@ test-slow:
 # This is also the build without nvcc.
 sanitize:
 	@+$(AGAIN) test SANITIZE=1 NVCC= BUILD=$(BUILD)/sanitize CFLAGS="-O1 -g1"
+
+sanitize-parsers:
+	@scripts/venv.sh $(VENV) tests/requirements.txt
+	@+$(AGAIN) $(BUILD)/sanitize/tests/fuzz/replay SANITIZE=1 NVCC= BUILD=$(BUILD)/sanitize CFLAGS="-O1 -g1"
+	MLP_CACHE_BUILD=$(BUILD)/sanitize MLP_CACHE_SANITIZE=1 $(VENV)/bin/python -m pytest -q -n 2 tests/fuzz
 
 faults:
 	@+MLP_CACHE_ALL_FAULTS=1 $(AGAIN) test PYTEST_FLAGS="--dist load tests/faults"

@@ -74,6 +74,7 @@ def test_quiet_keeps_the_result_and_nothing_else(cli, pipeline, command, tmp_pat
         "collect": [*pipeline.collect_flags, "--limit", 9, "--max-tokens", 8, "-o", "output"],
         "fit": [pipeline.capture, "--layers", 0, "-o", "output"],
         "pack": [pipeline.fit, "--layers", 0, "-o", "output"],
+        "grow": ["--cache", pipeline.cache, "-f", pipeline.documents],
     }
     done = cli(command, *arguments[command], "--quiet", cwd=tmp_path)
     assert done.stdout and not done.stderr
