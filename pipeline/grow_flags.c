@@ -26,8 +26,7 @@ static void put_origin(cJSON *preset, const mlpc_origin *origin, bool names_mode
     mlpc_json_put_number(preset, "repetition_penalty", origin->sampling.repetition_penalty);
 }
 
-/* A τ and a KL, like the two budgets, mean something else together, so one that is given stands
- * alone. */
+/* A KL that is given would make the old τ a cap, and one budget would limit the other. */
 static void put_choices(cJSON *preset, const mlpc_pack_result *old,
                         const mlpc_pack_options *given) {
     const mlpc_table_config *config = &old->config;
@@ -41,6 +40,8 @@ static void put_choices(cJSON *preset, const mlpc_pack_result *old,
     mlpc_json_put_string(preset, "layers", mlpc_layers_format(&old->layers).text);
     mlpc_json_put_bool(preset, "fastest", config->has_plan);
     mlpc_json_put_bool(preset, "no_drafts", !config->has_drafts);
+    mlpc_json_put_size(preset, "draft_documents",
+                       mlpc_max(old->drafts.least_documents, MLPC_DRAFT_DOCUMENTS));
     mlpc_json_put_string(preset, "partial", has_partial_hits && !given->fastest ? "on" : "off");
     mlpc_json_put_number(preset, "violation_target", first != NULL ? first->violation_target : NAN);
     if (given->budget == 0 && given->total_budget == 0) {
@@ -49,7 +50,7 @@ static void put_choices(cJSON *preset, const mlpc_pack_result *old,
             preset, "total_budget",
             config->total_budget > 0 ? mlpc_path_format("%zuB", config->total_budget).text : NULL);
     }
-    if (isnan(given->tau) && isnan(given->max_kl) && config->search.max_kl > 0) {
+    if (config->search.max_kl > 0) {
         mlpc_json_put_number(preset, "max_kl",
                              config->has_plan ? old->plan.max_kl : config->search.max_kl);
         mlpc_json_put_number(preset, "max_foreign_kl",

@@ -11,7 +11,7 @@ static mlpc_status encode(mlpc_task *self, size_t index, mlpc_error *error) {
     mlpc_prompt_settings settings = self->instance->settings;
     const size_t limit = mlpc_encoder_token_limit(encoder);
     settings.raw = request->api == MLPC_API_COMPLETIONS;
-    settings.thinking = request->thinking;
+    settings.thinking = request->says_thinking ? request->thinking : settings.thinking;
     settings.max_new_tokens = request->max_new_tokens > 0 ? request->max_new_tokens : limit;
     encoder->settings = &settings;
     const char *reason;
@@ -251,7 +251,9 @@ static const char *finish_reason(const mlpc_answer *self) {
                                      transcript->length)) ||
         (!request->ignores_stop_tokens && transcript->length > request->prompt.length &&
          self->task->instance->texts.is_stop[transcript->tokens[transcript->length - 1]]);
-    return !has_ended ? "length" : self->parser.calls > 0 ? "tool_calls" : "stop";
+    return !has_ended                                             ? "length"
+           : self->parser.calls > 0 && !self->matcher.has_matched ? "tool_calls"
+                                                                  : "stop";
 }
 
 mlpc_status mlpc_answer_conclude(mlpc_answer *self, mlpc_error *error) {

@@ -24,7 +24,6 @@ static mlpc_status read_variables(mlpc_pool *pool, cJSON *root, mlpc_api_request
                  reason);
     /* Any other effort has been refused. */
     bool is_said = mlpc_json_has_content(mlpc_json_get(root, "reasoning_effort"));
-    request->thinking &= !is_said;
     const cJSON *places[] = {root, variables};
     for (size_t index = 0; index < MLPC_COUNT(places); index++) {
         const bool before = request->thinking;
@@ -35,6 +34,7 @@ static mlpc_status read_variables(mlpc_pool *pool, cJSON *root, mlpc_api_request
                      "each other; give one");
         is_said |= mlpc_json_get(places[index], THINKING) != NULL;
     }
+    request->says_thinking = is_said;
     return MLPC_OK;
 }
 

@@ -14,6 +14,7 @@ enum {
     NAME,
     JSON_ARGUMENTS,
     BEFORE_MEMBER,
+    OPTIONAL_VALUE,
     BARE_VALUE,
     JSON_VALUE,
     AFTER_CALL
@@ -198,13 +199,31 @@ static bool before_member(parser *self) {
     MLPC_SCOPED_BUFFER key = {0};
     mlpc_buffer_format(&key, "%.*s", (int)(end - first), first);
     self->events->failed |= key.failed;
-    const bool is_bare =
-        mlpc_schema_member_is_bare(mlpc_tool_parameters(self->tool), key.size > 0 ? key.data : "");
+    const mlpc_member_form form =
+        mlpc_schema_member_form(mlpc_tool_parameters(self->tool), key.size > 0 ? key.data : "");
     emit_json(self, self->members++ > 0 ? ", \"" : "{\"");
     emit_escaped(self, key.data, key.size);
-    emit_json(self, is_bare ? "\": \"" : "\": ");
+    emit_json(self, form == MLPC_MEMBER_BARE ? "\": \"" : "\": ");
     return go(self, (size_t)(end - rest(self).bytes) + strlen(format->value_opening),
-              is_bare ? BARE_VALUE : JSON_VALUE);
+              form == MLPC_MEMBER_JSON   ? JSON_VALUE
+              : form == MLPC_MEMBER_BARE ? BARE_VALUE
+                                         : OPTIONAL_VALUE);
+}
+
+/* Templates write a null in JSON's way or in Python's. */
+static bool optional_value(parser *self) {
+    static const char *const nulls[] = {"null", "None"};
+    for (size_t index = 0; index < MLPC_COUNT(nulls); index++) {
+        const mlpc_path whole =
+            mlpc_path_format("%s%s", nulls[index], self->rules->format->value_closing);
+        const match found = compare(self, 0, whole.text, strlen(whole.text));
+        if (found != DIFFERS) {
+            emit_json(self, found == MATCHES ? "null" : "");
+            return found == MATCHES && go(self, strlen(whole.text), BEFORE_MEMBER);
+        }
+    }
+    emit_json(self, "\"");
+    return go(self, 0, BARE_VALUE);
 }
 
 static bool bare_value(parser *self) {
@@ -255,6 +274,8 @@ static bool step(parser *self) {
         return json_arguments(self);
     case BEFORE_MEMBER:
         return before_member(self);
+    case OPTIONAL_VALUE:
+        return optional_value(self);
     case BARE_VALUE:
         return bare_value(self);
     case JSON_VALUE:

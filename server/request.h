@@ -22,6 +22,7 @@ typedef struct mlpc_api_request {
     size_t max_new_tokens; /* 0 for as many as the context and the memory hold */
     bool ignores_eos;
     bool thinking;
+    bool says_thinking;      /* otherwise that is left to the flag, or the table in use */
     mlpc_answer_rules rules; /* without what only the model's template can say */
     mlpc_sampling sampling;
     mlpc_logit_changes changes; /* its tokens are not yet checked against the vocabulary */

@@ -241,7 +241,6 @@ mlpc_api_request mlpc_responder_defaults(const mlpc_responder *self) {
     /* A table's own limit only says how much of each answer it was built on. */
     const size_t length = options->settings.max_new_tokens;
     return (mlpc_api_request){.max_new_tokens = length != MLPC_NOT_GIVEN ? length : 0,
-                              .thinking = self->instance->settings.thinking,
                               .sampling = options->sampling,
                               .seed = options->source.seed,
                               .has_seed = options->source.seed != MLPC_NOT_GIVEN};

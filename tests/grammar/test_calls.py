@@ -7,12 +7,19 @@ from schemas import FLAG, TEXT, follow, of, record, tool, validate
 from tool_templates import TEMPLATES
 from transformers.utils.chat_template_utils import render_jinja_template
 
-PLACE = record(["city"], city=TEXT, unit={"enum": ["C", "F"]}, days=of("array", items=TEXT))
+PLACE = record(
+    ["city"],
+    city=TEXT,
+    unit={"enum": ["C", "F"]},
+    days=of("array", items=TEXT),
+    note={"anyOf": [TEXT, of("null")]},
+)
 TOOLS = [tool("weather", PLACE), tool("weather.now"), tool("set", record(on=FLAG))]
 CALLS = [
     ("weather", {"city": 'São "P"\n}\\', "unit": "F", "days": ["]}", "\n</parameter>\n"]}),
     ("weather.now", {}),
-    ("weather", {"city": "null"}),
+    ("weather", {"city": "null", "note": None}),
+    ("weather", {"city": "", "note": "nullify"}),
 ]
 
 

@@ -58,6 +58,7 @@ UNENFORCED = [
     ("oneOf", {"oneOf": [record([], kind={"const": 1}), record([], kind={"const": 2})]}),
     ("properties", record([], a=FLAG) | {"anyOf": [{"required": ["a"]}]}),
     ("maxLength", of("string", pattern="^a+$", maxLength=2)),
+    ("maxLength", of("string", format="date", maxLength=9)),
     ("minLength", {"enum": ["a", "bb"], "minLength": 2}),
     ("format", of("string", format="json-pointer")),
     ("pattern", of("string", pattern="^(?=a)b$")),
@@ -95,9 +96,15 @@ def test_a_schema_with_no_value_or_no_end_is_refused(build):
         ({"anyOf": [FLAG, {"$ref": "#"}]}, "back to itself"),
         (of("string", minLength=10**9), "too large"),
         (wide | {"$ref": "#/$defs/d0"}, "too large"),
+        (of("string", pattern="(){100000}" * 50), "too large"),
         (deep, "too deep"),
     ]
     results = follow(build, [{"schema": schema} for schema, _ in cases])
     assert [
         cause for (_, cause), each in zip(cases, results, strict=True) if cause not in each["error"]
     ] == []
+
+
+def test_large_limits_do_not_cost_loose_tools_their_answer(build):
+    tools = [tool(f"f{n}", record(text=of("string", maxLength=65535))) for n in range(20)]
+    assert follow(build, [{"tools": tools, "must_call": True, "samples": 5}])[0]["samples"]

@@ -38,7 +38,19 @@ def config_of(cache):
 
 
 def test_a_server_takes_a_table_that_has_grown_with_its_log(cli, talker, first, tmp_path):
-    cache = build(cli, talker, first, "--max-kl", 0.02, "--max-foreign-kl", 1, "--layers", "0,2")
+    cache = build(
+        cli,
+        talker,
+        first,
+        "--max-kl",
+        0.02,
+        "--max-foreign-kl",
+        1,
+        "--layers",
+        "0,2",
+        "--draft-documents",
+        3,
+    )
     before, log = config_of(cache), tmp_path / "log.jsonl"
     (cache / "notes.txt").write_text("mine")
     unseen = write(tmp_path / "unseen.jsonl", questions(OTHER_WORDS, 40, seed=1))
@@ -53,7 +65,7 @@ def test_a_server_takes_a_table_that_has_grown_with_its_log(cli, talker, first, 
         assert "MLP_CACHE_API_KEY" in cli.refusal(*grow, "-f", first)
         keyed = {"env": {"MLP_CACHE_API_KEY": "key"}}
         assert "--forget" in cli.refusal(*grow, **keyed)
-        report = cli.json(*grow, "-f", first, "--max-foreign-kl", 1, **keyed)
+        report = cli.json(*grow, "-f", first, "--max-foreign-kl", 1, "--tau", 0.1, **keyed)
         text = server.text("42 ! q")
     assert report["replaced"] and "new requests get" in server.notes
     assert report["documents"]["kept"] == len(set(questions(WORDS, 200)))
@@ -65,6 +77,7 @@ def test_a_server_takes_a_table_that_has_grown_with_its_log(cli, talker, first, 
         for each in cli.json("run", "--cache", cache, "--question", "42 ! q")["results"]
     ]
 
+    assert cli.json("inspect", cache)["tables"][0]["drafts"]["least_documents"] == 3
     after, spare = config_of(cache), tmp_path / "cache.spare"
     assert config_of(spare) == before and (spare / "notes.txt").read_text() == "mine"
     for key in "prompt", "budget":

@@ -125,6 +125,11 @@ def test_parallel_calls_can_be_ruled_out(plain, talker):
         assert (len(choice.message.tool_calls) > 1) == is_parallel
 
 
+def test_a_call_that_a_stop_string_cuts_is_not_said_to_be_whole(plain):
+    options = {"tools": TOOLS, "tool_choice": WEATHER, "max_tokens": 99}
+    assert plain.ask("Hi", stop="days", **options).choices[0].finish_reason == "stop"
+
+
 def test_reasoning_and_variables_reach_their_places(cli, talker, tmp_path):
     template = "{{ mood }}{{ messages[0].content }}{{ '<think>\n' if enable_thinking }}"
     (tmp_path / "template").write_text(template)

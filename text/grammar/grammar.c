@@ -5,7 +5,7 @@
 
 #include "base/size.h"
 
-enum { MAX_NODES = 1 << 20, MAX_REPEATS = 100000, BYTES = 256 };
+enum { MAX_NODES = 1 << 20, MAX_STEPS = 1 << 22, MAX_REPEATS = 100000, BYTES = 256 };
 
 static mlpc_node add(mlpc_grammar *self, mlpc_grammar_node node) {
     const size_t index = mlpc_grammar_size(self);
@@ -21,6 +21,7 @@ static void release(void *self) {
 mlpc_grammar *mlpc_grammar_create(mlpc_pool *pool) {
     mlpc_grammar *self = mlpc_pool_adopt(pool, MLPC_NEW(pool, mlpc_grammar, 1), release);
     if (self != NULL) {
+        self->steps = MAX_STEPS;
         add(self, (mlpc_grammar_node){.kind = MLPC_NEVER});
         add(self, (mlpc_grammar_node){.kind = MLPC_RETURN});
     }
@@ -108,6 +109,8 @@ mlpc_node mlpc_grammar_repeat(mlpc_grammar *self, mlpc_node rule, size_t least, 
     if (least > most) {
         return MLPC_NEVER;
     }
+    self->steps -= mlpc_min(self->steps, most == SIZE_MAX ? least : mlpc_min(most, MAX_REPEATS));
+    self->is_too_large |= least > MAX_REPEATS || self->steps == 0;
     mlpc_node rest = next;
     if (most == SIZE_MAX) {
         const mlpc_node again = mlpc_grammar_declare(self);
@@ -118,7 +121,6 @@ mlpc_node mlpc_grammar_repeat(mlpc_grammar *self, mlpc_node rule, size_t least, 
          most != SIZE_MAX && count < mlpc_min(most, MAX_REPEATS) && !self->is_too_large; count++) {
         rest = mlpc_grammar_either(self, mlpc_grammar_call(self, rule, rest), next);
     }
-    self->is_too_large |= least > MAX_REPEATS;
     for (size_t count = 0; count < least && !self->is_too_large; count++) {
         rest = mlpc_grammar_call(self, rule, rest);
     }
@@ -172,7 +174,7 @@ static bool can_end(const mlpc_grammar_node *node, const bool *ends) {
  * nodes point forwards, so a few sweeps find all that have one. */
 mlpc_status mlpc_grammar_finish(mlpc_grammar *self, mlpc_node start, mlpc_error *error) {
     MLPC_TRY(mlpc_buffer_check(&self->nodes, error));
-    MLPC_FAIL_IF(self->is_too_large, error, MLPC_ERROR_INPUT,
+    MLPC_FAIL_IF(self->is_too_large || self->steps == 0, error, MLPC_ERROR_INPUT,
                  "it is too large to enforce; give fewer values, or lower limits on lengths");
     const size_t count = mlpc_grammar_size(self);
     MLPC_SCOPED_POOL pool = {0};

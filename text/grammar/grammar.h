@@ -24,6 +24,7 @@ typedef struct mlpc_grammar_node {
 typedef struct mlpc_grammar {
     mlpc_buffer nodes;
     bool is_too_large;
+    size_t steps;    /* that those who build it may still take, since not every step adds a node */
     mlpc_node start; /* once it is finished, every path from here can be completed */
 } mlpc_grammar;
 

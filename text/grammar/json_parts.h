@@ -21,10 +21,19 @@ mlpc_node mlpc_json_character(mlpc_grammar *grammar);
 /* A string's inside that a regular expression matches, in ECMAScript and in Python. One with
  * neither ^ nor $ is matched whole. `fault` is NULL, or names what it has that we cannot follow. */
 mlpc_node mlpc_json_pattern(mlpc_grammar *grammar, const char *pattern, const char **fault);
-/* The expression for a string's "format", or NULL. */
-const char *mlpc_json_format_pattern(const char *format);
 
-/* Both ends count, and may be infinite. Between finite ones, there are at most six decimals. */
+typedef struct mlpc_string_format {
+    const char *name;
+    size_t shortest; /* bounds on the lengths that the pattern gives */
+    size_t longest;
+    const char *pattern;
+} mlpc_string_format;
+
+/* NULL for a "format" that we do not know. */
+const mlpc_string_format *mlpc_json_format(const char *name);
+
+/* Both ends count, and may be infinite. With a finite one, there are at most six decimals, and
+ * none from 10⁹ on. */
 mlpc_node mlpc_json_number_in(mlpc_grammar *grammar, double low, double high, bool is_integer);
 
 #endif

@@ -48,9 +48,17 @@ static const mlpc_keyword KEYWORDS[] = {
     {"unevaluatedProperties", MLPC_TYPE_OBJECT, 0},
 };
 
+/* Generators write these. Zod's records, for one, say that their keys are strings. */
+static bool says_nothing(const cJSON *member) {
+    if (strcmp(member->string, "propertyNames") == 0 && cJSON_GetArraySize(member) == 1) {
+        return mlpc_declared_types(member) == MLPC_TYPE_STRING;
+    }
+    return (cJSON_IsFalse(member) && strcmp(member->string, "uniqueItems") == 0) ||
+           (cJSON_IsNull(member) && strcmp(member->string, "const") != 0);
+}
+
 const mlpc_keyword *mlpc_keyword_of(const cJSON *member) {
-    if ((cJSON_IsFalse(member) && strcmp(member->string, "uniqueItems") == 0) ||
-        (cJSON_IsNull(member) && strcmp(member->string, "const") != 0)) {
+    if (says_nothing(member)) {
         return NULL;
     }
     for (size_t index = 0; index < MLPC_COUNT(KEYWORDS); index++) {
@@ -146,8 +154,8 @@ const cJSON *mlpc_schema_target(const cJSON *root, const cJSON *schema) {
 }
 
 static bool take_step(mlpc_schema_walk *walk) {
-    walk->steps -= walk->steps > 0;
-    return walk->steps > 0;
+    *walk->steps -= *walk->steps > 0;
+    return *walk->steps > 0;
 }
 
 /* The first of its constants. `is_list` says whether those after it count too. */

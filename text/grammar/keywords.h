@@ -38,7 +38,7 @@ const cJSON *mlpc_schema_target(const cJSON *root, const cJSON *schema);
 /* Walks through references and alternatives. */
 typedef struct mlpc_schema_walk {
     const cJSON *root;
-    size_t steps;   /* that are left. It gives up at 0 */
+    size_t *steps;  /* that are left. It gives up at 0 */
     bool has_cycle; /* a schema is among its own alternatives */
 } mlpc_schema_walk;
 

@@ -1,5 +1,6 @@
 /* A number between bounds is a string of digits between two others, in units of its last decimal.
  */
+#include <limits.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -72,9 +73,8 @@ static mlpc_node magnitudes(mlpc_grammar *grammar, long long low, long long high
 
 /* The least count of units that a parser will read as `bound` or more. */
 static long long units_from(double bound, double scale) {
-    const double most = scale > 1 ? pow(10, MAX_DIGITS) : LARGEST_EXACT;
-    if (!(fabs(bound) * scale < most)) {
-        return bound < 0 ? -(long long)most : (long long)pow(10, MAX_DIGITS) + 1;
+    if (!(fabs(bound) * scale < LARGEST_EXACT)) {
+        return bound < 0 ? -(long long)LARGEST_EXACT : LLONG_MAX;
     }
     long long units = (long long)floor(bound * scale) - 1;
     while ((double)units / scale < bound) {
@@ -83,19 +83,23 @@ static long long units_from(double bound, double scale) {
     return units;
 }
 
-mlpc_node mlpc_json_number_in(mlpc_grammar *grammar, double low, double high, bool is_integer) {
-    if (!is_integer && low == -INFINITY && high == INFINITY) {
-        return mlpc_json_pattern(grammar, "-?(0|[1-9]\\d{0,15})(\\.\\d{1,16})?([eE][+-]?\\d\\d?)?",
-                                 &(const char *){NULL});
-    }
-    /* A far end that is out of reach, such as a float's largest, is no end. */
-    const double reach = pow(10, MAX_DIGITS - DECIMALS);
-    const bool is_fine = !is_integer && (low <= -reach || fabs(low) < LARGEST_WITH_DECIMALS) &&
-                         (high >= reach || fabs(high) < LARGEST_WITH_DECIMALS);
-    const int decimals = is_fine ? DECIMALS : 0;
+static mlpc_node numbers_between(mlpc_grammar *grammar, double low, double high, int decimals) {
     const long long least = units_from(low, pow(10, decimals));
     const long long most = -units_from(-high, pow(10, decimals));
     const mlpc_node negative = magnitudes(grammar, most < 0 ? -most : 1, -least, decimals);
     const mlpc_node positive = magnitudes(grammar, least > 0 ? least : 0, most, decimals);
     return mlpc_grammar_either(grammar, positive, mlpc_grammar_literal(grammar, "-", negative));
+}
+
+mlpc_node mlpc_json_number_in(mlpc_grammar *grammar, double low, double high, bool is_integer) {
+    if (!is_integer && low == -INFINITY && high == INFINITY) {
+        return mlpc_json_pattern(grammar, "-?(0|[1-9]\\d{0,15})(\\.\\d{1,16})?([eE][+-]?\\d\\d?)?",
+                                 &(const char *){NULL});
+    }
+    const mlpc_node integers = numbers_between(grammar, low, high, 0);
+    low = fmax(low, -LARGEST_WITH_DECIMALS);
+    high = fmin(high, LARGEST_WITH_DECIMALS);
+    return is_integer ? integers
+                      : mlpc_grammar_either(grammar, integers,
+                                            numbers_between(grammar, low, high, DECIMALS));
 }

@@ -8,7 +8,7 @@
 #include "text/grammar/json_parts.h"
 #include "text/grammar/keywords.h"
 
-enum { MAX_DEPTH = 100, MAX_STEPS = 1 << 22, MAX_REFERENCES = 2048 };
+enum { MAX_DEPTH = 100, MAX_REFERENCES = 2048, LONGEST_LOOSE_LIMIT = 1024 };
 
 typedef struct reference {
     const cJSON *schema;
@@ -63,6 +63,12 @@ static size_t get_count(compiler *self, const cJSON *schema, const char *name, s
     return usual;
 }
 
+/* Each unit of a limit takes nodes, which is too dear for one that need not be kept. */
+static size_t get_limit(compiler *self, const cJSON *schema, const char *name) {
+    const size_t limit = get_count(self, schema, name, SIZE_MAX);
+    return self->is_strict || limit <= LONGEST_LOOSE_LIMIT ? limit : SIZE_MAX;
+}
+
 /* We cannot intersect grammars, so of the keywords on `types`, `own` must stand alone. */
 static void check_alone(compiler *self, const cJSON *schema, const char *own, unsigned types) {
     const cJSON *member;
@@ -86,29 +92,34 @@ static mlpc_node quote(compiler *self, mlpc_node rule, size_t least, size_t most
                                 mlpc_grammar_repeat(grammar, rule, least, most, end));
 }
 
+/* Beside a pattern, a format is only the annotation that the draft makes it. */
 static mlpc_node compile_string(compiler *self, const cJSON *schema) {
-    const char *format = cJSON_GetStringValue(get(schema, "format"));
-    const char *own = get(schema, "pattern") != NULL ? "pattern" : "format";
-    const char *pattern = cJSON_GetStringValue(get(schema, "pattern"));
-    pattern = pattern == NULL && format != NULL ? mlpc_json_format_pattern(format) : pattern;
-    if (pattern != NULL) {
+    const size_t least = get_count(self, schema, "minLength", 0);
+    const size_t most = get_limit(self, schema, "maxLength");
+    const cJSON *own = get(schema, get(schema, "pattern") != NULL ? "pattern" : "format");
+    const bool is_format = own != NULL && own == get(schema, "format");
+    const mlpc_string_format given = {.pattern = cJSON_GetStringValue(own), .longest = SIZE_MAX};
+    const mlpc_string_format *format = is_format ? mlpc_json_format(own->valuestring) : &given;
+    if (format == NULL) {
+        pass_over(self, "format",
+                  "is enforced only for date, time, date-time, duration, email, "
+                  "hostname, ipv4, ipv6, uri, uuid and uuid4; leave it out");
+    } else if (own != NULL) {
+        if (least > format->shortest || most < format->longest) {
+            pass_over(self, most < format->longest ? "maxLength" : "minLength",
+                      "is not enforced beside a pattern or a format; give one of them");
+        }
         const char *fault;
-        const mlpc_node rule = mlpc_json_pattern(self->grammar, pattern, &fault);
-        check_alone(self, schema, own, MLPC_TYPE_STRING);
+        const mlpc_node rule = mlpc_json_pattern(self->grammar, format->pattern, &fault);
         if (fault == NULL) {
             return quote(self, rule, 1, 1);
         }
-        pass_over(self, own,
+        pass_over(self, "pattern",
                   mlpc_pool_format(self->pool, "is not enforced with %s; write it without", fault));
-    } else if (format != NULL) {
-        pass_over(self, own,
-                  "is enforced only for date, time, date-time, duration, email, "
-                  "hostname, ipv4, ipv6, uri and uuid; leave it out");
     }
     self->character =
         self->character != MLPC_NEVER ? self->character : mlpc_json_character(self->grammar);
-    return quote(self, self->character, get_count(self, schema, "minLength", 0),
-                 get_count(self, schema, "maxLength", SIZE_MAX));
+    return quote(self, self->character, least, most);
 }
 
 /* fmin and fmax pass over the NaN of a keyword that is absent. */
@@ -142,7 +153,7 @@ static bool is_exact(const cJSON *value) {
     return is;
 }
 
-/* NULL if it has neither "const" nor "enum". */
+/* With room for one more. NULL if it has neither "const" nor "enum". */
 static const char **list_constants(compiler *self, const cJSON *schema, unsigned types,
                                    bool is_bare, size_t *count) {
     const cJSON *only = cJSON_GetObjectItemCaseSensitive(schema, "const");
@@ -157,7 +168,7 @@ static const char **list_constants(compiler *self, const cJSON *schema, unsigned
         strcmp(spell(self, only), spell(self, list->child)) != 0) {
         check_alone(self, schema, own, types);
     }
-    const char **texts = MLPC_NEW(self->pool, const char *, (size_t)cJSON_GetArraySize(list) + 1);
+    const char **texts = MLPC_NEW(self->pool, const char *, (size_t)cJSON_GetArraySize(list) + 2);
     for (const cJSON *value = only != NULL ? only : list->child; texts != NULL && value != NULL;
          value = only != NULL ? NULL : value->next) {
         if (!is_exact(value)) {
@@ -182,7 +193,7 @@ static mlpc_node more_items(compiler *self, mlpc_node rule, size_t least, size_t
 static mlpc_node compile_array(compiler *self, const cJSON *schema) {
     mlpc_grammar *grammar = self->grammar;
     const size_t least = get_count(self, schema, "minItems", 0);
-    const size_t most = get_count(self, schema, "maxItems", SIZE_MAX);
+    const size_t most = get_limit(self, schema, "maxItems");
     const cJSON *prefix = get(schema, "prefixItems");
     const size_t own = mlpc_min(mlpc_max((size_t)cJSON_GetArraySize(prefix), 1), most);
     mlpc_node *rules = MLPC_NEW(self->pool, mlpc_node, own + 1);
@@ -205,18 +216,35 @@ static mlpc_node compile_array(compiler *self, const cJSON *schema) {
     return mlpc_grammar_literal(grammar, "[", rest);
 }
 
-static bool is_bare(mlpc_schema_walk *walk, const cJSON *schema) {
-    return mlpc_schema_types(walk, schema) == MLPC_TYPE_STRING;
+static mlpc_member_form form_of(mlpc_schema_walk *walk, const cJSON *schema) {
+    const unsigned types = mlpc_schema_types(walk, schema);
+    return types == MLPC_TYPE_STRING                      ? MLPC_MEMBER_BARE
+           : types == (MLPC_TYPE_STRING | MLPC_TYPE_NULL) ? MLPC_MEMBER_BARE_OR_NULL
+                                                          : MLPC_MEMBER_JSON;
+}
+
+/* Of an optional string as Pydantic writes it, the string's own schema. */
+static const cJSON *string_within(compiler *self, const cJSON *schema) {
+    const cJSON *target = mlpc_schema_target(self->walk.root, schema);
+    const cJSON *list = get(target, "anyOf");
+    for (int index = 0; cJSON_GetArraySize(list) == 2 && index < 2; index++) {
+        if (mlpc_schema_types(&self->walk, cJSON_GetArrayItem(list, index)) == MLPC_TYPE_NULL) {
+            return mlpc_schema_target(self->walk.root, cJSON_GetArrayItem(list, 1 - index));
+        }
+    }
+    return target;
 }
 
 static mlpc_node compile_bare(compiler *self, const cJSON *schema, const char *closing) {
     static const char *const others[] = {"pattern", "format", "minLength", "maxLength",
                                          "anyOf",   "oneOf",  "allOf"};
-    const cJSON *target = mlpc_schema_target(self->walk.root, schema);
+    const cJSON *target = string_within(self, schema);
     compile(self, schema, MLPC_TYPE_STRING); /* for what it refuses */
     size_t count;
     const char **texts = list_constants(self, target, MLPC_TYPE_STRING, true, &count);
     if (texts != NULL) {
+        texts[count] = "null";
+        count += form_of(&self->walk, schema) == MLPC_MEMBER_BARE_OR_NULL;
         return mlpc_grammar_choice(self->grammar, texts, count,
                                    mlpc_grammar_literal(self->grammar, closing, MLPC_RETURN));
     }
@@ -236,16 +264,16 @@ static mlpc_node compile_member(compiler *self, const char *key, const cJSON *sc
     mlpc_grammar *grammar = self->grammar;
     const char *outer = self->member;
     self->member = key;
-    mlpc_node rule = syntax != NULL && is_bare(&self->walk, schema)
-                         ? compile_bare(self, schema, syntax->value_closing)
-                         : compile(self, schema, MLPC_TYPE_ANY);
+    const bool is_bare = syntax != NULL && form_of(&self->walk, schema) != MLPC_MEMBER_JSON;
+    mlpc_node rule = is_bare ? compile_bare(self, schema, syntax->value_closing)
+                             : compile(self, schema, MLPC_TYPE_ANY);
     self->member = outer;
     if (syntax == NULL) {
         const cJSON name = {.type = cJSON_String, .valuestring = (char *)key};
         return mlpc_grammar_literal(grammar, spell(self, &name),
                                     mlpc_grammar_literal(grammar, ": ", rule));
     }
-    if (!is_bare(&self->walk, schema)) {
+    if (!is_bare) {
         rule = mlpc_grammar_call(grammar, rule,
                                  mlpc_grammar_literal(grammar, syntax->value_closing, MLPC_RETURN));
     }
@@ -285,8 +313,9 @@ static mlpc_node compile_members(compiler *self, const cJSON *schema,
     const char *comma = syntax == NULL ? ", " : "";
     members rest = {end, end};
     for (const cJSON *name = NULL;
-         (name = before(required, name)) != NULL && self->walk.steps > 0;) {
-        self->walk.steps -= mlpc_min(self->walk.steps, (size_t)cJSON_GetArraySize(properties));
+         (name = before(required, name)) != NULL && self->grammar->steps > 0;) {
+        self->grammar->steps -=
+            mlpc_min(self->grammar->steps, (size_t)cJSON_GetArraySize(properties));
         if (!cJSON_IsString(name)) {
             pass_over(self, "required", "must be a list of names");
         } else if (cJSON_GetObjectItemCaseSensitive(properties, name->valuestring) == NULL) {
@@ -458,8 +487,8 @@ static mlpc_node compile(compiler *self, const cJSON *schema, unsigned types) {
     if (self->depth == MAX_DEPTH) {
         fail(self, "schema", "is nested too deep; flatten it");
     }
-    self->walk.steps -= mlpc_min(self->walk.steps, (size_t)cJSON_GetArraySize(schema) + 1);
-    self->grammar->is_too_large |= self->walk.steps == 0;
+    self->grammar->steps -= mlpc_min(self->grammar->steps, (size_t)cJSON_GetArraySize(schema) + 1);
+    self->grammar->is_too_large |= self->grammar->steps == 0;
     if (self->failure.status != MLPC_OK || self->grammar->is_too_large || cJSON_IsFalse(schema)) {
         return MLPC_NEVER;
     }
@@ -479,15 +508,15 @@ compiler *mlpc_schema_compiler_create(mlpc_pool *pool, mlpc_grammar *grammar, co
                                       bool is_strict) {
     compiler *self = MLPC_NEW(pool, compiler, 1);
     if (self != NULL) {
-        *self = (compiler){pool, grammar, is_strict, .walk = {.root = root, .steps = MAX_STEPS},
-                           .references = MLPC_NEW(pool, reference, MAX_REFERENCES)};
+        *self =
+            (compiler){pool, grammar, is_strict, .walk = {.root = root, .steps = &grammar->steps},
+                       .references = MLPC_NEW(pool, reference, MAX_REFERENCES)};
     }
     return pool->failed ? NULL : self;
 }
 
 mlpc_status mlpc_schema_compiler_check(const compiler *self, mlpc_error *error) {
     MLPC_TRY(mlpc_pool_check(self->pool, error));
-    self->grammar->is_too_large |= self->walk.steps == 0;
     MLPC_FAIL_IF(self->failure.status != MLPC_OK, error, MLPC_ERROR_INPUT, "%s",
                  self->failure.message);
     return MLPC_OK;
@@ -515,9 +544,9 @@ mlpc_node mlpc_schema_members_rule(compiler *self, const mlpc_member_syntax *syn
     return compile_members(self, schema, syntax, MLPC_RETURN);
 }
 
-bool mlpc_schema_member_is_bare(const cJSON *root, const char *key) {
+mlpc_member_form mlpc_schema_member_form(const cJSON *root, const char *key) {
     const cJSON *schema = mlpc_schema_target(root, root);
     const cJSON *own = cJSON_GetObjectItemCaseSensitive(get(schema, "properties"), key);
-    return is_bare(&(mlpc_schema_walk){.root = root, .steps = MAX_STEPS},
+    return form_of(&(mlpc_schema_walk){.root = root, .steps = &(size_t){SIZE_MAX}},
                    own != NULL ? own : get(schema, "additionalProperties"));
 }

@@ -29,7 +29,14 @@ typedef struct mlpc_member_syntax {
 
 /* The rule for the root's members in that syntax. */
 mlpc_node mlpc_schema_members_rule(mlpc_schema_compiler *self, const mlpc_member_syntax *syntax);
-/* Whether that writes this member's value bare, and not as JSON. */
-bool mlpc_schema_member_is_bare(const cJSON *root, const char *key);
+
+typedef enum mlpc_member_form {
+    MLPC_MEMBER_JSON,
+    MLPC_MEMBER_BARE,
+    MLPC_MEMBER_BARE_OR_NULL
+} mlpc_member_form;
+
+/* How that writes a member's value, for a root that has been compiled. */
+mlpc_member_form mlpc_schema_member_form(const cJSON *root, const char *key);
 
 #endif
