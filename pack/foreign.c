@@ -9,6 +9,9 @@
 /* τ shrinks by this power of the foreign KL's excess, which is first raised by the margin. */
 static const double FOREIGN_POWER = 0.75;
 static const double FOREIGN_MARGIN = 1.15;
+/* One bad hit can be most of the foreign KL, and any small change may take it away. So the first
+ * cut is for an excess of at most this, and each later one for at most the square of the last. */
+static const double FIRST_EXCESS = 2.5;
 /* A layer that would shrink by less than this share of that power gets no cap, so that a higher
  * price can spend there what the others save. */
 static const double LEAST_POWER = 0.5;
@@ -60,7 +63,7 @@ static void lower_caps(mlpc_search_state *work, const mlpc_recipe *recipe,
         costs += cost;
         weighted += cost * ratios[index];
     }
-    const double factor = pow(fmin(excess, MLPC_BLIND_STEP), FOREIGN_POWER);
+    const double factor = pow(excess, FOREIGN_POWER);
     for (size_t index = 0; index < builder->count; index++) {
         const double power =
             ratios[index] > 0 ? fmin(sqrt(ratios[index] * costs / weighted), 1.5) : 0;
@@ -70,8 +73,9 @@ static void lower_caps(mlpc_search_state *work, const mlpc_recipe *recipe,
     }
 }
 
+/* It lowers for an excess of at most *most_excess, and not at all if that is 1. */
 static mlpc_status try_abroad(mlpc_pool *pool, mlpc_search_state *work, const mlpc_attempt *choice,
-                              bool may_lower, bool *is_safe, mlpc_error *error) {
+                              double *most_excess, bool *is_safe, mlpc_error *error) {
     const mlpc_recipe recipe = mlpc_search_recipe(work, choice);
     mlpc_packed packed;
     MLPC_TRY(mlpc_table_builder_pack(pool, work->builder, &recipe, &packed, error));
@@ -80,7 +84,7 @@ static mlpc_status try_abroad(mlpc_pool *pool, mlpc_search_state *work, const ml
     mlpc_progress_note(work->progress, "search: on foreign questions, %s hits at a KL of %.2g",
                        mlpc_percent(work->metrics->hit_rate).text, work->foreign_kl);
     *is_safe = !(work->foreign_kl > work->max_foreign_kl);
-    if (*is_safe || !may_lower) {
+    if (*is_safe || *most_excess == 1) {
         return MLPC_OK;
     }
     const double partial_kl = kl_of_partial_hits(work);
@@ -88,22 +92,25 @@ static mlpc_status try_abroad(mlpc_pool *pool, mlpc_search_state *work, const ml
     const double excess = excess_of(work, work->foreign_kl - partial_kl);
     /* Only the worse kind is lowered, and then both are measured again: a few bad hits also make
      * the partial hits after them look dear. */
+    const double step = fmin(fmax(partial_excess, excess) * FOREIGN_MARGIN, *most_excess);
     if (partial_excess > excess) {
-        work->partial_share /= partial_excess * FOREIGN_MARGIN;
+        work->partial_share /= step;
     } else {
-        lower_caps(work, &recipe, &packed, excess * FOREIGN_MARGIN);
+        lower_caps(work, &recipe, &packed, step);
     }
+    *most_excess = fmin(step * step, MLPC_BLIND_STEP);
     return MLPC_OK;
 }
 
 mlpc_status mlpc_search_guard(mlpc_search_state *work, const mlpc_attempt *choice,
                               bool *has_lowered, mlpc_error *error) {
     bool is_safe = work->out_of_domain.positions == 0 || choice->price == 0;
+    double most_excess = FIRST_EXCESS;
     *has_lowered = false;
     for (size_t round = 0; round <= MLPC_SEARCH_ROUNDS && !is_safe; round++) {
         mlpc_pool pool = {0};
-        const mlpc_status status =
-            try_abroad(&pool, work, choice, round < MLPC_SEARCH_ROUNDS, &is_safe, error);
+        most_excess = round < MLPC_SEARCH_ROUNDS ? most_excess : 1;
+        const mlpc_status status = try_abroad(&pool, work, choice, &most_excess, &is_safe, error);
         mlpc_pool_clear(&pool);
         MLPC_TRY(status);
         *has_lowered |= !is_safe;

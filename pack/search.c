@@ -89,6 +89,9 @@ static mlpc_status find_price(mlpc_search_state *work, mlpc_attempt *choice, mlp
     double bad_price = INFINITY;
     for (size_t round = 0; round < MLPC_SEARCH_ROUNDS; round++) {
         MLPC_TRY(mlpc_search_try(work, choice, error));
+        if (good.bound > 0 && choice->bound == good.bound) {
+            break; /* the price no longer changes the table */
+        }
         if (choice->bound <= work->max_kl) {
             good = *choice;
         } else {

@@ -49,7 +49,7 @@ static inline bool mlpc_attempt_pays(const mlpc_attempt *choice) {
 }
 
 mlpc_recipe mlpc_search_recipe(const mlpc_search_state *work, const mlpc_attempt *choice);
-/* From here on every τ is at its cap. */
+/* From here on every τ, and every price of partial hits, is at its cap. */
 double mlpc_search_highest_price(const mlpc_search_state *work);
 
 /* The first sets `expected` without running the model. The second fills in how the choice did. */

@@ -31,7 +31,9 @@ mlpc_recipe mlpc_search_recipe(const mlpc_search_state *work, const mlpc_attempt
 double mlpc_search_highest_price(const mlpc_search_state *work) {
     double price = 0;
     for (size_t index = 0; index < work->builder->count; index++) {
-        price = fmax(price, work->caps.taus[index] * price_of_error(work, index));
+        const double partial =
+            work->caps.has_partial_hits ? work->caps.partial_prices[index] / MLPC_PARTIAL_PRICE : 0;
+        price = fmax(price, fmax(work->caps.taus[index], partial) * price_of_error(work, index));
     }
     return price;
 }
