@@ -10,6 +10,7 @@
 # make lint       formatting and static analysis; `make format` mends the formatting
 # make reference  writes the flags of docs/reference.md from the programs
 # make gpu-check  parity and timings on a GPU; needs only a C compiler and the CUDA toolkit
+#                 `make stand-in-check` runs that parity on the host's stand-in for a GPU
 # make arm-check  cross-compiles for 64-bit ARM, and runs the kernels' and the engine's tests under qemu-user
 # make deps       installs the Debian packages that are missing
 # make install    into PREFIX, under DESTDIR. For a wheel, `pip wheel .` calls this file
@@ -50,7 +51,7 @@ OWN_LIBRARIES := -Wl,-rpath,'$$ORIGIN/../lib'
 CUDA_HOME := $(if $(NVCC),$(realpath $(shell $(NVCC) --dryrun -E -x cu /dev/null 2>&1 | sed -n '/_HERE_=/{s/.*=//p;q}')/..))
 CUDA_LIB := $(firstword $(wildcard $(CUDA_HOME)/lib64 $(CUDA_HOME)/lib) $(CUDA_HOME))
 # The newest architecture's PTX serves later GPUs.
-NVCC_FLAGS := -O3 -I. -Xcompiler -fPIC,-fvisibility=hidden,-Wall,-Wextra \
+NVCC_FLAGS := -O3 -I. -Xptxas --warn-on-spills -Xcompiler -fPIC,-fvisibility=hidden,-Wall,-Wextra \
               $(if $(WERROR),-Werror all-warnings -Xcompiler -Werror) \
               $(foreach number,$(CUDA_ARCHITECTURES),-gencode arch=compute_$(number),code=sm_$(number)) \
               $(foreach number,$(lastword $(CUDA_ARCHITECTURES)),-gencode arch=compute_$(number),code=compute_$(number))
@@ -81,13 +82,15 @@ LOOKUP_SOURCES := $(addprefix base/,buffer.c dtype.c error.c files.c folders.c h
                   $(wildcard formats/cache/*.c kernels/avx*/*.c kernels/neon/*.c) \
                   $(addprefix kernels/,device.c panels.c parity/run.c reference/kernels.c select.c) \
                   $(addprefix runtime/,cuda_table.c lookup.c parity.c predict.c route.c table.c)
-BACKEND_BASE_SOURCES := $(addprefix base/,dtype.c error.c pool.c progress.c threads.c) kernels/panels.c
+BACKEND_BASE_SOURCES := $(addprefix base/,dtype.c error.c pool.c progress.c threads.c) \
+                        $(addprefix kernels/,panels.c weight_types.c)
 CHECK_OWN_SOURCES := $(wildcard bench/gpu/*.c)
 CHECK_SOURCES := $(CHECK_OWN_SOURCES) \
                  $(addprefix base/,buffer.c dtype.c error.c limits.c parallel.c paths.c pool.c progress.c size.c \
                                    threads.c) \
                  $(filter-out kernels/choice.c kernels/blas.c,$(filter kernels/%,$(SOURCES))) \
                  $(addprefix model/,attention.c delta_net.c engram.c forward.c sequence.c) \
+                 $(addprefix distill/,host_steps.c parity.c recurrence.c) \
                  $(addprefix runtime/,parity.c predict.c resident.c route.c) \
                  $(addprefix fit/,batches.c draw.c eigen.c kmeans.c layer.c moments.c plan.c region.c \
                                   regression.c router.c support.c)
@@ -117,7 +120,7 @@ LINTED := $(SOURCES) $(CUDA_SOURCES) $(KERNEL_SOURCES) $(TEST_SOURCES) examples/
 # Targets that install packages go on in a second make, which then finds them, on every core.
 AGAIN = $(MAKE) --no-print-directory $(if $(findstring -j,$(MAKEFLAGS)),,-j$(shell nproc))
 
-.PHONY: all test-programs deps demo gpu-check arm-check test test-slow unit sanitize sanitize-parsers faults fuzz lint \
+.PHONY: all test-programs deps demo gpu-check stand-in-check arm-check test test-slow unit sanitize sanitize-parsers faults fuzz lint \
         lint-python tidy format reference install wheel-files clean packages
 .SECONDARY:
 .DELETE_ON_ERROR:
@@ -258,6 +261,9 @@ test-programs: all $(UNIT_TESTS) $(TEST_TOOLS) $(STAND_IN) $(GPU_CHECK) $(FAULT_
 gpu-check: $(GPU_CHECK) $(BACKEND)
 	@test -n "$(NVCC)" || { echo "No nvcc was found; install the CUDA toolkit, or set NVCC." >&2; exit 1; }
 	$(GPU_CHECK)
+
+stand-in-check: $(GPU_CHECK) $(STAND_IN)
+	MLP_CACHE_CUDA_LIBRARY=$(STAND_IN) $(GPU_CHECK) --parity
 
 arm-check:
 	@scripts/deps.sh arm

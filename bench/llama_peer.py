@@ -54,8 +54,11 @@ class Peer:
     def convert(self, checkpoint: Path, dtype: str) -> Path:
         path = self.folder / f"{checkpoint.name}-{dtype}.gguf"
         if not path.exists():
-            converter, partial = self.source / "convert_hf_to_gguf.py", path.with_suffix(".partial")
-            run(sys.executable, converter, checkpoint, "--outtype", dtype, "--outfile", partial)
+            partial = path.with_suffix(".partial")
+            converter = [self.source / "convert_hf_to_gguf.py"]
+            if not (checkpoint / "tokenizer.json").exists():
+                converter.insert(0, Path(__file__).with_name("llama_untokenized.py"))
+            run(sys.executable, *converter, checkpoint, "--outtype", dtype, "--outfile", partial)
             partial.rename(path)
         return path
 

@@ -27,21 +27,29 @@ MATCHES = [
 ]
 
 
+def add_peer_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--max-new-tokens", type=int, default=40)
+    parser.add_argument(
+        "--device", choices=["cpu", "cuda"], default="cpu", help="cuda leaves llama.cpp out"
+    )
+    parser.add_argument("--no-transformers", action="store_true", help="it takes the longest")
+    parser.add_argument("--llama-folder", type=Path, default=common.ROOT / "build" / "llama.cpp")
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = common.make_parser(__doc__)
     common.add_document_flags(parser, limit=6)
     parser.add_argument("-m", "--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--system")
     parser.add_argument("--raw", action="store_true")
-    parser.add_argument("--max-new-tokens", type=int, default=40)
-    parser.add_argument("--no-transformers", action="store_true", help="it takes the longest")
-    parser.add_argument("--llama-folder", type=Path, default=common.ROOT / "build" / "llama.cpp")
+    add_peer_flags(parser)
     return parser.parse_args()
 
 
 def run_engine(options: argparse.Namespace, weights: str) -> Any:
     flags = ["-m", options.model, "--weights", weights, "--max-new-tokens", options.max_new_tokens]
     flags += ["--system", options.system] if options.system else []
+    flags += ["--device", options.device]
     flags += ["--raw"] if options.raw else []
     return common.mlp_cache(options, "run", *common.document_flags(options), *flags)
 
@@ -55,12 +63,19 @@ def engine_speed(options: argparse.Namespace, weights: str) -> Speed:
 def transformers_speed(model: Any, results: list[Any]) -> Speed:
     """A bare loop over the key-value cache, without the bookkeeping of `generate`."""
     prefill = decode = 0.0
+
+    def feed(tokens: list[int], past: Any) -> Any:
+        ids = torch.tensor([tokens], device=model.device)
+        output = model(ids, past_key_values=past, use_cache=True, logits_to_keep=1)
+        output.logits[0, 0, 0].item()  # waits for a GPU, as choosing a token would
+        return output.past_key_values
+
     for result in results:
         began = time.perf_counter()
-        output = model(torch.tensor([result["prompt_ids"]]), use_cache=True, logits_to_keep=1)
+        past = feed(result["prompt_ids"], None)
         read = time.perf_counter()
         for token in result["ids"][:-1]:
-            output = model(torch.tensor([[token]]), past_key_values=output.past_key_values)
+            past = feed([token], past)
         prefill += read - began
         decode += time.perf_counter() - read
     return Speed.of(results, prefill, decode)
@@ -70,15 +85,17 @@ def load_peers(options: argparse.Namespace, results: list[Any]) -> Contenders:
     checkpoint = common.checkpoint_of(options.model)
     tokens = max(len(result["prompt_ids"]) + len(result["ids"]) for result in results)
     peers: dict[str, Callable[[list[Any]], Speed]] = {}
-    llama = Peer(options.llama_folder)
-    for dtype in "bf16", "f16", "q8_0":
-        model = llama.load(llama.convert(checkpoint, dtype))
-        for flash, suffix in (False, ""), (True, ", flash attention"):
-            context = llama.open_context(model, tokens, options.threads, flash)
-            peers[f"llama.cpp {dtype}{suffix}"] = partial(llama.speed, context)
-    for dtype in () if options.no_transformers else ("float32", "bfloat16"):
+    if options.device == "cpu":
+        llama = Peer(options.llama_folder)
+        for dtype in "bf16", "f16", "q8_0":
+            model = llama.load(llama.convert(checkpoint, dtype))
+            for flash, suffix in (False, ""), (True, ", flash attention"):
+                context = llama.open_context(model, tokens, options.threads, flash)
+                peers[f"llama.cpp {dtype}{suffix}"] = partial(llama.speed, context)
+    dtypes = ["float32", "bfloat16"] if options.device == "cpu" else ["bfloat16"]
+    for dtype in [] if options.no_transformers else dtypes:
         model = AutoModelForCausalLM.from_pretrained(checkpoint, dtype=dtype)
-        peers[f"Transformers {dtype}"] = partial(transformers_speed, model)
+        peers[f"Transformers {dtype}"] = partial(transformers_speed, model.to(options.device))
     for measure in peers.values():
         measure([{"prompt_ids": results[0]["prompt_ids"][:64], "ids": results[0]["ids"][:3]}])
     return {name: partial(measure, results) for name, measure in peers.items()}
@@ -95,8 +112,7 @@ def show_phase(phase: str, speeds: dict[str, list[Speed]]) -> None:
             common.show_ratio(f"{ours} / {peer}", figures[ours], figures[peer])
 
 
-def main() -> None:
-    options = parse_arguments()
+def compare(options: argparse.Namespace) -> None:
     torch.set_num_threads(options.threads)
     contenders: Contenders = {
         f"mlp-cache {weights}": partial(engine_speed, options, weights)
@@ -110,4 +126,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    compare(parse_arguments())

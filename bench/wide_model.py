@@ -1,21 +1,20 @@
-"""Decoding with Qwen3.5-9B's widths and four layers, as a share of the memory's speed.
+"""A model of Qwen3.5-9B's shape with random weights, beside the peers of bench/peers.py.
 
-The weights are random, and take 5.8 GB in FOLDER. Three layers are Gated DeltaNet and one is
-attention, as in each four of the real model. The head and the vocabulary have their real size.
+Of each four layers, three are Gated DeltaNet and one is attention. Four take 5.8 GB in FOLDER, and
+the real model's 32 take 18 GB. On a GPU, give --device cuda --layers 32 --context 4096.
 """
 
 import json
 from pathlib import Path
 
 import common
+import peers
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM
 
 SIZES = {
-    "vocab_size": 248_320,
     "hidden_size": 4096,
     "intermediate_size": 12_288,
-    "num_hidden_layers": 4,
     "num_attention_heads": 16,
     "num_key_value_heads": 4,
     "head_dim": 256,
@@ -28,11 +27,13 @@ SIZES = {
 
 
 @torch.no_grad()
-def save_model(folder: Path) -> None:
+def save_model(folder: Path, layers: int, vocabulary: int) -> None:
     """A million random values, over and over, since three billion take minutes to draw."""
     torch.manual_seed(0)
     values = 0.02 * torch.randn(1_000_003, dtype=torch.bfloat16)
-    config = AutoConfig.for_model("qwen3_5_text", dtype="bfloat16", **SIZES)
+    config = AutoConfig.for_model(
+        "qwen3_5_text", dtype="bfloat16", num_hidden_layers=layers, vocab_size=vocabulary, **SIZES
+    )
     with torch.device("meta"):
         model = AutoModelForCausalLM.from_config(config)  # type: ignore[no-untyped-call]
     for weights in model.to_empty(device="cpu").parameters():
@@ -44,23 +45,18 @@ def save_model(folder: Path) -> None:
 def main() -> None:
     parser = common.make_parser(__doc__, rounds=3)
     parser.add_argument("folder", type=Path)
+    parser.add_argument("--layers", type=int, default=4)
+    parser.add_argument("--vocabulary", type=int, default=248_320)
+    parser.add_argument("--context", type=int, default=512, help="the prompt's tokens")
+    peers.add_peer_flags(parser)
+    parser.set_defaults(column=None, limit=1, system=None, raw=False)
     options = parser.parse_args()
-    if not (options.folder / "config.json").exists():
-        save_model(options.folder)
-    prompts = options.folder / "prompts.jsonl"
-    records = [{"input_ids": list(range(first, first + 64))} for first in range(options.rounds)]
-    prompts.write_text("".join(json.dumps(record) + "\n" for record in records))
-    common.show_conditions(options)
-    for weights in "bf16", "int8":
-        flags = ["-m", options.folder, "-f", prompts, "--max-new-tokens", 24, "--weights", weights]
-        report = common.mlp_cache(options, "bench", *flags, "--rounds", options.rounds)
-        prefill, decode = (report["original"][phase] for phase in ("prefill", "decode"))
-        print(
-            f"{weights}: prefill {prefill['tokens_per_s']['overall']:.0f} and decoding "
-            f"{decode['tokens_per_s']['overall']:.1f} tokens a second, which is "
-            f"{decode['bytes_per_s'] / report['memory_bytes_per_s']:.0%} "
-            f"of {report['memory_bytes_per_s'] / 1e9:.1f} GB a second"
-        )
+    model = options.folder / f"qwen35-{options.layers}-{options.vocabulary}"
+    if not (model / "config.json").exists():
+        save_model(model, options.layers, options.vocabulary)
+    options.model, options.file = str(model), options.folder / "prompt.jsonl"
+    options.file.write_text(json.dumps({"input_ids": list(range(options.context))}) + "\n")
+    peers.compare(options)
 
 
 if __name__ == "__main__":

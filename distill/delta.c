@@ -1,4 +1,5 @@
 /* Gated DeltaNet in training: a new layer, or one of the teacher's. */
+#include "distill/recurrence.h"
 #include "distill/units.h"
 
 typedef struct delta_unit {
@@ -10,36 +11,19 @@ typedef struct delta_unit {
     float *sums; /* of the convolution, and then its activations */
     float *convolved;
     float *mixed;
-    float *units;
-    float *changes;
-    float *results;
+    float *kept;
 } delta_unit;
 
-static size_t unit_floats(const mlpc_delta_net *net) {
-    return 2 * net->value_heads * net->key_size;
-}
-
-static size_t matrix_floats(const mlpc_delta_net *net) {
-    return net->key_size * mlpc_delta_output_size(net);
-}
-
-static mlpc_recur_step recurrence_of(const delta_unit *self, size_t rows) {
-    const mlpc_delta_net *net = &self->net;
-    return (mlpc_recur_step){.out = self->mixed,
+static mlpc_recurrence recurrence_of(const delta_unit *self, size_t rows) {
+    const mlpc_trainer *trainer = self->unit.trainer;
+    return (mlpc_recurrence){.backend = trainer->backend,
+                             .operations = trainer->operations,
+                             .net = &self->net,
+                             .rows = rows,
+                             .kept = self->kept,
+                             .scratch = trainer->scratch,
                              .projected = self->projected,
-                             .convolved = self->convolved,
-                             .units = self->units,
-                             .changes = self->changes,
-                             .results = self->results,
-                             .states = self->unit.trainer->scratch,
-                             .log_decays = net->log_decays,
-                             .step_biases = net->step_biases,
-                             .norm = net->norm.weights,
-                             .epsilon = net->norm.epsilon,
-                             .key_heads = net->key_heads,
-                             .value_heads = net->value_heads,
-                             .key_size = net->key_size,
-                             .rows = rows};
+                             .convolved = self->convolved};
 }
 
 static mlpc_convolve_step convolution_of(const delta_unit *self, size_t rows) {
@@ -59,8 +43,8 @@ static void forward(mlpc_unit *unit, float *out, const float *in, size_t rows) {
     mlpc_linear_forward(trainer, &self->input, self->projected, in, rows);
     MLPC_RUN(trainer, CONVOLVE, rows, channels, convolve, convolution_of(self, rows));
     MLPC_RUN(trainer, GATE, rows, channels, gate, activation);
-    MLPC_RUN(trainer, RECUR, self->net.value_heads, self->net.value_size, recur,
-             recurrence_of(self, rows));
+    const mlpc_recurrence recurrence = recurrence_of(self, rows);
+    mlpc_recurrence_forward(&recurrence, self->mixed);
     mlpc_linear_forward(trainer, &self->output, out, self->mixed, rows);
 }
 
@@ -70,11 +54,11 @@ static void backward(mlpc_unit *unit, float *d_in, const float *d_out, const flo
     mlpc_trainer *trainer = unit->trainer;
     const mlpc_delta_net *net = &self->net;
     const size_t channels = mlpc_delta_channels(net);
-    mlpc_recur_step recur = recurrence_of(self, rows);
-    recur.out = recur.states + matrix_floats(net);
-    recur.d_projected = recur.out + rows * self->output.inputs;
+    const mlpc_recurrence recurrence = recurrence_of(self, rows);
+    mlpc_recurrence_gradients recur;
+    recur.d_out = trainer->scratch + mlpc_recurrence_scratch_floats(net, rows);
+    recur.d_projected = recur.d_out + rows * self->output.inputs;
     recur.d_convolved = recur.d_projected + rows * self->input.outputs;
-    recur.d_units = recur.d_convolved + rows * channels;
     recur.d_log_decays = unit->parameters[MLPC_DELTA_LOG_DECAYS].gradient;
     recur.d_step_biases = unit->parameters[MLPC_DELTA_STEP_BIASES].gradient;
     const mlpc_gate_step activation = {recur.d_convolved, self->sums, NULL, true};
@@ -82,9 +66,8 @@ static void backward(mlpc_unit *unit, float *d_in, const float *d_out, const flo
     convolve.d_in = recur.d_projected;
     convolve.d_filters = unit->parameters[MLPC_DELTA_FILTERS].gradient;
 
-    mlpc_linear_backward(trainer, &self->output, recur.out, d_out, self->mixed, rows);
-    MLPC_RUN(trainer, RECUR_BACK, net->value_heads, net->value_size, recur, recur);
-    MLPC_RUN(trainer, KEYS_BACK, rows * 2 * net->key_heads, net->value_size, recur, recur);
+    mlpc_linear_backward(trainer, &self->output, recur.d_out, d_out, self->mixed, rows);
+    mlpc_recurrence_backward(&recurrence, recur);
     MLPC_RUN(trainer, GATE_BACK, rows, channels, gate, activation);
     MLPC_RUN(trainer, CONVOLVE_BACK, mlpc_divide_up(channels, MLPC_STEP_CHANNELS), channels,
              convolve, convolve);
@@ -101,20 +84,20 @@ static delta_unit *create(mlpc_trainer *trainer, const mlpc_delta_net *net,
     if (self == NULL) {
         return NULL;
     }
-    *self = (delta_unit){.unit = {.trainer = trainer, .forward = forward, .backward = backward},
-                         .net = *net,
-                         .input = mlpc_frozen(input, row_size, width),
-                         .output = mlpc_frozen(output, width, mixed_size),
-                         .projected = mlpc_trainer_rows(trainer, row_size),
-                         .sums = mlpc_trainer_rows(trainer, channels),
-                         .convolved = mlpc_trainer_rows(trainer, channels),
-                         .mixed = mlpc_trainer_rows(trainer, mixed_size),
-                         .units = mlpc_trainer_rows(trainer, unit_floats(net)),
-                         .changes = mlpc_trainer_rows(trainer, mixed_size),
-                         .results = mlpc_trainer_rows(trainer, mixed_size)};
-    const size_t gradients = mixed_size + row_size + channels + unit_floats(net);
+    *self = (delta_unit){
+        .unit = {.trainer = trainer, .forward = forward, .backward = backward},
+        .net = *net,
+        .input = mlpc_frozen(input, row_size, width),
+        .output = mlpc_frozen(output, width, mixed_size),
+        .projected = mlpc_trainer_rows(trainer, row_size),
+        .sums = mlpc_trainer_rows(trainer, channels),
+        .convolved = mlpc_trainer_rows(trainer, channels),
+        .mixed = mlpc_trainer_rows(trainer, mixed_size),
+        .kept = mlpc_trainer_floats(trainer, mlpc_recurrence_kept_floats(net, trainer->capacity))};
+    const size_t gradients = trainer->capacity * (mixed_size + row_size + channels);
     trainer->scratch_floats =
-        mlpc_max(trainer->scratch_floats, matrix_floats(net) + trainer->capacity * gradients);
+        mlpc_max(trainer->scratch_floats,
+                 mlpc_recurrence_scratch_floats(net, trainer->capacity) + gradients);
     return self;
 }
 

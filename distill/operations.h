@@ -16,6 +16,8 @@ typedef struct mlpc_training_operations {
 
 /* Results do not depend on the number of threads. */
 const mlpc_training_operations *mlpc_host_training(void);
+/* Its `run`, which needs no library. */
+void mlpc_host_run_step(mlpc_backend *backend, const mlpc_step *step);
 
 /* In the CUDA backend's library. */
 extern const mlpc_training_operations mlpc_cuda_training;

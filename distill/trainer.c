@@ -1,5 +1,6 @@
 #include "distill/trainer.h"
 
+#include "distill/parity.h"
 #include "kernels/algebra.h"
 #include "kernels/device.h"
 
@@ -14,6 +15,13 @@ static mlpc_status upload_rotations(mlpc_trainer *trainer, mlpc_error *error) {
     trainer->rotations =
         mlpc_backend_copy_of(trainer->backend, trainer->pool, angles, count * sizeof(float));
     return mlpc_pool_check(trainer->pool, error);
+}
+
+static mlpc_status check_device(mlpc_backend *device, mlpc_error *error) {
+    MLPC_SCOPED_POOL pool = {0};
+    mlpc_parity parity = {.device = device, .sizes = &mlpc_parity_small};
+    MLPC_TRY(mlpc_cpu_backend_create(&pool, &mlpc_kernels_reference, 1, &parity.host, error));
+    return mlpc_parity_check(&parity, mlpc_training_cases, error);
 }
 
 mlpc_status mlpc_trainer_create(mlpc_pool *pool, const mlpc_model *teacher, size_t capacity,
@@ -38,6 +46,7 @@ mlpc_status mlpc_trainer_create(mlpc_pool *pool, const mlpc_model *teacher, size
                      trainer->operations->step_bytes != sizeof(mlpc_step),
                  error, MLPC_ERROR_DEVICE,
                  "the CUDA backend is of another build, and cannot train; build it again");
+    MLPC_TRY(backend->is_host ? MLPC_OK : check_device(backend, error));
     return upload_rotations(trainer, error);
 }
 

@@ -40,8 +40,8 @@ typedef struct mlpc_attention_shape {
     size_t kv_heads;
     size_t head_size;
     size_t rotary_pairs; /* element j turns with j + rotary_pairs, and any others stay */
-    bool has_f16_state;  /* only the host heeds it */
-    size_t window;       /* the most keys that a token sees, its own among them; 0 for all */
+    bool has_f16_state;
+    size_t window; /* the most keys that a token sees, its own among them; 0 for all */
 } mlpc_attention_shape;
 
 static inline size_t mlpc_attention_row_size(const mlpc_attention_shape *shape) {
@@ -108,6 +108,10 @@ struct mlpc_backend {
     /* Stacks `parts` into one matrix that lives as long as the backend, or gives NULL. */
     const mlpc_matrix *(*load_matrix)(mlpc_backend *self, const mlpc_weights *parts,
                                       size_t part_count, size_t depth, mlpc_weight_type type);
+    /* Likewise, with a copy of `weights` in place of the parts' values. */
+    const mlpc_matrix *(*load_calibrated)(mlpc_backend *self, const mlpc_weights *parts,
+                                          size_t part_count, size_t depth,
+                                          const mlpc_calibrated *weights);
     /* out = in × matrixᵀ + its biases, here and below */
     void (*matmul)(mlpc_backend *self, float *out, const float *in, const mlpc_matrix *matrix,
                    size_t rows);
@@ -119,6 +123,13 @@ struct mlpc_backend {
     /* out = activation(in × matrixᵀ) */
     void (*matmul_activated)(mlpc_backend *self, float *out, const float *in,
                              const mlpc_matrix *matrix, mlpc_activation activation, size_t rows);
+
+    /* `out` holds estimates of in × matrixᵀ, for a BF16 matrix. Those within a margin of their
+     * row's largest become what matmul gives, and so do their neighbours in a panel. `margins` is
+     * host memory [rows], and may be relative to each input's length. A device takes
+     * `skippable_rows`. */
+    void (*refine)(mlpc_backend *self, float *out, const float *in, const mlpc_matrix *matrix,
+                   const float *margins, bool are_relative, size_t rows);
 
     /* `out` may be `in` */
     void (*normalise)(mlpc_backend *self, float *out, const float *in, const mlpc_norm *norm,
@@ -161,20 +172,11 @@ struct mlpc_backend {
 
     mlpc_status (*finish)(mlpc_backend *self, mlpc_error *error);
 
-    /* Only the host has the next two. */
-
-    /* As load_matrix, with a copy of `weights` in place of the parts' values. */
-    const mlpc_matrix *(*load_calibrated)(mlpc_backend *self, const mlpc_weights *parts,
-                                          size_t part_count, size_t depth,
-                                          const mlpc_calibrated *weights);
-    /* `out` holds estimates of in × matrixᵀ. Those within margins [rows] of their row's largest
-     * become what matmul gives, and so do their neighbours in a panel. */
-    void (*refine)(mlpc_backend *self, float *out, const float *in, const mlpc_matrix *matrix,
-                   const float *margins, size_t rows);
-
     /* Only a device has the rest. */
 
     size_t (*free_bytes)(mlpc_backend *self);
+    /* Host memory that downloads reach at full speed. As `allocate`, but not zeroed. */
+    void *(*allocate_pinned)(mlpc_backend *self, mlpc_pool *pool, size_t bytes);
     /* Until it is called with NULL, products and norms leave untouched the rows that `mask` marks,
      * and read no weight if it marks all. The host never learns which. It is for up to
      * `skippable_rows`. */

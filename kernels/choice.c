@@ -20,8 +20,12 @@ static mlpc_status check_device(mlpc_pool *pool, mlpc_error *error) {
     MLPC_TRY(mlpc_cuda_backend_create(pool, &mlpc_kernels_reference, 1, &parity.device, error));
     snprintf(metrics.name, sizeof metrics.name, "%s", parity.device->name);
     MLPC_TRY(mlpc_cpu_backend_create(pool, &mlpc_kernels_reference, 1, &parity.host, error));
-    MLPC_TRY(mlpc_parity_check(&parity, mlpc_engine_cases, error));
-    return mlpc_parity_check(&parity, mlpc_fitting_cases, error);
+    const mlpc_parity_case *const lists[] = {mlpc_row_cases, mlpc_product_cases, mlpc_mixer_cases,
+                                             mlpc_fitting_cases, mlpc_solver_cases};
+    for (size_t list = 0; list < MLPC_COUNT(lists); list++) {
+        MLPC_TRY(mlpc_parity_check(&parity, lists[list], error));
+    }
+    return MLPC_OK;
 }
 
 mlpc_status mlpc_device_open(mlpc_pool *pool, mlpc_device_choice choice,

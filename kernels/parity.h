@@ -10,7 +10,8 @@
 typedef struct mlpc_parity_sizes {
     size_t width;
     size_t mlp_width;
-    size_t rows; /* of a batch; more than a device can skip */
+    size_t rows;    /* of a batch; more than a device can skip, or than DeltaNet takes at once */
+    size_t context; /* attention's keys */
     mlpc_attention_shape attention;
     mlpc_delta_net delta; /* without its arrays */
     size_t regions;
@@ -39,8 +40,14 @@ typedef struct mlpc_parity_case {
 } mlpc_parity_case;
 
 /* Each list ends with a case that has no name. */
-extern const mlpc_parity_case mlpc_engine_cases[];
+extern const mlpc_parity_case mlpc_row_cases[];
+extern const mlpc_parity_case mlpc_product_cases[];
+extern const mlpc_parity_case mlpc_mixer_cases[];
 extern const mlpc_parity_case mlpc_fitting_cases[];
+extern const mlpc_parity_case mlpc_solver_cases[];
+/* These two have sizes of their own, too large for every start. */
+extern const mlpc_parity_case mlpc_large_product_cases[];
+extern const mlpc_parity_case mlpc_large_solver_cases[];
 
 typedef struct mlpc_parity {
     mlpc_backend *device;
@@ -61,7 +68,14 @@ float *mlpc_random_floats(mlpc_pool *pool, mlpc_random *random, size_t count, fl
 void *mlpc_parity_run_buffer(mlpc_parity_run *run, const void *host,
                              size_t bytes); /* zeros for NULL */
 float *mlpc_parity_run_floats(mlpc_parity_run *run, size_t count, float mean, float deviation);
+mlpc_norm mlpc_parity_run_norm(mlpc_parity_run *run, size_t width, bool has_biases);
+/* It marks every `period`th row. */
+const bool *mlpc_parity_run_mask(mlpc_parity_run *run, size_t rows, size_t period);
 void *mlpc_parity_run_fetch(mlpc_parity_run *run, const void *buffer, size_t bytes);
+
+/* Random weights that keep a row's size, in host memory. It may mark `pool` failed. */
+mlpc_calibrated mlpc_make_up_calibrated(mlpc_pool *pool, mlpc_random *random, mlpc_weight_type type,
+                                        size_t columns, size_t depth);
 
 /* Each call's values are compared at a scale of their own. */
 void mlpc_parity_run_record(mlpc_parity_run *run, const float *buffer, size_t count);

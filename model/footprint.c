@@ -38,10 +38,8 @@ mlpc_status mlpc_footprint_check_device(mlpc_backend *device, size_t needed, con
 
 static size_t weight_bytes(const mlpc_model *model, size_t values) {
     const mlpc_run_choices *choices = &model->choices;
-    return choices->is_mixed && model->backend->is_host
-               ? (size_t)(choices->plan->summary.bits / 8 * (double)values)
-               : mlpc_weight_bytes(choices->is_mixed ? MLPC_WEIGHTS_INT8 : choices->weights,
-                                   values);
+    return choices->is_mixed ? (size_t)(choices->plan->summary.bits / 8 * (double)values)
+                             : mlpc_weight_bytes(choices->weights, values);
 }
 
 /* The largest tensor is the embedding, which is copied, or the head, which is mapped whole while it

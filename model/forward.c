@@ -59,7 +59,8 @@ mlpc_status mlpc_session_create(mlpc_pool *pool, const mlpc_model *model, mlpc_s
     session->host_rotations = mlpc_pool_alloc(pool, 2 * model->rotary.pairs, column_bytes);
     session->host_local_rotations =
         mlpc_pool_alloc(pool, 2 * model->local_rotary.pairs, column_bytes);
-    session->host_logits = mlpc_pool_alloc(pool, 1, logit_bytes);
+    session->host_logits = backend->is_host ? mlpc_pool_alloc(pool, 1, logit_bytes)
+                                            : backend->allocate_pinned(backend, pool, logit_bytes);
     session->host_engram_rows = mlpc_pool_alloc(pool, engram_floats, column_bytes);
     session->hidden = backend->allocate(backend, pool, model->width * column_bytes);
     session->normed = backend->allocate(backend, pool, model->width * column_bytes);
@@ -362,20 +363,21 @@ static void compute_logits(const mlpc_session *session, size_t rows) {
     const mlpc_shortlist *shortlist = &model->shortlist;
     mlpc_backend *backend = model->backend;
     const bool is_greedy = memchr(session->is_greedy, false, rows) == NULL;
-    if (shortlist->estimate == NULL || (shortlist->error > 0 && !is_greedy)) {
+    /* For many rows, a device would first have to widen the estimate. */
+    const bool is_many = !backend->is_host && rows > backend->skippable_rows;
+    if (shortlist->estimate == NULL || (shortlist->error > 0 && !is_greedy) || is_many) {
         backend->matmul(backend, session->logits, session->packed, model->head, rows);
         return;
     }
     float margins[MLPC_BATCH_LOGITS];
     for (size_t row = 0; row < rows; row++) {
-        const float *in = session->packed + row * model->width;
-        margins[row] = shortlist->error > 0 ? 2 * shortlist->error *
-                                                  sqrtf(backend->kernels->dot(in, in, model->width))
+        margins[row] = shortlist->error > 0      ? 2 * shortlist->error
                        : session->is_greedy[row] ? GREEDY_MARGIN
                                                  : MARGIN;
     }
     backend->matmul(backend, session->logits, session->packed, shortlist->estimate, rows);
-    backend->refine(backend, session->logits, session->packed, model->head, margins, rows);
+    backend->refine(backend, session->logits, session->packed, model->head, margins,
+                    shortlist->error > 0, rows);
 }
 
 static mlpc_status run_head(mlpc_session *session, size_t all_rows, mlpc_error *error) {

@@ -175,25 +175,12 @@ static mlpc_status vet(void *context, const char *folder, mlpc_error *error) {
     return status;
 }
 
-static mlpc_status check_choices(mlpc_model *model, const mlpc_progress *progress,
-                                 mlpc_error *error) {
-    mlpc_run_choices *choices = &model->choices;
-    const bool is_host = model->backend->is_host;
+static mlpc_status check_choices(const mlpc_run_choices *choices, mlpc_error *error) {
     const bool is_calibrated = !choices->is_mixed && mlpc_is_calibrated(choices->weights);
     MLPC_FAIL_IF(is_calibrated && choices->plan == NULL, error, MLPC_ERROR_USAGE,
                  "--weights %s: these are calibrated, and come from a set; make one with --fastest "
                  "and run it with --cache, or choose bf16 or int8",
                  mlpc_weights_name(choices));
-    MLPC_FAIL_IF(is_calibrated && !is_host, error, MLPC_ERROR_USAGE,
-                 "--weights %s: only the CPU has kernels for them; give --device cpu, or choose "
-                 "bf16 or int8",
-                 mlpc_weights_name(choices));
-    if (choices->is_mixed && !is_host) {
-        mlpc_progress_note(progress, "the plan was made for the CPU; a GPU takes INT8 in place of "
-                                     "its calibrated weights");
-    }
-    choices->has_shortlist &= is_host;
-    choices->has_f16_state &= is_host;
     return MLPC_OK;
 }
 
@@ -207,12 +194,15 @@ mlpc_status mlpc_model_load(mlpc_pool *pool, const mlpc_model_options *options,
     model->memory = mlpc_memory_allowance(options->memory);
     const mlpc_kernels *kernels;
     MLPC_TRY(mlpc_kernels_select(&kernels, error));
-    MLPC_TRY(mlpc_device_open(pool, (mlpc_device_choice)options->device, kernels, options->threads,
-                              progress, &model->backend, error));
+    model->backend = options->shared_device;
+    if (model->backend == NULL) {
+        MLPC_TRY(mlpc_device_open(pool, (mlpc_device_choice)options->device, kernels,
+                                  options->threads, progress, &model->backend, error));
+    }
     if (model->backend == NULL) {
         MLPC_TRY(mlpc_cpu_backend_create(pool, kernels, options->threads, &model->backend, error));
     }
-    MLPC_TRY(check_choices(model, progress, error));
+    MLPC_TRY(check_choices(&model->choices, error));
     const mlpc_hub_vetter vetter = {vet, &(vetting){model, options->outline_check}};
     MLPC_TRY(mlpc_hub_locate(options->name != NULL ? options->name : MLPC_DEFAULT_MODEL,
                              options->revision, &vetter, progress, &model->location, error));

@@ -50,9 +50,6 @@ static stack begin_stack(mlpc_loader *loader, const char *name, const mlpc_weigh
     } else if (choices->is_mixed) {
         self.type = mlpc_weight_type_of(self.planned->bits);
     }
-    if (!loader->model->backend->is_host && mlpc_is_calibrated(self.type)) {
-        self.type = MLPC_WEIGHTS_INT8;
-    }
     return self;
 }
 
@@ -133,7 +130,7 @@ void mlpc_loader_head(mlpc_loader *loader, mlpc_weights head) {
     mlpc_model *model = loader->model;
     mlpc_backend *backend = model->backend;
     const stack self = begin_stack(loader, MLPC_HEAD_NAME, &head, 1, model->width);
-    if (!model->choices.has_shortlist || !backend->is_host || !mlpc_loader_has_weights(loader)) {
+    if (!model->choices.has_shortlist || !mlpc_loader_has_weights(loader)) {
         /* A plan's type for the head is that of its shortlist. */
         model->head =
             finish_stack(loader, &self, model->choices.is_mixed ? MLPC_WEIGHTS_BF16 : self.type);

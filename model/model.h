@@ -37,7 +37,7 @@ void mlpc_rotary_angles(float *out, const mlpc_rotary *rotary, const size_t *pos
 typedef struct mlpc_run_choices {
     mlpc_weight_type weights; /* unless it `is_mixed` */
     bool is_mixed;            /* each matrix has the plan's type */
-    bool has_shortlist;       /* on the CPU, as is the next */
+    bool has_shortlist;
     bool has_f16_state;
     const mlpc_plan *plan; /* borrowed: where calibrated weights come from; may be NULL */
 } mlpc_run_choices;
@@ -127,13 +127,15 @@ typedef struct mlpc_outline_check {
 } mlpc_outline_check;
 
 typedef struct mlpc_model_options {
-    const char *name;                 /* a folder or a hub name; NULL for the default model */
-    const char *revision;             /* may be NULL */
-    size_t memory;                    /* the process's limit; 0 for what is available */
-    size_t threads;                   /* 0 for all */
-    int weights;                      /* an mlpc_weight_type */
-    const mlpc_run_choices *choices;  /* if not NULL, these stand in place of `weights` */
-    int device;                       /* an mlpc_device_choice */
+    const char *name;                /* a folder or a hub name; NULL for the default model */
+    const char *revision;            /* may be NULL */
+    size_t memory;                   /* the process's limit; 0 for what is available */
+    size_t threads;                  /* 0 for all */
+    int weights;                     /* an mlpc_weight_type */
+    const mlpc_run_choices *choices; /* if not NULL, these stand in place of `weights` */
+    int device;                      /* an mlpc_device_choice */
+    mlpc_backend
+        *shared_device; /* if not NULL, it stands in place of that, and holds the matrices */
     mlpc_outline_check outline_check; /* may be unset */
 } mlpc_model_options;
 

@@ -15,9 +15,6 @@ static const double FIRST_EXCESS = 2.5;
 /* A layer that would shrink by less than this share of that power gets no cap, so that a higher
  * price can spend there what the others save. */
 static const double LEAST_POWER = 0.5;
-/* Partial hits cost no more than this many times what the sensitivities say. Foreign hits may cost
- * far more. */
-static const double PARTIAL_DOUBT = 2;
 
 /* Zeros for a Vision part, since the questions have no images. */
 static mlpc_counts counts_of(const mlpc_search_state *work, size_t index) {
@@ -26,18 +23,18 @@ static mlpc_counts counts_of(const mlpc_search_state *work, size_t index) {
                                    : (mlpc_counts){0};
 }
 
-/* The part of the foreign KL that they caused. */
-static double kl_of_partial_hits(const mlpc_search_state *work) {
-    double partial = 0;
-    double whole = 0;
-    for (size_t index = 0; index < work->builder->count; index++) {
-        partial += work->sensitivities[index] * counts_of(work, index).partial_errors;
-        whole += work->sensitivities[index] * counts_of(work, index).errors;
+/* The foreign KL without partial hits, which it takes out of the table. It is measured, since on
+ * foreign text they can cost many times what their errors suggest. */
+static mlpc_status judge_hits_alone(mlpc_search_state *work, mlpc_table *table, mlpc_error *error) {
+    bool had_any = false;
+    for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
+        if (mlpc_table_anchored_at(table, layer) != NULL) {
+            table->layers[layer]->parts[MLPC_OTHER].content.record.partial_price = 0;
+            had_any = true;
+        }
     }
-    const double most = PARTIAL_DOUBT * partial / (double)work->metrics->comparison.positions;
-    return partial == 0 ? 0
-           : whole == 0 ? work->foreign_kl
-                        : fmin(work->foreign_kl * partial / (partial + whole), most);
+    return had_any ? mlpc_search_judge(work, &work->out_of_domain, table, &mlpc_audit_all, error)
+                   : MLPC_OK;
 }
 
 /* Each kind of hit may have half of the limit, and what the other leaves. */
@@ -87,7 +84,8 @@ static mlpc_status try_abroad(mlpc_pool *pool, mlpc_search_state *work, const ml
     if (*is_safe || *most_excess == 1) {
         return MLPC_OK;
     }
-    const double partial_kl = kl_of_partial_hits(work);
+    MLPC_TRY(judge_hits_alone(work, packed.table, error));
+    const double partial_kl = fmax(work->foreign_kl - work->metrics->comparison.kl, 0);
     const double partial_excess = excess_of(work, partial_kl);
     const double excess = excess_of(work, work->foreign_kl - partial_kl);
     /* Only the worse kind is lowered, and then both are measured again: a few bad hits also make

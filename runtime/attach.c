@@ -198,7 +198,6 @@ static void count_call(attachment *self, const mlpc_mlp_call *call) {
         const double unread = computed->has_skipped ? computed->saved[row] : 0;
         counts->hits += hit;
         counts->partial_hits += computed->is_partial[row];
-        counts->partial_errors += computed->errors[row];
         mlpc_counts_save(
             counts, (judges ? (float)hit + computed->saved[row] : self->skipped[row] + unread) -
                         (double)self->dispatcher.multiply_adds[row] / self->mlp_weights);

@@ -9,7 +9,9 @@
 static const float NOISE = 0.3F;
 static const float BYTE_DEVIATION = 74;
 
-enum { ROWS = 24, PATIENCE = 2 };
+enum { ROWS = 24, PATIENCE = 2, MAPPED = 1, AFTER_NORM = 2 };
+
+static const float EPSILON = 0.01F;
 
 typedef struct maker {
     mlpc_pool *pool;
@@ -125,6 +127,8 @@ typedef struct problem {
     uint32_t row_parts[ROWS];
     mlpc_row_history history[ROWS];
     float *inputs;
+    float *sums; /* if the inputs are a norm of these */
+    float *norm;
     float *scratch;
     bool hit[ROWS];
 } problem;
@@ -158,6 +162,19 @@ static void set_thresholds(problem *work, mlpc_part part) {
     }
 }
 
+/* The norm about keeps the rows' size. */
+static bool put_after_norm(mlpc_parity_run *run, problem *work) {
+    const size_t width = run->sizes->width;
+    work->sums = work->inputs;
+    work->norm = mlpc_random_floats(&run->pool, &run->random, width, 1.05F, 0.02F);
+    work->inputs = MLPC_NEW(&run->pool, float, ROWS *width);
+    for (size_t first = 0; !run->pool.failed && first < ROWS * width; first += width) {
+        mlpc_kernels_reference.rms_norm(work->inputs + first, work->sums + first, work->norm,
+                                        EPSILON, width);
+    }
+    return !run->pool.failed;
+}
+
 /* The last rows are one that is not finite, one with no router, and one that is out of patience. */
 static bool pose(mlpc_parity_run *run, problem *work) {
     const size_t width = run->sizes->width;
@@ -182,7 +199,11 @@ static bool pose(mlpc_parity_run *run, problem *work) {
         mlpc_kernels_reference.add_scaled(input, input, 1, near->centre, width);
     }
     memcpy(work->inputs + (ROWS - 2) * width, work->inputs, 2 * width * sizeof(float));
-    work->inputs[(ROWS - 3) * width] = INFINITY;
+    if (run->variant != AFTER_NORM) {
+        work->inputs[(ROWS - 3) * width] = INFINITY;
+    } else if (!put_after_norm(run, work)) {
+        return false;
+    }
     work->row_parts[ROWS - 2] = MLPC_PART_COUNT;
     work->history[ROWS - 1].misses = PATIENCE;
     set_thresholds(work, MLPC_OTHER);
@@ -205,19 +226,36 @@ static void look_up_on_host(problem *work, float *outputs) {
             const size_t read =
                 !is_candidate
                     ? 0
-                    : (1U + work->hit[row]) * width *
-                          (work->parts[part].predictors[route.region].rank + sizeof(float));
+                    : 2 * width * (work->parts[part].predictors[route.region].rank + sizeof(float));
             *history = (mlpc_row_history){work->hit[row] ? 0 : history->misses + 1, (uint32_t)read};
         }
     }
 }
 
-/* The variant says whether the predictors must lie in host memory. */
+/* As the engine asks, so that a device may make the sum, the norm and the lookup at once. */
+static void look_up_after_norm(mlpc_parity_run *run, problem *work, mlpc_device_lookup *lookup) {
+    mlpc_backend *backend = run->backend;
+    const size_t count = ROWS * run->sizes->width;
+    const size_t bytes = count * sizeof(float);
+    mlpc_kernels_reference.add_scaled(work->sums, work->sums, -1, work->inputs, count);
+    float *sums = mlpc_parity_run_buffer(run, work->sums, bytes);
+    float *normed = mlpc_parity_run_buffer(run, NULL, bytes);
+    const mlpc_norm norm = {mlpc_parity_run_buffer(run, work->norm, bytes / ROWS), NULL, EPSILON};
+    if (!run->pool.failed) {
+        backend->add(backend, sums, lookup->inputs, count);
+        backend->normalise(backend, normed, sums, &norm, ROWS, run->sizes->width);
+        lookup->inputs = normed;
+        (void)backend->lookups->look_up(backend, lookup, NULL);
+        backend->download(backend, work->sums, sums, bytes);
+        backend->download(backend, work->inputs, normed, bytes);
+    }
+}
+
 static void look_up_on_device(mlpc_parity_run *run, problem *work, float *outputs) {
     mlpc_backend *backend = run->backend;
     const mlpc_table_part *parts[] = {&work->parts[MLPC_OTHER], &work->parts[MLPC_VISION]};
     mlpc_device_lookup lookup = {.rows = ROWS, .patience = PATIENCE};
-    if (backend->lookups->load(backend, &run->pool, parts, run->variant ? SIZE_MAX : 0,
+    if (backend->lookups->load(backend, &run->pool, parts, run->variant == MAPPED ? SIZE_MAX : 0,
                                &lookup.layer, NULL) != MLPC_OK) {
         return;
     }
@@ -229,10 +267,16 @@ static void look_up_on_device(mlpc_parity_run *run, problem *work, float *output
     lookup.hit = mlpc_parity_run_buffer(run, NULL, sizeof work->hit);
     lookup.workspace =
         mlpc_parity_run_buffer(run, NULL, backend->lookups->workspace_bytes(lookup.layer, ROWS));
-    if (!run->pool.failed && backend->lookups->look_up(backend, &lookup, NULL) == MLPC_OK) {
-        backend->download(backend, work->hit, lookup.hit, sizeof work->hit);
-        backend->download(backend, work->history, lookup.history, sizeof work->history);
+    if (run->pool.failed) {
+        return;
     }
+    if (work->sums != NULL) {
+        look_up_after_norm(run, work, &lookup);
+    } else {
+        (void)backend->lookups->look_up(backend, &lookup, NULL);
+    }
+    backend->download(backend, work->hit, lookup.hit, sizeof work->hit);
+    backend->download(backend, work->history, lookup.history, sizeof work->history);
 }
 
 static void lookups(mlpc_parity_run *run) {
@@ -248,6 +292,10 @@ static void lookups(mlpc_parity_run *run) {
         look_up_on_host(work, outputs);
     }
     mlpc_parity_run_record(run, outputs, count);
+    if (work->sums != NULL) {
+        mlpc_parity_run_record_host(run, work->sums, count);
+        mlpc_parity_run_record_host(run, work->inputs, count);
+    }
     for (size_t row = 0; row < ROWS; row++) {
         mlpc_parity_run_record_host(run,
                                     (float[]){work->hit[row], (float)work->history[row].misses}, 2);
@@ -256,7 +304,8 @@ static void lookups(mlpc_parity_run *run) {
 }
 
 const mlpc_parity_case mlpc_lookup_cases[] = {
-    {"lookups", lookups, false, 1e-4},
-    {"lookups in mapped host memory", lookups, true, 1e-4},
+    {"lookups", lookups, 0, 1e-4},
+    {"lookups in mapped host memory", lookups, MAPPED, 1e-4},
+    {"lookups with their sum and norm", lookups, AFTER_NORM, 1e-4},
     {0},
 };

@@ -98,15 +98,10 @@ void mlpc_partial_begin(mlpc_partial *self, size_t row_count) {
     mlpc_familiarity_begin(&self->familiarity, row_count);
 }
 
-typedef struct dropped {
-    size_t count;
-    float energy;
-} dropped;
-
-static dropped drop_below(float *values, size_t count, float least_square) {
+/* Returns how many it dropped. */
+static size_t drop_below(float *values, size_t count, float least_square) {
     int zeros = 0;
-    float energy = 0;
-#pragma omp simd reduction(+ : zeros, energy)
+#pragma omp simd reduction(+ : zeros)
     for (size_t index = 0; index < count; index++) {
         const float square = values[index] * values[index];
         const int32_t mask = -(int32_t)(square < least_square);
@@ -115,21 +110,19 @@ static dropped drop_below(float *values, size_t count, float least_square) {
             int32_t bits;
         } before = {values[index]}, after = {.bits = before.bits & ~mask};
         zeros -= mask;
-        energy += square - after.value * after.value;
         values[index] = after.value;
     }
-    return (dropped){(size_t)zeros, energy};
+    return (size_t)zeros;
 }
 
 /* Drops those of a packed row's values that do not earn their part of `share` of the MLP's work. */
-static dropped drop_cheap(mlpc_partial *self, size_t index, float *values, size_t count,
-                          float share, float gain) {
+static size_t drop_cheap(mlpc_partial *self, size_t index, float *values, size_t count, float share,
+                         float gain) {
     const float energy = self->energies[index];
     const float price = (float)self->layer->part->record.partial_price *
                         mlpc_familiarity_of(&self->familiarity, self->rows[index]);
-    const dropped gone = drop_below(values, count, price * share / (float)count * energy / gain);
-    self->result->saved[self->rows[index]] += share * (float)gone.count / (float)count;
-    self->result->errors[self->rows[index]] += gain * gone.energy / energy;
+    const size_t gone = drop_below(values, count, price * share / (float)count * energy / gain);
+    self->result->saved[self->rows[index]] += share * (float)gone / (float)count;
     return gone;
 }
 
@@ -149,9 +142,9 @@ static bool subtract_anchor(mlpc_partial *self, size_t index, size_t region, flo
         return false;
     }
     self->energies[index] = kernels->dot(residual, residual, width);
-    const dropped gone =
+    const size_t gone =
         drop_cheap(self, index, out, width, 1 - down_share(self->layer), anchors->gains[region]);
-    return (float)gone.count >= LEAST_DROPPED * (float)width;
+    return (float)gone >= LEAST_DROPPED * (float)width;
 }
 
 static void pack_inputs(void *context, mlpc_indices range) {
@@ -164,7 +157,7 @@ static void pack_inputs(void *context, mlpc_indices range) {
         result->is_partial[row] = self->regions[row] != MLPC_NO_REGION &&
                                   subtract_anchor(self, index, self->regions[row], out);
         if (!result->is_partial[row]) {
-            result->saved[row] = result->errors[row] = 0;
+            result->saved[row] = 0;
             memcpy(out, self->call->inputs + row * width, width * sizeof *out);
         }
     }
@@ -243,7 +236,7 @@ static bool pack_rows(mlpc_partial *self, const mlpc_dispatcher *lookups, const 
         self->regions[row] = may_be ? lookups->regions[row] : MLPC_NO_REGION;
         has_region |= self->regions[row] != MLPC_NO_REGION;
         result->is_partial[row] = false;
-        result->saved[row] = result->errors[row] = 0;
+        result->saved[row] = 0;
         if (!skipped[row]) {
             self->rows[self->count++] = row;
         }

@@ -18,10 +18,9 @@ bool mlpc_partial_is_in_use(const mlpc_partial *self);
 /* Each array has an item for each of a call's rows. */
 typedef struct mlpc_partial_result {
     bool is_partial[MLPC_BATCH_ROWS];
-    float saved[MLPC_BATCH_ROWS];  /* the share of its multiply-adds whose input was zero */
-    float errors[MLPC_BATCH_ROWS]; /* an estimate of what that cost */
-    bool has_skipped;              /* those weights were not read either */
-    double mlp_seconds;            /* in products */
+    float saved[MLPC_BATCH_ROWS]; /* the share of its multiply-adds whose input was zero */
+    bool has_skipped;             /* those weights were not read either */
+    double mlp_seconds;           /* in products */
 } mlpc_partial_result;
 
 /* Before each pass. */

@@ -12,6 +12,7 @@ mlpc_status mlpc_resident_create(mlpc_pool *pool, const mlpc_model *model,
         .backend = backend,
         .layers = layers,
         .layer_count = model->layer_count,
+        .patience = MLPC_PATIENCE,
         .parts = backend->allocate(backend, pool, MLPC_BATCH_ROWS * sizeof *resident->parts),
         .history = backend->allocate(backend, pool, MLPC_BATCH_ROWS * sizeof *resident->history),
         .hits =
@@ -34,7 +35,7 @@ mlpc_status mlpc_resident_look_up(mlpc_resident *self, const mlpc_mlp_call *call
                                        .inputs = call->inputs,
                                        .parts = self->parts,
                                        .history = self->history,
-                                       .patience = MLPC_PATIENCE,
+                                       .patience = self->patience,
                                        .outputs = call->outputs,
                                        .hit = self->hits + call->layer * self->rows,
                                        .workspace = self->workspace};

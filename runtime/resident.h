@@ -11,7 +11,8 @@ typedef struct mlpc_resident {
     const mlpc_device_layer *const
         *layers; /* one for each of the model's; NULL where none can hit */
     size_t layer_count;
-    size_t rows; /* in this pass */
+    size_t patience; /* as in mlpc_device_lookup */
+    size_t rows;     /* in this pass */
     /* The device's. */
     uint32_t *parts;
     mlpc_row_history *history;

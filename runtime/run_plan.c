@@ -110,11 +110,12 @@ mlpc_status mlpc_run_plan_open(mlpc_pool *pool, const mlpc_run_options *options,
     return MLPC_OK;
 }
 
-/* Gives `generation` another form of its model. */
+/* Gives `generation` another form of its model, on `device` or on a backend of its own. */
 static mlpc_status load_form(mlpc_pool *pool, const mlpc_run_plan *self, mlpc_run_choices choices,
-                             mlpc_generation *generation, mlpc_error *error) {
+                             mlpc_backend *device, mlpc_generation *generation, mlpc_error *error) {
     mlpc_model_options options = self->model;
     options.choices = &choices;
+    options.shared_device = device;
     mlpc_model *model;
     MLPC_TRY(mlpc_workload_load_model(pool, &options, self->origin, generation->progress, &model,
                                       error));
@@ -130,7 +131,7 @@ mlpc_status mlpc_run_plan_variant(mlpc_pool *pool, const mlpc_run_plan *self,
     const bool differs = choices->is_mixed || choices->has_shortlist || choices->has_f16_state ||
                          (int)choices->weights != self->original.weights;
     *variant = *original;
-    return differs ? load_form(pool, self, *choices, variant, error) : MLPC_OK;
+    return differs ? load_form(pool, self, *choices, NULL, variant, error) : MLPC_OK;
 }
 
 mlpc_status mlpc_run_plan_table(mlpc_pool *pool, const mlpc_run_plan *self, mlpc_table **table,
@@ -139,10 +140,6 @@ mlpc_status mlpc_run_plan_table(mlpc_pool *pool, const mlpc_run_plan *self, mlpc
     return self->uses_predictors ? mlpc_table_open_in(pool, self->options.cache, self->config.name,
                                                       self->options.layers, table, error)
                                  : MLPC_OK;
-}
-
-static bool drafts_by_plan(const mlpc_run_plan *self, const mlpc_model *model) {
-    return self->drafts_by_plan && model->backend->is_host;
 }
 
 mlpc_status mlpc_run_plan_proposer(mlpc_pool *pool, const mlpc_run_plan *self,
@@ -166,16 +163,20 @@ mlpc_status mlpc_run_plan_proposer(mlpc_pool *pool, const mlpc_run_plan *self,
         }
         MLPC_TRY(mlpc_drafts_open(pool, options->cache, &self->config, drafts, error));
     }
-    if (!drafts_by_plan(self, model)) {
+    if (!self->drafts_by_plan) {
         return mlpc_ngram_proposer_create(pool, model, sources, tally, made, error);
     }
-    /* It writes into the other model's state, and so keeps that in the same type. */
+    /* It writes into the other model's state, and so keeps that in the same type, and on a device
+     * takes its turns in the same stream. */
     const mlpc_run_choices choices = {.is_mixed = true,
                                       .has_shortlist = true,
                                       .has_f16_state = model->choices.has_f16_state,
                                       .plan = self->choices.plan};
     mlpc_generation drafter = {.model = model};
-    MLPC_TRY(load_form(pool, self, choices, &drafter, error));
+    mlpc_backend *backend = model->backend;
+    const size_t verifier_bytes = backend->matrix_bytes;
+    MLPC_TRY(load_form(pool, self, choices, backend->is_host ? NULL : backend, &drafter, error));
+    backend->matrix_bytes = verifier_bytes;
     return mlpc_model_proposer_create(pool, &drafter, sources, tally, made, error);
 }
 
@@ -192,7 +193,7 @@ mlpc_plan_in_use mlpc_run_plan_in_use(const mlpc_run_plan *self, const mlpc_mode
                               .has_f16_state = choices->has_f16_state,
                               .has_predictors = self->uses_predictors && !has_no_layers,
                               .drafts = !self->uses_drafts                                ? "none"
-                                        : drafts_by_plan(self, model)                     ? "plan"
+                                        : self->drafts_by_plan                            ? "plan"
                                         : source == FROM_TEXT || !self->config.has_drafts ? "text"
                                         : source == FROM_TABLE                            ? "table"
                                                                                           : "all"};

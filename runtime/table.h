@@ -84,10 +84,13 @@ static inline mlpc_modality mlpc_modality_of(mlpc_part part) {
     return part == MLPC_VISION ? MLPC_MODALITY_VISION : MLPC_MODALITY_OTHER;
 }
 
-/* MLPC_MODALITY_NONE for a position that the table leaves to the MLP. */
+/* MLPC_MODALITY_NONE for a position that the table leaves to the MLP. Where no template begins the
+ * text, any of its first few tokens may become an attention sink. */
 static inline mlpc_modality mlpc_modality_at(const mlpc_table *table, size_t position,
                                              mlpc_kind kind) {
+    enum { RAW_SINK_POSITIONS = 4 };
     if (position < MLPC_FIRST_CACHED_POSITION ||
+        (position < RAW_SINK_POSITIONS && table->config.origin.settings.raw) ||
         (kind == MLPC_KIND_PROMPT && table->config.skips_prompt) ||
         (kind == MLPC_KIND_IMAGE && !table->sees_images)) {
         return MLPC_MODALITY_NONE;

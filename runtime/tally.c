@@ -7,13 +7,9 @@ void mlpc_counts_save(mlpc_counts *counts, double share) {
 }
 
 mlpc_counts mlpc_counts_add(mlpc_counts left, mlpc_counts right) {
-    return (mlpc_counts){left.calls + right.calls,
-                         left.hits + right.hits,
-                         left.audited + right.audited,
-                         left.violations + right.violations,
-                         left.errors + right.errors,
-                         left.partial_hits + right.partial_hits,
-                         left.partial_errors + right.partial_errors,
+    return (mlpc_counts){left.calls + right.calls,     left.hits + right.hits,
+                         left.audited + right.audited, left.violations + right.violations,
+                         left.errors + right.errors,   left.partial_hits + right.partial_hits,
                          left.saved + right.saved};
 }
 

@@ -13,7 +13,6 @@ typedef struct mlpc_counts {
     size_t violations;
     double errors; /* the sum over those that were audited */
     size_t partial_hits;
-    double partial_errors; /* the sum of their estimates */
     double saved; /* in calls of the MLP: the multiply-adds not done, less those of lookups */
 } mlpc_counts;
 

@@ -9,12 +9,13 @@ typedef struct check_plan {
     const mlpc_parity_sizes *sizes;
     size_t layers;
     size_t vocabulary;
-    size_t prompt_tokens;
+    size_t prompt_tokens;  /* and so the context of decoding */
     size_t decoded_tokens; /* in each round */
     size_t rounds;
     size_t table_regions;
     size_t fit_rows;
     size_t fit_budget;
+    mlpc_weight_type weights;
 } check_plan;
 
 /* Each prints its figures. `pool` owns `device`. */

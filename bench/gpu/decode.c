@@ -1,7 +1,7 @@
 /* Times decoding through the engine's own forward pass, with the settings taking turns.
  *
  * A layer is made to hit or to miss by its gate's threshold. A miss thus fails at the last step,
- * and costs the most that a miss can. */
+ * and since no token here runs out of patience, every layer pays the most that a miss can cost. */
 #include <math.h>
 #include <stdio.h>
 
@@ -14,13 +14,23 @@ typedef struct setting {
     const char *name;
     bool uses_cublas;
     int percent; /* of the layers that hit; negative for no table */
+    size_t rows; /* in a pass; of a block, half are then forgotten, as rejected drafts are */
 } setting;
 
+/* The first is the baseline. */
 static const setting SETTINGS[] = {
-    {"cuBLAS, no table", true, -1}, {"our kernels, no table", false, -1},
-    {"0% hits", false, 0},          {"25% hits", false, 25},
-    {"50% hits", false, 50},        {"70% hits", false, 70},
+    {"no table", false, -1, 1},
+    {"a block of 8 rows", false, -1, 8},
+    {"a block of 16 rows", false, -1, 16},
+    {"cuBLAS", true, -1, 1},
+    {"0% hits", false, 0, 1},
+    {"25% hits", false, 25, 1},
+    {"50% hits", false, 50, 1},
+    {"70% hits", false, 70, 1},
 };
+
+/* Only BF16 weights take the others too. */
+enum { COMMON_SETTINGS = 3 };
 
 typedef struct decoder {
     const check_plan *plan;
@@ -51,15 +61,18 @@ static mlpc_status run_mlp(void *context, const mlpc_mlp_call *call, mlpc_error 
     return MLPC_OK;
 }
 
-static mlpc_status feed(decoder *self, mlpc_sequence *sequence, size_t count,
+static mlpc_status feed(decoder *self, mlpc_sequence *sequence, size_t count, size_t logit_count,
                         const mlpc_mlp_hook *hook, mlpc_error *error) {
     static const uint8_t kinds[MLPC_BATCH_ROWS];
     int32_t tokens[MLPC_BATCH_ROWS];
     for (size_t index = 0; index < count; index++) {
         tokens[index] = (int32_t)((sequence->length + index) % self->model.embedding.rows);
     }
-    const mlpc_segment segment = {
-        .sequence = sequence, .tokens = tokens, .kinds = kinds, .count = count, .logit_count = 1};
+    const mlpc_segment segment = {.sequence = sequence,
+                                  .tokens = tokens,
+                                  .kinds = kinds,
+                                  .count = count,
+                                  .logit_count = logit_count};
     float *logits;
     return mlpc_forward(self->session, &segment, 1, hook, &logits, error);
 }
@@ -80,17 +93,21 @@ static mlpc_status load_table(mlpc_pool *pool, decoder *self, mlpc_error *error)
     for (size_t layer = 1; layer < self->model.layer_count; layer++) {
         self->layers[layer] = self->layers[0];
     }
-    return mlpc_resident_create(pool, &self->model, self->layers, &self->resident, error);
+    MLPC_TRY(mlpc_resident_create(pool, &self->model, self->layers, &self->resident, error));
+    self->resident.patience = SIZE_MAX;
+    return MLPC_OK;
 }
 
 /* As after each token of a real run, it fetches what hit. */
 static mlpc_status decode_token(decoder *self, mlpc_sequence *sequence, const setting *which,
                                 mlpc_error *error) {
     if (which->percent < 0) {
-        return feed(self, sequence, 1, NULL, error);
+        MLPC_TRY(feed(self, sequence, which->rows, which->rows, NULL, error));
+        mlpc_sequence_forget(self->session, sequence, which->rows / 2);
+        return MLPC_OK;
     }
     self->percent = (size_t)which->percent;
-    MLPC_TRY(feed(self, sequence, 1, &(mlpc_mlp_hook){run_mlp, self, NULL}, error));
+    MLPC_TRY(feed(self, sequence, 1, 1, &(mlpc_mlp_hook){run_mlp, self, NULL}, error));
     bool hits[MLPC_MAX_LAYERS];
     mlpc_row_history history[MLPC_BATCH_ROWS];
     mlpc_resident_fetch(&self->resident, hits, history);
@@ -99,6 +116,10 @@ static mlpc_status decode_token(decoder *self, mlpc_sequence *sequence, const se
         MLPC_FAIL_IF(hits[layer] != is_meant_to_hit(layer, self->percent), error, MLPC_ERROR_DEVICE,
                      "layer %zu does not follow its gate", layer);
     }
+    const mlpc_parity_sizes *sizes = self->plan->sizes;
+    MLPC_FAIL_IF(history->bytes !=
+                     self->model.layer_count * 2 * (sizes->rank + sizeof(float)) * sizes->width,
+                 error, MLPC_ERROR_DEVICE, "not every layer has reached its gate");
     return MLPC_OK;
 }
 
@@ -109,8 +130,10 @@ static mlpc_status time_round(mlpc_pool *pool, decoder *self, const setting *whi
                               mlpc_error *error) {
     const size_t tokens = self->plan->decoded_tokens;
     mlpc_sequence sequence;
-    MLPC_TRY(mlpc_sequence_create(pool, &self->model, self->prompt.length + WARM_TOKENS + tokens,
+    MLPC_TRY(mlpc_sequence_create(pool, &self->model,
+                                  self->prompt.length + (WARM_TOKENS + tokens) * which->rows,
                                   &self->prompt, &sequence, error));
+    MLPC_TRY(mlpc_sequence_allow_undo(pool, &self->model, which->rows, &sequence, error));
     double began = 0;
     for (size_t token = 0; token < WARM_TOKENS + tokens; token++) {
         began = token == WARM_TOKENS ? mlpc_seconds() : began;
@@ -120,11 +143,11 @@ static mlpc_status time_round(mlpc_pool *pool, decoder *self, const setting *whi
     return MLPC_OK;
 }
 
-static mlpc_status time_settings(decoder *self, double *speeds, mlpc_error *error) {
+static mlpc_status time_settings(decoder *self, double *speeds, size_t count, mlpc_error *error) {
     mlpc_backend *device = self->model.backend;
     const size_t skippable_rows = device->skippable_rows;
-    for (size_t turn = 0; turn < self->plan->rounds * MLPC_COUNT(SETTINGS); turn++) {
-        const size_t index = turn % MLPC_COUNT(SETTINGS);
+    for (size_t turn = 0; turn < self->plan->rounds * count; turn++) {
+        const size_t index = turn % count;
         mlpc_pool scratch = {0};
         device->skippable_rows = SETTINGS[index].uses_cublas ? 0 : skippable_rows;
         const mlpc_status status =
@@ -135,24 +158,48 @@ static mlpc_status time_settings(decoder *self, double *speeds, mlpc_error *erro
     return MLPC_OK;
 }
 
+/* It is read twice, since the first time also starts cuBLAS. */
+static mlpc_status time_prompt(mlpc_pool *pool, decoder *self, double *speed, mlpc_error *error) {
+    const size_t tokens = self->plan->prompt_tokens;
+    for (size_t turn = 0; turn < 2; turn++) {
+        MLPC_TRY(mlpc_sequence_create(pool, &self->model, tokens, NULL, &self->prompt, error));
+        const double began = mlpc_seconds();
+        while (self->prompt.length < tokens) {
+            const size_t count = mlpc_min(tokens - self->prompt.length, MLPC_BATCH_ROWS);
+            MLPC_TRY(feed(self, &self->prompt, count, self->prompt.length + count == tokens, NULL,
+                          error));
+        }
+        *speed = (double)tokens / (mlpc_seconds() - began);
+    }
+    return MLPC_OK;
+}
+
 mlpc_status time_decoding(mlpc_pool *pool, mlpc_backend *device, const check_plan *plan,
                           mlpc_error *error) {
     decoder self = {.plan = plan};
+    const size_t count =
+        plan->weights == MLPC_WEIGHTS_BF16 ? MLPC_COUNT(SETTINGS) : COMMON_SETTINGS;
     MLPC_TRY(make_up_model(pool, device, plan, &self.model, error));
     MLPC_TRY(mlpc_session_create(pool, &self.model, &self.session, error));
-    MLPC_TRY(load_table(pool, &self, error));
-    MLPC_TRY(
-        mlpc_sequence_create(pool, &self.model, plan->prompt_tokens, NULL, &self.prompt, error));
-    MLPC_TRY(feed(&self, &self.prompt, plan->prompt_tokens, NULL, error));
+    MLPC_TRY(count > COMMON_SETTINGS ? load_table(pool, &self, error) : MLPC_OK);
+    double prompt_speed;
+    MLPC_TRY(time_prompt(pool, &self, &prompt_speed, error));
     double speeds[MLPC_COUNT(SETTINGS)] = {0};
-    MLPC_TRY(time_settings(&self, speeds, error));
-    printf("Decoding with %zu layers and predictors of rank %zu%s, the best of %zu rounds:\n",
-           plan->layers, plan->sizes->rank,
-           device->lookups->host_bytes(self.layers[0]) > 0 ? " in host memory" : "", plan->rounds);
-    printf("  %-22s %9s %10s %12s\n", "", "tokens/s", "to cuBLAS", "to no table");
-    for (size_t index = 0; index < MLPC_COUNT(SETTINGS); index++) {
-        printf("  %-22s %9.1f %9.2fx %11.2fx\n", SETTINGS[index].name, speeds[index],
-               speeds[index] / speeds[0], speeds[index] / speeds[1]);
+    MLPC_TRY(time_settings(&self, speeds, count, error));
+    const double bandwidth = device->measure_bandwidth(device);
+    const size_t bytes =
+        device->matrix_bytes + mlpc_sequence_bytes(&self.model, plan->prompt_tokens);
+    printf("%s weights in %zu layers read a prompt of %zu tokens at %.0f a second.\n",
+           mlpc_weight_types[plan->weights].label, plan->layers, plan->prompt_tokens, prompt_speed);
+    printf("Decoding after it reads %.0f%% of the memory's %.0f GB a second. The best of %zu "
+           "rounds%s:\n",
+           100 * (double)bytes * speeds[0] / bandwidth, bandwidth / 1e9, plan->rounds,
+           device->lookups->host_bytes(self.layers[0]) > 0 ? ", with predictors in host memory"
+                                                           : "");
+    printf("  %-22s %9s %7s %7s\n", "", "passes/s", "speed", "time");
+    for (size_t index = 0; index < count; index++) {
+        printf("  %-22s %9.1f %6.2fx %6.2fx\n", SETTINGS[index].name, speeds[index],
+               speeds[index] / speeds[0], speeds[0] / speeds[index]);
     }
-    return MLPC_OK;
+    return device->finish(device, error);
 }

@@ -55,7 +55,9 @@ mlpc_status time_fit(mlpc_pool *pool, mlpc_backend *device, const check_plan *pl
     const double began = mlpc_seconds();
     MLPC_TRY(mlpc_fit_samples(pool, &fitter, &samples, &layer, &summary, error));
     const double seconds = mlpc_seconds() - began;
-    MLPC_FAIL_IF(summary.fitted == 0, error, MLPC_ERROR_DEVICE, "the fit found no predictor");
+    MLPC_FAIL_IF(2 * summary.fitted <= layer.router.region_count, error, MLPC_ERROR_DEVICE,
+                 "the fit found predictors for only %zu of %zu regions", summary.fitted,
+                 layer.router.region_count);
     printf("Fitting a layer of %zu rows: %.1f s, for %zu regions of mean rank %zu, with %d host "
            "threads.\n",
            samples.count, seconds, summary.fitted, summary.directions / summary.fitted,

@@ -13,6 +13,7 @@ typedef struct maker {
     const mlpc_parity_sizes *sizes;
     mlpc_random random;
     const float *stock;
+    mlpc_weight_type type;
 } maker;
 
 static const mlpc_matrix *make_matrix(maker *make, size_t rows, size_t depth) {
@@ -25,7 +26,17 @@ static const mlpc_matrix *make_matrix(maker *make, size_t rows, size_t depth) {
         parts[part] = (mlpc_weights){make->stock, MLPC_F32,
                                      mlpc_min(STOCK_ROWS, rows - part * STOCK_ROWS), NULL};
     }
-    return make->device->load_matrix(make->device, parts, count, depth, MLPC_WEIGHTS_BF16);
+    if (!mlpc_is_calibrated(make->type)) {
+        return make->device->load_matrix(make->device, parts, count, depth, make->type);
+    }
+    /* With the same seed, a gate and its `up` turn their inputs alike, as calibrated ones do. */
+    MLPC_SCOPED_POOL scratch = {0};
+    const mlpc_calibrated weights =
+        mlpc_make_up_calibrated(&scratch, &(mlpc_random){0}, make->type, rows, depth);
+    make->pool->failed |= scratch.failed;
+    return scratch.failed
+               ? NULL
+               : make->device->load_calibrated(make->device, parts, count, depth, &weights);
 }
 
 static const float *make_vector(maker *make, size_t count, float mean) {
@@ -78,7 +89,7 @@ mlpc_status make_up_model(mlpc_pool *pool, mlpc_backend *device, const check_pla
     const mlpc_parity_sizes *sizes = plan->sizes;
     const size_t deepest = mlpc_max(mlpc_max(sizes->width, sizes->mlp_width),
                                     sizes->attention.heads * sizes->attention.head_size);
-    maker make = {pool, device, sizes, {0}, NULL};
+    maker make = {pool, device, sizes, {0}, NULL, plan->weights};
     make.stock =
         mlpc_random_floats(pool, &make.random, STOCK_ROWS * deepest, 0, 1 / sqrtf((float)deepest));
     *model = (mlpc_model){

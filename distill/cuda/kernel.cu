@@ -7,7 +7,6 @@
 #define SHARE_SUM(index, count, sum) EACH_IN_BLOCK(index, count)
 #define SHARE_MAX SHARE_SUM
 #define EACH_LINE EACH_IN_BLOCK
-#define ALONG_LINE(index, count, sum) for (size_t index = 0; (index) < (count); (index)++)
 #define TOTAL block_sum
 #define HIGHEST block_max
 #define BARRIER __syncthreads

@@ -15,9 +15,10 @@ static void run(mlpc_backend *backend, const mlpc_step *step) {
     mlpc_step *taped = mlpc_gpu_tape(gpu, sizeof *step, &job.from);
     if (taped != NULL) {
         *taped = *step;
-        /* The recurrence is one long chain, so it gets a thread for each column. */
-        const bool is_chain = step->kind == MLPC_STEP_RECUR || step->kind == MLPC_STEP_RECUR_BACK;
-        const size_t items = is_chain ? 4 * step->width : step->width;
+        /* These take a chunk's rows one by one, so each column gets a thread. */
+        const bool is_chunk =
+            step->kind >= MLPC_STEP_CHUNK_INPUTS && step->kind <= MLPC_STEP_CHUNK_BACK;
+        const size_t items = is_chunk ? 4 * step->width : step->width;
         MLPC_LAUNCH(gpu, mlpc_kernel_train, mlpc_grid_of_rows(step->groups, items), job);
     }
 }

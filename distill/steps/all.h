@@ -6,7 +6,6 @@
  *   SHARE_SUM, SHARE_MAX          the same, with a variable to reduce, as the third argument
  *   TOTAL(sum), HIGHEST(value)    that variable, over all threads. They are barriers too
  *   EACH_LINE(index, count)       as SHARE, but not for the lanes of a vector
- *   ALONG_LINE(index, count, sum) a loop within that one, for those lanes alone
  *   BARRIER(), IS_LEADER, exponential(x) */
 #ifndef MLPC_DISTILL_STEPS_ALL_H
 #define MLPC_DISTILL_STEPS_ALL_H
@@ -41,15 +40,6 @@ STEP void run_group(const mlpc_step *step, size_t group) {
     case MLPC_STEP_CONVOLVE_BACK:
         step_convolve_back(&step->convolve, group, width);
         break;
-    case MLPC_STEP_RECUR:
-        step_recur(&step->recur, group, width);
-        break;
-    case MLPC_STEP_RECUR_BACK:
-        step_recur_back(&step->recur, group, width);
-        break;
-    case MLPC_STEP_KEYS_BACK:
-        step_keys_back(&step->recur, group, width);
-        break;
     case MLPC_STEP_MATCH:
     case MLPC_STEP_MATCH_BACK:
         step_match(&step->match, group, width, step->kind == MLPC_STEP_MATCH_BACK);
@@ -66,6 +56,8 @@ STEP void run_group(const mlpc_step *step, size_t group) {
     case MLPC_STEP_ADAMW:
         step_adamw(&step->adamw, group, width);
         break;
+    default:
+        run_recurrence_group(step, group);
     }
 }
 

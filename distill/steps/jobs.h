@@ -21,8 +21,14 @@ typedef enum mlpc_step_kind {
     MLPC_STEP_ROTATE_BACK,   /* rotate; a query or key head of a row */
     MLPC_STEP_CONVOLVE,      /* convolve; a row */
     MLPC_STEP_CONVOLVE_BACK, /* convolve; MLPC_STEP_CHANNELS channels */
-    MLPC_STEP_RECUR,         /* recur; a value head */
-    MLPC_STEP_RECUR_BACK,    /* likewise */
+    MLPC_STEP_CHUNK_INPUTS,  /* recur; an item */
+    MLPC_STEP_CHUNK_SOLVE,   /* likewise */
+    MLPC_STEP_CHUNK_BACK,    /* likewise */
+    MLPC_STEP_CARRY,         /* carry; a value head */
+    MLPC_STEP_OUTPUTS,       /* recur; a value head of a row */
+    MLPC_STEP_OUTPUTS_BACK,  /* likewise, and also for the rows that fill the last chunk */
+    MLPC_STEP_VALUES_BACK,   /* recur; a value head of a row */
+    MLPC_STEP_DECAYS_BACK,   /* recur; a value head */
     MLPC_STEP_KEYS_BACK,     /* recur; a query or key head of a row */
     MLPC_STEP_MATCH,         /* match; a row */
     MLPC_STEP_MATCH_BACK,    /* likewise */
@@ -32,7 +38,7 @@ typedef enum mlpc_step_kind {
     MLPC_STEP_ADAMW,         /* likewise */
 } mlpc_step_kind;
 
-enum { MLPC_STEP_CHANNELS = 128, MLPC_STEP_BLOCK = 8192 };
+enum { MLPC_STEP_CHANNELS = 128, MLPC_STEP_BLOCK = 8192, MLPC_STEP_CHUNK = 32 };
 
 /* RMSNorm. It adds to d_in. */
 typedef struct mlpc_norm_step {
@@ -84,21 +90,31 @@ typedef struct mlpc_convolve_step {
 } mlpc_convolve_step;
 
 /* Gated DeltaNet after its convolution, laid out as mlpc_delta_net says. The step's width is
- * value_size. Going back, `out` holds its gradient, and is spoilt. */
+ * value_size. An item is one value head's chunk of C = MLPC_STEP_CHUNK rows; the items go by chunk
+ * and then by head. distill/recurrence.c has the formulas. Going back, `out` holds its gradient. */
 typedef struct mlpc_recur_step {
     float *out;
     const float *projected;
     const float *convolved;
-    float *units;   /* [rows, value_heads, 2, key_size]: queries and keys at their lengths */
-    float *changes; /* these two are like `out`: what was written to the state, and read from it */
-    float *results;
-    float *states; /* scratch [value_heads, key_size, value_size] */
+    /* These have a matrix for each item. */
+    float *units;     /* [2C, key_size]: Q and K */
+    float *decayed;   /* [3C, key_size]: exp(γ) Q, -exp(γ) K, and exp(γn - γ) K */
+    float *pairs;     /* [2C, C]: P, and D ∘ KKᵀ */
+    float *inverses;  /* [C, C]: T */
+    float *scalars;   /* [2, C]: γ and the rates */
+    float *changes;   /* [C, value_size]: U */
+    float *results;   /* likewise: O */
+    float *states;    /* [key_size, value_size]: S, before the chunk */
+    float *residuals; /* [C, value_size]: V, and then V - exp(γ) K S; going back, d_U */
+    float *gradients; /* [2C, value_size]: d_O and d_V */
+    float *d_pairs;   /* [2C, C] */
+    float *d_units;   /* [3C, key_size]: those of `decayed`, and then d_Q and d_K */
+    float *d_states;  /* like the states, after the chunk */
     const float *log_decays;
     const float *step_biases;
     const float *norm;
     float *d_projected; /* all but its channels */
     float *d_convolved;
-    float *d_units;
     float *d_log_decays; /* these two are added to, and may be NULL */
     float *d_step_biases;
     float epsilon;
@@ -107,6 +123,13 @@ typedef struct mlpc_recur_step {
     size_t key_size;
     size_t rows;
 } mlpc_recur_step;
+
+/* to = from × the decay over a chunk, for states of the step's width. */
+typedef struct mlpc_carry_step {
+    float *to;
+    const float *from; /* NULL for zeros */
+    const float *scalars;
+} mlpc_carry_step;
 
 /* Engram's gate: out = sigmoid(RMSNorm(hidden) · keys / √width) × values. Going back, `out` holds
  * its gradient, and keys and values are replaced by theirs. */
@@ -164,6 +187,7 @@ typedef struct mlpc_step {
         mlpc_rotate_step rotate;
         mlpc_convolve_step convolve;
         mlpc_recur_step recur;
+        mlpc_carry_step carry;
         mlpc_match_step match;
         mlpc_error_step error;
         mlpc_divergence_step divergence;

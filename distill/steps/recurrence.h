@@ -1,31 +1,24 @@
-/* The gated delta rule and its gradient. With decay a, rate b and change u,
- *
- *     u = b (v - a Sᵀk),   S ← a S + k uᵀ,   o = Sᵀq.
- *
- * No token's state is stored. One sweep goes back with the state's gradient D, which needs only u.
- * A second goes forward and makes the states again, for the parts of d_q and d_k that need them.
- * The decay would need both at once, but expanding ⟨D, S⟩ for neighbouring tokens gives d(log a) =
- * Σ (d_o · o - d_v · v), over this token and all later ones. */
+/* The steps between the products of distill/recurrence.c. */
 #ifndef MLPC_DISTILL_STEPS_RECURRENCE_H
 #define MLPC_DISTILL_STEPS_RECURRENCE_H
 
 #include "distill/steps/rows.h"
 
 #define LENGTH_EPSILON 1e-6F
+/* Less than this is taken as nothing, since its products would be subnormal, and slow. */
+#define LEAST_FACTOR 1e-10F
+#define CHUNK ((size_t)MLPC_STEP_CHUNK)
 
-/* Where one head's token lies in each kind of array, and its scalars. */
+/* Where one head's token lies in each kind of array. */
 typedef struct token_place {
     size_t query; /* in `convolved`; its key is `keys` further on */
     size_t keys;
     size_t value;
     size_t gate; /* in `projected`; its decay's logit is value_heads after its rate's */
     size_t rate_logit;
-    size_t unit;
     size_t out;
-    float step_logit;
-    float log_decay;
-    float decay;
-    float rate;
+    size_t item;
+    size_t token; /* in its chunk */
 } token_place;
 
 STEP token_place place_of(const mlpc_recur_step *job, size_t head, size_t row, size_t size) {
@@ -38,194 +31,226 @@ STEP token_place place_of(const mlpc_recur_step *job, size_t head, size_t row, s
     at.value = row * channels + 2 * at.keys + head * size;
     at.gate = gates + head * size;
     at.rate_logit = gates + outputs + head;
-    at.unit = (row * job->value_heads + head) * 2 * job->key_size;
     at.out = row * outputs + head * size;
-    at.step_logit = job->projected[at.rate_logit + job->value_heads] + job->step_biases[head];
-    const float softplus = fmaxf(at.step_logit, 0) + log1pf(expf(-fabsf(at.step_logit)));
-    at.log_decay = -expf(job->log_decays[head]) * softplus;
-    at.decay = expf(at.log_decay);
-    at.rate = logistic(job->projected[at.rate_logit]);
+    at.item = row / CHUNK * job->value_heads + head;
+    at.token = row % CHUNK;
     return at;
 }
 
-STEP void set_length(float *out, const float *in, float length, size_t count) {
-    const float scale = length / sqrtf(dot_of(in, in, count) + LENGTH_EPSILON);
+/* In an array whose items have `parts` × CHUNK lines. */
+STEP float *line_of(float *array, const token_place *at, size_t parts, size_t part, size_t width) {
+    return array + ((at->item * parts + part) * CHUNK + at->token) * width;
+}
+
+STEP float step_logit(const mlpc_recur_step *job, const token_place *at, size_t head) {
+    return job->projected[at->rate_logit + job->value_heads] + job->step_biases[head];
+}
+
+STEP float log_decay_of(const mlpc_recur_step *job, const token_place *at, size_t head) {
+    const float logit = step_logit(job, at, head);
+    return -expf(job->log_decays[head]) * (fmaxf(logit, 0) + log1pf(expf(-fabsf(logit))));
+}
+
+STEP float unless_tiny(float factor) {
+    return fabsf(factor) < LEAST_FACTOR ? 0 : factor;
+}
+
+STEP float decay_by(float log) {
+    return unless_tiny(exponential(log));
+}
+
+STEP void write_scaled(float *out, const float *in, float factor, size_t count) {
     SHARE(index, count) {
-        out[index] = in[index] * scale;
+        out[index] = in[index] * factor;
     }
 }
 
-/* A thread keeps to its columns of the state. */
-STEP void clear_state(float *state, size_t key_size, size_t size) {
-    for (size_t line = 0; line < key_size; line++) {
-        clear(state + line * size, size);
-    }
-}
-
-STEP void advance(const mlpc_recur_step *job, const token_place *at, float *state, size_t size) {
-    const float *query = job->units + at->unit;
-    const float *key = query + job->key_size;
-    const float *value = job->convolved + at->value;
-    float *change = job->changes + at->out;
-    float *result = job->results + at->out;
-    const float decay = at->decay;
-    const float rate = at->rate;
-    clear(change, size);
-    clear(result, size);
-    for (size_t line = 0; line < job->key_size; line++) {
-        const float *cells = state + line * size;
-        const float weight = key[line];
-        SHARE(column, size) {
-            change[column] += weight * cells[column];
-        }
-    }
-    SHARE(column, size) {
-        change[column] = rate * (value[column] - decay * change[column]);
-    }
-    for (size_t line = 0; line < job->key_size; line++) {
-        float *cells = state + line * size;
-        const float written = key[line];
-        const float read = query[line];
-        SHARE(column, size) {
-            cells[column] = decay * cells[column] + written * change[column];
-            result[column] += read * cells[column];
-        }
-    }
-}
-
-STEP void step_recur(const mlpc_recur_step *job, size_t head, size_t size) {
-    const size_t key_size = job->key_size;
-    float *state = job->states + head * key_size * size;
-    clear_state(state, key_size, size);
-    for (size_t row = 0; row < job->rows; row++) {
+/* Rows past the end decay nothing, and write nothing. */
+STEP void write_scalars(const mlpc_recur_step *job, size_t item, size_t size) {
+    const size_t head = item % job->value_heads;
+    float *logs = job->scalars + item * 2 * CHUNK;
+    EACH_LINE(token, CHUNK) {
+        const size_t row = item / job->value_heads * CHUNK + token;
         const token_place at = place_of(job, head, row, size);
+        logs[token] = row < job->rows ? log_decay_of(job, &at, head) : 0;
+        logs[CHUNK + token] = row < job->rows ? logistic(job->projected[at.rate_logit]) : 0;
+    }
+    BARRIER(); /* each token has its own */
+    for (size_t token = 1; IS_LEADER && token < CHUNK; token++) {
+        logs[token] += logs[token - 1];
+    }
+    BARRIER(); /* and now their sums */
+}
+
+STEP void step_chunk_inputs(const mlpc_recur_step *job, size_t item, size_t size) {
+    const size_t key_size = job->key_size;
+    const float *logs = job->scalars + item * 2 * CHUNK;
+    write_scalars(job, item, size);
+    for (size_t token = 0; token < CHUNK; token++) {
+        const size_t row = item / job->value_heads * CHUNK + token;
+        const float kept = row < job->rows ? 1.0F : 0.0F;
+        token_place at =
+            place_of(job, item % job->value_heads, row < job->rows ? row : job->rows - 1, size);
+        at.token = token;
         const float *query = job->convolved + at.query;
-        set_length(job->units + at.unit, query, 1 / sqrtf((float)key_size), key_size);
-        set_length(job->units + at.unit + key_size, query + at.keys, 1, key_size);
-        BARRIER(); /* the key is whole */
-        advance(job, &at, state, size);
-        const float *result = job->results + at.out;
-        const float *gates = job->projected + at.gate;
-        const float *norm = job->norm;
-        float *out = job->out + at.out;
-        const float scale = inverse_rms_of(result, size, job->epsilon);
-        SHARE(column, size) {
-            out[column] =
-                gates[column] * logistic(gates[column]) * result[column] * scale * norm[column];
+        const float *key = query + at.keys;
+        const float query_scale =
+            kept / sqrtf((dot_of(query, query, key_size) + LENGTH_EPSILON) * (float)key_size);
+        const float key_scale = kept / sqrtf(dot_of(key, key, key_size) + LENGTH_EPSILON);
+        const float since_start = decay_by(logs[token]);
+        const float until_end = decay_by(logs[CHUNK - 1] - logs[token]);
+        write_scaled(line_of(job->units, &at, 2, 0, key_size), query, query_scale, key_size);
+        write_scaled(line_of(job->units, &at, 2, 1, key_size), key, key_scale, key_size);
+        write_scaled(line_of(job->decayed, &at, 3, 0, key_size), query, since_start * query_scale,
+                     key_size);
+        write_scaled(line_of(job->decayed, &at, 3, 1, key_size), key, -since_start * key_scale,
+                     key_size);
+        write_scaled(line_of(job->decayed, &at, 3, 2, key_size), key, until_end * key_scale,
+                     key_size);
+        write_scaled(line_of(job->residuals, &at, 1, 0, size), job->convolved + at.value, kept,
+                     size);
+    }
+}
+
+/* Multiplies both matrices of `pairs` by D, and the second, without its diagonal, also by `sign`.
+ */
+STEP void decay_pairs(float *pairs, const float *logs, float sign) {
+    for (size_t row = 0; row < CHUNK; row++) {
+        float *first = pairs + row * CHUNK;
+        float *second = first + CHUNK * CHUNK;
+        const float own = logs[row];
+        const int diagonal = (int)row;
+        SHARE(column, CHUNK) {
+            const float decay = decay_by(own - logs[column]);
+            first[column] *= (int)column <= diagonal ? decay : 0;
+            second[column] *= (int)column < diagonal ? sign * decay : 0;
         }
+    }
+}
+
+/* Forward substitution, in which a thread keeps to its columns. */
+STEP void step_chunk_solve(const mlpc_recur_step *job, size_t item) {
+    const float *logs = job->scalars + item * 2 * CHUNK;
+    float *pairs = job->pairs + item * 2 * CHUNK * CHUNK;
+    float *inverse = job->inverses + item * CHUNK * CHUNK;
+    decay_pairs(pairs, logs, 1);
+    BARRIER(); /* the matrix is whole */
+    for (size_t row = 0; row < CHUNK; row++) {
+        const float rate = logs[CHUNK + row];
+        float *own = inverse + row * CHUNK;
+        SHARE(column, CHUNK) {
+            own[column] = column == row ? 1.0F : 0.0F;
+        }
+        for (size_t earlier = 0; earlier < row; earlier++) {
+            const float factor = pairs[(CHUNK + row) * CHUNK + earlier];
+            SHARE(column, CHUNK) {
+                own[column] -= factor * inverse[earlier * CHUNK + column];
+            }
+        }
+        SHARE(column, CHUNK) {
+            own[column] = unless_tiny(rate * own[column]);
+        }
+    }
+}
+
+STEP void step_carry(const mlpc_carry_step *job, size_t head, size_t count) {
+    if (job->from == NULL) {
+        clear(job->to + head * count, count);
+    } else {
+        write_scaled(job->to + head * count, job->from + head * count,
+                     decay_by(job->scalars[head * 2 * CHUNK + CHUNK - 1]), count);
+    }
+}
+
+STEP void step_outputs(const mlpc_recur_step *job, const token_place *at, size_t size) {
+    const float *result = line_of(job->results, at, 1, 0, size);
+    const float *gates = job->projected + at->gate;
+    const float *norm = job->norm;
+    float *out = job->out + at->out;
+    const float scale = inverse_rms_of(result, size, job->epsilon);
+    SHARE(column, size) {
+        out[column] =
+            gates[column] * logistic(gates[column]) * result[column] * scale * norm[column];
     }
 }
 
 /* Turns the gradient of a head's output into that of its result. */
-STEP void output_back(const mlpc_recur_step *job, const token_place *at, size_t size) {
-    const float *result = job->results + at->out;
+STEP void step_outputs_back(const mlpc_recur_step *job, const token_place *at, bool is_real,
+                            size_t size) {
+    float *d_result = line_of(job->gradients, at, 2, 0, size);
+    if (!is_real) {
+        clear(d_result, size);
+        return;
+    }
+    const float *result = line_of(job->results, at, 1, 0, size);
     const float *gates = job->projected + at->gate;
     const float *norm = job->norm;
+    const float *d_out = job->out + at->out;
     float *d_gates = job->d_projected + at->gate;
-    float *d_out = job->out + at->out;
     const float scale = inverse_rms_of(result, size, job->epsilon);
     SHARE(column, size) {
         const float gate = logistic(gates[column]);
         d_gates[column] =
             d_out[column] * result[column] * scale * norm[column] * silu_slope(gates[column], gate);
-        d_out[column] *= gates[column] * gate;
+        d_result[column] = d_out[column] * gates[column] * gate;
     }
-    norm_back(d_out, 0, d_out, result, norm, job->epsilon, size);
+    norm_back(d_result, 0, d_result, result, norm, job->epsilon, size);
 }
 
-/* Takes the state's gradient back over one token, and leaves d_v and the first part of d_k. */
-STEP void retreat(const mlpc_recur_step *job, const token_place *at, float *d_state, size_t size) {
+STEP void step_chunk_back(const mlpc_recur_step *job, size_t item) {
     const size_t key_size = job->key_size;
-    const float *query = job->units + at->unit;
-    const float *key = query + key_size;
-    const float *change = job->changes + at->out;
-    const float *d_result = job->out + at->out;
-    float *d_value = job->d_convolved + at->value;
-    const float decay = at->decay;
-    clear(d_value, size);
-    for (size_t line = 0; line < key_size; line++) {
-        float *cells = d_state + line * size;
-        const float read = query[line];
-        const float written = at->rate * key[line];
-        SHARE(column, size) {
-            cells[column] += read * d_result[column];
-            d_value[column] += written * cells[column];
-        }
-    }
-    BARRIER(); /* threads turn from columns to lines */
-    EACH_LINE(line, key_size) {
-        const float *cells = d_state + line * size;
-        float sum = 0;
-        ALONG_LINE(column, size, sum) {
-            sum += cells[column] * change[column];
-        }
-        job->d_units[at->unit + key_size + line] = sum;
-    }
-    BARRIER(); /* and back */
-    for (size_t line = 0; line < key_size; line++) {
-        float *cells = d_state + line * size;
-        const float written = key[line];
-        SHARE(column, size) {
-            cells[column] = decay * (cells[column] - written * d_value[column]);
+    const size_t part = CHUNK * key_size;
+    const float *logs = job->scalars + item * 2 * CHUNK;
+    decay_pairs(job->d_pairs + item * 2 * CHUNK * CHUNK, logs, -1);
+    for (size_t token = 0; token < CHUNK; token++) {
+        float *d_query = job->d_units + item * 3 * part + token * key_size;
+        const float since_start = decay_by(logs[token]);
+        const float until_end = decay_by(logs[CHUNK - 1] - logs[token]);
+        SHARE(index, key_size) {
+            d_query[index] *= since_start;
+            d_query[part + index] =
+                until_end * d_query[2 * part + index] - since_start * d_query[part + index];
         }
     }
 }
 
-/* As `advance`, with a thread for each line, to finish d_q and d_k. */
-STEP void advance_again(const mlpc_recur_step *job, const token_place *at, float *state,
-                        size_t size) {
-    const float *change = job->changes + at->out;
-    const float *d_result = job->out + at->out;
-    const float *d_value = job->d_convolved + at->value;
-    const float decay = at->decay;
-    EACH_LINE(line, job->key_size) {
-        float *cells = state + line * size;
-        const float written = job->units[at->unit + job->key_size + line];
-        float recalled = 0;
-        ALONG_LINE(column, size, recalled) {
-            recalled += cells[column] * d_value[column];
-        }
-        float read = 0;
-        ALONG_LINE(column, size, read) {
-            cells[column] = decay * cells[column] + written * change[column];
-            read += cells[column] * d_result[column];
-        }
-        job->d_units[at->unit + line] = read;
-        job->d_units[at->unit + job->key_size + line] -= decay * recalled;
+/* Also the rate's gradient, and in the decay's place this token's term of that. */
+STEP void step_values_back(const mlpc_recur_step *job, const token_place *at, size_t size) {
+    const float *d_result = line_of(job->gradients, at, 2, 0, size);
+    const float *d_value = line_of(job->gradients, at, 2, 1, size);
+    const float rate = logistic(job->projected[at->rate_logit]);
+    write_scaled(job->d_convolved + at->value, d_value, 1, size);
+    const float term = dot_of(d_result, line_of(job->results, at, 1, 0, size), size) -
+                       dot_of(d_value, job->convolved + at->value, size);
+    const float along_change = dot_of(d_value, line_of(job->changes, at, 1, 0, size), size);
+    if (IS_LEADER) {
+        job->d_projected[at->rate_logit] = along_change * (1 - rate) / fmaxf(rate, 1e-30F);
+        job->d_projected[at->rate_logit + job->value_heads] = term;
     }
 }
 
-STEP void step_recur_back(const mlpc_recur_step *job, size_t head, size_t size) {
-    float *state = job->states + head * job->key_size * size;
-    float d_log_decay = 0;
+STEP void step_decays_back(const mlpc_recur_step *job, size_t head, size_t size) {
+    float *d_logits = job->d_projected + job->value_heads;
+    float later = 0;
+    for (size_t row = job->rows; IS_LEADER && row-- > 0;) {
+        float *term = d_logits + place_of(job, head, row, size).rate_logit;
+        *term = later += *term;
+    }
+    BARRIER(); /* each token has the gradient of its log decay */
     float d_log_scale = 0;
     float d_bias = 0;
-    clear_state(state, job->key_size, size);
-    for (size_t row = job->rows; row-- > 0;) {
+    EACH_LINE(row, job->rows) {
         const token_place at = place_of(job, head, row, size);
-        output_back(job, &at, size);
-        retreat(job, &at, state, size);
-        const float *d_value = job->d_convolved + at.value;
-        d_log_decay += dot_of(job->out + at.out, job->results + at.out, size) -
-                       dot_of(d_value, job->convolved + at.value, size);
-        const float d_step = -d_log_decay * expf(job->log_decays[head]) * logistic(at.step_logit);
-        const float along_change = dot_of(d_value, job->changes + at.out, size);
-        d_log_scale += d_log_decay * at.log_decay;
-        d_bias += d_step;
-        if (IS_LEADER) {
-            job->d_projected[at.rate_logit] = along_change * (1 - at.rate) / fmaxf(at.rate, 1e-30F);
-            job->d_projected[at.rate_logit + job->value_heads] = d_step;
-        }
+        float *d_logit = d_logits + at.rate_logit;
+        d_log_scale += *d_logit * log_decay_of(job, &at, head);
+        *d_logit *= -expf(job->log_decays[head]) * logistic(step_logit(job, &at, head));
+        d_bias += *d_logit;
     }
+    d_log_scale = TOTAL(d_log_scale);
+    d_bias = TOTAL(d_bias);
     if (IS_LEADER && job->d_log_decays != NULL) {
         job->d_log_decays[head] += d_log_scale;
         job->d_step_biases[head] += d_bias;
-    }
-    clear_state(state, job->key_size, size);
-    BARRIER(); /* threads turn from columns to lines */
-    for (size_t row = 0; row < job->rows; row++) {
-        const token_place at = place_of(job, head, row, size);
-        advance_again(job, &at, state, size);
     }
 }
 
@@ -240,7 +265,7 @@ STEP void step_keys_back(const mlpc_recur_step *job, size_t group, size_t size) 
     float *d_in = job->d_convolved + at.query + is_key * at.keys;
     clear(d_in, key_size);
     for (size_t sharer = 0; sharer < sharers; sharer++) {
-        const float *d_unit = job->d_units + at.unit + (2 * sharer + is_key) * key_size;
+        const float *d_unit = line_of(job->d_units, &at, 3, 3 * sharer + is_key, key_size);
         SHARE(index, key_size) {
             d_in[index] += d_unit[index];
         }
@@ -250,6 +275,42 @@ STEP void step_keys_back(const mlpc_recur_step *job, size_t group, size_t size) 
     const float scale = 1 / sqrtf(energy * (is_key ? 1 : (float)key_size));
     SHARE(index, key_size) {
         d_in[index] = scale * (d_in[index] - along * in[index]);
+    }
+}
+
+STEP void run_recurrence_group(const mlpc_step *step, size_t group) {
+    const mlpc_recur_step *job = &step->recur;
+    const size_t size = step->width;
+    if (step->kind == MLPC_STEP_CARRY) {
+        step_carry(&step->carry, group, size);
+        return;
+    }
+    const size_t row = group / job->value_heads;
+    const token_place at = place_of(job, group % job->value_heads, row, size);
+    switch (step->kind) {
+    case MLPC_STEP_CHUNK_INPUTS:
+        step_chunk_inputs(job, group, size);
+        break;
+    case MLPC_STEP_CHUNK_SOLVE:
+        step_chunk_solve(job, group);
+        break;
+    case MLPC_STEP_CHUNK_BACK:
+        step_chunk_back(job, group);
+        break;
+    case MLPC_STEP_OUTPUTS:
+        step_outputs(job, &at, size);
+        break;
+    case MLPC_STEP_OUTPUTS_BACK:
+        step_outputs_back(job, &at, row < job->rows, size);
+        break;
+    case MLPC_STEP_VALUES_BACK:
+        step_values_back(job, &at, size);
+        break;
+    case MLPC_STEP_DECAYS_BACK:
+        step_decays_back(job, group, size);
+        break;
+    default:
+        step_keys_back(job, group, size);
     }
 }
 

@@ -69,7 +69,7 @@ void mlpc_cpu_matmul_gated(mlpc_backend *self, float *out, float *scratch, const
 void mlpc_cpu_matmul_activated(mlpc_backend *self, float *out, const float *in,
                                const mlpc_matrix *matrix, mlpc_activation activation, size_t rows);
 void mlpc_cpu_refine(mlpc_backend *self, float *out, const float *in, const mlpc_matrix *matrix,
-                     const float *margins, size_t rows);
+                     const float *margins, bool are_relative, size_t rows);
 
 double mlpc_cpu_measure_bandwidth(mlpc_backend *self);
 

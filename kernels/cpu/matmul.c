@@ -1,4 +1,6 @@
 /* Products with weight matrices on the CPU. Threads share out their columns. */
+#include <math.h>
+
 #include "base/size.h"
 #include "kernels/cpu/cpu.h"
 
@@ -143,6 +145,7 @@ typedef struct refinement {
     const float *in;
     const mlpc_matrix *matrix;
     const float *margins;
+    bool are_relative;
 } refinement;
 
 static void refine_rows(void *context, mlpc_indices range) {
@@ -152,9 +155,11 @@ static void refine_rows(void *context, mlpc_indices range) {
     const size_t columns = matrix->columns;
     for (size_t row = range.first; row < range.end; row++) {
         float *out = job->out + row * columns;
-        const float least = out[kernels->argmax(out, columns)] - job->margins[row];
-        const mlpc_product product = read_rows(kernels, matrix, job->in + row * matrix->depth, 1,
-                                               mlpc_cpu_scratch(job->cpu, range.thread), true);
+        const float *in = job->in + row * matrix->depth;
+        const float unit = job->are_relative ? sqrtf(kernels->dot(in, in, matrix->depth)) : 1;
+        const float least = out[kernels->argmax(out, columns)] - job->margins[row] * unit;
+        const mlpc_product product =
+            read_rows(kernels, matrix, in, 1, mlpc_cpu_scratch(job->cpu, range.thread), true);
         for (size_t column = 0;
              (column += kernels->find(out + column, least, columns - column)) < columns;) {
             const size_t panel = column / MLPC_PANEL;
@@ -166,10 +171,10 @@ static void refine_rows(void *context, mlpc_indices range) {
 }
 
 void mlpc_cpu_refine(mlpc_backend *self, float *out, const float *in, const mlpc_matrix *matrix,
-                     const float *margins, size_t rows) {
+                     const float *margins, bool are_relative, size_t rows) {
     mlpc_cpu *cpu = (mlpc_cpu *)self;
     if (mlpc_cpu_reserve_scratch(cpu, encoding_floats(1, matrix->depth))) {
         mlpc_parallel_for(self->threads, rows, refine_rows,
-                          &(refinement){cpu, out, in, matrix, margins});
+                          &(refinement){cpu, out, in, matrix, margins, are_relative});
     }
 }

@@ -7,12 +7,23 @@
 /* BF16 tensor cores begin here. */
 enum { LEAST_CAPABILITY = 8 };
 
+/* It takes over a sum that has just been made of its input. */
 static void normalise(mlpc_backend *self, float *out, const float *in, const mlpc_norm *norm,
                       size_t rows, size_t width) {
-    mlpc_rows_job job = {NULL, in, width, mlpc_cuda_norm_of(norm),
-                         ((mlpc_gpu *)self)->skipped_rows};
+    mlpc_gpu *gpu = (mlpc_gpu *)self;
+    mlpc_rows_job job = {.in = (float *)in,
+                         .width = width,
+                         .norm = mlpc_cuda_norm_of(norm),
+                         .skipped = gpu->skipped_rows};
     job.out = out;
-    MLPC_LAUNCH((mlpc_gpu *)self, mlpc_kernel_normalise, mlpc_grid_of_rows(rows, width), job);
+    const mlpc_cuda_job *sum = mlpc_gpu_latest(gpu, mlpc_kernel_add);
+    if (sum != NULL && sum->pair.out == in && sum->pair.count == rows * width &&
+        job.skipped == NULL) {
+        job.update = sum->pair.in;
+        mlpc_gpu_drop_latest(gpu);
+    }
+    MLPC_LAUNCH(gpu, mlpc_kernel_normalise, ((mlpc_grid){rows, 1, mlpc_norm_threads(width), 0}),
+                job);
 }
 
 static void add(mlpc_backend *self, float *out, const float *in, size_t count) {
@@ -68,6 +79,12 @@ static void release(void *resource) {
         cudaStreamSynchronize(gpu->stream);
     }
     mlpc_gpu_free_graphs(gpu);
+    for (size_t stage = 0; stage < MLPC_STAGES && gpu->copied[stage] != NULL; stage++) {
+        cudaEventDestroy(gpu->copied[stage]);
+    }
+    if (gpu->staging != NULL) {
+        cudaFreeHost(gpu->staging);
+    }
     if (gpu->solver_settings != NULL) {
         cusolverDnDestroyParams(gpu->solver_settings);
     }
@@ -126,6 +143,30 @@ static void open_stream(mlpc_gpu *gpu, int device) {
     }
 }
 
+static void open_staging(mlpc_gpu *gpu) {
+    void *staging;
+    if (MLPC_CUDA(gpu, cudaHostAlloc, &staging, (size_t)MLPC_STAGES * MLPC_STAGE_BYTES,
+                  cudaHostAllocDefault)) {
+        gpu->staging = staging;
+    }
+    for (size_t stage = 0; stage < MLPC_STAGES; stage++) {
+        cudaEvent_t event;
+        if (MLPC_CUDA(gpu, cudaEventCreateWithFlags, &event, cudaEventDisableTiming)) {
+            gpu->copied[stage] = event;
+        }
+    }
+}
+
+/* The others share less than the 48 KiB that any kernel may. */
+static void allow_shared_memory(mlpc_gpu *gpu) {
+    void (*const kernels[])(mlpc_cuda_job) = {mlpc_kernel_encode, mlpc_kernel_attend};
+    for (size_t index = 0; index < MLPC_COUNT(kernels); index++) {
+        (void)MLPC_CUDA(gpu, cudaFuncSetAttribute, (const void *)kernels[index],
+                        cudaFuncAttributeMaxDynamicSharedMemorySize,
+                        (MLPC_REDUCTION_FLOATS + MLPC_MOST_SHARED_FLOATS) * sizeof(float));
+    }
+}
+
 static mlpc_status create(mlpc_pool *pool, const mlpc_kernels *kernels, int threads,
                           mlpc_backend **backend, mlpc_error *error) {
     mlpc_gpu *gpu = mlpc_pool_adopt(pool, MLPC_NEW(pool, mlpc_gpu, 1), release);
@@ -147,15 +188,21 @@ static mlpc_status create(mlpc_pool *pool, const mlpc_kernels *kernels, int thre
                                   .measure_bandwidth = mlpc_gpu_measure_bandwidth,
                                   .finish = finish,
                                   .free_bytes = mlpc_gpu_free_bytes,
+                                  .allocate_pinned = mlpc_gpu_allocate_pinned,
                                   .lookups = &mlpc_gpu_lookups,
                                   .fitting = &mlpc_gpu_fitting};
+    mlpc_gpu_add_weights(&gpu->backend);
     mlpc_gpu_add_products(&gpu->backend);
-    mlpc_gpu_add_mixers(&gpu->backend);
+    mlpc_gpu_add_attention(&gpu->backend);
+    mlpc_gpu_add_delta_net(&gpu->backend);
     int device;
     MLPC_TRY(find_device(gpu, &device, error));
     open_stream(gpu, device);
+    open_staging(gpu);
+    allow_shared_memory(gpu);
     MLPC_TRY(finish(&gpu->backend, error));
     gpu->device_tape = mlpc_gpu_allocate(&gpu->backend, pool, MLPC_TAPE_BYTES);
+    gpu->arrivals = mlpc_gpu_allocate(&gpu->backend, pool, MLPC_ARRIVALS * sizeof *gpu->arrivals);
     MLPC_TRY(finish(&gpu->backend, error));
     *backend = &gpu->backend;
     return mlpc_pool_check(pool, error);

@@ -33,13 +33,29 @@ static cublasOperation_t operation_of(mlpc_operand operand) {
     return operand.as == MLPC_TRANSPOSED ? CUBLAS_OP_T : CUBLAS_OP_N;
 }
 
-void mlpc_gpu_gemm(mlpc_gpu *gpu, mlpc_operand out, mlpc_batch shape, float keep, mlpc_operand left,
-                   mlpc_operand right, size_t depth) {
+/* The operands' values are of `type`. No setting can give a pedantic product TF32. */
+static void gemm(mlpc_gpu *gpu, cudaDataType type, mlpc_operand out, mlpc_batch shape, float keep,
+                 mlpc_operand left, mlpc_operand right, size_t depth) {
     const float one = 1;
     mlpc_gpu_use_blas(gpu);
-    (void)MLPC_CUBLAS(gpu, cublasSgemmStridedBatched, gpu->blas, operation_of(right),
-                      operation_of(left), (int)shape.columns, (int)shape.rows, (int)depth, &one,
-                      right.values, (int)right.pitch, (long long)right.step, left.values,
-                      (int)left.pitch, (long long)left.step, &keep, (float *)out.values,
-                      (int)out.pitch, (long long)out.step, (int)shape.count);
+    (void)MLPC_CUBLAS(
+        gpu, cublasGemmStridedBatchedEx, gpu->blas, operation_of(right), operation_of(left),
+        (int)shape.columns, (int)shape.rows, (int)depth, &one, right.values, type, (int)right.pitch,
+        (long long)right.step, left.values, type, (int)left.pitch, (long long)left.step, &keep,
+        (float *)out.values, CUDA_R_32F, (int)out.pitch, (long long)out.step, (int)shape.count,
+        type == CUDA_R_32F ? CUBLAS_COMPUTE_32F_PEDANTIC : CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
+}
+
+void mlpc_gpu_gemm(mlpc_gpu *gpu, mlpc_operand out, mlpc_batch shape, float keep, mlpc_operand left,
+                   mlpc_operand right, size_t depth) {
+    gemm(gpu, CUDA_R_32F, out, shape, keep, left, right, depth);
+}
+
+static mlpc_operand untyped(mlpc_bf16_operand of) {
+    return (mlpc_operand){(const void *)of.values, of.as, of.pitch, of.step};
+}
+
+void mlpc_gpu_gemm_bf16(mlpc_gpu *gpu, mlpc_operand out, mlpc_batch shape, mlpc_bf16_operand left,
+                        mlpc_bf16_operand right, size_t depth) {
+    gemm(gpu, CUDA_R_16BF, out, shape, 0, untyped(left), untyped(right), depth);
 }

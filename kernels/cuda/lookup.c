@@ -4,7 +4,11 @@
  * which a row reads one, may lie in mapped host memory instead. */
 #include "kernels/cuda/gpu.h"
 
-enum { ALIGNMENT = 16, MOST_DIRECTION_BLOCKS = 1024, BATCH_DIRECTION_BLOCKS = 16 };
+/* A few rows need several blocks each to keep the GPU busy. Many rows do that themselves. */
+enum { ALIGNMENT = 16, MOST_ROW_BLOCKS = 16, ENOUGH_BLOCKS = 256 };
+
+_Static_assert((int)ENOUGH_BLOCKS <= (int)MLPC_ARRIVALS,
+               "each row with several blocks counts them");
 
 _Static_assert(MLPC_OTHER == 0 && MLPC_PART_COUNT == 2, "the kernels number the parts so");
 _Static_assert(sizeof(mlpc_row_history) == 2 * sizeof(uint32_t), "the kernels read it as a pair");
@@ -14,8 +18,7 @@ struct mlpc_device_layer {
     const float *screen_thresholds[MLPC_PART_COUNT]; /* host memory; NULL for an absent part */
     const float *gate_thresholds[MLPC_PART_COUNT];
     size_t width;
-    size_t dimensions; /* these three are the highest of any part */
-    size_t regions;
+    size_t dimensions; /* these two are the highest of any part */
     size_t rank;
     size_t host_bytes;
 };
@@ -27,9 +30,12 @@ typedef struct block {
     size_t used;
 } block;
 
-/* Pads each row to a multiple of four values. */
+static size_t padded(size_t count) {
+    return mlpc_round_up(count, MLPC_ROW_PADDING);
+}
+
 static const void *put(block *into, const void *values, size_t rows, size_t count, size_t size) {
-    const size_t stride = mlpc_round_up(count, 4) * size;
+    const size_t stride = padded(count) * size;
     const size_t offset = into->used;
     into->used += mlpc_round_up(rows * stride, ALIGNMENT);
     for (size_t row = 0; into->host != NULL && values != NULL && row < rows; row++) {
@@ -43,20 +49,32 @@ static void *host_side(const block *of, const void *device) {
     return of->host + ((const char *)device - of->device);
 }
 
-/* A device has every direction in INT8. */
+static size_t wide_rank_of(const mlpc_predictor *predictor) {
+    return mlpc_min(predictor->wide_rank, predictor->rank);
+}
+
+/* `out` is zeroed. */
+static void put_int4_row(uint16_t *out, const int8_t *row, size_t width) {
+    static const unsigned SHIFTS[] = {4, 12, 0, 8};
+    for (size_t column = 0; column < width; column++) {
+        out[column / 4] |=
+            (uint16_t)(((unsigned)mlpc_int4_at(row, column) & 15U) << SHIFTS[column % 4]);
+    }
+}
+
 static const int8_t *put_directions(block *into, const mlpc_predictor *predictor,
                                     const int8_t *values) {
-    const size_t width = predictor->width;
-    const int8_t *device = put(into, NULL, predictor->rank, width, 1);
+    const size_t stride = padded(predictor->width);
+    const size_t wide = wide_rank_of(predictor);
+    const int8_t *device = put(into, NULL, 1, (wide + predictor->rank) * stride / 2, 1);
     for (size_t direction = 0; into->host != NULL && direction < predictor->rank; direction++) {
-        int8_t *out = (int8_t *)host_side(into, device) + direction * mlpc_round_up(width, 4);
+        void *out =
+            (char *)host_side(into, device) + (direction + mlpc_min(direction, wide)) * stride / 2;
         const int8_t *row = values + mlpc_predictor_bytes_to(predictor, direction);
-        if (direction < predictor->wide_rank) {
-            memcpy(out, row, width);
-            continue;
-        }
-        for (size_t column = 0; column < width; column++) {
-            out[column] = (int8_t)mlpc_int4_at(row, column);
+        if (direction < wide) {
+            memcpy(out, row, predictor->width);
+        } else {
+            put_int4_row(out, row, predictor->width);
         }
     }
     return device;
@@ -68,6 +86,7 @@ static mlpc_cuda_region put_region(block *control, block *payload, const mlpc_ta
     const size_t width = content->router.width;
     const size_t rank = predictor->rank;
     mlpc_cuda_region region = {.rank = (uint32_t)rank,
+                               .wide_rank = (uint32_t)wide_rank_of(predictor),
                                .rows = (float)predictor->rows,
                                .mean_energy = predictor->mean_energy,
                                .screen_bias = content->screen.biases[index],
@@ -82,9 +101,14 @@ static mlpc_cuda_region put_region(block *control, block *payload, const mlpc_ta
     region.directions = put(control, NULL, 1, rank, sizeof *region.directions);
     const float *const *traits = predictor->traits;
     for (size_t at = 0; control->host != NULL && at < rank; at++) {
-        ((mlpc_cuda_direction *)host_side(control, region.directions))[at] = (mlpc_cuda_direction){
-            traits[MLPC_V_SCALE][at], traits[MLPC_U_SCALE][at],        traits[MLPC_LOW][at],
-            traits[MLPC_HIGH][at],    traits[MLPC_INVERSE_SPREAD][at], traits[MLPC_MEAN_ALONG][at]};
+        const float unit = at < region.wide_rank ? 1 : 16; /* INT4 is read as a byte's top half */
+        ((mlpc_cuda_direction *)host_side(control, region.directions))[at] =
+            (mlpc_cuda_direction){traits[MLPC_V_SCALE][at] / unit,
+                                  traits[MLPC_U_SCALE][at] / unit,
+                                  traits[MLPC_LOW][at],
+                                  traits[MLPC_HIGH][at],
+                                  traits[MLPC_INVERSE_SPREAD][at],
+                                  traits[MLPC_MEAN_ALONG][at]};
     }
     return region;
 }
@@ -141,7 +165,6 @@ static void describe_part(mlpc_device_layer *layer, mlpc_part part,
     layer->gate_thresholds[part] = content->gate.threshold;
     layer->width = content->router.width;
     layer->dimensions = mlpc_max(layer->dimensions, content->router.dimensions);
-    layer->regions = mlpc_max(layer->regions, content->router.region_count);
     for (size_t index = 0; index < content->router.region_count; index++) {
         layer->rank = mlpc_max(layer->rank, content->predictors[index].rank);
     }
@@ -177,9 +200,23 @@ static size_t host_bytes(const mlpc_device_layer *layer) {
     return or_empty(layer)->host_bytes;
 }
 
-static size_t workspace_bytes(const mlpc_device_layer *layer, size_t rows) {
-    const size_t floats = mlpc_max(or_empty(layer)->dimensions, or_empty(layer)->rank) + 1;
-    return mlpc_size_multiply(rows, sizeof(mlpc_cuda_route) + floats * sizeof(float));
+static size_t route_bytes(const mlpc_device_layer *layer) {
+    return sizeof(mlpc_cuda_route) + (mlpc_max(layer->dimensions, layer->rank) + 1) * sizeof(float);
+}
+
+static size_t blocks_for(size_t rows, size_t directions) {
+    const size_t most = mlpc_min(MOST_ROW_BLOCKS, mlpc_divide_up(directions, MLPC_DIRECTION_BATCH));
+    return mlpc_max(mlpc_min(most, ENOUGH_BLOCKS / rows), 1);
+}
+
+/* It holds the arrivals of a caller's stream, the routes, and the blocks' parts of predictions. */
+static size_t workspace_bytes(const mlpc_device_layer *given, size_t rows) {
+    const mlpc_device_layer *layer = or_empty(given);
+    const size_t blocks = mlpc_max(
+        rows, mlpc_min(mlpc_size_multiply(rows, blocks_for(1, layer->rank)), ENOUGH_BLOCKS));
+    return mlpc_size_add(mlpc_size_add(ENOUGH_BLOCKS * sizeof(unsigned),
+                                       mlpc_size_multiply(rows, route_bytes(layer))),
+                         mlpc_size_multiply(blocks, padded(layer->width) * sizeof(float)));
 }
 
 static mlpc_cuda_thresholds thresholds_of(const mlpc_device_layer *layer, mlpc_part part) {
@@ -189,50 +226,62 @@ static mlpc_cuda_thresholds thresholds_of(const mlpc_device_layer *layer, mlpc_p
                                         *layer->gate_thresholds[part]};
 }
 
-/* A few rows need a block for every direction to keep the GPU busy. Many rows do that themselves.
- */
-static mlpc_grid projection_grid(size_t rows, size_t directions, size_t width) {
-    const size_t most = rows <= MLPC_FEW_ROWS ? MOST_DIRECTION_BLOCKS : BATCH_DIRECTION_BLOCKS;
-    return (mlpc_grid){rows, mlpc_min(directions + 1, most), mlpc_threads_for(width / 4), 0};
+static mlpc_lookup_job job_of(const mlpc_gpu *gpu, const mlpc_device_lookup *lookup) {
+    const mlpc_device_layer *layer = or_empty(lookup->layer);
+    char *routes = (char *)lookup->workspace + ENOUGH_BLOCKS * sizeof(unsigned);
+    return (mlpc_lookup_job){.layer = layer->parts,
+                             .inputs = {.out = (float *)lookup->inputs, .width = layer->width},
+                             .parts = lookup->parts,
+                             .history = (uint32_t *)lookup->history,
+                             .outputs = lookup->outputs,
+                             .hit = lookup->hit,
+                             .routes = routes,
+                             .route_stride = route_bytes(layer),
+                             .partials = (float *)(routes + lookup->rows * route_bytes(layer)),
+                             .arrivals = lookup->has_stream ? lookup->workspace : gpu->arrivals,
+                             .patience = lookup->patience,
+                             .other = thresholds_of(layer, MLPC_OTHER),
+                             .vision = thresholds_of(layer, MLPC_VISION)};
+}
+
+static void take_over_norm(mlpc_gpu *gpu, mlpc_lookup_job *job, size_t rows) {
+    const mlpc_cuda_job *norm = mlpc_gpu_latest(gpu, mlpc_kernel_normalise);
+    if (norm != NULL && norm->rows.out == job->inputs.out &&
+        norm->rows.width == job->inputs.width && norm->rows.skipped == NULL &&
+        gpu->queue[gpu->queued - 1].grid.x == rows) {
+        job->inputs = norm->rows;
+        mlpc_gpu_drop_latest(gpu);
+    }
 }
 
 static mlpc_status look_up(mlpc_backend *self, const mlpc_device_lookup *lookup,
                            mlpc_error *error) {
+    mlpc_gpu *gpu = (mlpc_gpu *)self;
     const mlpc_device_layer *layer = or_empty(lookup->layer);
-    const mlpc_lookup_job job = {.layer = layer->parts,
-                                 .inputs = lookup->inputs,
-                                 .parts = lookup->parts,
-                                 .history = (uint32_t *)lookup->history,
-                                 .outputs = lookup->outputs,
-                                 .hit = lookup->hit,
-                                 .workspace = lookup->workspace,
-                                 .workspace_stride = workspace_bytes(layer, 1),
-                                 .width = layer->width,
-                                 .patience = lookup->patience,
-                                 .other = thresholds_of(layer, MLPC_OTHER),
-                                 .vision = thresholds_of(layer, MLPC_VISION)};
     const size_t rows = lookup->rows;
-    const size_t answer_threads = mlpc_threads_for(8 * layer->rank);
-    const struct {
-        void (*kernel)(mlpc_cuda_job);
-        mlpc_grid grid;
-    } steps[] = {
-        {mlpc_kernel_project_row, projection_grid(rows, layer->dimensions, layer->width)},
-        {mlpc_kernel_route,
-         {rows, 1, mlpc_threads_for(4 * layer->regions), mlpc_round_up(layer->dimensions, 4)}},
-        {mlpc_kernel_locate_row, projection_grid(rows, layer->rank, layer->width)},
-        {mlpc_kernel_answer,
-         {rows, mlpc_divide_up(layer->width, MLPC_ANSWER_COLUMNS), answer_threads,
-          4 * answer_threads}},
-    };
-    for (size_t step = 0; step < MLPC_COUNT(steps); step++) {
-        const mlpc_launch launch =
-            mlpc_launch_of(steps[step].kernel, steps[step].grid, &job, sizeof job);
-        if (!lookup->has_stream) {
-            mlpc_gpu_enqueue((mlpc_gpu *)self, launch);
-            continue;
-        }
-        const cudaError_t status = mlpc_launch_on(&launch, lookup->stream);
+    if (rows == 0) {
+        return MLPC_OK;
+    }
+    mlpc_lookup_job job = job_of(gpu, lookup);
+    const size_t threads = mlpc_norm_threads(layer->width);
+    const mlpc_grid routing = {rows, blocks_for(rows, layer->dimensions), threads,
+                               MLPC_PROJECTION_FLOATS + padded(layer->dimensions)};
+    const mlpc_grid answering = {rows, blocks_for(rows, layer->rank), threads,
+                                 MLPC_PROJECTION_FLOATS};
+    if (!lookup->has_stream) {
+        take_over_norm(gpu, &job, rows);
+        MLPC_LAUNCH(gpu, mlpc_kernel_route, routing, job);
+        MLPC_LAUNCH(gpu, mlpc_kernel_answer, answering, job);
+        return MLPC_OK;
+    }
+    /* A caller's workspace may hold anything. */
+    const mlpc_copy_job zeros = {job.arrivals, NULL, ENOUGH_BLOCKS * sizeof *job.arrivals};
+    const mlpc_launch launches[] = {
+        mlpc_launch_of(mlpc_kernel_copy, mlpc_grid_of_items(ENOUGH_BLOCKS), &zeros, sizeof zeros),
+        mlpc_launch_of(mlpc_kernel_route, routing, &job, sizeof job),
+        mlpc_launch_of(mlpc_kernel_answer, answering, &job, sizeof job)};
+    for (size_t index = 0; index < MLPC_COUNT(launches); index++) {
+        const cudaError_t status = mlpc_launch_on(&launches[index], lookup->stream);
         MLPC_FAIL_IF(status != cudaSuccess, error, MLPC_ERROR_DEVICE,
                      "%s: a lookup could not be launched: %s", self->name,
                      cudaGetErrorString(status));

@@ -23,7 +23,7 @@ static void release(void *resource) {
     free_buffer(taken->gpu, taken->memory);
 }
 
-static void release_mapped(void *resource) {
+static void release_pinned(void *resource) {
     const allocation *taken = resource;
     if (taken->memory != NULL) {
         mlpc_gpu_wait(taken->gpu);
@@ -69,16 +69,24 @@ void *mlpc_gpu_allocate(mlpc_backend *self, mlpc_pool *pool, size_t bytes) {
     return buffer;
 }
 
-void *mlpc_gpu_allocate_mapped(mlpc_gpu *gpu, mlpc_pool *pool, size_t bytes, void **device) {
-    allocation *taken = new_allocation(gpu, pool, release_mapped);
+static void *allocate_on_host(mlpc_gpu *gpu, mlpc_pool *pool, size_t bytes, unsigned flags) {
+    allocation *taken = new_allocation(gpu, pool, release_pinned);
     void *host;
-    if (taken == NULL || !has_succeeded(gpu, pool, cudaHostAlloc(&host, bytes, cudaHostAllocMapped),
-                                        "cudaHostAlloc")) {
+    if (taken == NULL ||
+        !has_succeeded(gpu, pool, cudaHostAlloc(&host, bytes, flags), "cudaHostAlloc")) {
         return NULL;
     }
-    taken->memory = host;
-    return has_succeeded(gpu, pool, cudaHostGetDevicePointer(device, host, 0),
-                         "cudaHostGetDevicePointer")
+    return taken->memory = host;
+}
+
+void *mlpc_gpu_allocate_pinned(mlpc_backend *self, mlpc_pool *pool, size_t bytes) {
+    return allocate_on_host((mlpc_gpu *)self, pool, bytes, cudaHostAllocDefault);
+}
+
+void *mlpc_gpu_allocate_mapped(mlpc_gpu *gpu, mlpc_pool *pool, size_t bytes, void **device) {
+    void *host = allocate_on_host(gpu, pool, bytes, cudaHostAllocMapped);
+    return host != NULL && has_succeeded(gpu, pool, cudaHostGetDevicePointer(device, host, 0),
+                                         "cudaHostGetDevicePointer")
                ? memset(host, 0, bytes)
                : NULL;
 }
@@ -86,6 +94,7 @@ void *mlpc_gpu_allocate_mapped(mlpc_gpu *gpu, mlpc_pool *pool, size_t bytes, voi
 void *mlpc_gpu_workspace(mlpc_gpu *gpu, size_t bytes) {
     if (bytes > gpu->workspace_bytes) {
         void *larger;
+        bytes += bytes / 8; /* a long prompt asks for a little more with each pass */
         free_buffer(gpu, gpu->workspace);
         const bool grew =
             MLPC_CUDA(gpu, cudaMallocFromPoolAsync, &larger, bytes, gpu->memory, gpu->stream);
@@ -101,13 +110,28 @@ void mlpc_gpu_copy(mlpc_backend *self, void *to, const void *from, size_t bytes)
                 job);
 }
 
+/* CUDA does not promise to have read pageable memory when the call returns. */
+void mlpc_gpu_send(mlpc_gpu *gpu, void *buffer, const void *host, size_t bytes) {
+    for (size_t done = 0; done < bytes; done += MLPC_STAGE_BYTES) {
+        const size_t stage = gpu->next_stage++ % MLPC_STAGES;
+        const size_t size = mlpc_min(bytes - done, MLPC_STAGE_BYTES);
+        if (!MLPC_CUDA(gpu, cudaEventSynchronize, gpu->copied[stage])) {
+            return;
+        }
+        void *pinned =
+            memcpy(gpu->staging + stage * MLPC_STAGE_BYTES, (const char *)host + done, size);
+        (void)MLPC_CUDA(gpu, cudaMemcpyAsync, (char *)buffer + done, pinned, size,
+                        cudaMemcpyHostToDevice, gpu->stream);
+        (void)MLPC_CUDA(gpu, cudaEventRecord, gpu->copied[stage], gpu->stream);
+    }
+}
+
 void mlpc_gpu_upload(mlpc_backend *self, void *buffer, const void *host, size_t bytes) {
     mlpc_gpu *gpu = (mlpc_gpu *)self;
     const void *taped;
     if (bytes > MLPC_TAPE_BYTES / 2) {
         mlpc_gpu_flush(gpu);
-        (void)MLPC_CUDA(gpu, cudaMemcpyAsync, buffer, host, bytes, cudaMemcpyHostToDevice,
-                        gpu->stream);
+        mlpc_gpu_send(gpu, buffer, host, bytes);
     } else if (bytes > 0) {
         memcpy(mlpc_gpu_tape(gpu, bytes, &taped), host, bytes);
         mlpc_gpu_copy(self, buffer, taped, bytes);

@@ -53,6 +53,12 @@ void mlpc_gpu_enqueue(mlpc_gpu *gpu, mlpc_launch launch) {
     gpu->queue[gpu->queued++] = launch;
 }
 
+const mlpc_cuda_job *mlpc_gpu_latest(const mlpc_gpu *gpu, void (*kernel)(mlpc_cuda_job)) {
+    return gpu->queued > 0 && gpu->queue[gpu->queued - 1].kernel == kernel
+               ? &gpu->queue[gpu->queued - 1].job
+               : NULL;
+}
+
 void *mlpc_gpu_tape(mlpc_gpu *gpu, size_t bytes, const void **device) {
     if (bytes > MLPC_TAPE_BYTES) {
         mlpc_gpu_fail(gpu, MLPC_ERROR_USAGE, "a batch is too large for the GPU's queue");
@@ -69,12 +75,8 @@ void *mlpc_gpu_tape(mlpc_gpu *gpu, size_t bytes, const void **device) {
     return host;
 }
 
-/* The tape is pageable, so CUDA has read it by the time that the call returns. */
 static void send_tape(mlpc_gpu *gpu) {
-    if (gpu->taped > 0) {
-        (void)MLPC_CUDA(gpu, cudaMemcpyAsync, gpu->device_tape, gpu->tape, gpu->taped,
-                        cudaMemcpyHostToDevice, gpu->stream);
-    }
+    mlpc_gpu_send(gpu, gpu->device_tape, gpu->tape, gpu->taped);
     gpu->taped = 0;
 }
 

@@ -1,8 +1,6 @@
 /* The cases for what fitting asks of a device. */
 #include "kernels/fitting.h"
 
-#include <math.h>
-
 #include "kernels/parity.h"
 
 enum { BATCH = 3 };
@@ -94,12 +92,14 @@ static void choose(mlpc_parity_run *run) {
     }
 }
 
-/* Its limit also catches TF32, which errs by about 1e-3. */
+/* Its limit also catches TF32, which errs by about 1e-3. The variant rounds the sizes up, since
+ * cuBLAS may keep odd ones from the tensor cores. */
 static void products(mlpc_parity_run *run) {
     const mlpc_fitting backend = fitting_of(run);
-    const mlpc_batch shape = {BATCH, run->sizes->rows, run->sizes->rank};
+    const mlpc_batch shape = {BATCH, mlpc_round_up(run->sizes->rows, run->variant),
+                              mlpc_round_up(run->sizes->rank, run->variant)};
     const mlpc_batch square = {BATCH, shape.rows, shape.rows};
-    const size_t depth = run->sizes->width;
+    const size_t depth = mlpc_round_up(run->sizes->width, run->variant);
     const float *left = mlpc_parity_run_floats(run, BATCH * shape.rows * depth, 0, 1);
     const float *right = mlpc_parity_run_floats(run, BATCH * shape.columns * depth, 0, 1);
     float *out = mlpc_parity_run_floats(run, mlpc_batch_floats(shape), 0, 1);
@@ -114,72 +114,9 @@ static void products(mlpc_parity_run *run) {
     }
 }
 
-/* Symmetric, with eigenvalues that stand well apart. The upper triangles, which must not be read,
- * hold other values. */
-static const float *make_matrices(mlpc_parity_run *run, size_t count, size_t size) {
-    float *values = mlpc_random_floats(&run->pool, &run->random, count * size * size, 0,
-                                       0.3F / sqrtf((float)size));
-    for (size_t row = 0; values != NULL && row < count * size; row++) {
-        values[row * size + row % size] += 2 + 20 / (float)(1 + (row + 5) % size);
-    }
-    return mlpc_parity_run_buffer(run, values, count * size * size * sizeof *values);
-}
-
-/* The last matrix's ridge makes it indefinite. */
-static void cholesky(mlpc_parity_run *run) {
-    static const float ridges[BATCH] = {0.5F, 2, -10};
-    const mlpc_fitting backend = fitting_of(run);
-    const size_t size = run->sizes->rank;
-    const mlpc_batch shape = {BATCH - 1, run->sizes->rows, size};
-    const float *matrices = make_matrices(run, BATCH, size);
-    float *lower = mlpc_parity_run_floats(run, BATCH * size * size, 0, 1);
-    float *values = mlpc_parity_run_floats(run, mlpc_batch_floats(shape), 0, 1);
-    bool factored[BATCH];
-    if (run->pool.failed) {
-        return;
-    }
-    backend.operations->factor(&backend, lower, (mlpc_batch){BATCH, size, size}, matrices, ridges,
-                               factored);
-    mlpc_parity_run_record_host(run, (float[]){factored[0], factored[1], factored[2]}, BATCH);
-    for (mlpc_orientation as = MLPC_AS_IS; as <= MLPC_TRANSPOSED; as++) {
-        backend.operations->divide_right(&backend, values, shape, lower, as);
-        mlpc_parity_run_record(run, values, mlpc_batch_floats(shape));
-    }
-}
-
-/* The variant is the number of matrices. A vector's sign is arbitrary, and so is made its largest
- * entry's. */
-static void eigenvectors(mlpc_parity_run *run) {
-    enum { WANTED = 3 };
-    const mlpc_fitting backend = fitting_of(run);
-    const mlpc_batch shape = {run->variant, WANTED, run->sizes->rank};
-    const float *matrices = make_matrices(run, shape.count, shape.columns);
-    float *buffer = mlpc_parity_run_floats(run, mlpc_batch_floats(shape), 0, 1);
-    float values[BATCH * WANTED] = {0};
-    if (run->pool.failed) {
-        return;
-    }
-    backend.operations->eigenvectors(&backend, &run->pool, buffer, shape, matrices, values);
-    mlpc_parity_run_record_host(run, values, shape.count * WANTED);
-    float *vector = mlpc_parity_run_fetch(run, buffer, mlpc_batch_floats(shape) * sizeof *buffer);
-    for (size_t row = 0; vector != NULL && row < shape.count * WANTED;
-         row++, vector += shape.columns) {
-        const float highest = vector[mlpc_kernels_reference.argmax(vector, shape.columns)];
-        const bool flips = highest < mlpc_floats_magnitude(vector, shape.columns);
-        mlpc_kernels_reference.add_scaled(vector, vector, flips ? -2 : 0, vector, shape.columns);
-        mlpc_parity_run_record_host(run, vector, shape.columns);
-    }
-}
-
 const mlpc_parity_case mlpc_fitting_cases[] = {
-    {"rows that are streamed", gather, false, 0},
-    {"rows that are held", gather, true, 0},
-    {"centring and weighing", weigh, 0, 1e-5},
-    {"quantising", quantise, 0, 0.01},
-    {"nearest centroids", choose, 0, 0},
-    {"F32 products", products, 0, 5e-5},
-    {"Cholesky solves", cholesky, 0, 1e-4},
-    {"eigenvectors", eigenvectors, 1, 1e-3},
-    {"a batch of eigenvectors", eigenvectors, BATCH, 1e-3},
-    {0},
+    {"rows that are streamed", gather, false, 0}, {"rows that are held", gather, true, 0},
+    {"centring and weighing", weigh, 0, 1e-5},    {"quantising", quantise, 0, 0.01},
+    {"nearest centroids", choose, 0, 0},          {"F32 products", products, 1, 5e-5},
+    {"aligned F32 products", products, 32, 5e-5}, {0},
 };

@@ -5,9 +5,10 @@
 const mlpc_parity_sizes mlpc_parity_small = {
     .width = 150,
     .mlp_width = 44,
-    .rows = 11,
-    .attention = {.heads = 4, .kv_heads = 2, .head_size = 132, .rotary_pairs = 40},
-    .delta = {.key_heads = 1, .value_heads = 2, .key_size = 36, .value_size = 22, .taps = 4},
+    .rows = 37,
+    .context = 270,
+    .attention = {.heads = 10, .kv_heads = 2, .head_size = 38, .rotary_pairs = 17},
+    .delta = {.key_heads = 1, .value_heads = 2, .key_size = 36, .value_size = 35, .taps = 4},
     .regions = 37,
     .rank = 19};
 
@@ -34,6 +35,20 @@ float *mlpc_parity_run_floats(mlpc_parity_run *run, size_t count, float mean, fl
     return mlpc_parity_run_buffer(
         run, mlpc_random_floats(&run->pool, &run->random, count, mean, deviation),
         count * sizeof(float));
+}
+
+mlpc_norm mlpc_parity_run_norm(mlpc_parity_run *run, size_t width, bool has_biases) {
+    mlpc_norm norm = {mlpc_parity_run_floats(run, width, 1, 0.3F), NULL, 0.01F};
+    norm.biases = has_biases ? mlpc_parity_run_floats(run, width, 0, 0.3F) : NULL;
+    return norm;
+}
+
+const bool *mlpc_parity_run_mask(mlpc_parity_run *run, size_t rows, size_t period) {
+    bool *mask = MLPC_NEW(&run->pool, bool, rows);
+    for (size_t row = 0; mask != NULL && row < rows; row++) {
+        mask[row] = row % period == 0;
+    }
+    return mlpc_parity_run_buffer(run, mask, rows * sizeof *mask);
 }
 
 void *mlpc_parity_run_fetch(mlpc_parity_run *run, const void *buffer, size_t bytes) {

@@ -63,7 +63,7 @@ def test_auto_takes_a_gpu_that_works(gpu, pipeline):
 @pytest.mark.parametrize(
     "env, cause",
     [
-        ({"STAND_IN_TF32": "1"}, "differs from the CPU in"),
+        ({"STAND_IN_TF32": "2"}, "differs from the CPU in"),
         ({"STAND_IN_CAPABILITY": "7"}, "compute capability 7.0, and 8.0 is needed"),
         ({"STAND_IN_CAPABILITY": "0"}, "no usable GPU"),
         ({"MLP_CACHE_CUDA_LIBRARY": "/nowhere.so"}, "/nowhere.so"),

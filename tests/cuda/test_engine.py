@@ -15,7 +15,7 @@ from tiny_families import TEXT_MODELS, TinyQwen35, TinySmolVlm, make_picture, ma
 from tiny_models import make_llama, random_prompts
 
 CUDA = ["--device", "cuda"]
-PROMPTS = [[0], *random_prompts(1, shortest=21, longest=21)]
+PROMPTS = [[0], *random_prompts(1, shortest=70, longest=70)]
 # Of the mean KL, where products take their inputs in BF16.
 ROUNDED = 2e-3
 # Between them: both norms and both kinds of position, attention, and DeltaNet.
@@ -35,8 +35,8 @@ def test_logits(cli, gpu, build, tmp_path, name):
         return our_logits(gpu, build, tmp_path, PROMPTS, *CUDA, *flags)
 
     steps = ours("--chunk", 1)
-    assert np.abs(steps - theirs).max() <= 2e-4
-    assert ours("--chunk", 8).tobytes() == steps.tobytes()
+    assert np.abs(steps - theirs).max() <= 5e-4  # a product keeps 16 bits of an input
+    assert ours("--chunk", 16).tobytes() == steps.tobytes()
     assert 1e-9 < divergences(theirs, ours()).mean() <= ROUNDED
     int8 = our_logits(cli, build, tmp_path, PROMPTS, "--weights", "int8")
     assert divergences(int8, ours("--weights", "int8", "--chunk", 3)).mean() <= 1e-6

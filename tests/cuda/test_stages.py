@@ -109,14 +109,18 @@ def test_a_fit_gives_the_cpus_hit_rate_with_rows_held_or_streamed(
     roomy, tight = fit("roomy"), fit("tight", STAND_IN_MEMORY=str(2000 << 10))
     assert tight["peak_bytes"] < roomy["peak_bytes"]
     assert tight["uploaded_bytes"] > roomy["uploaded_bytes"]
+    fit("singular", STAND_IN_SINGULAR="1")
     assert fit("refused", STAND_IN_MOST_BATCH="3")["refusals"] > 0 == roomy["refusals"]
 
 
-@pytest.mark.parametrize("step", [200, pytest.param(100, marks=pytest.mark.slow)])
-def test_any_memory_gives_the_same_answer_or_a_clear_error(gpu, pipeline, tmp_path, step):
-    command = [gpu.path, "run", "--cache", pipeline.cache, "-f", "-", "--json", *CUDA]
+@pytest.mark.parametrize("step", [300, pytest.param(100, marks=pytest.mark.slow)])
+def test_any_memory_gives_the_same_answer_or_a_clear_error(cli, gpu, pipeline, tmp_path, step):
+    """The table is larger than the one that checks a device's lookups."""
+    cli("fit", pipeline.capture, "--regions", 100, "--rank", 40, "-o", tmp_path / "fit")
+    cli("pack", tmp_path / "fit", "--tau", 0.02, "--violation-target", 1, "-o", tmp_path / "cache")
+    command = [gpu.path, "run", "--cache", tmp_path / "cache", "-f", "-", "--json", *CUDA]
     answers, mapped, refused = set(), set(), 0
-    for kibibytes in range(300, 2400, step):
+    for kibibytes in range(300, 3000, step):
         env = {"STAND_IN_MEMORY": str(kibibytes << 10), "STAND_IN_REPORT": str(tmp_path / "counts")}
         options = {"input": id_lines(pipeline.prompts[:1]), "env": gpu.environment | env}
         done = subprocess.run(command, capture_output=True, text=True, **options)
@@ -134,10 +138,8 @@ def test_any_memory_gives_the_same_answer_or_a_clear_error(gpu, pipeline, tmp_pa
 
 def test_a_failure_in_mid_run_is_reported_and_leaves_no_fit(gpu, pipeline, tmp_path):
     fit = ["fit", pipeline.capture, *FIT_FLAGS, "--layers", 1, "--max-rows", 2000, *CUDA, "-o"]
-    failing = {"STAND_IN_FAILING": "cusolverDnSpotrfBatched", "STAND_IN_SUCCESSES": "3"}
-    assert "cusolverDnSpotrfBatched failed" in gpu.refusal(
-        *fit, tmp_path / "fit", env=failing, status=3
-    )
+    failing = {"STAND_IN_FAILING": "cublasStrsm", "STAND_IN_SUCCESSES": "20"}
+    assert "cublasStrsm failed" in gpu.refusal(*fit, tmp_path / "fit", env=failing, status=3)
     assert not (tmp_path / "fit").exists()
     gpu(*fit, tmp_path / "fit")
     gpu(*fit, tmp_path / "unbroken")

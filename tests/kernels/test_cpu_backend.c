@@ -168,7 +168,7 @@ static result refine(mlpc_backend *backend, const void *context) {
         row[MLPC_PANEL] = 8;
     }
     backend->matmul(backend, exact, in, matrix, sizes->rows);
-    backend->refine(backend, out, in, matrix, (float[]){1.9F, 2}, sizes->rows);
+    backend->refine(backend, out, in, matrix, (float[]){1.9F, 2}, false, sizes->rows);
     for (size_t index = 0; index < count; index++) {
         const size_t column = index % sizes->columns;
         const size_t panel = column / MLPC_PANEL;

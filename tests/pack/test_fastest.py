@@ -162,11 +162,22 @@ def test_bench_compares_the_plan_with_the_original(ask):
     assert report["exact"]["decode"]["seconds_per_token"]["drafts"] > 0
 
 
-def test_a_device_takes_int8_in_place_of_calibrated_weights(gpu, packed, unseen, ask):
-    flags = ["--cache", packed[0], "-f", unseen[1], "--limit", 3, "--device", "cuda", *ALONE]
-    done = gpu("verify", *flags, "--json")
-    assert "takes INT8" in done.stderr and 0 < json.loads(done.stdout)["kl"] < MAX_KL
-    assert "--device cpu" in gpu.refusal("run", *flags, "--weights", "int4")
+def test_a_device_follows_the_whole_plan(cli, gpu, packed, unseen):
+    flags = ["--cache", packed[0], "-f", unseen[1], "--limit", 3]
+    cuda = [*flags, "--device", "cuda"]
+    for more in [], ["--weights", "int4", "--kv-cache", "f16", "--layers", "0-2"]:
+        ours, theirs = gpu.json("run", *cuda, *more), cli.json("run", *flags, *more)
+        assert ours["plan"] == theirs["plan"] and ours["plan"]["head"] == "shortlist"
+        assert ours["results"] == theirs["results"]
+    kl = cli.json("verify", *flags, *ALONE)["kl"]
+    assert gpu.json("verify", *cuda, *ALONE)["kl"] == pytest.approx(kl, rel=0.3)
+
+
+def test_a_plan_drafts_on_a_device(gpu, pipeline, packed, unseen):
+    flags = ["-f", unseen[1], "--limit", 1, "--max-new-tokens", 40, "--device", "cuda"]
+    exact = gpu.json("run", "--cache", packed[0], *flags, "--exact", "--draft-from", "plan")
+    assert exact["results"] == gpu.json("run", "-m", pipeline.model, *flags)["results"]
+    assert exact["drafts"]["sources"]["plan"]["accepted"] > 10
 
 
 def test_what_cannot_be_done_is_refused(cli, pipeline, packed, unseen, tmp_path):

@@ -109,7 +109,13 @@ def test_biases_and_a_plain_activation_are_followed(cli, pipeline, tmp_path):
     cli("build", *flags, "-o", tmp_path / "cache")
     path = write_prompts(tmp_path / "new.jsonl", pipeline.unseen_prompts(30))
     report = cli.json("verify", "--cache", tmp_path / "cache", "-f", path)
-    assert report["partial_hit_rate"]["combined"] > 0.3 and 0 < report["kl"] < 1e-5
+    assert report["partial_hit_rate"]["combined"] > 0.15 and 0 < report["kl"] < 1e-5
+    # Raw text may have attention sinks at its first four positions.
+    for length in 4, 5:
+        write_prompts(path, [prompt[:length] for prompt in pipeline.unseen_prompts(30)])
+        report = cli.json("verify", "--cache", tmp_path / "cache", "-f", path)
+        used = report["hit_rate"]["combined"] + report["partial_hit_rate"]["combined"]
+        assert (used > 0) == (length == 5)
 
 
 def test_replay_counts_the_work_of_hits_if_the_capture_has_the_mlps_size(cli, pipeline, tmp_path):

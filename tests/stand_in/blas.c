@@ -62,7 +62,7 @@ static matrix operand(const void *values, mlpc_dtype dtype, cublasOperation_t as
     return made;
 }
 
-static float *dense_copy(matrix of) {
+static float *dense_copy(matrix of, bool rounds) {
     enum { TF32_DROPS = 13 };
     const size_t rows = (size_t)of.rows;
     const size_t count = rows * (size_t)of.columns;
@@ -71,7 +71,7 @@ static float *dense_copy(matrix of) {
         mlpc_floats_widen(copy + column * rows, of.values, of.dtype, column * (size_t)of.pitch,
                           rows);
     }
-    for (size_t left = stand_in_setting("STAND_IN_TF32", 0) ? count : 0; left > 0; left--) {
+    for (size_t left = rounds ? count : 0; left > 0; left--) {
         uint32_t bits;
         memcpy(&bits, copy + left - 1, sizeof bits);
         bits = (bits + (1U << (TF32_DROPS - 1))) >> TF32_DROPS << TF32_DROPS;
@@ -80,10 +80,10 @@ static float *dense_copy(matrix of) {
     return copy;
 }
 
-static void matmul(matrix c, float alpha, matrix a, matrix b, int depth, float beta) {
+static void matmul(matrix c, float alpha, matrix a, matrix b, int depth, float beta, bool rounds) {
     REQUIRE(c.values != a.values && c.values != b.values);
-    float *left = dense_copy(a);
-    float *right = dense_copy(b);
+    float *left = dense_copy(a, rounds);
+    float *right = dense_copy(b, rounds);
     cblas_sgemm(CblasColMajor, orientation_of(a.as), orientation_of(b.as), c.rows, c.columns, depth,
                 alpha, left, a.rows, right, b.rows, beta, (float *)c.values, c.pitch);
     free(left);
@@ -92,43 +92,31 @@ static void matmul(matrix c, float alpha, matrix a, matrix b, int depth, float b
 
 /* NOLINTBEGIN(readability-function-size): the parameters are cuBLAS's */
 
-cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t a_as, cublasOperation_t b_as,
-                            int m, int n, int k, const void *alpha, const void *a,
-                            cudaDataType a_type, int lda, const void *b, cudaDataType b_type,
-                            int ldb, const void *beta, void *c, cudaDataType c_type, int ldc,
-                            cublasComputeType_t compute, cublasGemmAlgo_t algorithm) {
+cublasStatus_t cublasGemmStridedBatchedEx(
+    cublasHandle_t handle, cublasOperation_t a_as, cublasOperation_t b_as, int m, int n, int k,
+    const void *alpha, const void *a, cudaDataType a_type, int lda, long long a_step, const void *b,
+    cudaDataType b_type, int ldb, long long b_step, const void *beta, void *c, cudaDataType c_type,
+    int ldc, long long c_step, int count, cublasComputeType_t compute, cublasGemmAlgo_t algorithm) {
     MAY_FAIL(CUBLAS_STATUS_EXECUTION_FAILED);
-    REQUIRE(stand_in_is_ready(handle->stream) && algorithm == CUBLAS_GEMM_DEFAULT);
-    REQUIRE(a_type == CUDA_R_16BF && b_type == CUDA_R_16BF && c_type == CUDA_R_32F &&
-            compute == CUBLAS_COMPUTE_32F);
-    /* Tensor cores are slow without this. */
-    REQUIRE(((uintptr_t)a | (uintptr_t)b) % 16 == 0 && (lda | ldb | k) % 8 == 0);
-    const float factors[] = {*(const float *)alpha, *(const float *)beta};
-    stand_in_open_memory();
-    matmul(operand(c, MLPC_F32, CUBLAS_OP_N, m, n, ldc), factors[0],
-           operand(a, MLPC_BF16, a_as, m, k, lda), operand(b, MLPC_BF16, b_as, k, n, ldb), k,
-           factors[1]);
-    stand_in_close_memory();
-    return CUBLAS_STATUS_SUCCESS;
-}
-
-cublasStatus_t cublasSgemmStridedBatched(cublasHandle_t handle, cublasOperation_t a_as,
-                                         cublasOperation_t b_as, int m, int n, int k,
-                                         const float *alpha, const float *a, int lda,
-                                         long long a_step, const float *b, int ldb,
-                                         long long b_step, const float *beta, float *c, int ldc,
-                                         long long c_step, int count) {
-    MAY_FAIL(CUBLAS_STATUS_EXECUTION_FAILED);
-    REQUIRE(stand_in_is_ready(handle->stream) && count > 0);
+    REQUIRE(stand_in_is_ready(handle->stream) && count > 0 && algorithm == CUBLAS_GEMM_DEFAULT);
+    REQUIRE(a_type == b_type && c_type == CUDA_R_32F);
     REQUIRE(count == 1 || (a_step > 0 && b_step > 0));
     /* The outputs do not overlap: they follow one another, or lie side by side. */
     REQUIRE(count == 1 || c_step >= (long long)ldc * n || (c_step >= m && c_step * count <= ldc));
-    const float factors[] = {*alpha, *beta};
+    const mlpc_dtype dtype = a_type == CUDA_R_16BF ? MLPC_BF16 : MLPC_F32;
+    const long long size = (long long)mlpc_dtype_describe(dtype).size;
+    const bool suits_tensor_cores = ((uintptr_t)a | (uintptr_t)b) % 16 == 0 &&
+                                    (lda | ldb | k | a_step | b_step) * size % 16 == 0;
+    REQUIRE(dtype == MLPC_F32 || (suits_tensor_cores && compute == CUBLAS_COMPUTE_32F));
+    const bool rounds = suits_tensor_cores && stand_in_setting("STAND_IN_TF32", 0) >
+                                                  (compute == CUBLAS_COMPUTE_32F_PEDANTIC);
+    const float factors[] = {*(const float *)alpha, *(const float *)beta};
     stand_in_open_memory();
     for (long long item = 0; item < count; item++) {
-        matmul(operand(c + item * c_step, MLPC_F32, CUBLAS_OP_N, m, n, ldc), factors[0],
-               operand(a + item * a_step, MLPC_F32, a_as, m, k, lda),
-               operand(b + item * b_step, MLPC_F32, b_as, k, n, ldb), k, factors[1]);
+        matmul(operand((float *)c + item * c_step, MLPC_F32, CUBLAS_OP_N, m, n, ldc), factors[0],
+               operand((const char *)a + item * a_step * size, dtype, a_as, m, k, lda),
+               operand((const char *)b + item * b_step * size, dtype, b_as, k, n, ldb), k,
+               factors[1], rounds);
     }
     stand_in_close_memory();
     return CUBLAS_STATUS_SUCCESS;

@@ -23,6 +23,7 @@ struct stand_in_pool {
 static struct {
     char *start;
     size_t capacity;
+    size_t limit; /* on what is held */
     size_t reach; /* of all allocations so far */
     struct sigaction earlier_handler;
 } arena;
@@ -49,7 +50,7 @@ static void on_fault(int signal, siginfo_t *details, void *context) {
 }
 
 __attribute__((constructor)) static void make_arena(void) {
-    arena.capacity = stand_in_setting("STAND_IN_MEMORY", (size_t)4 << 30);
+    arena.capacity = arena.limit = (size_t)4 << 30;
     arena.start =
         mmap(NULL, arena_bytes(), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     REQUIRE(arena.start != MAP_FAILED);
@@ -116,6 +117,10 @@ cudaError_t cudaMemPoolTrimTo(cudaMemPool_t pool, size_t kept) {
 /* Stricter than CUDA, since what outlives its pool would outlive its backend. */
 cudaError_t cudaMemPoolDestroy(cudaMemPool_t pool) {
     REQUIRE(pool->allocations == 0);
+    if (arena.limit == arena.capacity) {
+        arena.limit = stand_in_setting("STAND_IN_MEMORY", arena.capacity - 1);
+        stand_in_count.peak_bytes = 0;
+    }
     free(pool);
     return cudaSuccess;
 }
@@ -125,7 +130,7 @@ cudaError_t cudaMallocFromPoolAsync(void **buffer, size_t bytes, cudaMemPool_t p
     MAY_FAIL(cudaErrorUnknown);
     REQUIRE(bytes > 0 && pool != NULL && stand_in_is_ready(stream) &&
             held_count < MOST_ALLOCATIONS);
-    if (bytes > arena.capacity - stand_in_count.held_bytes) {
+    if (bytes > arena.limit - stand_in_count.held_bytes) {
         stand_in_count.refusals++;
         return cudaErrorMemoryAllocation;
     }
@@ -173,6 +178,11 @@ cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t bytes, enum cudaM
     const bool uploads = kind == cudaMemcpyHostToDevice;
     REQUIRE(stand_in_holds(uploads ? to : from, bytes) && !is_in_arena(uploads ? from : to));
     REQUIRE(stand_in_is_ready(stream));
+    if (uploads) {
+        stand_in_begin_upload(from, bytes, stream);
+    } else if (!stand_in_maps(to)) {
+        stand_in_end_uploads(stream, SIZE_MAX); /* a download to pageable memory waits */
+    }
     stand_in_count.uploaded_bytes += uploads ? bytes : 0;
     stand_in_count.downloads += !uploads;
     stand_in_open_memory();
@@ -183,7 +193,7 @@ cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t bytes, enum cudaM
 
 cudaError_t cudaMemGetInfo(size_t *available, size_t *total) {
     MAY_FAIL(cudaErrorUnknown);
-    *available = arena.capacity - stand_in_count.held_bytes;
+    *available = arena.limit - stand_in_count.held_bytes;
     *total = arena.capacity;
     return cudaSuccess;
 }
@@ -207,10 +217,11 @@ bool stand_in_maps(const void *address) {
 
 cudaError_t cudaHostAlloc(void **host, size_t bytes, unsigned flags) {
     MAY_FAIL(cudaErrorUnknown);
-    REQUIRE(bytes > 0 && flags == cudaHostAllocMapped);
-    *host = memset(stand_in_new(bytes), STAND_IN_GARBAGE, bytes);
+    REQUIRE(bytes > 0 && (flags == cudaHostAllocMapped || flags == cudaHostAllocDefault));
+    const size_t mapped = flags == cudaHostAllocMapped ? bytes : 0;
+    *host = memset(stand_in_new(bytes), STAND_IN_GARBAGE, mapped);
     *mapping_at(NULL) = (allocation){*host, bytes, NULL};
-    stand_in_count.mapped_bytes += bytes;
+    stand_in_count.mapped_bytes += mapped;
     return cudaSuccess;
 }
 
@@ -222,6 +233,7 @@ cudaError_t cudaHostGetDevicePointer(void **device, void *host, unsigned flags) 
 }
 
 cudaError_t cudaFreeHost(void *host) {
+    REQUIRE(!stand_in_is_uploading(host, mapping_at(host)->bytes));
     *mapping_at(host) = (allocation){0};
     free(host);
     MAY_FAIL(cudaErrorUnknown);

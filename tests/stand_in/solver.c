@@ -86,20 +86,31 @@ static size_t check_spectra(STAND_IN_SPECTRA, int64_t count) {
     return (size_t)(3 * n * n * count) * sizeof(float);
 }
 
-static void decompose(STAND_IN_SPECTRA, void *device, size_t device_bytes, void *host,
-                      size_t host_bytes, int *infos, int64_t count) {
+static cusolverStatus_t decompose(STAND_IN_SPECTRA, void *device, size_t device_bytes, void *host,
+                                  size_t host_bytes, int *infos, int64_t count) {
     REQUIRE(device_bytes >= check_spectra(SPECTRA, count) && stand_in_holds(device, device_bytes));
     REQUIRE(host_bytes >= HOST_WORKSPACE && stand_in_holds(infos, (size_t)count * sizeof *infos));
     memset(host, STAND_IN_GARBAGE, host_bytes);
     stand_in_open_memory();
     memset(device, STAND_IN_GARBAGE, device_bytes);
+    cusolverStatus_t status = CUSOLVER_STATUS_SUCCESS;
     for (int64_t item = 0; item < count; item++) {
+        float *values = (float *)w + item * n;
         /* LAPACKE blames an argument for a NaN, on which cuSOLVER would not converge. */
-        infos[item] =
-            abs(LAPACKE_ssyevd(LAPACK_COL_MAJOR, 'V', letter_of(fill), (int)n,
-                               (float *)a + item * n * lda, (int)lda, (float *)w + item * n));
+        infos[item] = abs(LAPACKE_ssyevd(LAPACK_COL_MAJOR, 'V', letter_of(fill), (int)n,
+                                         (float *)a + item * n * lda, (int)lda, values));
+        const size_t fault =
+            values[0] <= 1e-5F * values[n - 1] ? stand_in_setting("STAND_IN_SINGULAR", 0) : 0;
+        if (fault > 0) {
+            memset((float *)a + item * n * lda, STAND_IN_GARBAGE,
+                   (size_t)(n * lda) * sizeof(float));
+            memset(values, fault == 3 ? STAND_IN_GARBAGE : 0, (size_t)n * sizeof *values);
+            infos[item] = fault == 2;
+            status = fault == 1 ? CUSOLVER_STATUS_EXECUTION_FAILED : status;
+        }
     }
     stand_in_close_memory();
+    return status;
 }
 
 cusolverStatus_t cusolverDnXsyevd_bufferSize(STAND_IN_SPECTRA, size_t *device_bytes,
@@ -121,15 +132,13 @@ cusolverStatus_t cusolverDnXsyevBatched_bufferSize(STAND_IN_SPECTRA, size_t *dev
 cusolverStatus_t cusolverDnXsyevd(STAND_IN_SPECTRA, void *device, size_t device_bytes, void *host,
                                   size_t host_bytes, int *info) {
     MAY_FAIL(CUSOLVER_STATUS_EXECUTION_FAILED);
-    decompose(SPECTRA, device, device_bytes, host, host_bytes, info, 1);
-    return CUSOLVER_STATUS_SUCCESS;
+    return decompose(SPECTRA, device, device_bytes, host, host_bytes, info, 1);
 }
 
 cusolverStatus_t cusolverDnXsyevBatched(STAND_IN_SPECTRA, void *device, size_t device_bytes,
                                         void *host, size_t host_bytes, int *infos, int64_t count) {
     MAY_FAIL(CUSOLVER_STATUS_EXECUTION_FAILED);
-    decompose(SPECTRA, device, device_bytes, host, host_bytes, infos, count);
-    return CUSOLVER_STATUS_SUCCESS;
+    return decompose(SPECTRA, device, device_bytes, host, host_bytes, infos, count);
 }
 
 /* NOLINTEND(readability-function-size) */

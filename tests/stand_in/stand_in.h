@@ -1,10 +1,13 @@
 /* A GPU on the host, for just the calls that the backend makes. A call that breaks a documented
- * rule ends the process with status 70. It serves one thread, and does all work at once.
+ * rule ends the process with status 70. It serves one thread, and does all work at once. But an
+ * upload counts as under way until the host has waited for it, and its source must stay as it was.
  *
- * STAND_IN_MEMORY      the device's bytes (default 4 GiB)
+ * STAND_IN_MEMORY      the device's bytes, of 4 GiB, once the self-check's backend has ended
  * STAND_IN_MOST_BATCH  cuSOLVER runs out of memory for more Cholesky factors than these
  * STAND_IN_CAPABILITY  its major number (default 9); 0 for a driver without a GPU
- * STAND_IN_TF32        1 has F32 products round their inputs, as NVIDIA_TF32_OVERRIDE=1 does
+ * STAND_IN_TF32        1 has aligned F32 products round their inputs, as NVIDIA_TF32_OVERRIDE=1
+ *                      does; 2 also those that are pedantic
+ * STAND_IN_SINGULAR    a singular matrix's eigenvectors fail: 1 the call, 2 its info, 3 with NaNs
  * STAND_IN_FAILING     the name of a call that fails
  * STAND_IN_SUCCESSES   how often it succeeds before that (default 0)
  * STAND_IN_REPORT      a file that gets the counts below at exit, in JSON */
@@ -17,7 +20,7 @@
 #include "cuda_runtime_api.h"
 #include "kernels/cuda/jobs.h"
 
-enum { STAND_IN_BROKEN_RULE = 70, STAND_IN_SHARED_BYTES = 48 << 10, STAND_IN_GARBAGE = 0xff };
+enum { STAND_IN_BROKEN_RULE = 70, STAND_IN_SHARED_BYTES = 99 << 10, STAND_IN_GARBAGE = 0xff };
 
 /* device.c */
 
@@ -66,6 +69,13 @@ void stand_in_close_memory(void);
 
 /* Ours, and not capturing. The default stream would not wait for the backend's. */
 bool stand_in_is_ready(cudaStream_t stream);
+
+/* uploads.c */
+
+void stand_in_begin_upload(const void *source, size_t bytes, cudaStream_t stream);
+/* Those of the stream, up to this number. */
+void stand_in_end_uploads(cudaStream_t stream, size_t number);
+bool stand_in_is_uploading(const void *start, size_t bytes);
 
 /* threads.c */
 

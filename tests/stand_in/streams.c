@@ -31,8 +31,9 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t *stream, unsigned flags) {
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
-    MAY_FAIL(cudaErrorUnknown);
     REQUIRE(stand_in_is_ready(stream));
+    stand_in_end_uploads(stream, SIZE_MAX);
+    MAY_FAIL(cudaErrorUnknown);
     return cudaSuccess;
 }
 
@@ -56,13 +57,64 @@ static bool has_only_device_pointers(const mlpc_cuda_job *job) {
     return true;
 }
 
+/* The spans that a job reads from the tape hold addresses too. */
+static bool has_only_device_states(const stand_in_launch *launch) {
+    const mlpc_cuda_span *spans = launch->kernel == mlpc_kernel_remember
+                                      ? launch->job.attention.spans
+                                  : launch->kernel == mlpc_kernel_convolve ? launch->job.delta.spans
+                                                                           : NULL;
+    bool has = true;
+    for (size_t index = 0; spans != NULL && index < launch->grid.x; index++) {
+        has &= stand_in_holds(spans[index].state, 1);
+    }
+    return has;
+}
+
 static void run(const stand_in_launch *launches, size_t count) {
     stand_in_open_memory();
     for (const stand_in_launch *launch = launches; launch < launches + count; launch++) {
         REQUIRE(has_only_device_pointers(&launch->job));
+        REQUIRE(has_only_device_states(launch));
         stand_in_run(launch);
     }
     stand_in_close_memory();
+}
+
+static struct {
+    const void *kernel;
+    size_t bytes;
+} allowances[8];
+
+static size_t *shared_limit_of(const void *kernel, bool adds) {
+    static size_t usual = 48 << 10;
+    for (size_t index = 0; index < sizeof allowances / sizeof *allowances; index++) {
+        if (allowances[index].kernel == kernel || (adds && allowances[index].kernel == NULL)) {
+            allowances[index].kernel = kernel;
+            return &allowances[index].bytes;
+        }
+    }
+    REQUIRE(!adds);
+    return &usual;
+}
+
+/* As the kernels are declared. */
+static unsigned bound_of(void (*kernel)(mlpc_cuda_job)) {
+    if (kernel == mlpc_kernel_recur || kernel == mlpc_kernel_route ||
+        kernel == mlpc_kernel_answer) {
+        return MLPC_WIDE_THREADS;
+    }
+    return kernel == mlpc_kernel_multiply || kernel == mlpc_kernel_attend ||
+                   kernel == mlpc_kernel_solve_chunk || kernel == mlpc_kernel_recur_chunks
+               ? MLPC_BLOCK_THREADS
+               : MLPC_MOST_THREADS;
+}
+
+cudaError_t cudaFuncSetAttribute(const void *kernel, enum cudaFuncAttribute attribute, int value) {
+    MAY_FAIL(cudaErrorUnknown);
+    REQUIRE(attribute == cudaFuncAttributeMaxDynamicSharedMemorySize &&
+            value <= STAND_IN_SHARED_BYTES);
+    *shared_limit_of(kernel, true) = (size_t)value;
+    return cudaSuccess;
 }
 
 cudaError_t cudaLaunchKernel(const void *kernel, dim3 grid, dim3 block, void **arguments,
@@ -70,8 +122,9 @@ cudaError_t cudaLaunchKernel(const void *kernel, dim3 grid, dim3 block, void **a
     MAY_FAIL(cudaErrorUnknown);
     REQUIRE(grid.x >= 1 && grid.x <= INT32_MAX && grid.y >= 1 && grid.y <= MOST_BLOCKS_ALONG_Y);
     REQUIRE(block.x >= 1 && block.x <= MLPC_MOST_THREADS && block.x % MLPC_WARP == 0);
+    REQUIRE(block.x <= bound_of((void (*)(mlpc_cuda_job))kernel));
     REQUIRE(grid.z == 1 && block.y == 1 && block.z == 1);
-    REQUIRE(shared_bytes <= STAND_IN_SHARED_BYTES && stream != NULL);
+    REQUIRE(shared_bytes <= *shared_limit_of(kernel, false) && stream != NULL);
     const stand_in_launch launch = {(void (*)(mlpc_cuda_job))kernel, grid, block, shared_bytes,
                                     *(const mlpc_cuda_job *)arguments[0]};
     if (stream->capture != NULL) {

@@ -95,6 +95,62 @@ float stand_in_shuffle(unsigned lanes, float value, int distance, const char *pl
     return threads[threadIdx.x ^ (unsigned)distance].offers[turn];
 }
 
+/* The warp's operands, where PTX's manual places the fragments of m16n8k16 and m16n8k32. Only one
+ * warp is ever between an offer and its sums. */
+typedef struct fragments {
+    float a[16][32];
+    float b[8][32];
+} fragments;
+
+/* Each word has `count` values. INT8 products are small enough to be exact in floats. */
+static void multiply_fragments(float *sums, const float *a, const float *b, size_t count,
+                               const char *place) {
+    static fragments turns[2];
+    fragments *all = &turns[threads[threadIdx.x].shuffles++ % 2];
+    const size_t group = threadIdx.x % MLPC_WARP / 4;
+    const size_t member = threadIdx.x % 4;
+    for (size_t word = 0; word < 4; word++) {
+        for (size_t index = 0; index < count; index++) {
+            all->a[group + word % 2 * 8][(word / 2 * 4 + member) * count + index] =
+                a[word * count + index];
+            all->b[group][(word / 2 * 4 + member) * count + index] = b[word / 2 * count + index];
+        }
+    }
+    pause_at(AT_SHUFFLE, place);
+    for (size_t index = 0; index < 4; index++) {
+        const float *left = all->a[group + index / 2 * 8];
+        const float *right = all->b[2 * member + index % 2];
+        float sum = 0;
+#pragma omp simd reduction(+ : sum)
+        for (size_t k = 0; k < 8 * count; k++) {
+            sum += left[k] * right[k];
+        }
+        sums[index] += sum;
+    }
+}
+
+void stand_in_mma_bf16(float *sums, const uint32_t *a, const uint32_t *b, const char *place) {
+    float values[12];
+    for (size_t index = 0; index < 12; index++) {
+        const uint32_t word = index < 8 ? a[index / 2] : b[index / 2 - 4];
+        values[index] = mlpc_bf16_widen((mlpc_bf16)(word >> index % 2 * 16));
+    }
+    multiply_fragments(sums, values, values + 8, 2, place);
+}
+
+void stand_in_mma_int8(int32_t *sums, const uint32_t *a, const uint32_t *b, const char *place) {
+    float values[24];
+    float products[4] = {0};
+    for (size_t index = 0; index < 24; index++) {
+        const uint32_t word = index < 16 ? a[index / 4] : b[index / 4 - 4];
+        values[index] = (int8_t)(word >> index % 4 * 8);
+    }
+    multiply_fragments(products, values, values + 16, 4, place);
+    for (size_t index = 0; index < 4; index++) {
+        sums[index] += (int32_t)products[index];
+    }
+}
+
 static stop common_stop(const thread *first, size_t count) {
     for (const thread *other = first; other < first + count; other++) {
         if (other->place != first->place) {

@@ -1,28 +1,33 @@
-/* Rotary positions and grouped-query attention. */
-#include "kernels/cuda/device/block.cuh"
+/* Rotary positions, and grouped-query attention for decoding.
+ *
+ * A row's keys are split among blocks, run by run in turn, and the block that ends last merges
+ * their softmaxes. The split goes by the row's position alone, so its batch does not change a bit.
+ */
+#include "kernels/cuda/device/heads.cuh"
 
-HELPER size_t row_offset(const mlpc_attention_job *job) {
-    return blockIdx.x * (job->heads + 2 * job->kv_heads) * job->head_size;
-}
+enum { KEY_THREADS = MLPC_BLOCK_THREADS / MLPC_KEY_RUN, HIGHEST = 0, TOTAL = 1 };
+
+#define LARGEST_F16 65504.0F
 
 MLPC_KERNEL(mlpc_kernel_rotate) {
-    const mlpc_attention_job job = jobs.attention;
-    const mlpc_cuda_norm norm = blockIdx.y < job.heads ? job.query_norm : job.key_norm;
-    float *values = job.out + row_offset(&job) + blockIdx.y * job.head_size;
+    const mlpc_rotate_job *job = &jobs.rotate;
+    const size_t size = job->shape.size;
+    const mlpc_cuda_norm norm = blockIdx.y < job->shape.heads ? job->query_norm : job->key_norm;
+    float *values = job->qkv + blockIdx.x * qkv_floats(&job->shape) + blockIdx.y * size;
     if (norm.weights != NULL) {
         float squares = 0;
-        EACH_IN_BLOCK(index, job.head_size) {
+        EACH_IN_BLOCK(index, size) {
             squares += values[index] * values[index];
         }
-        const float scale = inverse_rms(block_sum(squares), job.head_size, norm.epsilon);
-        EACH_IN_BLOCK(index, job.head_size) {
+        const float scale = inverse_rms(block_sum(squares), size, norm.epsilon);
+        EACH_IN_BLOCK(index, size) {
             values[index] = values[index] * scale * norm.weights[index];
         }
         __syncthreads(); /* another thread normalised a pair's second value */
     }
-    const size_t half = job.rotary_pairs;
+    const size_t half = job->rotary_pairs;
     EACH_IN_BLOCK(index, half) {
-        const float *rotation = job.rotations + 2 * half * blockIdx.x;
+        const float *rotation = job->rotations + 2 * half * blockIdx.x;
         const float first = values[index];
         const float second = values[half + index];
         values[index] = first * rotation[index] - second * rotation[half + index];
@@ -31,85 +36,259 @@ MLPC_KERNEL(mlpc_kernel_rotate) {
 }
 
 MLPC_KERNEL(mlpc_kernel_remember) {
-    const mlpc_attention_job job = jobs.attention;
-    const mlpc_cuda_span span = job.spans[blockIdx.x];
-    const size_t floats = 2 * job.kv_heads * job.head_size;
-    const float *keys = job.qkv + row_offset(&job) + job.heads * job.head_size;
-    EACH_IN_BLOCK(index, floats) {
-        span.state[span.position * floats + index] = keys[index];
+    const mlpc_attention_job *job = &jobs.attention;
+    const mlpc_cuda_heads *shape = &job->shape;
+    const mlpc_cuda_span span = job->spans[blockIdx.x];
+    const size_t count = token_values(shape);
+    const float *keys = job->qkv + span.first_row * qkv_floats(shape) + shape->heads * shape->size;
+    EACH_IN_BLOCK(index, count) {
+        const float value = keys[index];
+        if (shape->has_f16_state) {
+            ((uint16_t *)span.state)[span.position * count + index] =
+                round_to_f16(fabsf(value) > LARGEST_F16 ? copysignf(LARGEST_F16, value) : value);
+        } else {
+            ((float *)span.state)[span.position * count + index] = value;
+        }
     }
 }
 
-/* The warps take runs of keys in turn, and each keeps a running softmax: its weighted values, its
- * highest score, and its sum of weights. A warp with no key adds exactly 0, so a launch may leave
- * such warps out without changing a bit. */
-MLPC_KERNEL(mlpc_kernel_attend) {
-    const mlpc_attention_job job = jobs.attention;
-    const mlpc_cuda_span span = job.spans[blockIdx.x];
-    const size_t size = job.head_size;
-    const float *query = job.qkv + row_offset(&job) + blockIdx.y * size;
-    const size_t first =
-        job.window > 0 && span.position >= job.window ? span.position + 1 - job.window : 0;
-    const float *keys =
-        span.state + (first * 2 * job.kv_heads + blockIdx.y / (job.heads / job.kv_heads)) * size;
-    float *mixed = shared_floats() + warp() * (size + 2);
-    float highest = -INFINITY;
-    float total = 0;
-    EACH_IN_WARP(index, size) {
-        mixed[index] = 0;
+/* A block's work. The arrays are in shared memory, with an item for each head of its tile. */
+typedef struct task {
+    const mlpc_cuda_heads *shape;
+    const void *state;
+    size_t keys; /* where the first lies in the state */
+    size_t key_count;
+    size_t stride;
+    float *queries; /* these two are [stride] */
+    float *mixed;
+    float *scores;  /* [MLPC_KEY_RUN] */
+    float *softmax; /* [2] */
+    float *kept;    /* the share of `mixed` that the latest run leaves */
+} task;
+
+/* As load_quad, for the head that begins at `head`. */
+HELPER quad state_quad(const task *own, size_t head, size_t first) {
+    const size_t size = own->shape->size;
+    if (!own->shape->has_f16_state) {
+        return load_quad((const float *)own->state + head, first, size);
     }
-    for (size_t token = (size_t)warp() * MLPC_KEY_RUN; first + token <= span.position;
-         token += (token + 1) % MLPC_KEY_RUN != 0 ? 1 : 1 + (warps() - 1) * MLPC_KEY_RUN) {
-        const float *key = keys + token * 2 * job.kv_heads * size;
-        const float *value = key + job.kv_heads * size;
-        float score = 0;
-        UNROLLED_BY_FOUR
-        EACH_IN_WARP(index, size) {
-            score += query[index] * key[index];
+    const uint16_t *halves = (const uint16_t *)own->state + head;
+    if (size % 4 == 0) {
+        const uint2 run = *(const uint2 *)(halves + first);
+        const quad whole = {{widen_f16((uint16_t)run.x), widen_f16((uint16_t)(run.x >> 16)),
+                             widen_f16((uint16_t)run.y), widen_f16((uint16_t)(run.y >> 16))}};
+        return whole;
+    }
+    quad result;
+    UNROLLED
+    for (unsigned index = 0; index < 4; index++) {
+        result.at[index] = first + index < size ? widen_f16(halves[first + index]) : 0;
+    }
+    return result;
+}
+
+HELPER void score_run(const task *own, size_t first) {
+    enum { AHEAD = 8 };
+    const size_t key = threadIdx.x / KEY_THREADS;
+    const size_t head = own->keys + (first + key) * token_values(own->shape);
+    const size_t quads = first + key < own->key_count ? own->stride / 4 : 0;
+    float sums[MLPC_HEAD_TILE] = {0};
+    for (size_t done = threadIdx.x % KEY_THREADS; done < quads;
+         done += (size_t)AHEAD * KEY_THREADS) {
+        quad values[AHEAD];
+        UNROLLED
+        for (size_t turn = 0; turn < AHEAD; turn++) {
+            values[turn] = state_quad(own, head, 4 * lesser(done + turn * KEY_THREADS, quads - 1));
         }
-        score = warp_sum(score) / sqrtf((float)size);
-        const float kept = expf(highest - fmaxf(highest, score));
-        highest = fmaxf(highest, score);
-        const float weight = expf(score - highest);
-        total = total * kept + weight;
-        UNROLLED_BY_FOUR
-        EACH_IN_WARP(index, size) {
-            mixed[index] = mixed[index] * kept + weight * value[index];
+        UNROLLED
+        for (size_t turn = 0; turn < AHEAD; turn++) {
+            const size_t index = done + turn * KEY_THREADS;
+            UNROLLED
+            for (size_t tiled = 0; tiled < MLPC_HEAD_TILE; tiled++) {
+                if (index < quads) {
+                    sums[tiled] =
+                        add_dot(sums[tiled], values[turn],
+                                ((const quad *)(own->queries + tiled * own->stride))[index]);
+                }
+            }
         }
     }
+    UNROLLED
+    for (size_t tiled = 0; tiled < MLPC_HEAD_TILE; tiled++) {
+        UNROLLED
+        for (int distance = 1; distance < KEY_THREADS; distance *= 2) {
+            sums[tiled] += __shfl_xor_sync(ALL_LANES, sums[tiled], distance);
+        }
+        if (threadIdx.x % KEY_THREADS == 0) {
+            own->scores[tiled * MLPC_KEY_RUN + key] = quads > 0 ? sums[tiled] : -INFINITY;
+        }
+    }
+}
+
+/* A warp turns one head's scores into weights. */
+HELPER void weigh_run(const task *own) {
+    float *scores = own->scores + (size_t)warp() * MLPC_KEY_RUN + lane();
+    float *softmax = own->softmax + (size_t)2 * warp();
+    const float before = softmax[HIGHEST];
+    const float highest = fmaxf(before, warp_max(fmaxf(scores[0], scores[MLPC_WARP])));
+    scores[0] = expf(scores[0] - highest);
+    scores[MLPC_WARP] = expf(scores[MLPC_WARP] - highest);
+    const float total = warp_sum(scores[0] + scores[MLPC_WARP]);
     if (lane() == 0) {
-        mixed[size] = highest;
-        mixed[size + 1] = total;
-    }
-    const float overall = block_max(highest);
-    EACH_IN_BLOCK(index, size) {
-        float sum = 0;
-        float weights = 0;
-        for (size_t other = 0; other < warps(); other++) {
-            const float *theirs = shared_floats() + other * (size + 2);
-            const float weight = expf(theirs[size] - overall);
-            sum += weight * theirs[index];
-            weights += weight * theirs[size + 1];
-        }
-        job.out[(blockIdx.x * job.heads + blockIdx.y) * size + index] = sum / weights;
+        own->kept[warp()] = expf(before - highest);
+        softmax[HIGHEST] = highest;
+        softmax[TOTAL] = softmax[TOTAL] * own->kept[warp()] + total;
     }
 }
 
-MLPC_KERNEL(mlpc_kernel_softmax) {
-    const mlpc_softmax_job job = jobs.softmax;
-    float *values = job.values + blockIdx.x * job.width;
-    float highest = -INFINITY;
-    EACH_IN_BLOCK(index, job.width) {
-        highest = fmaxf(highest, values[index]);
+HELPER void mix_run(const task *own, size_t first, bool is_f16) {
+    const size_t size = own->shape->size;
+    const size_t step = token_values(own->shape);
+    const size_t values = own->keys + first * step + step / 2;
+    const unsigned count = (unsigned)lesser(own->key_count - first, MLPC_KEY_RUN);
+    EACH_IN_BLOCK(column, size) {
+        float sums[MLPC_HEAD_TILE] = {0};
+        UNROLLED_BY_SIXTEEN
+        for (unsigned key = 0; key < count; key++) {
+            const float value = state_value(own->state, is_f16, values + key * step + column);
+            UNROLLED
+            for (size_t tiled = 0; tiled < MLPC_HEAD_TILE; tiled++) {
+                sums[tiled] = fmaf(own->scores[tiled * MLPC_KEY_RUN + key], value, sums[tiled]);
+            }
+        }
+        UNROLLED
+        for (size_t tiled = 0; tiled < MLPC_HEAD_TILE; tiled++) {
+            float *mixed = own->mixed + tiled * own->stride + column;
+            *mixed = *mixed * own->kept[tiled] + sums[tiled];
+        }
     }
-    highest = block_max(highest);
-    float total = 0;
-    EACH_IN_BLOCK(index, job.width) {
-        values[index] = expf((values[index] - highest) * (float)job.scale);
-        total += values[index];
+}
+
+HELPER void attend_split(const task *own, size_t split, size_t splits) {
+    for (size_t first = split * MLPC_KEY_RUN; first < own->key_count;
+         first += splits * MLPC_KEY_RUN) {
+        __syncthreads(); /* the queries are whole, and the last run's weights are used */
+        score_run(own, first);
+        __syncthreads(); /* the scores are whole */
+        if (warp() < MLPC_HEAD_TILE) {
+            weigh_run(own);
+        }
+        __syncthreads(); /* so are the weights */
+        if (own->shape->has_f16_state) {
+            mix_run(own, first, true);
+        } else {
+            mix_run(own, first, false);
+        }
     }
-    total = block_sum(total);
-    EACH_IN_BLOCK(index, job.width) {
-        values[index] /= total;
+}
+
+/* Each head's values are followed by its softmax. */
+HELPER void write_partial(const task *own, float *partial) {
+    const size_t size = own->shape->size;
+    for (size_t tiled = 0; tiled < MLPC_HEAD_TILE; tiled++) {
+        EACH_IN_BLOCK(column, size + 2) {
+            partial[tiled * (size + 2) + column] = column < size
+                                                       ? own->mixed[tiled * own->stride + column]
+                                                       : own->softmax[2 * tiled + column - size];
+        }
+    }
+}
+
+HELPER void merge_splits(const task *own, const float *partials, unsigned splits) {
+    const size_t size = own->shape->size;
+    const size_t step = MLPC_HEAD_TILE * (size + 2);
+    if (warp() < MLPC_HEAD_TILE) {
+        const float *softmaxes = partials + warp() * (size + 2) + size;
+        float highest = -INFINITY;
+        float total = 0;
+        EACH_IN_WARP(split, splits) {
+            highest = fmaxf(highest, softmaxes[split * step + HIGHEST]);
+        }
+        highest = warp_max(highest);
+        EACH_IN_WARP(split, splits) {
+            const float weight = expf(softmaxes[split * step + HIGHEST] - highest);
+            own->scores[(size_t)warp() * MLPC_KEY_RUN + split] = weight;
+            total += weight * softmaxes[split * step + TOTAL];
+        }
+        total = warp_sum(total);
+        if (lane() == 0) {
+            own->softmax[2 * warp() + TOTAL] = total;
+        }
+    }
+    __syncthreads(); /* the splits' weights are whole */
+    for (size_t tiled = 0; tiled < MLPC_HEAD_TILE; tiled++) {
+        EACH_IN_BLOCK(column, size) {
+            float sum = 0;
+            UNROLLED_BY_SIXTEEN
+            for (unsigned split = 0; split < splits; split++) {
+                sum = fmaf(own->scores[tiled * MLPC_KEY_RUN + split],
+                           partials[split * step + tiled * (size + 2) + column], sum);
+            }
+            own->mixed[tiled * own->stride + column] = sum;
+        }
+    }
+}
+
+/* Of `count` heads from `queries` on. The tile's other heads get zeros. */
+HELPER void begin_task(task *own, const float *queries, size_t count) {
+    const size_t size = own->shape->size;
+    own->stride = 4 * divided_up(size, 4);
+    own->queries = shared_floats();
+    own->mixed = own->queries + MLPC_HEAD_TILE * own->stride;
+    own->scores = own->mixed + MLPC_HEAD_TILE * own->stride;
+    own->softmax = own->scores + (size_t)MLPC_HEAD_TILE * MLPC_KEY_RUN;
+    own->kept = own->softmax + (size_t)2 * MLPC_HEAD_TILE;
+    for (size_t tiled = 0; tiled < MLPC_HEAD_TILE; tiled++) {
+        EACH_IN_BLOCK(column, own->stride) {
+            own->queries[tiled * own->stride + column] =
+                tiled < count && column < size ? queries[tiled * size + column] / sqrtf((float)size)
+                                               : 0;
+            own->mixed[tiled * own->stride + column] = 0;
+        }
+    }
+    if (threadIdx.x < 2 * MLPC_HEAD_TILE) {
+        own->softmax[threadIdx.x] = threadIdx.x % 2 == HIGHEST ? -INFINITY : 0;
+    }
+}
+
+MLPC_BLOCK_KERNEL(mlpc_kernel_attend) {
+    const mlpc_attention_job *job = &jobs.attention;
+    const mlpc_cuda_heads *shape = &job->shape;
+    const mlpc_cuda_span span = job->spans[blockIdx.x];
+    const unsigned tiles = gridDim.y / (unsigned)job->splits;
+    const unsigned split = blockIdx.y / tiles;
+    const unsigned tile = blockIdx.y % tiles;
+    const unsigned kv_head = tile % (unsigned)shape->kv_heads;
+    const unsigned first_sharer = tile / (unsigned)shape->kv_heads * MLPC_HEAD_TILE;
+    const size_t heads = lesser(sharers(shape) - first_sharer, MLPC_HEAD_TILE);
+    const size_t offset = (kv_head * sharers(shape) + first_sharer) * shape->size;
+    const size_t first = first_seen(shape, span.position);
+    task own;
+    own.shape = shape;
+    own.state = span.state;
+    own.keys = first * token_values(shape) + kv_head * shape->size;
+    own.key_count = span.position + 1 - first;
+    const size_t splits = lesser(job->splits, divided_up(own.key_count, MLPC_KEY_RUN));
+    if (split >= splits) {
+        return;
+    }
+    begin_task(&own, job->qkv + span.first_row * qkv_floats(shape) + offset, heads);
+    attend_split(&own, split, splits);
+    if (splits > 1) {
+        const size_t place = (size_t)blockIdx.x * tiles + tile;
+        const size_t floats = MLPC_HEAD_TILE * (shape->size + 2);
+        float *partials = job->partials + place * job->splits * floats;
+        write_partial(&own, partials + split * floats);
+        if (!arrives_last(job->arrivals + place, splits)) {
+            return;
+        }
+        merge_splits(&own, partials, (unsigned)splits);
+    }
+    float *out = job->out + span.first_row * shape->heads * shape->size + offset;
+    for (size_t tiled = 0; tiled < heads; tiled++) {
+        EACH_IN_BLOCK(column, shape->size) {
+            out[tiled * shape->size + column] =
+                own.mixed[tiled * own.stride + column] / own.softmax[2 * tiled + TOTAL];
+        }
     }
 }

@@ -16,9 +16,12 @@
 #ifdef __CUDACC__
 #define UNROLLED _Pragma("unroll")
 #define UNROLLED_BY_FOUR _Pragma("unroll 4")
+#define UNROLLED_BY_SIXTEEN _Pragma("unroll 16")
+#include "kernels/cuda/device/ptx.cuh"
 #else
 #define UNROLLED
 #define UNROLLED_BY_FOUR
+#define UNROLLED_BY_SIXTEEN
 #endif
 
 /* The threads of a block, or of the grid, share out the indices below `count`. */
@@ -30,7 +33,18 @@
 #define EACH_IN_WARP(index, count)                                                                 \
     for (size_t index = lane(); (index) < (count); (index) += MLPC_WARP)
 
-extern __shared__ float mlpc_shared_floats[];
+#define EACH_OF_WARPS(index, count)                                                                \
+    for (size_t index = warp(); (index) < (count); (index) += warps())
+
+extern __shared__ __align__(16) float mlpc_shared_floats[];
+
+HELPER size_t lesser(size_t left, size_t right) {
+    return left < right ? left : right;
+}
+
+HELPER size_t divided_up(size_t count, size_t unit) {
+    return (count + unit - 1) / unit;
+}
 
 /* What the launch asked for, past the reductions' own. */
 HELPER float *shared_floats(void) {
@@ -66,8 +80,22 @@ HELPER quad load_quad(const float *values, size_t first, size_t count) {
     return result;
 }
 
+HELPER float add_dot(float sum, quad left, quad right) {
+    UNROLLED
+    for (unsigned index = 0; index < 4; index++) {
+        sum = fmaf(left.at[index], right.at[index], sum);
+    }
+    return sum;
+}
+
+/* A signed byte, by way of a float's mantissa, since conversions run at an eighth of the rate. */
 HELPER float byte_of(uint32_t word, unsigned index) {
-    return (float)(int8_t)(word >> (8 * index));
+    return __uint_as_float(0x4b000000U | ((word ^ 0x80808080U) >> (8 * index) & 0xffU)) -
+           (0x1p23F + 128);
+}
+
+HELPER uint16_t round_to_bf16(float value) {
+    return (uint16_t)pack_bf16(value, 0);
 }
 
 HELPER float widen_bf16(uint32_t bits) {
@@ -103,7 +131,7 @@ HELPER float across_warps(float value, float none) {
     return value;
 }
 
-/* These three are barriers too. */
+/* These four are barriers too. */
 
 HELPER float block_sum(float value) {
     return warp_sum(across_warps(warp_sum(value), 0));
@@ -117,6 +145,19 @@ HELPER float block_max(float value) {
 HELPER size_t block_argmax(float score, size_t index) {
     const float best = block_max(score);
     return (size_t)-block_max(score == best ? -(float)index : -INFINITY);
+}
+
+/* Whether this block is the last of `count` to come here, and so may read what the others wrote.
+ * `arrivals` begins and ends as 0. */
+HELPER bool arrives_last(unsigned *arrivals, size_t count) {
+    bool is_last = count == 1;
+    __syncthreads(); /* for other blocks: this one's writes are done */
+    if (threadIdx.x == 0 && count > 1) {
+        __threadfence();
+        is_last = atomicInc(arrivals, (unsigned)count - 1) == count - 1;
+        __threadfence();
+    }
+    return warp_max(across_warps(is_last ? 1.0F : 0.0F, 0)) != 0;
 }
 
 HELPER float inverse_rms(float squares, size_t count, double epsilon) {

@@ -1,92 +1,205 @@
-/* Products with a model's weights: our own for a few rows, and what goes around cuBLAS for many. */
-#include "kernels/cuda/device/block.cuh"
+/* Products of a few rows with a model's weights, which are read once whatever the rows.
+ *
+ * A block has a tile of columns, and its warps share out the depth. The weights are the tensor
+ * cores' left operand, and eight rows at a time their right one. A row's sum is taken in one order,
+ * whatever the other rows. */
+#include "kernels/cuda/device/low_bit.cuh"
 
-/* A lane takes RUN weights in one load, and has AHEAD loads under way before it uses any. */
-enum { RUN = 8, AHEAD = 4 };
+enum { HALVES = MLPC_FEW_ROWS / 8, GROUPS = MLPC_PRODUCT_STEP / MLPC_SCALE_GROUP };
 
-typedef struct bf16_run {
-    alignas(16) uint32_t words[RUN / 2];
-} bf16_run;
+/* A warp's share: every `stride`th value of k from `first` on begins a step. */
+typedef struct share {
+    const mlpc_cuda_matrix *matrix;
+    const void *in;
+    size_t rows;
+    size_t first;
+    size_t stride;
+    float sums[HALVES][4];
+} share;
 
-typedef struct int8_run {
-    alignas(8) uint32_t words[RUN / 4];
-} int8_run;
+/* Lanes past the end read the last row or column again, and their sums go unused. */
 
-/* INT8 weights take the first two words, and their scale the third. */
-HELPER bf16_run fetch_run(const mlpc_cuda_matrix *matrix, size_t offset) {
-    if (matrix->scales == NULL) {
-        return ((const bf16_run *)matrix->values)[offset / RUN];
-    }
-    const int8_run narrow = ((const int8_run *)matrix->values)[offset / RUN];
-    const bf16_run run = {
-        {narrow.words[0], narrow.words[1], matrix->scales[offset / MLPC_SCALE_GROUP], 0}};
-    return run;
+HELPER size_t own_row(const share *own, unsigned half) {
+    return lesser(8 * half + lane() / 4, own->rows - 1);
 }
 
-HELPER void widen_run(float *weights, const mlpc_cuda_matrix *matrix, bf16_run run) {
-    if (matrix->scales == NULL) {
-        UNROLLED
-        for (unsigned index = 0; index < RUN; index++) {
-            weights[index] = widen_bf16(run.words[index / 2] >> (index % 2 * 16));
-        }
-    } else {
-        UNROLLED
-        for (unsigned index = 0; index < RUN; index++) {
-            weights[index] = byte_of(run.words[index / 4], index % 4) * widen_bf16(run.words[2]);
-        }
-    }
+HELPER size_t own_column(const share *own, unsigned upper) {
+    return lesser((size_t)blockIdx.x * MLPC_TILE + (8 * upper + lane() / 4),
+                  own->matrix->columns - 1);
 }
 
-HELPER void add_run(float *sums, const float *weights, const mlpc_product_job *job, size_t first) {
-    const size_t depth = job->matrix.depth;
+/* `weights` are two operands, for the lane's eight values of k in a group. An input goes in as the
+ * sum of two BF16 values, which keeps 16 of its bits. */
+HELPER void add_group(float *sums, const share *own, unsigned half, const uint32_t *weights,
+                      size_t first) {
+    const size_t depth = own->matrix->depth;
+    const float *row = (const float *)own->in + own_row(own, half) * depth;
     UNROLLED
-    for (unsigned row = 0; row < MLPC_FEW_ROWS; row++) {
-        if (row >= job->rows) {
-            break;
-        }
+    for (size_t part = 0; part < 2; part++) {
+        const quad in = load_quad(row, first + (size_t)(lane() % 4) * 8 + 4 * part, depth);
+        uint32_t high[2];
+        uint32_t low[2];
         UNROLLED
-        for (unsigned half = 0; half < RUN; half += 4) {
-            const quad in = load_quad(job->in + row * depth, first + half, depth);
+        for (size_t pair = 0; pair < 2; pair++) {
+            high[pair] = pack_bf16(in.at[2 * pair], in.at[2 * pair + 1]);
+            low[pair] = pack_bf16(in.at[2 * pair] - widen_bf16(high[pair]),
+                                  in.at[2 * pair + 1] - widen_bf16(high[pair] >> 16));
+        }
+        mma_bf16(sums, weights + 4 * part, low);
+        mma_bf16(sums, weights + 4 * part, high);
+    }
+}
+
+/* Each of the three steps has all its loads under way before it uses any. */
+HELPER void step_bf16(share *own, size_t first) {
+    const size_t stride = own->matrix->stride;
+    uint4 runs[GROUPS][2];
+    UNROLLED
+    for (unsigned index = 0; index < 2 * GROUPS; index++) {
+        const size_t k =
+            lesser(first + (size_t)(index / 2) * MLPC_SCALE_GROUP, stride - MLPC_SCALE_GROUP);
+        runs[index / 2][index % 2] =
+            __ldcs((const uint4 *)own->matrix->values +
+                   (own_column(own, index % 2) * stride + k) / 8 + lane() % 4);
+    }
+    UNROLLED
+    for (size_t group = 0; group < GROUPS; group++) {
+        const size_t k = first + group * MLPC_SCALE_GROUP;
+        const uint4 *run = runs[group];
+        const uint32_t weights[] = {run[0].x, run[1].x, run[0].y, run[1].y,
+                                    run[0].z, run[1].z, run[0].w, run[1].w};
+        UNROLLED
+        for (unsigned half = 0; half < HALVES; half++) {
+            if (k < stride && (size_t)8 * half < own->rows) {
+                add_group(own->sums[half], own, half, weights, k);
+            }
+        }
+    }
+}
+
+HELPER void add_int8_group(share *own, const uint2 *run, const uint16_t *scales, size_t first) {
+    uint32_t weights[8];
+    UNROLLED
+    for (unsigned index = 0; index < 8; index++) {
+        const uint32_t word = index < 4 ? run[index % 2].x : run[index % 2].y;
+        weights[index] = pack_bf16(byte_of(word, index & 2), byte_of(word, (index & 2) + 1));
+    }
+    UNROLLED
+    for (unsigned half = 0; half < HALVES; half++) {
+        if ((size_t)8 * half < own->rows) {
+            float sums[4] = {0};
+            add_group(sums, own, half, weights, first);
             UNROLLED
             for (unsigned index = 0; index < 4; index++) {
-                sums[row] = fmaf(weights[half + index], in.at[index], sums[row]);
+                own->sums[half][index] += sums[index] * widen_bf16(scales[index / 2]);
             }
         }
     }
 }
 
-/* A warp's product of one column with every row. Each lane gets that of the row with its number. A
- * row's sum is taken in one order, whatever the other rows. */
-HELPER float multiply_column(const mlpc_product_job *job, const mlpc_cuda_matrix *matrix,
-                             size_t column) {
-    const size_t step = (size_t)MLPC_WARP * RUN;
-    float sums[MLPC_FEW_ROWS] = {0};
-    for (size_t first = (size_t)lane() * RUN; first < matrix->depth; first += AHEAD * step) {
-        bf16_run runs[AHEAD] = {{{0}}};
-        UNROLLED
-        for (unsigned turn = 0; turn < AHEAD; turn++) {
-            if (first + turn * step < matrix->depth) {
-                runs[turn] = fetch_run(matrix, column * matrix->stride + first + turn * step);
-            }
-        }
-        UNROLLED
-        for (unsigned turn = 0; turn < AHEAD; turn++) {
-            if (first + turn * step < matrix->depth) {
-                float weights[RUN];
-                widen_run(weights, matrix, runs[turn]);
-                add_run(sums, weights, job, first + turn * step);
-            }
-        }
-    }
-    float own = 0;
+HELPER void step_int8(share *own, size_t first) {
+    const size_t stride = own->matrix->stride;
+    uint2 runs[GROUPS][2];
+    uint16_t scales[GROUPS][2];
     UNROLLED
-    for (unsigned row = 0; row < MLPC_FEW_ROWS; row++) {
-        if (row < job->rows) {
-            const float sum = warp_sum(sums[row]);
-            own = lane() == row ? sum : own;
+    for (unsigned index = 0; index < 2 * GROUPS; index++) {
+        const size_t offset =
+            own_column(own, index % 2) * stride +
+            lesser(first + (size_t)(index / 2) * MLPC_SCALE_GROUP, stride - MLPC_SCALE_GROUP);
+        runs[index / 2][index % 2] =
+            __ldcs((const uint2 *)own->matrix->values + offset / 8 + lane() % 4);
+        scales[index / 2][index % 2] =
+            ((const uint16_t *)own->matrix->scales)[offset / MLPC_SCALE_GROUP];
+    }
+    UNROLLED
+    for (size_t group = 0; group < GROUPS; group++) {
+        if (first + group * MLPC_SCALE_GROUP < stride) {
+            add_int8_group(own, runs[group], scales[group], first + group * MLPC_SCALE_GROUP);
         }
     }
-    return own;
+}
+
+HELPER const int8_t *encoded_row(const share *own, size_t row) {
+    return (const int8_t *)own->in + row * (own->matrix->stride + MLPC_ENCODED_TAIL);
+}
+
+HELPER void add_low_bit_group(share *own, const low_bit_run *run, size_t first) {
+    uint32_t weights[8];
+    UNROLLED
+    for (unsigned index = 0; index < 8; index++) {
+        weights[index] = quad_of(run, index);
+    }
+    UNROLLED
+    for (unsigned half = 0; half < HALVES; half++) {
+        if ((size_t)8 * half < own->rows) {
+            const uint4 in =
+                ((const uint4 *)(encoded_row(own, own_row(own, half)) + first))[lane() % 4];
+            const uint32_t words[] = {in.x, in.y, in.z, in.w};
+            int32_t sums[4] = {0};
+            mma_int8(sums, weights, words);
+            mma_int8(sums, weights + 4, words + 2);
+            UNROLLED
+            for (unsigned index = 0; index < 4; index++) {
+                own->sums[half][index] += (float)(sums[index] * run->steps[index / 2]);
+            }
+        }
+    }
+}
+
+/* It takes two steps at once, which are about as many bytes as INT8 has in one. */
+HELPER void step_low_bits(share *own, size_t first) {
+    const size_t groups = own->matrix->stride / MLPC_STEP_GROUP;
+    low_bit_run runs[4];
+    size_t places[4];
+    UNROLLED
+    for (size_t index = 0; index < 4; index++) {
+        places[index] = (first + index / 2 * own->stride) / MLPC_STEP_GROUP + index % 2;
+        runs[index] =
+            fetch_low_bits(own->matrix, blockIdx.x * groups + lesser(places[index], groups - 1));
+    }
+    UNROLLED
+    for (size_t index = 0; index < 4; index++) {
+        if (places[index] < groups) {
+            add_low_bit_group(own, &runs[index], places[index] * MLPC_STEP_GROUP);
+        }
+    }
+}
+
+/* Leaves the warp's sums in shared memory [rows, MLPC_TILE]. */
+HELPER void multiply_share(share *own) {
+    const mlpc_cuda_matrix *matrix = own->matrix;
+    for (size_t first = own->first; first < matrix->stride; first += own->stride) {
+        if (matrix->bits == 16) {
+            step_bf16(own, first);
+        } else if (matrix->bits == 8) {
+            step_int8(own, first);
+        } else {
+            step_low_bits(own, first);
+            first += own->stride;
+        }
+    }
+    float *tile = shared_floats() + (size_t)warp() * MLPC_FEW_ROWS * MLPC_TILE;
+    UNROLLED
+    for (unsigned index = 0; index < 4 * HALVES; index++) {
+        const unsigned row = index / 4 * 8 + lane() % 4 * 2 + index % 2;
+        tile[row * MLPC_TILE + index % 4 / 2 * 8 + lane() / 4] = own->sums[index / 4][index % 4];
+    }
+}
+
+/* Of `count` warps from `first` on. */
+HELPER float total_of(const mlpc_cuda_matrix *matrix, const void *in, size_t index, size_t first,
+                      size_t count) {
+    float sum = 0;
+    for (size_t other = first; other < first + count; other++) {
+        sum += shared_floats()[other * MLPC_FEW_ROWS * MLPC_TILE + index];
+    }
+    if (matrix->bits >= 8) {
+        return sum;
+    }
+    const char *row = (const char *)in + index / MLPC_TILE * (matrix->stride + MLPC_ENCODED_TAIL);
+    return sum *
+           ((const float *)matrix->scales)[(size_t)blockIdx.x * MLPC_TILE + index % MLPC_TILE] *
+           *(const float *)(row + matrix->stride);
 }
 
 HELPER float activated(float x, size_t activation) {
@@ -113,49 +226,82 @@ HELPER float finished(const mlpc_product_job *job, size_t column, float sum, flo
     return job->up.values != NULL ? value * (up + bias_of(&job->up, column)) : value;
 }
 
-MLPC_KERNEL(mlpc_kernel_multiply) {
-    const mlpc_product_job job = jobs.product;
-    bool wanted = job.skipped == NULL;
-    for (size_t row = 0; !wanted && row < job.rows; row++) {
-        wanted = !job.skipped[row];
+/* A bit for each row that this tile is to be written for. */
+HELPER unsigned wanted_rows(const mlpc_product_job *job) {
+    if (job->skipped == NULL && job->floors == NULL) {
+        return (1U << job->rows) - 1;
     }
-    const size_t column = (size_t)blockIdx.x * warps() + warp();
-    if (!wanted || column >= job.matrix.columns) {
+    bool wanted = lane() < job->rows && (job->skipped == NULL || !job->skipped[lane()]);
+    if (wanted && job->floors != NULL) {
+        const size_t columns = job->matrix.columns;
+        float highest = -INFINITY;
+        UNROLLED
+        for (size_t index = 0; index < MLPC_TILE; index++) {
+            const size_t column = lesser((size_t)blockIdx.x * MLPC_TILE + index, columns - 1);
+            highest = fmaxf(highest, job->out[lane() * columns + column]);
+        }
+        wanted = highest >= job->floors[lane()];
+    }
+    return (unsigned)warp_sum(wanted ? (float)(1U << lane()) : 0);
+}
+
+/* If there are two matrices, each has half of the warps. */
+MLPC_BLOCK_KERNEL(mlpc_kernel_multiply) {
+    const mlpc_product_job *job = &jobs.product;
+    const unsigned wanted = wanted_rows(job);
+    if (wanted == 0) {
         return;
     }
-    const float sum = multiply_column(&job, &job.matrix, column);
-    const float up = job.up.values != NULL ? multiply_column(&job, &job.up, column) : 0;
-    if (lane() < job.rows && (job.skipped == NULL || !job.skipped[lane()])) {
-        job.out[lane() * job.matrix.columns + column] = finished(&job, column, sum, up);
+    const bool is_gated = job->up.values != NULL;
+    const size_t sharers = is_gated ? warps() / 2 : warps();
+    const bool is_up = warp() >= sharers;
+    const mlpc_cuda_matrix matrix = is_up ? job->up : job->matrix;
+    share own = {&matrix,
+                 is_up ? job->up_in : job->in,
+                 job->rows,
+                 (warp() - (is_up ? sharers : 0)) * MLPC_PRODUCT_STEP,
+                 sharers * MLPC_PRODUCT_STEP,
+                 {{0}}};
+    multiply_share(&own);
+    __syncthreads(); /* every warp has its sums out */
+    EACH_IN_BLOCK(index, job->rows * MLPC_TILE) {
+        const size_t row = index / MLPC_TILE;
+        const size_t column = (size_t)blockIdx.x * MLPC_TILE + index % MLPC_TILE;
+        if (column < job->matrix.columns && (wanted >> row & 1U) != 0) {
+            job->out[row * job->matrix.columns + column] =
+                finished(job, column, total_of(&job->matrix, job->in, index, 0, sharers),
+                         is_gated ? total_of(&job->up, job->up_in, index, sharers, sharers) : 0);
+        }
     }
 }
 
 MLPC_KERNEL(mlpc_kernel_finish_product) {
-    const mlpc_product_job job = jobs.product;
-    EACH_IN_GRID(index, job.rows * job.matrix.columns) {
-        job.out[index] = finished(&job, index % job.matrix.columns, job.out[index],
-                                  job.up.values != NULL ? job.in[index] : 0);
+    const mlpc_product_job *job = &jobs.product;
+    EACH_IN_GRID(column, job->matrix.columns) {
+        const size_t index = blockIdx.y * job->matrix.columns + column;
+        job->out[index] = finished(job, column, job->out[index],
+                                   job->up.values != NULL ? ((const float *)job->up_in)[index] : 0);
     }
 }
 
-/* To the nearest, ties to even. */
-HELPER uint16_t round_to_bf16(float value) {
-    const uint32_t bits = __float_as_uint(value);
-    return (uint16_t)((isnan(value) ? bits | 0x400000U : bits + 0x7fffU + (bits >> 16 & 1U)) >> 16);
-}
-
-MLPC_KERNEL(mlpc_kernel_narrow) {
-    const mlpc_narrow_job job = jobs.narrow;
-    const size_t stride = job.matrix.stride;
-    EACH_IN_GRID(index, job.rows * stride) {
-        const size_t offset = job.first * stride + index;
-        float value = 0;
-        if (job.in == NULL) {
-            value = (float)((const int8_t *)job.matrix.values)[offset] *
-                    widen_bf16(job.matrix.scales[offset / MLPC_SCALE_GROUP]);
-        } else if (index % stride < job.matrix.depth) {
-            value = job.in[index / stride * job.matrix.depth + index % stride];
+MLPC_KERNEL(mlpc_kernel_find_floors) {
+    const mlpc_floor_job *job = &jobs.floor;
+    float highest = -INFINITY;
+    UNROLLED_BY_SIXTEEN
+    EACH_IN_BLOCK(column, job->columns) {
+        highest = fmaxf(highest, job->values[blockIdx.x * job->columns + column]);
+    }
+    float energy = 1;
+    if (job->in != NULL) {
+        energy = 0;
+        EACH_IN_BLOCK(index, job->depth) {
+            const float value = job->in[blockIdx.x * job->depth + index];
+            energy += value * value;
         }
-        job.out[index] = round_to_bf16(value);
+        energy = block_sum(energy);
+    }
+    highest = block_max(highest);
+    if (threadIdx.x == 0) {
+        job->floors[blockIdx.x] = highest - job->margins[blockIdx.x] * sqrtf(energy);
     }
 }

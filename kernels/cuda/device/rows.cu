@@ -1,15 +1,16 @@
 /* Copies, sums and norms. */
-#include "kernels/cuda/device/block.cuh"
+#include "kernels/cuda/device/norm.cuh"
 
 MLPC_KERNEL(mlpc_kernel_copy) {
     const mlpc_copy_job job = jobs.copy;
     if (((uintptr_t)job.to | (uintptr_t)job.from | job.bytes) % sizeof(uint32_t) == 0) {
         EACH_IN_GRID(index, job.bytes / sizeof(uint32_t)) {
-            ((uint32_t *)job.to)[index] = ((const uint32_t *)job.from)[index];
+            ((uint32_t *)job.to)[index] =
+                job.from != NULL ? ((const uint32_t *)job.from)[index] : 0;
         }
     } else {
         EACH_IN_GRID(index, job.bytes) {
-            ((char *)job.to)[index] = ((const char *)job.from)[index];
+            ((uint8_t *)job.to)[index] = job.from != NULL ? ((const uint8_t *)job.from)[index] : 0;
         }
     }
 }
@@ -40,27 +41,9 @@ MLPC_KERNEL(mlpc_kernel_read) {
 }
 
 MLPC_KERNEL(mlpc_kernel_normalise) {
-    const mlpc_rows_job job = jobs.rows;
-    if (job.skipped != NULL && job.skipped[blockIdx.x]) {
-        return;
-    }
-    const float *in = job.in + blockIdx.x * job.width;
-    float *out = job.out + blockIdx.x * job.width;
-    float mean = 0;
-    if (job.norm.biases != NULL) {
-        EACH_IN_BLOCK(index, job.width) {
-            mean += in[index];
-        }
-        mean = block_sum(mean) / (float)job.width;
-    }
-    float squares = 0;
-    EACH_IN_BLOCK(index, job.width) {
-        squares += (in[index] - mean) * (in[index] - mean);
-    }
-    const float scale = inverse_rms(block_sum(squares), job.width, job.norm.epsilon);
-    EACH_IN_BLOCK(index, job.width) {
-        out[index] = (in[index] - mean) * scale * job.norm.weights[index] +
-                     (job.norm.biases != NULL ? job.norm.biases[index] : 0);
+    const mlpc_rows_job *job = &jobs.rows;
+    if (job->skipped == NULL || !job->skipped[blockIdx.x]) {
+        write_normed(job, measure_row(job));
     }
 }
 
