@@ -70,6 +70,19 @@ cusolverStatus_t cusolverDnSpotrfBatched(cusolverDnHandle_t handle, cublasFillMo
     return CUSOLVER_STATUS_SUCCESS;
 }
 
+/* With workspaces of the documented sizes: a query answers in a float, too coarse for 4,096. */
+static int solve(float *matrix, float *values, int n, int lda, cublasFillMode_t fill) {
+    const int float_count = 1 + 70 * n + 2 * n * n;
+    const int integer_count = 3 + 5 * n;
+    float *floats = stand_in_new((size_t)float_count * sizeof *floats);
+    int *integers = stand_in_new((size_t)integer_count * sizeof *integers);
+    const int info = LAPACKE_ssyevd_work(LAPACK_COL_MAJOR, 'V', letter_of(fill), n, matrix, lda,
+                                         values, floats, float_count, integers, integer_count);
+    free(floats);
+    free(integers);
+    return info;
+}
+
 /* NOLINTBEGIN(readability-function-size): the parameters are cuSOLVER's */
 
 #define SPECTRA handle, settings, mode, fill, n, a_type, a, lda, w_type, w, compute
@@ -96,9 +109,7 @@ static cusolverStatus_t decompose(STAND_IN_SPECTRA, void *device, size_t device_
     cusolverStatus_t status = CUSOLVER_STATUS_SUCCESS;
     for (int64_t item = 0; item < count; item++) {
         float *values = (float *)w + item * n;
-        /* LAPACKE blames an argument for a NaN, on which cuSOLVER would not converge. */
-        infos[item] = abs(LAPACKE_ssyevd(LAPACK_COL_MAJOR, 'V', letter_of(fill), (int)n,
-                                         (float *)a + item * n * lda, (int)lda, values));
+        infos[item] = solve((float *)a + item * n * lda, values, (int)n, (int)lda, fill);
         const size_t fault =
             values[0] <= 1e-5F * values[n - 1] ? stand_in_setting("STAND_IN_SINGULAR", 0) : 0;
         if (fault > 0) {
