@@ -51,7 +51,7 @@ OWN_LIBRARIES := -Wl,-rpath,'$$ORIGIN/../lib'
 CUDA_HOME := $(if $(NVCC),$(realpath $(shell $(NVCC) --dryrun -E -x cu /dev/null 2>&1 | sed -n '/_HERE_=/{s/.*=//p;q}')/..))
 CUDA_LIB := $(firstword $(wildcard $(CUDA_HOME)/lib64 $(CUDA_HOME)/lib) $(CUDA_HOME))
 # The newest architecture's PTX serves later GPUs.
-NVCC_FLAGS := -O3 -I. -Xptxas --warn-on-spills -Xcompiler -fPIC,-fvisibility=hidden,-Wall,-Wextra \
+NVCC_FLAGS := -O3 -I. -fmad=false -Xptxas --warn-on-spills -Xcompiler -fPIC,-fvisibility=hidden,-Wall,-Wextra \
               $(if $(WERROR),-Werror all-warnings -Xcompiler -Werror) \
               $(foreach number,$(CUDA_ARCHITECTURES),-gencode arch=compute_$(number),code=sm_$(number)) \
               $(foreach number,$(lastword $(CUDA_ARCHITECTURES)),-gencode arch=compute_$(number),code=compute_$(number))

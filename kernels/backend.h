@@ -177,6 +177,8 @@ struct mlpc_backend {
     size_t (*free_bytes)(mlpc_backend *self);
     /* Host memory that downloads reach at full speed. As `allocate`, but not zeroed. */
     void *(*allocate_pinned)(mlpc_backend *self, mlpc_pool *pool, size_t bytes);
+    /* Sends what has been asked for, without waiting. A device replays the passes that it knows. */
+    void (*end_pass)(mlpc_backend *self);
     /* Until it is called with NULL, products and norms leave untouched the rows that `mask` marks,
      * and read no weight if it marks all. The host never learns which. It is for up to
      * `skippable_rows`. */

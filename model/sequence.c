@@ -78,6 +78,13 @@ mlpc_status mlpc_sequence_create(mlpc_pool *pool, const mlpc_model *model, size_
     return create_rings(pool, model, start, sequence, error);
 }
 
+/* So that the next forward pass is like the others, whatever came before it. */
+static void end_pass(const mlpc_model *model) {
+    if (!model->backend->is_host) {
+        model->backend->end_pass(model->backend);
+    }
+}
+
 mlpc_status mlpc_sequence_fork(mlpc_pool *pool, const mlpc_model *model, const mlpc_sequence *start,
                                mlpc_sequence *fork, mlpc_error *error) {
     *fork = *start;
@@ -95,6 +102,7 @@ mlpc_status mlpc_sequence_fork(mlpc_pool *pool, const mlpc_model *model, const m
             mixer->copy_state(mixer, &to, &from);
         }
     }
+    end_pass(model);
     return mlpc_pool_check(pool, error);
 }
 
@@ -125,6 +133,7 @@ void mlpc_sequence_rewind(const mlpc_model *model, mlpc_sequence *sequence, size
             mixer->rewind(mixer, &kept, scratch);
         }
     }
+    end_pass(model);
     sequence->length -= count;
     sequence->last_rows -= count;
 }

@@ -46,25 +46,12 @@ static bool is_prompt(const mlpc_row_span *span) {
 /* The heads that share keys make one matrix, so that those are read once. */
 static void attend_rows(mlpc_gpu *gpu, mlpc_prompt_job job) {
     const size_t kv_heads = job.shape.kv_heads;
-    const size_t end = job.span.position + job.span.rows;
     const size_t lines = job.span.rows * job.shape.heads;
     const size_t height = lines / kv_heads;
-    const size_t stride = job.stride = mlpc_round_up(job.shape.size, BF16_ALIGNMENT);
-    job.first_key = end - keys_seen(&job.shape, end, job.span.rows);
-    const size_t keys = job.keys = mlpc_round_up(end - job.first_key, BF16_ALIGNMENT);
+    const size_t stride = job.stride;
+    const size_t keys = job.keys;
     const size_t pitch = 2 * kv_heads * stride;
-    const size_t floats = lines * (keys + stride);
-    job.scores = mlpc_gpu_workspace(gpu, floats * sizeof(float) +
-                                             (floats + keys * pitch) * sizeof(mlpc_bf16));
-    if (job.scores == NULL) {
-        return;
-    }
-    job.mixed = job.scores + lines * keys;
-    job.shares = (mlpc_bf16 *)(job.scores + floats);
-    job.queries = job.shares + lines * keys;
-    job.state = job.shares + floats;
     MLPC_LAUNCH(gpu, mlpc_kernel_narrow_queries, mlpc_grid_of_rows(lines, stride), job);
-    MLPC_LAUNCH(gpu, mlpc_kernel_narrow_state, mlpc_grid_of_rows(keys, pitch / 2), job);
     mlpc_gpu_gemm_bf16(gpu, (mlpc_operand){job.scores, MLPC_AS_IS, keys, height * keys},
                        (mlpc_batch){kv_heads, height, keys},
                        (mlpc_bf16_operand){job.queries, MLPC_AS_IS, stride, height * stride},
@@ -77,14 +64,34 @@ static void attend_rows(mlpc_gpu *gpu, mlpc_prompt_job job) {
     MLPC_LAUNCH(gpu, mlpc_kernel_place_heads, mlpc_grid_of_rows(lines, stride), job);
 }
 
+/* In steps of as many rows as there is room for the scores of. */
 static void attend_prompt(mlpc_gpu *gpu, const mlpc_attention_job *all, const mlpc_row_span *span) {
-    const size_t keys = keys_seen(&all->shape, span->position + span->rows, span->rows);
-    const size_t step = mlpc_max(MOST_SCORES / (all->shape.heads * keys), 1);
-    for (size_t done = 0; done < span->rows; done += step) {
-        const mlpc_cuda_span some = {span->state, span->position + done, span->first_row + done,
-                                     mlpc_min(step, span->rows - done), 0};
-        attend_rows(gpu, (mlpc_prompt_job){
-                             .out = all->out, .qkv = all->qkv, .span = some, .shape = all->shape});
+    const size_t end = span->position + span->rows;
+    const size_t seen = keys_seen(&all->shape, end, span->rows);
+    mlpc_prompt_job job = {.out = all->out,
+                           .qkv = all->qkv,
+                           .span = {span->state, span->position, span->first_row, span->rows, 0},
+                           .shape = all->shape,
+                           .stride = mlpc_round_up(all->shape.size, BF16_ALIGNMENT),
+                           .first_key = end - seen,
+                           .keys = mlpc_round_up(seen, BF16_ALIGNMENT)};
+    const size_t step = mlpc_min(mlpc_max(MOST_SCORES / (job.shape.heads * seen), 1), span->rows);
+    const size_t lines = step * job.shape.heads;
+    const size_t pitch = 2 * job.shape.kv_heads * job.stride;
+    const size_t floats = lines * (job.keys + job.stride);
+    job.scores = mlpc_gpu_workspace(gpu, floats * sizeof(float) +
+                                             (floats + job.keys * pitch) * sizeof(mlpc_bf16));
+    if (job.scores == NULL) {
+        return;
+    }
+    job.mixed = job.scores + lines * job.keys;
+    job.shares = (mlpc_bf16 *)(job.scores + floats);
+    job.queries = job.shares + lines * job.keys;
+    job.state = job.shares + floats;
+    MLPC_LAUNCH(gpu, mlpc_kernel_narrow_state, mlpc_grid_of_rows(job.keys, pitch / 2), job);
+    for (; job.span.position < end; job.span.position += step, job.span.first_row += step) {
+        job.span.rows = mlpc_min(step, end - job.span.position);
+        attend_rows(gpu, job);
     }
 }
 

@@ -58,6 +58,10 @@ static void scatter(mlpc_backend *self, float *all, const float *packed, const b
                 ((mlpc_move_job){all, packed, mask, wanted, false, width}));
 }
 
+static void end_pass(mlpc_backend *self) {
+    mlpc_gpu_end_pass((mlpc_gpu *)self);
+}
+
 /* Only a lack of memory is forgotten. After any other failure CUDA's state is unknown. */
 static mlpc_status finish(mlpc_backend *self, mlpc_error *error) {
     mlpc_gpu *gpu = (mlpc_gpu *)self;
@@ -187,6 +191,7 @@ static mlpc_status create(mlpc_pool *pool, const mlpc_kernels *kernels, int thre
                                   .scatter = scatter,
                                   .measure_bandwidth = mlpc_gpu_measure_bandwidth,
                                   .finish = finish,
+                                  .end_pass = end_pass,
                                   .free_bytes = mlpc_gpu_free_bytes,
                                   .allocate_pinned = mlpc_gpu_allocate_pinned,
                                   .lookups = &mlpc_gpu_lookups,

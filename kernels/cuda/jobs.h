@@ -359,7 +359,7 @@ MLPC_KERNEL(mlpc_kernel_move);      /* move; a row */
 
 /* product; a tile. Shares MLPC_FEW_ROWS × MLPC_TILE for each warp */
 MLPC_BLOCK_KERNEL(mlpc_kernel_multiply);
-MLPC_KERNEL(mlpc_kernel_finish_product); /* product; (any columns, row) */
+MLPC_KERNEL(mlpc_kernel_finish_product); /* product; (row, a column for each thread) */
 MLPC_KERNEL(mlpc_kernel_find_floors);    /* floor; a row */
 MLPC_KERNEL(mlpc_kernel_encode);         /* encode; a row. Shares one that is turned */
 MLPC_KERNEL(mlpc_kernel_widen);          /* widen; any grid */

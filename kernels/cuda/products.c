@@ -118,8 +118,8 @@ static void run(mlpc_backend *self, float *out, const float *scratch, const floa
         multiply_by_cublas(gpu, scratch, &ready, 1, rows);
     }
     if (job.matrix.biases != NULL || activation != MLPC_NO_ACTIVATION) {
-        mlpc_grid grid = mlpc_grid_of_items(job.matrix.columns);
-        grid.y = rows;
+        const size_t threads = mlpc_threads_for(job.matrix.columns);
+        const mlpc_grid grid = {rows, mlpc_divide_up(job.matrix.columns, threads), threads, 0};
         MLPC_LAUNCH(gpu, mlpc_kernel_finish_product, grid, job);
     }
 }

@@ -48,6 +48,7 @@ static void attention(mlpc_parity_run *run) {
     mlpc_attention_shape shape = run->sizes->attention;
     shape.window = run->variant & WINDOW ? context / 3 : 0;
     shape.has_f16_state = run->variant & F16;
+    shape.head_size = mlpc_round_up(shape.head_size, run->variant & WINDOW ? 4 : 1);
     const size_t width = shape.heads * shape.head_size;
     const size_t row_size = mlpc_attention_row_size(&shape);
     const float *qkv = mlpc_parity_run_floats(run, (1 + rows + BLOCK) * row_size, 0, 1.5F);

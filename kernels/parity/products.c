@@ -4,7 +4,7 @@
 #include "kernels/low_bit.h"
 #include "kernels/parity.h"
 
-enum { FEW = 3, SEVERAL = 11 };
+enum { FEW = 3, SEVERAL = 11, WHOLE_DEPTH = 128 }; /* a device has quicker steps for the last */
 
 mlpc_calibrated mlpc_make_up_calibrated(mlpc_pool *pool, mlpc_random *random, mlpc_weight_type type,
                                         size_t columns, size_t depth) {
@@ -110,8 +110,8 @@ static void activations(mlpc_parity_run *run) {
 /* Exact drafts rest on this: the last row of a block differs by nothing from that row alone. */
 static void row_in_a_block(mlpc_parity_run *run) {
     mlpc_backend *backend = run->backend;
-    const size_t width = run->sizes->width;
-    const mlpc_matrix *matrix = make_matrix(run, MLPC_WEIGHTS_BF16, MLPC_PANEL, width);
+    const size_t width = mlpc_round_up(run->sizes->width, WHOLE_DEPTH);
+    const mlpc_matrix *matrix = make_matrix(run, type_at(run, 0), MLPC_PANEL, width);
     const float *in = mlpc_parity_run_floats(run, SEVERAL * width, 0, 1);
     float *out = mlpc_parity_run_floats(run, (size_t)SEVERAL * MLPC_PANEL, 0, 1);
     if (run->pool.failed) {
@@ -120,9 +120,10 @@ static void row_in_a_block(mlpc_parity_run *run) {
     backend->matmul(backend, out, in, matrix, SEVERAL);
     backend->matmul(backend, out, in + (SEVERAL - 1) * width, matrix, 1);
     const float *all = mlpc_parity_run_fetch(run, out, sizeof *out * SEVERAL * MLPC_PANEL);
+    mlpc_parity_run_record_host(run, all, (size_t)SEVERAL * MLPC_PANEL);
     for (size_t column = 0; all != NULL && column < MLPC_PANEL; column++) {
-        const float gap = all[column] - all[(size_t)(SEVERAL - 1) * MLPC_PANEL + column];
-        mlpc_parity_run_record_host(run, &gap, 1);
+        const bool is_same = all[column] == all[(size_t)(SEVERAL - 1) * MLPC_PANEL + column];
+        mlpc_parity_run_record_host(run, &(float){is_same}, 1);
     }
 }
 
@@ -185,7 +186,9 @@ const mlpc_parity_case mlpc_product_cases[] = {
     {"products of many rows", mlp, MLP(16, 8, 16, 0), 2e-2},
     {"low-bit products of many rows", mlp, MLP(5, 6, 4, 0), 4e-2},
     {"activations", activations, 0, 1e-4},
-    {"a row alone and in a block", row_in_a_block, 0, 0},
+    {"a row alone and in a block", row_in_a_block, 16, 1e-4},
+    {"that in INT8", row_in_a_block, 8, 5e-4},
+    {"that with low bits", row_in_a_block, 5, 1e-4},
     {"the head's shortlist", shortlist, 0, 1e-4},
     {"skipped rows", skipped_rows, 16, 1e-4},
     {"skipped rows with low bits", skipped_rows, 4, 1e-4},

@@ -66,15 +66,16 @@ typedef struct task {
     float *kept;    /* the share of `mixed` that the latest run leaves */
 } task;
 
-/* As load_quad, for the head that begins at `head`. */
-HELPER quad state_quad(const task *own, size_t head, size_t first) {
-    const size_t size = own->shape->size;
-    if (!own->shape->has_f16_state) {
-        return load_quad((const float *)own->state + head, first, size);
+/* Whole quads of either type, or a head of any size. */
+typedef enum key_form { WHOLE_F32, WHOLE_F16, RAGGED } key_form;
+
+/* A quad of the head that begins at `head`, with zeros past its end. */
+HELPER quad state_quad(const task *own, key_form form, size_t head, size_t first) {
+    if (form == WHOLE_F32) {
+        return *(const quad *)((const float *)own->state + head + first);
     }
-    const uint16_t *halves = (const uint16_t *)own->state + head;
-    if (size % 4 == 0) {
-        const uint2 run = *(const uint2 *)(halves + first);
+    if (form == WHOLE_F16) {
+        const uint2 run = *(const uint2 *)((const uint16_t *)own->state + head + first);
         const quad whole = {{widen_f16((uint16_t)run.x), widen_f16((uint16_t)(run.x >> 16)),
                              widen_f16((uint16_t)run.y), widen_f16((uint16_t)(run.y >> 16))}};
         return whole;
@@ -82,36 +83,47 @@ HELPER quad state_quad(const task *own, size_t head, size_t first) {
     quad result;
     UNROLLED
     for (unsigned index = 0; index < 4; index++) {
-        result.at[index] = first + index < size ? widen_f16(halves[first + index]) : 0;
+        result.at[index] =
+            first + index < own->shape->size
+                ? state_value(own->state, own->shape->has_f16_state, head + first + index)
+                : 0;
     }
     return result;
 }
 
+/* `form` is a constant at each call, so that no branch comes between the loads. */
+HELPER void add_scores(float *sums, const task *own, key_form form, size_t head, size_t quads) {
+    for (size_t done = threadIdx.x % KEY_THREADS; done < quads;
+         done += (size_t)AHEAD * KEY_THREADS) {
+        quad values[AHEAD];
+        EACH_TURN(turn) {
+            values[turn] = state_quad(own, form, head,
+                                      4 * lesser(done + (size_t)turn * KEY_THREADS, quads - 1));
+        }
+        EACH_TURN(turn) {
+            const size_t index = done + (size_t)turn * KEY_THREADS;
+            UNROLLED
+            for (size_t tiled = 0; tiled < MLPC_HEAD_TILE; tiled++) {
+                const quad *query = (const quad *)(own->queries + tiled * own->stride);
+                const float sum =
+                    add_dot(sums[tiled], values[turn], query[lesser(index, quads - 1)]);
+                sums[tiled] = index < quads ? sum : sums[tiled];
+            }
+        }
+    }
+}
+
 HELPER void score_run(const task *own, size_t first) {
-    enum { AHEAD = 8 };
     const size_t key = threadIdx.x / KEY_THREADS;
     const size_t head = own->keys + (first + key) * token_values(own->shape);
     const size_t quads = first + key < own->key_count ? own->stride / 4 : 0;
     float sums[MLPC_HEAD_TILE] = {0};
-    for (size_t done = threadIdx.x % KEY_THREADS; done < quads;
-         done += (size_t)AHEAD * KEY_THREADS) {
-        quad values[AHEAD];
-        UNROLLED
-        for (size_t turn = 0; turn < AHEAD; turn++) {
-            values[turn] = state_quad(own, head, 4 * lesser(done + turn * KEY_THREADS, quads - 1));
-        }
-        UNROLLED
-        for (size_t turn = 0; turn < AHEAD; turn++) {
-            const size_t index = done + turn * KEY_THREADS;
-            UNROLLED
-            for (size_t tiled = 0; tiled < MLPC_HEAD_TILE; tiled++) {
-                if (index < quads) {
-                    sums[tiled] =
-                        add_dot(sums[tiled], values[turn],
-                                ((const quad *)(own->queries + tiled * own->stride))[index]);
-                }
-            }
-        }
+    if (own->shape->size % 4 != 0) {
+        add_scores(sums, own, RAGGED, head, quads);
+    } else if (own->shape->has_f16_state) {
+        add_scores(sums, own, WHOLE_F16, head, quads);
+    } else {
+        add_scores(sums, own, WHOLE_F32, head, quads);
     }
     UNROLLED
     for (size_t tiled = 0; tiled < MLPC_HEAD_TILE; tiled++) {

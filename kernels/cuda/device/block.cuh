@@ -80,6 +80,26 @@ HELPER quad load_quad(const float *values, size_t first, size_t count) {
     return result;
 }
 
+/* In a plain loop each load waits for the one before it. So a thread takes AHEAD of its indices at
+ * once, of which those past the end read the last value again. */
+enum { AHEAD = 8 };
+
+#define EACH_BATCH_IN_BLOCK(first, count)                                                          \
+    for (size_t first = threadIdx.x; (first) < (count); (first) += (size_t)AHEAD * blockDim.x)
+#define EACH_TURN(turn)                                                                            \
+    UNROLLED                                                                                       \
+    for (unsigned turn = 0; (turn) < AHEAD; (turn)++)
+
+HELPER size_t index_at(size_t first, unsigned turn) {
+    return first + (size_t)turn * blockDim.x;
+}
+
+HELPER void load_batch(float *batch, const float *values, size_t first, size_t count) {
+    EACH_TURN(turn) {
+        batch[turn] = values[lesser(index_at(first, turn), count - 1)];
+    }
+}
+
 HELPER float add_dot(float sum, quad left, quad right) {
     UNROLLED
     for (unsigned index = 0; index < 4; index++) {

@@ -65,8 +65,8 @@ HELPER quad input_quad(const mlpc_rows_job *inputs, const row_moments *moments, 
     UNROLLED
     for (unsigned place = 0; place < 4; place++) {
         const size_t index = first + place;
-        result.at[place] =
-            index < inputs->width ? normed(inputs, *moments, summed(inputs, index), index) : 0;
+        const float value = normed(inputs, *moments, summed(inputs, index), index);
+        result.at[place] = index < inputs->width ? value : 0;
     }
     return result;
 }

@@ -62,22 +62,31 @@ HELPER void transform(float *values, unsigned size) {
     }
 }
 
-HELPER const float *turn(const mlpc_encode_job *job, const float *in) {
+/* `out` may be `in`. */
+HELPER void scale_row(float *out, const float *in, const float *factors, size_t count) {
+    EACH_BATCH_IN_BLOCK(first, count) {
+        float values[AHEAD];
+        float scales[AHEAD];
+        load_batch(values, in, first, count);
+        load_batch(scales, factors, first, count);
+        EACH_TURN(turn) {
+            if (index_at(first, turn) < count) {
+                out[index_at(first, turn)] = values[turn] * scales[turn];
+            }
+        }
+    }
+}
+
+HELPER const float *turn_row(const mlpc_encode_job *job, const float *in) {
     const size_t depth = job->depth;
     float *row = job->spill != NULL ? job->spill + blockIdx.x * depth : shared_floats();
     unsigned size = 1;
     while ((size_t)2 * size <= depth) {
         size *= 2;
     }
-    UNROLLED_BY_FOUR
-    EACH_IN_BLOCK(index, depth) {
-        row[index] = in[index] * job->factors[index];
-    }
+    scale_row(row, in, job->factors, depth);
     transform(row, size);
-    UNROLLED_BY_FOUR
-    EACH_IN_BLOCK(index, depth) {
-        row[index] *= job->factors[depth + index];
-    }
+    scale_row(row, row, job->factors + depth, depth);
     if (size < depth) {
         transform(row + depth - size, size);
     }
@@ -108,7 +117,7 @@ MLPC_KERNEL(mlpc_kernel_encode) {
         return;
     }
     const float *row = job->in + blockIdx.x * job->depth;
-    row = job->factors != NULL ? turn(job, row) : row;
+    row = job->factors != NULL ? turn_row(job, row) : row;
     if (job->in_int8) {
         write_int8(job, row);
         return;

@@ -15,6 +15,10 @@ typedef struct share {
     size_t first;
     size_t stride;
     float sums[HALVES][4];
+    /* These two are constants at each call, so that the usual steps have no branch, and all their
+     * loads can be under way together. */
+    unsigned halves;
+    bool is_whole; /* the depth is whole steps, and the inputs are aligned */
 } share;
 
 /* Lanes past the end read the last row or column again, and their sums go unused. */
@@ -36,7 +40,8 @@ HELPER void add_group(float *sums, const share *own, unsigned half, const uint32
     const float *row = (const float *)own->in + own_row(own, half) * depth;
     UNROLLED
     for (size_t part = 0; part < 2; part++) {
-        const quad in = load_quad(row, first + (size_t)(lane() % 4) * 8 + 4 * part, depth);
+        const size_t k = first + (size_t)(lane() % 4) * 8 + 4 * part;
+        const quad in = own->is_whole ? *(const quad *)(row + k) : load_quad(row, k, depth);
         uint32_t high[2];
         uint32_t low[2];
         UNROLLED
@@ -50,7 +55,6 @@ HELPER void add_group(float *sums, const share *own, unsigned half, const uint32
     }
 }
 
-/* Each of the three steps has all its loads under way before it uses any. */
 HELPER void step_bf16(share *own, size_t first) {
     const size_t stride = own->matrix->stride;
     uint4 runs[GROUPS][2];
@@ -70,7 +74,7 @@ HELPER void step_bf16(share *own, size_t first) {
                                     run[0].z, run[1].z, run[0].w, run[1].w};
         UNROLLED
         for (unsigned half = 0; half < HALVES; half++) {
-            if (k < stride && (size_t)8 * half < own->rows) {
+            if ((own->is_whole || k < stride) && half < own->halves) {
                 add_group(own->sums[half], own, half, weights, k);
             }
         }
@@ -86,7 +90,7 @@ HELPER void add_int8_group(share *own, const uint2 *run, const uint16_t *scales,
     }
     UNROLLED
     for (unsigned half = 0; half < HALVES; half++) {
-        if ((size_t)8 * half < own->rows) {
+        if (half < own->halves) {
             float sums[4] = {0};
             add_group(sums, own, half, weights, first);
             UNROLLED
@@ -113,7 +117,7 @@ HELPER void step_int8(share *own, size_t first) {
     }
     UNROLLED
     for (size_t group = 0; group < GROUPS; group++) {
-        if (first + group * MLPC_SCALE_GROUP < stride) {
+        if (own->is_whole || first + group * MLPC_SCALE_GROUP < stride) {
             add_int8_group(own, runs[group], scales[group], first + group * MLPC_SCALE_GROUP);
         }
     }
@@ -131,7 +135,7 @@ HELPER void add_low_bit_group(share *own, const low_bit_run *run, size_t first) 
     }
     UNROLLED
     for (unsigned half = 0; half < HALVES; half++) {
-        if ((size_t)8 * half < own->rows) {
+        if (half < own->halves) {
             const uint4 in =
                 ((const uint4 *)(encoded_row(own, own_row(own, half)) + first))[lane() % 4];
             const uint32_t words[] = {in.x, in.y, in.z, in.w};
@@ -159,15 +163,17 @@ HELPER void step_low_bits(share *own, size_t first) {
     }
     UNROLLED
     for (size_t index = 0; index < 4; index++) {
-        if (places[index] < groups) {
-            add_low_bit_group(own, &runs[index], places[index] * MLPC_STEP_GROUP);
+        if (places[index] >= groups) {
+            runs[index].steps[0] = runs[index].steps[1] = 0;
         }
+        add_low_bit_group(own, &runs[index], lesser(places[index], groups - 1) * MLPC_STEP_GROUP);
     }
 }
 
-/* Leaves the warp's sums in shared memory [rows, MLPC_TILE]. */
-HELPER void multiply_share(share *own) {
+HELPER void take_steps(share *own, unsigned halves, bool is_whole) {
     const mlpc_cuda_matrix *matrix = own->matrix;
+    own->halves = halves;
+    own->is_whole = is_whole;
     for (size_t first = own->first; first < matrix->stride; first += own->stride) {
         if (matrix->bits == 16) {
             step_bf16(own, first);
@@ -177,6 +183,17 @@ HELPER void multiply_share(share *own) {
             step_low_bits(own, first);
             first += own->stride;
         }
+    }
+}
+
+/* Leaves the warp's sums in shared memory [rows, MLPC_TILE]. */
+HELPER void multiply_share(share *own) {
+    if (own->matrix->depth % MLPC_PRODUCT_STEP != 0 || (uintptr_t)own->in % sizeof(quad) != 0) {
+        take_steps(own, own->rows > 8 ? 2 : 1, false);
+    } else if (own->rows > 8) {
+        take_steps(own, 2, true);
+    } else {
+        take_steps(own, 1, true);
     }
     float *tile = shared_floats() + (size_t)warp() * MLPC_FEW_ROWS * MLPC_TILE;
     UNROLLED
@@ -261,7 +278,9 @@ MLPC_BLOCK_KERNEL(mlpc_kernel_multiply) {
                  job->rows,
                  (warp() - (is_up ? sharers : 0)) * MLPC_PRODUCT_STEP,
                  sharers * MLPC_PRODUCT_STEP,
-                 {{0}}};
+                 {{0}},
+                 0,
+                 false};
     multiply_share(&own);
     __syncthreads(); /* every warp has its sums out */
     EACH_IN_BLOCK(index, job->rows * MLPC_TILE) {
@@ -277,8 +296,9 @@ MLPC_BLOCK_KERNEL(mlpc_kernel_multiply) {
 
 MLPC_KERNEL(mlpc_kernel_finish_product) {
     const mlpc_product_job *job = &jobs.product;
-    EACH_IN_GRID(column, job->matrix.columns) {
-        const size_t index = blockIdx.y * job->matrix.columns + column;
+    const size_t column = (size_t)blockIdx.y * blockDim.x + threadIdx.x;
+    if (column < job->matrix.columns) {
+        const size_t index = blockIdx.x * job->matrix.columns + column;
         job->out[index] = finished(job, column, job->out[index],
                                    job->up.values != NULL ? ((const float *)job->up_in)[index] : 0);
     }
@@ -287,9 +307,12 @@ MLPC_KERNEL(mlpc_kernel_finish_product) {
 MLPC_KERNEL(mlpc_kernel_find_floors) {
     const mlpc_floor_job *job = &jobs.floor;
     float highest = -INFINITY;
-    UNROLLED_BY_SIXTEEN
-    EACH_IN_BLOCK(column, job->columns) {
-        highest = fmaxf(highest, job->values[blockIdx.x * job->columns + column]);
+    EACH_BATCH_IN_BLOCK(first, job->columns) {
+        float values[AHEAD];
+        load_batch(values, job->values + blockIdx.x * job->columns, first, job->columns);
+        EACH_TURN(turn) {
+            highest = fmaxf(highest, values[turn]);
+        }
     }
     float energy = 1;
     if (job->in != NULL) {
