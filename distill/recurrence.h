@@ -18,7 +18,7 @@ typedef struct mlpc_recurrence {
 size_t mlpc_recurrence_kept_floats(const mlpc_delta_net *net, size_t rows);
 size_t mlpc_recurrence_scratch_floats(const mlpc_delta_net *net, size_t rows);
 
-void mlpc_recurrence_forward(const mlpc_recurrence *self, float *out);
+void mlpc_recurrence_forward(const mlpc_recurrence *of, float *out);
 
 typedef struct mlpc_recurrence_gradients {
     float *d_out;
@@ -28,6 +28,6 @@ typedef struct mlpc_recurrence_gradients {
     float *d_step_biases;
 } mlpc_recurrence_gradients;
 
-void mlpc_recurrence_backward(const mlpc_recurrence *self, mlpc_recurrence_gradients gradients);
+void mlpc_recurrence_backward(const mlpc_recurrence *of, mlpc_recurrence_gradients gradients);
 
 #endif

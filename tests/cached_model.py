@@ -50,7 +50,8 @@ class CachedModel:
         if layer in self.layers:
             answers = self.table.layers[layer].lookup(x[0].numpy())
             tau = self.table.layers[layer].manifest["tau"]
-            first = 1 if self.table.config["cache_prompt"] else self.prompt_length
+            sinks = 4 if self.table.config["prompt"]["raw"] else 1
+            first = sinks if self.table.config["cache_prompt"] else max(sinks, self.prompt_length)
             asked = (positions >= first) & (self.misses < self.patience)
             hit = answers.hit & asked
             self._add_recent(layer, hit)

@@ -86,9 +86,11 @@ enum { AHEAD = 8 };
 
 #define EACH_BATCH_IN_BLOCK(first, count)                                                          \
     for (size_t first = threadIdx.x; (first) < (count); (first) += (size_t)AHEAD * blockDim.x)
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument names a variable
 #define EACH_TURN(turn)                                                                            \
     UNROLLED                                                                                       \
-    for (unsigned turn = 0; (turn) < AHEAD; (turn)++)
+    for (unsigned turn = 0; turn < AHEAD; turn++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 HELPER size_t index_at(size_t first, unsigned turn) {
     return first + (size_t)turn * blockDim.x;

@@ -144,7 +144,8 @@ HELPER void add_low_bit_group(share *own, const low_bit_run *run, size_t first) 
             mma_int8(sums, weights + 4, words + 2);
             UNROLLED
             for (unsigned index = 0; index < 4; index++) {
-                own->sums[half][index] += (float)(sums[index] * run->steps[index / 2]);
+                const int32_t scaled = sums[index] * run->steps[index / 2];
+                own->sums[half][index] += (float)scaled;
             }
         }
     }
@@ -271,7 +272,7 @@ MLPC_BLOCK_KERNEL(mlpc_kernel_multiply) {
     }
     const bool is_gated = job->up.values != NULL;
     const size_t sharers = is_gated ? warps() / 2 : warps();
-    const bool is_up = warp() >= sharers;
+    const bool is_up = is_gated && warp() >= sharers;
     const mlpc_cuda_matrix matrix = is_up ? job->up : job->matrix;
     share own = {&matrix,
                  is_up ? job->up_in : job->in,
