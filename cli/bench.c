@@ -25,7 +25,10 @@ static mlpc_status parse(mlpc_command *command, bench_options *options, mlpc_err
     mlpc_add_workload_flags(command, workload);
     mlpc_add_sampling_flags(command, &workload->sampling);
     workload->batch = 1;
+    mlpc_add_memory_flag(command);
+    mlpc_add_dry_run_flag(command);
     MLPC_TRY(mlpc_command_parse(command, error));
+    workload->model.memory = command->limits.memory;
     if (workload->source.limit == 0) {
         workload->source.limit = mlpc_round_up(DEFAULT_DOCUMENTS, workload->batch);
     }
@@ -44,6 +47,15 @@ mlpc_status mlpc_bench_command(mlpc_command *command, mlpc_error *error) {
     benchmark->rounds = options.rounds;
     MLPC_TRY(mlpc_benchmark_open(pool, benchmark, &options.run, &options.workload,
                                  command->progress, error));
+    mlpc_forecast forecast = {0};
+    if (command->dry_run || command->limits.memory > 0) {
+        MLPC_TRY(mlpc_benchmark_check_memory(benchmark, &forecast.memory, error));
+    }
+    if (command->dry_run) {
+        MLPC_TRY(mlpc_benchmark_estimate(benchmark, &forecast.seconds, error));
+        mlpc_forecast_report(&forecast, command);
+        return MLPC_OK;
+    }
     MLPC_TRY(mlpc_benchmark_run(benchmark, command->progress, error));
     mlpc_benchmark_report(benchmark, command->report);
     const mlpc_bench_variant *last = &benchmark->variants[benchmark->variant_count - 1];

@@ -1,6 +1,7 @@
 /* eval: multiple-choice accuracy of the original model and the cached one, on the same questions.
  */
 #include "cli/commands.h"
+#include "engine/memory.h"
 #include "report/eval/likelihood.h"
 #include "report/eval/task_set.h"
 #include "runtime/run_plan.h"
@@ -25,7 +26,18 @@ typedef struct examiner {
     bool changes_images;
     mlpc_mlp_hook hook;
     mlpc_tally tally;
+    const mlpc_table *table; /* may be NULL */
 } examiner;
+
+/* What the questions will take. A dry run asks a few of them, for their time. */
+typedef struct survey {
+    examiner *examiner;
+    size_t period; /* of those; 0 for none */
+    size_t count;
+    size_t tokens;
+    size_t timed_tokens;
+    mlpc_forecast forecast;
+} survey;
 
 static mlpc_status parse(mlpc_command *command, eval_options *options, mlpc_error *error) {
     const mlpc_flag flags[] = {
@@ -40,7 +52,10 @@ static mlpc_status parse(mlpc_command *command, eval_options *options, mlpc_erro
     mlpc_add_message_flags(command, &options->workload.settings);
     mlpc_add_run_flags(command, &options->run, &options->workload.model);
     mlpc_add_seed_flag(command, &options->seed);
+    mlpc_add_memory_flag(command);
+    mlpc_add_dry_run_flag(command);
     MLPC_TRY(mlpc_command_parse(command, error));
+    options->workload.model.memory = command->limits.memory;
     MLPC_FAIL_IF(options->tasks.count == 0, error, MLPC_ERROR_USAGE,
                  "no task; give --task FILE.jsonl");
     options->workload.model.threads = command->threads;
@@ -61,6 +76,7 @@ static mlpc_status open_models(mlpc_command *command, const eval_options *option
     self->settings.raw = false;
     self->encoder = (mlpc_encoder){
         .pool = pool, .model = model, .source = &self->source, .settings = &self->settings};
+    self->table = table;
     self->original.model = model;
     MLPC_TRY(mlpc_session_create(pool, model, &self->original.session, error));
     MLPC_TRY(mlpc_run_plan_variant(pool, plan, &self->original, &self->cached, error));
@@ -92,6 +108,50 @@ static mlpc_status ask(mlpc_pool *pool, void *context, const mlpc_question *ques
     return MLPC_OK;
 }
 
+/* Each choice has a state of its own, beside each model's of what they share. */
+static mlpc_status size_up(mlpc_pool *pool, void *context, const mlpc_question *question,
+                           mlpc_scores *scores, mlpc_error *error) {
+    survey *self = context;
+    examiner *asker = self->examiner;
+    const mlpc_model *model = asker->original.model;
+    mlpc_encoded_question encoded;
+    MLPC_TRY(mlpc_question_encode(pool, &asker->encoder, scores->path, question, &encoded, error));
+    size_t states = 0;
+    size_t tokens = encoded.context_lengths[0];
+    for (size_t index = 0; index < encoded.count; index++) {
+        states += mlpc_sequence_bytes(model, encoded.choices[index].length);
+        tokens += encoded.choices[index].length - encoded.context_lengths[index];
+    }
+    size_t peak;
+    MLPC_TRY(mlpc_limit_states(&(mlpc_generation){.model = model, .batch = 1}, encoded.choices,
+                               encoded.count, states + mlpc_table_mapped_bytes(asker->table, model),
+                               &peak, error));
+    self->forecast.memory = mlpc_max(self->forecast.memory, peak);
+    self->tokens += tokens;
+    if (self->period > 0 && self->count++ % self->period == 0) {
+        const double began = mlpc_seconds();
+        MLPC_TRY(ask(pool, asker, question, scores, error));
+        self->forecast.seconds += mlpc_seconds() - began;
+        self->timed_tokens += tokens;
+    }
+    return MLPC_OK;
+}
+
+static mlpc_status look_ahead(mlpc_command *command, examiner *asker, const mlpc_task_set *task_set,
+                              mlpc_error *error) {
+    enum { TIMED_QUESTIONS = 16 };
+    survey self = {.examiner = asker};
+    for (size_t index = 0; command->dry_run && index < task_set->count; index++) {
+        self.period += mlpc_divide_up(task_set->tasks[index].count, TIMED_QUESTIONS);
+    }
+    MLPC_TRY(mlpc_task_set_run(task_set, size_up, &self, NULL, error));
+    if (command->dry_run) {
+        self.forecast.seconds *= (double)self.tokens / (double)self.timed_tokens;
+        mlpc_forecast_report(&self.forecast, command);
+    }
+    return MLPC_OK;
+}
+
 mlpc_status mlpc_eval_command(mlpc_command *command, mlpc_error *error) {
     mlpc_pool *pool = &command->pool;
     eval_options options = {.workload = MLPC_WORKLOAD_DEFAULTS};
@@ -101,6 +161,12 @@ mlpc_status mlpc_eval_command(mlpc_command *command, mlpc_error *error) {
     MLPC_TRY(mlpc_task_set_read(pool, options.tasks, options.limit, options.seed,
                                 options.workload.source.encoding, &task_set, error));
     MLPC_TRY(open_models(command, &options, self, error));
+    if (command->dry_run || command->limits.memory > 0) {
+        MLPC_TRY(look_ahead(command, self, &task_set, error));
+    }
+    if (command->dry_run) {
+        return MLPC_OK;
+    }
     MLPC_TRY(mlpc_task_set_run(&task_set, ask, self, command->progress, error));
     mlpc_scores_report(task_set.scores, task_set.count, self->cached.hook != NULL ? "cached" : NULL,
                        command->report);

@@ -134,11 +134,17 @@ void mlpc_add_rerun_flags(mlpc_command *command, const char **output, mlpc_rerun
     MLPC_ADD_FLAGS(command, flags);
 }
 
+void mlpc_add_memory_flag(mlpc_command *command) {
+    const mlpc_flag flags[] = {
+        MLPC_FLAG(BYTES, "--memory", "SIZE", &command->limits.memory,
+                  "the most memory, such as 4GiB (default: what is available)")};
+    MLPC_ADD_FLAGS(command, flags);
+}
+
 void mlpc_add_limit_flags(mlpc_command *command) {
     mlpc_limits *limits = &command->limits;
+    mlpc_add_memory_flag(command);
     const mlpc_flag flags[] = {
-        MLPC_FLAG(BYTES, "--memory", "SIZE", &limits->memory,
-                  "the most memory, such as 4GiB (default: what is available)"),
         MLPC_FLAG(BYTES, "--scratch", "SIZE", &limits->scratch,
                   "the most disk for captures and fits (default: what is free)"),
         MLPC_FLAG(TEXT, "--scratch-dir", "FOLDER", &limits->scratch_dir, "where working files go"),

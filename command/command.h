@@ -61,6 +61,7 @@ void mlpc_add_output_flags(mlpc_command *command, const char **output, bool *for
 /* With --resume too. */
 void mlpc_add_rerun_flags(mlpc_command *command, const char **output, mlpc_rerun *rerun);
 void mlpc_add_limit_flags(mlpc_command *command);
+void mlpc_add_memory_flag(mlpc_command *command); /* the first of those alone */
 void mlpc_add_dry_run_flag(mlpc_command *command);
 
 /* What --dry-run prints. */

@@ -6,18 +6,13 @@
 #include "engine/workload.h"
 #include "formats/capture.h"
 
-/* A document, or a piece of a long one. */
-typedef struct mlpc_window {
-    const int32_t *tokens;
-    size_t length;
-    size_t first_row; /* among all windows of its set */
-} mlpc_window;
-
 typedef struct mlpc_windows {
     mlpc_window *items;
     size_t count;
     size_t rows;
 } mlpc_windows;
+
+enum { MLPC_MOST_HELD_OUT_TOKENS = 6144 };
 
 /* Leaves each text once, in an order that the seed draws, and refuses too few. */
 mlpc_status mlpc_texts_draw(mlpc_prompts *prompts, uint64_t seed, bool trains,
@@ -30,6 +25,10 @@ mlpc_status mlpc_windows_cut(mlpc_pool *pool, const mlpc_generation *generation,
                              const mlpc_prompts *prompts, size_t length, size_t most_tokens,
                              mlpc_windows *training, mlpc_windows *held_out, mlpc_error *error);
 
+/* Joins a set's texts and cuts them again, since an exact memory drops nothing of a short one. */
+mlpc_status mlpc_windows_pack(mlpc_pool *pool, mlpc_windows *windows, size_t length,
+                              mlpc_error *error);
+
 /* A set as one run of a journal's state. */
 void mlpc_windows_save(const mlpc_windows *windows, mlpc_buffer *state);
 mlpc_status mlpc_windows_restore(mlpc_pool *pool, mlpc_saved run, mlpc_windows *windows,
@@ -41,11 +40,13 @@ typedef struct mlpc_shuffle {
     uint64_t seed;
     size_t drawn;
     size_t *order;
-    size_t round; /* that `order` is of, from 1 */
+    size_t round;    /* that `order` is of, from 1 */
+    mlpc_piece next; /* has no rows between windows */
 } mlpc_shuffle;
 
-/* Lists a step's windows, until they have `tokens`, in room for as many. Returns their rows. */
-size_t mlpc_shuffle_next(mlpc_shuffle *self, size_t tokens, const mlpc_window **windows,
+/* Lists a step's pieces, in room for as many as step_tokens + context. Returns their rows. Steps
+ * often end with a window, since a checkpoint does not hold what is carried within one. */
+size_t mlpc_shuffle_next(mlpc_shuffle *self, const mlpc_conversion *conversion, mlpc_piece *pieces,
                          size_t *count);
 
 /* For every row of the training windows, and then of the held-out ones. */
@@ -59,6 +60,22 @@ typedef struct mlpc_teaching {
 mlpc_status mlpc_teaching_open(mlpc_pool *pool, mlpc_network *network, const mlpc_windows *sets[2],
                                const char *folder, const mlpc_progress *progress,
                                mlpc_teaching *teaching, mlpc_error *error);
+
+size_t mlpc_teaching_bytes(const mlpc_network *network, size_t rows);
+
+/* Host memory [length, vocabulary]. */
+typedef struct mlpc_distribution {
+    float *chances;
+    float *logarithms;
+} mlpc_distribution;
+
+mlpc_distribution mlpc_distribution_create(mlpc_pool *pool, const mlpc_network *network);
+/* Of the network's logits. */
+mlpc_status mlpc_distribution_fetch(mlpc_network *network, size_t rows, const mlpc_distribution *to,
+                                    mlpc_error *error);
+/* It spoils that row of the other's chances. */
+double mlpc_distribution_kl(const mlpc_network *network, const mlpc_distribution *teacher,
+                            const mlpc_distribution *other, size_t row);
 
 /* Means over a set's tokens, in nats. KL is from the teacher, over the whole vocabulary. */
 typedef struct mlpc_judgement {

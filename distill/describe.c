@@ -51,6 +51,25 @@ static void put_mixers(cJSON *root, const mlpc_network *network) {
     mlpc_json_put_size(root, "linear_conv_kernel_dim", shape->taps);
 }
 
+static void put_exact_memory(cJSON *root, const mlpc_network *network) {
+    cJSON *object = mlpc_json_put_object(root, "exact_memory");
+    cJSON *stores = mlpc_json_put_array(object, "stores");
+    const mlpc_delta_net *net = &network->shape;
+    for (size_t layer = 0; layer < network->trainer.teacher->layer_count; layer++) {
+        const mlpc_hybrid_unit *hybrid = network->layers[layer].hybrid;
+        if (hybrid != NULL) {
+            net = &hybrid->delta.net;
+            put_sizes(stores, NULL, hybrid->stores, net->value_heads);
+        } else {
+            mlpc_json_put_string(stores, NULL, NULL);
+        }
+    }
+    mlpc_json_put_size(object, "first_tokens", MLPC_FIRST_TOKENS);
+    mlpc_json_put_size(object, "window", network->conversion.window);
+    mlpc_json_put_size(object, "key_size", net->key_size);
+    mlpc_json_put_size(object, "taps", net->taps);
+}
+
 static void put_stop_tokens(cJSON *root, const mlpc_model *teacher) {
     cJSON *stops = teacher->stop_token_count > 0 ? mlpc_json_put_array(root, "eos_token_id") : NULL;
     for (size_t index = 0; index < teacher->stop_token_count; index++) {
@@ -136,16 +155,20 @@ mlpc_status mlpc_describe_converted(mlpc_pool *pool, const mlpc_network *network
     mlpc_json_put_size(root, "format_version", MLPC_CONVERTED_VERSION);
     mlpc_json_put_string(root, "written_by", "mlp-cache " MLPC_VERSION);
     mlpc_json_put_string(root, "job_sha256", job->hex);
-    mlpc_json_put_string(mlpc_json_put_array(root, "architectures"), NULL, "AllGdnForCausalLM");
+    mlpc_json_put_string(mlpc_json_put_array(root, "architectures"), NULL,
+                         "MlpCacheGdnForCausalLM");
     cJSON *classes = mlpc_json_put_object(root, "auto_map");
-    mlpc_json_put_string(classes, "AutoConfig", "modeling_allgdn.AllGdnConfig");
-    mlpc_json_put_string(classes, "AutoModelForCausalLM", "modeling_allgdn.AllGdnForCausalLM");
+    mlpc_json_put_string(classes, "AutoConfig", "modeling_allgdn.MlpCacheGdnConfig");
+    mlpc_json_put_string(classes, "AutoModelForCausalLM", "modeling_allgdn.MlpCacheGdnForCausalLM");
     mlpc_json_put_string(root, "dtype", "bfloat16");
     mlpc_json_put_string(root, "decoder_prefix", prefix);
     mlpc_json_put_bool(root, "has_own_head", !teacher->is_tied);
     mlpc_json_put_bool(root, "tie_word_embeddings", false); /* a tied head is no tensor here */
     put_decoder(root, network);
     put_mixers(root, network);
+    if (network->conversion.window > 0) {
+        put_exact_memory(root, network);
+    }
     put_engram(mlpc_json_put_object(root, "engram"), network);
     put_engram(engram, network);
     pool->failed |= !cJSON_AddItemReferenceToObject(root, "base_config", base);

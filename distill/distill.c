@@ -3,8 +3,10 @@
 #include "formats/checkpoint/contents.h"
 
 #define TEXTS "texts"
+#define HEADS "heads"
 #define RECORDINGS "teacher"
 
+static const mlpc_distill_options USUAL = MLPC_DISTILL_DEFAULTS;
 static const size_t USUAL_ENGRAM_LAYERS[] = {1, 15};
 
 /* Neither the trainer's attention nor the converted model's own code has these. */
@@ -59,11 +61,27 @@ static mlpc_status choose_layers(const mlpc_distill_options *options, const mlpc
                                      "the model, less its last layer,", &conversion->engram_layers,
                                      error);
     }
-    for (size_t index = 0; index < MLPC_COUNT(USUAL_ENGRAM_LAYERS); index++) {
+    const bool is_sized = memcmp(&options->engram, &USUAL.engram, sizeof USUAL.engram) != 0;
+    for (size_t index = 0; is_sized && index < MLPC_COUNT(USUAL_ENGRAM_LAYERS); index++) {
         const size_t layer = USUAL_ENGRAM_LAYERS[index];
         conversion->engram_layers.has[layer] = inner.has[layer];
     }
     return MLPC_OK;
+}
+
+/* A flag that would be ignored is a mistake. */
+static mlpc_status check_options(const mlpc_distill_options *options, mlpc_error *error) {
+    MLPC_FAIL_IF(options->workload.model.weights != MLPC_WEIGHTS_BF16, error, MLPC_ERROR_USAGE,
+                 "--weights int8 would teach its rounding; leave it out, and give it to `run`");
+    MLPC_FAIL_IF(options->kept_share >= 1, error, MLPC_ERROR_USAGE,
+                 "--keep-attention 1 leaves nothing to convert; give a lower share");
+    MLPC_FAIL_IF(options->is_pure &&
+                     (options->window != USUAL.window || options->store != USUAL.store ||
+                      options->retrieval_store != USUAL.retrieval_store ||
+                      options->retrieval_share != USUAL.retrieval_share),
+                 error, MLPC_ERROR_USAGE,
+                 "--pure has no window and no store; leave out either it or their flags");
+    return mlpc_prompt_source_check(&(mlpc_prompt_source){.files = options->foreign}, error);
 }
 
 static mlpc_status read_foreign(mlpc_pool *pool, mlpc_distillation *self, mlpc_error *error) {
@@ -83,15 +101,17 @@ mlpc_status mlpc_distill_open(mlpc_pool *pool, mlpc_distillation *self, mlpc_err
     const mlpc_distill_options *options = self->options;
     mlpc_workload *workload = &self->workload;
     mlpc_conversion conversion = {.engram = options->engram,
+                                  .window = options->is_pure ? 0 : options->window,
                                   .length = options->length,
                                   .step_tokens = options->step_tokens > 0 ? options->step_tokens
                                                                           : options->length,
                                   .seed = options->workload.source.seed};
-    MLPC_FAIL_IF(options->workload.model.weights != MLPC_WEIGHTS_BF16, error, MLPC_ERROR_USAGE,
-                 "--weights int8 would teach its rounding; leave it out, and give it to `run`");
-    MLPC_TRY(mlpc_prompt_source_check(&(mlpc_prompt_source){.files = options->foreign}, error));
+    MLPC_TRY(check_options(options, error));
     MLPC_TRY(mlpc_workload_open(pool, &options->workload, NULL, self->progress, workload, error));
     MLPC_TRY(check_convertible(pool, workload->model, error));
+    conversion.context =
+        mlpc_max(mlpc_min(options->context, workload->model->max_tokens), options->length);
+    self->tokenizer = mlpc_tokenizer_if_any(pool, workload->model->location.folder.text);
     MLPC_TRY(choose_layers(options, workload->model, &conversion, error));
     MLPC_FAIL_IF(mlpc_layers_count(&conversion.engram_layers) > 0 &&
                      !mlpc_engram_choose_moduli(&(mlpc_engram_tables){.shape = options->engram}),
@@ -103,20 +123,51 @@ mlpc_status mlpc_distill_open(mlpc_pool *pool, mlpc_distillation *self, mlpc_err
     workload->generation.progress = self->progress;
     workload->generation.task = "answer";
     MLPC_TRY(options->foreign.count > 0 ? read_foreign(pool, self, error) : MLPC_OK);
-    return mlpc_network_create(pool, workload->model, &conversion, &self->network, error);
+    MLPC_TRY(mlpc_network_create(pool, workload->model, &conversion, &self->network, error));
+    MLPC_TRY(mlpc_distill_check_memory(self, &(size_t){0}, error));
+    for (size_t layer = 0; layer < workload->model->layer_count; layer++) {
+        if (self->network.layers[layer].engram != NULL) {
+            mlpc_engram_fill(self->network.layers[layer].engram);
+        }
+    }
+    return MLPC_OK;
+}
+
+size_t mlpc_training_tokens(const mlpc_distillation *job) {
+    const mlpc_distill_options *options = job->options;
+    const size_t steps = mlpc_max(mlpc_max(options->steps, mlpc_layer_steps(options)), 1);
+    /* Where texts are not joined, a step's last piece overshoots. */
+    return steps *
+           (job->network.conversion.step_tokens + (options->is_pure ? options->length / 2 : 0));
+}
+
+static mlpc_status mix_in_recall(mlpc_distillation *self, mlpc_error *error) {
+    const double share = self->options->recall_share;
+    mlpc_recall_writer writer = {self->tokenizer, {self->network.conversion.seed}};
+    for (size_t index = 0; index < self->training.count; index++) {
+        const mlpc_window *window = &self->training.items[index];
+        if ((size_t)(share * (double)(index + 1)) > (size_t)(share * (double)index)) {
+            MLPC_TRY(mlpc_recall_text_mix(&writer, window->tokens, window->length, error));
+        }
+    }
+    return MLPC_OK;
 }
 
 static mlpc_status cut_anew(mlpc_pool *pool, mlpc_distillation *self, mlpc_error *error) {
-    const mlpc_distill_options *options = self->options;
-    const size_t steps = mlpc_max(mlpc_max(options->steps, mlpc_layer_steps(options)), 1);
-    const size_t tokens = steps * (self->network.conversion.step_tokens + options->length / 2);
     const mlpc_generation *generation = &self->workload.generation;
-    MLPC_TRY(mlpc_windows_cut(pool, generation, &self->workload.prompts, options->length, tokens,
-                              &self->training, &self->held_out, error));
-    return options->foreign.count > 0
-               ? mlpc_windows_cut(pool, generation, &self->foreign_prompts, options->length, 0,
-                                  NULL, &self->foreign, error)
-               : MLPC_OK;
+    const size_t context = self->network.conversion.context;
+    MLPC_TRY(mlpc_windows_cut(pool, generation, &self->workload.prompts, context,
+                              mlpc_training_tokens(self), &self->training, &self->held_out, error));
+    if (self->options->foreign.count > 0) {
+        MLPC_TRY(mlpc_windows_cut(pool, generation, &self->foreign_prompts, context, 0, NULL,
+                                  &self->foreign, error));
+    }
+    mlpc_windows *const sets[] = {&self->training, &self->held_out, &self->foreign};
+    for (size_t set = 0; !self->options->is_pure && set < MLPC_COUNT(sets); set++) {
+        MLPC_TRY(sets[set]->count > 0 ? mlpc_windows_pack(pool, sets[set], context, error)
+                                      : MLPC_OK);
+    }
+    return mix_in_recall(self, error);
 }
 
 mlpc_status mlpc_distill_cut(mlpc_pool *pool, mlpc_distillation *self, mlpc_error *error) {
@@ -152,12 +203,15 @@ static void hash_prompts(mlpc_hasher *hasher, const mlpc_prompts *prompts) {
 
 static mlpc_status hash_job(const mlpc_distillation *self, mlpc_digest *digest, mlpc_error *error) {
     const mlpc_distill_options *options = self->options;
-    const size_t sizes[] = {options->steps, mlpc_layer_steps(options)};
+    const size_t sizes[] = {options->steps, mlpc_layer_steps(options), options->store,
+                            options->retrieval_store};
+    const double factors[] = {options->rate_factor, options->retrieval_share, options->kept_share,
+                              options->recall_share};
     mlpc_hasher hasher = mlpc_hasher_begin_after(&self->workload.model->fingerprint);
     MLPC_HASH_VALUE(&hasher, self->workload.model->setup);
     MLPC_HASH_VALUE(&hasher, self->network.conversion);
     MLPC_HASH_VALUE(&hasher, sizes);
-    MLPC_HASH_VALUE(&hasher, options->rate_factor);
+    MLPC_HASH_VALUE(&hasher, factors);
     MLPC_HASH_VALUE(&hasher, options->workload.sampling);
     hash_prompts(&hasher, &self->workload.prompts);
     hash_prompts(&hasher, &self->foreign_prompts);
@@ -179,13 +233,28 @@ static bool has_restored(const mlpc_distillation *self, const char *unit) {
     return mlpc_journal_restore(self->journal, unit).bytes != NULL;
 }
 
+/* Another processor would write other answers, and might rank the heads otherwise. */
+static bool goes_on(const mlpc_distillation *self) {
+    return has_restored(self, TEXTS) && has_restored(self, HEADS);
+}
+
+static mlpc_status choose_heads(mlpc_pool *pool, mlpc_distillation *self, mlpc_error *error) {
+    const mlpc_saved saved =
+        goes_on(self) ? mlpc_journal_restore(self->journal, HEADS) : (mlpc_saved){0};
+    MLPC_TRY(mlpc_rank_heads(pool, self, saved, error));
+    mlpc_allot_memory(self);
+    return goes_on(self) ? MLPC_OK
+                         : mlpc_journal_record(self->journal, HEADS, self->heads,
+                                               self->head_count * sizeof *self->heads, error);
+}
+
 static mlpc_status open_teaching(mlpc_pool *pool, mlpc_distillation *self, mlpc_error *error) {
     const char *folder = mlpc_pool_format(pool, "%s/" RECORDINGS, self->output->staging.text);
     MLPC_TRY(mlpc_pool_check(pool, error));
     MLPC_TRY(mlpc_teaching_open(pool, &self->network,
                                 (const mlpc_windows *[]){&self->training, &self->held_out}, folder,
                                 self->progress, &self->teaching, error));
-    return has_restored(self, TEXTS) && has_restored(self, RECORDINGS)
+    return goes_on(self) && has_restored(self, RECORDINGS)
                ? MLPC_OK
                : mlpc_journal_record(self->journal, RECORDINGS, NULL, 0, error);
 }
@@ -199,11 +268,12 @@ mlpc_status mlpc_distill(mlpc_pool *pool, const mlpc_distill_options *options, m
     if (self->journal == NULL) {
         return MLPC_OK;
     }
-    if (!has_restored(self, TEXTS)) { /* new answers may differ from those that were learnt */
+    if (!goes_on(self)) {
         MLPC_TRY(mlpc_path_remove(mlpc_training_path(self).text, error));
         MLPC_TRY(mlpc_path_remove(mlpc_path_join(output->staging.text, RECORDINGS).text, error));
     }
     MLPC_TRY(mlpc_distill_cut(pool, self, error));
+    MLPC_TRY(choose_heads(pool, self, error));
     mlpc_progress_note(progress, "converting layers %s on %zu tokens, and holding out %zu",
                        mlpc_layers_format(&self->network.conversion.layers).text,
                        self->training.rows, self->held_out.rows);

@@ -1,10 +1,10 @@
-/* distill: replaces attention with Gated DeltaNet, adds Engram, and trains both against the
- * original.
- */
+/* distill: replaces attention with Gated DeltaNet and a bounded exact memory, and trains the new
+ * parts against the original. */
 #ifndef MLPC_DISTILL_DISTILL_H
 #define MLPC_DISTILL_DISTILL_H
 
 #include "distill/batches.h"
+#include "distill/recall_text.h"
 
 #define MLPC_CONVERTED_MARKER "modeling_allgdn.py"
 
@@ -12,21 +12,31 @@ typedef struct mlpc_distill_options {
     mlpc_workload_options workload;
     mlpc_names foreign; /* other documents, to judge on */
     const char *foreign_column;
-    const char *layers;        /* NULL for all that have attention */
-    const char *engram_layers; /* NULL for the usual ones that the model has */
+    const char *layers; /* NULL for all that have attention */
+    bool is_pure;       /* it has no exact memory */
+    size_t window;
+    size_t store;
+    size_t retrieval_store;
+    double retrieval_share; /* these two are of the heads */
+    double kept_share;
+    const char *engram_layers; /* may be NULL */
     mlpc_engram_shape engram;
     size_t steps;       /* of Stage B */
     size_t layer_steps; /* of Stage A, for each layer; MLPC_NOT_GIVEN for as many */
     size_t length;
+    size_t context;
+    double recall_share;     /* of the training windows */
     size_t step_tokens;      /* 0 for `length` */
     double rate_factor;      /* as a factor on both stages' usual ones */
     size_t checkpoint_steps; /* 0 for every few minutes */
+    bool skips_trials;
     mlpc_rerun rerun;
 } mlpc_distill_options;
 
 #define MLPC_DISTILL_DEFAULTS                                                                      \
     {                                                                                              \
-        .workload = MLPC_WORKLOAD_DEFAULTS,                                                        \
+        .workload = MLPC_WORKLOAD_DEFAULTS, .window = 128, .store = 96, .retrieval_store = 4096,   \
+        .retrieval_share = 0.125, .context = 2048, .recall_share = 0.25,                           \
         .engram = {.max_order = 3, .heads = 4, .slots = 65536, .values = 128, .taps = 4},          \
         .steps = 1000, .layer_steps = MLPC_NOT_GIVEN, .length = 256, .rate_factor = 1              \
     }
@@ -47,7 +57,7 @@ typedef enum mlpc_stage {
     MLPC_STAGE_COUNT
 } mlpc_stage;
 
-enum { MLPC_CURVE_POINTS = 16 };
+enum { MLPC_CURVE_POINTS = 16, MLPC_LONGEST_TRIAL = 8000 /* in tokens */ };
 
 /* How far training has come, and what it has measured. A checkpoint holds its bytes. */
 typedef struct mlpc_history {
@@ -63,12 +73,26 @@ typedef struct mlpc_history {
     mlpc_judgement foreign[MLPC_STAGE_COUNT];
 } mlpc_history;
 
+/* Of holding a key-value head to the window; in the pure form, a whole layer. */
+typedef struct mlpc_head_effect {
+    size_t layer;
+    size_t head;
+    double kl;        /* on running text */
+    double recall_kl; /* on codes from far back */
+    size_t store;     /* that it gets */
+    size_t stays;     /* whether it is left as attention */
+} mlpc_head_effect;
+
 typedef struct mlpc_distillation {
     const mlpc_distill_options *options;
     const mlpc_progress *progress;
     mlpc_workload workload;
     mlpc_prompts foreign_prompts;
+    mlpc_tokenizer *tokenizer; /* may be NULL */
     mlpc_network network;
+    mlpc_head_effect *heads; /* the most needed first */
+    size_t head_count;
+    bool are_heads_ranked; /* they are not, if all get the same */
     mlpc_windows training;
     mlpc_windows held_out;
     mlpc_windows foreign;
@@ -91,7 +115,24 @@ mlpc_status mlpc_distill_commit(const mlpc_distillation *self, mlpc_error *error
  * another processor would write others. */
 mlpc_status mlpc_distill_open(mlpc_pool *pool, mlpc_distillation *self, mlpc_error *error);
 mlpc_status mlpc_distill_cut(mlpc_pool *pool, mlpc_distillation *self, mlpc_error *error);
+/* Lists the heads. `saved` may hold their bytes from an earlier run. */
+mlpc_status mlpc_rank_heads(mlpc_pool *pool, mlpc_distillation *job, mlpc_saved saved,
+                            mlpc_error *error);
+/* Sets their stores. A layer whose heads all stay is no longer converted. */
+void mlpc_allot_memory(mlpc_distillation *job);
 mlpc_status mlpc_distill_train(mlpc_distillation *job, mlpc_error *error);
+
+/* The most that training reads. */
+size_t mlpc_training_tokens(const mlpc_distillation *job);
+/* About as many rows as ranking puts through the whole teacher. */
+size_t mlpc_ranking_rows(const mlpc_distillation *job);
+
+/* After the first step. The first gives a bound on the resident set, and refuses one that is too
+ * high. The second also times some pieces. */
+mlpc_status mlpc_distill_check_memory(const mlpc_distillation *job, size_t *peak,
+                                      mlpc_error *error);
+mlpc_status mlpc_distill_forecast(mlpc_distillation *job, size_t trial_tokens,
+                                  mlpc_forecast *forecast, mlpc_error *error);
 
 mlpc_status mlpc_save_converted(mlpc_network *network, const mlpc_digest *job, const char *folder,
                                 mlpc_error *error);

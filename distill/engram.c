@@ -10,7 +10,7 @@
 #define ROW_MEMORY 0.9F
 
 static mlpc_match_step match_of(const mlpc_engram_unit *self, const float *hidden) {
-    return (mlpc_match_step){.out = self->gated,
+    return (mlpc_match_step){.out = self->gated.rows,
                              .hidden = hidden,
                              .keys = self->keys,
                              .values = self->values,
@@ -19,11 +19,12 @@ static mlpc_match_step match_of(const mlpc_engram_unit *self, const float *hidde
 
 static mlpc_convolve_step convolution_of(const mlpc_engram_unit *self, size_t rows) {
     return (mlpc_convolve_step){.out = self->convolved,
-                                .in = self->gated,
+                                .in = self->gated.rows,
                                 .filters = self->unit.parameters[MLPC_ENGRAM_FILTERS].values,
                                 .stride = self->unit.trainer->teacher->width,
                                 .taps = self->tables.shape.taps,
-                                .rows = rows};
+                                .rows = rows,
+                                .past = self->unit.trainer->past};
 }
 
 static void forward(mlpc_unit *unit, float *out, const float *in, size_t rows) {
@@ -32,10 +33,11 @@ static void forward(mlpc_unit *unit, float *out, const float *in, size_t rows) {
     const size_t width = trainer->teacher->width;
     const size_t row_size = mlpc_engram_row_size(&self->tables.shape);
     const size_t tables = mlpc_engram_table_count(&self->tables.shape);
-    for (size_t row = 0; row < rows; row++) {
+    mlpc_carried_rows_begin(trainer, &self->gated, rows);
+    for (size_t row = 0, position = trainer->past; row < rows; row++, position++) {
         int32_t recent[MLPC_MAX_ORDER];
         for (size_t back = 0; back < MLPC_MAX_ORDER; back++) {
-            recent[back] = back <= row ? self->tokens[row - back] : -1;
+            recent[back] = back <= position ? self->tokens[position - back] : -1;
         }
         mlpc_engram_read(&self->tables, recent, self->host_read + row * row_size,
                          self->numbers + self->reads + row * tables);
@@ -219,7 +221,7 @@ mlpc_engram_unit *mlpc_engram_unit_create(mlpc_trainer *trainer, const mlpc_engr
                            .read = mlpc_trainer_rows(trainer, row_size),
                            .keys = mlpc_trainer_rows(trainer, width),
                            .values = mlpc_trainer_rows(trainer, width),
-                           .gated = mlpc_trainer_rows(trainer, width),
+                           .gated = mlpc_carried_rows_create(trainer, width, shape->taps - 1),
                            .convolved = mlpc_trainer_rows(trainer, width)};
     trainer->scratch_floats =
         mlpc_max(trainer->scratch_floats, 2 * trainer->capacity * mlpc_max(width, row_size));
@@ -230,8 +232,12 @@ mlpc_engram_unit *mlpc_engram_unit_create(mlpc_trainer *trainer, const mlpc_engr
         self->tables.multipliers[back] = (mlpc_random_next(&random) & MLPC_MAX_MULTIPLIER) | 1;
     }
     create_parameters(self, &random);
-    for (size_t index = 0; !pool->failed && index < slots * shape->values; index++) {
-        self->rows[index] = mlpc_bf16_round(draw(&random, FIRST_SPREAD));
-    }
+    self->random = random;
     return pool->failed ? NULL : self;
+}
+
+void mlpc_engram_fill(mlpc_engram_unit *self) {
+    for (size_t index = 0; index < self->tables.rows.rows * self->tables.shape.values; index++) {
+        self->rows[index] = mlpc_bf16_round(draw(&self->random, FIRST_SPREAD));
+    }
 }

@@ -1,5 +1,5 @@
-"""A Llama or Qwen decoder whose attention `mlp-cache distill` has replaced with Gated DeltaNet, in
-some layers or all, and to which it has added Engram tables.
+"""A Llama or Qwen decoder whose attention `mlp-cache distill` has replaced, in some layers or all,
+with Gated DeltaNet and a bounded exact memory, or with Gated DeltaNet alone. It may have Engram.
 
     AutoModelForCausalLM.from_pretrained(FOLDER, trust_remote_code=True)
 
@@ -15,18 +15,19 @@ from transformers import Cache, GenerationMixin, PretrainedConfig, PreTrainedMod
 from transformers.modeling_outputs import CausalLMOutputWithPast
 
 CHUNK = 64  # tokens that the delta rule takes at once
+QUERIES = 256  # and that an exact memory does
 State = dict[str, Tensor]
 
 
-class AllGdnConfig(PretrainedConfig):  # type: ignore[no-untyped-call]
-    model_type = "allgdn"
+class MlpCacheGdnConfig(PretrainedConfig):  # type: ignore[no-untyped-call]
+    model_type = "mlp_cache_gdn"
 
     @property
     def family(self) -> str:
         return str(self.base_config["model_type"]).removesuffix("_text")
 
 
-class AllGdnCache(Cache):
+class MlpCacheGdnCache(Cache):
     """Each part's state. Only attention's grows with the text."""
 
     is_compileable = False
@@ -99,13 +100,21 @@ class Attention(nn.Module):
         low, high, rest = heads.tensor_split([pairs, 2 * pairs], -1)
         return torch.cat([low * cosines - high * sines, high * cosines + low * sines, rest], -1)
 
-    def forward(self, rows: Tensor, real: Tensor, state: State) -> Tensor:
-        length = rows.shape[1]
+    def project(self, rows: Tensor, positions: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """Queries, keys, values and the output's gates, as [batch, tokens, heads, size]."""
         heads = self.q_proj(rows).unflatten(-1, (-1, self.size * (1 + self.is_gated)))
-        positions = (real.cumsum(1) - 1)[:, -length:]
         queries = self.turned(self.q_norm(heads[..., : self.size]), positions)
         keys = self.turned(self.k_norm(self.k_proj(rows).unflatten(-1, (-1, self.size))), positions)
         values = self.v_proj(rows).unflatten(-1, (-1, self.size))
+        return queries, keys, values, heads[..., self.size :]
+
+    def output(self, mixed: Tensor, gates: Tensor) -> Tensor:
+        mixed = mixed * gates.sigmoid() if self.is_gated else mixed
+        return self.o_proj(mixed.flatten(2))  # type: ignore[no-any-return]
+
+    def forward(self, rows: Tensor, real: Tensor, state: State) -> Tensor:
+        length = rows.shape[1]
+        queries, keys, values, gates = self.project(rows, (real.cumsum(1) - 1)[:, -length:])
         for key, new in ("keys", keys), ("values", values):
             state[key] = torch.cat([state[key], new], 1) if key in state else new
         places = torch.arange(real.shape[1], device=real.device)
@@ -119,18 +128,17 @@ class Attention(nn.Module):
             is_causal=is_plain,
             enable_gqa=True,
         ).transpose(1, 2)
-        if self.is_gated:
-            mixed = mixed * heads[..., self.size :].sigmoid()
-        return self.o_proj(mixed.flatten(2))  # type: ignore[no-any-return]
+        return self.output(mixed, gates)
 
 
 def delta_rule(
     matrix: Tensor, queries: Tensor, keys: Tensor, values: Tensor, rates: Tensor, decays: Tensor
-) -> tuple[Tensor, Tensor]:
+) -> tuple[Tensor, Tensor, Tensor]:
     """One chunk, with arrays [batch, heads, tokens, size], and logarithms as `decays`.
 
     A token writes u = rate × (value - what the state recalls for its key). That recall includes the
-    chunk's earlier writes, so together the u solve a triangular system.
+    chunk's earlier writes, so together the u solve a triangular system. Returns the new state, the
+    results and the squared errors of recall.
     """
     total = decays.cumsum(-2)
     causal = torch.ones(total.shape[-2], total.shape[-2], dtype=torch.bool, device=total.device)
@@ -140,34 +148,39 @@ def delta_rule(
     writes = torch.linalg.solve_triangular(overlaps, wanted, upper=False, unitriangular=True)
     results = total.exp() * (queries @ matrix) + (fading * (queries @ keys.mT)) @ writes
     last = total[..., -1:, :]
-    return last.exp() * matrix + ((last - total).exp() * keys).mT @ writes, results
+    errors = (writes / rates.clamp(min=1e-30)).detach().square().sum(-1)
+    return last.exp() * matrix + ((last - total).exp() * keys).mT @ writes, results, errors
 
 
-class DeltaNet(nn.Module):
-    def __init__(self, config: Any) -> None:
+class Recurrence(nn.Module):
+    """Gated DeltaNet, short of its output's projection."""
+
+    def __init__(
+        self, config: Any, heads: tuple[int, int], sizes: tuple[int, int], taps: int
+    ) -> None:
+        """The pairs are the keys' and then the values'."""
         super().__init__()
-        width, self.heads = config.hidden_size, config.linear_num_value_heads
-        self.key_heads, self.key_size = config.linear_num_key_heads, config.linear_key_head_dim
-        keys, outputs = self.key_heads * self.key_size, self.heads * config.linear_value_head_dim
+        width = config.hidden_size
+        (self.key_heads, self.heads), self.key_size = heads, sizes[0]
+        keys, outputs = self.key_heads * self.key_size, self.heads * sizes[1]
         self.sizes = [keys, keys, outputs]
         channels = sum(self.sizes)
         self.in_proj_qkv = nn.Linear(width, channels, False)
         self.in_proj_z = nn.Linear(width, outputs, False)
         self.in_proj_b = nn.Linear(width, self.heads, False)
         self.in_proj_a = nn.Linear(width, self.heads, False)
-        taps = config.linear_conv_kernel_dim
         self.conv1d = nn.Conv1d(channels, channels, taps, groups=channels, bias=False)
         self.A_log = nn.Parameter(torch.zeros(self.heads))
         self.dt_bias = nn.Parameter(torch.zeros(self.heads))
-        self.norm = Norm(config, config.linear_value_head_dim, is_centred=False)
-        self.out_proj = nn.Linear(outputs, width, False)
+        self.norm = Norm(config, sizes[1], is_centred=False)
 
     def units(self, rows: Tensor) -> Tensor:
         heads = torch.unflatten(rows, -1, (self.key_heads, -1))
         heads = heads * torch.rsqrt(heads.square().sum(-1, keepdim=True) + 1e-6)
         return heads.repeat_interleave(self.heads // self.key_heads, 2)
 
-    def forward(self, rows: Tensor, real: Tensor, state: State) -> Tensor:
+    def recur(self, rows: Tensor, real: Tensor, state: State) -> tuple[Tensor, Tensor]:
+        """The results [batch, tokens, heads × size], and the errors [batch, tokens, heads]."""
         rows = rows * real[:, -rows.shape[1] :, None]  # so that padding writes nothing
         channels = F.silu(convolve(self.in_proj_qkv(rows), self.conv1d.weight[:, 0].T, state))
         queries, keys, values = channels.float().split_with_sizes(self.sizes, -1)
@@ -180,16 +193,97 @@ class DeltaNet(nn.Module):
             (-self.A_log.float().exp() * steps)[..., None],
         ]
         shape = len(rows), self.heads, self.key_size, arrays[2].shape[-1]
-        matrix, results = state.get("matrix", values.new_zeros(shape)), []
+        matrix, results, errors = state.get("matrix", values.new_zeros(shape)), [], []
         with torch.autocast(rows.device.type, enabled=False):
             for chunk in zip(
                 *(each.transpose(1, 2).split(CHUNK, 2) for each in arrays), strict=True
             ):
-                matrix, result = delta_rule(matrix, *chunk)
+                matrix, result, error = delta_rule(matrix, *chunk)
+                errors.append(error)
                 results.append(result)
         state["matrix"] = matrix
         mixed = self.norm(torch.cat(results, 2).transpose(1, 2)).flatten(2).to(rows.dtype)
-        return self.out_proj(mixed * F.silu(self.in_proj_z(rows)))  # type: ignore[no-any-return]
+        return mixed * F.silu(self.in_proj_z(rows)), torch.cat(errors, 2).mT
+
+
+class DeltaNet(Recurrence):
+    def __init__(self, config: Any) -> None:
+        heads = config.linear_num_key_heads, config.linear_num_value_heads
+        sizes = config.linear_key_head_dim, config.linear_value_head_dim
+        super().__init__(config, heads, sizes, config.linear_conv_kernel_dim)
+        self.out_proj = nn.Linear(heads[1] * sizes[1], config.hidden_size, False)
+
+    def forward(self, rows: Tensor, real: Tensor, state: State) -> Tensor:
+        return self.out_proj(self.recur(rows, real, state)[0])  # type: ignore[no-any-return]
+
+
+class Memory(Recurrence):
+    """Runs attention on a bounded set of pairs, and stands in for those that are dropped."""
+
+    def __init__(self, config: Any, stores: list[int]) -> None:
+        shape, heads = config.exact_memory, len(stores)
+        sizes = shape["key_size"], config.head_dim
+        super().__init__(config, (heads, heads), sizes, shape["taps"])
+        self.first, self.window, self.stores = shape["first_tokens"], shape["window"], stores
+        self.gate_proj = nn.Linear(config.hidden_size, config.num_attention_heads, False)
+        self.score_proj = nn.Linear(config.hidden_size, heads, False)
+
+    def visible(self, pairs: State, positions: Tensor, store: int) -> Tensor:
+        """[batch, queries, pairs]. A pair of padding has the position -1."""
+        places = pairs["positions"][:, None]
+        back = positions[..., None] - places
+        near = (places >= 0) & (back >= 0) & ((places < self.first) | (back < self.window))
+        far = (places >= self.first) & (back >= self.window)
+        if store >= far.shape[-1]:
+            return near | far
+        best = pairs["priorities"][:, None].masked_fill(~far, -torch.inf).topk(store, sorted=False)
+        return near | (far & torch.zeros_like(far).scatter(-1, best.indices, True))
+
+    def attend(
+        self, head: int, queries: Tensor, positions: Tensor, new: State, state: State
+    ) -> Tensor:
+        """With one key-value head. Leaves in the state the pairs that the last query saw."""
+        pairs = {
+            name: torch.cat([state.get(f"{name} {head}", each[:, :0]), each], 1)
+            for name, each in new.items()
+        }
+        seen = self.visible(pairs, positions, self.stores[head])
+        slots = min(self.first + self.window + self.stores[head], seen.shape[-1])
+        kept = seen[:, -1].float().topk(slots, sorted=False).indices
+        pairs["positions"] = pairs["positions"].masked_fill(~seen[:, -1], -1)
+        batch = torch.arange(len(kept), device=kept.device)[:, None]
+        state.update({f"{name} {head}": each[batch, kept] for name, each in pairs.items()})
+        return F.scaled_dot_product_attention(
+            queries.transpose(1, 2),
+            pairs["keys"][:, None],
+            pairs["values"][:, None],
+            (seen | (positions < 0)[..., None])[:, None],
+            enable_gqa=True,
+        ).transpose(1, 2)
+
+    def forward(self, rows: Tensor, real: Tensor, state: State, attention: Attention) -> Tensor:
+        length = rows.shape[1]
+        positions = (real.cumsum(1) - 1)[:, -length:]
+        queries, keys, values, gates = attention.project(rows, positions)
+        recalled, errors = self.recur(rows, real, state)
+        priorities = self.score_proj(rows).detach().float() + (errors + 1e-12).log()
+        places = positions.masked_fill(~real[:, -length:], -1)
+        openings = self.gate_proj(rows).sigmoid().chunk(self.heads, -1)
+        mixed = []
+        for head, own in enumerate(queries.chunk(self.heads, 2)):
+            parts = []
+            for first in range(0, length, QUERIES):
+                part = slice(first, first + QUERIES)
+                new = {"keys": keys, "values": values, "priorities": priorities}
+                new = {name: each[:, part, head] for name, each in new.items()}
+                new["positions"] = places[:, part]
+                parts.append(self.attend(head, own[:, part], positions[:, part], new, state))
+            slots = self.first + self.window + self.stores[head]
+            dropped = 1 - slots / (positions + 1).clamp(min=slots)
+            share = (dropped[..., None] * openings[head])[..., None].to(rows.dtype)
+            stand_in = recalled.chunk(self.heads, -1)[head][:, :, None]
+            mixed.append(torch.cat(parts, 1).lerp(stand_in.to(parts[0].dtype), share))
+        return attention.output(torch.cat(mixed, 2), gates)
 
 
 class Engram(nn.Module):
@@ -237,18 +331,21 @@ class Mlp(nn.Module):
 
 
 class Layer(nn.Module):
-    def __init__(self, config: Any, kind: str) -> None:
+    def __init__(self, config: Any, index: int) -> None:
         super().__init__()
-        self.mixer_name = "self_attn" if kind == "full_attention" else "linear_attn"
-        self.add_module(
-            self.mixer_name, (Attention if kind == "full_attention" else DeltaNet)(config)
-        )
+        stores = config.exact_memory["stores"][index] if hasattr(config, "exact_memory") else None
+        is_pure = config.layer_types[index] == "linear_attention" and stores is None
+        self.linear_attn = DeltaNet(config) if is_pure else None
+        self.self_attn = None if is_pure else Attention(config)
+        self.memory = None if stores is None else Memory(config, stores)
         self.input_layernorm = Norm(config, config.hidden_size)
         self.post_attention_layernorm = Norm(config, config.hidden_size)
         self.mlp = Mlp(config)
 
     def forward(self, hidden: Tensor, real: Tensor, state: State) -> Tensor:
-        hidden = hidden + getattr(self, self.mixer_name)(self.input_layernorm(hidden), real, state)
+        mixer: Any = self.memory or self.linear_attn or self.self_attn
+        others = [self.self_attn] if self.memory else []
+        hidden = hidden + mixer(self.input_layernorm(hidden), real, state, *others)
         return hidden + self.mlp(self.post_attention_layernorm(hidden))  # type: ignore[no-any-return]
 
 
@@ -256,11 +353,15 @@ class Decoder(nn.Module):
     def __init__(self, config: Any) -> None:
         super().__init__()
         self.embed_tokens = nn.Embedding(config.vocab_size, config.hidden_size)
-        self.layers = nn.ModuleList(Layer(config, kind) for kind in config.layer_types)
+        self.layers = nn.ModuleList(Layer(config, each) for each in range(len(config.layer_types)))
         self.norm = Norm(config, config.hidden_size)
 
     def forward(
-        self, input_ids: Tensor, attention_mask: Tensor, cache: AllGdnCache, engram: nn.ModuleDict
+        self,
+        input_ids: Tensor,
+        attention_mask: Tensor,
+        cache: MlpCacheGdnCache,
+        engram: nn.ModuleDict,
     ) -> Tensor:
         hidden = self.embed_tokens(input_ids)
         for name, layer in self.layers.named_children():
@@ -272,13 +373,13 @@ class Decoder(nn.Module):
         return self.norm(hidden)  # type: ignore[no-any-return]
 
 
-class AllGdnForCausalLM(PreTrainedModel, GenerationMixin):  # type: ignore[no-untyped-call]
-    config_class = AllGdnConfig
+class MlpCacheGdnForCausalLM(PreTrainedModel, GenerationMixin):  # type: ignore[no-untyped-call]
+    config_class = MlpCacheGdnConfig
     _is_stateful = True
     _no_split_modules = ["Layer", "Engram"]
     _keys_to_ignore_on_load_unexpected = [r"^model\.visual\.", r"^mtp\."]
 
-    def __init__(self, config: AllGdnConfig) -> None:
+    def __init__(self, config: MlpCacheGdnConfig) -> None:
         super().__init__(config)
         decoder = Decoder(config)
         is_nested = config.decoder_prefix != "model."
@@ -305,14 +406,14 @@ class AllGdnForCausalLM(PreTrainedModel, GenerationMixin):  # type: ignore[no-un
         self,
         input_ids: Tensor,
         attention_mask: Tensor | None = None,
-        cache: AllGdnCache | None = None,
+        cache: MlpCacheGdnCache | None = None,
         labels: Tensor | None = None,
         use_cache: bool | None = None,
         logits_to_keep: int = 0,
         **others: Any,
     ) -> CausalLMOutputWithPast:
         cache = others.get("past_key_values") if cache is None else cache  # its older name
-        cache = AllGdnCache() if cache is None else cache
+        cache = MlpCacheGdnCache() if cache is None else cache
         if attention_mask is None:
             attention_mask = input_ids.new_ones(len(input_ids), cache.length + input_ids.shape[1])
         hidden = self.get_decoder()(input_ids, attention_mask.bool(), cache, self.engram)

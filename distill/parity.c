@@ -79,8 +79,11 @@ static void steps_on_rows(mlpc_parity_run *run) {
         return;
     }
     float **at = all.at;
-    const mlpc_convolve_step convolve = {at[0], at[1], at[2], at[3], at[4], width, TAPS, ROWS};
+    const mlpc_convolve_step convolve = {at[0], at[1] + width, at[2],    at[3], at[4],
+                                         width, TAPS,          ROWS - 1, 1};
     const mlpc_match_step match = {at[0], at[1], at[2], at[3], at[4], 0.01F};
+    const mlpc_softmax_step masked = {at[0], NULL, 0.5F, ROWS, all.tokens, TOP, 2};
+    const mlpc_blend_step blend = {at[0], at[2], at[3], at[4], all.positive, 2};
     const mlpc_step steps[] = {
         {MLPC_STEP_NORM_BACK, ROWS, width, .norm = {at[0], at[1], at[2], at[3], 0.01F}},
         {MLPC_STEP_GATE, ROWS, width, .gate = {at[0], at[1], at[2], true}},
@@ -95,13 +98,16 @@ static void steps_on_rows(mlpc_parity_run *run) {
                     shape->heads,
                     shape->kv_heads,
                     shape->rotary_pairs}},
-        {MLPC_STEP_CONVOLVE, ROWS, width, .convolve = convolve},
+        {MLPC_STEP_CONVOLVE, ROWS - 1, width, .convolve = convolve},
         {MLPC_STEP_CONVOLVE_BACK, mlpc_divide_up(width, MLPC_STEP_CHANNELS), width,
          .convolve = convolve},
         {MLPC_STEP_MATCH, ROWS, width, .match = match},
         {MLPC_STEP_MATCH_BACK, ROWS, width, .match = match},
-        {MLPC_STEP_SOFTMAX, SIDE, SIDE, .softmax = {at[1], at[2], 0.5F}},
-        {MLPC_STEP_SOFTMAX_BACK, SIDE, SIDE, .softmax = {at[1], at[2], 0.5F}},
+        {MLPC_STEP_SOFTMAX, SIDE, SIDE, .softmax = {at[1], at[2], 0.5F, SIDE}},
+        {MLPC_STEP_SOFTMAX_BACK, SIDE, SIDE, .softmax = {at[1], at[2], 0.5F, SIDE}},
+        {MLPC_STEP_SOFTMAX, (size_t)4 * ROWS, (size_t)2 * TOP, .softmax = masked},
+        {MLPC_STEP_BLEND, 2, width, .blend = blend},
+        {MLPC_STEP_BLEND_BACK, 2, width, .blend = blend},
     };
     run_steps(run, &all, steps, MLPC_COUNT(steps));
 }
@@ -139,6 +145,9 @@ static void recurrence(mlpc_parity_run *run) {
     work.scratch = mlpc_parity_run_floats(run, mlpc_recurrence_scratch_floats(&net, rows), 0, 1);
     work.projected = mlpc_parity_run_floats(run, counts[1], 0, 1);
     work.convolved = mlpc_parity_run_floats(run, counts[2], 0, 1);
+    work.first_state =
+        mlpc_parity_run_floats(run, net.key_size * mlpc_delta_output_size(&net), 0, 0.3F);
+    work.errors = mlpc_parity_run_floats(run, rows * net.value_heads, 0, 1);
     float *out = mlpc_parity_run_floats(run, counts[0], 0, 1);
     float *gradients[5];
     for (size_t index = 0; index < MLPC_COUNT(gradients); index++) {
@@ -147,7 +156,9 @@ static void recurrence(mlpc_parity_run *run) {
     if (run->pool.failed || work.operations == NULL) {
         return;
     }
-    mlpc_recurrence_forward(&work, out);
+    mlpc_parity_run_record(run, mlpc_recurrence_forward(&work, out),
+                           net.key_size * mlpc_delta_output_size(&net));
+    mlpc_parity_run_record(run, work.errors, rows * net.value_heads);
     mlpc_parity_run_record(run, out, counts[0]);
     mlpc_recurrence_backward(&work,
                              (mlpc_recurrence_gradients){gradients[0], gradients[1], gradients[2],

@@ -30,7 +30,8 @@ static size_t count_items(const mlpc_delta_net *net, size_t rows) {
 
 size_t mlpc_recurrence_kept_floats(const mlpc_delta_net *net, size_t rows) {
     return count_items(net, rows) * (C * (5 * net->key_size + 3 * C + 2 + 2 * net->value_size) +
-                                     net->key_size * net->value_size);
+                                     net->key_size * net->value_size) +
+           net->key_size * mlpc_delta_output_size(net);
 }
 
 size_t mlpc_recurrence_scratch_floats(const mlpc_delta_net *net, size_t rows) {
@@ -46,6 +47,7 @@ static pass begin(const mlpc_recurrence *of) {
                            .convolved = of->convolved,
                            .units = of->kept,
                            .residuals = of->scratch,
+                           .errors = of->errors,
                            .log_decays = net->log_decays,
                            .step_biases = net->step_biases,
                            .norm = net->norm.weights,
@@ -132,7 +134,7 @@ static void take_all(pass *self) {
     self->count = self->all;
 }
 
-void mlpc_recurrence_forward(const mlpc_recurrence *of, float *out) {
+const float *mlpc_recurrence_forward(const mlpc_recurrence *of, float *out) {
     pass *self = (pass[]){begin(of)};
     const mlpc_recur_step *job = &self->job;
     const size_t floats = self->keys * self->values;
@@ -145,22 +147,26 @@ void mlpc_recurrence_forward(const mlpc_recurrence *of, float *out) {
     multiply(self, whole(job->pairs, 2, C), 0, whole(job->units, 2, self->keys),
              turned(parts_of(job->units, 2, 1, 1, self->keys)));
     run(self, MLPC_STEP_CHUNK_SOLVE, self->all);
-    carry(self, job->states, NULL);
+    if (of->first_state != NULL) {
+        of->backend->copy(of->backend, job->states, of->first_state,
+                          self->heads * floats * sizeof(float));
+    } else {
+        carry(self, job->states, NULL);
+    }
     for (size_t first = 0, next = self->heads; first < self->all;
          first = next, next += self->heads) {
         take_chunk(self, first);
         multiply(self, residuals, 1, parts_of(job->decayed, 3, 1, 1, self->keys), states);
         multiply(self, changes, 0, whole(job->inverses, 1, C), residuals);
-        if (next < self->all) {
-            carry(self, job->states + next * floats, job->states);
-            multiply(self, states_of(self, job->states + self->heads * floats), 1,
-                     turned(parts_of(job->decayed, 3, 2, 1, self->keys)), changes);
-        }
+        carry(self, job->states + next * floats, job->states);
+        multiply(self, states_of(self, job->states + self->heads * floats), 1,
+                 turned(parts_of(job->decayed, 3, 2, 1, self->keys)), changes);
     }
     take_all(self);
     multiply(self, results, 0, parts_of(job->decayed, 3, 0, 1, self->keys), states);
     multiply(self, results, 1, parts_of(job->pairs, 2, 0, 1, C), changes);
     run(self, MLPC_STEP_OUTPUTS, of->rows * self->heads);
+    return job->states + self->all * floats;
 }
 
 /* Leaves d_V and the states' gradients. */

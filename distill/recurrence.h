@@ -13,12 +13,15 @@ typedef struct mlpc_recurrence {
     float *scratch;
     const float *projected;
     const float *convolved;
+    const float *first_state; /* NULL for zeros */
+    float *errors;            /* as in mlpc_delta_unit */
 } mlpc_recurrence;
 
 size_t mlpc_recurrence_kept_floats(const mlpc_delta_net *net, size_t rows);
 size_t mlpc_recurrence_scratch_floats(const mlpc_delta_net *net, size_t rows);
 
-void mlpc_recurrence_forward(const mlpc_recurrence *of, float *out);
+/* Returns the state after the last row, which lies in `kept`. */
+const float *mlpc_recurrence_forward(const mlpc_recurrence *of, float *out);
 
 typedef struct mlpc_recurrence_gradients {
     float *d_out;

@@ -7,7 +7,7 @@
 #define HEAD "lm_head.weight"
 #define SHARD_BYTES ((size_t)4 << 30)
 
-enum { DELTA_TENSORS = 9, ENGRAM_TENSORS = 5 };
+enum { DELTA_TENSORS = 10, ENGRAM_TENSORS = 5 };
 
 const char *const mlpc_converted_files[] = {MLPC_WEIGHTS_FILE,
                                             "model-+([0-9])-of-+([0-9]).safetensors",
@@ -54,18 +54,28 @@ static const mlpc_bf16 *add(saving *self, const char *stem, const char *name,
 
 static void add_delta_net(saving *self, size_t layer) {
     const mlpc_parameter *own = self->network->layers[layer].replacement->parameters;
-    const mlpc_delta_net *net = &self->network->shape;
+    const mlpc_hybrid_unit *hybrid = self->network->layers[layer].hybrid;
+    const mlpc_delta_net *net = hybrid != NULL ? &hybrid->delta.net : &self->network->shape;
     const size_t width = self->network->trainer.teacher->width;
     const size_t heads = net->value_heads;
     const size_t outputs = mlpc_delta_output_size(net);
-    const mlpc_path path = mlpc_path_format("%slayers.%zu.linear_attn.", self->prefix, layer);
+    const mlpc_path path = mlpc_path_format("%slayers.%zu.%s.", self->prefix, layer,
+                                            hybrid != NULL ? "memory" : "linear_attn");
     const char *stem = path.text;
     const mlpc_bf16 *input = rounded(self, &own[MLPC_DELTA_INPUT], 1);
     input = add(self, stem, "in_proj_qkv.weight", input, mlpc_delta_channels(net), width);
     input = add(self, stem, "in_proj_z.weight", input, outputs, width);
     input = add(self, stem, "in_proj_b.weight", input, heads, width);
     add(self, stem, "in_proj_a.weight", input, heads, width);
-    add(self, stem, "out_proj.weight", rounded(self, &own[MLPC_DELTA_OUTPUT], 1), width, outputs);
+    if (hybrid != NULL) {
+        add(self, stem, "gate_proj.weight", rounded(self, &own[MLPC_HYBRID_GATES], 1),
+            hybrid->gate.outputs, width);
+        add(self, stem, "score_proj.weight", rounded(self, &own[MLPC_HYBRID_SCORES], 1), heads,
+            width);
+    } else {
+        add(self, stem, "out_proj.weight", rounded(self, &own[MLPC_DELTA_OUTPUT], 1), width,
+            outputs);
+    }
     add(self, stem, "A_log", rounded(self, &own[MLPC_DELTA_LOG_DECAYS], 1), heads, 0);
     add(self, stem, "dt_bias", rounded(self, &own[MLPC_DELTA_STEP_BIASES], 1), heads, 0);
     add(self, stem, "norm.weight", rounded(self, &own[MLPC_DELTA_NORM], 1), net->value_size, 0);
@@ -93,7 +103,8 @@ static void add_engram(saving *self, size_t layer) {
 static bool is_replaced(const saving *self, const char *name) {
     for (size_t layer = 0; layer < self->network->trainer.teacher->layer_count; layer++) {
         const mlpc_path stem = mlpc_path_format("%slayers.%zu.self_attn.", self->prefix, layer);
-        if (self->network->layers[layer].replacement != NULL &&
+        const mlpc_network_layer *own = &self->network->layers[layer];
+        if (own->replacement != NULL && own->hybrid == NULL &&
             strncmp(name, stem.text, strlen(stem.text)) == 0) {
             return true;
         }

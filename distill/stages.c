@@ -17,9 +17,10 @@ enum { CHECKPOINT_SECONDS = 300 };
 typedef struct lesson {
     mlpc_distillation *job;
     mlpc_shuffle shuffle;
-    const mlpc_window **windows; /* of a step */
+    mlpc_piece *pieces; /* of a step */
     mlpc_optimiser optimiser;
     double saved_at;
+    bool owes_checkpoint;
 
     size_t layer; /* the rest is Stage A's */
     mlpc_samples samples;
@@ -34,41 +35,40 @@ static mlpc_status begin_lesson(mlpc_pool *pool, lesson *self, size_t layer, mlp
                                    .seed = mlpc_key_extend(job->network.conversion.seed, layer),
                                    .drawn = is_whole ? job->history.drawn : 0,
                                    .order = MLPC_NEW(pool, size_t, job->training.count)};
-    self->windows = MLPC_NEW(pool, const mlpc_window *, job->network.conversion.step_tokens);
+    const mlpc_conversion *conversion = &job->network.conversion;
+    self->pieces = MLPC_NEW(pool, mlpc_piece, conversion->step_tokens + conversion->context);
     return mlpc_optimiser_create(
         pool, &job->network, layer, options->rate_factor * (is_whole ? WHOLE_RATE : LAYER_RATE),
         is_whole ? options->steps : mlpc_layer_steps(options), &self->optimiser, error);
 }
 
+/* Within a window, it waits for the end. */
 static mlpc_status save_if_due(lesson *self, bool is_due, mlpc_error *error) {
     const bool is_timed = self->job->options->checkpoint_steps == 0;
-    if (is_timed ? mlpc_seconds() - self->saved_at < CHECKPOINT_SECONDS : !is_due) {
+    self->owes_checkpoint |=
+        is_timed ? mlpc_seconds() - self->saved_at >= CHECKPOINT_SECONDS : is_due;
+    if (!self->owes_checkpoint || (self->layer == SIZE_MAX && self->shuffle.next.rows > 0)) {
         return MLPC_OK;
     }
+    self->owes_checkpoint = false;
     MLPC_TRY(mlpc_training_save(self->job, error));
     self->saved_at = mlpc_seconds();
     return MLPC_OK;
 }
 
-static void upload_recorded(mlpc_network *network, float *buffer, const mlpc_bf16 *recorded,
-                            size_t first, size_t rows) {
-    const size_t width = network->trainer.teacher->width;
-    mlpc_floats_widen(network->host_rows, recorded, MLPC_BF16, first * width, rows * width);
-    network->trainer.backend->upload(network->trainer.backend, buffer, network->host_rows,
-                                     rows * width * sizeof(float));
-}
-
-/* Adds the squared error on some recorded rows, whose gradient, times `weight`, is left in
+/* Adds the squared error on a recorded piece, whose gradient, times `weight`, is left in
  * `update`. Without `has_targets`, that is the outputs' energy. */
-static mlpc_status try_rows(lesson *self, size_t first, size_t rows, bool has_targets, float weight,
-                            double *sum, mlpc_error *error) {
+static mlpc_status try_piece(lesson *self, mlpc_piece piece, bool has_targets, float weight,
+                             double *sum, mlpc_error *error) {
     mlpc_network *network = &self->job->network;
     mlpc_backend *backend = network->trainer.backend;
     mlpc_unit *unit = network->layers[self->layer].replacement;
     const size_t width = self->samples.width;
-    upload_recorded(network, network->normed, self->samples.inputs, first, rows);
+    const size_t rows = piece.rows;
+    network->trainer.past = piece.past;
+    mlpc_network_upload(network, network->normed, self->samples.inputs, piece);
     if (has_targets) {
-        upload_recorded(network, network->hidden, self->samples.outputs, first, rows);
+        mlpc_network_upload(network, network->hidden, self->samples.outputs, piece);
     } else {
         memset(network->host_rows, 0, rows * width * sizeof(float));
         backend->upload(backend, network->hidden, network->host_rows, rows * width * sizeof(float));
@@ -95,7 +95,10 @@ static mlpc_status judge_layer(lesson *self, double *relative_error, mlpc_error 
     const size_t first = self->job->training.rows;
     double sum = 0;
     for (const mlpc_window *each = windows->items; each < windows->items + windows->count; each++) {
-        MLPC_TRY(try_rows(self, first + each->first_row, each->length, true, 0, &sum, error));
+        const mlpc_window recorded = {each->tokens, each->length, first + each->first_row};
+        MLPC_EACH_PIECE(piece, &recorded, &self->job->network) {
+            MLPC_TRY(try_piece(self, piece, true, 0, &sum, error));
+        }
     }
     *relative_error = sum / energy_of(&self->samples, first, windows->rows);
     return MLPC_OK;
@@ -112,13 +115,18 @@ static mlpc_status start_layer(mlpc_pool *pool, lesson *self, mlpc_error *error)
     for (size_t index = 0; index < rows * width; index++) {
         mean[index % width] += mlpc_bf16_widen(self->samples.inputs[index]) / (float)rows;
     }
-    MLPC_TRY(mlpc_start_layer(network, self->layer, mean, error));
+    const mlpc_start start = {self->layer, training, &self->samples, mean};
+    if (network->layers[self->layer].hybrid != NULL) {
+        return mlpc_start_hybrid(network, &start, error);
+    }
+    MLPC_TRY(mlpc_start_layer(network, &start, error));
     double ours = 1e-30;
     double theirs = 0;
     for (size_t index = 0; index < mlpc_min(training->count, TRIED_WINDOWS); index++) {
-        const mlpc_window *window = &training->items[index];
-        MLPC_TRY(try_rows(self, window->first_row, window->length, false, 0, &ours, error));
-        theirs += energy_of(&self->samples, window->first_row, window->length);
+        const mlpc_piece piece =
+            mlpc_piece_at(&training->items[index], 0, network->conversion.length);
+        MLPC_TRY(try_piece(self, piece, false, 0, &ours, error));
+        theirs += energy_of(&self->samples, piece.window->first_row, piece.rows);
     }
     return mlpc_scale_layer(network, self->layer, (float)(FIRST_OUTPUT_SHARE * sqrt(theirs / ours)),
                             error);
@@ -140,14 +148,14 @@ static mlpc_status teach_layer(lesson *self, size_t layer, mlpc_error *error) {
         energy_of(&self->samples, 0, job->training.rows) / (double)job->training.rows;
     for (size_t step = 0; step < steps; step++) {
         size_t count;
-        const size_t rows = mlpc_shuffle_next(&self->shuffle, network->conversion.step_tokens,
-                                              self->windows, &count);
+        const size_t rows =
+            mlpc_shuffle_next(&self->shuffle, &network->conversion, self->pieces, &count);
         double loss = 0;
         for (size_t index = 0; index < count; index++) {
-            const mlpc_window *window = self->windows[index];
-            MLPC_TRY(try_rows(self, window->first_row, window->length, true,
-                              (float)(1 / (usual_energy * (double)rows)), &loss, error));
-            unit->backward(unit, NULL, network->update, network->normed, window->length);
+            const mlpc_piece piece = self->pieces[index];
+            MLPC_TRY(try_piece(self, piece, true, (float)(1 / (usual_energy * (double)rows)), &loss,
+                               error));
+            unit->backward(unit, NULL, network->update, network->normed, piece.rows);
         }
         MLPC_TRY(mlpc_optimiser_step(&self->optimiser, step, loss, error));
         mlpc_progress_update(job->progress, task.text, "steps", step + 1, steps);
@@ -157,11 +165,11 @@ static mlpc_status teach_layer(lesson *self, size_t layer, mlpc_error *error) {
 
 /* Judges the stages from `first` on, as these variants. */
 static mlpc_status judge(mlpc_distillation *job, mlpc_stage first, const mlpc_variant variants[2],
-                         mlpc_error *error) {
+                         size_t count, mlpc_error *error) {
     mlpc_history *history = &job->history;
-    MLPC_TRY(mlpc_judge_variants(&job->network, &job->held_out, variants, 2, job->progress,
+    MLPC_TRY(mlpc_judge_variants(&job->network, &job->held_out, variants, count, job->progress,
                                  history->held_out, history->held_out + first, error));
-    return mlpc_judge_variants(&job->network, &job->foreign, variants, 2, job->progress,
+    return mlpc_judge_variants(&job->network, &job->foreign, variants, count, job->progress,
                                history->foreign, history->foreign + first, error);
 }
 
@@ -171,11 +179,10 @@ static mlpc_status scale_engrams(mlpc_distillation *job, mlpc_error *error) {
     mlpc_network *network = &job->network;
     mlpc_backend *backend = network->trainer.backend;
     const size_t width = network->trainer.teacher->width;
-    const mlpc_window *window = job->training.items;
-    const size_t count = window->length * width;
-    const size_t skipped = window->length > 1 ? width : 0;
-    MLPC_TRY(
-        mlpc_network_forward(network, MLPC_STUDENT, window->tokens, window->length, NULL, error));
+    const mlpc_piece piece = mlpc_piece_at(job->training.items, 0, network->conversion.length);
+    const size_t count = piece.rows * width;
+    const size_t skipped = piece.rows > 1 ? width : 0;
+    MLPC_TRY(mlpc_network_forward(network, MLPC_STUDENT, piece, NULL, error));
     for (size_t layer = 0; layer < network->trainer.teacher->layer_count; layer++) {
         const mlpc_network_layer *own = &network->layers[layer];
         if (own->engram != NULL) {
@@ -197,7 +204,7 @@ static mlpc_status run_stage_a(lesson *self, mlpc_error *error) {
         const size_t layer = history->next_layer++;
         if (job->network.conversion.layers.has[layer]) {
             MLPC_TRY(teach_layer(self, layer, error));
-            mlpc_progress_note(job->progress, "layer %zu: NMSE went from %.3f to %.3f", layer,
+            mlpc_progress_note(job->progress, "layer %zu: NMSE went from %.4f to %.4f", layer,
                                history->layer_errors[layer][0], history->layer_errors[layer][1]);
             MLPC_TRY(save_if_due(self, true, error));
         }
@@ -205,7 +212,7 @@ static mlpc_status run_stage_a(lesson *self, mlpc_error *error) {
     if (history->next_layer++ > MLPC_MAX_LAYERS) {
         return MLPC_OK;
     }
-    MLPC_TRY(judge(job, MLPC_STAGE_ZEROED, (mlpc_variant[]){MLPC_ZEROED, MLPC_STUDENT}, error));
+    MLPC_TRY(judge(job, MLPC_STAGE_ZEROED, (mlpc_variant[]){MLPC_ZEROED, MLPC_STUDENT}, 2, error));
     mlpc_progress_note(job->progress, "KL is %.4f after Stage A, and %.4f with no attention there",
                        history->held_out[MLPC_STAGE_A].kl, history->held_out[MLPC_STAGE_ZEROED].kl);
     MLPC_TRY(scale_engrams(job, error));
@@ -219,14 +226,10 @@ static mlpc_status take_step(lesson *self, mlpc_error *error) {
     const double began = mlpc_seconds();
     size_t count;
     const size_t rows =
-        mlpc_shuffle_next(&self->shuffle, network->conversion.step_tokens, self->windows, &count);
+        mlpc_shuffle_next(&self->shuffle, &network->conversion, self->pieces, &count);
     double loss = 0;
     for (size_t index = 0; index < count; index++) {
-        const mlpc_window *window = self->windows[index];
-        const size_t place = window->first_row * network->top;
-        const mlpc_targets targets = {job->teaching.targets.tokens + place,
-                                      job->teaching.targets.chances + place};
-        MLPC_TRY(mlpc_network_learn(network, window->tokens, window->length, targets,
+        MLPC_TRY(mlpc_network_learn(network, self->pieces[index], job->teaching.targets,
                                     1 / (float)rows, &loss, error));
     }
     MLPC_TRY(mlpc_optimiser_step(&self->optimiser, history->step, loss, error));
@@ -257,7 +260,8 @@ mlpc_status mlpc_distill_train(mlpc_distillation *job, mlpc_error *error) {
     lesson self = {.job = job, .saved_at = mlpc_seconds()};
     MLPC_TRY(run_stage_a(&self, error));
     MLPC_TRY(run_stage_b(&self, error));
-    MLPC_TRY(judge(job, MLPC_STAGE_B, (mlpc_variant[]){MLPC_STUDENT, MLPC_WITHOUT_ENGRAM}, error));
+    MLPC_TRY(judge(job, MLPC_STAGE_B, (mlpc_variant[]){MLPC_STUDENT, MLPC_WITHOUT_ENGRAM},
+                   mlpc_layers_count(&job->network.conversion.engram_layers) > 0 ? 2 : 1, error));
     MLPC_FAIL_IF(!isfinite(job->history.held_out[MLPC_STAGE_B].kl), error, MLPC_ERROR_INPUT,
                  "the loss is not finite after the last step; start again with a lower "
                  "--rate-factor");

@@ -2,14 +2,12 @@
 
 #include <math.h>
 
-/* silu of this is 1. */
-#define OPEN_GATE 1.278F
 /* Heads start by forgetting at rates between these, so that some see a phrase and some a page. */
 #define SLOWEST_FORGETTING 0.02F
 #define FASTEST_FORGETTING 0.5F
 
 /* Host memory, in the order of a unit's parameters. */
-typedef const float *start_values[MLPC_UNIT_PARAMETERS];
+typedef const float *start_values[MLPC_DELTA_PARAMETERS];
 
 static const mlpc_mixer *nearest_delta_net(const mlpc_model *teacher, size_t layer) {
     const mlpc_mixer *found = NULL;
@@ -41,27 +39,33 @@ static void copy_delta_net(mlpc_pool *pool, mlpc_trainer *trainer, const mlpc_mi
     values[MLPC_DELTA_NORM] = mlpc_trainer_fetch(trainer, pool, net->norm.weights, net->value_size);
 }
 
-/* Each head gets a copy of its group's keys and values. A projection has no bias, so the output's
- * gates are opened by reading the direction in which the inputs lie on average. */
+void mlpc_start_bias(float *matrix, size_t rows, float value, const mlpc_start *start) {
+    const size_t width = start->samples->width;
+    float energy = 1;
+    for (size_t index = 0; index < width; index++) {
+        energy += start->mean_input[index] * start->mean_input[index];
+    }
+    for (size_t index = 0; index < rows * width; index++) {
+        matrix[index] = value * start->mean_input[index % width] / energy;
+    }
+}
+
+/* Each head gets a copy of its group's keys and values. */
 static void fill_input(float *input, const float *qkv, const mlpc_attention_shape *shape,
-                       const float *mean_input, size_t width) {
+                       const mlpc_start *start) {
+    const size_t width = start->samples->width;
     const size_t head_floats = shape->head_size * width;
     float *next = mempcpy(input, qkv, shape->heads * head_floats * sizeof(float));
     for (size_t index = 0; index < 2 * shape->heads; index++) {
         const size_t source = shape->heads + index / (shape->heads / shape->kv_heads);
         next = mempcpy(next, qkv + source * head_floats, head_floats * sizeof(float));
     }
-    float energy = 1;
-    for (size_t index = 0; index < width; index++) {
-        energy += mean_input[index] * mean_input[index];
-    }
-    for (size_t index = 0; index < shape->heads * head_floats; index++) {
-        next[index] = OPEN_GATE * mean_input[index % width] / energy;
-    }
+    mlpc_start_bias(next, shape->heads * shape->head_size, MLPC_OPEN_GATE, start);
 }
 
-static void adapt_attention(mlpc_pool *pool, mlpc_network *network, size_t layer,
-                            const float *mean_input, start_values values) {
+static void adapt_attention(mlpc_pool *pool, mlpc_network *network, const mlpc_start *start,
+                            start_values values) {
+    const size_t layer = start->layer;
     mlpc_trainer *trainer = &network->trainer;
     const mlpc_attention *attention = mlpc_attention_of(trainer->teacher->blocks[layer].mixer);
     const mlpc_delta_net *net = &network->shape;
@@ -84,7 +88,7 @@ static void adapt_attention(mlpc_pool *pool, mlpc_network *network, size_t layer
     if (pool->failed) {
         return;
     }
-    fill_input(input, qkv, &attention->shape, mean_input, width);
+    fill_input(input, qkv, &attention->shape, start);
     for (size_t channel = 0; channel < channels; channel++) {
         filters[(net->taps - 1) * channels + channel] = 1;
     }
@@ -106,8 +110,8 @@ static float usual_size(const float *values, size_t count) {
     return fmaxf((float)sqrt(squares / (double)count), 1e-4F);
 }
 
-mlpc_status mlpc_start_layer(mlpc_network *network, size_t layer, const float *mean_input,
-                             mlpc_error *error) {
+mlpc_status mlpc_start_layer(mlpc_network *network, const mlpc_start *start, mlpc_error *error) {
+    const size_t layer = start->layer;
     mlpc_trainer *trainer = &network->trainer;
     const mlpc_mixer *model = nearest_delta_net(trainer->teacher, layer);
     MLPC_SCOPED_POOL scratch = {0};
@@ -115,11 +119,11 @@ mlpc_status mlpc_start_layer(mlpc_network *network, size_t layer, const float *m
     if (model != NULL) {
         copy_delta_net(&scratch, trainer, model, values);
     } else {
-        adapt_attention(&scratch, network, layer, mean_input, values);
+        adapt_attention(&scratch, network, start, values);
     }
     MLPC_TRY(mlpc_pool_check(&scratch, error));
     mlpc_parameter *own = network->layers[layer].replacement->parameters;
-    for (size_t index = 0; index < MLPC_UNIT_PARAMETERS; index++) {
+    for (size_t index = 0; index < MLPC_DELTA_PARAMETERS; index++) {
         trainer->backend->upload(trainer->backend, own[index].values, values[index],
                                  own[index].count * sizeof(float));
         /* The decays are logarithms, which matter by their differences. */

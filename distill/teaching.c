@@ -17,7 +17,7 @@ typedef struct recording {
     float *chances;
 } recording;
 
-static size_t recorded_bytes(const mlpc_network *network, size_t rows) {
+size_t mlpc_teaching_bytes(const mlpc_network *network, size_t rows) {
     return mlpc_layers_count(&network->conversion.layers) *
                mlpc_capture_layer_bytes(rows, network->trainer.teacher->width) +
            rows * network->top * (sizeof(int32_t) + sizeof(float));
@@ -73,17 +73,17 @@ static void rank_rows(void *context, mlpc_indices range) {
     }
 }
 
-static mlpc_status record_window(recording *self, const mlpc_window *window, size_t first_row,
-                                 mlpc_error *error) {
+static mlpc_status record_piece(recording *self, mlpc_piece piece, size_t first_row,
+                                mlpc_error *error) {
     mlpc_network *network = self->network;
     mlpc_backend *backend = network->trainer.backend;
     const size_t vocabulary = network->trainer.teacher->vocabulary;
-    MLPC_TRY(mlpc_network_forward(network, MLPC_TEACHER, window->tokens, window->length,
+    MLPC_TRY(mlpc_network_forward(network, MLPC_TEACHER, piece,
                                   &(mlpc_mixer_watcher){record_mixer, self}, error));
     backend->download(backend, self->logits, network->logits,
-                      window->length * vocabulary * sizeof(float));
+                      piece.rows * vocabulary * sizeof(float));
     MLPC_TRY(mlpc_trainer_finish(&network->trainer, error));
-    mlpc_parallel_for(backend->threads, window->length, rank_rows, &(ranking){self, first_row});
+    mlpc_parallel_for(backend->threads, piece.rows, rank_rows, &(ranking){self, first_row});
     return mlpc_capture_writer_flush(self->writer, error);
 }
 
@@ -112,15 +112,17 @@ static mlpc_status record(mlpc_network *network, const mlpc_windows *sets[2],
     MLPC_TRY(mlpc_path_remove(capture->folder, error));
     MLPC_TRY(mlpc_folder_create(capture->folder, error));
     MLPC_TRY(mlpc_allowance_check(mlpc_disk_allowance(0, capture->folder, 0, 0),
-                                  recorded_bytes(network, rows), "recording the teacher",
+                                  mlpc_teaching_bytes(network, rows), "recording the teacher",
                                   "give fewer --steps or a lower --limit", error));
     MLPC_TRY(mlpc_capture_writer_create(&pool, capture, length, teacher->backend->threads, NULL,
                                         &self.writer, error));
     for (size_t set = 0, done = 0; set < 2; set++) {
         for (size_t index = 0; index < sets[set]->count; index++) {
-            MLPC_TRY(record_window(&self, &sets[set]->items[index], done, error));
-            done += sets[set]->items[index].length;
-            mlpc_progress_update(progress, "teacher", "tokens", done, rows);
+            MLPC_EACH_PIECE(piece, &sets[set]->items[index], network) {
+                MLPC_TRY(record_piece(&self, piece, done, error));
+                done += piece.rows;
+                mlpc_progress_update(progress, "teacher", "tokens", done, rows);
+            }
         }
     }
     MLPC_TRY(mlpc_capture_writer_finish(self.writer, error));

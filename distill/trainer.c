@@ -6,10 +6,10 @@
 
 static mlpc_status upload_rotations(mlpc_trainer *trainer, mlpc_error *error) {
     const mlpc_rotary *rotary = &trainer->teacher->rotary;
-    const size_t count = trainer->capacity * 2 * rotary->pairs;
+    const size_t count = trainer->context * 2 * rotary->pairs;
     float *angles = MLPC_NEW(trainer->pool, float, count);
     MLPC_TRY(mlpc_pool_check(trainer->pool, error));
-    for (size_t row = 0; row < trainer->capacity; row++) {
+    for (size_t row = 0; row < trainer->context; row++) {
         mlpc_rotary_angles(angles + row * 2 * rotary->pairs, rotary, (size_t[]){row, row, row});
     }
     trainer->rotations =
@@ -25,7 +25,7 @@ static mlpc_status check_device(mlpc_backend *device, mlpc_error *error) {
 }
 
 mlpc_status mlpc_trainer_create(mlpc_pool *pool, const mlpc_model *teacher, size_t capacity,
-                                mlpc_trainer *trainer, mlpc_error *error) {
+                                size_t context, mlpc_trainer *trainer, mlpc_error *error) {
     mlpc_backend *backend = teacher->backend;
     *trainer =
         (mlpc_trainer){.pool = pool,
@@ -34,8 +34,9 @@ mlpc_status mlpc_trainer_create(mlpc_pool *pool, const mlpc_model *teacher, size
                        .operations = backend->is_host ? mlpc_host_training()
                                                       : mlpc_cuda_symbol("mlpc_cuda_training"),
                        .capacity = capacity,
-                       .room = teacher->memory.bytes};
-    /* Judging holds four windows of logits, and the way back a second copy of the model. */
+                       .context = context,
+                       .room = mlpc_max(teacher->memory.bytes, mlpc_memory_allowance(0).bytes)};
+    /* Judging holds four pieces of logits, and the way back a second copy of the model. */
     const size_t judging = 4 * capacity * teacher->vocabulary * sizeof(float);
     mlpc_trainer_admit(
         trainer, (backend->is_host ? 2 : 1) * mlpc_memory_baseline(backend->threads) + judging);
@@ -51,9 +52,9 @@ mlpc_status mlpc_trainer_create(mlpc_pool *pool, const mlpc_model *teacher, size
 }
 
 bool mlpc_trainer_admit(mlpc_trainer *trainer, size_t bytes) {
-    trainer->is_full |= bytes > trainer->room;
+    trainer->taken = mlpc_size_add(trainer->taken, bytes);
+    trainer->is_full = trainer->taken > trainer->room;
     trainer->pool->failed |= trainer->is_full;
-    trainer->room -= mlpc_min(bytes, trainer->room);
     return !trainer->is_full;
 }
 
@@ -66,6 +67,24 @@ float *mlpc_trainer_floats(mlpc_trainer *trainer, size_t count) {
 
 float *mlpc_trainer_rows(mlpc_trainer *trainer, size_t width) {
     return mlpc_trainer_floats(trainer, mlpc_size_multiply(trainer->capacity, width));
+}
+
+mlpc_carried_rows mlpc_carried_rows_create(mlpc_trainer *trainer, size_t width, size_t kept) {
+    float *all = mlpc_trainer_floats(trainer, mlpc_size_multiply(kept + trainer->capacity, width));
+    return (mlpc_carried_rows){
+        .rows = all != NULL ? all + kept * width : NULL, .width = width, .kept = kept};
+}
+
+bool mlpc_carried_rows_begin(mlpc_trainer *trainer, mlpc_carried_rows *self, size_t count) {
+    const bool goes_on = trainer->past > 0 && trainer->past == self->past + self->count;
+    for (size_t back = goes_on ? self->kept : 0; back > 0; back--) {
+        float *row = self->rows - back * self->width;
+        trainer->backend->copy(trainer->backend, row, row + self->count * self->width,
+                               self->width * sizeof(float));
+    }
+    self->past = trainer->past;
+    self->count = count;
+    return goes_on;
 }
 
 float *mlpc_trainer_fetch(mlpc_trainer *trainer, mlpc_pool *pool, const float *buffer,
@@ -81,8 +100,8 @@ mlpc_status mlpc_trainer_finish(mlpc_trainer *trainer, mlpc_error *error) {
     MLPC_TRY(trainer->backend->finish(trainer->backend, error));
     MLPC_FAIL_IF(trainer->is_full, error, MLPC_ERROR_MEMORY,
                  "training needs more than the %s of memory that is available; give a lower "
-                 "--length or --engram-slots, or fewer --layers",
-                 mlpc_size_format(trainer->teacher->memory.bytes).text);
+                 "--length or --engram-slots, a shorter --context, or fewer --layers",
+                 mlpc_size_format(trainer->room).text);
     return mlpc_pool_check(trainer->pool, error);
 }
 

@@ -10,17 +10,24 @@ typedef struct mlpc_trainer {
     const mlpc_model *teacher;
     mlpc_backend *backend;
     const mlpc_training_operations *operations;
-    size_t capacity; /* the most rows of a sequence */
+    size_t capacity; /* the most rows of a piece */
+    size_t context;  /* and of a window */
+    /* The window's rows before the piece at hand. A part carries its state on from the piece that
+     * ended there, and may take the same piece again. No gradient goes back into earlier ones. */
+    size_t past;
     const float *rotations;
     /* For one part at a time. Parts raise the count as they are made, and then it is allocated. */
     size_t scratch_floats;
     float *scratch;
-    size_t room; /* host memory that is left for the parts */
+    /* Host memory. Parts touch none of theirs as they are made, so they are held only to what the
+     * machine has; --memory is checked once their sum is known. */
+    size_t room;
+    size_t taken;
     bool is_full;
 } mlpc_trainer;
 
 mlpc_status mlpc_trainer_create(mlpc_pool *pool, const mlpc_model *teacher, size_t capacity,
-                                mlpc_trainer *trainer, mlpc_error *error);
+                                size_t context, mlpc_trainer *trainer, mlpc_error *error);
 
 /* Takes these bytes from the room. If they are not there, the pool fails. */
 bool mlpc_trainer_admit(mlpc_trainer *trainer, size_t bytes);
@@ -31,6 +38,19 @@ float *mlpc_trainer_rows(mlpc_trainer *trainer, size_t width);
 /* A host copy of a buffer, in `pool`, or NULL. */
 float *mlpc_trainer_fetch(mlpc_trainer *trainer, mlpc_pool *pool, const float *buffer,
                           size_t count);
+
+/* A piece's rows, after the last few of those before it, which a convolution reads. */
+typedef struct mlpc_carried_rows {
+    float *rows;
+    size_t width;
+    size_t kept;
+    size_t past; /* these two are the last piece's */
+    size_t count;
+} mlpc_carried_rows;
+
+mlpc_carried_rows mlpc_carried_rows_create(mlpc_trainer *trainer, size_t width, size_t kept);
+/* Before a piece's rows are written. Returns whether it goes on from the last one. */
+bool mlpc_carried_rows_begin(mlpc_trainer *trainer, mlpc_carried_rows *self, size_t count);
 
 /* Reports the backend's first failure, or the pool's. */
 mlpc_status mlpc_trainer_finish(mlpc_trainer *trainer, mlpc_error *error);

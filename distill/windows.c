@@ -2,8 +2,8 @@
 
 #include "distill/batches.h"
 
-/* One document in this many is held out, until there are these many tokens. */
-enum { HELD_OUT_SHARE = 20, MOST_HELD_OUT_TOKENS = 6144 };
+/* One document in this many is held out, until there are enough tokens. */
+enum { HELD_OUT_SHARE = 20 };
 
 static int by_lot(const void *left, const void *right, void *seed) {
     const mlpc_prompt *a = left;
@@ -57,7 +57,7 @@ static mlpc_status make_room(mlpc_pool *pool, const mlpc_prompt *prompts, size_t
     return mlpc_pool_check(pool, error);
 }
 
-/* Pieces of a document are equally long, since a short last one would teach little. */
+/* A document's windows are equally long. */
 static mlpc_status cut(mlpc_pool *pool, const mlpc_generation *generation,
                        const mlpc_prompt *prompts, size_t count, size_t length, size_t most_tokens,
                        mlpc_windows *windows, mlpc_error *error) {
@@ -72,8 +72,11 @@ static mlpc_status cut(mlpc_pool *pool, const mlpc_generation *generation,
     MLPC_TRY(mlpc_generate(pool, generation, asking, asked, texts, error));
     for (const mlpc_prompt *prompt = prompts; prompt < prompts + count; prompt++) {
         const mlpc_transcript *answered = prompt->max_new_tokens > 0 ? texts++ : NULL;
-        const int32_t *tokens = answered != NULL ? answered->tokens : prompt->tokens;
         const size_t total = answered != NULL ? answered->length : prompt->length;
+        int32_t *tokens = MLPC_NEW(pool, int32_t, total);
+        MLPC_TRY(mlpc_pool_check(pool, error));
+        memcpy(tokens, answered != NULL ? answered->tokens : prompt->tokens,
+               total * sizeof *tokens);
         const size_t pieces = mlpc_divide_up(total, length);
         for (size_t piece = 0; piece < pieces && windows->rows < most_tokens; piece++) {
             const size_t first = total * piece / pieces;
@@ -90,8 +93,8 @@ static size_t count_held_out(const mlpc_prompts *prompts, bool trains) {
     for (size_t index = 0; index < prompts->count; index++) {
         tokens += most_tokens_of(&prompts->items[index]);
     }
-    return take_until(prompts, 0,
-                      mlpc_min(trains ? tokens / HELD_OUT_SHARE : tokens, MOST_HELD_OUT_TOKENS));
+    return take_until(
+        prompts, 0, mlpc_min(trains ? tokens / HELD_OUT_SHARE : tokens, MLPC_MOST_HELD_OUT_TOKENS));
 }
 
 mlpc_status mlpc_texts_draw(mlpc_prompts *prompts, uint64_t seed, bool trains,
@@ -117,8 +120,8 @@ mlpc_status mlpc_windows_cut(mlpc_pool *pool, const mlpc_generation *generation,
                              mlpc_windows *training, mlpc_windows *held_out, mlpc_error *error) {
     const size_t held = count_held_out(prompts, training != NULL);
     MLPC_TRY(make_room(pool, prompts->items, held, length, held_out, error));
-    MLPC_TRY(
-        cut(pool, generation, prompts->items, held, length, MOST_HELD_OUT_TOKENS, held_out, error));
+    MLPC_TRY(cut(pool, generation, prompts->items, held, length, MLPC_MOST_HELD_OUT_TOKENS,
+                 held_out, error));
     if (training == NULL) {
         return MLPC_OK;
     }
@@ -131,6 +134,23 @@ mlpc_status mlpc_windows_cut(mlpc_pool *pool, const mlpc_generation *generation,
         MLPC_TRY(cut(pool, generation, prompts->items + first, end - first, length, most_tokens,
                      training, error));
     }
+    return MLPC_OK;
+}
+
+mlpc_status mlpc_windows_pack(mlpc_pool *pool, mlpc_windows *windows, size_t length,
+                              mlpc_error *error) {
+    const size_t count = mlpc_divide_up(windows->rows, length);
+    int32_t *tokens = MLPC_NEW(pool, int32_t, windows->rows);
+    mlpc_window *items = MLPC_NEW(pool, mlpc_window, count);
+    MLPC_TRY(mlpc_pool_check(pool, error));
+    for (const mlpc_window *each = windows->items; each < windows->items + windows->count; each++) {
+        memcpy(tokens + each->first_row, each->tokens, each->length * sizeof *tokens);
+    }
+    for (size_t index = 0, first = 0; index < count; index++, first += length) {
+        items[index] =
+            (mlpc_window){tokens + first, mlpc_min(length, windows->rows - first), first};
+    }
+    *windows = (mlpc_windows){items, count, windows->rows};
     return MLPC_OK;
 }
 
@@ -176,11 +196,21 @@ static const mlpc_window *draw_window(mlpc_shuffle *self) {
     return &self->windows->items[self->order[self->drawn++ % count]];
 }
 
-size_t mlpc_shuffle_next(mlpc_shuffle *self, size_t tokens, const mlpc_window **windows,
+size_t mlpc_shuffle_next(mlpc_shuffle *self, const mlpc_conversion *conversion, mlpc_piece *pieces,
                          size_t *count) {
+    const bool began_within = self->next.rows > 0;
+    const bool takes_whole = conversion->step_tokens >= conversion->context;
     size_t rows = 0;
-    for (*count = 0; rows < tokens; rows += windows[(*count)++]->length) {
-        windows[*count] = draw_window(self);
+    bool goes_on = true;
+    for (*count = 0; goes_on; ++*count) {
+        const mlpc_piece piece = self->next.rows > 0
+                                     ? self->next
+                                     : mlpc_piece_at(draw_window(self), 0, conversion->length);
+        pieces[*count] = piece;
+        rows += piece.rows;
+        self->next = mlpc_piece_at(piece.window, piece.past + piece.rows, conversion->length);
+        const bool is_short = rows < conversion->step_tokens;
+        goes_on = self->next.rows > 0 ? is_short || takes_whole : is_short && !began_within;
     }
     return rows;
 }

@@ -48,6 +48,15 @@ static inline size_t mlpc_attention_row_size(const mlpc_attention_shape *shape) 
     return (shape->heads + 2 * shape->kv_heads) * shape->head_size;
 }
 
+/* Of one head's key in a state, or of its value. */
+static inline size_t mlpc_attention_key_bytes(const mlpc_attention_shape *shape) {
+    return shape->head_size * (shape->has_f16_state ? sizeof(uint16_t) : sizeof(float));
+}
+
+/* See kernels/bounded.h. */
+typedef struct mlpc_bounded_shape mlpc_bounded_shape;
+typedef struct mlpc_bounded_call mlpc_bounded_call;
+
 /* A Gated DeltaNet layer between its two projections. A row of its input holds the channels that
  * are convolved (queries, keys, then values), the output's gates, and for each value head the
  * logits of its rate and then of its decay. The arrays are the backend's. */
@@ -88,6 +97,7 @@ typedef struct mlpc_row_span {
     size_t position; /* of the first row */
     size_t first_row;
     size_t rows;
+    size_t undo_rows; /* that `undo` has room for */
 } mlpc_row_span;
 
 typedef struct mlpc_backend mlpc_backend;
@@ -161,8 +171,15 @@ struct mlpc_backend {
     void (*copy_attention_state)(mlpc_backend *self, const mlpc_attention_shape *shape,
                                  const mlpc_row_span *to, const mlpc_row_span *from);
 
+    void (*attend_bounded)(mlpc_backend *self, const mlpc_bounded_shape *shape,
+                           const mlpc_bounded_call *call);
+    /* Takes back the rows of a span's last call that `kept` lacks. */
+    void (*restore_pairs)(mlpc_backend *self, const mlpc_bounded_shape *shape,
+                          const mlpc_row_span *kept);
+
     /* Runs the rows through their sequences' state, and writes out [rows, output_size]. `scratch`
-     * is [rows, channels], and `spans` is host memory. */
+     * is [rows, channels], and is left with each value's error of recall in its channels. `spans`
+     * is host memory. */
     void (*recur)(mlpc_backend *self, float *out, float *scratch, const float *in,
                   const mlpc_delta_net *net, const mlpc_row_span *spans, size_t span_count);
 

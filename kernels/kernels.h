@@ -62,13 +62,13 @@ typedef struct mlpc_multiplier {
 enum { MLPC_FETCH_DISTANCE = 8192 };
 
 /* One token of the gated delta rule, on a state S [key_size, value_size]:
- *   S = decay × S;  S += key × (rate × (value - Sᵀkey))ᵀ;  out = Sᵀquery */
+ *   S = decay × S;  value -= Sᵀkey;  S += key × (rate × value)ᵀ;  out = Sᵀquery */
 typedef struct mlpc_delta_step {
     float *out;
     float *state;
     const float *query;
     const float *key;
-    const float *value;
+    float *value;
     float decay;
     float rate;
     size_t key_size;

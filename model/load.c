@@ -27,7 +27,9 @@ static const struct {
 static mlpc_status enter_conversion(mlpc_loader *loader, mlpc_error *error) {
     const cJSON *root = loader->config;
     mlpc_json_reader *reader = &loader->reader;
-    if (strcmp(mlpc_json_string(reader, root, "model_type"), MLPC_CONVERTED_TYPE) != 0) {
+    const char *type = mlpc_json_string(reader, root, "model_type");
+    /* Version 1 shares its type with a published model that has other tensors. */
+    if (strcmp(type, MLPC_CONVERTED_TYPE) != 0 && strcmp(type, "allgdn") != 0) {
         return reader->status;
     }
     MLPC_FAIL_IF(mlpc_json_get(root, "base_config") == NULL, error, MLPC_ERROR_VERSION,

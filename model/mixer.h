@@ -2,7 +2,7 @@
 #ifndef MLPC_MODEL_MIXER_H
 #define MLPC_MODEL_MIXER_H
 
-#include "kernels/backend.h"
+#include "kernels/bounded.h"
 
 /* All but `spans` are the backend's buffers. */
 typedef struct mlpc_mixer_call {
@@ -41,16 +41,56 @@ typedef struct mlpc_attention {
     const mlpc_matrix *output;
 } mlpc_attention;
 
+/* That, with a bounded memory, and a DeltaNet that has a head for each key-value head. */
+typedef struct mlpc_hybrid {
+    mlpc_attention attention;
+    mlpc_bounded_shape shape;
+    mlpc_delta_net net;
+    const mlpc_matrix *input; /* the DeltaNet's */
+    const mlpc_matrix *controls;
+} mlpc_hybrid;
+
 /* These copy the parts, and give NULL if memory is short. */
 const mlpc_mixer *mlpc_attention_create(mlpc_pool *pool, mlpc_backend *backend,
                                         const mlpc_attention *parts);
 const mlpc_mixer *mlpc_delta_net_create(mlpc_pool *pool, mlpc_backend *backend,
                                         const mlpc_delta_net *net, const mlpc_matrix *input,
                                         const mlpc_matrix *output);
+const mlpc_mixer *mlpc_hybrid_create(mlpc_pool *pool, mlpc_backend *backend,
+                                     const mlpc_hybrid *parts);
 
 /* For training, which goes back through their parts. Each is NULL for a mixer of the other kind. */
 const mlpc_attention *mlpc_attention_of(const mlpc_mixer *mixer);
 const mlpc_delta_net *mlpc_delta_net_of(const mlpc_mixer *mixer, const mlpc_matrix **input,
                                         const mlpc_matrix **output);
+
+/* The steps that a hybrid shares with the other two. */
+
+static inline size_t mlpc_attention_scratch_floats(const mlpc_attention_shape *shape) {
+    return mlpc_attention_row_size(shape) + shape->heads * shape->head_size;
+}
+
+/* Leaves the queries, keys and values at the start of the call's scratch, and returns where the
+ * heads' results go. */
+float *mlpc_attention_begin(mlpc_backend *backend, const mlpc_attention *layer,
+                            const mlpc_mixer_call *call);
+void mlpc_attention_end(mlpc_backend *backend, const mlpc_attention *layer,
+                        const mlpc_mixer_call *call, float *mixed);
+
+static inline size_t mlpc_delta_scratch_floats(const mlpc_delta_net *net) {
+    return mlpc_delta_row_size(net) + mlpc_delta_output_size(net) + mlpc_delta_channels(net);
+}
+
+/* In the call's scratch. The errors' rows lie a row of channels apart. */
+typedef struct mlpc_delta_results {
+    const float *mixed;
+    const float *errors;
+} mlpc_delta_results;
+
+mlpc_delta_results mlpc_delta_run(mlpc_backend *backend, const mlpc_delta_net *net,
+                                  const mlpc_matrix *input, const mlpc_mixer_call *call);
+size_t mlpc_delta_undo_bytes(const mlpc_delta_net *net, size_t rows);
+void mlpc_delta_rewind(mlpc_backend *backend, const mlpc_delta_net *net, const mlpc_row_span *kept,
+                       float *scratch);
 
 #endif

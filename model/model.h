@@ -9,7 +9,7 @@
 
 #define MLPC_DEFAULT_MODEL "HuggingFaceTB/SmolLM2-135M-Instruct"
 
-#define MLPC_CONVERTED_TYPE "allgdn"
+#define MLPC_CONVERTED_TYPE "mlp_cache_gdn"
 
 /* A pattern for the tensors of Qwen3.5's vision tower, without which it still reads text. */
 #define MLPC_OPTIONAL_TOWER "model.visual.*"
@@ -17,7 +17,7 @@
 /* In the arithmetic of a model whose MLPs include the norm that follows them. */
 #define MLPC_OUTPUT_NORM_SETTING "mlp_includes_norm"
 
-enum { MLPC_MAX_STOP_TOKENS = 32, MLPC_CONVERTED_VERSION = 1 };
+enum { MLPC_MAX_STOP_TOKENS = 32, MLPC_CONVERTED_VERSION = 2 };
 
 /* A token has a position along each. They differ only within an image, and only in some models. */
 typedef enum mlpc_axis { MLPC_AXIS_TIME, MLPC_AXIS_ROW, MLPC_AXIS_COLUMN, MLPC_AXES } mlpc_axis;

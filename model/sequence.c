@@ -28,7 +28,8 @@ size_t mlpc_sequence_bytes(const mlpc_model *model, size_t capacity) {
 mlpc_row_span mlpc_sequence_span(const mlpc_sequence *sequence, size_t layer) {
     return (mlpc_row_span){.state = sequence->states[layer],
                            .capacity = sequence->capacity,
-                           .position = sequence->length};
+                           .position = sequence->length,
+                           .undo_rows = sequence->undo_rows};
 }
 
 static mlpc_status create_rings(mlpc_pool *pool, const mlpc_model *model,

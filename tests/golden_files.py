@@ -1,6 +1,6 @@
 """tests/golden holds what each format version's release wrote, and what it meant. Those files never
 change: for a new version, run this with a new folder. For one in tests/golden_layers, it writes
-only a table, with INT4 directions and partial hits.
+only a table, with INT4 directions and partial hits, and in tests/golden_models only a model.
 
 The model is a converted one. Its tensors are kept as headers, and filled from a frozen stream.
 """
@@ -18,6 +18,7 @@ import numpy as np
 
 GOLDEN = Path(__file__).resolve().parent / "golden"
 GOLDEN_LAYERS = GOLDEN.with_name("golden_layers")
+GOLDEN_MODELS = GOLDEN.with_name("golden_models")
 NAME = "example/golden"
 COMMIT = 40 * "0"
 PROMPT = [5, 3, 8, 4, 4, 7, 6, 3]
@@ -147,7 +148,30 @@ def make_layer(program, target, work):
     (target / "expected.json").write_text(json.dumps(expected) + "\n")
 
 
+def make_model(program, target, work):
+    from engine_support import their_logits
+    from tiny_models import make_llama, random_prompts, write_prompts
+    from tiny_pipeline import hashes
+    from transformers import AutoModelForCausalLM
+
+    make_llama(num_hidden_layers=2).save_pretrained(work / "teacher")
+    documents = write_prompts(work / "ids.jsonl", random_prompts(60, 0, 5, 8, vocabulary=9))
+    flags = ["-m", work / "teacher", "-f", documents, "--max-new-tokens", 0, "--steps", 1]
+    flags += ["--window", 2, "--store", 2, "--retrieval-heads", 0.25, "--retrieval-store", 5]
+    flags += ["--no-trials", "--device", "cpu", "-o", work / "student"]
+    subprocess.run([program, "distill", *map(str, flags)], check=True)
+    keep_headers(work / "student", target / "model")
+    model = AutoModelForCausalLM.from_pretrained(
+        copy_model(target / "model", work / "filled"), dtype="float32", trust_remote_code=True
+    )
+    prompt = random_prompts(1, 1, 30, 30, vocabulary=9)[0]
+    expected = {"prompt": prompt, "logits": their_logits(model.eval(), [prompt])[-1, :40].tolist()}
+    expected["files"] = hashes(target)
+    (target / "expected.json").write_text(json.dumps(expected) + "\n")
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as work:
         target = Path(sys.argv[2]).resolve()
-        (make_layer if target.parent == GOLDEN_LAYERS else make)(sys.argv[1], target, Path(work))
+        makers = {GOLDEN_LAYERS: make_layer, GOLDEN_MODELS: make_model}
+        makers.get(target.parent, make)(sys.argv[1], target, Path(work))

@@ -6,7 +6,16 @@ import subprocess
 import numpy as np
 import pytest
 from engine_support import id_lines, our_logits, their_logits
-from golden_files import GOLDEN, GOLDEN_LAYERS, PROMPT, RECIPE, copy_model, place_in_hub, tune_rows
+from golden_files import (
+    GOLDEN,
+    GOLDEN_LAYERS,
+    GOLDEN_MODELS,
+    PROMPT,
+    RECIPE,
+    copy_model,
+    place_in_hub,
+    tune_rows,
+)
 from tiny_pipeline import hashes
 from transformers import AutoModelForCausalLM
 
@@ -68,10 +77,15 @@ def test_later_versions_of_a_layer_mean_what_they_did(cli, build, golden, expect
         assert report[key]["generated"] == pytest.approx(expected[key], abs=0.02)
 
 
+@pytest.mark.parametrize(
+    "golden", sorted([*GOLDEN.iterdir(), *GOLDEN_MODELS.iterdir()]), ids=lambda path: path.name
+)
 def test_the_converted_model_gives_its_logits(cli, build, golden, expected, tmp_path):
+    test_no_file_has_changed(golden, expected)
+    prompt = expected.get("prompt", PROMPT)
     folder = copy_model(golden / "model", tmp_path / "model")
     theirs = AutoModelForCausalLM.from_pretrained(folder, dtype="float32", trust_remote_code=True)
-    for logits in our_logits(cli, build, folder, [PROMPT]), their_logits(theirs.eval(), [PROMPT]):
+    for logits in our_logits(cli, build, folder, [prompt]), their_logits(theirs.eval(), [prompt]):
         assert logits[-1, :40] == pytest.approx(expected["logits"], abs=1e-3)
 
 

@@ -31,6 +31,12 @@ STEP void run_group(const mlpc_step *step, size_t group) {
     case MLPC_STEP_SOFTMAX_BACK:
         step_softmax_back(&step->softmax, group, width);
         break;
+    case MLPC_STEP_BLEND:
+        step_blend(&step->blend, group, width);
+        break;
+    case MLPC_STEP_BLEND_BACK:
+        step_blend_back(&step->blend, group, width);
+        break;
     case MLPC_STEP_ROTATE_BACK:
         step_rotate_back(&step->rotate, group, width);
         break;

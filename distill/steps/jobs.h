@@ -3,7 +3,7 @@
  * thread takes a group on the CPU, and one block on a GPU.
  *
  * Pointers are the backend's. `d_x` is the loss's gradient with respect to x. The rows of a step
- * are one sequence, from its start. */
+ * are one piece of a sequence. */
 #ifndef MLPC_DISTILL_STEPS_JOBS_H
 #define MLPC_DISTILL_STEPS_JOBS_H
 
@@ -18,6 +18,8 @@ typedef enum mlpc_step_kind {
     MLPC_STEP_GATE_BACK,     /* likewise */
     MLPC_STEP_SOFTMAX,       /* softmax; a row of a head */
     MLPC_STEP_SOFTMAX_BACK,  /* likewise */
+    MLPC_STEP_BLEND,         /* blend; a key-value head of a row */
+    MLPC_STEP_BLEND_BACK,    /* likewise */
     MLPC_STEP_ROTATE_BACK,   /* rotate; a query or key head of a row */
     MLPC_STEP_CONVOLVE,      /* convolve; a row */
     MLPC_STEP_CONVOLVE_BACK, /* convolve; MLPC_STEP_CHANNELS channels */
@@ -58,12 +60,27 @@ typedef struct mlpc_gate_step {
     bool is_silu;   /* else a sigmoid */
 } mlpc_gate_step;
 
-/* Causal, and in place, on [heads, width, width]. */
+/* Causal, and in place, on [heads, rows, width]. The rows are the last of the width's keys. */
 typedef struct mlpc_softmax_step {
     float *values;
     float *d_values;
     float scale;
+    size_t rows;
+    const int32_t *until; /* as in mlpc_attention_unit */
+    size_t until_stride;
+    size_t sharers; /* the heads of one key-value head */
 } mlpc_softmax_step;
+
+/* out = exact + share × sigmoid(gate) × (recalled - exact). Going back, `out` holds its gradient
+ * and is replaced by that of `exact`; `recalled` and `gates` are replaced by theirs. */
+typedef struct mlpc_blend_step {
+    float *out;
+    float *exact; /* going back, it is spoilt */
+    float *recalled;
+    float *gates;
+    const float *shares;
+    size_t sharers;
+} mlpc_blend_step;
 
 /* As mlpc_backend's `rotate`. The step's width is a head's size. */
 typedef struct mlpc_rotate_step {
@@ -87,6 +104,7 @@ typedef struct mlpc_convolve_step {
     size_t stride;
     size_t taps;
     size_t rows;
+    size_t past; /* earlier rows, of which those that the taps reach lie before `in` */
 } mlpc_convolve_step;
 
 /* Gated DeltaNet after its convolution, laid out as mlpc_delta_net says. The step's width is
@@ -110,6 +128,7 @@ typedef struct mlpc_recur_step {
     float *d_pairs;   /* [2C, C] */
     float *d_units;   /* [3C, key_size]: those of `decayed`, and then d_Q and d_K */
     float *d_states;  /* like the states, after the chunk */
+    float *errors;    /* [rows, value_heads]; may be NULL */
     const float *log_decays;
     const float *step_biases;
     const float *norm;
@@ -184,6 +203,7 @@ typedef struct mlpc_step {
         mlpc_norm_step norm;
         mlpc_gate_step gate;
         mlpc_softmax_step softmax;
+        mlpc_blend_step blend;
         mlpc_rotate_step rotate;
         mlpc_convolve_step convolve;
         mlpc_recur_step recur;

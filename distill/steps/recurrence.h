@@ -172,6 +172,14 @@ STEP void step_outputs(const mlpc_recur_step *job, const token_place *at, size_t
         out[column] =
             gates[column] * logistic(gates[column]) * result[column] * scale * norm[column];
     }
+    if (job->errors != NULL) {
+        const float *change = line_of(job->changes, at, 1, 0, size);
+        const float rate = logistic(job->projected[at->rate_logit]);
+        const float squares = dot_of(change, change, size);
+        if (IS_LEADER) {
+            job->errors[at->out / size] = squares / fmaxf(rate * rate, 1e-30F);
+        }
+    }
 }
 
 /* Turns the gradient of a head's output into that of its result. */

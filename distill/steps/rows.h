@@ -115,8 +115,20 @@ STEP void clear(float *values, size_t count) {
 
 STEP void step_softmax(const mlpc_softmax_step *job, size_t group, size_t width) {
     float *values = job->values + group * width;
-    const size_t seen = group % width + 1;
-    exponentiate(values, job->scale, seen);
+    const size_t seen = width - job->rows + group % job->rows + 1;
+    if (job->until == NULL) {
+        exponentiate(values, job->scale, seen);
+    } else {
+        const int32_t *until = job->until + group / job->rows / job->sharers * job->until_stride;
+        const int32_t position = (int32_t)seen - 1;
+        SHARE(index, seen) {
+            values[index] = position < until[index] ? values[index] : -1e30F;
+        }
+        exponentiate(values, job->scale, seen);
+        SHARE(index, seen) {
+            values[index] = position < until[index] ? values[index] : 0;
+        }
+    }
     rescale(values, 1 / sum_of(values, seen), seen);
     clear(values + seen, width - seen);
 }
@@ -128,6 +140,42 @@ STEP void step_softmax_back(const mlpc_softmax_step *job, size_t group, size_t w
     const float scale = job->scale;
     SHARE(index, width) {
         d_values[index] = scale * values[index] * (d_values[index] - mean);
+    }
+}
+
+STEP void step_blend(const mlpc_blend_step *job, size_t group, size_t size) {
+    const float *recalled = job->recalled + group * size;
+    for (size_t head = group * job->sharers; head < (group + 1) * job->sharers; head++) {
+        const float gate = job->shares[group] * logistic(job->gates[head]);
+        const float *exact = job->exact + head * size;
+        float *out = job->out + head * size;
+        SHARE(index, size) {
+            out[index] = exact[index] + gate * (recalled[index] - exact[index]);
+        }
+    }
+}
+
+STEP void step_blend_back(const mlpc_blend_step *job, size_t group, size_t size) {
+    const size_t first = group * job->sharers;
+    const float share = job->shares[group];
+    float *recalled = job->recalled + group * size;
+    float *d_recalled = job->exact + first * size; /* once the first head is done with it */
+    for (size_t head = first; head < first + job->sharers; head++) {
+        const float opening = logistic(job->gates[head]);
+        const float *exact = job->exact + head * size;
+        const float keep = head > first ? 1 : 0;
+        float *d_out = job->out + head * size;
+        const float along = dot_of(d_out, recalled, size) - dot_of(d_out, exact, size);
+        SHARE(index, size) {
+            d_recalled[index] = keep * d_recalled[index] + share * opening * d_out[index];
+            d_out[index] *= 1 - share * opening;
+        }
+        if (IS_LEADER) {
+            job->gates[head] = along * share * opening * (1 - opening);
+        }
+    }
+    SHARE(index, size) {
+        recalled[index] = d_recalled[index];
     }
 }
 
@@ -154,8 +202,8 @@ STEP void step_rotate_back(const mlpc_rotate_step *job, size_t group, size_t siz
 STEP void step_convolve(const mlpc_convolve_step *job, size_t row, size_t width) {
     float *out = job->out + row * width;
     clear(out, width);
-    for (size_t back = 0; back < job->taps && back <= row; back++) {
-        const float *in = job->in + (row - back) * job->stride;
+    for (size_t back = 0; back < job->taps && back <= job->past + row; back++) {
+        const float *in = job->in + row * job->stride - back * job->stride;
         const float *filter = job->filters + (job->taps - 1 - back) * width;
         SHARE(index, width) {
             out[index] += filter[index] * in[index];
@@ -168,21 +216,22 @@ STEP void step_convolve_back(const mlpc_convolve_step *job, size_t group, size_t
     const size_t count =
         width - first < MLPC_STEP_CHANNELS ? width - first : (size_t)MLPC_STEP_CHANNELS;
     for (size_t row = 0; row < job->rows; row++) {
-        const float *in = job->in + row * job->stride + first;
         float *d_in = job->d_in + row * job->stride + first;
         clear(d_in, count);
         for (size_t ahead = 0; ahead < job->taps && row + ahead < job->rows; ahead++) {
             const float *d_out = job->out + (row + ahead) * width + first;
-            const size_t tap = (job->taps - 1 - ahead) * width + first;
-            const float *filter = job->filters + tap;
+            const float *filter = job->filters + (job->taps - 1 - ahead) * width + first;
             SHARE(index, count) {
                 d_in[index] += filter[index] * d_out[index];
             }
-            if (job->d_filters != NULL) {
-                float *d_filter = job->d_filters + tap;
-                SHARE(index, count) {
-                    d_filter[index] += in[index] * d_out[index];
-                }
+        }
+        const float *d_own = job->out + row * width + first;
+        for (size_t back = 0; job->d_filters != NULL && back < job->taps && back <= job->past + row;
+             back++) {
+            const float *in = job->in + row * job->stride + first - back * job->stride;
+            float *d_filter = job->d_filters + (job->taps - 1 - back) * width + first;
+            SHARE(index, count) {
+                d_filter[index] += in[index] * d_own[index];
             }
         }
     }

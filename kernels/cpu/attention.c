@@ -7,13 +7,13 @@
  * one head's keys, as in flash decoding, and a row's result is the same whether or not they do.
  *
  * Under a sliding window the state still holds every token, so that it can be cut back to any. */
+#include "kernels/cpu/attention.h"
+
 #include <math.h>
 
 #include "base/size.h"
-#include "kernels/cpu/cpu.h"
 
 enum {
-    QUERY_BLOCK = 8, /* tokens whose queries share one pass over the keys */
     KEY_CHUNK = 256,
     /* With fewer heads and blocks than this for each thread, their chunks are shared out. */
     EVEN_SHARE = 4,
@@ -25,19 +25,14 @@ static size_t value_bytes(const mlpc_attention_shape *shape) {
 
 /* Of a head's keys, or of its values, for these many tokens. */
 static size_t token_bytes(const mlpc_attention_shape *shape, size_t tokens) {
-    return tokens * shape->head_size * value_bytes(shape);
+    return tokens * mlpc_attention_key_bytes(shape);
 }
 
-typedef struct head_state {
-    char *keys;   /* [capacity / 16, head_size, 16] */
-    char *values; /* [capacity, head_size] */
-} head_state;
-
-static head_state locate_head(const mlpc_attention_shape *shape, const mlpc_row_span *span,
-                              size_t kv_head) {
+static mlpc_head_state locate_head(const mlpc_attention_shape *shape, const mlpc_row_span *span,
+                                   size_t kv_head) {
     const size_t bytes = token_bytes(shape, mlpc_round_up(span->capacity, MLPC_PANEL));
     char *keys = (char *)span->state + kv_head * 2 * bytes;
-    return (head_state){keys, keys + bytes};
+    return (mlpc_head_state){keys, keys + bytes};
 }
 
 size_t mlpc_cpu_attention_state_bytes(const mlpc_attention_shape *shape, size_t capacity) {
@@ -52,8 +47,8 @@ void mlpc_cpu_copy_attention_state(mlpc_backend *self, const mlpc_attention_shap
     (void)self;
     const size_t bytes = token_bytes(shape, mlpc_round_up(from->position, MLPC_PANEL));
     for (size_t kv_head = 0; kv_head < shape->kv_heads; kv_head++) {
-        const head_state source = locate_head(shape, from, kv_head);
-        const head_state target = locate_head(shape, to, kv_head);
+        const mlpc_head_state source = locate_head(shape, from, kv_head);
+        const mlpc_head_state target = locate_head(shape, to, kv_head);
         memcpy(target.keys, source.keys, bytes);
         memcpy(target.values, source.values, bytes);
     }
@@ -100,30 +95,34 @@ void mlpc_cpu_rotate(mlpc_backend *self, float *qkv, const mlpc_norm *norms, con
                       rotate_rows, &(rotation_job){self->kernels, qkv, norms, rotations, shape});
 }
 
+void mlpc_cpu_put_pair(const mlpc_kernels *kernels, const mlpc_attention_shape *shape,
+                       mlpc_head_state state, size_t slot, const float *key) {
+    const size_t size = shape->head_size;
+    const size_t column = slot % MLPC_PANEL;
+    void *panel = state.keys + token_bytes(shape, slot - column);
+    void *row = state.values + token_bytes(shape, slot);
+    if (shape->has_f16_state) {
+        /* The values' row holds the key on its way. */
+        kernels->round_f16(row, key, size);
+        for (size_t index = 0; index < size; index++) {
+            ((uint16_t *)panel)[index * MLPC_PANEL + column] = ((uint16_t *)row)[index];
+        }
+        kernels->round_f16(row, key + shape->kv_heads * size, size);
+    } else {
+        for (size_t index = 0; index < size; index++) {
+            ((float *)panel)[index * MLPC_PANEL + column] = key[index];
+        }
+        memcpy(row, key + shape->kv_heads * size, size * sizeof(float));
+    }
+}
+
 static void remember(const mlpc_kernels *kernels, const float *qkv,
                      const mlpc_attention_shape *shape, const mlpc_row_span *span, size_t kv_head) {
-    const size_t size = shape->head_size;
-    const head_state state = locate_head(shape, span, kv_head);
+    const mlpc_head_state state = locate_head(shape, span, kv_head);
     for (size_t token = 0; token < span->rows; token++) {
-        const size_t position = span->position + token;
-        const size_t column = position % MLPC_PANEL;
-        const float *key = qkv + (span->first_row + token) * mlpc_attention_row_size(shape) +
-                           (shape->heads + kv_head) * size;
-        void *panel = state.keys + token_bytes(shape, position - column);
-        void *row = state.values + token_bytes(shape, position);
-        if (shape->has_f16_state) {
-            /* The values' row holds the key on its way. */
-            kernels->round_f16(row, key, size);
-            for (size_t index = 0; index < size; index++) {
-                ((uint16_t *)panel)[index * MLPC_PANEL + column] = ((uint16_t *)row)[index];
-            }
-            kernels->round_f16(row, key + shape->kv_heads * size, size);
-        } else {
-            for (size_t index = 0; index < size; index++) {
-                ((float *)panel)[index * MLPC_PANEL + column] = key[index];
-            }
-            memcpy(row, key + shape->kv_heads * size, size * sizeof(float));
-        }
+        mlpc_cpu_put_pair(kernels, shape, state, span->position + token,
+                          qkv + (span->first_row + token) * mlpc_attention_row_size(shape) +
+                              (shape->heads + kv_head) * shape->head_size);
     }
 }
 
@@ -143,6 +142,7 @@ typedef struct attention_job {
 typedef struct attention_task {
     mlpc_row_span block; /* has no rows if its span is shorter */
     size_t kv_head;
+    mlpc_head_state state;
     float *results; /* [chunks, queries, head_size + 1]: outputs, each with its log Σ exp */
 } attention_task;
 
@@ -157,14 +157,16 @@ static size_t working_floats(const attention_job *job) {
 
 static attention_task task_at(const attention_job *job, size_t index, size_t thread) {
     const size_t kv_heads = job->shape->kv_heads;
-    attention_task task = {
-        job->spans[index / job->blocks / kv_heads], index / job->blocks % kv_heads,
-        job->shared != NULL ? job->shared + index * job->chunks * chunk_floats(job)
-                            : mlpc_cpu_scratch(job->cpu, thread) + working_floats(job)};
-    const size_t skipped = mlpc_min(index % job->blocks * QUERY_BLOCK, task.block.rows);
+    const mlpc_row_span *span = &job->spans[index / job->blocks / kv_heads];
+    const size_t kv_head = index / job->blocks % kv_heads;
+    attention_task task = {*span, kv_head, locate_head(job->shape, span, kv_head),
+                           job->shared != NULL
+                               ? job->shared + index * job->chunks * chunk_floats(job)
+                               : mlpc_cpu_scratch(job->cpu, thread) + working_floats(job)};
+    const size_t skipped = mlpc_min(index % job->blocks * MLPC_QUERY_BLOCK, task.block.rows);
     task.block.position += skipped;
     task.block.first_row += skipped;
-    task.block.rows = mlpc_min(QUERY_BLOCK, task.block.rows - skipped);
+    task.block.rows = mlpc_min(MLPC_QUERY_BLOCK, task.block.rows - skipped);
     return task;
 }
 
@@ -189,7 +191,7 @@ static void attend_chunk(const attention_job *job, const attention_task *task, s
     const size_t group = shape->heads / shape->kv_heads;
     const size_t queries = block->rows * group;
     const size_t keys = end - first;
-    const head_state state = locate_head(shape, block, task->kv_head);
+    const mlpc_head_state state = task->state;
     const mlpc_multiplier *multiplier =
         &kernels->multipliers[shape->has_f16_state ? MLPC_PANELS_F16 : MLPC_PANELS_F32];
     float *scores = vectors + queries * size; /* [queries, keys] */
@@ -263,6 +265,32 @@ static void merge_chunks(const attention_job *job, const attention_task *task, f
     }
 }
 
+static attention_job head_job(const mlpc_attention_shape *shape, size_t rows, size_t slots) {
+    return (attention_job){.shape = shape,
+                           .chunks = mlpc_divide_up(slots, KEY_CHUNK),
+                           .queries = rows * (shape->heads / shape->kv_heads)};
+}
+
+size_t mlpc_cpu_head_scratch_floats(const mlpc_attention_shape *shape, size_t slots) {
+    const attention_job job = head_job(shape, MLPC_QUERY_BLOCK, slots);
+    return working_floats(&job) + job.chunks * (chunk_floats(&job) + 1);
+}
+
+void mlpc_cpu_attend_head(const mlpc_cpu *cpu, float *out, const float *qkv,
+                          const mlpc_attention_shape *shape, const mlpc_head_block *head,
+                          float *scratch) {
+    attention_job job = head_job(shape, head->block.rows, head->block.position + head->block.rows);
+    job.cpu = cpu;
+    job.out = out;
+    job.qkv = qkv;
+    const attention_task task = {head->block, head->kv_head, head->state,
+                                 scratch + working_floats(&job)};
+    for (size_t chunk = 0; chunk < job.chunks; chunk++) {
+        attend_chunk(&job, &task, chunk, scratch);
+    }
+    merge_chunks(&job, &task, task.results + job.chunks * chunk_floats(&job));
+}
+
 static void remember_heads(void *context, mlpc_indices range) {
     const attention_job *job = context;
     const size_t kv_heads = job->shape->kv_heads;
@@ -307,8 +335,8 @@ void mlpc_cpu_attend(mlpc_backend *self, float *out, const float *qkv,
         job.chunks = mlpc_max(job.chunks, mlpc_divide_up(span->position + span->rows, KEY_CHUNK));
         rows = mlpc_max(rows, span->rows);
     }
-    job.blocks = mlpc_divide_up(rows, QUERY_BLOCK);
-    job.queries = mlpc_min(rows, QUERY_BLOCK) * (shape->heads / shape->kv_heads);
+    job.blocks = mlpc_divide_up(rows, MLPC_QUERY_BLOCK);
+    job.queries = mlpc_min(rows, MLPC_QUERY_BLOCK) * (shape->heads / shape->kv_heads);
     const size_t heads = span_count * shape->kv_heads;
     const size_t tasks = heads * job.blocks;
     const bool shares = job.chunks > 1 && tasks < EVEN_SHARE * (size_t)self->threads;

@@ -188,6 +188,8 @@ mlpc_status mlpc_cpu_backend_create(mlpc_pool *pool, const mlpc_kernels *kernels
         .attend = mlpc_cpu_attend,
         .attention_state_bytes = mlpc_cpu_attention_state_bytes,
         .copy_attention_state = mlpc_cpu_copy_attention_state,
+        .attend_bounded = mlpc_cpu_attend_bounded,
+        .restore_pairs = mlpc_cpu_restore_pairs,
         .recur = mlpc_cpu_recur,
         .measure_bandwidth = mlpc_cpu_measure_bandwidth,
         .finish = finish,

@@ -84,6 +84,11 @@ size_t mlpc_cpu_attention_state_bytes(const mlpc_attention_shape *shape, size_t 
 void mlpc_cpu_copy_attention_state(mlpc_backend *self, const mlpc_attention_shape *shape,
                                    const mlpc_row_span *to, const mlpc_row_span *from);
 
+void mlpc_cpu_attend_bounded(mlpc_backend *self, const mlpc_bounded_shape *shape,
+                             const mlpc_bounded_call *call);
+void mlpc_cpu_restore_pairs(mlpc_backend *self, const mlpc_bounded_shape *shape,
+                            const mlpc_row_span *kept);
+
 void mlpc_cpu_recur(mlpc_backend *self, float *out, float *scratch, const float *in,
                     const mlpc_delta_net *net, const mlpc_row_span *spans, size_t span_count);
 

@@ -1,6 +1,7 @@
 /* Gated DeltaNet on the CPU. A head takes its whole chunk of rows at once, while its state is in
  * the cache. Within the chunk it steps token by token: the matrix form that GPUs use needs more
- * arithmetic, and would make a row's result depend on where its chunk began. */
+ * arithmetic, and would make a row's result depend on where its chunk began. At Qwen3.5-9B's widths
+ * the steps are 1% of a prompt's time. */
 #include <math.h>
 
 #include "kernels/cpu/cpu.h"
@@ -46,9 +47,9 @@ static float softplus(float x) {
 }
 
 /* `scratch` is [2 × key_size + value_size]. */
-static void run_head(const mlpc_kernels *kernels, float *out, const float *convolved,
-                     const float *in, const mlpc_delta_net *net, const mlpc_row_span *span,
-                     size_t head, float *scratch) {
+static void run_head(const mlpc_kernels *kernels, float *out, float *convolved, const float *in,
+                     const mlpc_delta_net *net, const mlpc_row_span *span, size_t head,
+                     float *scratch) {
     const size_t key_size = net->key_size;
     const size_t size = net->value_size;
     const size_t key_head = head / (net->value_heads / net->key_heads);
@@ -57,7 +58,7 @@ static void run_head(const mlpc_kernels *kernels, float *out, const float *convo
     float *key = query + key_size;
     float *result = key + key_size;
     for (size_t row = span->first_row; row < span->first_row + span->rows; row++) {
-        const float *channels = convolved + row * mlpc_delta_channels(net);
+        float *channels = convolved + row * mlpc_delta_channels(net);
         const float *gates = in + row * mlpc_delta_row_size(net) + mlpc_delta_channels(net);
         const float *logits = gates + mlpc_delta_output_size(net) + head;
         const float step = softplus(logits[net->value_heads] + net->step_biases[head]);

@@ -24,8 +24,7 @@ static void rotate(mlpc_backend *self, float *qkv, const mlpc_norm *norms, const
 }
 
 static size_t state_bytes(const mlpc_attention_shape *shape, size_t capacity) {
-    const size_t value_bytes = shape->has_f16_state ? sizeof(uint16_t) : sizeof(float);
-    return mlpc_size_multiply(capacity, 2 * shape->kv_heads * shape->head_size * value_bytes);
+    return mlpc_size_multiply(capacity, 2 * shape->kv_heads * mlpc_attention_key_bytes(shape));
 }
 
 static void copy_state(mlpc_backend *self, const mlpc_attention_shape *shape,

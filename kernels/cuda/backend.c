@@ -199,6 +199,7 @@ static mlpc_status create(mlpc_pool *pool, const mlpc_kernels *kernels, int thre
     mlpc_gpu_add_weights(&gpu->backend);
     mlpc_gpu_add_products(&gpu->backend);
     mlpc_gpu_add_attention(&gpu->backend);
+    mlpc_gpu_add_bounded_attention(&gpu->backend);
     mlpc_gpu_add_delta_net(&gpu->backend);
     int device;
     MLPC_TRY(find_device(gpu, &device, error));

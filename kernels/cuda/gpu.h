@@ -185,6 +185,7 @@ static inline size_t mlpc_slab_columns(const mlpc_cuda_matrix *matrix) {
 void mlpc_gpu_add_weights(mlpc_backend *backend);
 void mlpc_gpu_add_products(mlpc_backend *backend);
 void mlpc_gpu_add_attention(mlpc_backend *backend);
+void mlpc_gpu_add_bounded_attention(mlpc_backend *backend);
 void mlpc_gpu_add_delta_net(mlpc_backend *backend);
 
 static inline mlpc_cuda_norm mlpc_cuda_norm_of(const mlpc_norm *norm) {

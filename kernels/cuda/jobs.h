@@ -192,6 +192,34 @@ typedef struct mlpc_prompt_job {
     size_t keys;
 } mlpc_prompt_job;
 
+/* As in mlpc_bounded_head, with its span. */
+typedef struct mlpc_cuda_bounded_head {
+    float *priorities;
+    uint32_t *positions;
+    void *keys;
+    void *values;
+    uint32_t *log; /* may be NULL */
+    size_t slots;
+    size_t position;
+    size_t first_row;
+    size_t rows;
+} mlpc_cuda_bounded_head;
+
+/* As in mlpc_bounded_call. */
+typedef struct mlpc_bounded_job {
+    float *out;
+    const float *qkv;
+    const float *controls;
+    const float *recalled;
+    const float *errors;
+    size_t error_stride;
+    const mlpc_cuda_bounded_head *items; /* [spans, kv_heads] */
+    mlpc_cuda_heads shape;
+    size_t first;
+    size_t entry_words;
+    double least_error;
+} mlpc_bounded_job;
+
 typedef struct mlpc_softmax_job {
     float *values;
     size_t width;
@@ -329,6 +357,7 @@ typedef union mlpc_cuda_job {
     mlpc_rotate_job rotate;
     mlpc_attention_job attention;
     mlpc_prompt_job prompt;
+    mlpc_bounded_job bounded;
     mlpc_softmax_job softmax;
     mlpc_delta_job delta;
     mlpc_lookup_job lookup;
@@ -375,6 +404,10 @@ MLPC_KERNEL(mlpc_kernel_narrow_state);   /* prompt; a key */
 MLPC_KERNEL(mlpc_kernel_causal_softmax); /* prompt; a line */
 MLPC_KERNEL(mlpc_kernel_place_heads);    /* prompt; a line */
 MLPC_KERNEL(mlpc_kernel_softmax);        /* softmax; a row */
+
+/* bounded; (span, key-value head). The first shares MLPC_HEAD_TILE × (2 × size + its threads) */
+MLPC_BLOCK_KERNEL(mlpc_kernel_attend_bounded);
+MLPC_KERNEL(mlpc_kernel_restore_pairs);
 
 MLPC_KERNEL(mlpc_kernel_convolve); /* delta; (span, a channel for each lane) */
 /* delta; (span of a few rows, value head). Shares 2 × key_stride + 4 for each row */

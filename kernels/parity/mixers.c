@@ -1,4 +1,5 @@
 /* The cases for a device's attention and Gated DeltaNet. */
+#include "kernels/bounded.h"
 #include "kernels/parity.h"
 
 enum { PROMPT = 1, WINDOW = 2, F16 = 4, BLOCK = 9 };
@@ -113,6 +114,46 @@ static void delta_net(mlpc_parity_run *run) {
     run->backend->recur(run->backend, out, scratch, in, &net, spans, MLPC_COUNT(spans));
     mlpc_parity_run_record(run, out, rows * mlpc_delta_output_size(&net));
     mlpc_parity_run_record(run, states, 3 * state_floats);
+    mlpc_parity_run_record(run, scratch, rows * mlpc_delta_channels(&net));
+}
+
+/* A prompt that fills the stores of all heads but the last; a block of drafts, of which most are
+ * taken back; and other rows in their place. */
+static void bounded_attention(mlpc_parity_run *run) {
+    /* The sequence begins with pairs of zeros, more than a block of threads takes at once. */
+    enum { BLANK = 260, PROMPT_ROWS = 7, DRAFTS = 3, ROWS = PROMPT_ROWS + 2 * DRAFTS };
+    mlpc_backend *backend = run->backend;
+    mlpc_bounded_shape shape = {run->sizes->attention, .first = 1, .window = 2};
+    const size_t kv_heads = shape.attention.kv_heads;
+    const size_t size = shape.attention.head_size;
+    const size_t width = shape.attention.heads * size;
+    const size_t row_size = mlpc_attention_row_size(&shape.attention);
+    size_t *stores = MLPC_NEW(&run->pool, size_t, kv_heads);
+    for (size_t head = 0; stores != NULL && head < kv_heads; head++) {
+        stores[head] = head + 1 < kv_heads ? 2 + head : BLANK + ROWS;
+    }
+    shape.stores = stores;
+    shape.attention.has_f16_state = run->variant & F16;
+    const float *in = mlpc_parity_run_floats(run, ROWS * row_size, 0, 1.5F);
+    float *out = mlpc_parity_run_floats(run, PROMPT_ROWS * width, 0, 1);
+    if (run->pool.failed) {
+        return;
+    }
+    mlpc_row_span span = {.capacity = BLANK + ROWS, .position = BLANK};
+    span.state = mlpc_parity_run_buffer(run, NULL,
+                                        mlpc_bounded_state_bytes(&shape, kv_heads, span.capacity));
+    span.undo = mlpc_parity_run_buffer(run, NULL, mlpc_bounded_log_bytes(&shape, PROMPT_ROWS));
+    for (size_t done = 0; !run->pool.failed && done<ROWS; done += done> 0 ? DRAFTS : PROMPT_ROWS) {
+        const float *own = in + done * row_size;
+        span.rows = done > 0 ? DRAFTS : PROMPT_ROWS;
+        backend->attend_bounded(
+            backend, &shape,
+            &(mlpc_bounded_call){out, own, own + 1, own + 2, own + 3, kv_heads * size, &span, 1});
+        mlpc_parity_run_record(run, out, span.rows * width);
+        span.rows = done > 0 ? 1 : span.rows;
+        backend->restore_pairs(backend, &shape, &span);
+        span.position += span.rows;
+    }
 }
 
 /* A prompt's attention takes its operands in BF16. */
@@ -124,5 +165,7 @@ const mlpc_parity_case mlpc_mixer_cases[] = {
     {"a prompt in a window, with F16 keys", attention, PROMPT | WINDOW | F16, 2e-2},
     {"full attention", full_attention, 0, 1e-4},
     {"Gated DeltaNet", delta_net, 0, 1e-4},
+    {"bounded attention", bounded_attention, 0, 1e-4},
+    {"bounded attention, with F16 keys", bounded_attention, F16, 1e-4},
     {0},
 };

@@ -240,7 +240,8 @@ static void delta_step(const mlpc_delta_step *step) {
         for (size_t row = 0; row < step->key_size; row++) {
             recalled += step->key[row] * state[row * stride];
         }
-        const float change = step->rate * (step->value[column] - step->decay * recalled);
+        step->value[column] -= step->decay * recalled;
+        const float change = step->rate * step->value[column];
         float sum = 0;
         for (size_t row = 0; row < step->key_size; row++) {
             state[row * stride] = step->decay * state[row * stride] + step->key[row] * change;

@@ -24,7 +24,9 @@ SPECIALISED void delta_band(const mlpc_delta_step *step, size_t column, size_t v
     UNROLLED
     for (size_t index = 0; index < vectors; index++) {
         const vec value = vec_load_some(at.value + column + index * LANES, lanes, 0);
-        changes[index] = (value - changes[index] * at.decay) * at.rate;
+        const vec error = value - changes[index] * at.decay;
+        vec_store_some(at.value + column + index * LANES, lanes, error);
+        changes[index] = error * at.rate;
     }
     for (size_t row = 0; row < at.key_size; row++) {
         float *line = at.state + row * at.value_size + column;

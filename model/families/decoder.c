@@ -95,8 +95,8 @@ static const mlpc_matrix *stack_qkv(mlpc_loader *loader, const mlpc_decoder *dec
     return mlpc_loader_stack(loader, "self_attn.qkv_proj", parts, count, width);
 }
 
-static const mlpc_mixer *load_attention(mlpc_loader *loader, const mlpc_decoder *decoder,
-                                        mlpc_attention_shape shape) {
+static mlpc_attention load_attention(mlpc_loader *loader, const mlpc_decoder *decoder,
+                                     mlpc_attention_shape shape) {
     const size_t width = loader->model->width;
     mlpc_attention attention = {.shape = shape};
     attention.qkv = decoder->has_fused_matrices
@@ -113,7 +113,18 @@ static const mlpc_mixer *load_attention(mlpc_loader *loader, const mlpc_decoder 
             mlpc_loader_scaled_norm(loader, "self_attn.q_norm", shape.head_size, (float)rest);
         attention.head_norms[1] = mlpc_loader_norm(loader, "self_attn.k_norm", shape.head_size);
     }
-    return mlpc_attention_create(loader->pool, loader->model->backend, &attention);
+    return attention;
+}
+
+static const mlpc_mixer *load_mixer(mlpc_loader *loader, const mlpc_decoder *decoder,
+                                    mlpc_layer_type type, mlpc_attention_shape shape) {
+    if (type == MLPC_LINEAR_ATTENTION && !mlpc_has_exact_memory(loader)) {
+        return mlpc_load_delta_net(loader);
+    }
+    const mlpc_attention attention = load_attention(loader, decoder, shape);
+    return type == MLPC_LINEAR_ATTENTION
+               ? mlpc_load_hybrid(loader, &attention)
+               : mlpc_attention_create(loader->pool, loader->model->backend, &attention);
 }
 
 static void split_gate_up(mlpc_loader *loader, mlpc_mlp *mlp) {
@@ -179,9 +190,7 @@ void mlpc_decoder_load(mlpc_loader *loader, const mlpc_decoder *decoder) {
         mlpc_loader_set_prefix(loader, "%slayers.%zu.", decoder->prefix, layer);
         shape.window = types[layer] == MLPC_SLIDING_ATTENTION ? window : 0;
         block->has_local_rotary = decoder->has_local_rotary && shape.window > 0;
-        block->mixer = types[layer] == MLPC_LINEAR_ATTENTION
-                           ? mlpc_load_delta_net(loader)
-                           : load_attention(loader, decoder, shape);
+        block->mixer = load_mixer(loader, decoder, types[layer], shape);
         block->mlp = load_mlp(loader, decoder, activation);
         load_norms(loader, decoder, block);
     }

@@ -62,7 +62,16 @@ size_t mlpc_read_layer_types(mlpc_loader *loader, const mlpc_decoder *decoder,
                              mlpc_layer_type *types);
 /* Sets the model's rotary positions, whose scaling may change its context. */
 void mlpc_read_rotary(mlpc_loader *loader, const mlpc_decoder *decoder, size_t head_size);
+
+enum { MLPC_MAX_DELTA_TAPS = 64 };
+
 const mlpc_mixer *mlpc_load_delta_net(mlpc_loader *loader);
+/* Gives a net that has its sizes the arrays under `stem`, and returns its input's matrix. */
+const mlpc_matrix *mlpc_load_delta_parts(mlpc_loader *loader, const char *stem,
+                                         mlpc_delta_net *net);
+/* These two are for a converted model's layer of linear attention. */
+bool mlpc_has_exact_memory(mlpc_loader *loader);
+const mlpc_mixer *mlpc_load_hybrid(mlpc_loader *loader, const mlpc_attention *attention);
 
 /* Whether config.json ties the head to the embedding, at the loader's level. */
 static inline bool mlpc_config_ties(const mlpc_loader *loader) {

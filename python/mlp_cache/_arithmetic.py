@@ -23,7 +23,10 @@ ROPE_DEFAULTS: dict[str, dict[str, Any]] = {
     "longrope": dict.fromkeys(["attention_factor", "factor"]),
 }
 ORIGINAL = "original_max_position_embeddings"
-CONVERTED_KEYS = re.compile("rms_norm_eps|num_.*_heads|linear_.*|rotary_frequencies|engram")
+CONVERTED_TYPES = ("mlp_cache_gdn", "allgdn")  # the second is version 1's
+CONVERTED_KEYS = re.compile(
+    "rms_norm_eps|num_.*_heads|linear_.*|rotary_frequencies|engram|exact_memory"
+)
 NORM_SETTING = "mlp_includes_norm"
 
 
@@ -54,7 +57,7 @@ def _rope(parameters: dict[str, Any], config: Any) -> dict[str, Any]:
 
 
 def _settings(config: Any) -> dict[str, Any]:
-    if config.model_type == "allgdn":
+    if config.model_type in CONVERTED_TYPES:
         base = transformers.AutoConfig.for_model(**config.to_dict()["base_config"])
         own = {key: value for key, value in vars(config).items() if CONVERTED_KEYS.fullmatch(key)}
         return _settings(base.get_text_config(decoder=True)) | own
@@ -81,7 +84,7 @@ def _spelled(value: Any) -> str:
 
 
 def _entries(name: str, value: Any) -> Iterator[str]:
-    if isinstance(value, list) and any(isinstance(each, dict) for each in value):
+    if isinstance(value, list) and any(isinstance(each, dict | list) for each in value):
         value = dict(enumerate(value))
     if isinstance(value, dict):
         for key, each in value.items():

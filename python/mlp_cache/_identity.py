@@ -17,7 +17,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from . import _bridge
-from ._arithmetic import arithmetic
+from ._arithmetic import CONVERTED_TYPES, arithmetic
 from ._decoder import Decoder
 from ._errors import MlpCacheError
 
@@ -151,7 +151,7 @@ def _converted_identity(model: Any, folder: Path) -> Identity | None:
 
 
 def _stored_identity(model: Any, folder: Path) -> Identity | None:
-    if model.config.model_type == "allgdn":
+    if model.config.model_type in CONVERTED_TYPES:
         return _converted_identity(model, folder)
     config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
     kind = getattr(transformers, (config.architectures or [""])[0], type(model))

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "engine/memory.h"
+
 mlpc_status mlpc_benchmark_enter(mlpc_pool *pool, mlpc_benchmark *benchmark, const char *name,
                                  const mlpc_generation *generation, mlpc_attach_options lookups,
                                  const mlpc_proposer *proposer, mlpc_error *error) {
@@ -73,6 +75,38 @@ mlpc_status mlpc_benchmark_run(mlpc_benchmark *benchmark, const mlpc_progress *p
     const mlpc_status status = run(&pool, benchmark, progress, error);
     mlpc_pool_clear(&pool);
     return status;
+}
+
+/* The whole batch runs at once, and the memory's speed is measured between batches. */
+mlpc_status mlpc_benchmark_check_memory(const mlpc_benchmark *benchmark, size_t *peak,
+                                        mlpc_error *error) {
+    const mlpc_model *model = benchmark->model;
+    const mlpc_prompts *prompts = benchmark->prompts;
+    size_t longest = 0;
+    for (size_t index = 0; index < prompts->count; index++) {
+        longest =
+            mlpc_max(longest, prompts->items[index].length + prompts->items[index].max_new_tokens);
+    }
+    const size_t states =
+        mlpc_min(benchmark->batch, prompts->count) * mlpc_sequence_bytes(model, longest);
+    const size_t probe = mlpc_min(model->backend->matrix_bytes, (size_t)1 << 30);
+    const size_t sessions =
+        benchmark->variant_count * mlpc_session_bytes(model->vocabulary, model->width);
+    return mlpc_limit_states(&(mlpc_generation){.model = model, .batch = benchmark->batch},
+                             prompts->items, prompts->count,
+                             benchmark->table_bytes + sessions +
+                                 (model->backend->is_host ? states + probe : 0),
+                             peak, error);
+}
+
+mlpc_status mlpc_benchmark_estimate(mlpc_benchmark *benchmark, double *seconds, mlpc_error *error) {
+    MLPC_SCOPED_POOL pool = {0};
+    MLPC_TRY(warm_up(&pool, benchmark, error));
+    const double began = mlpc_seconds();
+    MLPC_TRY(run_batch(&pool, benchmark, 0, 0, error));
+    *seconds = (mlpc_seconds() - began) *
+               (double)mlpc_divide_up(benchmark->prompts->count, benchmark->batch);
+    return MLPC_OK;
 }
 
 mlpc_timing mlpc_benchmark_total(const mlpc_benchmark *benchmark, const mlpc_bench_variant *variant,

@@ -25,7 +25,8 @@ typedef struct mlpc_benchmark {
     size_t rounds;                                  /* lowered if there are fewer batches */
     mlpc_bench_variant variants[MLPC_MAX_VARIANTS]; /* the original model first */
     size_t variant_count;
-    double bandwidth; /* bytes a second, the mean over the rounds */
+    size_t table_bytes; /* that are mapped */
+    double bandwidth;   /* bytes a second, the mean over the rounds */
 } mlpc_benchmark;
 
 /* Loads the models, reads the prompts, and enters the original, then the cached model if there is a
@@ -43,6 +44,12 @@ mlpc_status mlpc_benchmark_enter(mlpc_pool *pool, mlpc_benchmark *benchmark, con
  * that a busy spell of the machine slows them all alike. */
 mlpc_status mlpc_benchmark_run(mlpc_benchmark *benchmark, const mlpc_progress *progress,
                                mlpc_error *error);
+
+/* Before that. The first bounds the resident set, and refuses one that is too high. The second runs
+ * one batch in place of the benchmark, and gives the time that all would take. */
+mlpc_status mlpc_benchmark_check_memory(const mlpc_benchmark *benchmark, size_t *peak,
+                                        mlpc_error *error);
+mlpc_status mlpc_benchmark_estimate(mlpc_benchmark *benchmark, double *seconds, mlpc_error *error);
 
 /* A figure over all rounds, and its range over single ones. NaN where nothing was measured. */
 typedef struct mlpc_range {

@@ -10,6 +10,7 @@ static mlpc_status enter(mlpc_pool *pool, mlpc_benchmark *benchmark, const char 
     MLPC_TRY(table != NULL ? mlpc_table_warm(table, error) : MLPC_OK);
     MLPC_TRY(mlpc_run_plan_proposer(pool, plan, generation.model, progress, &variant->drafts,
                                     &generation.proposer, error));
+    benchmark->table_bytes += table != NULL ? mlpc_table_payload_bytes(table) : 0;
     variant->is_exact = plan->options.is_exact;
     variant->plan = mlpc_run_plan_in_use(plan, generation.model);
     return mlpc_benchmark_enter(

@@ -1,5 +1,7 @@
 /* A conversion's figures as JSON, as text, and as a page that holds that text and charts of it. */
 
+#include <math.h>
+
 #include "formats/stamp.h"
 #include "report/chart.h"
 #include "report/distill/trials.h"
@@ -11,7 +13,7 @@ static const char *const STAGE_NAMES[MLPC_STAGE_COUNT] = {
 static const char *const SIDES[] = {"original", "converted"};
 
 static void put_stages(const char *key, const char *title, const mlpc_judgement *stages,
-                       const mlpc_windows *windows, mlpc_report report) {
+                       const mlpc_windows *windows, bool has_engram, mlpc_report report) {
     if (windows->count == 0) {
         mlpc_json_put_string(report.json, key, NULL);
         return;
@@ -21,27 +23,58 @@ static void put_stages(const char *key, const char *title, const mlpc_judgement 
     mlpc_buffer_format(report.text, "\n   loss       KL  on %zu tokens of %s\n", windows->rows,
                        title);
     for (mlpc_stage stage = 0; stage < MLPC_STAGE_COUNT; stage++) {
+        const bool is_idle = stage == MLPC_STAGE_B_WITHOUT_ENGRAM && !has_engram;
+        const mlpc_judgement *own = &stages[is_idle ? MLPC_STAGE_B : stage];
         cJSON *entry = mlpc_json_put_object(object, STAGE_KEYS[stage]);
-        mlpc_json_put_number(entry, "loss", stages[stage].loss);
-        mlpc_json_put_number(entry, "kl", stages[stage].kl);
-        mlpc_buffer_format(report.text, "%7.3f  %7.4f  %s\n", stages[stage].loss, stages[stage].kl,
-                           STAGE_NAMES[stage]);
+        mlpc_json_put_number(entry, "loss", own->loss);
+        mlpc_json_put_number(entry, "kl", own->kl);
+        if (!is_idle) {
+            mlpc_buffer_format(report.text, "%7.3f  %7.4f  %s\n", own->loss, own->kl,
+                               STAGE_NAMES[stage]);
+        }
+    }
+}
+
+/* The text lists those that get more than the rest. */
+static void put_heads(const mlpc_distillation *done, mlpc_report report) {
+    const bool is_pure = done->options->is_pure;
+    cJSON *heads = mlpc_json_put_array(report.json, "heads");
+    for (size_t rank = 0; done->are_heads_ranked && rank < done->head_count; rank++) {
+        const mlpc_head_effect *head = &done->heads[rank];
+        cJSON *entry = mlpc_json_put_object(heads, NULL);
+        mlpc_json_put_size(entry, "layer", head->layer);
+        mlpc_json_put_number(entry, "head", is_pure ? NAN : (double)head->head);
+        mlpc_json_put_number(entry, "kl", head->kl);
+        mlpc_json_put_number(entry, "recall_kl", head->recall_kl);
+        mlpc_json_put_bool(entry, "stays", head->stays);
+        mlpc_json_put_size(entry, "store", head->store);
+        if (head->stays || head->store > done->heads[done->head_count - 1].store) {
+            mlpc_buffer_format(
+                report.text, "%s%7zu  %4s  %24.4f  %9.4f  %5s\n",
+                rank == 0 ? "\n  layer  head  KL without its far pairs  on recall  store\n" : "",
+                head->layer, is_pure ? "all" : mlpc_path_format("%zu", head->head).text, head->kl,
+                head->recall_kl, head->stays ? "all" : mlpc_path_format("%zu", head->store).text);
+        }
     }
 }
 
 static void put_training(const mlpc_distillation *done, mlpc_report report) {
     const mlpc_history *history = &done->history;
     const mlpc_conversion *conversion = &done->network.conversion;
+    const bool has_engram = mlpc_layers_count(&conversion->engram_layers) > 0;
+    mlpc_json_put_size(report.json, "window", conversion->window);
     mlpc_layers_put(report.json, "engram_layers", &conversion->engram_layers);
     mlpc_json_put_size(report.json, "steps", history->step);
     mlpc_json_put_size(report.json, "training_tokens", done->training.rows);
     mlpc_json_put_number(report.json, "tokens_per_s", (double)history->tokens / history->seconds);
     mlpc_buffer_format(report.text,
-                       "Converted layers %s, with Engram after layers %s, in %zu steps on %zu "
-                       "tokens.\n\n  layer  NMSE before Stage A   after\n",
+                       "Converted layers %s, %s exact memory%s%s, in %zu steps on %zu tokens.\n\n"
+                       "  layer  NMSE before Stage A   after\n",
                        mlpc_layers_format(&conversion->layers).text,
-                       mlpc_layers_format(&conversion->engram_layers).text, history->step,
-                       done->training.rows);
+                       conversion->window > 0 ? "with an" : "without",
+                       has_engram ? " and with Engram after layers " : "",
+                       has_engram ? mlpc_layers_format(&conversion->engram_layers).text : "",
+                       history->step, done->training.rows);
     cJSON *layers = mlpc_json_put_array(report.json, "layers");
     for (size_t layer = 0; layer < MLPC_MAX_LAYERS; layer++) {
         const double *errors = history->layer_errors[layer];
@@ -50,9 +83,10 @@ static void put_training(const mlpc_distillation *done, mlpc_report report) {
             mlpc_json_put_size(entry, "layer", layer);
             mlpc_json_put_number(entry, "first_nmse", errors[0]);
             mlpc_json_put_number(entry, "nmse", errors[1]);
-            mlpc_buffer_format(report.text, "%7zu  %19.3f  %6.3f\n", layer, errors[0], errors[1]);
+            mlpc_buffer_format(report.text, "%7zu  %19.4f  %6.4f\n", layer, errors[0], errors[1]);
         }
     }
+    put_heads(done, report);
     cJSON *curve = mlpc_json_put_array(report.json, "training_loss");
     for (size_t point = 0; point < MLPC_CURVE_POINTS; point++) {
         if (history->curve_steps[point] > 0) {
@@ -60,8 +94,8 @@ static void put_training(const mlpc_distillation *done, mlpc_report report) {
                                  history->curve[point] / (double)history->curve_steps[point]);
         }
     }
-    put_stages("held_out", "held-out text", history->held_out, &done->held_out, report);
-    put_stages("foreign", "foreign text", history->foreign, &done->foreign, report);
+    put_stages("held_out", "held-out text", history->held_out, &done->held_out, has_engram, report);
+    put_stages("foreign", "foreign text", history->foreign, &done->foreign, has_engram, report);
 }
 
 static void put_trials(const mlpc_trials *trials, mlpc_report report) {
@@ -109,9 +143,10 @@ static void add_point(mlpc_series *series, double x, double y) {
 
 static void draw_training(const mlpc_distillation *done, mlpc_chart *chart, mlpc_buffer *html) {
     const mlpc_history *history = &done->history;
-    *chart = (mlpc_chart){.title = "Stage B",
-                          .x = {"step", MLPC_SCALE_WHOLE},
-                          .y = {"KL + 0.1 × cross-entropy", MLPC_SCALE_PLAIN}};
+    *chart = (mlpc_chart){
+        .title = "Stage B",
+        .x = {"step", MLPC_SCALE_WHOLE},
+        .y = {done->options->is_pure ? "KL + 0.1 × cross-entropy" : "KL", MLPC_SCALE_PLAIN}};
     mlpc_series *series = mlpc_chart_add(chart, "on the training text", 0, false);
     for (size_t point = 0, step = 0; point < MLPC_CURVE_POINTS; point++) {
         step += history->curve_steps[point];

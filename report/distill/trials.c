@@ -2,12 +2,13 @@
 
 #include <math.h>
 
+#include "report/distill/recall.h"
 #include "report/eval/likelihood.h"
 
-enum { FACTS = 8, TIMED_TOKENS = 8, ROUNDS = 5 };
+enum { TIMED_TOKENS = 8, ROUNDS = 5 };
 
-static const size_t DISTANCES[MLPC_MOST_CONTEXTS] = {16, 64, 256, 1024};
-static const size_t CONTEXTS[MLPC_MOST_CONTEXTS] = {256, 1024, 4096, 8192};
+static const size_t DISTANCES[MLPC_MOST_DISTANCES] = {16, 64, 256, 1024, 4096};
+static const size_t CONTEXTS[MLPC_MOST_CONTEXTS] = {256, 1024, 4096, MLPC_LONGEST_TRIAL};
 
 typedef struct contest {
     const mlpc_distillation *done;
@@ -31,72 +32,12 @@ static mlpc_status ask(mlpc_pool *pool, void *context, const mlpc_question *ques
     return MLPC_OK;
 }
 
-static mlpc_status append_text(contest *self, const char *text, mlpc_buffer *ids,
-                               mlpc_error *error) {
-    return mlpc_tokenizer_encode(self->encoder.tokenizer, text, strlen(text), false, ids, error);
-}
-
-/* A code, then held-out text, and the code's sentence again. `answer` is where its code begins. */
-static mlpc_status plant_fact(contest *self, size_t fact, size_t distance, mlpc_buffer *ids,
-                              size_t *answer, mlpc_error *error) {
-    const mlpc_windows *filler = &self->done->held_out;
-    const mlpc_path code =
-        mlpc_path_format(" %zu", 10000 + mlpc_key_extend(distance, fact) % 90000);
-    MLPC_TRY(
-        append_text(self, mlpc_path_format("The secret code is%s.\n", code.text).text, ids, error));
-    for (size_t left = distance, next = fact * filler->count / FACTS; left > 0; next++) {
-        const mlpc_window *window = &filler->items[next % filler->count];
-        const size_t count = mlpc_min(left, window->length);
-        mlpc_buffer_append(ids, window->tokens, count * sizeof(int32_t));
-        left -= count;
-    }
-    MLPC_TRY(append_text(self, "\nThe secret code is", ids, error));
-    *answer = ids->size / sizeof(int32_t);
-    MLPC_TRY(append_text(self, code.text, ids, error));
-    return mlpc_buffer_check(ids, error);
-}
-
-/* Whether the model goes on with the whole code. */
-static mlpc_status recall_fact(mlpc_pool *pool, const mlpc_generation *side, const mlpc_buffer *ids,
-                               size_t answer, bool *is_right, mlpc_error *error) {
-    const int32_t *tokens = (int32_t *)ids->data;
-    const size_t length = ids->size / sizeof *tokens;
-    const mlpc_prompt prompt = {.tokens = tokens,
-                                .kinds = MLPC_NEW(pool, uint8_t, length),
-                                .length = answer,
-                                .max_new_tokens = length - answer};
-    MLPC_TRY(mlpc_pool_check(pool, error));
-    mlpc_transcript written;
-    MLPC_TRY(mlpc_generate(pool, side, &prompt, 1, &written, error));
-    *is_right = written.length == length && memcmp(written.tokens, tokens, ids->size) == 0;
-    return MLPC_OK;
-}
-
-static mlpc_status try_fact(contest *self, size_t fact, mlpc_trial_point *point,
-                            mlpc_error *error) {
-    MLPC_SCOPED_POOL pool = {0};
-    MLPC_SCOPED_BUFFER ids = {0};
-    size_t answer;
-    MLPC_TRY(plant_fact(self, fact, point->tokens, &ids, &answer, error));
-    for (size_t side = 0; side < 2; side++) {
-        bool is_right;
-        MLPC_TRY(recall_fact(&pool, &self->sides[side], &ids, answer, &is_right, error));
-        point->recall[side] += (double)is_right / FACTS;
-    }
-    return MLPC_OK;
-}
-
 static mlpc_status run_recall(contest *self, mlpc_trials *trials, mlpc_error *error) {
-    enum { SENTENCE_TOKENS = 64 };
-    size_t *count = &trials->distance_count;
-    while (self->encoder.tokenizer != NULL && *count < MLPC_MOST_CONTEXTS &&
-           DISTANCES[*count] + SENTENCE_TOKENS <= self->encoder.model->max_tokens) {
-        trials->distances[*count].tokens = DISTANCES[*count];
-        ++*count;
-    }
-    for (size_t done = 0; done < *count * FACTS; done++) {
-        MLPC_TRY(try_fact(self, done % FACTS, &trials->distances[done / FACTS], error));
-        mlpc_progress_update(self->done->progress, "recall", "facts", done + 1, *count * FACTS);
+    for (size_t index = 0; self->done->tokenizer != NULL && index < MLPC_MOST_DISTANCES; index++) {
+        mlpc_trial_point *point = &trials->distances[trials->distance_count];
+        point->tokens = DISTANCES[index];
+        MLPC_TRY(mlpc_recall_try(self->done, self->sides, point->tokens, point->recall, error));
+        trials->distance_count += isnan(point->recall[0]) ? 0 : 1;
     }
     return MLPC_OK;
 }
@@ -155,19 +96,32 @@ static mlpc_status run_all(const mlpc_distillation *done, const char *folder, ml
     mlpc_prompt_settings settings = done->workload.settings;
     settings.raw = false;
     static const mlpc_prompt_source no_source;
-    contest self = {
-        .done = done,
-        .encoder = {.pool = &pool,
-                    .model = teacher,
-                    .source = &no_source,
-                    .settings = &settings,
-                    .tokenizer = mlpc_tokenizer_if_any(&pool, teacher->location.folder.text)}};
+    contest self = {.done = done,
+                    .encoder = {.pool = &pool,
+                                .model = teacher,
+                                .source = &no_source,
+                                .settings = &settings,
+                                .tokenizer = done->tokenizer}};
     const mlpc_sampling greedy = MLPC_SAMPLING_DEFAULTS;
     MLPC_TRY(mlpc_generation_create(&pool, teacher, &greedy, 0, &self.sides[0], error));
     MLPC_TRY(mlpc_generation_create(&pool, student, &greedy, 0, &self.sides[1], error));
     MLPC_TRY(mlpc_task_set_run(&trials->task_set, ask, &self, done->progress, error));
     MLPC_TRY(run_recall(&self, trials, error));
     return run_contexts(&self, trials, error);
+}
+
+size_t mlpc_trials_tokens(const mlpc_distillation *job, const mlpc_task_set *task_set) {
+    enum { QUESTION_TOKENS = 70, SENTENCE_TOKENS = 40 };
+    size_t tokens = 0;
+    for (size_t index = 0; index < task_set->count; index++) {
+        tokens += task_set->tasks[index].count * QUESTION_TOKENS;
+    }
+    for (size_t index = 0; job->tokenizer != NULL && index < MLPC_MOST_DISTANCES &&
+                           DISTANCES[index] < job->workload.model->max_tokens;
+         index++) {
+        tokens += MLPC_RECALL_CODES * (DISTANCES[index] / MLPC_CODES_OF_A_TEXT + SENTENCE_TOKENS);
+    }
+    return 2 * tokens;
 }
 
 mlpc_status mlpc_trials_run(const mlpc_distillation *done, const char *folder, mlpc_trials *trials,

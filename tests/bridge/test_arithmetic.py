@@ -39,7 +39,8 @@ def test_a_converted_model(cli, pipeline, tmp_path):
     engram = ["--engram-layers", 0, "--engram-slots", 53, "--no-trials"]
     cli("distill", "-m", pipeline.model, *flags, *engram, "-o", tmp_path / "model")
     config = transformers.AutoConfig.from_pretrained(tmp_path / "model", trust_remote_code=True)
-    assert "engram.modules.0.moduli" in assert_agree(cli, tmp_path / "model", config)
+    names = assert_agree(cli, tmp_path / "model", config)
+    assert "engram.modules.0.moduli" in names and "exact_memory.stores.1" in names
 
 
 @pytest.mark.parametrize(

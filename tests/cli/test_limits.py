@@ -10,7 +10,7 @@ import sys
 import threading
 
 import pytest
-from engine_support import json_lines
+from engine_support import json_lines, save_chat_model
 from numpy_reader import read_json, sequence_key, split_of
 from tiny_families import TinyQwen35, make_picture
 from tiny_models import make_llama, random_prompts, write_prompts
@@ -293,3 +293,26 @@ def test_every_table_of_a_preset_counts_toward_the_memory(cli, pipeline, tmp_pat
 
     plain, searched = {"budget": "1MiB", "tau": 0.001}, {"budget": "2MiB", "max_kl": 0.01}
     assert memory(plain, searched) > 1.2 * memory(plain)
+
+
+@measures_memory
+@pytest.mark.parametrize("name", ["distill", "eval", "bench"])
+def test_the_other_commands_keep_within_their_forecasts(cli, wide, tmp_path, name):
+    model = tmp_path / "chat"
+    save_chat_model(model)
+    question = {"context": "It should reach you " * 90, "choices": [" in", " days"], "answer": 0}
+    (tmp_path / "task.jsonl").write_text(json_lines([question] * 3))
+    work = tmp_path / "work"
+    work.mkdir()
+    command = {
+        "distill": ["distill", *wide, "--steps", 4, "--store", 8, "-o", work / "student"],
+        "eval": ["eval", "-m", model, tmp_path / "task.jsonl"],
+        "bench": ["bench", *wide, "--batch", 16, "--limit", 32],
+    }[name]
+    limit = least_memory(cli, *command, "--dry-run")
+    forecast = cli.json(*command, "--dry-run")
+    assert forecast["dry_run"] and forecast["estimated_seconds"] > 0 and not list(work.iterdir())
+    assert "--memory" in cli.refusal(*command, "--memory", f"{limit * 3 // 4}B")
+    disk, peak = peak_disk(work, lambda: peak_memory(cli, *command, "--memory", f"{limit}B"))
+    assert limit / 4 < peak <= min(limit, forecast["memory_bytes"])
+    assert disk <= forecast["disk_bytes"] <= 4 * disk

@@ -18,21 +18,22 @@ from engine_support import (
     their_logits,
 )
 from safetensors.torch import load_file, save_file
-from students import SMALL_ENGRAM, load_student, teacher_flags
+from students import SMALL_ENGRAM, SMALL_MEMORY, load_student, teacher_flags
 from tiny_families import TinyQwen35, make_text_model
 from tiny_models import random_prompts, write_prompts
 from tiny_pipeline import hashes, narrow_prompts
 
 PROMPTS = random_prompts(3, seed=5, shortest=15, longest=20, vocabulary=9)
-SHORT = ["--length", 24, "--no-trials"]
+SHORT = ["--length", 24, "--context", 24, "--no-trials"]
 
 
-@pytest.fixture(scope="module")
-def qwen(cli, tmp_path_factory):
-    """A Qwen3.5 with no attention left: its folder, and the report."""
+@pytest.fixture(scope="module", params=["pure", "hybrid"])
+def qwen(request, cli, tmp_path_factory):
+    """A Qwen3.5 with every layer converted: its folder, and the report."""
     folder = tmp_path_factory.mktemp("qwen")
     flags = [*teacher_flags(folder, "Qwen3.5", documents=200), "--length", 24, "--steps", 80]
-    flags += ["--layer-steps", 400]
+    flags += ["--pure"] if request.param == "pure" else [*SMALL_MEMORY, "--context", 48]
+    flags += ["--layer-steps", 400, "--recall-text", 0]
     return folder / "student", cli.json("distill", *flags, "-o", folder / "student")
 
 
@@ -44,7 +45,7 @@ def test_each_stage_lowers_the_loss(qwen):
     _, report = qwen
     stages = report["held_out"]
     zeroed, stage_a, stage_b, without_engram = (
-        stages[name]["kl"] + 0.1 * stages[name]["loss"]
+        stages[name]["kl"] + (0 if report["window"] else 0.1) * stages[name]["loss"]
         for name in ["zeroed", "stage_a", "stage_b", "stage_b_without_engram"]
     )
     assert stage_b < stage_a < zeroed and stage_b < without_engram
@@ -53,16 +54,18 @@ def test_each_stage_lowers_the_loss(qwen):
     assert np.mean(report["training_loss"][-4:]) < np.mean(report["training_loss"][:4])
 
 
-def test_the_folder_has_the_recipes_files_and_no_attention(qwen):
+def test_the_folder_has_the_recipes_files_and_a_bounded_state(qwen):
     folder, report = qwen
     assert not folder.with_suffix(".mlpc-partial").exists()
     assert json.loads((folder / "report.json").read_text()) == report
     index = json.loads((folder / "model.safetensors.index.json").read_text())["weight_map"]
-    assert not [name for name in index if "self_attn" in name]
+    assert any("self_attn" in name for name in index) == (report["window"] > 0)
+    config = json.loads((folder / "config.json").read_text())
+    assert (config["model_type"], config["format_version"]) == ("mlp_cache_gdn", 2)
     engram = load_file(folder / "engram.safetensors")
     assert {index[name] for name in engram} == {"model-engram.safetensors"}
     assert all(
-        ".2.linear_attn." in name and name in index
+        (".2.memory." if report["window"] else ".2.linear_attn.") in name and name in index
         for name in load_file(folder / "trained_gdn.safetensors")
     )
     assert json.loads((folder / "engram_config.json").read_text())["slots"] == 53
@@ -128,6 +131,7 @@ def test_a_fresh_engram_changes_no_logit(cli, build, tmp_path):
 
 def test_the_reports_figures_are_transformers(cli, tmp_path):
     flags = [*teacher_flags(tmp_path, "Qwen3"), *SHORT, "--steps", 6, "--layers", "0,2"]
+    flags += ["--pure", "--length", 7]
     foreign = write_prompts(tmp_path / "foreign.jsonl", PROMPTS)
     report = cli.json("distill", *flags, "--foreign", foreign, "-o", tmp_path / "student")
     teacher = load_oracle(tmp_path / "teacher")
@@ -141,6 +145,7 @@ def test_the_reports_figures_are_transformers(cli, tmp_path):
 
 def test_a_loss_that_is_not_finite_stops_and_keeps_the_checkpoint(cli, tmp_path):
     flags = [*teacher_flags(tmp_path, "Llama 3"), *SHORT, "--steps", 20, "--layer-steps", 0]
+    flags += SMALL_MEMORY
     flags += ["--rate-factor", 1e30, "-o", tmp_path / "student"]
     assert "not finite" in cli.refusal("distill", *flags)
     kept = load_file(tmp_path / "student.mlpc-partial/unfinished/checkpoint.safetensors").values()
@@ -158,7 +163,18 @@ def test_tasks_are_marked_as_eval_marks_them(cli, tmp_path):
     task = tmp_path / "<b>.jsonl"
     task.write_text(json_lines(questions))
     flags = ["-m", tmp_path / "teacher", "-f", tmp_path / "texts.jsonl", *SMALL_ENGRAM]
-    flags += ["--length", 24, "--steps", 2, "--task", task, "-o", tmp_path / "student"]
+    flags += [
+        "--length",
+        24,
+        "--context",
+        48,
+        "--steps",
+        2,
+        "--task",
+        task,
+        "-o",
+        tmp_path / "student",
+    ]
     report = cli.json("distill", *flags)
     for side, folder in ("original", "teacher"), ("converted", "student"):
         alone = cli.json("eval", "-m", tmp_path / folder, task)["tasks"][0]
@@ -182,7 +198,7 @@ def test_a_model_with_a_vision_tower_keeps_it(cli, build, tmp_path):
 
 def test_a_gpu_trains_as_the_cpu_does_and_runs_the_result(cli, gpu, build, tmp_path):
     flags = [*teacher_flags(tmp_path, "Qwen3", 12, 10), "--length", 10, "--no-trials"]
-    flags += ["--steps", 3, "--layers", "1"]
+    flags += ["--steps", 3, "--layers", "1", "--context", 20, "--window", 3, "--store", 2]
     theirs = cli.json("distill", *flags, "-o", tmp_path / "cpu")
     ours = gpu.json("distill", *flags, "--device", "cuda", "-o", tmp_path / "gpu")
     assert ours["training_loss"] == pytest.approx(theirs["training_loss"], rel=0.03)
@@ -199,6 +215,8 @@ def test_refusals_leave_nothing(cli, tmp_path):
         (["--layers", "1"], "attention"),
         (["--engram-layers", "3"], "--engram-layers"),
         (["--engram-slots", 3], "prime"),
+        (["--pure", "--store", 5], "--pure has no window"),
+        (["--keep-attention", 1], "nothing to convert"),
         (["--weights", "int8"], "leave it out"),
         (["--task", tmp_path / "absent.jsonl"], "absent.jsonl"),
         (["--limit", 1], "too little data"),
@@ -230,7 +248,7 @@ def test_a_head_that_stands_for_the_embedding_and_the_users_files_are_kept(cli, 
 
 
 def test_answers_that_end_early_leave_room_for_more_documents(cli, tmp_path):
-    flags = [*teacher_flags(tmp_path, "Qwen3"), *SHORT, "--length", 40, "--steps", 10]
+    flags = [*teacher_flags(tmp_path, "Qwen3"), *SHORT, "--length", 40, "--steps", 10, "--pure"]
     edit_json(tmp_path / "teacher/generation_config.json", eos_token_id=list(range(30)))
     report = cli.json("distill", *flags, "--max-new-tokens", 100, "-o", tmp_path / "student")
     assert report["training_tokens"] >= 10 * 60

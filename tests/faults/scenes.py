@@ -53,6 +53,7 @@ class Stock:
         tables = ["build", *self.workload, *FIT, *CERTIFIED, "--config", self.preset]
         pack = ["pack", self.fit, *PACK, *CERTIFIED]
         convert = ["--steps", 3, "--checkpoint-steps", 1, "--length", 16, "--layers", 1]
+        convert += ["--context", 32, "--window", 3, "--store", 2, "--retrieval-heads", 0.5]
         convert += ["--engram-slots", 64, "--engram-values", 4, "--limit", 20, "--no-trials"]
         return {
             "collect": (["collect", *self.workload], None),

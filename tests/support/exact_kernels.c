@@ -264,6 +264,7 @@ static void delta_step(const mlpc_delta_step *step) {
             *state = (float)next;
         }
         step->out[column] = (float)out;
+        step->value[column] = (float)surprise;
     }
 }
 

@@ -1,6 +1,7 @@
 /* Makes a student whose new parts are all random, saves it, and takes one step's gradients on the
  * first training window. They go to FOLDER/gradients.safetensors as "UNIT.PARAMETER", and those of
- * Engram's tables as "UNIT.rows" and "UNIT.numbers". The JSON has the window and the loss. */
+ * Engram's tables as "UNIT.rows" and "UNIT.numbers". The JSON has the window, its pieces and the
+ * loss. */
 #include "distill/distill.h"
 #include "formats/arrays.h"
 
@@ -72,6 +73,8 @@ static mlpc_status body(mlpc_command *command, mlpc_error *error) {
     job->options = options;
     MLPC_TRY(mlpc_distill_open(pool, job, error));
     MLPC_TRY(mlpc_distill_cut(pool, job, error));
+    MLPC_TRY(mlpc_rank_heads(pool, job, (mlpc_saved){0}, error));
+    mlpc_allot_memory(job);
     mlpc_network *network = &job->network;
     MLPC_TRY(mlpc_teaching_open(
         pool, network, (const mlpc_windows *[]){&job->training, &job->held_out},
@@ -86,8 +89,12 @@ static mlpc_status body(mlpc_command *command, mlpc_error *error) {
     MLPC_TRY(mlpc_save_converted(network, &(mlpc_digest){""}, folder, error));
     const mlpc_window *window = job->training.items;
     double loss = 0;
-    MLPC_TRY(mlpc_network_learn(network, window->tokens, window->length, job->teaching.targets,
-                                1 / (float)window->length, &loss, error));
+    cJSON *pieces = mlpc_json_put_array(command->report.json, "pieces");
+    MLPC_EACH_PIECE(piece, window, network) {
+        MLPC_TRY(mlpc_network_learn(network, piece, job->teaching.targets,
+                                    1 / (float)window->length, &loss, error));
+        mlpc_json_put_size(pieces, NULL, piece.rows);
+    }
     cJSON *tokens = mlpc_json_put_array(command->report.json, "tokens");
     for (size_t index = 0; index < window->length; index++) {
         mlpc_json_put_number(tokens, NULL, window->tokens[index]);

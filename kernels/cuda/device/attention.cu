@@ -7,8 +7,6 @@
 
 enum { KEY_THREADS = MLPC_BLOCK_THREADS / MLPC_KEY_RUN, HIGHEST = 0, TOTAL = 1 };
 
-#define LARGEST_F16 65504.0F
-
 MLPC_KERNEL(mlpc_kernel_rotate) {
     const mlpc_rotate_job *job = &jobs.rotate;
     const size_t size = job->shape.size;
@@ -42,13 +40,8 @@ MLPC_KERNEL(mlpc_kernel_remember) {
     const size_t count = token_values(shape);
     const float *keys = job->qkv + span.first_row * qkv_floats(shape) + shape->heads * shape->size;
     EACH_IN_BLOCK(index, count) {
-        const float value = keys[index];
-        if (shape->has_f16_state) {
-            ((uint16_t *)span.state)[span.position * count + index] =
-                round_to_f16(fabsf(value) > LARGEST_F16 ? copysignf(LARGEST_F16, value) : value);
-        } else {
-            ((float *)span.state)[span.position * count + index] = value;
-        }
+        put_state_value(span.state, shape->has_f16_state, span.position * count + index,
+                        keys[index]);
     }
 }
 

@@ -22,7 +22,8 @@ HELPER void write_unit(float *out, const mlpc_delta_job *job, size_t row, size_t
     }
 }
 
-HELPER const float *values_of(const mlpc_delta_job *job, size_t row, size_t head) {
+/* Their errors of recall take their place. */
+HELPER float *values_of(const mlpc_delta_job *job, size_t row, size_t head) {
     return job->convolved + row * job->channels + 2 * job->key_heads * job->key_size +
            head * job->value_size;
 }

@@ -192,6 +192,8 @@ HELPER void run_chunk(const mlpc_delta_job *job, const band *own, const chunk *a
         const size_t token = first + row;
         if (own->has_column && token < rows) {
             results_of(job, first_row + token, own->head)[own->column] = results[row];
+            values_of(job, first_row + token, own->head)[own->column] =
+                changes[row] / fmaxf(rate_of(job, first_row + token, own->head), 1e-30F);
         }
         own->residuals[token * MLPC_WARP + lane()] =
             changes[row] * expf(at->logs[MLPC_CHUNK - 1] - at->logs[token]);

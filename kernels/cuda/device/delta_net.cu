@@ -79,12 +79,13 @@ HELPER float read_column(const mlpc_delta_job *job, const share *own, const quad
 }
 
 /* As mlpc_delta_step. `token` has the query, the key, and in a quad the decay and the rate. */
-HELPER float step_column(const mlpc_delta_job *job, share *own, const float *token, float value) {
+HELPER float step_column(const mlpc_delta_job *job, share *own, const float *token, float *value) {
     const quad *query = (const quad *)token + own->slice;
     const quad *key = query + job->key_stride / 4;
     const float decay = token[2 * job->key_stride];
     const float rate = token[2 * job->key_stride + 1];
-    const float change = rate * (value - decay * read_column(job, own, key));
+    *value -= decay * read_column(job, own, key);
+    const float change = rate * *value;
     UNROLLED
     for (unsigned index = 0; index < QUADS; index++) {
         if (index < own->quads) {
@@ -125,10 +126,11 @@ MLPC_WIDE_KERNEL(mlpc_kernel_recur) {
         move_cells(job, &own, true);
         for (size_t token = 0; token < span.rows; token++) {
             const size_t row = span.first_row + token;
-            const float result = step_column(job, &own, shared_floats() + token * floats,
-                                             values_of(job, row, head)[column]);
+            float value = values_of(job, row, head)[column];
+            const float result = step_column(job, &own, shared_floats() + token * floats, &value);
             if (own.slice == 0 && own.column == column) {
                 results_of(job, row, head)[column] = result;
+                values_of(job, row, head)[column] = value;
             }
         }
         move_cells(job, &own, false);
