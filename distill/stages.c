@@ -9,6 +9,7 @@
 /* At their peaks, relative to a parameter's scale. */
 #define LAYER_RATE 0.02
 #define WHOLE_RATE 0.0015
+#define HYBRID_WHOLE_RATE 0.0075 /* its new parts can do little harm */
 /* A new layer's outputs start at this share of the size of its attention's. */
 #define FIRST_OUTPUT_SHARE 0.5
 
@@ -37,8 +38,9 @@ static mlpc_status begin_lesson(mlpc_pool *pool, lesson *self, size_t layer, mlp
                                    .order = MLPC_NEW(pool, size_t, job->training.count)};
     const mlpc_conversion *conversion = &job->network.conversion;
     self->pieces = MLPC_NEW(pool, mlpc_piece, conversion->step_tokens + conversion->context);
+    const double whole_rate = options->is_pure ? WHOLE_RATE : HYBRID_WHOLE_RATE;
     return mlpc_optimiser_create(
-        pool, &job->network, layer, options->rate_factor * (is_whole ? WHOLE_RATE : LAYER_RATE),
+        pool, &job->network, layer, options->rate_factor * (is_whole ? whole_rate : LAYER_RATE),
         is_whole ? options->steps : mlpc_layer_steps(options), &self->optimiser, error);
 }
 
