@@ -1,4 +1,4 @@
-"""A step of Stage B against the same step in PyTorch, in F32 and with BF16 autocast.
+"""A step of the pure form's Stage B against the same in PyTorch, in F32 and with BF16 autocast.
 
 PyTorch trains the model that `distill` saved: the same parts, loss, clipping and AdamW, with sparse
 gradients for the tables. Both have the teacher's targets beforehand. The tokens are random.
@@ -68,6 +68,7 @@ def race(options: argparse.Namespace, folder: Path) -> None:
     file.write_text("".join(json.dumps({"input_ids": ids}) + "\n" for ids in documents))
     flags = ["-m", options.model, "-f", file, "--max-new-tokens", 0, "--layers", options.layers]
     flags += ["--length", options.length, "--steps", options.steps, "--layer-steps", 0]
+    flags += ["--pure", "--engram-layers", "1,15", "--context", options.length]
 
     def ours(name: str) -> Any:
         more = ["--device", "cpu", "--no-trials", "--force", "-o", folder / name]

@@ -94,7 +94,8 @@ static mlpc_status ask(mlpc_pool *pool, void *context, const mlpc_question *ques
     mlpc_encoded_question encoded;
     double original[MLPC_MAX_CHOICES];
     double cached[MLPC_MAX_CHOICES];
-    MLPC_TRY(mlpc_question_encode(pool, &self->encoder, scores->path, question, &encoded, error));
+    MLPC_TRY(
+        mlpc_question_encode(pool, &self->encoder, scores->path, question, true, &encoded, error));
     mlpc_sequence read;
     MLPC_TRY(mlpc_question_read(pool, &self->cached, &encoded, &read, error));
     if (self->cached.hook != NULL) {
@@ -115,7 +116,8 @@ static mlpc_status size_up(mlpc_pool *pool, void *context, const mlpc_question *
     examiner *asker = self->examiner;
     const mlpc_model *model = asker->original.model;
     mlpc_encoded_question encoded;
-    MLPC_TRY(mlpc_question_encode(pool, &asker->encoder, scores->path, question, &encoded, error));
+    MLPC_TRY(mlpc_question_encode(pool, &asker->encoder, scores->path, question, false, &encoded,
+                                  error));
     size_t states = 0;
     size_t tokens = encoded.context_lengths[0];
     for (size_t index = 0; index < encoded.count; index++) {

@@ -59,7 +59,7 @@ static const subcommand COMMANDS[] = {
      "Adds one of a repository's table sets, with its routers, to a cache. A download that was\n"
      "cut short goes on where it stopped.",
      mlpc_download_command},
-    {"distill", "replace attention with Gated DeltaNet and Engram, and train them",
+    {"distill", "give attention a state of constant size, and train it",
      "distill -m MODEL -f FILE -o FOLDER [flags]\n\n"
      "Converts attention layers, so that memory no longer grows with the context, and trains what\n"
      "is new against the original. Give --raw for running text.",

@@ -69,6 +69,23 @@ static mlpc_status choose_layers(const mlpc_distill_options *options, const mlpc
     return MLPC_OK;
 }
 
+static mlpc_status choose_lengths(const mlpc_distill_options *options, const mlpc_model *teacher,
+                                  mlpc_conversion *conversion, mlpc_error *error) {
+    enum { USUAL_CONTEXT = 2048, LEAST_FILLS = 4 };
+    const size_t slots =
+        options->is_pure ? 0 : MLPC_FIRST_TOKENS + options->window + options->store;
+    MLPC_FAIL_IF(options->context > 0 && options->context <= slots, error, MLPC_ERROR_USAGE,
+                 "--context %zu: each head keeps %zu tokens, so training would see none dropped; "
+                 "give a longer one, or a lower --window or --store",
+                 options->context, slots);
+    const size_t usual = mlpc_max(mlpc_max(USUAL_CONTEXT, options->length), LEAST_FILLS * slots);
+    conversion->context =
+        mlpc_min(options->context > 0 ? options->context : usual, teacher->max_tokens);
+    conversion->length = mlpc_min(options->length, conversion->context);
+    conversion->step_tokens = options->step_tokens > 0 ? options->step_tokens : conversion->length;
+    return MLPC_OK;
+}
+
 /* A flag that would be ignored is a mistake. */
 static mlpc_status check_options(const mlpc_distill_options *options, mlpc_error *error) {
     MLPC_FAIL_IF(options->workload.model.weights != MLPC_WEIGHTS_BF16, error, MLPC_ERROR_USAGE,
@@ -102,15 +119,11 @@ mlpc_status mlpc_distill_open(mlpc_pool *pool, mlpc_distillation *self, mlpc_err
     mlpc_workload *workload = &self->workload;
     mlpc_conversion conversion = {.engram = options->engram,
                                   .window = options->is_pure ? 0 : options->window,
-                                  .length = options->length,
-                                  .step_tokens = options->step_tokens > 0 ? options->step_tokens
-                                                                          : options->length,
                                   .seed = options->workload.source.seed};
     MLPC_TRY(check_options(options, error));
     MLPC_TRY(mlpc_workload_open(pool, &options->workload, NULL, self->progress, workload, error));
     MLPC_TRY(check_convertible(pool, workload->model, error));
-    conversion.context =
-        mlpc_max(mlpc_min(options->context, workload->model->max_tokens), options->length);
+    MLPC_TRY(choose_lengths(options, workload->model, &conversion, error));
     self->tokenizer = mlpc_tokenizer_if_any(pool, workload->model->location.folder.text);
     MLPC_TRY(choose_layers(options, workload->model, &conversion, error));
     MLPC_FAIL_IF(mlpc_layers_count(&conversion.engram_layers) > 0 &&
@@ -133,17 +146,24 @@ mlpc_status mlpc_distill_open(mlpc_pool *pool, mlpc_distillation *self, mlpc_err
     return MLPC_OK;
 }
 
+size_t mlpc_step_rows(const mlpc_conversion *conversion) {
+    const bool takes_whole = conversion->step_tokens >= conversion->context;
+    return mlpc_round_up(conversion->step_tokens,
+                         takes_whole ? conversion->context : conversion->length);
+}
+
 size_t mlpc_training_tokens(const mlpc_distillation *job) {
     const mlpc_distill_options *options = job->options;
     const size_t steps = mlpc_max(mlpc_max(options->steps, mlpc_layer_steps(options)), 1);
+    const mlpc_conversion *conversion = &job->network.conversion;
     /* Where texts are not joined, a step's last piece overshoots. */
-    return steps *
-           (job->network.conversion.step_tokens + (options->is_pure ? options->length / 2 : 0));
+    return steps * (mlpc_step_rows(conversion) + (options->is_pure ? conversion->length / 2 : 0));
 }
 
 static mlpc_status mix_in_recall(mlpc_distillation *self, mlpc_error *error) {
     const double share = self->options->recall_share;
-    mlpc_recall_writer writer = {self->tokenizer, {self->network.conversion.seed}};
+    mlpc_recall_writer writer = {
+        self->tokenizer, {self->network.conversion.seed}, self->workload.model->vocabulary};
     for (size_t index = 0; index < self->training.count; index++) {
         const mlpc_window *window = &self->training.items[index];
         if ((size_t)(share * (double)(index + 1)) > (size_t)(share * (double)index)) {

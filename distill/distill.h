@@ -24,7 +24,7 @@ typedef struct mlpc_distill_options {
     size_t steps;       /* of Stage B */
     size_t layer_steps; /* of Stage A, for each layer; MLPC_NOT_GIVEN for as many */
     size_t length;
-    size_t context;
+    size_t context;          /* 0 for the usual */
     double recall_share;     /* of the training windows */
     size_t step_tokens;      /* 0 for `length` */
     double rate_factor;      /* as a factor on both stages' usual ones */
@@ -36,7 +36,7 @@ typedef struct mlpc_distill_options {
 #define MLPC_DISTILL_DEFAULTS                                                                      \
     {                                                                                              \
         .workload = MLPC_WORKLOAD_DEFAULTS, .window = 128, .store = 96, .retrieval_store = 4096,   \
-        .retrieval_share = 0.125, .context = 2048, .recall_share = 0.25,                           \
+        .retrieval_share = 0.125, .recall_share = 0.25,                                            \
         .engram = {.max_order = 3, .heads = 4, .slots = 65536, .values = 128, .taps = 4},          \
         .steps = 1000, .layer_steps = MLPC_NOT_GIVEN, .length = 256, .rate_factor = 1              \
     }
@@ -122,7 +122,8 @@ mlpc_status mlpc_rank_heads(mlpc_pool *pool, mlpc_distillation *job, mlpc_saved 
 void mlpc_allot_memory(mlpc_distillation *job);
 mlpc_status mlpc_distill_train(mlpc_distillation *job, mlpc_error *error);
 
-/* The most that training reads. */
+/* What a step reads, in whole pieces; and the most that training does. */
+size_t mlpc_step_rows(const mlpc_conversion *conversion);
 size_t mlpc_training_tokens(const mlpc_distillation *job);
 /* About as many rows as ranking puts through the whole teacher. */
 size_t mlpc_ranking_rows(const mlpc_distillation *job);

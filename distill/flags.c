@@ -24,7 +24,7 @@ void mlpc_distill_add_flags(mlpc_command *command, mlpc_distill_options *options
         MLPC_RANGE_FLAG(WHOLE, "--length", "N", &options->length, 2, 8192,
                         "train on pieces of at most N tokens (default 256)"),
         MLPC_RANGE_FLAG(WHOLE, "--context", "N", &options->context, 2, 1 << 17,
-                        "carry the state through N tokens of such pieces (default 2048)"),
+                        "carry the state through N tokens of such pieces (default 2048 or more)"),
         MLPC_RANGE_FLAG(
             NUMBER, "--recall-text", "SHARE", &options->recall_share, 0, 1,
             "of the training text that gets codes and passages to recall (default 0.25)"),

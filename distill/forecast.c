@@ -137,7 +137,7 @@ mlpc_status mlpc_distill_forecast(mlpc_distillation *job, size_t trial_tokens,
     const size_t read = rows + DECODING_COST * rows * generated / all + mlpc_ranking_rows(job) +
                         JUDGED_VARIANTS * (held + judged_rows(job, &job->foreign_prompts)) +
                         trial_tokens;
-    const size_t step_tokens = network->conversion.step_tokens;
+    const size_t step_tokens = mlpc_step_rows(&network->conversion);
     const size_t layer_rows = mlpc_layers_count(&network->conversion.layers) *
                               (mlpc_layer_steps(options) * step_tokens + 2 * held);
     forecast->seconds = (double)read * times.forward + (double)layer_rows * times.layer +

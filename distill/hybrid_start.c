@@ -17,7 +17,7 @@
 #define ATTENTION_FLOOR 0.25F
 #define RIDGE 0.01F /* as a share of the inputs' mean variance; few rows get more */
 
-enum { MOST_ROWS = 20000 };
+enum { MOST_ROWS = 20000, LEAST_PIECES = 8 };
 
 typedef struct survey {
     mlpc_network *network;
@@ -70,7 +70,11 @@ static void survey_window(survey *self, const mlpc_window *window) {
     memset(self->host, 0, bytes);
     memset(self->queries, 0, context * sizeof(float));
     backend->upload(backend, self->sums, self->host, bytes);
-    MLPC_EACH_PIECE(piece, window, network) {
+    /* Only later pieces count as far, so there must be several. */
+    const size_t length =
+        mlpc_min(network->conversion.length, mlpc_divide_up(context, LEAST_PIECES));
+    for (mlpc_piece piece = mlpc_piece_at(window, 0, length); piece.rows > 0;
+         piece = mlpc_piece_at(window, piece.past + piece.rows, length)) {
         network->trainer.past = piece.past;
         mlpc_network_upload(network, network->normed, self->samples->inputs, piece);
         mlpc_attention_mix(self->unit->attention, network->normed, piece.rows);

@@ -280,7 +280,7 @@ class Memory(Recurrence):
                 parts.append(self.attend(head, own[:, part], positions[:, part], new, state))
             slots = self.first + self.window + self.stores[head]
             dropped = 1 - slots / (positions + 1).clamp(min=slots)
-            share = (dropped[..., None] * openings[head])[..., None].to(rows.dtype)
+            share = (dropped[..., None] * openings[head])[..., None].to(parts[0].dtype)
             stand_in = recalled.chunk(self.heads, -1)[head][:, :, None]
             mixed.append(torch.cat(parts, 1).lerp(stand_in.to(parts[0].dtype), share))
         return attention.output(torch.cat(mixed, 2), gates)

@@ -96,7 +96,9 @@ static mlpc_status measure(mlpc_distillation *job, mlpc_error *error) {
     const size_t pairs =
         context * mlpc_attention_of(teacher->blocks[job->heads->layer].mixer)->shape.kv_heads;
     probe self = {.network = network,
-                  .writer = {job->tokenizer, {mlpc_key_extend(network->conversion.seed, context)}},
+                  .writer = {job->tokenizer,
+                             {mlpc_key_extend(network->conversion.seed, context)},
+                             teacher->vocabulary},
                   .window = {MLPC_NEW(&pool, int32_t, context), context, 0},
                   .end = {&self.window, context - rows, rows},
                   .teacher = mlpc_distribution_create(&pool, network),
@@ -141,7 +143,9 @@ static size_t share_of(double share, size_t count) {
 }
 
 static size_t count_retrieving(const mlpc_distill_options *options, size_t heads) {
-    return options->is_pure ? 0 : share_of(options->retrieval_share, heads);
+    return options->is_pure || options->retrieval_share == 0
+               ? 0
+               : mlpc_max(share_of(options->retrieval_share, heads), 1);
 }
 
 static bool is_ranked(const mlpc_distill_options *options, size_t heads) {
@@ -184,6 +188,11 @@ void mlpc_allot_memory(mlpc_distillation *job) {
     const size_t kept =
         mlpc_min(share_of(options->kept_share, job->head_count), job->head_count - 1);
     const size_t retrieving = count_retrieving(options, job->head_count);
+    if (kept == 0 && options->kept_share > 0) {
+        mlpc_progress_note(job->progress,
+                           "--keep-attention %g of %zu is less than one, so none stays",
+                           options->kept_share, job->head_count);
+    }
     mlpc_layers converted = {0};
     for (size_t rank = 0; rank < job->head_count; rank++) {
         mlpc_head_effect *head = &job->heads[rank];

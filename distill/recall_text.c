@@ -42,7 +42,10 @@ static mlpc_status put_text(draft *self, const char *text, mlpc_error *error) {
     if (self->writer->tokenizer != NULL) {
         MLPC_TRY(
             mlpc_tokenizer_encode(self->writer->tokenizer, text, strlen(text), false, &ids, error));
-        put(self, (const int32_t *)ids.data, ids.size / sizeof(int32_t));
+    }
+    const int32_t *tokens = (const int32_t *)ids.data;
+    for (size_t index = 0; index < ids.size / sizeof *tokens; index++) {
+        put(self, tokens + index, (size_t)tokens[index] < self->writer->vocabulary);
     }
     return mlpc_buffer_check(&ids, error);
 }

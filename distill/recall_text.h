@@ -8,6 +8,7 @@
 typedef struct mlpc_recall_writer {
     mlpc_tokenizer *tokenizer; /* NULL to make codes of the text's own tokens */
     mlpc_random random;
+    size_t vocabulary; /* tokens beyond it are left out */
 } mlpc_recall_writer;
 
 /* Both keep the text's length. The first puts in made-up codes, and later again those and passages.

@@ -52,7 +52,7 @@ mlpc_planning_cost mlpc_planning_cost_of(const mlpc_model_sizes *model, size_t t
     }
     const size_t calibrating = (rows * model->width + depth * depth) * sizeof(float) +
                                mlpc_input_moments_bytes(depth) +
-                               4 * mlpc_input_moments_bytes(model->width);
+                               6 * mlpc_input_moments_bytes(model->width);
     /* Two planned models, each with an embedding and a whole head, and the INT8 forms. */
     const size_t timing = 2 * (mlpc_weight_bytes(MLPC_WEIGHTS_INT8, model->weight_count) +
                                2 * model->vocabulary * model->width * sizeof(mlpc_bf16));

@@ -21,7 +21,8 @@ static mlpc_status ask(mlpc_pool *pool, void *context, const mlpc_question *ques
     contest *self = context;
     mlpc_encoded_question encoded;
     double likelihoods[2][MLPC_MAX_CHOICES];
-    MLPC_TRY(mlpc_question_encode(pool, &self->encoder, scores->path, question, &encoded, error));
+    MLPC_TRY(
+        mlpc_question_encode(pool, &self->encoder, scores->path, question, true, &encoded, error));
     for (size_t side = 0; side < 2; side++) {
         mlpc_sequence read;
         MLPC_TRY(mlpc_question_read(pool, &self->sides[side], &encoded, &read, error));

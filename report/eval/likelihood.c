@@ -14,6 +14,7 @@ typedef struct encoder {
     const char *context; /* the latest that was put as a message, and its prompt */
     mlpc_prompt message;
     mlpc_buffer ids;
+    bool sees;
 } encoder;
 
 static size_t id_count(const encoder *work) {
@@ -68,8 +69,9 @@ static mlpc_status put_as_message(encoder *work, const char *context, mlpc_error
     mlpc_prompt *message = &work->message;
     work->context = context;
     message->images = seen.count > 0 ? seen : message->images;
-    return mlpc_images_embed(work->pool, work->model, message->kinds, 0, message->length,
-                             &message->images, error);
+    return work->sees ? mlpc_images_embed(work->pool, work->model, message->kinds, 0,
+                                          message->length, &message->images, error)
+                      : MLPC_OK;
 }
 
 /* With images, the context is a user's message, and the continuation begins the answer. */
@@ -116,15 +118,16 @@ static mlpc_status encode_choice(encoder *work, const mlpc_choice *choice, mlpc_
 }
 
 mlpc_status mlpc_question_encode(mlpc_pool *pool, mlpc_encoder *chat, const char *path,
-                                 const mlpc_question *question, mlpc_encoded_question *encoded,
-                                 mlpc_error *error) {
+                                 const mlpc_question *question, bool sees,
+                                 mlpc_encoded_question *encoded, mlpc_error *error) {
     MLPC_TRY(mlpc_encoder_prepare(chat, error));
     encoder work = {.pool = pool,
                     .model = chat->model,
                     .tokenizer = chat->tokenizer,
                     .path = path,
                     .question = question,
-                    .chat = chat};
+                    .chat = chat,
+                    .sees = sees};
     mlpc_status status = MLPC_OK;
     encoded->count = question->choice_count;
     for (size_t index = 0; index < encoded->count && status == MLPC_OK; index++) {

@@ -13,10 +13,11 @@ typedef struct mlpc_encoded_question {
     size_t count;
 } mlpc_encoded_question;
 
-/* `path` is for messages. `pool` owns the tokens and the images' embeddings. */
+/* `path` is for messages. `pool` owns the tokens and the images' embeddings, which are made only if
+ * it `sees`. */
 mlpc_status mlpc_question_encode(mlpc_pool *pool, mlpc_encoder *chat, const char *path,
-                                 const mlpc_question *question, mlpc_encoded_question *encoded,
-                                 mlpc_error *error);
+                                 const mlpc_question *question, bool sees,
+                                 mlpc_encoded_question *encoded, mlpc_error *error);
 
 /* These use the generation's model, session and hook. The first reads what the choices share, from
  * which the second goes on. */

@@ -24,7 +24,8 @@ from tiny_models import random_prompts, write_prompts
 from tiny_pipeline import hashes, narrow_prompts
 
 PROMPTS = random_prompts(3, seed=5, shortest=15, longest=20, vocabulary=9)
-SHORT = ["--length", 24, "--context", 24, "--no-trials"]
+SHORT = ["--length", 24, "--no-trials"]
+HYBRID = [*SHORT, *SMALL_MEMORY, "--context", 48]
 
 
 @pytest.fixture(scope="module", params=["pure", "hybrid"])
@@ -120,7 +121,7 @@ def test_a_cache_builds_verifies_and_runs_exactly_on_it(cli, qwen, tmp_path):
 
 
 def test_a_fresh_engram_changes_no_logit(cli, build, tmp_path):
-    flags = [*teacher_flags(tmp_path, "Llama 3"), *SHORT, "--steps", 0, "--layer-steps", 2]
+    flags = [*teacher_flags(tmp_path, "Llama 3"), *HYBRID, "--steps", 0, "--layer-steps", 2]
     logits = []
     for layers in "0,1", "none":
         cli("distill", *flags, "--engram-layers", layers, "-o", tmp_path / layers)
@@ -144,8 +145,7 @@ def test_the_reports_figures_are_transformers(cli, tmp_path):
 
 
 def test_a_loss_that_is_not_finite_stops_and_keeps_the_checkpoint(cli, tmp_path):
-    flags = [*teacher_flags(tmp_path, "Llama 3"), *SHORT, "--steps", 20, "--layer-steps", 0]
-    flags += SMALL_MEMORY
+    flags = [*teacher_flags(tmp_path, "Llama 3"), *HYBRID, "--steps", 20, "--layer-steps", 0]
     flags += ["--rate-factor", 1e30, "-o", tmp_path / "student"]
     assert "not finite" in cli.refusal("distill", *flags)
     kept = load_file(tmp_path / "student.mlpc-partial/unfinished/checkpoint.safetensors").values()
@@ -188,7 +188,7 @@ def test_tasks_are_marked_as_eval_marks_them(cli, tmp_path):
 def test_a_model_with_a_vision_tower_keeps_it(cli, build, tmp_path):
     TinyQwen35(tmp_path / "teacher")
     file = write_prompts(tmp_path / "documents.jsonl", narrow_prompts(30, seed=0))
-    flags = ["-m", tmp_path / "teacher", "-f", file, "--max-new-tokens", 3, *SMALL_ENGRAM, *SHORT]
+    flags = ["-m", tmp_path / "teacher", "-f", file, "--max-new-tokens", 3, *SMALL_ENGRAM, *HYBRID]
     folder = tmp_path / "student"
     cli("distill", *flags, "--steps", 2, "-o", folder)
     assert "visual" in (folder / "model.safetensors.index.json").read_text()
@@ -216,6 +216,7 @@ def test_refusals_leave_nothing(cli, tmp_path):
         (["--engram-layers", "3"], "--engram-layers"),
         (["--engram-slots", 3], "prime"),
         (["--pure", "--store", 5], "--pure has no window"),
+        (["--context", 200], "see none dropped"),
         (["--keep-attention", 1], "nothing to convert"),
         (["--weights", "int8"], "leave it out"),
         (["--task", tmp_path / "absent.jsonl"], "absent.jsonl"),
@@ -233,7 +234,7 @@ def test_training_that_memory_cannot_hold_is_refused(cli, tmp_path):
 
 
 def test_a_head_that_stands_for_the_embedding_and_the_users_files_are_kept(cli, build, tmp_path):
-    flags = [*teacher_flags(tmp_path, "Qwen3"), *SHORT, "--steps", 1, "-o", tmp_path / "student"]
+    flags = [*teacher_flags(tmp_path, "Qwen3"), *HYBRID, "--steps", 1, "-o", tmp_path / "student"]
     weights = load_file(tmp_path / "teacher/model.safetensors")
     weights["lm_head.weight"] = weights.pop("model.embed_tokens.weight")
     save_file(weights, tmp_path / "teacher/model.safetensors")

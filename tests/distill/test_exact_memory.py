@@ -164,3 +164,20 @@ def test_a_config_that_does_not_fit_is_refused(cli, student, tmp_path, change, p
     folder = shutil.copytree(student, tmp_path / "student")
     edit_json(folder / "config.json", exact_memory=config_of(folder)["exact_memory"] | change)
     assert phrase in cli.refusal("run", "-m", folder, "-f", "-", input=id_lines([[3, 4]]))
+
+
+def test_scores_are_fitted_though_a_window_is_one_piece(cli, flags, tmp_path):
+    cli("distill", *flags, *SMALL_MEMORY, "--length", CONTEXT, "-o", tmp_path / "student")
+    weights = load_file(tmp_path / "student/trained_gdn.safetensors")
+    assert weights["model.layers.1.memory.score_proj.weight"].any()
+
+
+def test_transformers_searches_beams_and_autocasts(student):
+    model, ids = load_student(student), torch.tensor([LONG[0][:20]])
+    settings = {"max_new_tokens": 5, "min_new_tokens": 5, "num_beams": 3, "pad_token_id": 0}
+    found = model.generate(ids, return_dict_in_generate=True, output_scores=True, **settings)
+    logs = model(found.sequences).logits[0, 19:-1].log_softmax(-1)
+    again = logs.gather(1, found.sequences[0, 20:, None]).mean()
+    assert found.sequences_scores.item() == pytest.approx(again.item(), abs=1e-3)
+    with torch.autocast("cpu"):
+        assert model(ids).logits.isfinite().all()

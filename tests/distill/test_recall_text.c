@@ -29,7 +29,7 @@ static void mixed_text_has_codes_from_far_back(void **state) {
     (void)state;
     for (uint64_t seed = 0; seed < 8; seed++) {
         int32_t *tokens = rising_tokens(MOST);
-        mlpc_recall_writer writer = {NULL, {seed}};
+        mlpc_recall_writer writer = {.random = {seed}};
         assert_int_equal(mlpc_recall_text_mix(&writer, tokens, MOST, NULL), MLPC_OK);
         assert_true(count_recalled(tokens, 0, MOST, 256) >= 15);
     }
@@ -39,7 +39,7 @@ static void a_probe_recalls_at_its_end_alone(void **state) {
     (void)state;
     enum { RECALLED = 64 };
     int32_t *tokens = rising_tokens(MOST);
-    mlpc_recall_writer writer = {NULL, {1}};
+    mlpc_recall_writer writer = {.random = {1}};
     assert_int_equal(mlpc_recall_text_probe(&writer, tokens, MOST, RECALLED, NULL), MLPC_OK);
     assert_int_equal(count_recalled(tokens, 0, MOST - RECALLED, 1), 0);
     assert_true(count_recalled(tokens, MOST - RECALLED, MOST, MOST / 3) >= RECALLED / 3);
@@ -49,7 +49,7 @@ static void a_text_of_any_length_keeps_to_its_own_tokens(void **state) {
     (void)state;
     for (size_t length = 1; length < 100; length++) {
         int32_t *tokens = rising_tokens(length);
-        mlpc_recall_writer writer = {NULL, {length}};
+        mlpc_recall_writer writer = {.random = {length}};
         assert_int_equal(mlpc_recall_text_mix(&writer, tokens, length, NULL), MLPC_OK);
         assert_int_equal(mlpc_recall_text_probe(&writer, tokens, length, length / 4, NULL),
                          MLPC_OK);
