@@ -6,9 +6,12 @@
 
 enum { OPENING = 64 };
 
-static const char *const NAMES[MLPC_CODES_OF_A_TEXT] = {"falcon", "harbor",  "violet", "copper",
-                                                        "meadow", "lantern", "walnut", "glacier",
-                                                        "saddle", "compass"};
+/* They are unlike each other, since a small model confuses sentences that differ in one word. */
+static const char *const CUES[MLPC_CODES_OF_A_TEXT] = {
+    "\nThe secret code is", "\nMy passport number:",     "\nThe safe opens with",
+    "\nYour ticket is No.", "\nCall extension",          "\nThe invoice has the ID",
+    "\nOur postcode reads", "\nThe parcel was labelled", "\nUse the PIN",
+    "\nHer badge shows"};
 
 typedef struct trial {
     const mlpc_distillation *done;
@@ -31,8 +34,7 @@ static mlpc_status put_text(trial *self, const char *text, mlpc_error *error) {
 /* `answer` is where its code begins. */
 static mlpc_status put_sentence(trial *self, size_t index, size_t *answer, mlpc_error *error) {
     const size_t code = 10000 + mlpc_key_extend(self->distance << 16, self->first + index) % 90000;
-    MLPC_TRY(put_text(self, mlpc_path_format("\nThe secret code of the %s is", NAMES[index]).text,
-                      error));
+    MLPC_TRY(put_text(self, CUES[index], error));
     *answer = length_of(self);
     return put_text(self, mlpc_path_format(" %zu", code).text, error);
 }
