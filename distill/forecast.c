@@ -134,9 +134,9 @@ mlpc_status mlpc_distill_forecast(mlpc_distillation *job, size_t trial_tokens,
     size_t generated = 0;
     const size_t all = text_tokens(&job->workload.prompts, &generated);
     const size_t held = mlpc_min(judged_rows(job, &job->workload.prompts), all / 20);
-    const size_t read = rows + DECODING_COST * rows * generated / all + mlpc_ranking_rows(job) +
-                        JUDGED_VARIANTS * (held + judged_rows(job, &job->foreign_prompts)) +
-                        trial_tokens;
+    const size_t read =
+        rows + DECODING_COST * rows * generated / mlpc_max(all, 1) + mlpc_ranking_rows(job) +
+        JUDGED_VARIANTS * (held + judged_rows(job, &job->foreign_prompts)) + trial_tokens;
     const size_t step_tokens = mlpc_step_rows(&network->conversion);
     const size_t layer_rows = mlpc_layers_count(&network->conversion.layers) *
                               (mlpc_layer_steps(options) * step_tokens + 2 * held);

@@ -179,8 +179,10 @@ size_t mlpc_hybrid_start_bytes(const mlpc_network *network) {
 
 /* The root mean square of the inputs' products with these rows. */
 static float product_size(const mlpc_kernels *kernels, const float *matrix, size_t rows,
-                          const mlpc_samples *samples, size_t count, float *input) {
+                          const mlpc_start *start, float *input) {
     enum { TRIED_ROWS = 64 };
+    const mlpc_samples *samples = start->samples;
+    const size_t count = start->windows->rows;
     const size_t width = samples->width;
     double squares = 1e-12;
     for (size_t tried = 0; tried < TRIED_ROWS; tried++) {
@@ -216,11 +218,9 @@ static float fill_input(mlpc_network *network, const mlpc_hybrid_unit *unit, con
     memcpy(input + keys * width, qkv + (unit->attention->qkv.outputs - outputs) * width,
            outputs * width * sizeof(float));
     const mlpc_kernels *kernels = network->trainer.backend->kernels;
-    const size_t rows = start->windows->rows;
     const float sizes[] = {
-        product_size(kernels, input, keys, start->samples, rows, network->host_rows),
-        product_size(kernels, input + keys * width, outputs, start->samples, rows,
-                     network->host_rows)};
+        product_size(kernels, input, keys, start, network->host_rows),
+        product_size(kernels, input + keys * width, outputs, start, network->host_rows)};
     for (size_t index = 0; index < (keys + outputs) * width; index++) {
         input[index] /= sizes[index >= keys * width];
     }

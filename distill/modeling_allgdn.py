@@ -232,8 +232,8 @@ class Memory(Recurrence):
         """[batch, queries, pairs]. A pair of padding has the position -1."""
         places = pairs["positions"][:, None]
         back = positions[..., None] - places
-        near = (places >= 0) & (back >= 0) & ((places < self.first) | (back < self.window))
-        far = (places >= self.first) & (back >= self.window)
+        near: Tensor = (places >= 0) & (back >= 0) & ((places < self.first) | (back < self.window))
+        far: Tensor = (places >= self.first) & (back >= self.window)
         if store >= far.shape[-1]:
             return near | far
         best = pairs["priorities"][:, None].masked_fill(~far, -torch.inf).topk(store, sorted=False)

@@ -22,7 +22,7 @@ typedef struct draft {
 } draft;
 
 static size_t draw(draft *self, size_t bound) {
-    return mlpc_random_below(&self->writer->random, bound);
+    return mlpc_random_below(&self->writer->random, mlpc_max(bound, 1));
 }
 
 static void put(draft *self, const int32_t *tokens, size_t count) {

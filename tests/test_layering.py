@@ -20,7 +20,7 @@ CORE = [
         f"kernels/cpu/{name}.c"
         for name in ["attention", "backend", "bandwidth", "delta_net", "full_attention"]
     ),
-    *(f"kernels/cpu/{name}.c" for name in ["fitting", "matmul", "matrix"]),
+    *(f"kernels/cpu/{name}.c" for name in ["bounded_attention", "fitting", "matmul", "matrix"]),
     "kernels/fitting.c",
     "kernels/panels.c",
     "kernels/weight_types.c",

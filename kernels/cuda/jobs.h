@@ -376,6 +376,9 @@ typedef union mlpc_cuda_job {
 #define MLPC_KERNEL(name) MLPC_BOUNDED_KERNEL(name, MLPC_MOST_THREADS, 1)
 #define MLPC_WIDE_KERNEL(name) MLPC_BOUNDED_KERNEL(name, MLPC_WIDE_THREADS, 1)
 #define MLPC_BLOCK_KERNEL(name) MLPC_BOUNDED_KERNEL(name, MLPC_BLOCK_THREADS, 2)
+/* For a grid too small to put two blocks on a multiprocessor, so that one may have all registers.
+ */
+#define MLPC_LONE_KERNEL(name) MLPC_BOUNDED_KERNEL(name, MLPC_BLOCK_THREADS, 1)
 
 /* Each says which job it takes, and what a block of its grid (x, y) does. */
 
@@ -416,7 +419,7 @@ MLPC_WIDE_KERNEL(mlpc_kernel_recur);
 MLPC_BLOCK_KERNEL(mlpc_kernel_solve_chunk);
 /* delta; (span, value head and a column for each lane). Shares 32 × (key_stride + 2 × MLPC_CHUNK)
  */
-MLPC_BLOCK_KERNEL(mlpc_kernel_recur_chunks);
+MLPC_LONE_KERNEL(mlpc_kernel_recur_chunks);
 MLPC_KERNEL(mlpc_kernel_gate_chunk); /* delta; (chunk, value head) */
 
 /* lookup; (row, some directions). Both share these, and the first also the router's dimensions */

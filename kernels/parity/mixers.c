@@ -136,7 +136,7 @@ static void bounded_attention(mlpc_parity_run *run) {
     shape.attention.has_f16_state = run->variant & F16;
     const float *in = mlpc_parity_run_floats(run, ROWS * row_size, 0, 1.5F);
     float *out = mlpc_parity_run_floats(run, PROMPT_ROWS * width, 0, 1);
-    if (run->pool.failed) {
+    if (stores == NULL || run->pool.failed) {
         return;
     }
     mlpc_row_span span = {.capacity = BLANK + ROWS, .position = BLANK};

@@ -29,7 +29,7 @@ def check(build, gpu):
 def test_every_operation_matches_the_reference_kernels(check):
     done = check(*QUICK)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert done.stdout.count("(limit") == 39
+    assert done.stdout.count("(limit") == 41
 
 
 @pytest.mark.slow

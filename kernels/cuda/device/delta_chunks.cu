@@ -192,8 +192,7 @@ HELPER void run_chunk(const mlpc_delta_job *job, const band *own, const chunk *a
         const size_t token = first + row;
         if (own->has_column && token < rows) {
             results_of(job, first_row + token, own->head)[own->column] = results[row];
-            values_of(job, first_row + token, own->head)[own->column] =
-                changes[row] / fmaxf(rate_of(job, first_row + token, own->head), 1e-30F);
+            values_of(job, first_row + token, own->head)[own->column] = changes[row];
         }
         own->residuals[token * MLPC_WARP + lane()] =
             changes[row] * expf(at->logs[MLPC_CHUNK - 1] - at->logs[token]);
@@ -202,7 +201,7 @@ HELPER void run_chunk(const mlpc_delta_job *job, const band *own, const chunk *a
     advance_state(job, own, at, own->residuals);
 }
 
-MLPC_BLOCK_KERNEL(mlpc_kernel_recur_chunks) {
+MLPC_LONE_KERNEL(mlpc_kernel_recur_chunks) {
     const mlpc_delta_job *job = &jobs.delta;
     const mlpc_cuda_span span = job->spans[blockIdx.x];
     const size_t size = job->value_size;
@@ -232,5 +231,15 @@ MLPC_BLOCK_KERNEL(mlpc_kernel_recur_chunks) {
 }
 
 MLPC_KERNEL(mlpc_kernel_gate_chunk) {
-    gate_results(&jobs.delta, jobs.delta.spans + blockIdx.x, blockIdx.y);
+    const mlpc_delta_job *job = &jobs.delta;
+    const mlpc_cuda_span *span = job->spans + blockIdx.x;
+    gate_results(job, span, blockIdx.y);
+    /* The values' places hold the changes, which are the errors times their rates. */
+    EACH_OF_WARPS(token, span->rows) {
+        float *errors = values_of(job, span->first_row + token, blockIdx.y);
+        const float rate = fmaxf(rate_of(job, span->first_row + token, blockIdx.y), 1e-30F);
+        EACH_IN_WARP(index, job->value_size) {
+            errors[index] /= rate;
+        }
+    }
 }
