@@ -164,18 +164,8 @@ def test_tasks_are_marked_as_eval_marks_them(cli, tmp_path):
     task = tmp_path / "<b>.jsonl"
     task.write_text(json_lines(questions))
     flags = ["-m", tmp_path / "teacher", "-f", tmp_path / "texts.jsonl", *SMALL_ENGRAM]
-    flags += [
-        "--length",
-        24,
-        "--context",
-        48,
-        "--steps",
-        2,
-        "--task",
-        task,
-        "-o",
-        tmp_path / "student",
-    ]
+    flags += ["--length", 24, "--context", 48, *SMALL_MEMORY, "--steps", 2]
+    flags += ["--task", task, "-o", tmp_path / "student"]
     report = cli.json("distill", *flags)
     for side, folder in ("original", "teacher"), ("converted", "student"):
         alone = cli.json("eval", "-m", tmp_path / folder, task)["tasks"][0]

@@ -197,11 +197,12 @@ MLPC_BLOCK_KERNEL(mlpc_kernel_attend_bounded) {
 MLPC_KERNEL(mlpc_kernel_restore_pairs) {
     const mlpc_bounded_job *job = &jobs.bounded;
     const mlpc_cuda_bounded_head *head = &job->items[blockIdx.y];
-    for (size_t token = head->log[blockIdx.y]; token-- > head->rows;) {
+    /* One thread reads the count, since it goes on to change it. */
+    const size_t logged = (size_t)block_max(threadIdx.x == 0 ? (float)head->log[blockIdx.y] : 0);
+    for (size_t token = logged; token-- > head->rows;) {
         uint32_t *entry = entry_of(job, head, token);
         move_pair(job, head, entry[0], entry, true);
     }
-    __syncthreads(); /* all have read the count */
     if (threadIdx.x == 0) {
         head->log[blockIdx.y] = (uint32_t)head->rows;
     }
