@@ -8,7 +8,7 @@ import pytest
 import torch
 from engine_support import divergences, edit_json, id_lines, load_oracle, our_logits, their_logits
 from safetensors.torch import load_file, save_file
-from students import SMALL_MEMORY, load_student
+from students import SMALL_MEMORY, load_student, teacher_flags
 from tiny_families import make_text_model
 from tiny_models import random_prompts, write_prompts
 
@@ -181,3 +181,11 @@ def test_transformers_searches_beams_and_autocasts(student):
     assert found.sequences_scores.item() == pytest.approx(again.item(), abs=1e-3)
     with torch.autocast("cpu"):
         assert model(ids).logits.isfinite().all()
+
+
+def test_stage_b_alone_lowers_the_kl(cli, tmp_path):
+    flags = [*teacher_flags(tmp_path, "Llama 3", documents=400), *SMALL_MEMORY, "--no-trials"]
+    flags += ["--context", 48, "--length", 24, "--layer-steps", 0, "--steps", 300]
+    flags += ["--recall-text", 0, "--engram-layers", "none", "-o", tmp_path / "student"]
+    stages = cli.json("distill", *flags)["held_out"]
+    assert stages["stage_b"]["kl"] < 0.85 * stages["stage_a"]["kl"]
